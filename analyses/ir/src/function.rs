@@ -1,0 +1,346 @@
+//! Function bodies: instructions, blocks and terminators.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{BlockId, LayoutId, LocationId, StringId, SymbolId, Table, ValueId};
+
+/// The type of a register. A float is an integer of its width that no operation understands, and
+/// an aggregate is split into one register per leaf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Type {
+    Void,
+    /// An integer of 1 to 64 bits.
+    Int(u8),
+    Pointer,
+}
+
+impl Type {
+    pub fn bits(self) -> u8 {
+        match self {
+            Self::Void => 0,
+            Self::Int(bits) => bits,
+            Self::Pointer => 64,
+        }
+    }
+
+    pub fn bytes(self) -> u64 {
+        u64::from(self.bits()).div_ceil(8)
+    }
+
+    /// Compilers move pointers through integers of the same size, atomic pointers above all.
+    pub fn can_hold_address(self) -> bool {
+        self.bits() == 64
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Operand {
+    Value(ValueId),
+    /// Zero-extended from its type's width. The null pointer is `Int(0)`.
+    Int(u64),
+    /// The address of a symbol, plus a number of bytes.
+    Symbol(SymbolId, i64),
+    /// Any value.
+    Undefined,
+}
+
+impl Operand {
+    pub fn value(self) -> Option<ValueId> {
+        match self {
+            Self::Value(value) => Some(value),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum BinaryOp {
+    Add,
+    Sub,
+    Mul,
+    UDiv,
+    SDiv,
+    URem,
+    SRem,
+    Shl,
+    LShr,
+    AShr,
+    And,
+    Or,
+    Xor,
+}
+
+/// The other comparisons are these with their operands swapped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum CompareOp {
+    Eq,
+    Ne,
+    ULt,
+    ULe,
+    SLt,
+    SLe,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum CastOp {
+    /// Truncates, or extends with zeros.
+    Unsigned,
+    Signed,
+}
+
+/// `base + bytes + Σ index × stride`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Offset {
+    pub base: Operand,
+    pub bytes: i64,
+    /// `bytes` with every array index taken as zero, so that all elements share one field.
+    pub folded: i64,
+    /// Signed 64-bit indices with their strides.
+    pub indices: Vec<(Operand, i64)>,
+    /// What the source code takes `base` to point at.
+    pub view: LayoutId,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Op {
+    Param(u32),
+    /// A stack slot. An array whose length is not constant has the layout of one element.
+    Alloca {
+        layout: LayoutId,
+        sized: bool,
+    },
+    Load {
+        address: Operand,
+        atomic: bool,
+    },
+    Store {
+        address: Operand,
+        value: Operand,
+        ty: Type,
+        atomic: bool,
+    },
+    /// Atomically gives the old value, and stores `old op value`, or `value` if there is no `op`.
+    Update {
+        address: Operand,
+        op: Option<BinaryOp>,
+        value: Operand,
+    },
+    /// Atomically gives the old value, and stores `new` if that equals `expected`.
+    CompareExchange {
+        address: Operand,
+        expected: Operand,
+        new: Operand,
+    },
+    Offset(Box<Offset>),
+    Binary {
+        op: BinaryOp,
+        left: Operand,
+        right: Operand,
+    },
+    Compare {
+        op: CompareOp,
+        left: Operand,
+        right: Operand,
+        ty: Type,
+    },
+    Cast {
+        op: CastOp,
+        value: Operand,
+        from: Type,
+    },
+    Select {
+        condition: Operand,
+        then: Operand,
+        otherwise: Operand,
+    },
+    Phi(Vec<(BlockId, Operand)>),
+    /// Its value is the first leaf of the result.
+    Call {
+        callee: Operand,
+        arguments: Vec<(Operand, Type)>,
+    },
+    /// A later leaf of a call's result.
+    Result {
+        call: ValueId,
+        index: u32,
+    },
+    Copy {
+        to: Operand,
+        from: Operand,
+        length: Operand,
+    },
+    Fill {
+        to: Operand,
+        byte: Operand,
+        length: Operand,
+    },
+    /// The life of a stack slot starts.
+    ScopeStart(Operand),
+    ScopeEnd(Operand),
+    /// Points a `va_list` at the extra arguments.
+    VariadicStart(Operand),
+    Unknown,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Inst {
+    pub op: Op,
+    pub ty: Type,
+    pub location: Option<LocationId>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Terminator {
+    Jump(BlockId),
+    Branch { condition: Operand, then: BlockId, otherwise: BlockId },
+    Switch { value: Operand, ty: Type, cases: Vec<(u64, BlockId)>, default: BlockId },
+    Return(Vec<Operand>),
+    Unreachable,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Block {
+    /// The block's instructions are `start..end`, phis first.
+    pub start: u32,
+    pub end: u32,
+    pub terminator: Terminator,
+    pub location: Option<LocationId>,
+}
+
+/// Blocks are all reachable and stand in reverse postorder, so an edge to a block that is not later
+/// closes a loop. The parameters are the first instructions of the first block.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Function {
+    pub parameters: u32,
+    pub variadic: bool,
+    pub returns: Vec<Type>,
+    pub insts: Table<ValueId, Inst>,
+    pub blocks: Table<BlockId, Block>,
+    /// Source variables, sorted by value. A stack slot has the name of what it holds.
+    pub names: Vec<(ValueId, StringId)>,
+    /// Whether fields are reached through struct types. Optimisers and rustc use byte offsets, and
+    /// there a constant byte offset is a field and not an array index.
+    pub typed: bool,
+    pub location: Option<LocationId>,
+}
+
+impl Block {
+    pub fn values(&self) -> impl DoubleEndedIterator<Item = ValueId> + use<> {
+        (self.start..self.end).map(ValueId)
+    }
+}
+
+impl Function {
+    pub fn op(&self, value: ValueId) -> &Op {
+        &self.insts[value].op
+    }
+
+    /// The instruction that gives `operand`, unless it is a constant.
+    pub fn definition(&self, operand: Operand) -> Option<&Op> {
+        operand.value().map(|value| self.op(value))
+    }
+
+    pub fn block_of(&self, value: ValueId) -> BlockId {
+        let blocks = self.blocks.values();
+        BlockId(blocks.partition_point(|block| block.end <= value.0) as u32)
+    }
+
+    pub fn name_of(&self, value: ValueId) -> Option<StringId> {
+        let found = self.names.binary_search_by_key(&value, |&(value, _)| value);
+        found.ok().map(|index| self.names[index].1)
+    }
+
+    /// The pointer that `operand` is an offset or a cast of.
+    pub fn base_of(&self, mut operand: Operand) -> Operand {
+        loop {
+            match self.definition(operand) {
+                Some(Op::Offset(offset)) => operand = offset.base,
+                Some(&Op::Cast { value, from, .. }) if from.can_hold_address() => operand = value,
+                _ => return operand,
+            }
+        }
+    }
+}
+
+/// Expands to a visitor of an instruction's operands, for shared and for unique references alike.
+macro_rules! visit_operands {
+    ($op:expr, $visit:expr, $iter:ident, $($reference:tt)+) => {
+        match $op {
+            Op::Param(_) | Op::Alloca { .. } | Op::Result { .. } | Op::Unknown => {}
+            Op::Load { address: a, .. }
+            | Op::Cast { value: a, .. }
+            | Op::ScopeStart(a)
+            | Op::ScopeEnd(a)
+            | Op::VariadicStart(a) => $visit(a),
+            Op::Store { address: a, value: b, .. }
+            | Op::Update { address: a, value: b, .. }
+            | Op::Binary { left: a, right: b, .. }
+            | Op::Compare { left: a, right: b, .. } => [a, b].into_iter().for_each($visit),
+            Op::CompareExchange { address: a, expected: b, new: c }
+            | Op::Select { condition: a, then: b, otherwise: c }
+            | Op::Copy { to: a, from: b, length: c }
+            | Op::Fill { to: a, byte: b, length: c } => [a, b, c].into_iter().for_each($visit),
+            Op::Offset(offset) => {
+                $visit($($reference)+ offset.base);
+                offset.indices.$iter().for_each(|(index, _)| $visit(index));
+            }
+            Op::Phi(incoming) => incoming.$iter().for_each(|(_, value)| $visit(value)),
+            Op::Call { callee, arguments } => {
+                $visit(callee);
+                arguments.$iter().for_each(|(argument, _)| $visit(argument));
+            }
+        }
+    };
+}
+
+impl Op {
+    pub fn for_each_operand(&self, mut visit: impl FnMut(Operand)) {
+        let mut visit = |operand: &Operand| visit(*operand);
+        visit_operands!(self, visit, iter, &);
+    }
+
+    pub fn for_each_operand_mut(&mut self, mut visit: impl FnMut(&mut Operand)) {
+        visit_operands!(self, visit, iter_mut, &mut);
+    }
+}
+
+impl Terminator {
+    /// A block stands here once for each edge that leads to it.
+    pub fn successors(&self) -> impl DoubleEndedIterator<Item = BlockId> {
+        let (cases, rest): (&[_], _) = match self {
+            Self::Jump(target) => (&[], [Some(*target), None]),
+            Self::Branch { then, otherwise, .. } => (&[], [Some(*then), Some(*otherwise)]),
+            Self::Switch { cases, default, .. } => (cases, [Some(*default), None]),
+            Self::Return(_) | Self::Unreachable => (&[], [None, None]),
+        };
+        cases.iter().map(|&(_, target)| target).chain(rest.into_iter().flatten())
+    }
+
+    /// The value that chooses the successor.
+    pub fn condition(&self) -> Option<Operand> {
+        match self {
+            Self::Branch { condition: value, .. } | Self::Switch { value, .. } => Some(*value),
+            _ => None,
+        }
+    }
+
+    pub fn operands(&self) -> &[Operand] {
+        match self {
+            Self::Branch { condition: value, .. } | Self::Switch { value, .. } => {
+                std::slice::from_ref(value)
+            }
+            Self::Return(values) => values,
+            Self::Jump(_) | Self::Unreachable => &[],
+        }
+    }
+
+    pub fn operands_mut(&mut self) -> &mut [Operand] {
+        match self {
+            Self::Branch { condition: value, .. } | Self::Switch { value, .. } => {
+                std::slice::from_mut(value)
+            }
+            Self::Return(values) => values,
+            Self::Jump(_) | Self::Unreachable => &mut [],
+        }
+    }
+}

@@ -1,0 +1,22 @@
+//! The partial-SSA program that every analysis reads, its linker and its text form.
+//!
+//! Registers are in SSA form, and memory is reached only through loads and stores. Addresses are
+//! byte offsets, and a [`Layout`] is a hint that no analysis needs in order to be right about a
+//! single execution. This crate knows nothing of LLVM, of threads or of any library, and does no I/O.
+
+mod describe;
+mod function;
+mod ids;
+mod layout;
+mod link;
+mod program;
+mod text;
+
+pub use describe::Describer;
+pub use function::{
+    BinaryOp, Block, CastOp, CompareOp, Function, Inst, Offset, Op, Operand, Terminator, Type,
+};
+pub use ids::{BlockId, Id, LayoutId, LocationId, StringId, SymbolId, Table, ValueId};
+pub use layout::{Field, Layout, Layouts, Shape};
+pub use link::{defines, link};
+pub use program::{Definition, Global, Linkage, Location, Program, Symbol};

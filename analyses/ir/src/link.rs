@@ -1,0 +1,223 @@
+//! Joins units into one program, keeping only what its roots can reach.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Definition, Function, Global, Id, Layout, LayoutId, Linkage, Location, LocationId, Op, Operand,
+    Program, Shape, StringId, Symbol, SymbolId, Table,
+};
+
+/// Whether the unit gives other units a function of that name.
+pub fn defines(unit: &Program, name: &str) -> bool {
+    unit.find_function(name).is_some_and(|found| unit.symbols[found].linkage != Linkage::Internal)
+}
+
+/// Links `units` as a linker that collects garbage would. The strongest definition of a name wins,
+/// and among equals the earliest. The roots are the constructors and what `is_root` picks.
+pub fn link(units: &[&Program], is_root: impl Fn(&Symbol) -> bool) -> Program {
+    let mut linker = Linker::new(units);
+    for (unit, program) in units.iter().enumerate() {
+        for &constructor in &program.constructors {
+            let (linked, _) = linker.symbol(unit, constructor);
+            if !linker.out.constructors.contains(&linked) {
+                linker.out.constructors.push(linked);
+            }
+        }
+        for (id, symbol) in program.symbols.iter() {
+            if symbol.is_defined() && is_root(symbol) {
+                linker.symbol(unit, id);
+            }
+        }
+    }
+    while let Some((unit, original, linked)) = linker.pending.pop() {
+        linker.out.symbols[linked].definition = match &units[unit].symbols[original].definition {
+            Definition::Function(function) => Definition::Function(linker.function(unit, function)),
+            Definition::Global(global) => Definition::Global(linker.global(unit, global)),
+            Definition::ExternalFunction => Definition::ExternalFunction,
+            Definition::ExternalGlobal | Definition::Alias(..) => Definition::ExternalGlobal,
+        };
+    }
+    linker.out
+}
+
+/// Aliases of aliases are legal, and a cycle of them across units is not.
+const LONGEST_ALIAS_CHAIN: usize = 16;
+
+/// Where the entries of one unit's tables went.
+struct Moved {
+    symbols: Vec<Option<(SymbolId, i64)>>,
+    layouts: Vec<Option<LayoutId>>,
+    locations: Vec<Option<LocationId>>,
+    strings: Vec<Option<StringId>>,
+}
+
+struct Linker<'a> {
+    units: &'a [&'a Program],
+    winners: FxHashMap<&'a str, (usize, SymbolId)>,
+    moved: Vec<Moved>,
+    pending: Vec<(usize, SymbolId, SymbolId)>,
+    layouts: FxHashMap<Layout, LayoutId>,
+    strings: FxHashMap<String, StringId>,
+    out: Program,
+}
+
+fn intern<I: Id, T: Clone + Eq + Hash>(
+    seen: &mut FxHashMap<T, I>,
+    table: &mut Table<I, T>,
+    item: T,
+) -> I {
+    *seen.entry(item).or_insert_with_key(|item| table.push(item.clone()))
+}
+
+impl<'a> Linker<'a> {
+    fn new(units: &'a [&'a Program]) -> Self {
+        let mut winners: FxHashMap<&str, (usize, SymbolId)> = FxHashMap::default();
+        let rank = |symbol: &Symbol| (symbol.is_defined(), symbol.linkage);
+        for (unit, program) in units.iter().enumerate() {
+            for (id, symbol) in program.symbols.iter() {
+                if symbol.linkage != Linkage::Internal {
+                    let winner = winners.entry(&symbol.name).or_insert((unit, id));
+                    if rank(symbol) > rank(&units[winner.0].symbols[winner.1]) {
+                        *winner = (unit, id);
+                    }
+                }
+            }
+        }
+        let moved = units.iter().map(|unit| Moved {
+            symbols: vec![None; unit.symbols.len()],
+            layouts: vec![None; unit.layouts.len()],
+            locations: vec![None; unit.locations.len()],
+            strings: vec![None; unit.strings.len()],
+        });
+        Self {
+            units,
+            winners,
+            moved: moved.collect(),
+            pending: Vec::new(),
+            layouts: FxHashMap::default(),
+            strings: FxHashMap::default(),
+            out: Program::default(),
+        }
+    }
+
+    fn resolve(&self, mut unit: usize, mut id: SymbolId) -> (usize, SymbolId, i64) {
+        let mut offset = 0i64;
+        for _ in 0..LONGEST_ALIAS_CHAIN {
+            let symbol = &self.units[unit].symbols[id];
+            if symbol.linkage != Linkage::Internal {
+                (unit, id) = self.winners[symbol.name.as_str()];
+            }
+            let Definition::Alias(target, bytes) = self.units[unit].symbols[id].definition else {
+                break;
+            };
+            (id, offset) = (target, offset.wrapping_add(bytes));
+        }
+        (unit, id, offset)
+    }
+
+    fn symbol(&mut self, unit: usize, id: SymbolId) -> (SymbolId, i64) {
+        if let Some(moved) = self.moved[unit].symbols[id.index()] {
+            return moved;
+        }
+        let (home, original, offset) = self.resolve(unit, id);
+        let (linked, _) = *self.moved[home].symbols[original.index()].get_or_insert_with(|| {
+            let symbol = &self.units[home].symbols[original];
+            let linked = self.out.symbols.push(Symbol {
+                name: symbol.name.clone(),
+                source_name: symbol.source_name.clone(),
+                linkage: symbol.linkage,
+                definition: Definition::ExternalGlobal,
+            });
+            self.pending.push((home, original, linked));
+            (linked, 0)
+        });
+        self.moved[unit].symbols[id.index()] = Some((linked, offset));
+        (linked, offset)
+    }
+
+    fn string(&mut self, unit: usize, id: StringId) -> StringId {
+        *self.moved[unit].strings[id.index()].get_or_insert_with(|| {
+            intern(&mut self.strings, &mut self.out.strings, self.units[unit].strings[id].clone())
+        })
+    }
+
+    fn layout(&mut self, unit: usize, id: LayoutId) -> LayoutId {
+        if let Some(moved) = self.moved[unit].layouts[id.index()] {
+            return moved;
+        }
+        let mut layout = self.units[unit].layouts[id].clone();
+        match &mut layout.shape {
+            Shape::Scalar(_) => {}
+            Shape::Array { element, .. } => *element = self.layout(unit, *element),
+            Shape::Struct { name, fields, .. } => {
+                *name = name.map(|name| self.string(unit, name));
+                for field in fields {
+                    field.layout = self.layout(unit, field.layout);
+                    field.name = field.name.map(|name| self.string(unit, name));
+                }
+            }
+        }
+        let linked = intern(&mut self.layouts, &mut self.out.layouts, layout);
+        self.moved[unit].layouts[id.index()] = Some(linked);
+        linked
+    }
+
+    fn location(&mut self, unit: usize, id: Option<LocationId>) -> Option<LocationId> {
+        let id = id?;
+        if self.moved[unit].locations[id.index()].is_none() {
+            let original = self.units[unit].locations[id];
+            let location = Location {
+                file: self.string(unit, original.file),
+                function: self.string(unit, original.function),
+                inlined_at: self.location(unit, original.inlined_at),
+                ..original
+            };
+            self.moved[unit].locations[id.index()] = Some(self.out.locations.push(location));
+        }
+        self.moved[unit].locations[id.index()]
+    }
+
+    fn operand(&mut self, unit: usize, operand: &mut Operand) {
+        if let Operand::Symbol(symbol, offset) = *operand {
+            let (linked, extra) = self.symbol(unit, symbol);
+            *operand = Operand::Symbol(linked, offset.wrapping_add(extra));
+        }
+    }
+
+    fn function(&mut self, unit: usize, original: &Function) -> Function {
+        let mut function = original.clone();
+        function.location = self.location(unit, function.location);
+        for inst in function.insts.values_mut() {
+            inst.location = self.location(unit, inst.location);
+            inst.op.for_each_operand_mut(|operand| self.operand(unit, operand));
+            match &mut inst.op {
+                Op::Alloca { layout, .. } => *layout = self.layout(unit, *layout),
+                Op::Offset(offset) => offset.view = self.layout(unit, offset.view),
+                _ => {}
+            }
+        }
+        for block in function.blocks.values_mut() {
+            block.location = self.location(unit, block.location);
+            for operand in block.terminator.operands_mut() {
+                self.operand(unit, operand);
+            }
+        }
+        for (_, name) in &mut function.names {
+            *name = self.string(unit, *name);
+        }
+        function
+    }
+
+    fn global(&mut self, unit: usize, original: &Global) -> Global {
+        let mut global = original.clone();
+        global.layout = self.layout(unit, global.layout);
+        global.location = self.location(unit, global.location);
+        for (_, symbol, offset) in &mut global.pointers {
+            let (linked, extra) = self.symbol(unit, *symbol);
+            (*symbol, *offset) = (linked, offset.wrapping_add(extra));
+        }
+        global
+    }
+}

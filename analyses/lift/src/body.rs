@@ -1,0 +1,226 @@
+//! Lifts one function: its blocks, parameters, phis and variable names.
+
+use canary_ir::{
+    Block, BlockId, Function, Inst, LocationId, Op, Operand, Terminator, Type, ValueId,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::llvm::{self, Opcode, Value, ValueKind};
+use crate::unit::Unit;
+
+pub struct Body<'u, 'm> {
+    pub unit: &'u mut Unit<'m>,
+    pub function: Function,
+    /// Where the instruction being lifted stands.
+    pub location: Option<LocationId>,
+    pub struct_offsets: usize,
+    /// Constant byte offsets, whose meaning depends on whether the function is `typed`.
+    pub byte_offsets: Vec<ValueId>,
+    values: FxHashMap<Value<'m>, Vec<Operand>>,
+    blocks: FxHashMap<llvm::Block<'m>, BlockId>,
+    phis: Vec<Value<'m>>,
+    variables: Vec<llvm::Variable<'m>>,
+}
+
+pub fn lift<'m>(unit: &mut Unit<'m>, source: Value<'m>) -> Function {
+    let order = reverse_postorder(source.entry_block());
+    let signature = source.value_type();
+    let location = source.subprogram().and_then(|node| unit.declared_at(node));
+    let function = Function {
+        variadic: signature.is_variadic(),
+        returns: unit.leaves(signature.return_type()).into_iter().map(|(_, ty)| ty).collect(),
+        location,
+        ..Function::default()
+    };
+    let mut body = Body {
+        unit,
+        function,
+        location,
+        struct_offsets: 0,
+        byte_offsets: Vec::new(),
+        values: FxHashMap::default(),
+        blocks: order.iter().zip(0..).map(|(&block, id)| (block, BlockId(id))).collect(),
+        phis: Vec::new(),
+        variables: Vec::new(),
+    };
+    body.parameters(source);
+    for block in order {
+        body.block(block);
+    }
+    body.fill_phis();
+    body.name_values();
+    body.settle_byte_offsets();
+    body.function
+}
+
+/// Unwinding is not followed, so a call that may throw has only its normal successor.
+fn successors(block: llvm::Block<'_>) -> Vec<llvm::Block<'_>> {
+    let terminator = block.terminator();
+    let count = match terminator.opcode() {
+        Some(Opcode::LLVMInvoke | Opcode::LLVMCallBr) => 1,
+        Some(Opcode::LLVMBr | Opcode::LLVMSwitch | Opcode::LLVMIndirectBr) => {
+            terminator.successor_count()
+        }
+        _ => 0,
+    };
+    (0..count).map(|index| terminator.successor(index)).collect()
+}
+
+/// Visits the last successor first, which leaves the blocks in the order of the source.
+fn reverse_postorder(entry: llvm::Block<'_>) -> Vec<llvm::Block<'_>> {
+    let mut seen = FxHashSet::from_iter([entry]);
+    let mut stack = vec![(entry, successors(entry))];
+    let mut order = Vec::new();
+    while let Some((block, rest)) = stack.last_mut() {
+        match rest.pop() {
+            Some(next) if seen.insert(next) => stack.push((next, successors(next))),
+            Some(_) => {}
+            None => {
+                order.push(*block);
+                stack.pop();
+            }
+        }
+    }
+    order.reverse();
+    order
+}
+
+impl<'m> Body<'_, 'm> {
+    pub fn emit(&mut self, op: Op, ty: Type) -> Operand {
+        Operand::Value(self.function.insts.push(Inst { op, ty, location: self.location }))
+    }
+
+    pub fn leaves(&self, value: Value<'m>) -> Vec<Operand> {
+        match value.kind() {
+            ValueKind::LLVMInstructionValueKind | ValueKind::LLVMArgumentValueKind => {
+                let unknown = || vec![Operand::Undefined; self.unit.leaves(value.ty()).len()];
+                self.values.get(&value).cloned().unwrap_or_else(unknown)
+            }
+            _ => self.unit.constant(value),
+        }
+    }
+
+    /// The first leaf, which is all of a scalar.
+    pub fn operand(&self, value: Value<'m>) -> Operand {
+        let first = |leaves: &[Operand]| leaves.first().copied().unwrap_or(Operand::Undefined);
+        self.values.get(&value).map_or_else(|| first(&self.leaves(value)), |leaves| first(leaves))
+    }
+
+    /// One instruction for each leaf of `value`'s type.
+    pub fn emit_leaves(&mut self, value: Value<'m>, op: impl Fn(usize) -> Op) -> Vec<Operand> {
+        let leaves = self.unit.leaves(value.ty()).into_iter().enumerate();
+        leaves.map(|(index, (_, ty))| self.emit(op(index), ty)).collect()
+    }
+
+    fn parameters(&mut self, source: Value<'m>) {
+        for index in 0..source.parameter_count() {
+            let (parameter, first) = (source.parameter(index), self.function.parameters);
+            let leaves = self.emit_leaves(parameter, |leaf| Op::Param(first + leaf as u32));
+            self.function.parameters += leaves.len() as u32;
+            self.values.insert(parameter, leaves);
+        }
+        for index in 0..source.parameter_count() {
+            let Some(ty) = source.copied_parameter(index) else { continue };
+            let (parameter, layout) = (source.parameter(index), self.unit.layout(ty));
+            let copy = self.emit(Op::Alloca { layout, sized: true }, Type::Pointer);
+            let length = Operand::Int(self.unit.module.size_of(ty));
+            self.emit(Op::Copy { to: copy, from: self.operand(parameter), length }, Type::Void);
+            self.values.insert(parameter, vec![copy]);
+        }
+    }
+
+    fn block(&mut self, block: llvm::Block<'m>) {
+        let start = self.function.blocks.values().last().map_or(0, |previous| previous.end);
+        for instruction in block.instructions() {
+            self.variables.extend(self.unit.module.variables_at(instruction));
+            self.location = self.unit.location(instruction.debug_location());
+            let leaves = if instruction.opcode() == Some(Opcode::LLVMPHI) {
+                self.phis.push(instruction);
+                self.emit_leaves(instruction, |_| Op::Phi(Vec::new()))
+            } else {
+                self.instruction(instruction)
+            };
+            if !leaves.is_empty() {
+                self.values.insert(instruction, leaves);
+            }
+        }
+        let terminator = self.terminator(block);
+        let end = self.function.insts.next_id().0;
+        self.function.blocks.push(Block { start, end, terminator, location: self.location });
+    }
+
+    fn terminator(&mut self, block: llvm::Block<'m>) -> Terminator {
+        let source = block.terminator();
+        let targets: Vec<_> = successors(block).iter().map(|target| self.blocks[target]).collect();
+        match (source.opcode(), &targets[..]) {
+            (Some(Opcode::LLVMRet), _) if source.operand_count() == 0 => {
+                Terminator::Return(Vec::new())
+            }
+            (Some(Opcode::LLVMRet), _) => Terminator::Return(self.leaves(source.operand(0))),
+            (_, []) => Terminator::Unreachable,
+            (_, &[only]) => Terminator::Jump(only),
+            (Some(Opcode::LLVMBr), &[then, otherwise]) => {
+                Terminator::Branch { condition: self.operand(source.condition()), then, otherwise }
+            }
+            (opcode, &[default, ref rest @ ..]) => {
+                let on = source.operand(0);
+                let known =
+                    self.unit.scalar(on.ty()).filter(|_| opcode == Some(Opcode::LLVMSwitch));
+                let label = |index| known.and_then(|_| source.case_value(index).integer());
+                let cases = rest.iter().zip(1..).map(|(&to, i)| (label(i).unwrap_or(i.into()), to));
+                let cases = cases.collect();
+                let (value, ty) = match known {
+                    Some(ty) => (self.operand(on), ty),
+                    None => (self.emit(Op::Unknown, Type::Int(64)), Type::Int(64)),
+                };
+                Terminator::Switch { value, ty, cases, default }
+            }
+        }
+    }
+
+    /// A phi may name values that stand after it, so its operands are lifted last.
+    fn fill_phis(&mut self) {
+        for phi in std::mem::take(&mut self.phis) {
+            let results = self.leaves(phi);
+            for index in 0..phi.incoming_count() {
+                let Some(&from) = self.blocks.get(&phi.incoming_block(index)) else { continue };
+                for (result, leaf) in results.iter().zip(self.leaves(phi.incoming_value(index))) {
+                    let op = result.value().map(|value| &mut self.function.insts[value].op);
+                    if let Some(Op::Phi(incoming)) = op
+                        && incoming.iter().all(|&(block, _)| block != from)
+                    {
+                        incoming.push((from, leaf));
+                    }
+                }
+            }
+        }
+    }
+
+    fn name_values(&mut self) {
+        for variable in std::mem::take(&mut self.variables) {
+            self.unit.field_names.learn_from_variable(self.unit.module, variable.declaration);
+            let leaves = variable.value.and_then(|value| self.values.get(&value));
+            let Some(&[Operand::Value(value)]) = leaves.map(Vec::as_slice) else { continue };
+            let is_slot = matches!(self.function.op(value), Op::Alloca { .. });
+            if is_slot == variable.is_address
+                && let Some(name) = self.unit.source_name(variable.declaration)
+            {
+                self.function.names.push((value, self.unit.string(name)));
+            }
+        }
+        self.function.names.sort_by_key(|&(value, _)| value);
+        self.function.names.dedup_by_key(|&mut (value, _)| value);
+    }
+
+    /// In typed code a byte offset walks a buffer, unless it goes backwards as `container_of` does.
+    fn settle_byte_offsets(&mut self) {
+        self.function.typed = self.struct_offsets * 2 >= self.byte_offsets.len();
+        for &value in &self.byte_offsets {
+            if let Op::Offset(offset) = &mut self.function.insts[value].op
+                && (!self.function.typed || offset.bytes < 0)
+            {
+                offset.folded = offset.bytes;
+            }
+        }
+    }
+}

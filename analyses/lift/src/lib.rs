@@ -1,0 +1,85 @@
+//! Lifts one unit of LLVM IR, as bitcode or as text, to [`canary_ir::Program`].
+//!
+//! This is the only crate that links LLVM, and all its `unsafe` code is under `llvm/`. An
+//! instruction that it does not know gives an unknown value, never a panic. LLVM itself can crash
+//! on damaged bitcode, so callers run [`lift`] in a process that they can afford to lose.
+
+mod body;
+mod constants;
+mod debug;
+mod instructions;
+mod intrinsics;
+#[allow(unsafe_code)]
+mod llvm;
+mod types;
+mod unit;
+
+use canary_ir::Program;
+
+/// The newest release of LLVM whose IR can be read.
+pub const LLVM_MAJOR: u32 = 22;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the file is empty")]
+    Empty,
+    #[error(
+        "it was written by LLVM {0}, and canary reads LLVM {LLVM_MAJOR} and older; \
+         build it with an older compiler"
+    )]
+    TooNew(String),
+    #[error("the bitcode is truncated or corrupt ({0})")]
+    Corrupt(String),
+    #[error("it is neither LLVM bitcode nor valid LLVM text: {0}")]
+    Text(String),
+    #[error("the IR is not well formed: {0}")]
+    Invalid(String),
+    #[error("it is built for a target with {0}-bit pointers, and canary needs 64-bit ones")]
+    PointerWidth(u32),
+}
+
+/// Whether LLVM's verifier has to look at the input first.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    /// A compiler has just written it.
+    Compiler,
+    /// It was read from a file that anything may have happened to.
+    File,
+}
+
+pub fn lift(bytes: &[u8], origin: Origin) -> Result<Program, Error> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    if bytes.is_empty() {
+        return Err(Error::Empty);
+    }
+    let module = llvm::Module::parse(bytes).map_err(|message| explain(bytes, &message))?;
+    if origin == Origin::File {
+        module.verify().map_err(|message| Error::Invalid(first_line(&message)))?;
+    }
+    if module.pointer_bits() != 64 {
+        return Err(Error::PointerWidth(module.pointer_bits()));
+    }
+    module.promote_stack_slots().map_err(Error::Invalid)?;
+    Ok(unit::lift(&module))
+}
+
+fn first_line(message: &str) -> String {
+    message.lines().next().unwrap_or_default().trim_start_matches([':', ' ']).to_owned()
+}
+
+fn explain(bytes: &[u8], message: &str) -> Error {
+    const MAGIC: [&[u8]; 2] = [b"BC\xC0\xDE", b"\xDE\xC0\x17\x0B"];
+    if !MAGIC.iter().any(|magic| bytes.starts_with(magic) || magic.starts_with(bytes)) {
+        return Error::Text(first_line(message));
+    }
+    match producer(message) {
+        Some((major, version)) if major > LLVM_MAJOR => Error::TooNew(version.to_owned()),
+        _ => Error::Corrupt(first_line(message).trim_start_matches("error: ").to_owned()),
+    }
+}
+
+/// The bitcode reader ends its errors with `(Producer: 'LLVM23.1.0' Reader: ...)`.
+fn producer(message: &str) -> Option<(u32, &str)> {
+    let version = message.split_once("Producer: 'LLVM")?.1.split('\'').next()?.trim();
+    Some((version.split('.').next()?.parse().ok()?, version))
+}

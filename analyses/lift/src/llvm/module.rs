@@ -1,0 +1,175 @@
+//! Parsing a module, and what is asked of it as a whole.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::iter::successors;
+use std::ptr::null_mut;
+
+use llvm_sys::analysis::{LLVMVerifierFailureAction, LLVMVerifyModule};
+use llvm_sys::core::*;
+use llvm_sys::debuginfo::{
+    LLVMCreateDIBuilder, LLVMDIBuilderCreateExpression, LLVMDisposeDIBuilder,
+};
+use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
+use llvm_sys::ir_reader::LLVMParseIRInContext2;
+use llvm_sys::prelude::*;
+use llvm_sys::target::*;
+use llvm_sys::transforms::pass_builder::*;
+
+use super::{FromRaw, Type, Value};
+
+pub struct Module {
+    pub(super) context: LLVMContextRef,
+    pub(super) empty_expression: LLVMMetadataRef,
+    raw: LLVMModuleRef,
+}
+
+/// Without a handler, LLVM ends the process on an error. The error also comes back as a message.
+extern "C" fn ignore_diagnostic(_: LLVMDiagnosticInfoRef, _: *mut c_void) {}
+
+/// # Safety
+///
+/// `message` is null, or came from LLVM and is not used again.
+unsafe fn take_message(message: *mut c_char) -> String {
+    if message.is_null() {
+        return String::new();
+    }
+    // SAFETY: LLVM's messages end in a zero byte, and are ours to dispose of.
+    unsafe {
+        let text = CStr::from_ptr(message).to_string_lossy().into_owned();
+        LLVMDisposeMessage(message);
+        text
+    }
+}
+
+pub(super) fn attribute_kind(name: &str) -> u32 {
+    // SAFETY: the name is passed with its length.
+    unsafe { LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()) }
+}
+
+impl Module {
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        // SAFETY: the buffer is a copy of `bytes`. This parser leaves it to the caller, and reads
+        // the whole module before it returns. `Drop` frees the context, and the module with it.
+        unsafe {
+            let mut module = Self {
+                context: LLVMContextCreate(),
+                empty_expression: null_mut(),
+                raw: null_mut(),
+            };
+            LLVMContextSetDiagnosticHandler(module.context, Some(ignore_diagnostic), null_mut());
+            let start = bytes.as_ptr().cast();
+            let buffer =
+                LLVMCreateMemoryBufferWithMemoryRangeCopy(start, bytes.len(), c"".as_ptr());
+            let mut message = null_mut();
+            let failed =
+                LLVMParseIRInContext2(module.context, buffer, &mut module.raw, &mut message);
+            LLVMDisposeMemoryBuffer(buffer);
+            if failed != 0 {
+                return Err(take_message(message));
+            }
+            let builder = LLVMCreateDIBuilder(module.raw);
+            module.empty_expression = LLVMDIBuilderCreateExpression(builder, null_mut(), 0);
+            LLVMDisposeDIBuilder(builder);
+            Ok(module)
+        }
+    }
+
+    pub fn verify(&self) -> Result<(), String> {
+        let mut message = null_mut();
+        let action = LLVMVerifierFailureAction::LLVMReturnStatusAction;
+        // SAFETY: the module is live, and the message is taken once.
+        let (failed, message) =
+            unsafe { (LLVMVerifyModule(self.raw, action, &mut message), take_message(message)) };
+        if failed == 0 { Ok(()) } else { Err(message) }
+    }
+
+    /// Turns the stack slots whose address is never taken into registers. Call it before taking any
+    /// handle of an instruction.
+    pub fn promote_stack_slots(&self) -> Result<(), String> {
+        let optnone = attribute_kind("optnone");
+        // SAFETY: the module is live, and the options and the error are disposed of once.
+        unsafe {
+            for function in self.functions() {
+                // The pass skips functions that have this attribute, as all do at -O0.
+                LLVMRemoveEnumAttributeAtIndex(
+                    function.0,
+                    llvm_sys::LLVMAttributeFunctionIndex,
+                    optnone,
+                );
+            }
+            let options = LLVMCreatePassBuilderOptions();
+            let error = LLVMRunPasses(self.raw, c"function(sroa)".as_ptr(), null_mut(), options);
+            LLVMDisposePassBuilderOptions(options);
+            if error.is_null() {
+                return Ok(());
+            }
+            let message = LLVMGetErrorMessage(error);
+            let text = CStr::from_ptr(message).to_string_lossy().into_owned();
+            LLVMDisposeErrorMessage(message);
+            Err(text)
+        }
+    }
+
+    fn data_layout(&self) -> LLVMTargetDataRef {
+        // SAFETY: the module is live, and owns the result.
+        unsafe { LLVMGetModuleDataLayout(self.raw) }
+    }
+
+    pub fn pointer_bits(&self) -> u32 {
+        // SAFETY: the data layout lives as long as the module.
+        unsafe { LLVMPointerSize(self.data_layout()) * 8 }
+    }
+
+    pub fn byte_type(&self) -> Type<'_> {
+        // SAFETY: the context is live.
+        Type::from_raw(unsafe { LLVMInt8TypeInContext(self.context) })
+    }
+
+    /// The distance between two array elements of this type. Zero for a type that has no size.
+    pub fn size_of(&self, ty: Type<'_>) -> u64 {
+        if !ty.has_fixed_size() {
+            return 0;
+        }
+        // SAFETY: the type has a size.
+        unsafe { LLVMABISizeOfType(self.data_layout(), ty.0) }
+    }
+
+    /// `ty` is a struct with a field of that index.
+    pub fn field_offset(&self, ty: Type<'_>, index: u32) -> u64 {
+        if !ty.has_fixed_size() {
+            return 0;
+        }
+        // SAFETY: the struct has a size, and the caller took the index from it.
+        unsafe { LLVMOffsetOfElement(self.data_layout(), ty.0, index) }
+    }
+
+    fn list(
+        &self,
+        first: unsafe extern "C" fn(LLVMModuleRef) -> LLVMValueRef,
+        next: unsafe extern "C" fn(LLVMValueRef) -> LLVMValueRef,
+    ) -> impl Iterator<Item = Value<'_>> {
+        // SAFETY: the module is live.
+        let first = Option::<Value>::from_raw(unsafe { first(self.raw) });
+        // SAFETY: `next` walks the list that `first` starts.
+        successors(first, move |value| Option::from_raw(unsafe { next(value.0) }))
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = Value<'_>> {
+        self.list(LLVMGetFirstFunction, LLVMGetNextFunction)
+    }
+
+    pub fn globals(&self) -> impl Iterator<Item = Value<'_>> {
+        self.list(LLVMGetFirstGlobal, LLVMGetNextGlobal)
+    }
+
+    pub fn aliases(&self) -> impl Iterator<Item = Value<'_>> {
+        self.list(LLVMGetFirstGlobalAlias, LLVMGetNextGlobalAlias)
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: no handle outlives the module, and the context owns it.
+        unsafe { LLVMContextDispose(self.context) }
+    }
+}

@@ -1,0 +1,186 @@
+//! Values, blocks and types.
+
+use std::ffi::CStr;
+use std::iter::successors;
+
+use llvm_sys::LLVMAtomicOrdering;
+use llvm_sys::core::*;
+use llvm_sys::prelude::*;
+
+use super::module::attribute_kind;
+use super::{FromRaw, Linkage, Opcode, Predicate, TypeKind, UpdateOp, ValueKind};
+use super::{copy_bytes, getters, handle, text};
+
+unsafe extern "C" {
+    /// As `llvm-c/Core.h` declares it. `llvm-sys` 221.1 passes the size by value.
+    fn LLVMGetRawDataValues(constant: LLVMValueRef, size: *mut usize) -> *const std::ffi::c_char;
+}
+
+handle!(Value, LLVMValueRef);
+handle!(Block, LLVMBasicBlockRef);
+handle!(Type, LLVMTypeRef);
+
+/// Any value.
+impl<'m> Value<'m> {
+    getters! {
+        kind() -> ValueKind = LLVMGetValueKind;
+        ty() -> Type<'m> = LLVMTypeOf;
+    }
+
+    pub fn name(self) -> String {
+        let mut length = 0;
+        // SAFETY: LLVM gives the name with its length.
+        text(unsafe { copy_bytes(LLVMGetValueName2(self.0, &mut length), length) })
+    }
+
+    /// The constant integer, if this is one of at most 64 bits.
+    pub fn integer(self) -> Option<u64> {
+        let small = self.kind() == ValueKind::LLVMConstantIntValueKind
+            && self.ty().kind() == TypeKind::LLVMIntegerTypeKind
+            && self.ty().integer_bits() <= 64;
+        // SAFETY: the kind and the width were checked.
+        small.then(|| unsafe { LLVMConstIntGetZExtValue(self.0) })
+    }
+
+    pub fn signed_integer(self) -> Option<i64> {
+        // SAFETY: `integer` checks the kind and the width.
+        self.integer().map(|_| unsafe { LLVMConstIntGetSExtValue(self.0) })
+    }
+
+    /// The opcode of an instruction or of a constant expression.
+    pub fn opcode(self) -> Option<Opcode> {
+        match self.kind() {
+            // SAFETY: the kind was checked.
+            ValueKind::LLVMInstructionValueKind => {
+                Some(unsafe { LLVMGetInstructionOpcode(self.0) })
+            }
+            // SAFETY: the kind was checked.
+            ValueKind::LLVMConstantExprValueKind => Some(unsafe { LLVMGetConstOpcode(self.0) }),
+            _ => None,
+        }
+    }
+}
+
+/// Constants and global symbols.
+impl<'m> Value<'m> {
+    getters! {
+        is_null() -> bool = LLVMIsNull;
+        /// Of a constant struct, array or vector.
+        element(index: u32) -> Option<Value<'m>> = LLVMGetAggregateElement;
+        linkage() -> Linkage = LLVMGetLinkage;
+        is_declaration() -> bool = LLVMIsDeclaration;
+        /// What a function or a global variable holds.
+        value_type() -> Type<'m> = LLVMGlobalGetValueType;
+        initializer() -> Option<Value<'m>> = LLVMGetInitializer;
+        is_constant_global() -> bool = LLVMIsGlobalConstant;
+        is_thread_local() -> bool = LLVMIsThreadLocal;
+        aliasee() -> Value<'m> = LLVMAliasGetAliasee;
+        parameter_count() -> u32 = LLVMCountParams;
+        parameter(index: u32) -> Value<'m> = LLVMGetParam;
+        entry_block() -> Block<'m> = LLVMGetEntryBasicBlock;
+    }
+
+    /// The bytes of a constant data array or vector.
+    pub fn raw_data(self) -> Vec<u8> {
+        let mut length = 0;
+        // SAFETY: LLVM gives the data with its length.
+        unsafe { copy_bytes(LLVMGetRawDataValues(self.0, &mut length), length) }
+    }
+
+    /// The type of a function's parameter that callers pass by copying what it points at.
+    pub fn copied_parameter(self, index: u32) -> Option<Type<'m>> {
+        // SAFETY: parameters are numbered from 1, and `byval` always carries a type.
+        unsafe {
+            let found = LLVMGetEnumAttributeAtIndex(self.0, index + 1, attribute_kind("byval"));
+            (!found.is_null()).then(|| Type::from_raw(LLVMGetTypeAttributeValue(found)))
+        }
+    }
+}
+
+/// Instructions, and constant expressions where they have the same part.
+impl<'m> Value<'m> {
+    getters! {
+        operand(index: u32) -> Value<'m> = LLVMGetOperand;
+        predicate() -> Predicate = LLVMGetICmpPredicate;
+        update_op() -> UpdateOp = LLVMGetAtomicRMWBinOp;
+        allocated_type() -> Type<'m> = LLVMGetAllocatedType;
+        indexed_type() -> Type<'m> = LLVMGetGEPSourceElementType;
+        callee() -> Value<'m> = LLVMGetCalledValue;
+        argument_count() -> u32 = LLVMGetNumArgOperands;
+        incoming_count() -> u32 = LLVMCountIncoming;
+        incoming_value(index: u32) -> Value<'m> = LLVMGetIncomingValue;
+        incoming_block(index: u32) -> Block<'m> = LLVMGetIncomingBlock;
+        successor_count() -> u32 = LLVMGetNumSuccessors;
+        successor(index: u32) -> Block<'m> = LLVMGetSuccessor;
+        /// Of a switch, by the index of the successor.
+        case_value(index: u32) -> Value<'m> = LLVMGetSwitchCaseValue;
+        /// Of a conditional branch.
+        condition() -> Value<'m> = LLVMGetCondition;
+        next_instruction() -> Option<Value<'m>> = LLVMGetNextInstruction;
+    }
+
+    pub fn operand_count(self) -> u32 {
+        // SAFETY: instructions and constant expressions have operands.
+        unsafe { LLVMGetNumOperands(self.0) }.try_into().unwrap_or(0)
+    }
+
+    /// Of a load or a store.
+    pub fn is_atomic(self) -> bool {
+        // SAFETY: loads and stores have an ordering.
+        (unsafe { LLVMGetOrdering(self.0) }) != LLVMAtomicOrdering::LLVMAtomicOrderingNotAtomic
+    }
+
+    /// The path of an `extractvalue` or an `insertvalue`.
+    pub fn indices(self) -> Vec<u32> {
+        // SAFETY: these instructions have at least one index.
+        unsafe {
+            std::slice::from_raw_parts(LLVMGetIndices(self.0), LLVMGetNumIndices(self.0) as usize)
+        }
+        .to_vec()
+    }
+}
+
+impl<'m> Block<'m> {
+    getters! {
+        first_instruction() -> Option<Value<'m>> = LLVMGetFirstInstruction;
+        terminator() -> Value<'m> = LLVMGetBasicBlockTerminator;
+    }
+
+    pub fn instructions(self) -> impl Iterator<Item = Value<'m>> {
+        successors(self.first_instruction(), |instruction| instruction.next_instruction())
+    }
+}
+
+impl<'m> Type<'m> {
+    getters! {
+        kind() -> TypeKind = LLVMGetTypeKind;
+        is_sized() -> bool = LLVMTypeIsSized;
+        integer_bits() -> u32 = LLVMGetIntTypeWidth;
+        field_count() -> u32 = LLVMCountStructElementTypes;
+        field(index: u32) -> Type<'m> = LLVMStructGetTypeAtIndex;
+        /// Of an array or a vector.
+        element() -> Type<'m> = LLVMGetElementType;
+        array_length() -> u64 = LLVMGetArrayLength2;
+        vector_length() -> u32 = LLVMGetVectorSize;
+        return_type() -> Type<'m> = LLVMGetReturnType;
+        is_variadic() -> bool = LLVMIsFunctionVarArg;
+    }
+
+    pub fn has_fixed_size(self) -> bool {
+        let scalable = |ty: Self| ty.kind() == TypeKind::LLVMScalableVectorTypeKind;
+        // A struct holds scalable vectors in all its fields or in none.
+        let is_struct = self.kind() == TypeKind::LLVMStructTypeKind;
+        self.is_sized()
+            && !scalable(self)
+            && !(is_struct && self.field_count() > 0 && scalable(self.field(0)))
+    }
+
+    /// Of a struct.
+    pub fn struct_name(self) -> Option<String> {
+        // SAFETY: the name is null for a literal struct, and otherwise ends in a zero byte.
+        unsafe {
+            let name = LLVMGetStructName(self.0);
+            (!name.is_null()).then(|| CStr::from_ptr(name).to_string_lossy().into_owned())
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! A conjunction to decide, and the stages that it goes through.
+
+use rustc_hash::FxHashSet;
+
+use crate::{Model, Term, Terms, cubes, presolve, smtlib, z3_solver};
+
+#[derive(Debug)]
+pub enum Verdict {
+    Satisfiable(Model),
+    Unsatisfiable,
+    /// The budget ran out.
+    Unknown,
+}
+
+/// Which stage gave the verdict.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The guards contradict each other.
+    Guards,
+    /// The orders that the formula forces form a cycle.
+    Order,
+    Solver,
+    /// Z3 ran out of its budget, and the formula was split into cubes.
+    Cubes,
+}
+
+#[derive(Debug)]
+pub struct Decision {
+    pub verdict: Verdict,
+    pub stage: Stage,
+}
+
+/// In Z3's resource units.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub whole: u32,
+    pub each_cube: u32,
+    /// The number of atoms to split on, which gives at most `2^splits` cubes.
+    pub splits: u8,
+}
+
+pub struct Formula<'a> {
+    pub(crate) terms: &'a Terms,
+    pub(crate) assertions: &'a [Term],
+    /// Every term of the assertions, each after its operands.
+    pub(crate) nodes: Vec<Term>,
+}
+
+impl<'a> Formula<'a> {
+    pub fn new(terms: &'a Terms, assertions: &'a [Term]) -> Self {
+        let (mut seen, mut nodes) = (FxHashSet::default(), Vec::new());
+        for &assertion in assertions {
+            terms.collect(assertion, &mut seen, &mut nodes);
+        }
+        nodes.sort_unstable();
+        Self { terms, assertions, nodes }
+    }
+
+    pub fn size(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// The script that Z3 is given, in SMT-LIB.
+    pub fn script(&self) -> String {
+        smtlib::script(self)
+    }
+
+    pub fn solve(&self, budget: Budget) -> Decision {
+        if let Some(stage) = presolve::refute(self, &[]) {
+            return Decision { verdict: Verdict::Unsatisfiable, stage };
+        }
+        let script = self.script();
+        match z3_solver::check(self, &script, budget.whole, None) {
+            Verdict::Unknown => {
+                Decision { verdict: cubes::conquer(self, &script, budget), stage: Stage::Cubes }
+            }
+            verdict => Decision { verdict, stage: Stage::Solver },
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The model of one function.
+
+use serde::Deserialize;
+
+/// The position of an argument, from 0.
+pub type Argument = u8;
+
+/// An empty model is a function that touches nothing of the program's and returns any value.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", default)]
+pub struct Model {
+    /// Pointers that it goes through and that must be valid. What they point at stays as it is.
+    pub reads: Vec<Argument>,
+    /// Pointers that must be valid, and whose target it overwrites with unknown data.
+    pub writes: Vec<Argument>,
+    /// Those of `reads` and `writes` that may be null.
+    pub nullable: Vec<Argument>,
+    /// A `printf` format. The arguments after it that `%s` names are read.
+    pub format: Option<Argument>,
+    /// A `scanf` format. The arguments after it are written.
+    pub scans: Option<Argument>,
+    pub returns: Returns,
+    /// It may return this value in place of having its effect.
+    pub fails: Option<i64>,
+    pub does: Option<Effect>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub enum Returns {
+    #[default]
+    Anything,
+    Value(i64),
+    Argument(Argument),
+    /// Null, or a pointer into what that argument points at.
+    Inside(Argument),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Contents {
+    Uninitialized,
+    Zero,
+    #[default]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", rename_all_fields = "kebab-case")]
+pub enum Effect {
+    /// Returns a new object, or stores it through `into`.
+    Allocate {
+        #[serde(default)]
+        contents: Contents,
+        into: Option<Argument>,
+    },
+    /// Frees the object, and returns a new one with the same contents.
+    Reallocate {
+        pointer: Argument,
+    },
+    Free {
+        pointer: Argument,
+    },
+    Copy {
+        to: Argument,
+        from: Argument,
+        length: Argument,
+    },
+    /// Without a `byte`, it fills with zeros.
+    Fill {
+        to: Argument,
+        byte: Option<Argument>,
+        length: Argument,
+    },
+    /// Starts `entry(argument)` on a new thread, and stores its handle through `handle`.
+    Spawn {
+        handle: Argument,
+        entry: Argument,
+        argument: Argument,
+    },
+    /// Waits for the thread to end, and stores the pointer that it returned through `result`.
+    Join {
+        handle: Argument,
+        result: Option<Argument>,
+    },
+    ExitThread {
+        result: Option<Argument>,
+    },
+    /// Ends the process.
+    Exit {},
+    /// Two `shared` holders may overlap.
+    Lock {
+        lock: Argument,
+        #[serde(default)]
+        shared: bool,
+    },
+    Unlock {
+        lock: Argument,
+    },
+    /// Gives up the lock and takes it again. It may wake at any time.
+    Wait {
+        lock: Argument,
+    },
+    /// Sets the count of a semaphore, or the number of threads that a barrier waits for.
+    SetCount {
+        object: Argument,
+        count: Argument,
+    },
+    /// Waits until the count is above zero, and lowers it.
+    Acquire {
+        semaphore: Argument,
+    },
+    Release {
+        semaphore: Argument,
+    },
+    /// Waits until all the barrier's threads have arrived. One of them is given `leader`.
+    Arrive {
+        barrier: Argument,
+        leader: i64,
+    },
+    /// Runs `routine` unless it has run, and waits for it if it is running.
+    Once {
+        control: Argument,
+        routine: Argument,
+    },
+    /// Stores a new key for thread-specific values through `key`.
+    CreateKey {
+        key: Argument,
+    },
+    GetSpecific {
+        key: Argument,
+    },
+    SetSpecific {
+        key: Argument,
+        value: Argument,
+    },
+}
