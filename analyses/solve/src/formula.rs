@@ -48,9 +48,14 @@ pub struct Formula<'a> {
 
 impl<'a> Formula<'a> {
     pub fn new(terms: &'a Terms, assertions: &'a [Term]) -> Self {
+        Self::observing(terms, assertions, &[])
+    }
+
+    /// A model will also have values for the `observed` terms.
+    pub fn observing(terms: &'a Terms, assertions: &'a [Term], observed: &[Term]) -> Self {
         let (mut seen, mut nodes) = (FxHashSet::default(), Vec::new());
-        for &assertion in assertions {
-            terms.collect(assertion, &mut seen, &mut nodes);
+        for &term in assertions.iter().chain(observed) {
+            terms.collect(term, &mut seen, &mut nodes);
         }
         nodes.sort_unstable();
         Self { terms, assertions, nodes }

@@ -1,0 +1,51 @@
+//! The stages that look at a whole program once, in order.
+
+use canary_ir::{Program, SymbolId};
+use canary_models::Models;
+use roaring::RoaringBitmap;
+
+use crate::anchors::Anchors;
+use crate::escape::Escape;
+use crate::lifetimes::{Change, Lifetimes};
+use crate::pointers::Pointers;
+use crate::points_to::Site;
+use crate::summaries::Summaries;
+
+pub struct Analysis<'p> {
+    pub pointers: Pointers<'p>,
+    pub escape: Escape,
+    pub summaries: Summaries,
+    pub lifetimes: Lifetimes,
+    pub anchors: Anchors,
+    /// The cells that any code may write.
+    pub written: RoaringBitmap,
+}
+
+impl<'p> Analysis<'p> {
+    pub fn new(program: &'p Program, models: &'p Models, main: SymbolId) -> Self {
+        let pointers = Pointers::new(program, models, main);
+        let escape = Escape::new(&pointers);
+        let summaries = Summaries::new(&pointers, &escape);
+        let lifetimes = Lifetimes::new(&pointers, &summaries);
+        let anchors = Anchors::new(&pointers, &escape, &summaries);
+        let roots = pointers
+            .to
+            .classes
+            .values()
+            .iter()
+            .map(|class| &class.entry)
+            .chain(&pointers.to.constructors);
+        let written =
+            roots.fold(RoaringBitmap::new(), |all, &root| all | &summaries.of(root).writes);
+        Self { pointers, escape, summaries, lifetimes, anchors, written }
+    }
+
+    pub fn program(&self) -> &'p Program {
+        self.pointers.code.program
+    }
+
+    /// What the instruction does to the set of running classes.
+    pub fn change_at(&self, site: Site) -> Change {
+        self.lifetimes.at_call(&self.pointers, &self.summaries, site)
+    }
+}

@@ -1,0 +1,187 @@
+//! The objects by which two threads can be shown to mean the same instance.
+//!
+//! An abstract object stands for many instances, and that two pointers may reach it is no evidence.
+//! An anchor is an object for which one instance can be singled out: a global, an object that is
+//! made only once, or what a thread or its task was handed. All other evidence is a path of loads
+//! from an anchor, or an allocation that a scene sees happen.
+
+use canary_ir::{Op, Operand, Table, ValueId};
+use rustc_hash::FxHashMap;
+
+use crate::escape::Escape;
+use crate::pointers::Pointers;
+use crate::points_to::{CellId, InstanceId, ObjectId, Origin, Site};
+use crate::summaries::Summaries;
+
+/// A spawn whose argument may be more objects than this singles out none.
+const MOST_ARGUMENTS: usize = 4;
+/// How many calls below a thread's entry a call through a pointer still runs a task.
+const DEEPEST_TASK: usize = 3;
+
+/// From the strongest evidence to the weakest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// It has only one instance.
+    Single,
+    /// A spawn passes it.
+    Argument,
+    /// It holds the only pointer to a spawn's argument or to its handle.
+    Owner,
+    /// A thread passes it to a function that it was given.
+    Task,
+}
+
+pub struct Anchors {
+    /// The role of each anchor, and the object that stands for all that one argument may be.
+    roles: FxHashMap<ObjectId, (Role, ObjectId)>,
+    runs_once: Table<InstanceId, bool>,
+}
+
+impl Anchors {
+    pub fn new(pointers: &Pointers<'_>, escape: &Escape, summaries: &Summaries) -> Self {
+        let to = &pointers.to;
+        let mut anchors =
+            Self { roles: FxHashMap::default(), runs_once: runs_once(pointers, summaries) };
+        for class in to.classes.values() {
+            let Some(spawn) = class.spawn else { continue };
+            let is_taken = pointers.body(class.entry).parameters > 0;
+            let argument = if is_taken {
+                pointers.narrowed(class.entry, Operand::Value(ValueId(0)))
+            } else {
+                Default::default()
+            };
+            anchors.add(pointers, &argument, Role::Argument);
+            let handed = argument
+                .iter()
+                .chain(to.of(spawn.site.instance, spawn.handle))
+                .map(|&cell| to.object_of(cell));
+            anchors.add_owners(pointers, &handed.collect::<Vec<_>>());
+            anchors.add_tasks(pointers, class.entry, DEEPEST_TASK);
+        }
+        for object in escape.objects() {
+            let is_single = match to.objects[object].origin {
+                Origin::Symbol(symbol) => pointers
+                    .code
+                    .program
+                    .global(symbol)
+                    .is_some_and(|g| !g.constant && !g.thread_local),
+                Origin::Heap(site) | Origin::Stack(site) => anchors.happens_once(pointers, site),
+                _ => false,
+            };
+            if is_single {
+                anchors.roles.entry(object).or_insert((Role::Single, object)).0 = Role::Single;
+            }
+        }
+        anchors
+    }
+
+    pub fn happens_once(&self, pointers: &Pointers<'_>, site: Site) -> bool {
+        self.runs_once[site.instance] && !is_in_loop(pointers, site)
+    }
+
+    fn add(&mut self, pointers: &Pointers<'_>, cells: &[CellId], role: Role) {
+        let mut objects: Vec<ObjectId> =
+            cells.iter().map(|&cell| pointers.to.object_of(cell)).collect();
+        objects.retain(|&object| {
+            matches!(pointers.to.objects[object].origin, Origin::Heap(_) | Origin::Stack(_))
+        });
+        objects.sort_unstable();
+        objects.dedup();
+        let Some(&first) = objects.first().filter(|_| objects.len() <= MOST_ARGUMENTS) else {
+            return;
+        };
+        let leader = self.roles.get(&first).map_or(first, |known| known.1);
+        for object in objects {
+            let known = self.roles.entry(object).or_insert((role, leader));
+            known.0 = known.0.min(role);
+        }
+    }
+
+    /// An owner and its thread's argument point at each other, or it alone points at the argument.
+    fn add_owners(&mut self, pointers: &Pointers<'_>, handed: &[ObjectId]) {
+        let to = &pointers.to;
+        for &object in handed.iter().filter(|_| handed.len() <= 2 * MOST_ARGUMENTS) {
+            let points_at = |from: ObjectId, at: ObjectId| {
+                to.cells_of(from)
+                    .any(|cell| matches!(to.held_in(cell), [only] if to.object_of(*only) == at))
+            };
+            let held = to
+                .cells_of(object)
+                .filter_map(|cell| Some(to.held_in(cell)).filter(|held| held.len() == 1));
+            let owners: Vec<_> =
+                held.filter(|held| points_at(to.object_of(held[0]), object)).collect();
+            // A child with a pointer back looks the same. The owner is the one that is made first.
+            for owner in owners.into_iter().filter(|owner| to.object_of(owner[0]) < object) {
+                self.add(pointers, owner, Role::Owner);
+            }
+        }
+    }
+
+    fn add_tasks(&mut self, pointers: &Pointers<'_>, instance: InstanceId, depth: usize) {
+        for site in pointers.sites(instance) {
+            let Op::Call { callee, arguments } = pointers.op(site) else { continue };
+            for target in pointers.callees(site).filter(|_| depth > 0) {
+                if callee.value().is_some() && (1..=2).contains(&arguments.len()) {
+                    let cells = pointers.narrowed(target, Operand::Value(ValueId(0)));
+                    if cells
+                        .iter()
+                        .all(|&cell| pointers.to.object_of(cell) == pointers.to.object_of(cells[0]))
+                    {
+                        self.add(pointers, &cells, Role::Task);
+                    }
+                }
+                self.add_tasks(pointers, target, depth - 1);
+            }
+        }
+    }
+
+    pub fn role(&self, object: ObjectId) -> Option<Role> {
+        self.roles.get(&object).map(|known| known.0)
+    }
+
+    /// The anchor that all the cells are in, and their offset.
+    pub fn of(&self, pointers: &Pointers<'_>, cells: &[CellId]) -> Option<(ObjectId, u32)> {
+        let place = |&cell: &CellId| {
+            Some((self.roles.get(&pointers.to.object_of(cell))?.1, pointers.to.cells[cell].offset))
+        };
+        let first = place(cells.first()?)?;
+        let lowest = |so_far: (ObjectId, u32), cell| {
+            place(cell).filter(|next| next.0 == first.0).map(|next| next.min(so_far))
+        };
+        cells.iter().try_fold(first, lowest)
+    }
+}
+
+fn is_in_loop(pointers: &Pointers<'_>, site: Site) -> bool {
+    let block = pointers.body(site.instance).block_of(site.value);
+    pointers.shape(site.instance).innermost[block].is_some()
+}
+
+/// Whether each instance has one call, or spawn, which itself happens once.
+fn runs_once(pointers: &Pointers<'_>, summaries: &Summaries) -> Table<InstanceId, bool> {
+    let to = &pointers.to;
+    let mut callers: Table<InstanceId, Vec<Site>> =
+        to.instances.ids().map(|_| Vec::new()).collect();
+    for (instance, known) in to.instances.iter() {
+        for site in known.calls.keys().map(|&value| Site { instance, value }) {
+            to.callees(site).for_each(|callee| callers[callee].push(site));
+        }
+    }
+    for class in to.classes.values() {
+        callers[class.entry].extend(class.spawn.map(|spawn| spawn.site));
+    }
+    let mut once: Table<InstanceId, bool> =
+        to.instances.ids().map(|instance| callers[instance].is_empty()).collect();
+    // A thread's entry is not below its spawn in the call graph, so one pass is not enough.
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
+        for &instance in summaries.components.iter().rev().flatten() {
+            if !once[instance]
+                && matches!(callers[instance][..], [site] if once[site.instance] && !is_in_loop(pointers, site))
+            {
+                (once[instance], changed) = (true, true);
+            }
+        }
+    }
+    once
+}

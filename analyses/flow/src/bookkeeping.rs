@@ -1,0 +1,106 @@
+//! Tells the guards of a join that only keep track of whether there is a thread to join.
+//!
+//! Left alone, a solver skips `if (pool->started) join(pool->thread)` and runs a join loop zero
+//! times. A guard that reads only constants and the owner's own records is presumed to be right.
+
+use canary_ir::{BlockId, CompareOp, Op, Operand, Type};
+use roaring::RoaringBitmap;
+use rustc_hash::FxHashSet;
+
+use crate::pointers::Pointers;
+use crate::points_to::{CellId, ClassId, InstanceId, Site, Target};
+use crate::summaries::Summaries;
+
+/// How many pointers may lie between an owner and the handle.
+const FARTHEST_OWNER: usize = 5;
+/// A function that only works out a guard is no heavier.
+const HEAVIEST_GETTER: u32 = 60;
+
+pub struct Bookkeeping<'a> {
+    pointers: &'a Pointers<'a>,
+    summaries: &'a Summaries,
+    /// What the threads write themselves.
+    written: &'a RoaringBitmap,
+    /// The objects that lead to the threads' handles or arguments.
+    owners: RoaringBitmap,
+}
+
+impl<'a> Bookkeeping<'a> {
+    pub fn new(pointers: &'a Pointers<'a>, summaries: &'a Summaries, class: ClassId) -> Self {
+        let to = &pointers.to;
+        let spawn = to.classes[class].spawn.iter();
+        let direct = spawn.flat_map(|spawn| {
+            [spawn.handle, spawn.argument].map(|operand| to.of(spawn.site.instance, operand))
+        });
+        let mut owners: RoaringBitmap =
+            direct.flatten().map(|&cell| to.object_of(cell).0).collect();
+        for _ in 0..FARTHEST_OWNER {
+            let leads = |&cell: &CellId| {
+                to.held_in(cell).iter().any(|&held| owners.contains(to.object_of(held).0))
+            };
+            let holders: RoaringBitmap =
+                to.cells.ids().filter(leads).map(|cell| to.object_of(cell).0).collect();
+            owners |= holders;
+        }
+        Self { pointers, summaries, written: &summaries.of(to.classes[class].entry).writes, owners }
+    }
+
+    /// Whether the branch that ends `block` is bookkeeping for a join in `joining`.
+    pub fn decides(&self, instance: InstanceId, block: BlockId, joining: BlockId) -> bool {
+        let (terminator, shape) =
+            (&self.pointers.body(instance).blocks[block].terminator, self.pointers.shape(instance));
+        // However a loop of joins finds its threads, its end means that there are no more.
+        let ends_loop = shape.innermost[block].map(|id| &shape.loops[id]).is_some_and(|around| {
+            around.contains(joining)
+                && terminator.successors().any(|to| !around.contains(to))
+                && shape.dominates(block, joining)
+        });
+        ends_loop
+            || terminator
+                .condition()
+                .is_some_and(|on| self.is_record(instance, on, &mut FxHashSet::default()))
+    }
+
+    fn is_record(
+        &self,
+        instance: InstanceId,
+        operand: Operand,
+        seen: &mut FxHashSet<Operand>,
+    ) -> bool {
+        let Some(value) = operand.value().filter(|_| seen.insert(operand)) else { return true };
+        let (site, to) = (Site { instance, value }, &self.pointers.to);
+        match *self.pointers.op(site) {
+            Op::Compare {
+                op: CompareOp::Eq | CompareOp::Ne,
+                left,
+                right: Operand::Int(0),
+                ty: Type::Pointer,
+            } => {
+                let owns = |&cell: &CellId| {
+                    self.owners.contains(to.object_of(cell).0) || self.pointers.is_function(cell)
+                };
+                to.of(instance, left).iter().any(owns)
+            }
+            Op::Compare { ty: Type::Pointer, .. } => true,
+            Op::Load { address, .. } => {
+                !to.of(instance, address).iter().any(|cell| self.written.contains(cell.0))
+            }
+            // A count, and not a flag such as `wait`.
+            Op::Param(_) => self.pointers.body(instance).insts[value].ty.bits() == 64,
+            Op::Call { .. } => to.targets(site).iter().all(|&target| match target {
+                Target::Body(callee) => self.summaries.of(callee).weight <= HEAVIEST_GETTER,
+                Target::Library(symbol) => {
+                    self.pointers.code.model(symbol).is_some_and(|model| model.writes.is_empty())
+                }
+            }),
+            Op::Update { .. } | Op::CompareExchange { .. } | Op::Result { .. } | Op::Unknown => {
+                false
+            }
+            ref op => {
+                let mut all = true;
+                op.for_each_operand(|operand| all = all && self.is_record(instance, operand, seen));
+                all
+            }
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! A program together with the models of its libraries and the shape of each function.
+
+use std::sync::OnceLock;
+
+use canary_ir::{Definition, Function, Linkage, Operand, Program, SymbolId, Table, Type};
+use canary_models::{Argument, Effect, Model, Models};
+
+use crate::shape::Shape;
+
+pub struct Code<'p> {
+    pub program: &'p Program,
+    models: Table<SymbolId, Option<&'p Model>>,
+    shapes: Table<SymbolId, OnceLock<Shape>>,
+}
+
+/// The argument at a model's position. A call through a wrong prototype may not have it.
+pub fn argument(arguments: &[(Operand, Type)], position: Argument) -> Operand {
+    arguments.get(usize::from(position)).map_or(Operand::Undefined, |argument| argument.0)
+}
+
+impl<'p> Code<'p> {
+    /// A function that the program defines is read from its body, whatever its name is.
+    pub fn new(program: &'p Program, models: &'p Models) -> Self {
+        let model = |symbol: &canary_ir::Symbol| {
+            let is_external = matches!(symbol.definition, Definition::ExternalFunction);
+            models.get(&symbol.name).filter(|_| is_external || symbol.linkage == Linkage::Borrowed)
+        };
+        Self {
+            program,
+            models: program.symbols.values().iter().map(model).collect(),
+            shapes: program.symbols.ids().map(|_| OnceLock::new()).collect(),
+        }
+    }
+
+    pub fn model(&self, symbol: SymbolId) -> Option<&'p Model> {
+        self.models[symbol]
+    }
+
+    pub fn effect(&self, symbol: SymbolId) -> Option<Effect> {
+        self.models[symbol]?.does
+    }
+
+    /// The body, unless a model stands for it.
+    pub fn body(&self, symbol: SymbolId) -> Option<&'p Function> {
+        self.program.function(symbol).filter(|_| self.models[symbol].is_none())
+    }
+
+    pub fn bodies(&self) -> impl Iterator<Item = (SymbolId, &'p Function)> {
+        self.program.symbols.ids().filter_map(|symbol| Some((symbol, self.body(symbol)?)))
+    }
+
+    /// `symbol` has a body.
+    pub fn function(&self, symbol: SymbolId) -> &'p Function {
+        self.program.function(symbol).expect("the symbol has a body")
+    }
+
+    pub fn shape(&self, symbol: SymbolId) -> &Shape {
+        self.shapes[symbol].get_or_init(|| Shape::new(self.function(symbol)))
+    }
+
+    /// The pointers that a call of a library function goes through, and whether each may be null.
+    /// Those that its effect names are not among them.
+    pub fn pointers_used(&self, model: &Model, arguments: &[(Operand, Type)]) -> Vec<PointerUse> {
+        let listed = |position: &Argument, writes| PointerUse {
+            position: usize::from(*position),
+            writes,
+            nullable: model.nullable.contains(position),
+        };
+        let reads = model.reads.iter().chain(&model.format).chain(&model.scans);
+        let mut uses: Vec<_> = reads
+            .map(|p| listed(p, false))
+            .chain(model.writes.iter().map(|p| listed(p, true)))
+            .collect();
+        if let Some(format) = model.scans {
+            let targets = usize::from(format) + 1..arguments.len();
+            uses.extend(targets.map(|position| PointerUse {
+                position,
+                writes: true,
+                nullable: false,
+            }));
+        }
+        if let Some(format) = model.format
+            && let Operand::Symbol(symbol, offset) = argument(arguments, format)
+            && let Some(global) = self.program.global(symbol)
+        {
+            let strings = string_conversions(global.text_at(offset.cast_unsigned()));
+            // glibc and musl print a null string as "(null)".
+            let read = |index| PointerUse {
+                position: usize::from(format) + 1 + index,
+                writes: false,
+                nullable: true,
+            };
+            uses.extend(strings.into_iter().map(read));
+        }
+        uses.retain(|used| {
+            arguments.get(used.position).is_some_and(|argument| argument.1 == Type::Pointer)
+        });
+        uses
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct PointerUse {
+    pub position: usize,
+    pub writes: bool,
+    pub nullable: bool,
+}
+
+/// Which of the arguments after a `printf` format are taken by `%s`.
+fn string_conversions(format: &[u8]) -> Vec<usize> {
+    let (mut bytes, mut next, mut strings) = (format.iter(), 0, Vec::new());
+    while bytes.any(|&byte| byte == b'%') {
+        for &byte in bytes.by_ref() {
+            match byte {
+                b'*' => next += 1,
+                // Numbered arguments are not worked out.
+                b'$' => return Vec::new(),
+                b'%' | b'm' => break,
+                _ if !byte.is_ascii_alphabetic() || b"hlLqjzt".contains(&byte) => {}
+                _ => {
+                    strings.extend((byte == b's').then_some(next));
+                    next += 1;
+                    break;
+                }
+            }
+        }
+    }
+    strings
+}

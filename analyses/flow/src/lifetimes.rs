@@ -1,0 +1,201 @@
+//! May-happen-in-parallel: which classes of threads may be running at each instruction.
+//!
+//! A join is matched to its spawn by the slot that the handle passed through, and is presumed to
+//! cover every thread of that class. A scene then checks the real handles where it can see them.
+
+use canary_ir::{BlockId, Op, Table, Terminator};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::bookkeeping::Bookkeeping;
+use crate::classes::Classes;
+use crate::pointers::Pointers;
+use crate::points_to::{ClassId, InstanceId, Site};
+use crate::summaries::{Summaries, joined_at};
+
+/// What running some code does to the set of running classes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Change {
+    /// Those that it may start and leave running.
+    pub starts: Classes,
+    /// Those that it joins on every path.
+    pub ends: Classes,
+}
+
+impl Change {
+    pub fn apply(self, running: Classes) -> Classes {
+        (running - self.ends) | self.starts
+    }
+
+    fn then(self, next: Self) -> Self {
+        Self { starts: next.apply(self.starts), ends: self.ends | next.ends }
+    }
+
+    fn either(self, other: Self) -> Self {
+        Self { starts: self.starts | other.starts, ends: self.ends & other.ends }
+    }
+}
+
+pub struct Lifetimes {
+    changes: Table<InstanceId, Change>,
+    /// The change from an instance's entry to each of its blocks, where it spawns or joins at all.
+    at_blocks: FxHashMap<InstanceId, Table<BlockId, Change>>,
+    /// The classes that bookkeeping says are not running, on each edge that skips their join.
+    skips: FxHashMap<(InstanceId, BlockId, BlockId), Classes>,
+    /// Each class with those that it may spawn, at any depth.
+    families: Table<ClassId, Classes>,
+}
+
+struct Context<'a> {
+    pointers: &'a Pointers<'a>,
+    summaries: &'a Summaries,
+    bookkeeping: Table<ClassId, Bookkeeping<'a>>,
+}
+
+impl Lifetimes {
+    pub fn new(pointers: &Pointers<'_>, summaries: &Summaries) -> Self {
+        let to = &pointers.to;
+        let tracked = to.classes.ids().take(Classes::CAPACITY);
+        let context = Context {
+            pointers,
+            summaries,
+            bookkeeping: tracked
+                .map(|class| Bookkeeping::new(pointers, summaries, class))
+                .collect(),
+        };
+        let mut lifetimes = Self {
+            changes: Table::default(),
+            at_blocks: FxHashMap::default(),
+            skips: FxHashMap::default(),
+            families: families(pointers, summaries),
+        };
+        // Recursion is taken to end, so `ends` shrinks from all that may be joined.
+        let hopeful = |instance| Change {
+            starts: Classes::NONE,
+            ends: lifetimes.with_families(summaries.of(instance).joins),
+        };
+        lifetimes.changes = to.instances.ids().map(hopeful).collect();
+        let is_involved = |&&instance: &&InstanceId| {
+            !(summaries.of(instance).spawns | summaries.of(instance).joins).is_empty()
+        };
+        let involved: Vec<InstanceId> =
+            summaries.components.iter().flatten().filter(is_involved).copied().collect();
+        while involved.iter().filter(|&&instance| lifetimes.update(&context, instance)).count() > 0
+        {
+        }
+        lifetimes
+    }
+
+    pub fn of(&self, instance: InstanceId) -> Change {
+        self.changes[instance]
+    }
+
+    pub fn at_block(&self, instance: InstanceId, block: BlockId) -> Change {
+        self.at_blocks.get(&instance).map(|blocks| blocks[block]).unwrap_or_default()
+    }
+
+    pub fn skipped_on(&self, instance: InstanceId, from: BlockId, to: BlockId) -> Classes {
+        self.skips.get(&(instance, from, to)).copied().unwrap_or_default()
+    }
+
+    pub fn with_families(&self, classes: Classes) -> Classes {
+        classes.iter().filter_map(|class| self.families.get(class)).copied().collect()
+    }
+
+    /// Which of several targets a call takes is the owner's bookkeeping too.
+    pub fn at_call(&self, pointers: &Pointers<'_>, summaries: &Summaries, site: Site) -> Change {
+        if !self.at_blocks.contains_key(&site.instance)
+            || !matches!(pointers.op(site), Op::Call { .. })
+        {
+            return Change::default();
+        }
+        let joined = joined_at(pointers, site).iter().filter_map(|class| {
+            let left_running = self.changes[pointers.to.classes.get(class)?.entry].starts;
+            Some((self.families[class] - left_running) | Classes::of(class))
+        });
+        let own = Change {
+            starts: self.with_families(summaries.started_at(site)),
+            ends: joined.collect(),
+        };
+        pointers.callees(site).fold(own, |all, callee| Change {
+            starts: all.starts | self.changes[callee].starts,
+            ends: all.ends | self.changes[callee].ends,
+        })
+    }
+
+    /// Whether the instance's change is new.
+    fn update(&mut self, context: &Context<'_>, instance: InstanceId) -> bool {
+        let Context { pointers, summaries, .. } = *context;
+        let body = pointers.body(instance);
+        self.at_blocks.entry(instance).or_default();
+        let of_block = |block: &canary_ir::Block| {
+            let calls = block
+                .values()
+                .map(|value| self.at_call(pointers, summaries, Site { instance, value }));
+            calls.fold(Change::default(), Change::then)
+        };
+        let own: Table<BlockId, Change> = body.blocks.values().iter().map(of_block).collect();
+        self.presume(context, instance, &own);
+        let unreached = Change { starts: Classes::NONE, ends: Classes::ALL };
+        let mut entries: Table<BlockId, Change> = body.blocks.ids().map(|_| unreached).collect();
+        entries[BlockId(0)] = Change::default();
+        let (mut exit, mut changed) = (unreached, true);
+        while std::mem::take(&mut changed) {
+            for (id, block) in body.blocks.iter() {
+                let out = entries[id].then(own[id]);
+                if matches!(block.terminator, Terminator::Return(_)) {
+                    exit = exit.either(out);
+                }
+                for to in block.terminator.successors() {
+                    let merged = entries[to].either(out.then(Change {
+                        starts: Classes::NONE,
+                        ends: self.skipped_on(instance, id, to),
+                    }));
+                    changed |= std::mem::replace(&mut entries[to], merged) != merged && to <= id;
+                }
+            }
+        }
+        self.at_blocks.insert(instance, entries);
+        let merged = self.changes[instance].either(exit);
+        std::mem::replace(&mut self.changes[instance], merged) != merged
+    }
+
+    /// Ends a class on each edge that skips its join for reasons of bookkeeping.
+    fn presume(
+        &mut self,
+        context: &Context<'_>,
+        instance: InstanceId,
+        own: &Table<BlockId, Change>,
+    ) {
+        let (body, shape) = (context.pointers.body(instance), context.pointers.shape(instance));
+        self.skips.retain(|key, _| key.0 != instance);
+        for (joining, change) in own.iter() {
+            for class in change.ends.iter() {
+                let Some(bookkeeping) = context.bookkeeping.get(class) else { continue };
+                let (mut pending, mut seen) =
+                    (shape.controllers[joining].to_vec(), FxHashSet::default());
+                while let Some((branch, taken)) = pending.pop() {
+                    if seen.insert(branch) && bookkeeping.decides(instance, branch, joining) {
+                        for other in
+                            body.blocks[branch].terminator.successors().filter(|&to| to != taken)
+                        {
+                            *self.skips.entry((instance, branch, other)).or_default() |=
+                                Classes::of(class);
+                        }
+                        pending.extend(&shape.controllers[branch]);
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn families(pointers: &Pointers<'_>, summaries: &Summaries) -> Table<ClassId, Classes> {
+    let children = |class: ClassId| summaries.of(pointers.to.classes[class].entry).spawns;
+    let family = |class| {
+        let grow = |&known: &Classes| {
+            Some(known | known.iter().map(children).collect()).filter(|&all| all != known)
+        };
+        std::iter::successors(Some(Classes::of(class)), grow).last().unwrap_or_default()
+    };
+    pointers.to.classes.ids().map(family).collect()
+}

@@ -1,0 +1,194 @@
+//! What each instruction of each instance may touch, call or start.
+
+use canary_ir::{Function, Op, Operand, Program, SymbolId, Type};
+use canary_models::{Effect, Models};
+use smallvec::SmallVec;
+
+use crate::code::{Code, argument};
+use crate::points_to::{CellId, InstanceId, Origin, PointsTo, Site, Target, Views, Wrapper};
+use crate::shape::Shape;
+
+pub struct Pointers<'p> {
+    pub code: Code<'p>,
+    pub views: Views,
+    pub to: PointsTo,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Touch {
+    Read,
+    /// Of that many bytes. `u64::MAX` is a length that is not constant.
+    Write(u64),
+    /// It is a lock, a semaphore, a barrier or the control of a once-call.
+    Synchronise,
+    Free,
+}
+
+impl<'p> Pointers<'p> {
+    pub fn new(program: &'p Program, models: &'p Models, main: SymbolId) -> Self {
+        let code = Code::new(program, models);
+        let views = Views::new(&code);
+        let to = PointsTo::new(&code, &views, main);
+        Self { code, views, to }
+    }
+
+    pub fn body(&self, instance: InstanceId) -> &'p Function {
+        self.code.function(self.to.instances[instance].function)
+    }
+
+    pub fn shape(&self, instance: InstanceId) -> &Shape {
+        self.code.shape(self.to.instances[instance].function)
+    }
+
+    pub fn name(&self, instance: InstanceId) -> &'p str {
+        self.code.program.name(self.to.instances[instance].function)
+    }
+
+    pub fn op(&self, site: Site) -> &'p Op {
+        self.body(site.instance).op(site.value)
+    }
+
+    pub fn arguments(&self, site: Site) -> &'p [(Operand, Type)] {
+        match self.op(site) {
+            Op::Call { arguments, .. } => arguments,
+            _ => &[],
+        }
+    }
+
+    pub fn sites(&self, instance: InstanceId) -> impl Iterator<Item = Site> + use<> {
+        self.body(instance).insts.ids().map(move |value| Site { instance, value })
+    }
+
+    pub fn narrowed(&self, instance: InstanceId, operand: Operand) -> SmallVec<[CellId; 4]> {
+        self.to.narrowed(&self.code, &self.views, instance, operand)
+    }
+
+    pub fn is_function(&self, cell: CellId) -> bool {
+        let origin = self.to.objects[self.to.object_of(cell)].origin;
+        matches!(origin, Origin::Symbol(symbol) if self.code.program.symbols[symbol].is_code())
+    }
+
+    pub fn wrapper(&self, instance: InstanceId) -> Option<Wrapper> {
+        self.to.wrapper(self.to.instances[instance].function)
+    }
+
+    /// The effects of the library functions and the wrappers that `site` may call.
+    pub fn effects(&self, site: Site) -> impl Iterator<Item = Effect> {
+        let targets =
+            if matches!(self.op(site), Op::Call { .. }) { self.to.targets(site) } else { &[] };
+        targets.iter().filter_map(|&target| match target {
+            Target::Body(callee) => self.wrapper(callee).map(Wrapper::effect),
+            Target::Library(symbol) => self.code.effect(symbol),
+        })
+    }
+
+    /// The instances that `site` may call, other than wrappers.
+    pub fn callees(&self, site: Site) -> impl Iterator<Item = InstanceId> {
+        self.to.callees(site).filter(|&callee| self.wrapper(callee).is_none())
+    }
+
+    /// Visits the pointers that the instruction goes through, itself or in a library or a wrapper.
+    pub fn touches(&self, site: Site, mut visit: impl FnMut(Operand, Touch)) {
+        match *self.op(site) {
+            Op::Load { address, .. } => visit(address, Touch::Read),
+            Op::Store { address, ty, .. } => visit(address, Touch::Write(ty.bytes())),
+            Op::Update { address, .. } | Op::CompareExchange { address, .. } => {
+                visit(address, Touch::Read);
+                visit(address, Touch::Write(1));
+            }
+            Op::Copy { to, from, length } => {
+                visit(from, Touch::Read);
+                visit(to, written(length));
+            }
+            Op::Fill { to, length, .. } => visit(to, written(length)),
+            Op::Call { ref arguments, .. } => {
+                self.effects(site).for_each(|effect| effect_touches(effect, arguments, &mut visit));
+                for &target in self.to.targets(site) {
+                    if let Target::Library(symbol) = target {
+                        self.library_touches(symbol, arguments, &mut visit);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn library_touches(
+        &self,
+        symbol: SymbolId,
+        arguments: &[(Operand, Type)],
+        visit: &mut impl FnMut(Operand, Touch),
+    ) {
+        for used in self
+            .code
+            .model(symbol)
+            .map(|model| self.code.pointers_used(model, arguments))
+            .unwrap_or_default()
+        {
+            visit(
+                arguments[used.position].0,
+                if used.writes { Touch::Write(1) } else { Touch::Read },
+            );
+        }
+    }
+
+    /// The cells that a write of `length` bytes through `pointer` may change.
+    pub fn written(
+        &self,
+        instance: InstanceId,
+        pointer: Operand,
+        length: u64,
+        mut visit: impl FnMut(CellId),
+    ) {
+        for &cell in self.to.of(instance, pointer).iter().filter(|&&cell| cell != CellId::ANYTHING)
+        {
+            visit(cell);
+            let start = self.to.cells[cell];
+            // What is not of constant length stays within the array that it starts in.
+            if length > 8 && (length < u64::MAX || start.offset == 0) {
+                let within = |&other: &CellId| {
+                    self.to.cells[other]
+                        .offset
+                        .checked_sub(start.offset)
+                        .is_some_and(|gap| u64::from(gap) < length)
+                };
+                self.to.cells_of(start.object).filter(within).for_each(&mut visit);
+            }
+        }
+    }
+}
+
+fn written(length: Operand) -> Touch {
+    Touch::Write(if let Operand::Int(bytes) = length { bytes } else { u64::MAX })
+}
+
+fn effect_touches(
+    effect: Effect,
+    arguments: &[(Operand, Type)],
+    visit: &mut impl FnMut(Operand, Touch),
+) {
+    let given = |position| argument(arguments, position);
+    match effect {
+        Effect::Free { pointer } | Effect::Reallocate { pointer } => {
+            visit(given(pointer), Touch::Free)
+        }
+        Effect::Copy { to, from, length } => {
+            visit(given(from), Touch::Read);
+            visit(given(to), written(given(length)));
+        }
+        Effect::Fill { to, length, .. } => visit(given(to), written(given(length))),
+        Effect::Allocate { into: Some(slot), .. }
+        | Effect::Spawn { handle: slot, .. }
+        | Effect::Join { result: Some(slot), .. }
+        | Effect::CreateKey { key: slot } => visit(given(slot), Touch::Write(8)),
+        Effect::Lock { lock: object, .. }
+        | Effect::Unlock { lock: object }
+        | Effect::Wait { lock: object }
+        | Effect::SetCount { object, .. }
+        | Effect::Acquire { semaphore: object }
+        | Effect::Release { semaphore: object }
+        | Effect::Arrive { barrier: object, .. }
+        | Effect::Once { control: object, .. } => visit(given(object), Touch::Synchronise),
+        _ => {}
+    }
+}

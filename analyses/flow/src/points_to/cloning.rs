@@ -1,0 +1,86 @@
+//! Chooses the functions that get an instance for each call.
+
+use canary_ir::{Function, Op, Operand, SymbolId, Table, Type};
+use canary_models::Effect;
+use rustc_hash::FxHashMap;
+
+use super::Wrapper;
+use crate::code::Code;
+use crate::order::bottom_up;
+
+/// In instructions, those of the callees that are copied with it included.
+const LARGEST_HELPER: usize = 48;
+const LARGEST_SPAWNER: usize = 600;
+
+pub struct Plan {
+    pub wrappers: FxHashMap<SymbolId, Wrapper>,
+    /// The instructions that all copies together may have.
+    pub budget: usize,
+    copies: Table<SymbolId, Option<Copied>>,
+}
+
+#[derive(Clone, Copy)]
+struct Copied {
+    size: usize,
+    /// How many calls lie between it and a spawn or a join.
+    distance: Option<u8>,
+}
+
+const FARTHEST_SPAWNER: u8 = 3;
+
+fn direct_callees(body: &Function) -> impl Iterator<Item = SymbolId> {
+    body.insts.values().iter().filter_map(|inst| match inst.op {
+        Op::Call { callee: Operand::Symbol(callee, _), .. } => Some(callee),
+        _ => None,
+    })
+}
+
+impl Plan {
+    pub fn new(code: &Code<'_>, wrappers: FxHashMap<SymbolId, Wrapper>) -> Self {
+        let budget = 20_000 + 2 * code.program.instruction_count();
+        let mut plan =
+            Self { wrappers, budget, copies: code.program.symbols.ids().map(|_| None).collect() };
+        let edges = code.bodies().flat_map(|(caller, body)| {
+            direct_callees(body).map(move |callee| (caller.0, callee.0))
+        });
+        for component in bottom_up(code.program.symbols.len(), edges).into_iter().flatten() {
+            if let [only] = component[..] {
+                plan.copies[SymbolId(only)] = plan.judge(code, SymbolId(only));
+            }
+        }
+        plan
+    }
+
+    fn judge(&self, code: &Code<'_>, symbol: SymbolId) -> Option<Copied> {
+        let body = code.body(symbol).filter(|_| !self.wrappers.contains_key(&symbol))?;
+        let mut copied = Copied { size: body.insts.len(), distance: None };
+        for callee in direct_callees(body) {
+            let distance = match (code.effect(callee), self.copies[callee]) {
+                _ if callee == symbol => return None,
+                (Some(Effect::Spawn { .. } | Effect::Join { .. }), _) => Some(0),
+                (_, Some(inner)) => {
+                    copied.size += inner.size;
+                    inner
+                        .distance
+                        .map(|distance| distance + 1)
+                        .filter(|&distance| distance <= FARTHEST_SPAWNER)
+                }
+                _ => None,
+            };
+            copied.distance = copied.distance.into_iter().chain(distance).min();
+        }
+        let parameters =
+            body.insts.values().iter().take(body.parameters as usize).map(|inst| inst.ty);
+        let has_pointers =
+            parameters.chain(body.returns.iter().copied()).any(|ty| ty == Type::Pointer);
+        let is_copied = match copied.distance {
+            Some(_) => copied.size <= LARGEST_SPAWNER,
+            None => copied.size <= LARGEST_HELPER && has_pointers,
+        };
+        is_copied.then_some(copied)
+    }
+
+    pub fn copies(&self, function: SymbolId) -> bool {
+        self.copies[function].is_some()
+    }
+}

@@ -1,0 +1,411 @@
+//! Reads the instructions of each instance into constraints, and binds its calls.
+
+use canary_ir::{BinaryOp, Function, Op, Operand, Shape, SymbolId, Terminator, Type, ValueId};
+use canary_models::{Effect, Returns};
+
+use super::solver::{Node, Solver, Use};
+use super::{CellId, Class, Instance, InstanceId, Origin, Site, Spawn, Target, Wrapper};
+use crate::code::argument;
+
+/// Where a `va_list` of x86-64 keeps its pointers.
+const VA_LIST_POINTERS: [i64; 2] = [8, 16];
+
+/// The objects that one allocation gives in all the instances of its function. Later ones share.
+const MOST_HEAP_COPIES: usize = 8;
+
+/// Whether a call through a pointer could be meant for this function.
+fn fits(callee: &Function, arguments: &[(Operand, Type)], result: Type) -> bool {
+    let parameters = &callee.insts.values()[..callee.parameters as usize];
+    let count_fits = arguments.len() == parameters.len()
+        || (callee.variadic && arguments.len() > parameters.len());
+    let result_fits = result == Type::Void || callee.returns.first() == Some(&result);
+    count_fits
+        && result_fits
+        && parameters.iter().zip(arguments).all(|(parameter, given)| parameter.ty == given.1)
+}
+
+impl<'p> Solver<'_, 'p> {
+    fn body(&self, instance: InstanceId) -> &'p Function {
+        self.code.function(self.out.instances[instance].function)
+    }
+
+    fn value_node(&self, site: Site) -> Node {
+        self.out.instances[site.instance].first_node + site.value.0
+    }
+
+    fn return_node(&self, instance: InstanceId, leaf: usize) -> Option<Node> {
+        let body = self.body(instance);
+        (leaf < body.returns.len())
+            .then(|| self.out.instances[instance].first_node + (body.insts.len() + leaf) as Node)
+    }
+
+    /// The instance of `function` for the call at `context`.
+    pub fn instance(&mut self, function: SymbolId, context: Option<Site>) -> InstanceId {
+        let body = self.code.function(function);
+        let mut callers =
+            std::iter::successors(context, |site| self.out.instances[site.instance].context);
+        let is_recursive =
+            callers.any(|site| self.out.instances[site.instance].function == function);
+        let context = context
+            .filter(|_| !is_recursive && self.plan.is_some_and(|plan| self.copied < plan.budget));
+        if let (None, Some(&shared)) = (context, self.shared.get(&function)) {
+            return shared;
+        }
+        let first_node = self.nodes(body.insts.len() + body.returns.len());
+        let id = self.out.instances.push(Instance {
+            function,
+            context,
+            calls: Default::default(),
+            first_node,
+        });
+        match context {
+            Some(_) => self.copied += body.insts.len(),
+            None => _ = self.shared.insert(function, id),
+        }
+        self.out.first_instances.entry(function).or_insert(id);
+        self.unread.push(id);
+        id
+    }
+
+    fn node(&mut self, instance: InstanceId, operand: Operand) -> Option<Node> {
+        match operand {
+            Operand::Value(value) => Some(self.value_node(Site { instance, value })),
+            Operand::Symbol(symbol, offset) => Some(self.constant(symbol, offset)),
+            Operand::Int(_) | Operand::Undefined => None,
+        }
+    }
+
+    fn constant(&mut self, symbol: SymbolId, offset: i64) -> Node {
+        if let Some(&known) = self.out.constants.get(&(symbol, offset)) {
+            return known;
+        }
+        let node = self.nodes(1);
+        self.out.constants.insert((symbol, offset), node);
+        let (layouts, global) = (&self.code.program.layouts, self.code.program.global(symbol));
+        // Constant text and numbers lead nowhere, and nothing can go wrong with them.
+        if global.is_some_and(|global| global.constant && global.pointers.is_empty()) {
+            return node;
+        }
+        // A constant table of pointers, such as a vtable, keeps its elements apart.
+        let is_table = |layout| {
+            let mut members =
+                std::iter::successors(Some(layout), |&at| Some(layouts.descend(at, 0)?.0));
+            members.any(|at| matches!(layouts[at].shape, Shape::Array { element, .. } if layouts[element].shape == Shape::Scalar(Type::Pointer)))
+        };
+        let layout = global
+            .filter(|global| !(global.constant && is_table(global.layout)))
+            .map(|global| global.layout);
+        let is_new = self.out.object(Origin::Symbol(symbol)).is_none();
+        let first = self.object(Origin::Symbol(symbol), layout);
+        let object = self.out.object_of(first);
+        for &(at, target, bytes) in
+            global.filter(|_| is_new).map_or(&[][..], |global| &global.pointers)
+        {
+            if let Some(cell) = self.cell(object, at.cast_signed()) {
+                let from = self.constant(target, bytes);
+                self.edge(from, self.out.contents[cell]);
+            }
+        }
+        let cell = self.cell(object, offset).unwrap_or(first);
+        self.insert(node, &[cell]);
+        node
+    }
+
+    fn flow(&mut self, instance: InstanceId, from: Operand, to: Node) {
+        if let Some(from) = self.node(instance, from) {
+            self.edge(from, to);
+        }
+    }
+
+    fn use_operand(&mut self, instance: InstanceId, operand: Operand, what: Use<'p>) {
+        let node = self.node(instance, operand);
+        self.add_use(node, what);
+    }
+
+    fn store(&mut self, instance: InstanceId, address: Operand, value: Operand) {
+        let address = self.node(instance, address);
+        if let Some(from) = self.node(instance, value) {
+            self.add_use(address, Use::StoreFrom(from));
+        }
+    }
+
+    /// A new node that points at `cell`.
+    fn pointer_to(&mut self, cell: CellId) -> Node {
+        let node = self.nodes(1);
+        self.insert(node, &[cell]);
+        node
+    }
+
+    pub fn read(&mut self, instance: InstanceId) {
+        let body = self.body(instance);
+        for (value, inst) in body.insts.iter() {
+            // A constant address has a node whether or not a pointer flows through it.
+            inst.op.for_each_operand(|operand| _ = self.node(instance, operand));
+            self.instruction(Site { instance, value }, &inst.op, inst.ty);
+        }
+        for block in body.blocks.values() {
+            let Terminator::Return(values) = &block.terminator else { continue };
+            for (leaf, &value) in values.iter().enumerate() {
+                self.return_node(instance, leaf)
+                    .into_iter()
+                    .for_each(|to| self.flow(instance, value, to));
+            }
+        }
+    }
+
+    fn instruction(&mut self, site: Site, op: &'p Op, ty: Type) {
+        let (instance, to) = (site.instance, self.value_node(site));
+        match *op {
+            Op::Store { address, value, ty, .. } if ty.can_hold_address() => {
+                self.store(instance, address, value)
+            }
+            Op::Copy { to, from, length } => self.copy(site, to, from, length),
+            Op::Call { callee: Operand::Symbol(callee, _), .. } => self.call(site, callee),
+            Op::Call { callee, .. } => self.use_operand(instance, callee, Use::Call(site)),
+            Op::VariadicStart(list) => self.start_variadic(instance, list),
+            _ if !ty.can_hold_address() => {}
+            Op::Alloca { layout, .. } => {
+                let cell = self.object(Origin::Stack(site), Some(layout));
+                self.insert(to, &[cell]);
+            }
+            Op::Load { address, .. } => self.use_operand(instance, address, Use::LoadInto(to)),
+            Op::Update { address, value, .. } | Op::CompareExchange { address, new: value, .. } => {
+                self.use_operand(instance, address, Use::LoadInto(to));
+                self.store(instance, address, value);
+            }
+            Op::Offset(ref offset) => {
+                self.use_operand(instance, offset.base, Use::Offset(offset, to))
+            }
+            Op::Select { then, otherwise, .. } => {
+                [then, otherwise].into_iter().for_each(|v| self.flow(instance, v, to))
+            }
+            Op::Phi(_) | Op::Cast { .. } => {
+                op.for_each_operand(|operand| self.flow(instance, operand, to))
+            }
+            // Tagging and aligning keep a pointer within its object.
+            Op::Binary { op: BinaryOp::Add | BinaryOp::And | BinaryOp::Or, left, .. }
+                if self.is_address(instance, left) =>
+            {
+                self.flow(instance, left, to);
+            }
+            _ => {}
+        }
+    }
+
+    fn is_address(&self, instance: InstanceId, operand: Operand) -> bool {
+        match self.body(instance).definition(operand) {
+            Some(&Op::Binary {
+                op: BinaryOp::Add | BinaryOp::And | BinaryOp::Or, left, ..
+            }) => self.is_address(instance, left),
+            other => matches!(other, Some(Op::Cast { from: Type::Pointer, .. })),
+        }
+    }
+
+    fn copy(&mut self, site: Site, to: Operand, from: Operand, length: Operand) {
+        let length = match length {
+            Operand::Int(..8) => return,
+            Operand::Int(bytes) => bytes.try_into().unwrap_or(u32::MAX),
+            // An array: one element stands for all.
+            _ => 8,
+        };
+        let transit = self.object(Origin::Transit(site), None);
+        self.use_operand(site.instance, from, Use::CopyOut { transit, length });
+        self.use_operand(site.instance, to, Use::CopyIn { transit, length });
+    }
+
+    fn start_variadic(&mut self, instance: InstanceId, list: Operand) {
+        let Some(slot) = self.body(instance).base_of(list).value() else { return };
+        let Some(list) = self.out.object(Origin::Stack(Site { instance, value: slot })) else {
+            return;
+        };
+        let extra = self.object(Origin::Variadic(instance), None);
+        for offset in VA_LIST_POINTERS {
+            if let Some(cell) = self.cell(list, offset) {
+                self.insert(self.out.contents[cell], &[extra]);
+            }
+        }
+    }
+
+    fn arguments(&self, site: Site) -> &'p [(Operand, Type)] {
+        match self.body(site.instance).op(site.value) {
+            Op::Call { arguments, .. } => arguments,
+            _ => &[],
+        }
+    }
+
+    pub fn call_through(&mut self, site: Site, pointee: CellId) {
+        let Some(callee) = self.symbol_at(pointee) else { return };
+        let result = self.body(site.instance).insts[site.value].ty;
+        if self.code.body(callee).is_none_or(|body| fits(body, self.arguments(site), result)) {
+            self.call(site, callee);
+        }
+    }
+
+    /// Records the target, unless the call already has it.
+    fn target(&mut self, site: Site, callee: SymbolId) -> Option<Target> {
+        if self.out.targets(site).iter().any(|&known| self.out.function_of(known) == callee) {
+            return None;
+        }
+        let context = Some(site).filter(|_| self.plan.is_some_and(|plan| plan.copies(callee)));
+        let target = match self.code.body(callee) {
+            Some(_) => Target::Body(self.instance(callee, context)),
+            None => Target::Library(callee),
+        };
+        self.out.instances[site.instance].calls.entry(site.value).or_default().push(target);
+        Some(target)
+    }
+
+    fn call(&mut self, site: Site, callee: SymbolId) {
+        match self.target(site, callee) {
+            Some(Target::Body(instance)) => {
+                let wrapper = self.plan.and_then(|plan| plan.wrappers.get(&callee)).copied();
+                self.bind(site, instance, wrapper);
+                wrapper.into_iter().for_each(|wrapper| self.effect(site, wrapper.effect()));
+            }
+            Some(Target::Library(_)) => {
+                let Some(model) = self.code.model(callee) else { return };
+                if let Returns::Argument(position) | Returns::Inside(position) = model.returns {
+                    self.flow(
+                        site.instance,
+                        argument(self.arguments(site), position),
+                        self.value_node(site),
+                    );
+                }
+                model.does.into_iter().for_each(|effect| self.effect(site, effect));
+            }
+            None => {}
+        }
+    }
+
+    /// What a wrapper allocates or frees does not pass through it, or its pool would mix all objects.
+    fn bind(&mut self, site: Site, callee: InstanceId, wrapper: Option<Wrapper>) {
+        let (caller, body) = (self.body(site.instance), self.body(callee));
+        let freed = wrapper.and_then(Wrapper::argument).map(u32::from);
+        for (&(given, ty), position) in self.arguments(site).iter().zip(0..) {
+            if !ty.can_hold_address() || freed == Some(position) {
+            } else if position < body.parameters {
+                self.flow(
+                    site.instance,
+                    given,
+                    self.value_node(Site { instance: callee, value: ValueId(position) }),
+                );
+            } else if body.variadic {
+                let extra = self.object(Origin::Variadic(callee), None);
+                self.flow(site.instance, given, self.out.contents[extra]);
+            }
+        }
+        let is_leaf = |&leaf: &u32| {
+            leaf == 0
+                || caller
+                    .insts
+                    .get(ValueId(site.value.0 + leaf))
+                    .is_some_and(|i| matches!(i.op, Op::Result { .. }))
+        };
+        for leaf in (0..).take_while(is_leaf).filter(|_| !wrapper.is_some_and(Wrapper::returns_new))
+        {
+            if let Some(from) = self.return_node(callee, leaf as usize) {
+                self.edge(from, self.value_node(site) + leaf);
+            }
+        }
+    }
+
+    fn allocate(&mut self, site: Site) -> Option<Node> {
+        self.plan?;
+        let layout = self.views.of_allocation(
+            self.code,
+            self.out.instances[site.instance].function,
+            site.value,
+        );
+        let copies = self
+            .allocations
+            .entry((self.out.instances[site.instance].function, site.value))
+            .or_default();
+        if copies.len() < MOST_HEAP_COPIES && !copies.contains(&site) {
+            copies.push(site);
+        }
+        let named = if copies.contains(&site) { site } else { copies[MOST_HEAP_COPIES - 1] };
+        let cell = self.object(Origin::Heap(named), layout);
+        self.out.origins.insert(Origin::Heap(site), self.out.object_of(cell));
+        Some(self.pointer_to(cell))
+    }
+
+    fn effect(&mut self, site: Site, effect: Effect) {
+        let (instance, arguments, result) =
+            (site.instance, self.arguments(site), self.value_node(site));
+        let given = |position| argument(arguments, position);
+        match effect {
+            Effect::Allocate { into, .. } => match (self.allocate(site), into) {
+                (Some(new), Some(into)) => {
+                    self.use_operand(instance, given(into), Use::StoreFrom(new))
+                }
+                (Some(new), None) => self.edge(new, result),
+                (None, _) => {}
+            },
+            Effect::Reallocate { pointer } => {
+                self.allocate(site).into_iter().for_each(|new| self.edge(new, result));
+                // The old object stands for what the new one inherits.
+                self.flow(instance, given(pointer), result);
+            }
+            Effect::Copy { to, from, length } => {
+                self.copy(site, given(to), given(from), given(length))
+            }
+            Effect::Spawn { handle, entry, argument } => {
+                let spawn = Spawn { site, handle: given(handle), argument: given(argument) };
+                self.use_operand(instance, given(entry), Use::Spawn(spawn));
+            }
+            Effect::Join { handle, result: Some(into) } => {
+                let returned = self.nodes(1);
+                self.edge(self.exit_values, returned);
+                self.use_operand(instance, given(handle), Use::LoadInto(returned));
+                self.use_operand(instance, given(into), Use::StoreFrom(returned));
+            }
+            Effect::ExitThread { result: Some(value) } => {
+                self.flow(instance, given(value), self.exit_values)
+            }
+            Effect::Once { routine, .. } => {
+                self.use_operand(instance, given(routine), Use::Once(site))
+            }
+            Effect::GetSpecific { .. } => self.edge(self.specific, result),
+            Effect::SetSpecific { value, .. } => self.flow(instance, given(value), self.specific),
+            _ => {}
+        }
+    }
+
+    fn body_at(&self, cell: CellId) -> Option<SymbolId> {
+        self.symbol_at(cell).filter(|&symbol| self.code.body(symbol).is_some())
+    }
+
+    pub fn once(&mut self, site: Site, routine: CellId) {
+        self.body_at(routine).and_then(|routine| self.target(site, routine));
+    }
+
+    pub fn spawn(&mut self, spawn: Spawn, entry: CellId) {
+        let Some(function) =
+            self.body_at(entry).filter(|&entry| self.code.function(entry).parameters <= 1)
+        else {
+            return;
+        };
+        let is_known = |class: &Class| {
+            class.spawn.is_some_and(|known| known.site == spawn.site)
+                && self.out.instances[class.entry].function == function
+        };
+        if self.out.classes.values().iter().any(is_known) {
+            return;
+        }
+        let entry = self.instance(function, Some(spawn.site));
+        let class = self.out.classes.push(Class { spawn: Some(spawn), entry });
+        if self.body(entry).parameters == 1 {
+            self.flow(
+                spawn.site.instance,
+                spawn.argument,
+                self.value_node(Site { instance: entry, value: ValueId(0) }),
+            );
+        }
+        let handle = self.object(Origin::Handle(class), None);
+        self.return_node(entry, 0)
+            .into_iter()
+            .for_each(|from| self.edge(from, self.out.contents[handle]));
+        let handle = self.pointer_to(handle);
+        self.use_operand(spawn.site.instance, spawn.handle, Use::StoreFrom(handle));
+    }
+}

@@ -1,0 +1,274 @@
+//! The thread call graph, and what each pointer may point at.
+//!
+//! The analysis is by inclusion, and tells fields apart but not array elements. It runs twice. The
+//! first run has no heap, and resolves just enough calls to recognise the program's own allocators.
+//! The second gives each call of an allocator its own object, and each call of a small function,
+//! or of one that spawns or joins, its own [`Instance`].
+
+mod cloning;
+mod constraints;
+mod solver;
+mod views;
+mod wrappers;
+
+use canary_ir::{LayoutId, Operand, SymbolId, Table, ValueId, id};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+pub use views::Views;
+pub use wrappers::Wrapper;
+
+use crate::code::Code;
+
+id!(
+    /// A function in a calling context.
+    InstanceId, "f"
+);
+id!(
+    /// All the memory that one origin gives.
+    ObjectId, "o"
+);
+id!(
+    /// A field of an object.
+    CellId, "c"
+);
+id!(
+    /// All the threads that one spawn starts at one entry. Class 0 is the main thread.
+    ClassId, "T"
+);
+
+/// An instruction of an instance.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Site {
+    pub instance: InstanceId,
+    pub value: ValueId,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Origin {
+    /// A global variable or a function.
+    Symbol(SymbolId),
+    Stack(Site),
+    Heap(Site),
+    /// What a thread's handle points at. It holds the thread's result.
+    Handle(ClassId),
+    /// The extra arguments of a variadic function.
+    Variadic(InstanceId),
+    /// What a copy of memory is carrying.
+    Transit(Site),
+    /// An object of no known type, as the code that takes it for one struct sees it.
+    View(ObjectId, LayoutId),
+    /// Holds [`CellId::ANYTHING`].
+    Anything,
+    /// Stands for the objects that are seen as this struct only through [`CellId::ANYTHING`].
+    Unseen(LayoutId),
+}
+
+impl CellId {
+    /// Stands for the data in a set that grew too large. Looked at as a struct, it is every object
+    /// that is ever looked at as that struct. Functions stay in the set beside it.
+    pub const ANYTHING: Self = Self(0);
+}
+
+pub struct Object {
+    pub origin: Origin,
+    /// On the heap, that of one element.
+    pub layout: Option<LayoutId>,
+    pub cells: Vec<CellId>,
+    pub views: Vec<ObjectId>,
+}
+
+/// The offset has every array index taken as zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cell {
+    pub object: ObjectId,
+    pub offset: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Body(InstanceId),
+    /// A function that has a model, or of which nothing is known.
+    Library(SymbolId),
+}
+
+pub struct Instance {
+    pub function: SymbolId,
+    /// The call that it is a copy for. `None` in the instance that all other calls share.
+    pub context: Option<Site>,
+    /// The routine of a once-call is among its targets, and the entry of a spawn is not.
+    pub calls: FxHashMap<ValueId, SmallVec<[Target; 1]>>,
+    first_node: u32,
+}
+
+pub struct Class {
+    /// `None` for the main thread.
+    pub spawn: Option<Spawn>,
+    pub entry: InstanceId,
+}
+
+#[derive(Clone, Copy)]
+pub struct Spawn {
+    pub site: Site,
+    pub handle: Operand,
+    pub argument: Operand,
+}
+
+#[derive(Default)]
+pub struct PointsTo {
+    pub instances: Table<InstanceId, Instance>,
+    pub objects: Table<ObjectId, Object>,
+    pub cells: Table<CellId, Cell>,
+    pub classes: Table<ClassId, Class>,
+    /// What the main thread runs before its entry.
+    pub constructors: Vec<InstanceId>,
+    wrappers: FxHashMap<SymbolId, Wrapper>,
+    origins: FxHashMap<Origin, ObjectId>,
+    cell_ids: FxHashMap<Cell, CellId>,
+    first_instances: FxHashMap<SymbolId, InstanceId>,
+    /// Sorted. Each value, constant address and cell has a node, which indexes this.
+    sets: Vec<Vec<CellId>>,
+    constants: FxHashMap<(SymbolId, i64), u32>,
+    contents: Table<CellId, u32>,
+    /// The node of all cells at which each struct is seen to start.
+    structs: FxHashMap<LayoutId, u32>,
+}
+
+impl PointsTo {
+    pub fn new(code: &Code<'_>, views: &Views, main: SymbolId) -> Self {
+        let outline = solver::solve(code, views, main, None);
+        let wrappers = wrappers::recognise(code, views, &outline);
+        let plan = cloning::Plan::new(code, wrappers);
+        let mut points_to = solver::solve(code, views, main, Some(&plan));
+        points_to.wrappers = plan.wrappers;
+        points_to
+    }
+
+    /// The cells that `operand` may point at, in order.
+    pub fn of(&self, instance: InstanceId, operand: Operand) -> &[CellId] {
+        let node = match operand {
+            Operand::Value(value) => Some(self.instances[instance].first_node + value.0),
+            Operand::Symbol(symbol, offset) => self.constants.get(&(symbol, offset)).copied(),
+            Operand::Int(_) | Operand::Undefined => None,
+        };
+        node.map_or(&[], |node| &self.sets[node as usize])
+    }
+
+    /// Like [`Self::of`], without the cells that cannot be the struct that the function takes the
+    /// pointer for. Unions and untyped containers put such cells in a set.
+    pub fn narrowed(
+        &self,
+        code: &Code<'_>,
+        views: &Views,
+        instance: InstanceId,
+        operand: Operand,
+    ) -> SmallVec<[CellId; 4]> {
+        let cells = self.of(instance, operand);
+        let Some(view) =
+            operand.value().and_then(|value| views.of(self.instances[instance].function, value))
+        else {
+            return cells.into();
+        };
+        let all = self.structs.get(&view).filter(|_| cells.first() == Some(&CellId::ANYTHING));
+        let fits = |&cell: &CellId| {
+            let Cell { object, offset } = self.cells[cell];
+            match self.objects[object] {
+                Object { origin: Origin::Unseen(_), .. } => false,
+                Object { layout: Some(layout), .. } => {
+                    code.program.layouts.admits(layout, offset.into(), view)
+                }
+                Object { origin, .. } => matches!(origin, Origin::Heap(_)),
+            }
+        };
+        all.map_or(cells, |&node| &self.sets[node as usize]).iter().copied().filter(fits).collect()
+    }
+
+    /// The cells that a pointer stored in `cell` may point at.
+    pub fn held_in(&self, cell: CellId) -> &[CellId] {
+        &self.sets[self.contents[cell] as usize]
+    }
+
+    pub fn targets(&self, site: Site) -> &[Target] {
+        self.instances[site.instance].calls.get(&site.value).map_or(&[], SmallVec::as_slice)
+    }
+
+    pub fn callees(&self, site: Site) -> impl Iterator<Item = InstanceId> {
+        self.targets(site).iter().filter_map(|target| match *target {
+            Target::Body(callee) => Some(callee),
+            Target::Library(_) => None,
+        })
+    }
+
+    /// In order, each once.
+    pub fn all_callees(&self, instance: InstanceId) -> Vec<InstanceId> {
+        let calls = self.instances[instance].calls.keys();
+        let mut callees: Vec<_> =
+            calls.flat_map(|&value| self.callees(Site { instance, value })).collect();
+        callees.sort_unstable();
+        callees.dedup();
+        callees
+    }
+
+    /// The instance of `function` that `site` calls, or else any that there is.
+    pub fn instance_for(&self, site: Site, function: SymbolId) -> Option<InstanceId> {
+        let called = self.callees(site).find(|&callee| self.instances[callee].function == function);
+        called.or_else(|| self.first_instances.get(&function).copied())
+    }
+
+    pub fn function_of(&self, target: Target) -> SymbolId {
+        match target {
+            Target::Body(instance) => self.instances[instance].function,
+            Target::Library(symbol) => symbol,
+        }
+    }
+
+    pub fn wrapper(&self, function: SymbolId) -> Option<Wrapper> {
+        self.wrappers.get(&function).copied()
+    }
+
+    pub fn object(&self, origin: Origin) -> Option<ObjectId> {
+        self.origins.get(&origin).copied()
+    }
+
+    /// The object that the cell is in, and never a view of it.
+    pub fn object_of(&self, cell: CellId) -> ObjectId {
+        match self.objects[self.cells[cell].object].origin {
+            Origin::View(whole, _) => whole,
+            _ => self.cells[cell].object,
+        }
+    }
+
+    /// The cells of the object and of its views.
+    pub fn cells_of(&self, object: ObjectId) -> impl Iterator<Item = CellId> {
+        self.with_views(object).flat_map(|part| &self.objects[part].cells).copied()
+    }
+
+    fn with_views(&self, object: ObjectId) -> impl Iterator<Item = ObjectId> {
+        std::iter::once(object).chain(self.objects[object].views.iter().copied())
+    }
+
+    /// The cells that may hold the byte at a real offset of the object.
+    pub fn cells_at(
+        &self,
+        code: &Code<'_>,
+        object: ObjectId,
+        offset: i64,
+    ) -> impl Iterator<Item = CellId> {
+        let is_raw = self.objects[object].layout.is_none();
+        let in_part = move |object| {
+            self.cell_ids.get(&Cell { object, offset: self.fold(code, object, offset)? })
+        };
+        let elements = self.objects[object].cells.first().filter(|_| is_raw && offset != 0);
+        self.with_views(object).filter_map(in_part).chain(elements).copied()
+    }
+
+    fn fold(&self, code: &Code<'_>, object: ObjectId, offset: i64) -> Option<u32> {
+        let (layouts, offset) = (&code.program.layouts, u64::try_from(offset).ok()?);
+        let folded = match (self.objects[object].origin, self.objects[object].layout) {
+            (Origin::Variadic(_) | Origin::Handle(_), _) => 0,
+            (_, None) => offset,
+            (_, Some(layout)) if layouts.is_open_ended(layout) => layouts.fold(layout, offset),
+            (_, Some(layout)) => layouts.fold(layout, offset % layouts[layout].size.max(1)),
+        };
+        folded.try_into().ok()
+    }
+}

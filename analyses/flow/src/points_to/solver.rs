@@ -1,0 +1,432 @@
+//! Propagates the sets along the constraints, which grow as calls are resolved.
+
+use std::collections::VecDeque;
+
+use canary_ir::{LayoutId, Offset, Shape, SymbolId, Table, Type, ValueId};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::cloning::Plan;
+use super::{Cell, CellId, Class, InstanceId, Object, ObjectId, Origin, PointsTo, Site, Views};
+use crate::code::Code;
+
+pub type Node = u32;
+
+/// A loop that steps through an untyped object would give it fields without end.
+const MOST_UNTYPED_CELLS: usize = 96;
+/// The bytes of a copy that reach an untyped object other than through a view.
+const MOST_UNTYPED_COPY: u32 = 8;
+
+/// A set with more cells of data than this becomes [`CellId::ANYTHING`].
+const MOST_CELLS: usize = 32;
+
+/// What is done for each cell that reaches a node.
+#[derive(Clone, Copy)]
+pub enum Use<'p> {
+    LoadInto(Node),
+    StoreFrom(Node),
+    Offset(&'p Offset, Node),
+    CopyOut { transit: CellId, length: u32 },
+    CopyIn { transit: CellId, length: u32 },
+    Call(Site),
+    Spawn(super::Spawn),
+    Once(Site),
+}
+
+/// Every cell of an object in `start..start + length` flows to the same place from `to`.
+#[derive(Clone, Copy)]
+struct Mirror {
+    start: u32,
+    length: u32,
+    to: CellId,
+}
+
+#[derive(Default)]
+struct Links<'p> {
+    /// The cells that have not yet been passed on.
+    fresh: Vec<CellId>,
+    successors: Vec<Node>,
+    uses: Vec<Use<'p>>,
+    /// Its set holds cells of one struct, and may be as large as it needs.
+    is_typed: bool,
+}
+
+pub struct Solver<'a, 'p> {
+    pub code: &'a Code<'p>,
+    pub views: &'a Views,
+    /// `None` in the first run, which has no heap and no copies.
+    pub plan: Option<&'a Plan>,
+    pub out: PointsTo,
+    pub shared: FxHashMap<SymbolId, InstanceId>,
+    pub unread: Vec<InstanceId>,
+    pub copied: usize,
+    pub allocations: FxHashMap<(SymbolId, ValueId), Vec<Site>>,
+    /// Holds all thread-specific values.
+    pub specific: Node,
+    /// Holds what threads exit with.
+    pub exit_values: Node,
+    links: Vec<Links<'p>>,
+    edges: FxHashSet<(Node, Node)>,
+    queue: VecDeque<Node>,
+    mirrors: Table<ObjectId, Vec<Mirror>>,
+    copies: Table<ObjectId, Vec<Use<'p>>>,
+    unmirrored: Vec<(CellId, Mirror)>,
+    admitted: FxHashMap<(CellId, LayoutId), bool>,
+    is_code: Table<CellId, bool>,
+}
+
+pub fn solve(code: &Code<'_>, views: &Views, main: SymbolId, plan: Option<&Plan>) -> PointsTo {
+    let mut solver = Solver {
+        code,
+        views,
+        plan,
+        out: PointsTo::default(),
+        shared: FxHashMap::default(),
+        unread: Vec::new(),
+        copied: 0,
+        allocations: FxHashMap::default(),
+        specific: 0,
+        exit_values: 1,
+        links: Vec::new(),
+        edges: FxHashSet::default(),
+        queue: VecDeque::new(),
+        mirrors: Table::default(),
+        copies: Table::default(),
+        unmirrored: Vec::new(),
+        admitted: FxHashMap::default(),
+        is_code: Table::default(),
+    };
+    solver.nodes(2);
+    let anything = solver.object(Origin::Anything, None);
+    solver.insert(solver.out.contents[anything], &[anything]);
+    let entry = solver.instance(main, None);
+    solver.out.classes.push(Class { spawn: None, entry });
+    for &constructor in
+        code.program.constructors.iter().filter(|&&symbol| code.body(symbol).is_some())
+    {
+        let instance = solver.instance(constructor, None);
+        solver.out.constructors.push(instance);
+    }
+    solver.run();
+    solver.out
+}
+
+/// Adds the sorted `cells` to the sorted `set`, and appends those that are new to `fresh`.
+fn merge(set: &mut Vec<CellId>, cells: &[CellId], fresh: &mut Vec<CellId>) {
+    let (before, mut rest) = (fresh.len(), &set[..]);
+    for &cell in cells {
+        rest = &rest[rest.partition_point(|&known| known < cell)..];
+        if rest.first() != Some(&cell) {
+            fresh.push(cell);
+        }
+    }
+    let mut kept = set.len();
+    set.extend(&fresh[before..]);
+    for (remaining, &cell) in fresh[before..].iter().enumerate().rev() {
+        let start = set[..kept].partition_point(|&known| known < cell);
+        set.copy_within(start..kept, start + remaining + 1);
+        set[start + remaining] = cell;
+        kept = start;
+    }
+}
+
+impl<'p> Solver<'_, 'p> {
+    fn run(&mut self) {
+        loop {
+            if let Some(instance) = self.unread.pop() {
+                self.read(instance);
+            } else if let Some((cell, mirror)) = self.unmirrored.pop() {
+                self.reflect(cell, mirror);
+            } else if let Some(node) = self.queue.pop_front() {
+                self.propagate(node);
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn propagate(&mut self, node: Node) {
+        let mut fresh = std::mem::take(&mut self.links[node as usize].fresh);
+        fresh.sort_unstable();
+        for index in 0..self.links[node as usize].uses.len() {
+            self.apply(self.links[node as usize].uses[index], &fresh);
+        }
+        for index in 0..self.links[node as usize].successors.len() {
+            self.insert(self.links[node as usize].successors[index], &fresh);
+        }
+    }
+
+    /// The first of `count` new nodes.
+    pub fn nodes(&mut self, count: usize) -> Node {
+        let first = self.links.len();
+        self.links.resize_with(first + count, Links::default);
+        self.out.sets.resize_with(first + count, Vec::new);
+        first as Node
+    }
+
+    pub fn insert(&mut self, node: Node, cells: &[CellId]) {
+        let Self { links, out: PointsTo { sets, .. }, is_code, .. } = self;
+        let (Links { fresh, is_typed, .. }, set) =
+            (&mut links[node as usize], &mut sets[node as usize]);
+        let (was_idle, known) = (fresh.is_empty(), set.len());
+        let is_open = |set: &[CellId]| set.first() == Some(&CellId::ANYTHING) && !*is_typed;
+        if is_open(set) {
+            merge(
+                set,
+                &cells.iter().copied().filter(|&cell| is_code[cell]).collect::<Vec<_>>(),
+                fresh,
+            );
+        } else {
+            merge(set, cells, fresh);
+            let is_full = || {
+                set.len() > MOST_CELLS
+                    && set.iter().filter(|&&cell| !is_code[cell]).count() > MOST_CELLS
+            };
+            if set.len() > known && !*is_typed && (is_open(set) || is_full()) {
+                for cells in [&mut *set, &mut *fresh] {
+                    cells.retain(|&cell| is_code[cell]);
+                    cells.insert(0, CellId::ANYTHING);
+                }
+            }
+        }
+        if was_idle && !fresh.is_empty() {
+            self.queue.push_back(node);
+        }
+    }
+
+    pub fn edge(&mut self, from: Node, to: Node) {
+        if from != to && self.edges.insert((from, to)) {
+            self.links[from as usize].successors.push(to);
+            let cells = std::mem::take(&mut self.out.sets[from as usize]);
+            self.insert(to, &cells);
+            self.out.sets[from as usize] = cells;
+        }
+    }
+
+    pub fn add_use(&mut self, node: Option<Node>, what: Use<'p>) {
+        if let Some(node) = node {
+            self.links[node as usize].uses.push(what);
+            self.apply(what, &self.out.sets[node as usize].clone());
+        }
+    }
+
+    fn apply(&mut self, what: Use<'p>, cells: &[CellId]) {
+        if let Use::Offset(offset, to) = what {
+            return self.offset_all(cells, offset, to);
+        }
+        for &cell in cells {
+            match what {
+                _ if self.is_code[cell]
+                    && matches!(what, Use::LoadInto(_) | Use::CopyOut { .. }) => {}
+                Use::LoadInto(to) => self.edge(self.out.contents[cell], to),
+                Use::StoreFrom(from) if self.is_writable(cell) => {
+                    self.edge(from, self.out.contents[cell])
+                }
+                Use::CopyOut { .. } => self.carry(cell, what),
+                Use::CopyIn { .. } if self.is_writable(cell) => self.carry(cell, what),
+                Use::Call(site) => self.call_through(site, cell),
+                Use::Spawn(spawn) => self.spawn(spawn, cell),
+                Use::Once(site) => self.once(site, cell),
+                Use::StoreFrom(_) | Use::CopyIn { .. } | Use::Offset(..) => {}
+            }
+        }
+    }
+
+    fn is_writable(&self, cell: CellId) -> bool {
+        match self.out.objects[self.out.object_of(cell)].origin {
+            Origin::Symbol(symbol) => {
+                self.code.program.global(symbol).is_some_and(|global| !global.constant)
+            }
+            Origin::Handle(_) | Origin::Anything => false,
+            _ => true,
+        }
+    }
+
+    /// The first cell of the object that `origin` gives.
+    pub fn object(&mut self, origin: Origin, layout: Option<LayoutId>) -> CellId {
+        let object = *self.out.origins.entry(origin).or_insert_with(|| {
+            self.mirrors.push(Vec::new());
+            self.copies.push(Vec::new());
+            self.out.objects.push(Object { origin, layout, cells: Vec::new(), views: Vec::new() })
+        });
+        self.cell(object, 0).expect("an object has a first cell")
+    }
+
+    pub fn cell(&mut self, object: ObjectId, offset: i64) -> Option<CellId> {
+        let cell = Cell { object, offset: self.out.fold(self.code, object, offset)? };
+        if let Some(&known) = self.out.cell_ids.get(&cell) {
+            return Some(known);
+        }
+        let Object { layout, origin, cells, .. } = &self.out.objects[object];
+        if layout.is_none()
+            && !matches!(origin, Origin::Symbol(_))
+            && cells.len() >= MOST_UNTYPED_CELLS
+        {
+            return None;
+        }
+        let (id, contents) = (self.out.cells.push(cell), self.nodes(1));
+        self.out.contents.push(contents);
+        self.is_code.push(self.symbol_at(id).is_some());
+        self.out.cell_ids.insert(cell, id);
+        self.out.objects[object].cells.push(id);
+        self.unmirrored.extend(self.mirrors[object].iter().map(|&mirror| (id, mirror)));
+        Some(id)
+    }
+
+    fn offset_all(&mut self, cells: &[CellId], step: &'p Offset, to: Node) {
+        let view = self.code.program.layouts.element(step.view);
+        let is_struct = self.code.program.layouts[view].is_struct();
+        let mut moved = Vec::with_capacity(cells.len());
+        for &cell in cells {
+            match cell {
+                CellId::ANYTHING if is_struct => {
+                    self.links[to as usize].is_typed = true;
+                    let (all, unseen) =
+                        (self.struct_node(view), self.object(Origin::Unseen(view), Some(view)));
+                    self.insert(all, &[unseen]);
+                    self.add_use(Some(all), Use::Offset(step, to));
+                }
+                CellId::ANYTHING => moved.push(cell),
+                _ => self.offset(cell, step, &mut moved),
+            }
+        }
+        moved.sort_unstable();
+        moved.dedup();
+        self.insert(to, &moved);
+    }
+
+    fn struct_node(&mut self, layout: LayoutId) -> Node {
+        if let Some(&known) = self.out.structs.get(&layout) {
+            return known;
+        }
+        let node = self.nodes(1);
+        self.links[node as usize].is_typed = true;
+        self.out.structs.insert(layout, node);
+        node
+    }
+
+    /// Whether the cell can be the start of that struct.
+    fn admits(&mut self, cell: CellId, view: LayoutId) -> bool {
+        if let Some(&known) = self.admitted.get(&(cell, view)) {
+            return known;
+        }
+        let Cell { object, offset } = self.out.cells[cell];
+        let layout = self.out.objects[object].layout;
+        let admits = layout
+            .is_none_or(|layout| self.code.program.layouts.admits(layout, offset.into(), view));
+        self.admitted.insert((cell, view), admits);
+        if admits {
+            let all = self.struct_node(view);
+            self.insert(all, &[cell]);
+        }
+        admits
+    }
+
+    fn offset(&mut self, from: CellId, step: &Offset, moved: &mut Vec<CellId>) {
+        let (program, Cell { object, offset }) = (self.code.program, self.out.cells[from]);
+        let (layouts, view) = (&program.layouts, program.layouts.element(step.view));
+        let bytes = match (self.out.objects[object].origin, self.out.objects[object].layout) {
+            (Origin::Handle(_), _) => return,
+            (Origin::Symbol(symbol), None) => match program.global(symbol) {
+                Some(_) if step.indices.is_empty() => step.bytes,
+                Some(table) => {
+                    return moved.extend(
+                        table
+                            .pointers
+                            .iter()
+                            .filter_map(|entry| self.cell(object, entry.0.cast_signed())),
+                    );
+                }
+                None if program.symbols[symbol].is_code() => return,
+                None => 0,
+            },
+            (Origin::Heap(_), None) if layouts[view].is_struct() => {
+                self.admits(from, view);
+                let viewed = self.view(object, view);
+                return moved.extend(self.cell(viewed, step.folded));
+            }
+            (_, Some(_)) if layouts[view].is_struct() && !self.admits(from, view) => return,
+            // Bytes counted from the start of a struct reach a field, as `offsetof` has it.
+            (_, Some(layout))
+                if step.indices.is_empty()
+                    && layouts[view].shape == Shape::Scalar(Type::Int(8)) =>
+            {
+                if offset == 0 && layouts[layout].size > step.bytes.cast_unsigned() {
+                    step.bytes
+                } else {
+                    step.folded
+                }
+            }
+            _ => step.folded,
+        };
+        moved.extend(self.cell(object, i64::from(offset).saturating_add(bytes)));
+    }
+
+    fn view(&mut self, whole: ObjectId, layout: LayoutId) -> ObjectId {
+        if let Some(known) = self.out.object(Origin::View(whole, layout)) {
+            return known;
+        }
+        let first = self.object(Origin::View(whole, layout), Some(layout));
+        let view = self.out.cells[first].object;
+        self.out.objects[whole].views.push(view);
+        for index in 0..self.copies[whole].len() {
+            self.copy_view(view, self.copies[whole][index]);
+        }
+        view
+    }
+
+    /// A copy from or to an untyped object is of those of its views that have the copy's size.
+    fn carry(&mut self, cell: CellId, copy: Use<'p>) {
+        let object = self.out.cells[cell].object;
+        if self.out.objects[object].layout.is_none() {
+            self.copies[object].push(copy);
+            self.out.objects[object]
+                .views
+                .clone()
+                .into_iter()
+                .for_each(|view| self.copy_view(view, copy));
+        }
+        match copy {
+            Use::CopyOut { transit, length } => self.mirror(cell, length, transit),
+            Use::CopyIn { transit, length } if self.out.objects[object].layout.is_none() => {
+                self.mirror(transit, length.min(MOST_UNTYPED_COPY), cell);
+            }
+            Use::CopyIn { transit, length } => self.mirror(transit, length, cell),
+            _ => {}
+        }
+    }
+
+    fn copy_view(&mut self, view: ObjectId, copy: Use<'p>) {
+        let Object { layout, ref cells, .. } = self.out.objects[view];
+        if let Use::CopyOut { length, .. } | Use::CopyIn { length, .. } = copy
+            && layout
+                .is_some_and(|layout| self.code.program.layouts[layout].size == u64::from(length))
+        {
+            self.carry(cells[0], copy);
+        }
+    }
+
+    fn mirror(&mut self, from: CellId, length: u32, to: CellId) {
+        let Cell { object, offset: start } = self.out.cells[from];
+        let mirror = Mirror { start, length, to };
+        self.mirrors[object].push(mirror);
+        self.unmirrored.extend(self.out.objects[object].cells.iter().map(|&cell| (cell, mirror)));
+    }
+
+    fn reflect(&mut self, from: CellId, Mirror { start, length, to }: Mirror) {
+        let Some(distance) = self.out.cells[from].offset.checked_sub(start).filter(|&d| d < length)
+        else {
+            return;
+        };
+        let Cell { object, offset } = self.out.cells[to];
+        if let Some(to) = self.cell(object, i64::from(offset) + i64::from(distance)) {
+            self.edge(self.out.contents[from], self.out.contents[to]);
+        }
+    }
+
+    pub fn symbol_at(&self, cell: CellId) -> Option<SymbolId> {
+        match self.out.objects[self.out.object_of(cell)].origin {
+            Origin::Symbol(symbol) if self.code.program.symbols[symbol].is_code() => Some(symbol),
+            _ => None,
+        }
+    }
+}

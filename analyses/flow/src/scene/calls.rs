@@ -1,0 +1,285 @@
+//! Resolves a call, and chooses between unfolding its callee and applying the callee's summary.
+
+use canary_ir::{Op, Operand, SymbolId, Type, ValueId};
+use canary_solve::Term;
+
+use super::instructions::Pointer;
+use super::unfold::{Arrival, Frame, Unfolder, Values};
+use super::unknown::Hint;
+use super::{Doubt, EventKind, Region, Script};
+use crate::classes::Classes;
+use crate::points_to::{InstanceId, Site, Target};
+
+/// A callee of this weight is unfolded whatever it touches.
+const LIGHT: u32 = 400;
+const EPISODE_LIGHT: u32 = 120;
+/// In an episode, the size of a callee that is unfolded for its synchronisation or its writes, and
+/// the steps of a thread after which only the strand is followed.
+const LARGEST_SIDE_CALL: usize = 400;
+const MOST_SIDE_STEPS: usize = 4000;
+const DEEPEST_SIDE_CALL: usize = 4;
+/// How often a function may be on the stack of a thread, and how deep that stack may be.
+const MOST_RECURSION: usize = 3;
+const DEEPEST_STACK: usize = 96;
+/// A call through an unknown pointer is split into at most this many targets.
+const MOST_TARGETS: usize = 3;
+
+/// The arguments of a call, and the types of its result.
+pub struct Call<'a> {
+    pub given: &'a [(Operand, Type)],
+    pub values: Vec<Term>,
+    pub results: Vec<Type>,
+    /// The rest of the strand, if it goes through this call.
+    strand: &'a [Site],
+}
+
+impl Call<'_> {
+    pub fn pointer(&self, position: u8) -> Option<Pointer> {
+        let position = usize::from(position);
+        Some(Pointer(
+            self.given.get(position).filter(|given| given.1.can_hold_address())?.0,
+            self.values[position],
+        ))
+    }
+
+    pub fn value(&self, position: u8) -> Option<Term> {
+        self.values.get(usize::from(position)).copied()
+    }
+}
+
+impl<'a> Unfolder<'a> {
+    pub fn call(&mut self, frame: &mut Frame<'a>, callee: Operand, given: &'a [(Operand, Type)]) {
+        let site = self.at.site;
+        let leaves = frame.body.insts.values()[site.value.0 as usize..].iter().enumerate();
+        let leaves = leaves.take_while(|(index, inst)| {
+            if *index == 0 { inst.ty != Type::Void } else { matches!(inst.op, Op::Result { .. }) }
+        });
+        let call = Call {
+            given,
+            values: given.iter().map(|&(operand, ty)| self.operand(frame, operand, ty)).collect(),
+            results: leaves.map(|(_, inst)| inst.ty).collect(),
+            strand: frame
+                .strand
+                .split_first()
+                .filter(|(first, _)| **first == site)
+                .map_or(&[], |(_, rest)| rest),
+        };
+        let results = match callee {
+            Operand::Symbol(symbol, _) => self.call_symbol(symbol, &call),
+            _ => {
+                let pointer = self.pointer(frame, callee);
+                self.call_through(pointer, &call)
+            }
+        };
+        frame.values.values_mut()[site.value.0 as usize..][..call.results.len()].fill(None);
+        for (leaf, result) in (site.value.0..).map(ValueId).zip(results) {
+            frame.values[leaf] = Some(result);
+        }
+    }
+
+    /// Runs `then` only where the condition holds, and goes on from both sides.
+    pub fn only_if(&mut self, condition: Term, then: impl FnOnce(&mut Self)) {
+        let other = self.branch(condition);
+        if self.at.state.is_some() {
+            then(self);
+        }
+        let arrivals = self
+            .at
+            .state
+            .into_iter()
+            .chain(other)
+            .map(|state| Arrival { state, values: Values::new() });
+        self.merge(arrivals.collect());
+    }
+
+    /// Runs each case where its condition holds, and the last where no other's does.
+    pub fn cases<T>(
+        &mut self,
+        cases: Vec<(Term, T)>,
+        mut run: impl FnMut(&mut Self, T) -> Values,
+    ) -> Values {
+        let (count, mut arrivals) = (cases.len(), Vec::new());
+        for (index, (when, case)) in cases.into_iter().enumerate() {
+            let other = if index + 1 < count { self.branch(when) } else { None };
+            if self.at.state.is_some() {
+                let values = run(self, case);
+                arrivals.extend(self.at.state.map(|state| Arrival { state, values }));
+            }
+            self.at.state = other;
+        }
+        self.merge(arrivals)
+    }
+
+    pub fn function_at(&self, leaf: Term) -> Option<SymbolId> {
+        match self.scene.regions.get(self.address(leaf)?.region) {
+            Region::Symbol(symbol) if self.analysis.program().symbols[symbol].is_code() => {
+                Some(symbol)
+            }
+            _ => None,
+        }
+    }
+
+    fn call_through(&mut self, pointer: Pointer, call: &Call<'a>) -> Values {
+        self.access(pointer, false, false);
+        let is_callable =
+            |leaf| self.scene.terms.as_constant(leaf).is_none() || self.address(leaf).is_some();
+        let arms = self.live_arms(pointer.1).into_iter().filter(|arm| is_callable(arm.1));
+        let mut cases: Vec<_> = arms.map(|(when, leaf)| (when, self.function_at(leaf))).collect();
+        // All unknown targets are one case, which comes last.
+        cases.sort_by_key(|case| case.1.is_none());
+        cases.dedup_by_key(|case| case.1);
+        self.cases(cases, |this, symbol| match symbol {
+            Some(symbol) => this.call_symbol(symbol, call),
+            None => this.call_any_target(call),
+        })
+    }
+
+    /// The pointer is unknown, so the call graph says where the call may go.
+    fn call_any_target(&mut self, call: &Call<'a>) -> Values {
+        let (to, site) = (&self.analysis.pointers.to, self.at.site);
+        match (call.strand.first(), to.targets(site)) {
+            (Some(next), _) => self.call_symbol(to.instances[next.instance].function, call),
+            (None, &[only]) => self.call_symbol(to.function_of(only), call),
+            (None, []) => self.call_unknown(None, call),
+            (None, targets)
+                if targets.len() <= MOST_TARGETS && targets.iter().all(|&t| self.is_light(t)) =>
+            {
+                let cases = targets
+                    .iter()
+                    .zip(2..)
+                    .map(|(&target, number)| (self.variable(self.here(number), 1), target))
+                    .collect();
+                self.cases(cases, |this, target| this.call_symbol(to.function_of(target), call))
+            }
+            (None, _) => self.summarise(&to.callees(site).collect::<Vec<_>>(), call),
+        }
+    }
+
+    fn is_light(&self, target: Target) -> bool {
+        !matches!(target, Target::Body(callee) if self.analysis.summaries.of(callee).weight > EPISODE_LIGHT)
+    }
+
+    pub fn call_symbol(&mut self, symbol: SymbolId, call: &Call<'a>) -> Values {
+        let pointers = &self.analysis.pointers;
+        if let Some(model) = pointers.code.model(symbol) {
+            return self.call_library(model, call);
+        }
+        let Some(callee) =
+            pointers.code.body(symbol).and_then(|_| pointers.to.instance_for(self.at.site, symbol))
+        else {
+            return self.call_unknown(Some(symbol), call);
+        };
+        let strand = if call.strand.first().is_some_and(|next| next.instance == callee) {
+            call.strand
+        } else {
+            &[]
+        };
+        let results = match pointers.wrapper(callee) {
+            Some(wrapper) if !self.is_whole() || !self.is_light(Target::Body(callee)) => {
+                self.effect(wrapper.effect(), call)
+            }
+            _ if !strand.is_empty() || self.is_worth_unfolding(callee) => {
+                self.enter(callee, &call.values, strand)
+            }
+            _ => return self.summarise(&[callee], call),
+        };
+        self.complete(results, call)
+    }
+
+    /// A call with no arguments, as a once-call makes.
+    pub fn call_plain(&mut self, routine: Term, like: &Call<'a>) {
+        let call =
+            Call { given: &[], values: Vec::new(), results: Vec::new(), strand: like.strand };
+        let cases = self
+            .live_arms(routine)
+            .into_iter()
+            .map(|(when, leaf)| (when, self.function_at(leaf)))
+            .collect();
+        self.cases(cases, |this, symbol| match symbol {
+            Some(symbol) => this.call_symbol(symbol, &call),
+            None => this.summarise(
+                &this.analysis.pointers.to.callees(this.at.site).collect::<Vec<_>>(),
+                &call,
+            ),
+        });
+    }
+
+    /// One value of the right width for each leaf of the call's result.
+    pub fn complete(&mut self, results: Values, call: &Call<'a>) -> Values {
+        let leaf = |(index, &ty): (usize, &Type)| match results.get(index) {
+            Some(&value) => self.scene.terms.resize(value, ty.bits(), false),
+            None => {
+                let like =
+                    Site { value: ValueId(self.at.site.value.0 + index as u32), ..self.at.site };
+                self.unknown(super::unknown::Key::At(self.at.place, like, 0), Hint::of(like, ty))
+            }
+        };
+        call.results.iter().enumerate().map(leaf).collect()
+    }
+
+    /// The other thread of an episode, as the thread being unfolded sees it.
+    fn other_class(&self) -> Option<crate::points_to::ClassId> {
+        let Script::Episode { first, second, .. } = self.script else { return None };
+        Some(if self.at.thread.0 == 0 { second.class } else { first.class })
+    }
+
+    /// Whether the callee may wait for, or lock against, the threads that matter.
+    fn synchronises(&self, callee: InstanceId) -> bool {
+        let (summaries, to) = (&self.analysis.summaries, &self.analysis.pointers.to);
+        let summary = summaries.of(callee);
+        match self.other_class() {
+            Some(other) => !summary
+                .synchronises
+                .is_disjoint(&summaries.of(to.classes[other].entry).synchronises),
+            None => !summary.synchronises.is_empty(),
+        }
+    }
+
+    fn is_worth_unfolding(&self, callee: InstanceId) -> bool {
+        let (summary, function) = (self.analysis.summaries.of(callee), |instance| {
+            self.analysis.pointers.to.instances[instance].function
+        });
+        let active =
+            self.at.stack.iter().filter(|&&caller| function(caller) == function(callee)).count();
+        if self.at.stack.len() >= DEEPEST_STACK
+            || active >= if self.is_whole() { MOST_RECURSION } else { 1 }
+        {
+            return false;
+        }
+        let Some(other) = self.other_class() else {
+            return summary.shares || summary.weight <= LIGHT;
+        };
+        let is_small = self.analysis.pointers.body(callee).insts.len() <= LARGEST_SIDE_CALL;
+        let has_steps = self.at.steps < MOST_SIDE_STEPS;
+        let starts_it = self.at.thread.0 == 0 && summary.spawns.contains(other);
+        let is_near = self.at.stack.len() < self.at.strand_depth + DEEPEST_SIDE_CALL;
+        (summary.weight <= EPISODE_LIGHT && (has_steps || summary.weight <= EPISODE_LIGHT / 4))
+            || (is_small && has_steps && (starts_it || (is_near && self.synchronises(callee))))
+    }
+
+    fn summarise(&mut self, callees: &[InstanceId], call: &Call<'a>) -> Values {
+        let analysis = self.analysis;
+        let returns = |&callee: &InstanceId| {
+            !analysis.pointers.shape(callee).is_doomed[canary_ir::BlockId(0)]
+        };
+        if !callees.is_empty() && !callees.iter().any(returns) {
+            self.at.state = None;
+        }
+        let Some(event) = self.event(EventKind::Skipped) else { return Values::new() };
+        callees.iter().for_each(|&callee| self.forget_call(event, callee));
+        self.scene.cuts.calls +=
+            usize::from(callees.iter().any(|&callee| analysis.summaries.of(callee).shares));
+        // What a skipped call waits for in an episode has been weighed by the survey.
+        if self.is_whole() && callees.iter().any(|&callee| analysis.summaries.of(callee).waits) {
+            let passes = self.doubt(self.here(1), Doubt::SkippedSynchronisation);
+            self.assume(passes);
+        }
+        let changes = callees.iter().map(|&callee| analysis.lifetimes.of(callee));
+        let (starts, ends) = changes.fold((Classes::NONE, Classes::NONE), |all, change| {
+            (all.0 | change.starts, all.1 | change.ends)
+        });
+        self.presume_joined(ends);
+        self.presume_spawned(starts);
+        self.complete(Values::new(), call)
+    }
+}

@@ -1,0 +1,300 @@
+//! The fixed point that finds the loads with which other threads interfere (the paper's Algorithm 2).
+//!
+//! A round unfolds every thread, and then looks, for each slot that a thread loaded, at what other
+//! threads stored there. A pointer that newly flows that way makes more objects escape in the next
+//! round. Numbers are not followed: the solver finds them.
+
+use std::collections::VecDeque;
+
+use canary_solve::{Arms, Term};
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::memory::{Memory, MemoryId, Outcome, Slot};
+use super::unfold::{Cursor, State, Unfolder};
+use super::unknown::{Facts, Key};
+use super::{
+    Address, EventId, Meaning, Place, PlaceId, Read, ReadId, RegionId, Scene, Script, SharedCell,
+    SharedCellId, Store, ThreadId,
+};
+use crate::Analysis;
+use crate::points_to::{InstanceId, Site};
+
+const MOST_ROUNDS: usize = 8;
+const MOST_EPISODE_ROUNDS: usize = 4;
+/// The pointers that one shared load tells apart, and how many of them may be into one region.
+const MOST_POINTERS: usize = 16;
+const MOST_PER_REGION: usize = 8;
+
+/// What other threads may have put in a slot.
+#[derive(Default)]
+struct Foreign {
+    writers: Vec<PlaceId>,
+    pointers: Vec<Term>,
+    has_other: bool,
+}
+
+/// A slot that a thread loaded in this round.
+struct Loaded {
+    /// The last event at which it did.
+    last: EventId,
+    like: Option<Site>,
+}
+
+/// What is carried from one round to the next, and what a round gathers for that.
+#[derive(Default)]
+pub struct Carried {
+    pub variables: FxHashMap<(Key, u8), Term>,
+    /// Unknown pointers, by the variable that says whether each is null.
+    pub pointers: FxHashMap<Term, Term>,
+    pub facts: FxHashMap<RegionId, Facts>,
+    /// The event that made each region, in this round.
+    pub births: FxHashMap<RegionId, EventId>,
+    /// The joins of this round. A thread that one waits for may not have been spawned yet.
+    pub joins: Vec<(EventId, Vec<(Term, PlaceId)>)>,
+    foreign: FxHashMap<(PlaceId, Slot), Foreign>,
+    contended: FxHashSet<(PlaceId, Address)>,
+    loaded: IndexMap<(ThreadId, Slot), Loaded, FxBuildHasher>,
+    cells: IndexMap<Slot, Option<Site>, FxBuildHasher>,
+    /// The state of memory at each read.
+    states: Vec<MemoryId>,
+    values: FxHashMap<(EventId, Slot), Term>,
+}
+
+impl Carried {
+    pub fn is_contended(&self, thread: PlaceId, address: Address) -> bool {
+        self.contended.contains(&(thread, address))
+    }
+}
+
+pub fn settle(analysis: &Analysis<'_>, script: &Script, budget: usize) -> Scene {
+    let (mut scene, mut carried) = (Scene::default(), Carried::default());
+    loop {
+        let at = Cursor::new(ThreadId(0), PlaceId(0), InstanceId(0), State::default());
+        let mut unfolder = Unfolder {
+            analysis,
+            script,
+            budget,
+            scene,
+            carried,
+            memory: Memory::default(),
+            at,
+            waiting: VecDeque::new(),
+        };
+        unfolder.run();
+        unfolder.scene.rounds += 1;
+        if unfolder.scene.cuts.exhausted && unfolder.is_whole() {
+            return unfolder.scene;
+        }
+        let has_grown = unfolder.find_interference();
+        if !has_grown
+            || unfolder.scene.rounds
+                == if unfolder.is_whole() { MOST_ROUNDS } else { MOST_EPISODE_ROUNDS }
+        {
+            unfolder.connect();
+            unfolder.scene.cuts.unsettled = has_grown;
+            return unfolder.scene;
+        }
+        let Unfolder { scene: Scene { terms, places, regions, rounds, .. }, carried: old, .. } =
+            unfolder;
+        scene = Scene { terms, places, regions, rounds, ..Scene::default() };
+        let Carried { variables, pointers, facts, foreign, contended, .. } = old;
+        carried = Carried { variables, pointers, facts, foreign, contended, ..Carried::default() };
+    }
+}
+
+impl Unfolder<'_> {
+    /// What the event loads from the slot, in that state of memory, on the condition that it does.
+    pub fn read(
+        &mut self,
+        event: EventId,
+        memory: MemoryId,
+        when: Term,
+        slot: Slot,
+        like: Option<Site>,
+    ) -> Term {
+        let thread = self.scene.events[event].thread;
+        let loaded =
+            self.carried.loaded.entry((thread, slot)).or_insert(Loaded { last: event, like });
+        loaded.last = loaded.last.max(event);
+        let local = self.read_local(memory, slot, like);
+        let foreign = self.carried.foreign.get(&(self.scene.threads[thread].place, slot));
+        let Some(foreign) = foreign
+            .filter(|f| f.writers.iter().any(|&writer| self.may_have_started(writer, event)))
+        else {
+            return local;
+        };
+        if let Some(&known) = self.carried.values.get(&(event, slot)) {
+            return known;
+        }
+        let (mut pointers, mut has_other) = (foreign.pointers.clone(), foreign.has_other);
+        for (_, leaf) in self.scene.terms.arms(local) {
+            has_other |= !self.add_pointer(&mut pointers, leaf);
+        }
+        let value = self.shared_read(event, when, slot, like, &pointers, has_other);
+        self.carried.states.push(memory);
+        self.carried.values.insert((event, slot), value);
+        value
+    }
+
+    /// False only if the writer descends from the event's thread by a spawn that is yet to come.
+    fn may_have_started(&self, writer: PlaceId, event: EventId) -> bool {
+        let reader = self.scene.threads[self.scene.events[event].thread].place;
+        let (mut child, mut at) = (None, writer);
+        while at != reader {
+            at = match self.scene.places.get(at) {
+                Place::Root(_) => return true,
+                Place::Spawned(parent, ..) => {
+                    child = Some(at);
+                    parent
+                }
+                Place::Called(parent, ..) | Place::Iteration(parent, ..) => parent,
+            };
+        }
+        self.scene
+            .threads
+            .values()
+            .iter()
+            .any(|thread| Some(thread.place) == child && thread.spawn < Some(event))
+    }
+
+    /// Whether the leaf is among the pointers afterwards.
+    fn add_pointer(&self, pointers: &mut Vec<Term>, leaf: Term) -> bool {
+        let Scene { terms, regions, .. } = &self.scene;
+        let region = |leaf| regions.address(terms, leaf).map(|address| address.region);
+        let has_room = pointers.len() < MOST_POINTERS
+            && match region(leaf) {
+                Some(own) => {
+                    pointers.iter().filter(|&&other| region(other) == Some(own)).count()
+                        < MOST_PER_REGION
+                }
+                None => terms.mark(leaf).is_some(),
+            };
+        if has_room && !pointers.contains(&leaf) {
+            pointers.push(leaf);
+        }
+        pointers.contains(&leaf)
+    }
+
+    fn shared_read(
+        &mut self,
+        event: EventId,
+        when: Term,
+        slot: Slot,
+        like: Option<Site>,
+        pointers: &[Term],
+        has_other: bool,
+    ) -> Term {
+        let (id, at) = (self.scene.reads.next_id(), &self.scene.events[event]);
+        let variable = self.variable(Key::Slot(at.place, at.site, slot, true), slot.ty.bits());
+        self.scene.meanings.insert(variable, Meaning::Read(id));
+        let (mut arms, mut none_yet) = (Arms::new(), Term::TRUE);
+        for (index, &leaf) in pointers.iter().enumerate() {
+            let is_last = index + 1 == pointers.len() && !has_other;
+            let chosen = if is_last {
+                Term::TRUE
+            } else {
+                self.variable(Key::Part(variable, leaf.number()), 1)
+            };
+            if !is_last {
+                self.scene.meanings.insert(chosen, Meaning::Read(id));
+            }
+            let terms = &mut self.scene.terms;
+            let passed = terms.not(chosen);
+            arms.push((terms.and(none_yet, chosen), leaf));
+            none_yet = terms.and(none_yet, passed);
+        }
+        let other = has_other.then_some((none_yet, variable));
+        let value = self.scene.terms.choice(&arms.iter().copied().chain(other).collect::<Arms>());
+        let entry = self.carried.cells.entry(slot);
+        let cell = SharedCellId(entry.index() as u32);
+        entry.or_insert(like);
+        self.scene.reads.push(Read { event, cell, when, pointers: arms, other, floor: None });
+        value
+    }
+
+    fn store_of(&mut self, node: MemoryId, slot: Slot, like: Option<Site>) -> Option<Store> {
+        let (when, value) = match self.outcome(node, slot, like) {
+            Outcome::Untouched => return None,
+            Outcome::Stores(when, value) => (when, value),
+            Outcome::Overlaps(when) => (when, self.left_by(node, slot, like)),
+        };
+        Some(Store { event: self.memory.event(node)?, when, value })
+    }
+
+    /// Whether anything new flows between threads.
+    fn find_interference(&mut self) -> bool {
+        let (mut has_grown, mut next) = (false, 0);
+        // Looking at a copy's value loads from its source, which adds to the list.
+        while let Some((&(thread, slot), &Loaded { last, like })) =
+            self.carried.loaded.get_index(next)
+        {
+            next += 1;
+            for node in self.relevant(slot).to_vec() {
+                let Some(event) = self.memory.event(node) else { continue };
+                let writer = self.scene.events[event].thread;
+                if writer != thread
+                    && !self.scene.leads_to(event, last)
+                    && !self.scene.leads_to(last, event)
+                {
+                    let store = self.store_of(node, slot, like);
+                    has_grown |= store.is_some_and(|store| self.add_foreign(thread, slot, store));
+                }
+            }
+        }
+        has_grown
+    }
+
+    fn add_foreign(&mut self, reader: ThreadId, slot: Slot, store: Store) -> bool {
+        let (reader, writer) = (
+            self.scene.threads[reader].place,
+            self.scene.threads[self.scene.events[store.event].thread].place,
+        );
+        let mut foreign = self.carried.foreign.remove(&(reader, slot)).unwrap_or_default();
+        let before = (foreign.writers.len(), foreign.pointers.len(), foreign.has_other);
+        if !foreign.writers.contains(&writer) {
+            foreign.writers.push(writer);
+        }
+        for (_, leaf) in self.scene.terms.arms(store.value) {
+            foreign.has_other |=
+                !(slot.ty.can_hold_address() && self.add_pointer(&mut foreign.pointers, leaf));
+        }
+        let has_grown =
+            before != (foreign.writers.len(), foreign.pointers.len(), foreign.has_other);
+        self.carried.foreign.insert((reader, slot), foreign);
+        self.carried.contended.insert((reader, slot.address));
+        has_grown
+    }
+
+    /// Gives each shared cell its stores, and each read the store that hides all earlier ones.
+    fn connect(&mut self) {
+        let mut nodes: Vec<Vec<MemoryId>> = Vec::new();
+        while let Some((&slot, &like)) = self.carried.cells.get_index(nodes.len()) {
+            let candidates = self.relevant(slot).to_vec();
+            let (at, stores) = candidates
+                .into_iter()
+                .filter_map(|node| Some((node, self.store_of(node, slot, like)?)))
+                .unzip();
+            let initial = self.initial(slot, like);
+            self.scene.cells.push(SharedCell { address: slot.address, initial, stores });
+            nodes.push(at);
+        }
+        for (id, &state) in (0..).map(ReadId).zip(&self.carried.states) {
+            let cell = self.scene.reads[id].cell;
+            let mut stores =
+                self.scene.cells[cell].stores.iter().zip(&nodes[cell.0 as usize]).rev();
+            let floor = stores.find(|&(store, &node)| {
+                store.when == Term::TRUE && self.memory.dominates(node, state)
+            });
+            self.scene.reads[id].floor = floor.map(|(store, _)| store.event);
+        }
+        self.scene.allocations = std::mem::take(&mut self.carried.births);
+        for (event, places) in std::mem::take(&mut self.carried.joins) {
+            let thread_at = |(when, place)| {
+                Some((when, self.scene.threads.iter().find(|(_, thread)| thread.place == place)?.0))
+            };
+            self.scene.events[event].kind =
+                super::EventKind::Join(places.into_iter().filter_map(thread_at).collect());
+        }
+    }
+}

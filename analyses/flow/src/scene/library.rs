@@ -1,0 +1,229 @@
+//! Applies the model of a library function, or makes do without one.
+
+use canary_ir::{SymbolId, Type};
+use canary_models::{Contents, Effect, Model, Returns};
+use canary_solve::{Bounds, Term};
+
+use super::calls::Call;
+use super::instructions::Pointer;
+use super::memory::{Data, Slot};
+use super::unfold::{Unfolder, Values};
+use super::{Address, Doubt, EventKind, Mark, Region};
+use crate::points_to::{Origin, Site};
+
+/// How far into an object a pointer may be moved by a search in it.
+const FARTHEST_INSIDE: i64 = 1 << 24;
+
+impl<'a> Unfolder<'a> {
+    pub fn call_library(&mut self, model: &Model, call: &Call<'a>) -> Values {
+        for used in self.analysis.pointers.code.pointers_used(model, call.given) {
+            let pointer = Pointer(call.given[used.position].0, call.values[used.position]);
+            if let Some(access) =
+                self.access(pointer, used.writes, used.nullable).filter(|_| used.writes)
+            {
+                access
+                    .targets
+                    .iter()
+                    .for_each(|&(when, address)| self.overwrite(access.event, address, when));
+            }
+        }
+        let Some(failure) = model.fails else { return self.succeed(model, call) };
+        let fails = self.variable(self.here(1), 1);
+        self.cases(vec![(fails, true), (Term::TRUE, false)], |this, fails| {
+            if !fails {
+                return this.succeed(model, call);
+            }
+            let failure = this.scene.terms.constant(64, failure.cast_unsigned());
+            this.complete(Values::from_slice(&[failure]), call)
+        })
+    }
+
+    /// Unknown data goes to the member that starts at the address, or else to all that follows it.
+    fn overwrite(&mut self, event: super::EventId, address: Address, when: Term) {
+        let (to, layouts) = (&self.analysis.pointers.to, &self.analysis.program().layouts);
+        let within = self.carried.facts.get(&address.region).and_then(|facts| facts.within.first());
+        let member = within.and_then(|&(object, start)| {
+            let offset = u64::try_from(address.offset + i64::from(start))
+                .ok()
+                .filter(|&offset| offset > 0)?;
+            let members = std::iter::successors(
+                Some((to.objects[object].layout?, offset)),
+                |&(layout, at)| layouts.descend(layout, at),
+            );
+            let is_array = |layout| {
+                matches!(layouts[layout].shape, canary_ir::Shape::Array { count: 2.., .. })
+            };
+            members
+                .into_iter()
+                .find(|&(layout, at)| at == 0 || is_array(layout))
+                .map(|(layout, at)| layouts[layout].size.saturating_sub(at))
+        });
+        let length = self.scene.terms.constant(64, member.unwrap_or(u32::MAX.into()));
+        self.write(event, address, when, Data::Bytes { byte: None, length });
+    }
+
+    fn succeed(&mut self, model: &Model, call: &Call<'a>) -> Values {
+        let results = model.does.map(|effect| self.effect(effect, call)).unwrap_or_default();
+        let returned = match model.returns {
+            Returns::Anything => results.first().copied(),
+            Returns::Value(value) => Some(self.scene.terms.constant(64, value.cast_unsigned())),
+            Returns::Argument(position) => call.value(position),
+            Returns::Inside(position) => {
+                call.pointer(position).map(|pointer| self.inside(pointer.1))
+            }
+        };
+        self.complete(returned.into_iter().collect(), call)
+    }
+
+    fn inside(&mut self, pointer: Term) -> Term {
+        let distance =
+            self.bounded_variable(self.here(2), 64, Bounds { low: 0, high: FARTHEST_INSIDE });
+        let (found, is_null) = (self.displace(pointer, distance), self.variable(self.here(2), 1));
+        let null = self.scene.regions.marked(&mut self.scene.terms, Mark::Input);
+        // `strtok` goes on in its last string when it is given null.
+        let found = self.scene.terms.map(found, |terms, leaf| {
+            if terms.bounds(leaf).high <= FARTHEST_INSIDE { null } else { leaf }
+        });
+        self.scene.terms.select(is_null, null, found)
+    }
+
+    /// The function may write through its pointers. If another thread can reach one of them, it
+    /// may also synchronise, so what follows is in doubt.
+    pub fn call_unknown(&mut self, symbol: Option<SymbolId>, call: &Call<'a>) -> Values {
+        let Some(event) = self.event(EventKind::Skipped) else { return Values::new() };
+        let mut is_given_shared = false;
+        for (when, leaf) in
+            call.values.iter().flat_map(|&value| self.live_arms(value)).collect::<Vec<_>>()
+        {
+            let Some(address) = self.address(leaf).filter(|&address| self.is_writable(address))
+            else {
+                continue;
+            };
+            let within =
+                self.carried.facts.get(&address.region).map_or(&[][..], |facts| &facts.within);
+            is_given_shared |=
+                within.iter().any(|&(object, _)| self.analysis.escape.contains(object));
+            self.overwrite(event, address, when);
+        }
+        if is_given_shared && let Some(symbol) = symbol {
+            self.scene.cuts.unknown_callees.push(symbol);
+            let passes = self.doubt(self.here(1), Doubt::UnknownCallee);
+            self.assume(passes);
+        }
+        self.complete(Values::new(), call)
+    }
+
+    fn is_writable(&self, address: Address) -> bool {
+        match self.scene.regions.get(address.region) {
+            Region::Symbol(symbol) => {
+                self.analysis.program().global(symbol).is_some_and(|global| !global.constant)
+            }
+            region => !matches!(region, Region::Handle(_)),
+        }
+    }
+
+    /// The values that the effect returns. A call that lacks an argument has no effect.
+    pub fn effect(&mut self, effect: Effect, call: &Call<'a>) -> Values {
+        self.try_effect(effect, call).into_iter().collect()
+    }
+
+    fn try_effect(&mut self, effect: Effect, call: &Call<'a>) -> Option<Term> {
+        match effect {
+            Effect::Allocate { contents, into: None } => {
+                return Some(self.allocate(contents)?.term(&mut self.scene.terms));
+            }
+            Effect::Allocate { contents, into: Some(into) } => {
+                let new = self.allocate(contents)?.term(&mut self.scene.terms);
+                self.store_through(call.pointer(into)?, new, false);
+            }
+            Effect::Reallocate { pointer } => return self.reallocate(call.pointer(pointer)?),
+            Effect::Free { pointer } => self.free(call.pointer(pointer)?),
+            Effect::Copy { to, from, length } => {
+                let length = self.scene.terms.resize(call.value(length)?, 64, false);
+                self.copy(call.pointer(to)?, call.pointer(from)?, length);
+            }
+            Effect::Fill { to, byte, length } => {
+                let length = self.scene.terms.resize(call.value(length)?, 64, false);
+                self.fill(
+                    call.pointer(to)?,
+                    byte.map_or(Some(Term::FALSE), |byte| call.value(byte)),
+                    length,
+                );
+            }
+            Effect::Exit {} => self.at.state = None,
+            Effect::CreateKey { key } => {
+                // Any number that no other key has will do.
+                let number =
+                    self.scene.regions.intern(Region::Heap(self.at.place, self.at.site.value)).0;
+                let number = self.scene.terms.constant(32, number.into());
+                self.store_through(call.pointer(key)?, number, false);
+            }
+            Effect::GetSpecific { key } => {
+                let slot = Slot { address: self.specific(call.value(key)?), ty: Type::Pointer };
+                return Some(self.read_local(self.at.state?.memory, slot, Some(self.at.site)));
+            }
+            Effect::SetSpecific { key, value } => {
+                let (address, event) =
+                    (self.specific(call.value(key)?), self.event(EventKind::Skipped)?);
+                self.store_at(event, address, Term::TRUE, call.pointer(value)?.1);
+            }
+            _ => return self.synchronise(effect, call),
+        }
+        None
+    }
+
+    /// A key that another thread made is read anew at each use, so all such keys are one.
+    fn specific(&mut self, key: Term) -> Address {
+        let key = if self.scene.terms.as_constant(key).is_some() { key } else { Term::FALSE };
+        let contents = if self.is_whole() { Contents::Zero } else { Contents::Unknown };
+        Address::start(self.region(
+            Region::Specific(self.scene.threads[self.at.thread].place, key),
+            contents,
+            None,
+        ))
+    }
+
+    pub fn store_through(&mut self, pointer: Pointer, value: Term, nullable: bool) {
+        if let Some(access) = self.access(pointer, true, nullable) {
+            self.store(&access, Term::TRUE, Data::Scalar(value));
+        }
+    }
+
+    /// The call of the outermost allocator, which is what the points-to analysis names the object by.
+    fn allocation_site(&self) -> Site {
+        let in_wrapper = |site: &Site| self.analysis.pointers.wrapper(site.instance).is_some();
+        std::iter::once(self.at.site)
+            .chain(self.scene.places.calls(self.at.place))
+            .find(|site| !in_wrapper(site))
+            .unwrap_or(self.at.site)
+    }
+
+    fn allocate(&mut self, contents: Contents) -> Option<Address> {
+        let region = self.region(
+            Region::Heap(self.at.place, self.at.site.value),
+            contents,
+            Some(Origin::Heap(self.allocation_site())),
+        );
+        let event = self.event(EventKind::Allocate(region))?;
+        self.carried.births.insert(region, event);
+        Some(Address::start(region))
+    }
+
+    fn free(&mut self, Pointer(pointer, value): Pointer) {
+        self.event(EventKind::Free { pointer, arms: self.live_arms(value) });
+    }
+
+    /// The object is taken to move, since nothing may rely on its staying.
+    fn reallocate(&mut self, old: Pointer) -> Option<Term> {
+        let new = self.allocate(Contents::Unknown)?;
+        let (event, length) =
+            (self.birth(new.region)?, self.scene.terms.constant(64, u32::MAX.into()));
+        for (when, leaf) in self.live_arms(old.1) {
+            if let Some(from) = self.address(leaf) {
+                self.write(event, new, when, Data::Copy { from, length });
+            }
+        }
+        self.free(old);
+        Some(new.term(&mut self.scene.terms))
+    }
+}

@@ -1,0 +1,202 @@
+//! The guarded value-flow graph of a bounded piece of a program's run.
+//!
+//! A scene is unfolded from the IR, thread by thread. Its events and its regions of memory are
+//! named by their thread, call path and iteration, so one region is one object instance. Within a
+//! thread, values flow as guarded terms. A load that another thread can interfere with becomes a
+//! [`Read`] of a [`SharedCell`], and the solver chooses its store. What such loads may give changes
+//! what is unfolded, so the threads are unfolded again until nothing new flows between them.
+
+mod calls;
+mod instructions;
+mod interference;
+mod library;
+mod loops;
+mod memory;
+mod order;
+mod paths;
+mod regions;
+mod sync;
+mod tree;
+mod unfold;
+mod unknown;
+
+use canary_ir::{Operand, SymbolId, Table, id};
+use canary_solve::{Arms, Term, Terms};
+pub use regions::{Address, Mark, Region, RegionId, Regions};
+use rustc_hash::FxHashMap;
+pub use unfold::{Place, PlaceId, Places};
+
+use crate::Analysis;
+use crate::points_to::{ClassId, InstanceId, Site};
+
+id!(
+    /// The events of one thread are numbered in program order.
+    EventId, "e"
+);
+id!(ThreadId, "t");
+id!(ReadId, "r");
+id!(SharedCellId, "m");
+
+/// What to unfold.
+#[derive(Clone, Debug)]
+pub enum Script {
+    /// All threads, from the start of the program. A `brief` one keeps fewer iterations of loops.
+    Whole { brief: bool },
+    /// Two threads, from the middle of a run, in memory that is unknown until they read it.
+    Episode { first: Strand, second: Strand, second_is_running: bool },
+}
+
+/// A thread, from the entry of one of its functions down to one instruction.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Strand {
+    pub class: ClassId,
+    /// The calls that lead to the first of `sites`, from the thread's entry. They are not unfolded.
+    pub above: Vec<Site>,
+    /// Each is a call of the next one's instance.
+    pub sites: Vec<Site>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Thread {
+    pub class: ClassId,
+    pub entry: InstanceId,
+    pub place: PlaceId,
+    /// `None` for a thread that is running when the scene starts.
+    pub spawn: Option<EventId>,
+    /// `None` if no path ends it.
+    pub end: Option<EventId>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub thread: ThreadId,
+    pub place: PlaceId,
+    pub site: Site,
+    /// The condition on which the thread's run passes through it.
+    pub guard: Term,
+    pub kind: EventKind,
+    path: paths::PathId,
+}
+
+#[derive(Clone, Debug)]
+pub enum EventKind {
+    /// Goes through `pointer`, which is one of `arms`.
+    Access {
+        pointer: Operand,
+        arms: Arms,
+        writes: bool,
+        nullable: bool,
+    },
+    Free {
+        pointer: Operand,
+        arms: Arms,
+    },
+    Allocate(RegionId),
+    ScopeEnd(RegionId),
+    Spawn(ThreadId),
+    /// Waits for each thread whose condition holds, if that was spawned.
+    Join(Vec<(Term, ThreadId)>),
+    Lock {
+        pointer: Operand,
+        address: Term,
+        shared: bool,
+    },
+    /// Ends the critical section of each `Lock` whose condition holds.
+    Unlock {
+        pointer: Operand,
+        locks: Vec<(Term, EventId)>,
+    },
+    /// A step of a semaphore, a barrier or a once-call.
+    Signal,
+    /// Stands for the writes of a call or of iterations that were not unfolded.
+    Skipped,
+    End,
+}
+
+/// All the stores that reach one place in memory, which routes the interference edges.
+pub struct SharedCell {
+    pub address: Address,
+    pub initial: Term,
+    pub stores: Vec<Store>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Store {
+    pub event: EventId,
+    /// That it is to this cell.
+    pub when: Term,
+    pub value: Term,
+}
+
+pub struct Read {
+    pub event: EventId,
+    pub cell: SharedCellId,
+    /// That the load is from this cell.
+    pub when: Term,
+    /// The pointers that it may give, each with the condition on which it does.
+    pub pointers: Arms,
+    /// The condition on which it gives anything else, and the variable that holds that.
+    pub other: Option<(Term, Term)>,
+    /// The last store that is sure to have come before it. Earlier ones are overwritten.
+    pub floor: Option<EventId>,
+}
+
+/// What a variable stands for, where it is not just an unknown input.
+#[derive(Clone, Copy)]
+pub enum Meaning {
+    Read(ReadId),
+    /// It is such that this holds.
+    Bound(Term),
+    /// A schedule that needs it to be true is only possible.
+    Doubt(Doubt),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Doubt {
+    /// It passes a call that synchronises with the other thread, and was not unfolded.
+    SkippedSynchronisation,
+    /// It needs a pointer to survive a call that may overwrite it.
+    ForgottenValue,
+    /// It passes a function that is given shared memory, and has neither a body nor a model.
+    UnknownCallee,
+}
+
+/// What the budgets left out.
+#[derive(Clone, Debug, Default)]
+pub struct Cuts {
+    /// Calls that touch shared memory and were not unfolded.
+    pub calls: usize,
+    pub threads: usize,
+    /// Whether values still flowed between threads after the last round.
+    pub unsettled: bool,
+    /// Whether the steps ran out, so that the scene stops short.
+    pub exhausted: bool,
+    pub unknown_callees: Vec<SymbolId>,
+}
+
+#[derive(Default)]
+pub struct Scene {
+    pub terms: Terms,
+    pub places: Places,
+    pub regions: Regions,
+    pub threads: Table<ThreadId, Thread>,
+    pub events: Table<EventId, Event>,
+    pub reads: Table<ReadId, Read>,
+    pub cells: Table<SharedCellId, SharedCell>,
+    pub meanings: FxHashMap<Term, Meaning>,
+    /// The event at which each null or undefined pointer arose, by its mark.
+    pub births: FxHashMap<u32, EventId>,
+    /// The event that made each region that the scene sees being made.
+    pub allocations: FxHashMap<RegionId, EventId>,
+    pub cuts: Cuts,
+    pub rounds: usize,
+    pub steps: usize,
+    paths: paths::Paths,
+}
+
+impl Scene {
+    /// `budget` is the number of instructions that one round may unfold.
+    pub fn new(analysis: &Analysis<'_>, script: &Script, budget: usize) -> Self {
+        interference::settle(analysis, script, budget)
+    }
+}

@@ -1,0 +1,381 @@
+//! Spawns, joins, locks, waits, semaphores, barriers and once-calls.
+//!
+//! A lock gives critical sections, which the solver keeps apart. The others keep their state in a
+//! cell that the program cannot see, and a thread that waits goes on only where it reads the value
+//! that it waits for.
+
+use canary_ir::{CompareOp, Type};
+use canary_models::{Contents, Effect};
+use canary_solve::Term;
+
+use super::calls::Call;
+use super::instructions::Pointer;
+use super::memory::Slot;
+use super::unfold::{Start, Unfolder, Values};
+use super::{Address, EventId, EventKind, Place, Region, Script, Thread, ThreadId};
+use crate::classes::Classes;
+use crate::points_to::{ClassId, InstanceId};
+use crate::summaries::joined_at;
+
+const MOST_THREADS: usize = 24;
+const MOST_EPISODE_THREADS: usize = 3;
+
+/// The words of a lock's `Held` region: which event took it, and how often it is taken.
+const TAKER: i64 = 0;
+const DEPTH: i64 = 4;
+/// The words of a `State` region. A semaphore and a once-call have only the first.
+const COUNT: i64 = 0;
+const ARRIVED: i64 = 4;
+const GENERATION: i64 = 8;
+
+const WORD: Type = Type::Int(32);
+
+impl<'a> Unfolder<'a> {
+    pub fn synchronise(&mut self, effect: Effect, call: &Call<'a>) -> Option<Term> {
+        match effect {
+            Effect::Spawn { handle, entry, argument } => {
+                self.spawn(call.pointer(handle)?, call.value(entry)?, call.value(argument)?)
+            }
+            Effect::Join { handle, result } => {
+                self.join(call.pointer(handle)?.1, result.and_then(|result| call.pointer(result)))
+            }
+            Effect::ExitThread { result } => {
+                self.end_slots(0);
+                self.exit_thread(result.and_then(|result| call.value(result)));
+            }
+            Effect::Lock { lock, shared } => self.lock(call.pointer(lock)?, shared),
+            Effect::Unlock { lock } => self.unlock(call.pointer(lock)?),
+            Effect::Wait { lock } => {
+                self.unlock(call.pointer(lock)?);
+                self.lock(call.pointer(lock)?, false);
+            }
+            Effect::SetCount { object, count } => {
+                let (count, zero) =
+                    (self.scene.terms.resize(call.value(count)?, 32, false), self.word(0));
+                self.with_state(call.pointer(object)?, |this, event, state| {
+                    this.store_at(event, state.plus(COUNT), Term::TRUE, count);
+                    this.store_at(event, state.plus(ARRIVED), Term::TRUE, zero);
+                    None
+                });
+            }
+            Effect::Acquire { semaphore } => self.count(call.pointer(semaphore)?, -1),
+            Effect::Release { semaphore } => self.count(call.pointer(semaphore)?, 1),
+            Effect::Arrive { barrier, leader } => {
+                return self.with_state(call.pointer(barrier)?, |this, event, state| {
+                    this.arrive(event, state, leader)
+                });
+            }
+            Effect::Once { control, routine } => {
+                self.once(call.pointer(control)?, call.value(routine)?, call)
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn word(&mut self, value: u64) -> Term {
+        self.scene.terms.constant(32, value)
+    }
+
+    fn spawn(&mut self, handle: Pointer, entry: Term, argument: Term) {
+        let (to, site) = (&self.analysis.pointers.to, self.at.site);
+        let here = || {
+            to.classes
+                .iter()
+                .filter(|(_, class)| class.spawn.is_some_and(|spawn| spawn.site == site))
+        };
+        let mut cases = Vec::new();
+        for (when, leaf) in self.live_arms(entry) {
+            let function = self.function_at(leaf);
+            let fits = |entry: InstanceId| {
+                function.is_none_or(|function| to.instances[entry].function == function)
+            };
+            for (id, class) in here()
+                .chain(to.classes.iter().filter(|_| function.is_some()))
+                .filter(|(_, class)| fits(class.entry))
+            {
+                let is_it = if function.is_some() {
+                    Term::TRUE
+                } else {
+                    self.variable(self.here(id.0 + 2), 1)
+                };
+                cases.push((self.scene.terms.and(when, is_it), (id, class.entry)));
+                if function.is_some() {
+                    break;
+                }
+            }
+        }
+        if cases.is_empty() {
+            self.scene.cuts.threads += 1;
+            return;
+        }
+        self.cases(cases, |this, (class, entry)| {
+            let place = this.scene.places.intern(Place::Spawned(this.at.place, site, class));
+            let value = Address::start(this.region(Region::Handle(place), Contents::Zero, None))
+                .term(&mut this.scene.terms);
+            // glibc stores the handle before the thread starts, and programs rely on that.
+            this.store_through(handle, value, false);
+            this.start(class, entry, Values::from_slice(&[argument]));
+            Values::new()
+        });
+    }
+
+    fn start(&mut self, class: ClassId, entry: InstanceId, arguments: Values) {
+        let (strand, most) = match self.script {
+            Script::Whole { .. } => (&[][..], MOST_THREADS),
+            Script::Episode { second, .. } if second.class == class && self.at.thread.0 == 0 => {
+                (&second.sites[..], MOST_EPISODE_THREADS)
+            }
+            Script::Episode { .. } => return,
+        };
+        let lineage = std::iter::successors(Some(self.at.thread), |&t| {
+            Some(self.scene.events[self.scene.threads[t].spawn?].thread)
+        });
+        let is_recursive =
+            lineage.filter(|&thread| self.scene.threads[thread].class == class).count() >= 2;
+        if self.scene.threads.len() >= most || is_recursive {
+            self.scene.cuts.threads += 1;
+            return;
+        }
+        let (thread, place) = (
+            self.scene.threads.next_id(),
+            self.scene.places.intern(Place::Spawned(self.at.place, self.at.site, class)),
+        );
+        let Some((spawn, state)) = self.event(EventKind::Spawn(thread)).zip(self.at.state) else {
+            return;
+        };
+        self.scene.threads.push(Thread { class, entry, place, spawn: Some(spawn), end: None });
+        self.waiting.push_back(Start { thread, state, arguments, strand });
+    }
+
+    /// A call that was not unfolded leaves these classes running, with arguments that are unknown.
+    pub fn presume_spawned(&mut self, classes: Classes) {
+        for class in classes.iter() {
+            if self.is_whole() {
+                self.scene.cuts.threads += 1;
+            } else if self.scene.threads.values()[1..].iter().all(|thread| thread.class != class) {
+                self.start(class, self.analysis.pointers.to.classes[class].entry, Values::new());
+            }
+        }
+    }
+
+    fn threads_of(&self, classes: Classes) -> impl Iterator<Item = ThreadId> {
+        let is_meant = move |&(id, thread): &(ThreadId, &Thread)| {
+            let is_earlier =
+                thread.spawn.is_none_or(|spawn| self.scene.events[spawn].thread == self.at.thread);
+            classes.contains(thread.class) && id != self.at.thread && is_earlier
+        };
+        self.scene.threads.iter().filter(is_meant).map(|(id, _)| id)
+    }
+
+    pub fn presume_joined(&mut self, classes: Classes) {
+        if !classes.is_empty() {
+            let threads: Vec<_> =
+                self.threads_of(classes).map(|thread| (Term::TRUE, thread)).collect();
+            if !threads.is_empty() {
+                self.event(EventKind::Join(threads));
+            }
+        }
+    }
+
+    fn join(&mut self, handle: Term, result: Option<Pointer>) {
+        let classes = joined_at(&self.analysis.pointers, self.at.site);
+        let (mut threads, mut results) = (Vec::new(), Vec::new());
+        for (when, leaf) in self.live_arms(handle) {
+            // An iteration that stands for many joins every thread that it could.
+            let waits = if self.at.is_arbitrary { Term::TRUE } else { when };
+            match self
+                .address(leaf)
+                .map(|address| (address, self.scene.regions.get(address.region)))
+            {
+                Some((address, Region::Handle(place))) => {
+                    threads.push((waits, place));
+                    results.push((when, Some(address)));
+                }
+                _ => {
+                    if self.scene.terms.as_constant(leaf).is_none() {
+                        threads.extend(
+                            self.threads_of(classes)
+                                .map(|thread| (when, self.scene.threads[thread].place)),
+                        );
+                    }
+                    results.push((when, None));
+                }
+            }
+        }
+        if !self.is_whole() {
+            self.presume_joined(classes);
+        }
+        let Some(event) = self.event(EventKind::Join(Vec::new())) else { return };
+        self.carried.joins.push((event, threads));
+        if let Some(result) = result.filter(|result| {
+            self.scene.terms.as_constant(result.1) != Some(0) && !results.is_empty()
+        }) {
+            self.join_result(event, results, result);
+        }
+    }
+
+    fn join_result(&mut self, join: EventId, results: Vec<(Term, Option<Address>)>, into: Pointer) {
+        let memory = self.at.state.unwrap_or_default().memory;
+        let value = |(when, address): (Term, Option<Address>)| match address {
+            Some(address) => {
+                (when, self.read(join, memory, when, Slot { address, ty: Type::Pointer }, None))
+            }
+            None => (when, self.unknown(self.here(2), super::unknown::Hint::plain(Type::Pointer))),
+        };
+        let arms: Vec<_> = results.into_iter().map(value).collect();
+        let value = self.scene.terms.choice(&arms);
+        self.store_through(into, value, true);
+    }
+
+    /// The `Held` region of each lock that the pointer may be, with that lock's address.
+    fn held(&mut self, lock: Pointer) -> Vec<(Term, Term, Address)> {
+        let (thread, targets) = (
+            self.scene.threads[self.at.thread].place,
+            self.access(lock, false, false).map(|access| access.targets),
+        );
+        let held = |(when, address): (Term, Address)| {
+            let address = address.term(&mut self.scene.terms);
+            (
+                when,
+                address,
+                Address::start(self.region(Region::Held(thread, address), Contents::Zero, None)),
+            )
+        };
+        targets.into_iter().flatten().map(held).collect()
+    }
+
+    fn own_word(&mut self, address: Address) -> Term {
+        self.read_local(self.at.state.unwrap_or_default().memory, Slot { address, ty: WORD }, None)
+    }
+
+    /// Every lock is taken to be recursive: locking any other twice never returns.
+    fn lock(&mut self, lock: Pointer, shared: bool) {
+        for (when, address, held) in self.held(lock) {
+            let (depth, zero) = (self.own_word(held.plus(DEPTH)), self.word(0));
+            let is_free = self.scene.terms.equal(depth, zero);
+            let takes = self.scene.terms.and(when, is_free);
+            let Some(event) =
+                self.event_when(takes, EventKind::Lock { pointer: lock.0, address, shared })
+            else {
+                return;
+            };
+            let (taker, deeper) =
+                (self.word(u64::from(event.0) + 1), self.scene.terms.add(depth, 1));
+            self.store_at(event, held.plus(TAKER), takes, taker);
+            self.store_at(event, held.plus(DEPTH), when, deeper);
+        }
+    }
+
+    fn unlock(&mut self, lock: Pointer) {
+        for (when, _, held) in self.held(lock) {
+            let (depth, taker, zero, one) = (
+                self.own_word(held.plus(DEPTH)),
+                self.own_word(held.plus(TAKER)),
+                self.word(0),
+                self.word(1),
+            );
+            let (is_held, is_last) =
+                (self.compare(CompareOp::Ne, depth, zero), self.scene.terms.equal(depth, one));
+            let taken_by = |(when, leaf)| {
+                Some((when, EventId(self.scene.terms.as_constant(leaf)?.checked_sub(1)? as u32)))
+            };
+            let locks = self.live_arms(taker).into_iter().filter_map(taken_by).collect();
+            let (releases, lowers) =
+                (self.scene.terms.and(when, is_last), self.scene.terms.and(when, is_held));
+            let Some(event) =
+                self.event_when(releases, EventKind::Unlock { pointer: lock.0, locks })
+            else {
+                return;
+            };
+            let shallower = self.scene.terms.add(depth, -1);
+            self.store_at(event, held.plus(DEPTH), lowers, shallower);
+        }
+    }
+
+    /// Runs `step` as one event on the state of each object that the pointer may be.
+    fn with_state(
+        &mut self,
+        object: Pointer,
+        mut step: impl FnMut(&mut Self, EventId, Address) -> Option<Term>,
+    ) -> Option<Term> {
+        let targets = self.access(object, false, false)?.targets;
+        let run = |this: &mut Self, address: Address| {
+            let is_new = this.is_whole()
+                && !matches!(this.scene.regions.get(address.region), Region::Unknown(_));
+            let address = address.term(&mut this.scene.terms);
+            let state = this.region(
+                Region::State(address),
+                if is_new { Contents::Zero } else { Contents::Unknown },
+                None,
+            );
+            this.event(EventKind::Signal)
+                .and_then(|event| step(this, event, Address::start(state)))
+                .into_iter()
+                .collect()
+        };
+        if targets.is_empty() { None } else { self.cases(targets.into_vec(), run).first().copied() }
+    }
+
+    fn shared_word(&mut self, event: EventId, address: Address) -> Term {
+        self.read(
+            event,
+            self.at.state.unwrap_or_default().memory,
+            Term::TRUE,
+            Slot { address, ty: WORD },
+            None,
+        )
+    }
+
+    fn count(&mut self, semaphore: Pointer, change: i64) {
+        self.with_state(semaphore, |this, event, state| {
+            let (count, zero) = (this.shared_word(event, state.plus(COUNT)), this.word(0));
+            let new = this.scene.terms.add(count, change);
+            if change < 0 {
+                let is_open = this.compare(CompareOp::SLt, zero, count);
+                this.store_at(event, state.plus(COUNT), is_open, new);
+                this.assume(is_open);
+            } else {
+                this.store_at(event, state.plus(COUNT), Term::TRUE, new);
+            }
+            None
+        });
+    }
+
+    fn arrive(&mut self, event: EventId, state: Address, leader: i64) -> Option<Term> {
+        let [size, arrived, generation] =
+            [COUNT, ARRIVED, GENERATION].map(|word| self.shared_word(event, state.plus(word)));
+        let (zero, leader) = (self.word(0), self.word(leader.cast_unsigned()));
+        let terms = &mut self.scene.terms;
+        let (arrived, next) = (terms.add(arrived, 1), terms.add(generation, 1));
+        let is_last = terms.equal(arrived, size);
+        let arrived = terms.select(is_last, zero, arrived);
+        self.store_at(event, state.plus(ARRIVED), Term::TRUE, arrived);
+        self.store_at(event, state.plus(GENERATION), is_last, next);
+        // The second read needs a place of its own, to be another variable than the first.
+        let place = self.at.place;
+        self.at.place = self.scene.places.intern(Place::Iteration(
+            place,
+            crate::shape::LoopId(u32::MAX),
+            self.at.site.value.0,
+        ));
+        let leaves = self.event(EventKind::Signal);
+        self.at.place = place;
+        let now = self.shared_word(leaves?, state.plus(GENERATION));
+        let has_passed = self.compare(CompareOp::Ne, now, generation);
+        self.assume(has_passed);
+        Some(self.scene.terms.select(is_last, leader, zero))
+    }
+
+    fn once(&mut self, control: Pointer, routine: Term, call: &Call<'a>) {
+        self.lock(control, false);
+        self.with_state(control, |this, event, state| {
+            let (has_run, zero, one) = (this.shared_word(event, state), this.word(0), this.word(1));
+            let is_first = this.scene.terms.equal(has_run, zero);
+            this.store_at(event, state, Term::TRUE, one);
+            this.only_if(is_first, |this| this.call_plain(routine, call));
+            None
+        });
+        self.unlock(control);
+    }
+}

@@ -1,0 +1,416 @@
+//! Unfolds threads, frames and blocks into events, in an order in which every edge leads forwards.
+
+use std::collections::VecDeque;
+
+use canary_ir::{BlockId, Function, Id, Op, Operand, Table, Terminator, Type, ValueId, id};
+use canary_solve::Term;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
+use super::interference::Carried;
+use super::loops::ActiveLoop;
+use super::memory::{Memory, MemoryId};
+use super::paths::PathId;
+use super::{
+    Address, Event, EventId, EventKind, Region, RegionId, Scene, Script, Thread, ThreadId,
+};
+use crate::Analysis;
+use crate::points_to::{ClassId, InstanceId, Site};
+use crate::shape::{LoopId, Shape};
+
+id!(PlaceId, "p");
+
+/// A thread, a call path within it, and an iteration of each loop on the way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// A thread that is running when the scene starts, by its number.
+    Root(u32),
+    Spawned(PlaceId, Site, ClassId),
+    Called(PlaceId, Site, InstanceId),
+    Iteration(PlaceId, LoopId, u32),
+}
+
+#[derive(Default)]
+pub struct Places(IndexSet<Place, FxBuildHasher>);
+
+impl Places {
+    pub(super) fn intern(&mut self, place: Place) -> PlaceId {
+        PlaceId::new(self.0.insert_full(place).0)
+    }
+
+    pub fn get(&self, id: PlaceId) -> Place {
+        self.0[id.index()]
+    }
+
+    /// The calls that lead to the place within its thread, the innermost first.
+    pub fn calls(&self, id: PlaceId) -> impl Iterator<Item = Site> {
+        let outer = |&id: &PlaceId| match self.get(id) {
+            Place::Called(parent, ..) | Place::Iteration(parent, ..) => Some(parent),
+            Place::Root(_) | Place::Spawned(..) => None,
+        };
+        std::iter::successors(Some(id), outer).filter_map(|id| match self.get(id) {
+            Place::Called(_, site, _) => Some(site),
+            _ => None,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct State {
+    pub path: PathId,
+    pub memory: MemoryId,
+}
+
+pub type Values = SmallVec<[Term; 2]>;
+
+/// One way of getting somewhere, with the values that it brings: those of phis, or of a result.
+#[derive(Clone)]
+pub struct Arrival {
+    pub state: State,
+    pub values: Values,
+}
+
+pub struct Frame<'a> {
+    pub instance: InstanceId,
+    pub body: &'a Function,
+    pub shape: &'a Shape,
+    pub values: Table<ValueId, Option<Term>>,
+    pub pending: Table<BlockId, Vec<Arrival>>,
+    pub loops: Vec<ActiveLoop>,
+    /// The rest of the thread's strand, if this frame is on it.
+    pub strand: &'a [Site],
+    returns: Vec<Arrival>,
+}
+
+/// A thread that waits to be unfolded.
+pub struct Start<'a> {
+    pub thread: ThreadId,
+    pub state: State,
+    pub arguments: Values,
+    pub strand: &'a [Site],
+}
+
+/// The thread being unfolded, and where it has got to.
+pub struct Cursor {
+    pub thread: ThreadId,
+    pub place: PlaceId,
+    pub site: Site,
+    /// `None` where no run gets.
+    pub state: Option<State>,
+    pub stack: Vec<InstanceId>,
+    /// How many frames of the stack are on the strand.
+    pub strand_depth: usize,
+    /// The stack slots whose life ends with their frame, with the depth of that frame.
+    pub slots: Vec<(usize, Site, RegionId)>,
+    /// How many loops of unknown length are being unfolded.
+    pub open_loops: usize,
+    /// Whether the iteration being unfolded stands for many.
+    pub is_arbitrary: bool,
+    pub exits: Vec<Arrival>,
+    pub steps: usize,
+}
+
+pub struct Unfolder<'a> {
+    pub analysis: &'a Analysis<'a>,
+    pub script: &'a Script,
+    pub budget: usize,
+    pub scene: Scene,
+    pub carried: Carried,
+    pub memory: Memory,
+    pub at: Cursor,
+    pub waiting: VecDeque<Start<'a>>,
+}
+
+impl Cursor {
+    pub fn new(thread: ThreadId, place: PlaceId, instance: InstanceId, state: State) -> Self {
+        Self {
+            thread,
+            place,
+            site: Site { instance, value: ValueId(0) },
+            state: Some(state),
+            stack: Vec::new(),
+            strand_depth: 0,
+            slots: Vec::new(),
+            open_loops: 0,
+            is_arbitrary: false,
+            exits: Vec::new(),
+            steps: 0,
+        }
+    }
+}
+
+impl<'a> Unfolder<'a> {
+    pub fn is_whole(&self) -> bool {
+        matches!(self.script, Script::Whole { .. })
+    }
+
+    pub fn run(&mut self) {
+        match self.script {
+            Script::Whole { .. } => {
+                let main = ClassId(0);
+                self.add_running(main, self.analysis.pointers.to.classes[main].entry, &[]);
+            }
+            Script::Episode { first, second, second_is_running } => {
+                self.add_running(first.class, first.sites[0].instance, &first.sites);
+                if *second_is_running {
+                    self.add_running(second.class, second.sites[0].instance, &second.sites);
+                }
+            }
+        }
+        while let Some(start) = self.waiting.pop_front() {
+            self.thread(start);
+        }
+    }
+
+    fn add_running(&mut self, class: ClassId, entry: InstanceId, strand: &'a [Site]) {
+        let place = self.scene.places.intern(Place::Root(self.scene.threads.len() as u32));
+        let thread =
+            self.scene.threads.push(Thread { class, entry, place, spawn: None, end: None });
+        self.waiting.push_back(Start {
+            thread,
+            state: State::default(),
+            arguments: Values::new(),
+            strand,
+        });
+    }
+
+    fn thread(&mut self, start: Start<'a>) {
+        let Thread { entry, place, .. } = self.scene.threads[start.thread];
+        self.at = Cursor::new(start.thread, place, entry, start.state);
+        if self.is_whole() && start.thread.0 == 0 {
+            for &constructor in &self.analysis.pointers.to.constructors {
+                self.at.site = Site { instance: constructor, value: ValueId(0) };
+                self.enter(constructor, &[], &[]);
+            }
+        }
+        let returned = self.frame(entry, &start.arguments, start.strand);
+        self.exit_thread(returned.first().copied());
+        let exits = std::mem::take(&mut self.at.exits);
+        let result = self.merge(exits);
+        if let Some(end) = self.event(EventKind::End) {
+            self.scene.threads[start.thread].end = Some(end);
+            let handle = self.scene.regions.intern(Region::Handle(place));
+            self.store_at(end, Address::start(handle), Term::TRUE, result[0]);
+        }
+    }
+
+    pub fn exit_thread(&mut self, result: Option<Term>) {
+        let result = result
+            .filter(|&value| self.scene.terms.bits(value) == 64)
+            .unwrap_or_else(|| self.scene.terms.constant(64, 0));
+        self.at.exits.extend(
+            self.at
+                .state
+                .take()
+                .map(|state| Arrival { state, values: Values::from_slice(&[result]) }),
+        );
+    }
+
+    /// `None` where no run gets.
+    pub fn event(&mut self, kind: EventKind) -> Option<EventId> {
+        self.event_when(Term::TRUE, kind)
+    }
+
+    pub fn event_when(&mut self, when: Term, kind: EventKind) -> Option<EventId> {
+        let Cursor { thread, place, site, .. } = self.at;
+        let path = self.at.state?.path;
+        let guard = self.scene.terms.and(self.scene.paths.guard(path), when);
+        Some(self.scene.events.push(Event { thread, place, site, guard, kind, path }))
+    }
+
+    /// Runs on only where the condition holds.
+    pub fn assume(&mut self, condition: Term) {
+        let Scene { paths, terms, .. } = &mut self.scene;
+        self.at.state = self.at.state.and_then(|state| {
+            Some(State { path: paths.assume(terms, state.path, condition)?, ..state })
+        });
+    }
+
+    /// Goes on where the condition holds, and gives the state in which it does not.
+    pub fn branch(&mut self, condition: Term) -> Option<State> {
+        let state = self.at.state?;
+        let sides = self.scene.paths.branch(&mut self.scene.terms, state.path, condition);
+        let [then, otherwise] = sides.map(|path| path.map(|path| State { path, ..state }));
+        self.at.state = then;
+        otherwise
+    }
+
+    /// Goes on from all the arrivals, and gives their values. With none, no run gets here.
+    pub fn merge(&mut self, mut arrivals: Vec<Arrival>) -> Values {
+        if arrivals.len() <= 1 {
+            self.at.state = arrivals.first().map(|only| only.state);
+            return arrivals.pop().map(|only| only.values).unwrap_or_default();
+        }
+        let paths: SmallVec<[PathId; 4]> =
+            arrivals.iter().map(|arrival| arrival.state.path).collect();
+        let (path, conditions) = self.scene.paths.merge(&mut self.scene.terms, &paths);
+        let memories =
+            conditions.iter().zip(&arrivals).map(|(&when, arrival)| (when, arrival.state.memory));
+        self.at.state = Some(State { path, memory: self.memory.merge(memories.collect()) });
+        let value = |index| {
+            let arms = conditions
+                .iter()
+                .zip(&arrivals)
+                .map(|(&when, arrival)| (when, arrival.values[index]));
+            self.scene.terms.choice(&arms.collect::<SmallVec<[_; 4]>>())
+        };
+        (0..arrivals[0].values.len()).map(value).collect()
+    }
+
+    /// Unfolds a call from the current instruction.
+    pub fn enter(&mut self, callee: InstanceId, arguments: &[Term], strand: &'a [Site]) -> Values {
+        let (place, site) = (self.at.place, self.at.site);
+        self.at.place = self.scene.places.intern(Place::Called(place, site, callee));
+        let results = self.frame(callee, arguments, strand);
+        (self.at.place, self.at.site) = (place, site);
+        results
+    }
+
+    fn frame(&mut self, instance: InstanceId, arguments: &[Term], strand: &'a [Site]) -> Values {
+        let Some(state) = self.at.state else { return Values::new() };
+        let (body, shape) =
+            (self.analysis.pointers.body(instance), self.analysis.pointers.shape(instance));
+        let mut frame = Frame {
+            instance,
+            body,
+            shape,
+            values: vec![None; body.insts.len()].into(),
+            pending: vec![Vec::new(); body.blocks.len()].into(),
+            loops: Vec::new(),
+            strand,
+            returns: Vec::new(),
+        };
+        for (value, &argument) in (0..body.parameters).map(ValueId).zip(arguments) {
+            frame.values[value] =
+                Some(self.scene.terms.resize(argument, body.insts[value].ty.bits(), false));
+        }
+        self.at.stack.push(instance);
+        self.at.strand_depth += usize::from(!strand.is_empty());
+        frame.pending[BlockId(0)].push(Arrival { state, values: Values::new() });
+        self.blocks(&mut frame, body.blocks.ids(), None);
+        let results = self.merge(frame.returns);
+        self.end_slots(self.at.stack.len());
+        self.at.slots.retain(|slot| slot.0 < self.at.stack.len());
+        self.at.stack.pop();
+        self.at.strand_depth -= usize::from(!strand.is_empty());
+        results
+    }
+
+    /// Ends the life of the stack slots of the frames from `depth` inwards. Those of `main` last
+    /// as long as the process.
+    pub fn end_slots(&mut self, depth: usize) {
+        let (here, is_main) = (self.at.site, self.scene.threads[self.at.thread].class.0 == 0);
+        for index in 0..self.at.slots.len() {
+            let (frame, site, region) = self.at.slots[index];
+            if frame >= depth
+                && !(is_main
+                    && site.instance == self.analysis.pointers.to.classes[ClassId(0)].entry)
+            {
+                self.at.site = site;
+                self.event(EventKind::ScopeEnd(region));
+            }
+        }
+        self.at.site = here;
+    }
+
+    /// Unfolds those of `blocks` that are directly in the loop, and each inner loop as a whole.
+    pub fn blocks(
+        &mut self,
+        frame: &mut Frame<'a>,
+        blocks: impl Iterator<Item = BlockId>,
+        within: Option<LoopId>,
+    ) {
+        for block in blocks {
+            if frame.pending[block].is_empty() {
+                continue;
+            }
+            let outermost =
+                frame.shape.loops_around(block).take_while(|&id| Some(id) != within).last();
+            match outermost {
+                Some(inner) => self.unfold_loop(frame, inner),
+                None => self.block(frame, block),
+            }
+        }
+    }
+
+    fn block(&mut self, frame: &mut Frame<'a>, id: BlockId) {
+        let block = &frame.body.blocks[id];
+        let phis = self.merge(std::mem::take(&mut frame.pending[id]));
+        let steps = (block.end - block.start + 1) as usize;
+        (self.at.steps, self.scene.steps) = (self.at.steps + steps, self.scene.steps + steps);
+        if self.scene.steps > self.budget {
+            self.scene.cuts.exhausted = true;
+            return;
+        }
+        for (value, &merged) in block.values().zip(&phis) {
+            frame.values[value] = Some(merged);
+        }
+        for value in block.values().skip(phis.len()) {
+            if self.at.state.is_none() {
+                return;
+            }
+            self.at.site = Site { instance: frame.instance, value };
+            self.instruction(frame, value);
+        }
+        self.terminator(frame, id);
+    }
+
+    fn terminator(&mut self, frame: &mut Frame<'a>, id: BlockId) {
+        match frame.body.blocks[id].terminator {
+            Terminator::Jump(to) => self.follow(frame, id, to),
+            Terminator::Branch { condition, then, otherwise } => {
+                let holds = self.operand(frame, condition, Type::Int(1));
+                self.note_exit_test(frame, id, condition, holds);
+                let other = self.branch(holds);
+                self.follow(frame, id, then);
+                self.at.state = other;
+                self.follow(frame, id, otherwise);
+            }
+            Terminator::Switch { value, ty, ref cases, default } => {
+                let value = self.operand(frame, value, ty);
+                for &(label, to) in cases {
+                    let label = self.scene.terms.constant(ty.bits(), label);
+                    let matches = self.scene.terms.equal(value, label);
+                    let other = self.branch(matches);
+                    self.follow(frame, id, to);
+                    self.at.state = other;
+                }
+                self.follow(frame, id, default);
+            }
+            Terminator::Return(ref operands) => {
+                let values = operands
+                    .iter()
+                    .zip(&frame.body.returns)
+                    .map(|(&operand, &ty)| self.operand(frame, operand, ty))
+                    .collect();
+                frame.returns.extend(self.at.state.map(|state| Arrival { state, values }));
+            }
+            Terminator::Unreachable => {}
+        }
+    }
+
+    fn follow(&mut self, frame: &mut Frame<'a>, from: BlockId, to: BlockId) {
+        if !self.is_whole() {
+            self.presume_joined(self.analysis.lifetimes.skipped_on(frame.instance, from, to));
+        }
+        self.leave_loops(frame, from, to);
+        let Some(state) = self.at.state else { return };
+        let mut values = Values::new();
+        for value in frame.body.blocks[to].values() {
+            let Op::Phi(incoming) = frame.body.op(value) else { break };
+            let operand = incoming
+                .iter()
+                .find(|edge| edge.0 == from)
+                .map_or(Operand::Undefined, |edge| edge.1);
+            self.at.site = Site { instance: frame.instance, value };
+            values.push(self.operand(frame, operand, frame.body.insts[value].ty));
+        }
+        match frame.loops.iter_mut().find(|active| frame.shape.loops[active.id].header == to) {
+            Some(active) => active.again.push(Arrival { state, values }),
+            None if to > from => frame.pending[to].push(Arrival { state, values }),
+            // `goto` has made a cycle that is no loop of ours.
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! Values that the scene does not know, and what memory holds before anything is stored in it.
+
+use canary_ir::{Operand, Type};
+use canary_models::Contents;
+use canary_solve::{Bounds, Term};
+use smallvec::SmallVec;
+
+use super::memory::Slot;
+use super::unfold::Unfolder;
+use super::{Address, Doubt, Mark, Meaning, PlaceId, Region, RegionId};
+use crate::points_to::{CellId, ObjectId, Origin, Site};
+
+/// An unknown pointer is followed to at most this many of the globals that it may point at.
+const MOST_GLOBALS: usize = 2;
+/// A region that may be more abstract objects than this is taken to be none that a call writes.
+const MOST_OBJECTS: usize = 8;
+
+/// Names a variable, so that it is the same one in every round.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Key {
+    /// The n-th unknown of an instruction.
+    At(PlaceId, Site, u32),
+    /// That iterations are skipped before this one.
+    Skips(PlaceId),
+    Initial(Slot),
+    /// What an instruction left in a slot, or for `true`, what it read there.
+    Slot(PlaceId, Site, Slot, bool),
+    /// The n-th unknown that belongs to another variable.
+    Part(Term, u32),
+    /// That two unknown pointers are equal.
+    Same(Term, Term),
+}
+
+/// The type of an unknown value, and the value whose points-to set describes it.
+#[derive(Clone, Copy)]
+pub struct Hint {
+    pub ty: Type,
+    pub like: Option<Site>,
+}
+
+impl Hint {
+    pub fn of(site: Site, ty: Type) -> Self {
+        Self { ty, like: Some(site) }
+    }
+
+    pub fn plain(ty: Type) -> Self {
+        Self { ty, like: None }
+    }
+}
+
+/// What is known of a region.
+#[derive(Clone, Default)]
+pub struct Facts {
+    pub contents: Contents,
+    /// The abstract objects that it may be in, with its offset in each.
+    pub within: SmallVec<[(ObjectId, u32); 1]>,
+}
+
+impl Unfolder<'_> {
+    pub fn here(&self, number: u32) -> Key {
+        Key::At(self.at.place, self.at.site, number)
+    }
+
+    pub fn variable(&mut self, key: Key, bits: u8) -> Term {
+        self.bounded_variable(key, bits, Bounds::full(bits))
+    }
+
+    pub fn bounded_variable(&mut self, key: Key, bits: u8, bounds: Bounds) -> Term {
+        *self
+            .carried
+            .variables
+            .entry((key, bits))
+            .or_insert_with(|| self.scene.terms.bounded_variable(bits, bounds))
+    }
+
+    pub fn doubt(&mut self, key: Key, doubt: Doubt) -> Term {
+        let variable = self.variable(key, 1);
+        self.scene.meanings.insert(variable, Meaning::Doubt(doubt));
+        variable
+    }
+
+    pub fn region(
+        &mut self,
+        region: Region,
+        contents: Contents,
+        origin: Option<Origin>,
+    ) -> RegionId {
+        let id = self.scene.regions.intern(region);
+        self.carried.facts.entry(id).or_insert_with(|| {
+            let object = origin.and_then(|origin| self.analysis.pointers.to.object(origin));
+            Facts { contents, within: object.map(|object| (object, 0)).into_iter().collect() }
+        });
+        id
+    }
+
+    pub fn symbol_address(&mut self, symbol: canary_ir::SymbolId, offset: i64) -> Term {
+        let is_local =
+            self.analysis.program().global(symbol).is_some_and(|global| global.thread_local);
+        let region = if is_local {
+            Region::ThreadLocal(self.scene.threads[self.at.thread].place, symbol)
+        } else {
+            Region::Symbol(symbol)
+        };
+        let region = self.region(region, Contents::Unknown, Some(Origin::Symbol(symbol)));
+        Address::start(region).plus(offset).term(&mut self.scene.terms)
+    }
+
+    /// Any number, or a pointer that is null or points at an object of its own. In an episode it
+    /// may also point at the anchor or the globals that its points-to set holds.
+    pub fn unknown(&mut self, key: Key, hint: Hint) -> Term {
+        if hint.ty != Type::Pointer {
+            return self.variable(key, hint.ty.bits().max(1));
+        }
+        let is_null = self.variable(key, 1);
+        if let Some(&known) = self.carried.pointers.get(&is_null) {
+            return known;
+        }
+        let cells = hint
+            .like
+            .map(|like| self.analysis.pointers.narrowed(like.instance, Operand::Value(like.value)));
+        let target = self.unknown_target(is_null, &cells.unwrap_or_default());
+        let null = self.scene.regions.marked(&mut self.scene.terms, Mark::Input);
+        let pointer = self.scene.terms.select(is_null, null, target);
+        self.carried.pointers.insert(is_null, pointer);
+        pointer
+    }
+
+    fn unknown_target(&mut self, name: Term, cells: &[CellId]) -> Term {
+        let (pointers, to) = (&self.analysis.pointers, &self.analysis.pointers.to);
+        let symbol = |&cell: &CellId| match to.objects[to.object_of(cell)].origin {
+            Origin::Symbol(symbol) => Some((symbol, to.cells[cell].offset)),
+            _ => None,
+        };
+        let mut symbols: Vec<_> = cells.iter().filter_map(symbol).collect();
+        if let [(only, offset)] = symbols[..]
+            && cells.len() == 1
+        {
+            return self.symbol_address(only, offset.into());
+        }
+        let place = |&cell: &CellId| (to.object_of(cell), to.cells[cell].offset);
+        let (region, offset, within) = match self
+            .analysis
+            .anchors
+            .of(pointers, cells)
+            .filter(|_| !self.is_whole() && symbols.is_empty())
+        {
+            Some((anchor, offset)) => (
+                Region::Anchor(anchor),
+                offset,
+                cells.iter().map(|cell| (place(cell).0, 0)).collect(),
+            ),
+            None => (
+                Region::Unknown(name),
+                0,
+                cells.iter().filter(|_| cells.len() <= MOST_OBJECTS).map(place).collect(),
+            ),
+        };
+        let region = self.scene.regions.intern(region);
+        self.carried.facts.entry(region).or_insert(Facts { contents: Contents::Unknown, within });
+        let mut target = Address::start(region).plus(offset.into()).term(&mut self.scene.terms);
+        symbols.retain(|&(symbol, _)| {
+            pointers.code.program.global(symbol).is_some_and(|global| !global.constant)
+        });
+        if symbols.len() <= MOST_GLOBALS && !self.is_whole() {
+            for (number, (symbol, offset)) in (0..).zip(symbols) {
+                let (is_it, address) = (
+                    self.variable(Key::Part(name, number), 1),
+                    self.symbol_address(symbol, offset.into()),
+                );
+                target = self.scene.terms.select(is_it, address, target);
+            }
+        }
+        target
+    }
+
+    /// The abstract cells that the address may be in.
+    pub fn cells_at(&self, address: Address) -> SmallVec<[CellId; 2]> {
+        let pointers = &self.analysis.pointers;
+        let within = self.carried.facts.get(&address.region).map_or(&[][..], |facts| &facts.within);
+        let cells = |&(object, start): &(ObjectId, u32)| {
+            pointers.to.cells_at(&pointers.code, object, address.offset + i64::from(start))
+        };
+        within.iter().flat_map(cells).collect()
+    }
+
+    pub fn initial(&mut self, slot: Slot, like: Option<Site>) -> Term {
+        let contents = match self.scene.regions.get(slot.address.region) {
+            Region::Symbol(symbol) | Region::ThreadLocal(_, symbol) => {
+                match self.initial_global(symbol, slot) {
+                    Some(value) => return value,
+                    None => Contents::Unknown,
+                }
+            }
+            _ => self
+                .carried
+                .facts
+                .get(&slot.address.region)
+                .map_or(Contents::Unknown, |facts| facts.contents),
+        };
+        let Self { scene, .. } = self;
+        match (contents, slot.ty) {
+            (Contents::Zero, Type::Pointer) => {
+                scene.regions.marked(&mut scene.terms, Mark::Zeroed(slot.address))
+            }
+            (Contents::Zero, ty) => scene.terms.constant(ty.bits(), 0),
+            (Contents::Uninitialized, Type::Pointer) => {
+                scene.regions.marked(&mut scene.terms, Mark::Undefined(slot.address))
+            }
+            (_, ty) => self.unknown(Key::Initial(slot), Hint { ty, like }),
+        }
+    }
+
+    /// In an episode, a global still has its first value only if nothing before it can have written it.
+    fn initial_global(&mut self, symbol: canary_ir::SymbolId, slot: Slot) -> Option<Term> {
+        let global = self.analysis.program().global(symbol)?;
+        let is_blank = global.bytes.is_empty() && global.pointers.is_empty();
+        let offset = u64::try_from(slot.address.offset)
+            .ok()
+            .filter(|_| slot.address.index.is_none() || is_blank)?;
+        if !self.is_whole() && !global.constant {
+            let cells = self.cells_at(slot.address);
+            if cells.is_empty()
+                || cells.iter().any(|cell| {
+                    self.analysis.written.contains(cell.0) && !self.is_first_written_here(*cell)
+                })
+            {
+                return None;
+            }
+        }
+        Some(match (global.pointer_at(offset), global.integer_at(offset, slot.ty.bytes())) {
+            (Some((target, bytes)), _) if slot.ty.can_hold_address() => {
+                self.symbol_address(target, bytes)
+            }
+            (_, 0) if slot.ty == Type::Pointer => {
+                self.scene.regions.marked(&mut self.scene.terms, Mark::Zeroed(slot.address))
+            }
+            (_, number) => self.scene.terms.constant(slot.ty.bits(), number),
+        })
+    }
+
+    /// Whether the episode starts where the program does, so that nothing has been written yet.
+    fn is_first_written_here(&self, cell: CellId) -> bool {
+        let super::Script::Episode { first, .. } = self.script else { return true };
+        let (to, summaries) = (&self.analysis.pointers.to, &self.analysis.summaries);
+        let writes = |instance| summaries.of(instance).writes.contains(cell.0);
+        let writes_before = |call: &Site| {
+            let earlier = self
+                .analysis
+                .pointers
+                .sites(call.instance)
+                .take_while(|site| site.value < call.value);
+            earlier.into_iter().any(|site| {
+                let mut own = false;
+                self.analysis.pointers.touches(site, |pointer, touch| {
+                    if let crate::pointers::Touch::Write(length) = touch {
+                        self.analysis.pointers.written(site.instance, pointer, length, |written| {
+                            own |= written == cell
+                        });
+                    }
+                });
+                own || to.callees(site).any(writes)
+                    || !self.analysis.change_at(site).starts.is_empty()
+            })
+        };
+        let is_only_run = first
+            .above
+            .iter()
+            .all(|&call| self.analysis.anchors.happens_once(&self.analysis.pointers, call));
+        first.class.0 == 0
+            && is_only_run
+            && !to.constructors.iter().copied().any(writes)
+            && !first.above.iter().any(writes_before)
+    }
+}

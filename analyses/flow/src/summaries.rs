@@ -1,0 +1,210 @@
+//! What each instance may do, with all that it calls. Computed bottom-up, a level at a time in
+//! parallel. The instances of a recursive component share one summary.
+
+use canary_ir::{Op, Table, Terminator};
+use canary_models::Effect;
+use rayon::prelude::*;
+use roaring::RoaringBitmap;
+use rustc_hash::FxHashMap;
+
+use crate::classes::Classes;
+use crate::code::argument;
+use crate::escape::Escape;
+use crate::order::bottom_up;
+use crate::pointers::{Pointers, Touch};
+use crate::points_to::{CellId, InstanceId, Origin, Site};
+
+/// A loop is unfolded about this many times.
+const LOOP_WEIGHT: u32 = 2;
+
+#[derive(Clone, Default)]
+pub struct Summary {
+    /// The cells that it may write.
+    pub writes: RoaringBitmap,
+    /// The cells of the locks, semaphores and barriers that it may use.
+    pub synchronises: RoaringBitmap,
+    /// The objects that it may free.
+    pub frees: RoaringBitmap,
+    pub spawns: Classes,
+    pub joins: Classes,
+    /// Whether it may wait for another thread to do something other than unlock.
+    pub waits: bool,
+    /// Whether it may touch an escaped object, or start, join or end a thread.
+    pub shares: bool,
+    /// About how many instructions unfolding all of it takes.
+    pub weight: u32,
+}
+
+pub struct Summaries {
+    /// The components of the call graph, callees first.
+    pub components: Vec<Vec<InstanceId>>,
+    summaries: Vec<Summary>,
+    component_of: Table<InstanceId, u32>,
+    started: FxHashMap<Site, Classes>,
+}
+
+impl Summaries {
+    pub fn new(pointers: &Pointers<'_>, escape: &Escape) -> Self {
+        let to = &pointers.to;
+        let mut all = Self {
+            components: Vec::new(),
+            summaries: Vec::new(),
+            component_of: to.instances.ids().map(|_| u32::MAX).collect(),
+            started: FxHashMap::default(),
+        };
+        for (id, class) in to.classes.iter() {
+            class
+                .spawn
+                .into_iter()
+                .for_each(|spawn| *all.started.entry(spawn.site).or_default() |= Classes::of(id));
+        }
+        let edges = to.instances.ids().flat_map(|caller| {
+            to.all_callees(caller).into_iter().map(move |callee| (caller.0, callee.0))
+        });
+        for level in bottom_up(to.instances.len(), edges) {
+            let level: Vec<Vec<_>> = level
+                .into_iter()
+                .map(|members| members.into_iter().map(InstanceId).collect())
+                .collect();
+            let summaries: Vec<_> =
+                level.par_iter().map(|members| all.summarise(pointers, escape, members)).collect();
+            for (members, summary) in level.into_iter().zip(summaries) {
+                members
+                    .iter()
+                    .for_each(|&member| all.component_of[member] = all.summaries.len() as u32);
+                all.components.push(members);
+                all.summaries.push(summary);
+            }
+        }
+        all
+    }
+
+    pub fn of(&self, instance: InstanceId) -> &Summary {
+        &self.summaries[self.component_of[instance] as usize]
+    }
+
+    pub fn is_recursive(&self, instance: InstanceId) -> bool {
+        self.of(instance).weight == u32::MAX
+    }
+
+    /// The classes that the instruction itself spawns.
+    pub fn started_at(&self, site: Site) -> Classes {
+        self.started.get(&site).copied().unwrap_or_default()
+    }
+
+    fn summarise(
+        &self,
+        pointers: &Pointers<'_>,
+        escape: &Escape,
+        members: &[InstanceId],
+    ) -> Summary {
+        let (mut summary, mut merged) = (Summary::default(), RoaringBitmap::new());
+        for &instance in members {
+            let (body, shape) = (pointers.body(instance), pointers.shape(instance));
+            for (id, block) in body.blocks.iter() {
+                let mut weight = block.end - block.start + 1;
+                for site in block.values().map(|value| Site { instance, value }) {
+                    self.add_own(pointers, escape, site, &mut summary);
+                    if matches!(pointers.op(site), Op::Call { .. }) {
+                        weight = weight.saturating_add(self.add_callees(
+                            pointers,
+                            site,
+                            &mut merged,
+                            &mut summary,
+                        ));
+                    }
+                }
+                let repeats = LOOP_WEIGHT.saturating_pow(shape.loops_around(id).count() as u32);
+                summary.weight = summary.weight.saturating_add(weight.saturating_mul(repeats));
+                if let Terminator::Return(values) = &block.terminator {
+                    summary.shares |= values
+                        .iter()
+                        .any(|&value| is_shared(pointers, escape, pointers.to.of(instance, value)));
+                }
+            }
+        }
+        summary
+    }
+
+    fn add_own(&self, pointers: &Pointers<'_>, escape: &Escape, site: Site, summary: &mut Summary) {
+        pointers.touches(site, |pointer, touch| {
+            let cells = pointers.to.of(site.instance, pointer);
+            summary.shares = summary.shares || is_shared(pointers, escape, cells);
+            match touch {
+                Touch::Write(length) => pointers.written(site.instance, pointer, length, |cell| {
+                    _ = summary.writes.insert(cell.0)
+                }),
+                Touch::Synchronise => summary.synchronises.extend(cells.iter().map(|cell| cell.0)),
+                Touch::Free => summary.frees.extend(
+                    pointers
+                        .narrowed(site.instance, pointer)
+                        .iter()
+                        .map(|&cell| pointers.to.object_of(cell).0),
+                ),
+                Touch::Read => {}
+            }
+        });
+        for effect in pointers.effects(site) {
+            match effect {
+                Effect::Spawn { .. } => summary.spawns |= self.started_at(site),
+                Effect::Join { .. } => summary.joins |= joined_at(pointers, site),
+                Effect::Wait { .. } | Effect::Acquire { .. } | Effect::Arrive { .. } => {
+                    summary.waits = true
+                }
+                Effect::ExitThread { .. } | Effect::SetSpecific { .. } => {}
+                _ => continue,
+            }
+            summary.shares = true;
+        }
+    }
+
+    /// Gives the weight of the heaviest callee.
+    fn add_callees(
+        &self,
+        pointers: &Pointers<'_>,
+        site: Site,
+        merged: &mut RoaringBitmap,
+        summary: &mut Summary,
+    ) -> u32 {
+        let mut heaviest = 0;
+        for callee in pointers.callees(site) {
+            let Some(inner) = self.summaries.get(self.component_of[callee] as usize) else {
+                heaviest = u32::MAX;
+                continue;
+            };
+            heaviest = heaviest.max(inner.weight);
+            if merged.insert(self.component_of[callee]) {
+                summary.writes |= &inner.writes;
+                summary.synchronises |= &inner.synchronises;
+                summary.frees |= &inner.frees;
+                summary.spawns |= inner.spawns;
+                summary.joins |= inner.joins;
+                summary.waits |= inner.waits;
+                summary.shares |= inner.shares;
+            }
+        }
+        heaviest
+    }
+}
+
+fn is_shared(pointers: &Pointers<'_>, escape: &Escape, cells: &[CellId]) -> bool {
+    cells
+        .iter()
+        .any(|&cell| cell == CellId::ANYTHING || escape.contains(pointers.to.object_of(cell)))
+}
+
+/// The classes whose handle the instruction itself may join.
+pub fn joined_at(pointers: &Pointers<'_>, site: Site) -> Classes {
+    let handles = pointers.effects(site).flat_map(|effect| match effect {
+        Effect::Join { handle, .. } => {
+            pointers.to.of(site.instance, argument(pointers.arguments(site), handle))
+        }
+        _ => &[],
+    });
+    let class = |&cell: &CellId| match pointers.to.objects[pointers.to.object_of(cell)].origin {
+        Origin::Handle(class) => Classes::of(class),
+        Origin::Anything => Classes::ALL,
+        _ => Classes::NONE,
+    };
+    handles.map(class).collect()
+}

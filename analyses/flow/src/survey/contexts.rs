@@ -1,0 +1,371 @@
+//! Walks the code of one class of threads, and notes what it does with pointers that it can name.
+
+use std::collections::VecDeque;
+
+use canary_ir::{Op, Operand, Table, Terminator, Type, ValueId, id};
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use super::Act;
+use super::values::{Path, Value};
+use crate::Analysis;
+use crate::classes::Classes;
+use crate::pointers::Touch;
+use crate::points_to::{ClassId, InstanceId, ObjectId, Origin, Site};
+
+id!(ContextId, "x");
+
+/// The contexts of one instance that know something of its arguments.
+const MOST_CONTEXTS: u8 = 8;
+/// A pointer that may be more abstract objects than this is not matched with new objects.
+const MOST_OBJECTS: usize = 2;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Context {
+    pub instance: InstanceId,
+    pub arguments: Box<[Value]>,
+    /// The classes that this thread may have left running at the entry.
+    pub running: Classes,
+}
+
+#[derive(Default)]
+pub struct Visit {
+    result: Value,
+    calls: Vec<(ValueId, ContextId)>,
+    /// The call on a shortest way here from the thread's entry, and the length of that way.
+    pub caller: Option<(ContextId, ValueId)>,
+    pub depth: u32,
+}
+
+/// What two sightings must have in common.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Subject {
+    Path(Path),
+    /// An object that the thread has just made.
+    New(ObjectId),
+    /// Some instance of an object, which may be one that another thread has just made.
+    Any(ObjectId),
+}
+
+#[derive(Clone, Copy)]
+pub struct Sighting {
+    pub context: ContextId,
+    pub site: Site,
+    pub running: Classes,
+}
+
+#[derive(Default)]
+pub struct Walk {
+    pub contexts: IndexMap<Context, Visit, FxBuildHasher>,
+    /// The nearest to the entry first.
+    pub sightings: IndexMap<(Act, Subject), Vec<Sighting>, FxBuildHasher>,
+    /// The classes of each spawn, with those that may be running at it.
+    pub spawns: Vec<(Classes, Classes)>,
+    pub merged_calls: usize,
+}
+
+struct Walker<'a> {
+    analysis: &'a Analysis<'a>,
+    is_main: bool,
+    walk: Walk,
+    counts: FxHashMap<InstanceId, u8>,
+    /// The anchor of each value, whatever the context.
+    anchored: FxHashMap<Site, Option<(ObjectId, u32)>>,
+}
+
+struct Frame {
+    context: ContextId,
+    instance: InstanceId,
+    values: Table<ValueId, Value>,
+    running: Classes,
+}
+
+impl Walk {
+    pub fn new(analysis: &Analysis<'_>, class: ClassId) -> Self {
+        let mut walker = Walker {
+            analysis,
+            is_main: class.0 == 0,
+            walk: Self::default(),
+            counts: FxHashMap::default(),
+            anchored: FxHashMap::default(),
+        };
+        let instance = analysis.pointers.to.classes[class].entry;
+        walker.visit(Context { instance, arguments: Box::default(), running: Classes::NONE });
+        let mut walk = walker.walk;
+        walk.find_shortest_callers();
+        for sightings in walk.sightings.values_mut() {
+            sightings.sort_by_key(|sighting| walk.contexts[sighting.context.0 as usize].depth);
+        }
+        walk
+    }
+
+    pub fn context(&self, id: ContextId) -> (&Context, &Visit) {
+        self.contexts.get_index(id.0 as usize).expect("the context was visited")
+    }
+
+    fn find_shortest_callers(&mut self) {
+        let mut queue = VecDeque::from([ContextId(0)]);
+        while let Some(caller) = queue.pop_front() {
+            let Visit { calls, depth, .. } = &mut self.contexts[caller.0 as usize];
+            let depth = *depth + 1;
+            for (call, callee) in std::mem::take(calls) {
+                let visit = &mut self.contexts[callee.0 as usize];
+                if callee.0 > 0 && visit.caller.is_none() {
+                    (visit.caller, visit.depth) = (Some((caller, call)), depth);
+                    queue.push_back(callee);
+                }
+            }
+        }
+    }
+
+    /// The frames from the thread's entry down to the sighting, each with its instruction.
+    pub fn stack(&self, sighting: Sighting) -> Vec<(ContextId, Site)> {
+        let caller = |&(context, _): &(ContextId, Site)| {
+            let (caller, value) = self.context(context).1.caller?;
+            Some((caller, Site { instance: self.context(caller).0.instance, value }))
+        };
+        let mut stack: Vec<_> =
+            std::iter::successors(Some((sighting.context, sighting.site)), caller).collect();
+        stack.reverse();
+        stack
+    }
+}
+
+impl Walker<'_> {
+    fn visit(&mut self, mut context: Context) -> ContextId {
+        if !context.arguments.is_empty() && !self.walk.contexts.contains_key(&context) {
+            let count = self.counts.entry(context.instance).or_default();
+            if *count < MOST_CONTEXTS {
+                *count += 1;
+            } else {
+                context.arguments = Box::default();
+                self.walk.merged_calls += 1;
+            }
+        }
+        if let Some(known) = self.walk.contexts.get_index_of(&context) {
+            return ContextId(known as u32);
+        }
+        let id =
+            ContextId(self.walk.contexts.insert_full(context.clone(), Visit::default()).0 as u32);
+        let (instance, body) = (context.instance, self.analysis.pointers.body(context.instance));
+        let mut frame = Frame {
+            context: id,
+            instance,
+            values: vec![Value::default(); body.insts.len()].into(),
+            running: context.running,
+        };
+        frame.values.values_mut()[..context.arguments.len()].copy_from_slice(&context.arguments);
+        let mut results = Vec::new();
+        for (block_id, block) in body.blocks.iter() {
+            frame.running =
+                self.analysis.lifetimes.at_block(instance, block_id).apply(context.running);
+            for value in block.values() {
+                self.instruction(&mut frame, Site { instance, value });
+            }
+            if let Terminator::Return(operands) = &block.terminator {
+                results.extend(operands.first().map(|&operand| self.operand(&frame, operand)));
+                self.end_unmarked_scopes(&frame);
+            }
+        }
+        self.walk.contexts[id.0 as usize].result =
+            results.into_iter().find(|value| value.is_known()).unwrap_or_default();
+        id
+    }
+
+    fn operand(&self, frame: &Frame, operand: Operand) -> Value {
+        match operand {
+            Operand::Value(value) => frame.values[value],
+            _ => match self
+                .analysis
+                .anchors
+                .of(&self.analysis.pointers, self.analysis.pointers.to.of(frame.instance, operand))
+            {
+                Some((anchor, offset)) => {
+                    Value { anchor: Some(anchor), offset: offset.cast_signed(), ..Value::default() }
+                }
+                None => Value::default(),
+            },
+        }
+    }
+
+    /// The value, pointing into the anchor that its points-to set singles out, if that does.
+    fn anchor(&mut self, site: Site, value: Value) -> Value {
+        let Analysis { pointers, anchors, .. } = self.analysis;
+        let find =
+            || anchors.of(pointers, &pointers.narrowed(site.instance, Operand::Value(site.value)));
+        match *self.anchored.entry(site).or_insert_with(find) {
+            Some((anchor, offset)) if value.anchor.is_none() => {
+                Value { anchor: Some(anchor), offset: offset.cast_signed(), ..value }
+            }
+            _ => value,
+        }
+    }
+
+    fn instruction(&mut self, frame: &mut Frame, site: Site) {
+        let inst = &self.analysis.pointers.body(site.instance).insts[site.value];
+        if !(self.is_main && frame.running.is_empty()) {
+            self.note_acts(frame, site);
+        }
+        let fresh = Value { is_fresh: true, ..Value::default() };
+        let value = match inst.op {
+            Op::Call { ref arguments, .. } => self.call(frame, site, arguments),
+            _ if !inst.ty.can_hold_address() => return,
+            Op::Param(_) => frame.values[site.value],
+            Op::Alloca { .. } => Value {
+                is_fresh: self.escaped(site.instance, Operand::Value(site.value)).next().is_some(),
+                ..fresh
+            },
+            Op::Load { address, .. }
+            | Op::Update { address, .. }
+            | Op::CompareExchange { address, .. } => {
+                let address = self.operand(frame, address);
+                Value {
+                    path: address.pointee(),
+                    is_fresh: address.is_fresh && address.anchor.is_none(),
+                    ..Value::default()
+                }
+            }
+            Op::Offset(ref offset) => {
+                let base = self.operand(frame, offset.base);
+                let moved =
+                    Value { offset: base.offset.wrapping_add(offset.folded as i32), ..base };
+                if base.object().is_some() { moved } else { base }
+            }
+            Op::Phi(_) | Op::Select { .. } | Op::Cast { .. } => {
+                let mut known = None;
+                inst.op.for_each_operand(|operand| {
+                    known = known.or(Some(self.operand(frame, operand)).filter(|v| v.is_known()))
+                });
+                known.unwrap_or_default()
+            }
+            _ => Value::default(),
+        };
+        frame.values[site.value] =
+            if inst.ty == Type::Pointer { self.anchor(site, value) } else { value };
+    }
+
+    fn call(&mut self, frame: &mut Frame, site: Site, given: &[(Operand, Type)]) -> Value {
+        let Analysis { pointers, summaries, .. } = self.analysis;
+        let started = summaries.started_at(site);
+        if !started.is_empty() {
+            self.walk.spawns.push((started, frame.running));
+        }
+        let allocates = |effect| {
+            matches!(
+                effect,
+                canary_models::Effect::Allocate { into: None, .. }
+                    | canary_models::Effect::Reallocate { .. }
+            )
+        };
+        let is_fresh = pointers.effects(site).any(allocates)
+            && self.escaped(site.instance, Operand::Value(site.value)).next().is_some();
+        let mut result = Value { is_fresh, ..Value::default() };
+        // With several targets, nothing says that this argument goes with this callee.
+        let is_sure = pointers.to.targets(site).len() == 1;
+        for callee in pointers.callees(site).filter(|&callee| summaries.of(callee).shares) {
+            let taken = given.iter().take(if is_sure {
+                pointers.body(callee).parameters as usize
+            } else {
+                0
+            });
+            let mut arguments: Vec<Value> =
+                taken.map(|given| self.operand(frame, given.0)).collect();
+            arguments.truncate(
+                arguments.iter().rposition(|value| value.is_known()).map_or(0, |last| last + 1),
+            );
+            let context = self.visit(Context {
+                instance: callee,
+                arguments: arguments.into(),
+                running: frame.running,
+            });
+            self.walk.contexts[frame.context.0 as usize].calls.push((site.value, context));
+            if is_sure {
+                result = self.walk.contexts[context.0 as usize].result;
+            }
+        }
+        frame.running = self.analysis.change_at(site).apply(frame.running);
+        result
+    }
+
+    /// The escaped objects on the heap or a stack that the pointer may be, if they are few.
+    fn escaped(&self, instance: InstanceId, pointer: Operand) -> impl Iterator<Item = ObjectId> {
+        let Analysis { pointers: crate::pointers::Pointers { to, .. }, escape, .. } = self.analysis;
+        let objects = Some(to.of(instance, pointer))
+            .filter(|cells| cells.len() <= MOST_OBJECTS)
+            .into_iter()
+            .flatten();
+        let can_die = |&object: &ObjectId| {
+            matches!(to.objects[object].origin, Origin::Heap(_) | Origin::Stack(_))
+        };
+        objects
+            .map(|&cell| to.object_of(cell))
+            .filter(move |object| escape.contains(*object) && can_die(object))
+    }
+
+    fn note(&mut self, frame: &Frame, site: Site, act: Act, subject: Subject) {
+        let sighting = Sighting { context: frame.context, site, running: frame.running };
+        self.walk.sightings.entry((act, subject)).or_default().push(sighting);
+    }
+
+    fn note_object(&mut self, frame: &Frame, site: Site, act: Act, pointer: Operand) {
+        let value = self.operand(frame, pointer);
+        let is_global = |anchor: &ObjectId| {
+            matches!(self.analysis.pointers.to.objects[*anchor].origin, Origin::Symbol(_))
+        };
+        let anchor = value.anchor.filter(|anchor| !is_global(anchor)).map(Path::of);
+        let mut subjects: Vec<Subject> =
+            anchor.into_iter().chain(value.path).map(Subject::Path).collect();
+        if value.anchor.is_none() {
+            subjects.extend(self.escaped(site.instance, pointer).map(if value.is_fresh {
+                Subject::New
+            } else {
+                Subject::Any
+            }));
+        }
+        subjects.into_iter().for_each(|subject| self.note(frame, site, act, subject));
+    }
+
+    fn note_acts(&mut self, frame: &Frame, site: Site) {
+        let pointers = &self.analysis.pointers;
+        pointers.touches(site, |pointer, touch| {
+            self.note_object(
+                frame,
+                site,
+                if touch == Touch::Free { Act::Free } else { Act::Use },
+                pointer,
+            );
+        });
+        match *pointers.op(site) {
+            Op::ScopeEnd(slot) => self.note_object(frame, site, Act::EndScope, slot),
+            Op::Store { address, value, ty: Type::Pointer, .. } => {
+                let act = if value == Operand::Int(0) { Act::Clear } else { Act::SetLate };
+                let address = self.operand(frame, address);
+                let is_first = !frame.running.is_empty()
+                    && (address.is_fresh || self.analysis.anchors.happens_once(pointers, site));
+                if let Some(path) = address.pointee().filter(|_| act == Act::Clear || is_first) {
+                    self.note(frame, site, act, Subject::Path(path));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Without optimisation there are no lifetime markers, and a slot lives as long as its frame.
+    fn end_unmarked_scopes(&mut self, frame: &Frame) {
+        let body = self.analysis.pointers.body(frame.instance);
+        if frame.running.is_empty()
+            || body.insts.values().iter().any(|inst| matches!(inst.op, Op::ScopeEnd(_)))
+        {
+            return;
+        }
+        for (value, _) in body.insts.iter().filter(|(_, inst)| matches!(inst.op, Op::Alloca { .. }))
+        {
+            self.note_object(
+                frame,
+                Site { instance: frame.instance, value },
+                Act::EndScope,
+                Operand::Value(value),
+            );
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! Pairs the sightings of two threads, and chooses the episode that will decide each pair.
+
+use canary_ir::{Operand, ValueId};
+use rustc_hash::FxHashSet;
+
+use super::contexts::{ContextId, Sighting, Subject};
+use super::{Act, Survey};
+use crate::Analysis;
+use crate::anchors::Role;
+use crate::points_to::{ClassId, InstanceId, Site};
+use crate::scene::{Script, Strand};
+
+/// The contexts in which one source is tried, and the sinks that are looked at and tried for it.
+const MOST_SOURCE_CONTEXTS: usize = 2;
+const MOST_SINKS_WEIGHED: usize = 200;
+const MOST_SINKS: usize = 2;
+/// An episode starts above what it must, for the guards there, while it stays within these.
+const MOST_EXTRA_FRAMES: usize = 3;
+const MOST_EXTRA_INSTRUCTIONS: usize = 600;
+
+pub struct Lead {
+    /// The calls from the thread's entry down to the source, and likewise to the sink.
+    pub source: Vec<Site>,
+    pub sink: Vec<Site>,
+    pub source_class: ClassId,
+    pub sink_class: ClassId,
+    pub script: Script,
+    /// Whether a wait or a count that no scene can decide may keep the two apart.
+    pub may_be_protected: bool,
+    /// Lower for plainer evidence: 0 is the object that the thread was handed.
+    pub rank: u8,
+}
+
+#[derive(Clone, Copy)]
+struct Side {
+    class: ClassId,
+    sighting: Sighting,
+}
+
+/// The function of the stack that tears down what threads of that class use: the outermost that
+/// joins them or frees their argument, and does not start them. Otherwise the innermost.
+pub fn teardown(analysis: &Analysis<'_>, stack: &[Site], class: ClassId) -> Option<InstanceId> {
+    let (pointers, entry) = (&analysis.pointers, analysis.pointers.to.classes[class].entry);
+    let argument = if class.0 > 0 && pointers.body(entry).parameters > 0 {
+        pointers.narrowed(entry, Operand::Value(ValueId(0)))
+    } else {
+        Default::default()
+    };
+    let tears_down = |&instance: &InstanceId| {
+        let summary = analysis.summaries.of(instance);
+        let frees =
+            argument.iter().any(|&cell| summary.frees.contains(pointers.to.object_of(cell).0));
+        !summary.spawns.contains(class) && (frees || summary.joins.contains(class))
+    };
+    let frames = || {
+        stack
+            .iter()
+            .map(|site| site.instance)
+            .filter(|&instance| pointers.wrapper(instance).is_none())
+    };
+    frames().find(tears_down).or_else(|| frames().next_back())
+}
+
+impl Survey<'_> {
+    /// The leads in which one thread does `source` to a pointer, and another then does `sink`.
+    pub fn leads(&self, source: Act, sink: Act) -> Vec<Lead> {
+        let mut leads = Vec::new();
+        for (class, walk) in self.walks.iter() {
+            for (&(_, subject), sources) in walk.sightings.iter().filter(|(key, _)| key.0 == source)
+            {
+                let counterpart = match subject {
+                    Subject::Path(_) => subject,
+                    Subject::New(object) => Subject::Any(object),
+                    Subject::Any(object) => Subject::New(object),
+                };
+                for (other, walk) in self.walks.iter() {
+                    if let Some(sinks) = walk.sightings.get(&(sink, counterpart)) {
+                        self.pair_all(
+                            (class, sources),
+                            (other, sinks),
+                            (source, subject),
+                            &mut leads,
+                        );
+                    }
+                }
+            }
+        }
+        leads
+    }
+
+    fn pair_all(
+        &self,
+        sources: (ClassId, &[Sighting]),
+        sinks: (ClassId, &[Sighting]),
+        about: (Act, Subject),
+        leads: &mut Vec<Lead>,
+    ) {
+        let mut tried: Vec<Site> = Vec::new();
+        for &sighting in sources.1 {
+            if tried.iter().filter(|&&site| site == sighting.site).count() >= MOST_SOURCE_CONTEXTS {
+                continue;
+            }
+            let (source, known) = (Side { class: sources.0, sighting }, leads.len());
+            self.pair(source, sinks, about, leads);
+            tried.extend((leads.len() > known).then_some(sighting.site));
+        }
+    }
+
+    fn sites(&self, side: Side) -> Vec<Site> {
+        self.walks[side.class].stack(side.sighting).into_iter().map(|frame| frame.1).collect()
+    }
+
+    /// Adds the nearest sinks that nothing may protect, or else the nearest one of all.
+    fn pair(
+        &self,
+        source: Side,
+        (class, sinks): (ClassId, &[Sighting]),
+        about: (Act, Subject),
+        leads: &mut Vec<Lead>,
+    ) {
+        let parallel = sinks
+            .iter()
+            .map(|&sighting| Side { class, sighting })
+            .filter(|&sink| self.are_parallel(source, sink, about));
+        let mut parallel = parallel.take(MOST_SINKS_WEIGHED).peekable();
+        let Some(&nearest) = parallel.peek() else { return };
+        let (stack, mut frames) = (self.sites(source), FxHashSet::default());
+        let guards = self.protection.guards(&stack);
+        let is_open = |sink: &Side| {
+            !self.protection.releases_any(&self.sites(*sink), &guards)
+                && frames.insert(sink.sighting.context)
+        };
+        let open: Vec<Side> = parallel.filter(is_open).take(MOST_SINKS).collect();
+        let chosen = if open.is_empty() { vec![nearest] } else { open.clone() };
+        leads.extend(chosen.into_iter().filter_map(|sink| {
+            Some(Lead {
+                script: self.script(source, sink, about)?,
+                source: stack.clone(),
+                sink: self.sites(sink),
+                source_class: source.class,
+                sink_class: class,
+                may_be_protected: open.is_empty(),
+                rank: self.rank(about.1),
+            })
+        }));
+    }
+
+    fn rank(&self, subject: Subject) -> u8 {
+        match subject {
+            Subject::Path(path) if path.is_root() => {
+                u8::from(self.analysis.anchors.role(path.root) > Some(Role::Argument))
+            }
+            Subject::Path(_) => 2,
+            Subject::New(_) | Subject::Any(_) => 3,
+        }
+    }
+
+    fn are_parallel(&self, source: Side, sink: Side, (act, subject): (Act, Subject)) -> bool {
+        if source.sighting.running.contains(sink.class)
+            || sink.sighting.running.contains(source.class)
+        {
+            return act != Act::SetLate || source.sighting.running.contains(sink.class);
+        }
+        // Two threads of one class have each their own argument and their own tasks.
+        let is_common = match subject {
+            Subject::Path(path) => {
+                source.class != sink.class || self.is_common(source.class, path.root)
+            }
+            Subject::New(_) | Subject::Any(_) => true,
+        };
+        act != Act::SetLate && is_common && self.siblings[source.class].contains(sink.class)
+    }
+
+    /// Whether all threads of the class mean one instance of the anchor, and one element of it.
+    fn is_common(&self, class: ClassId, anchor: crate::points_to::ObjectId) -> bool {
+        let pointers = &self.analysis.pointers;
+        let Some(spawn) = pointers.to.classes[class].spawn else { return false };
+        let is_argument = pointers
+            .to
+            .of(spawn.site.instance, spawn.argument)
+            .iter()
+            .any(|&cell| pointers.to.object_of(cell) == anchor);
+        if !is_argument {
+            return matches!(self.analysis.anchors.role(anchor), Some(Role::Single | Role::Owner));
+        }
+        // The argument is the same in each iteration of the loop that spawns.
+        let (mut site, mut argument) = (spawn.site, spawn.argument);
+        loop {
+            let (body, shape) = (pointers.body(site.instance), pointers.shape(site.instance));
+            let Some(value) = argument.value() else { return true };
+            if let Some(around) = shape.innermost[body.block_of(site.value)] {
+                return !shape.loops[around].contains(body.block_of(value));
+            }
+            let Some(call) =
+                pointers.to.instances[site.instance].context.filter(|_| value.0 < body.parameters)
+            else {
+                return false;
+            };
+            let Some(given) = pointers.arguments(call).get(value.0 as usize) else { return false };
+            (site, argument) = (call, given.0);
+        }
+    }
+
+    /// The thread that knows the other to be running comes first, and starts in the middle.
+    fn script(&self, source: Side, sink: Side, (act, subject): (Act, Subject)) -> Option<Script> {
+        let is_turned = match (
+            source.sighting.running.contains(sink.class),
+            sink.sighting.running.contains(source.class),
+        ) {
+            (false, false) => matches!(subject, Subject::Any(_)),
+            (knows, _) => !knows,
+        };
+        let (first, second) = if is_turned { (sink, source) } else { (source, sink) };
+        let (walk, mut sites) = (&self.walks[first.class], self.sites(first));
+        let stack = walk.stack(first.sighting);
+        let is_sibling = !first.sighting.running.contains(second.class);
+        let is_running = |context: ContextId| {
+            is_sibling || walk.context(context).0.running.contains(second.class)
+        };
+        let mut start = stack.iter().rposition(|frame| {
+            !walk.context(frame.0).0.arguments.iter().any(|value| value.needs_origin())
+        })?;
+        start = start.min(self.protection.outermost_lock(&sites, second.class).unwrap_or(start));
+        if act == Act::SetLate {
+            start = stack[..=start].iter().rposition(|frame| !is_running(frame.0))?;
+        }
+        let mut size = 0;
+        for above in (start.saturating_sub(MOST_EXTRA_FRAMES)..start).rev() {
+            size += self.analysis.pointers.body(sites[above].instance).insts.len();
+            if size > MOST_EXTRA_INSTRUCTIONS || !is_running(stack[above].0) {
+                break;
+            }
+            start = above;
+        }
+        let below = sites.split_off(start);
+        Some(Script::Episode {
+            first: Strand { class: first.class, above: sites, sites: below },
+            second: Strand { class: second.class, above: Vec::new(), sites: self.sites(second) },
+            second_is_running: is_running(stack[start].0),
+        })
+    }
+}

@@ -1,0 +1,381 @@
+//! Whether a wait or a count that an episode cannot decide may keep a source from a sink.
+//!
+//! An episode starts in unknown memory, so a flag that the source waits for may simply be set, and
+//! a count may be about to reach zero. Real proofs of safety are invariants that no bounded formula
+//! holds. So a pair may be protected if the source depends on a cell that the sink's thread writes
+//! only after the sink, or in the sink's critical section. The head of a pool's loop and its way out
+//! come before no such write, so a wait for the pool's jobs does not protect them.
+
+use std::sync::Arc;
+
+use canary_ir::{BlockId, Op, Operand, Terminator};
+use canary_models::Effect;
+use dashmap::DashMap;
+use roaring::RoaringBitmap;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+use crate::Analysis;
+use crate::pointers::Touch;
+use crate::points_to::{CellId, ClassId, InstanceId, Site};
+
+/// How many calls down a wait, a releasing store or the load behind a result is looked for.
+const DEEPEST: u8 = 3;
+/// A function that only takes or gives up a lock is no heavier.
+const HEAVIEST_LOCKER: u32 = 80;
+
+type Cells = Arc<RoaringBitmap>;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Question {
+    GuardsOf(Site),
+    ReleasesAfter(Site),
+    Writes(InstanceId, u8),
+    Awaits(InstanceId, u8),
+    ResultReads(InstanceId, u8),
+}
+
+pub struct Protection<'a> {
+    analysis: &'a Analysis<'a>,
+    /// An answer depends only on its question, so it does not matter which thread finds it first.
+    answers: DashMap<Question, Cells, FxBuildHasher>,
+}
+
+impl<'a> Protection<'a> {
+    pub fn new(analysis: &'a Analysis<'a>) -> Self {
+        Self { analysis, answers: DashMap::default() }
+    }
+
+    fn answer(&self, question: Question, work: impl FnOnce(&mut RoaringBitmap)) -> Cells {
+        let known = self.answers.get(&question).map(|known| known.clone());
+        known.unwrap_or_else(|| {
+            let mut cells = RoaringBitmap::new();
+            work(&mut cells);
+            cells.remove(CellId::ANYTHING.0);
+            self.answers.entry(question).insert(Arc::new(cells)).clone()
+        })
+    }
+
+    /// The cells on which it depends that the stack's last instruction is reached, with its pointer.
+    pub fn guards(&self, stack: &[Site]) -> RoaringBitmap {
+        let (pointers, mut cells) = (&self.analysis.pointers, RoaringBitmap::new());
+        let mut pointer = Vec::new();
+        stack
+            .last()
+            .into_iter()
+            .for_each(|&site| pointers.touches(site, |operand, _| pointer.push(operand)));
+        for (index, &site) in stack.iter().enumerate().rev() {
+            cells |= &*self.guards_of(site);
+            let mut seen = FxHashSet::default();
+            pointer.iter().for_each(|&operand| {
+                self.reads(site.instance, operand, DEEPEST, &mut seen, &mut cells)
+            });
+            let given =
+                index.checked_sub(1).map_or(&[][..], |caller| pointers.arguments(stack[caller]));
+            pointer = seen
+                .iter()
+                .filter(|value| value.0 < pointers.body(site.instance).parameters)
+                .filter_map(|value| Some(given.get(value.0 as usize)?.0))
+                .collect();
+        }
+        cells
+    }
+
+    /// Whether the thread may write one of the cells after the stack's last instruction.
+    pub fn releases_any(&self, stack: &[Site], guards: &RoaringBitmap) -> bool {
+        stack.iter().any(|&site| !self.releases_after(site).is_disjoint(guards))
+    }
+
+    /// Adds the cells whose contents `operand` is worked out from.
+    fn reads(
+        &self,
+        instance: InstanceId,
+        operand: Operand,
+        depth: u8,
+        seen: &mut FxHashSet<canary_ir::ValueId>,
+        cells: &mut RoaringBitmap,
+    ) {
+        let Some(value) = operand.value().filter(|&value| seen.insert(value)) else { return };
+        let (pointers, site) = (&self.analysis.pointers, Site { instance, value });
+        pointers.touches(site, |pointer, _| {
+            cells.extend(pointers.to.of(instance, pointer).iter().map(|cell| cell.0))
+        });
+        match pointers.op(site) {
+            Op::Call { .. } => {
+                for callee in pointers.callees(site).filter(|_| depth > 0) {
+                    *cells |= &*self.result_reads(callee, depth - 1);
+                }
+            }
+            op => {
+                op.for_each_operand(|operand| self.reads(instance, operand, depth, seen, cells));
+                // A flag is worked out from the branches that set it.
+                let Op::Phi(incoming) = op else { return };
+                let (body, shape) = (pointers.body(instance), pointers.shape(instance));
+                for &(from, _) in incoming.iter().filter(|edge| matches!(edge.1, Operand::Int(_))) {
+                    for branch in shape.controllers[from].iter().map(|edge| edge.0).chain([from]) {
+                        body.blocks[branch]
+                            .terminator
+                            .condition()
+                            .into_iter()
+                            .for_each(|on| self.reads(instance, on, depth, seen, cells));
+                    }
+                }
+            }
+        }
+    }
+
+    fn result_reads(&self, instance: InstanceId, depth: u8) -> Cells {
+        self.answer(Question::ResultReads(instance, depth), |cells| {
+            let mut seen = FxHashSet::default();
+            for block in self.analysis.pointers.body(instance).blocks.values() {
+                if let Terminator::Return(results) = &block.terminator {
+                    results
+                        .iter()
+                        .for_each(|&result| self.reads(instance, result, depth, &mut seen, cells));
+                }
+            }
+        })
+    }
+
+    /// Adds what the branches read that decide whether the block runs.
+    fn controls(&self, instance: InstanceId, block: BlockId, cells: &mut RoaringBitmap) {
+        let (body, shape) =
+            (self.analysis.pointers.body(instance), self.analysis.pointers.shape(instance));
+        let (mut pending, mut branches, mut seen) =
+            (vec![block], FxHashSet::default(), FxHashSet::default());
+        while let Some(block) = pending.pop() {
+            for &(branch, _) in
+                shape.controllers[block].iter().filter(|edge| branches.insert(edge.0))
+            {
+                body.blocks[branch]
+                    .terminator
+                    .condition()
+                    .into_iter()
+                    .for_each(|on| self.reads(instance, on, DEEPEST, &mut seen, cells));
+                pending.push(branch);
+            }
+        }
+    }
+
+    fn guards_of(&self, site: Site) -> Cells {
+        self.answer(Question::GuardsOf(site), |cells| {
+            let (body, shape) = (
+                self.analysis.pointers.body(site.instance),
+                self.analysis.pointers.shape(site.instance),
+            );
+            let home = body.block_of(site.value);
+            self.controls(site.instance, home, cells);
+            let (mut pending, mut earlier) = (vec![home], FxHashSet::from_iter([home]));
+            while let Some(block) = pending.pop() {
+                pending
+                    .extend(shape.predecessors[block].iter().filter(|&&from| earlier.insert(from)));
+            }
+            for block in earlier {
+                let end = if block == home { site.value.0 } else { u32::MAX };
+                self.waits_in(site.instance, block, end, DEEPEST, cells);
+            }
+        })
+    }
+
+    /// Adds the cells that the block waits on, before the instruction `end`. A callee that also
+    /// spawns is one that hands out work, and what it waits for is room for more.
+    fn waits_in(
+        &self,
+        instance: InstanceId,
+        block: BlockId,
+        end: u32,
+        depth: u8,
+        cells: &mut RoaringBitmap,
+    ) {
+        let (pointers, summaries) = (&self.analysis.pointers, &self.analysis.summaries);
+        let (body, shape) = (pointers.body(instance), pointers.shape(instance));
+        for site in body.blocks[block]
+            .values()
+            .take_while(|value| value.0 < end)
+            .map(|value| Site { instance, value })
+        {
+            for effect in pointers.effects(site) {
+                match effect {
+                    Effect::Wait { .. } => self.controls(instance, block, cells),
+                    Effect::Acquire { .. } | Effect::Arrive { .. } => self.reads(
+                        instance,
+                        Operand::Value(site.value),
+                        0,
+                        &mut FxHashSet::default(),
+                        cells,
+                    ),
+                    _ => {}
+                }
+            }
+            for callee in pointers
+                .callees(site)
+                .filter(|&callee| depth > 0 && summaries.of(callee).spawns.is_empty())
+            {
+                *cells |= &*self.awaits(callee, depth - 1);
+                if summaries.of(callee).waits && summaries.of(callee).weight <= HEAVIEST_LOCKER {
+                    self.controls(instance, block, cells);
+                }
+            }
+        }
+        // Any loop may poll what it tests, unless it writes that itself.
+        let Some(around) = shape.innermost[block].map(|id| &shape.loops[id]) else { return };
+        let terminator = &body.blocks[block].terminator;
+        if let Some(on) = terminator.condition().filter(|_| {
+            terminator.successors().any(|to| !around.contains(to) && !shape.is_doomed[to])
+        }) {
+            let mut outside: FxHashSet<_> = FxHashSet::default();
+            let mut tested = RoaringBitmap::new();
+            self.reads(instance, on, DEEPEST, &mut outside, &mut tested);
+            let is_reloaded = outside.iter().any(|&value| {
+                around.contains(body.block_of(value))
+                    && matches!(
+                        body.op(value),
+                        Op::Load { .. }
+                            | Op::Call { .. }
+                            | Op::Update { .. }
+                            | Op::CompareExchange { .. }
+                    )
+            });
+            let spawns =
+                around.blocks.iter().flat_map(|&b| body.blocks[b].values()).any(|value| {
+                    !self.analysis.change_at(Site { instance, value }).starts.is_empty()
+                });
+            if is_reloaded && !spawns {
+                *cells |= tested;
+            }
+        }
+    }
+
+    fn awaits(&self, instance: InstanceId, depth: u8) -> Cells {
+        self.answer(Question::Awaits(instance, depth), |cells| {
+            let summary = self.analysis.summaries.of(instance);
+            if summary.waits || (summary.shares && summary.weight <= 4 * HEAVIEST_LOCKER) {
+                self.analysis
+                    .pointers
+                    .body(instance)
+                    .blocks
+                    .ids()
+                    .for_each(|block| self.waits_in(instance, block, u32::MAX, depth, cells));
+            }
+        })
+    }
+
+    fn add_writes(&self, site: Site, depth: u8, cells: &mut RoaringBitmap) {
+        let pointers = &self.analysis.pointers;
+        let signals = pointers
+            .effects(site)
+            .any(|effect| matches!(effect, Effect::Release { .. } | Effect::Arrive { .. }));
+        pointers.touches(site, |pointer, touch| {
+            if matches!(touch, Touch::Write(..=8)) || signals {
+                cells.extend(pointers.to.of(site.instance, pointer).iter().map(|cell| cell.0));
+            }
+        });
+        for callee in pointers.callees(site).filter(|_| depth > 0) {
+            let own = |cells: &mut RoaringBitmap| {
+                pointers.sites(callee).for_each(|site| self.add_writes(site, depth - 1, cells))
+            };
+            *cells |= &*self.answer(Question::Writes(callee, depth), own);
+        }
+    }
+
+    /// Going round a loop starts on other work, so only the ways out of that loop are followed.
+    fn releases_after(&self, site: Site) -> Cells {
+        self.answer(Question::ReleasesAfter(site), |cells| {
+            let (instance, pointers) = (site.instance, &self.analysis.pointers);
+            let (body, shape) = (pointers.body(instance), pointers.shape(instance));
+            let home = body.block_of(site.value);
+            let at = |value| Site { instance, value };
+            let own = if matches!(pointers.op(site), Op::Call { .. }) { 0 } else { DEEPEST };
+            self.add_writes(site, own, cells);
+            body.blocks[home]
+                .values()
+                .filter(|&value| value > site.value)
+                .for_each(|value| self.add_writes(at(value), DEEPEST, cells));
+            let (mut pending, mut seen) = (vec![home], FxHashSet::from_iter([home]));
+            while let Some(block) = pending.pop() {
+                for next in body.blocks[block].terminator.successors() {
+                    let again = shape
+                        .loops_around(home)
+                        .map(|id| &shape.loops[id])
+                        .find(|around| around.header == next);
+                    let exits = again.into_iter().flat_map(|around| {
+                        around
+                            .leaving
+                            .iter()
+                            .flat_map(|&b| body.blocks[b].terminator.successors())
+                            .filter(|&to| !around.contains(to))
+                    });
+                    for next in exits
+                        .chain(again.is_none().then_some(next))
+                        .filter(|&next| seen.insert(next))
+                    {
+                        body.blocks[next]
+                            .values()
+                            .for_each(|value| self.add_writes(at(value), DEEPEST, cells));
+                        pending.push(next);
+                    }
+                }
+            }
+            if let Some(lock) = self.held_lock(site) {
+                let section =
+                    body.insts.ids().filter(|&value| lock.value < value && value < site.value);
+                section.for_each(|value| self.add_writes(at(value), DEEPEST, cells));
+            }
+        })
+    }
+
+    /// Whether the instruction takes a lock, gives one up, or neither or both.
+    fn locks(&self, site: Site) -> i32 {
+        let pointers = &self.analysis.pointers;
+        let own = pointers.effects(site).map(|effect| match effect {
+            Effect::Lock { .. } => 1,
+            Effect::Unlock { .. } => -1,
+            _ => 0,
+        });
+        let is_light =
+            |&callee: &InstanceId| self.analysis.summaries.of(callee).weight <= HEAVIEST_LOCKER;
+        let inner = pointers
+            .callees(site)
+            .filter(is_light)
+            .flat_map(|callee| pointers.sites(callee))
+            .map(|site| self.locks(site));
+        own.chain(inner).sum::<i32>().signum()
+    }
+
+    /// The call of the same function that takes a lock which is still held at the instruction.
+    fn held_lock(&self, site: Site) -> Option<Site> {
+        let (body, shape) = (
+            self.analysis.pointers.body(site.instance),
+            self.analysis.pointers.shape(site.instance),
+        );
+        let earlier = shape
+            .dominators(body.block_of(site.value))
+            .flat_map(|block| body.blocks[block].values().rev());
+        let mut depth = 0;
+        earlier.filter(|&value| value < site.value).map(|value| Site { value, ..site }).find(
+            |&call| {
+                depth += self.locks(call);
+                depth > 0
+            },
+        )
+    }
+
+    /// The first frame of the stack that holds a lock which threads of that class take too.
+    pub fn outermost_lock(&self, stack: &[Site], class: ClassId) -> Option<usize> {
+        let Analysis { pointers, summaries, .. } = self.analysis;
+        let theirs = &summaries.of(pointers.to.classes[class].entry).synchronises;
+        let is_common = |lock: Site| {
+            let mut is_common = pointers
+                .callees(lock)
+                .any(|callee| !summaries.of(callee).synchronises.is_disjoint(theirs));
+            pointers.touches(lock, |pointer, _| {
+                is_common |= pointers
+                    .to
+                    .of(lock.instance, pointer)
+                    .iter()
+                    .any(|cell| theirs.contains(cell.0))
+            });
+            is_common
+        };
+        stack.iter().position(|&site| self.held_lock(site).is_some_and(is_common))
+    }
+}

@@ -1,0 +1,62 @@
+//! What the survey knows of a pointer.
+
+use crate::points_to::ObjectId;
+
+/// A longer path is too weak as evidence that two threads mean one object.
+const MOST_STEPS: usize = 3;
+
+/// An anchor, and the offsets of the pointers that lead on from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Path {
+    length: u8,
+    pub root: ObjectId,
+    steps: [i32; MOST_STEPS],
+}
+
+impl Path {
+    pub fn of(root: ObjectId) -> Self {
+        Self { root, steps: [0; MOST_STEPS], length: 0 }
+    }
+
+    pub fn then(mut self, offset: i32) -> Option<Self> {
+        *self.steps.get_mut(usize::from(self.length))? = offset;
+        self.length += 1;
+        Some(self)
+    }
+
+    pub fn is_root(self) -> bool {
+        self.length == 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Value {
+    /// The anchor that it points into.
+    pub anchor: Option<ObjectId>,
+    /// The loads that gave it.
+    pub path: Option<Path>,
+    /// From the start of the anchor, or else from what the path leads to.
+    pub offset: i32,
+    /// Whether a frame on the stack made the object, or the one that it was loaded from.
+    pub is_fresh: bool,
+}
+
+impl Value {
+    pub fn object(self) -> Option<Path> {
+        self.anchor.map(Path::of).or(self.path)
+    }
+
+    /// The path of the pointer that is stored where this one points.
+    pub fn pointee(self) -> Option<Path> {
+        self.object()?.then(self.offset)
+    }
+
+    pub fn is_known(self) -> bool {
+        self != Self::default()
+    }
+
+    /// Whether a scene has to see where it comes from, in order to know which instance it is.
+    pub fn needs_origin(self) -> bool {
+        self.is_fresh || (self.anchor.is_none() && self.path.is_some())
+    }
+}

@@ -1,0 +1,372 @@
+//! Turns a query into a formula over the order of events.
+//!
+//! Each thread runs a prefix: an event happens exactly when its guard holds and it comes before
+//! [`CUT`]. The formula starts from the candidates, and takes in only what they depend on: the
+//! stores of each shared cell that a guard reads, the joins on the way, and the critical sections
+//! around any of those. Memory is sequentially consistent.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use canary_flow::scene::{Doubt, EventId, EventKind, Meaning, ReadId, Scene, Store, ThreadId};
+use canary_solve::{Moment, Node, Term, Terms};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::search::Query;
+
+/// Where every thread's prefix ends.
+pub const CUT: Moment = Moment(0);
+
+/// Past this many events, loads are left free, and the schedule is only possible.
+const MOST_EVENTS: usize = 1200;
+
+pub fn moment(event: EventId) -> Moment {
+    Moment(event.0 * 2 + 1)
+}
+
+/// The moment at which the critical section that this event starts is over.
+fn release(lock: EventId) -> Moment {
+    Moment(lock.0 * 4 + 2)
+}
+
+/// The moment of the store that the read gets its value from.
+fn origin(read: ReadId) -> Moment {
+    Moment(read.0 * 4 + 4)
+}
+
+#[derive(Default)]
+pub struct Encoding {
+    pub assertions: Vec<Term>,
+    /// For each candidate, that it is the fault.
+    pub faults: Vec<Term>,
+    pub events: BTreeSet<EventId>,
+    /// For each read, the stores that it may get its value from, and the condition that it does.
+    pub flows: BTreeMap<ReadId, Vec<(Term, EventId)>>,
+    /// The variables that a schedule is better off without.
+    pub doubts: Vec<(Term, Doubt)>,
+    pub is_truncated: bool,
+}
+
+/// The load-store order of one read. It is the same in every query.
+#[derive(Clone)]
+struct ReadOrder {
+    constraint: Term,
+    flows: Vec<(Term, EventId)>,
+}
+
+pub struct Encoder<'a> {
+    scene: &'a Scene,
+    terms: &'a mut Terms,
+    joins: Vec<EventId>,
+    /// Each lock, with its unlocks and the condition that each ends this section.
+    sections: BTreeMap<EventId, Vec<(Term, EventId)>>,
+    orders: FxHashMap<ReadId, ReadOrder>,
+    out: Encoding,
+    seen: FxHashSet<Term>,
+    unread: Vec<Term>,
+}
+
+impl<'a> Encoder<'a> {
+    /// `terms` are the scene's own, taken out of it so that they can grow.
+    pub fn new(scene: &'a Scene, terms: &'a mut Terms) -> Self {
+        let (mut joins, mut sections) = (Vec::new(), BTreeMap::<EventId, Vec<_>>::new());
+        for (id, event) in scene.events.iter() {
+            match &event.kind {
+                EventKind::Join(_) => joins.push(id),
+                EventKind::Lock { .. } if event.guard != Term::FALSE => {
+                    _ = sections.insert(id, Vec::new())
+                }
+                EventKind::Unlock { locks, .. } => {
+                    locks.iter().for_each(|&(when, lock)| {
+                        _ = sections.get_mut(&lock).map(|ends| ends.push((when, id)))
+                    });
+                }
+                _ => {}
+            }
+        }
+        Self {
+            scene,
+            terms,
+            joins,
+            sections,
+            orders: FxHashMap::default(),
+            out: Encoding::default(),
+            seen: FxHashSet::default(),
+            unread: Vec::new(),
+        }
+    }
+
+    pub fn encode(&mut self, query: &Query) -> Encoding {
+        self.seen.clear();
+        for candidate in &query.candidates {
+            let mut parts =
+                vec![self.happens(candidate.sink), candidate.when, candidate.source.when];
+            if let Some(source) = candidate.source.event {
+                parts.extend([self.guard(source), self.before(source, candidate.sink)]);
+            }
+            self.out.faults.push(self.terms.all(parts));
+        }
+        let any = self.terms.any(self.out.faults.clone());
+        self.assert(any);
+        // Simplifying the disjunction may have dropped a candidate, which a model has to evaluate.
+        self.unread.extend(&self.out.faults);
+        let (mut joined, mut locked) = (FxHashSet::default(), Vec::new());
+        while !self.unread.is_empty() {
+            self.follow_variables();
+            self.add_joins(&mut joined);
+            self.add_sections(&mut locked);
+        }
+        self.add_program_order();
+        std::mem::take(&mut self.out)
+    }
+
+    fn assert(&mut self, term: Term) {
+        if term != Term::TRUE {
+            self.out.assertions.push(term);
+            self.unread.push(term);
+        }
+    }
+
+    /// Takes the event into the formula, with the spawns that lead to it.
+    fn guard(&mut self, event: EventId) -> Term {
+        if self.out.events.insert(event) {
+            self.scene.threads[self.scene.events[event].thread]
+                .spawn
+                .into_iter()
+                .for_each(|spawn| _ = self.guard(spawn));
+        }
+        self.scene.events[event].guard
+    }
+
+    fn happens(&mut self, event: EventId) -> Term {
+        let (guard, in_time) = (self.guard(event), self.terms.before(moment(event), CUT));
+        self.terms.and(guard, in_time)
+    }
+
+    fn before(&mut self, first: EventId, second: EventId) -> Term {
+        match (self.scene.leads_to(first, second), self.scene.leads_to(second, first)) {
+            (false, false) => self.terms.before(moment(first), moment(second)),
+            (holds, _) => holds.into(),
+        }
+    }
+
+    fn follow_variables(&mut self) {
+        while let Some(root) = self.unread.pop() {
+            let mut reached = Vec::new();
+            self.terms.collect(root, &mut self.seen, &mut reached);
+            reached.retain(|&term| matches!(self.terms.node(term), Node::Variable { .. }));
+            for variable in reached {
+                match self.scene.meanings.get(&variable) {
+                    Some(&Meaning::Read(read)) => self.add_read(read),
+                    Some(&Meaning::Bound(bound)) => self.assert(bound),
+                    Some(&Meaning::Doubt(doubt)) => self.out.doubts.push((variable, doubt)),
+                    None => {}
+                }
+            }
+        }
+    }
+
+    fn add_read(&mut self, id: ReadId) {
+        if self.out.flows.contains_key(&id) {
+            return;
+        }
+        if self.out.events.len() > MOST_EVENTS {
+            self.out.is_truncated = true;
+            return;
+        }
+        let order = self.orders.remove(&id).unwrap_or_else(|| self.load_store_order(id));
+        for event in order.flows.iter().map(|flow| flow.1).chain([self.scene.reads[id].event]) {
+            self.guard(event);
+        }
+        self.assert(order.constraint);
+        self.out.flows.insert(id, order.flows.clone());
+        self.orders.insert(id, order);
+    }
+
+    /// A read that happens gets the value of the latest store that happened, or the initial value.
+    fn load_store_order(&mut self, id: ReadId) -> ReadOrder {
+        let (scene, read) = (self.scene, &self.scene.reads[id]);
+        let is_visible = |store: &&Store| {
+            let is_hidden = read.floor.is_some_and(|floor| scene.leads_to(store.event, floor));
+            store.event != read.event && !scene.leads_to(read.event, store.event) && !is_hidden
+        };
+        let (mut flows, mut parts, mut all_later) = (Vec::new(), Vec::new(), Term::TRUE);
+        for store in scene.cells[read.cell].stores.iter().filter(is_visible) {
+            let (guard, is_earlier) =
+                (self.guard(store.event), self.before(store.event, read.event));
+            let (is_later, gives) =
+                (self.before(read.event, store.event), self.gives(id, store.value));
+            let terms = &mut *self.terms;
+            let (happens, is_overwritten) =
+                (terms.and(guard, store.when), terms.before(moment(store.event), origin(id)));
+            let is_latest = terms.not(is_overwritten);
+            let flow = terms.all([happens, is_earlier, is_latest]);
+            let is_unseen = terms.or(is_overwritten, is_later);
+            let (is_settled, is_right) = (terms.or(flow, is_unseen), terms.implies(flow, gives));
+            parts.extend([terms.implies(happens, is_settled), is_right]);
+            let stays_away = terms.implies(happens, is_later);
+            all_later = terms.and(all_later, stays_away);
+            flows.push((flow, store.event));
+        }
+        let gives_initial = if read.floor.is_some() {
+            Term::FALSE
+        } else {
+            self.gives(id, scene.cells[read.cell].initial)
+        };
+        let (happens, terms) = (self.happens(read.event), &mut *self.terms);
+        let is_initial = terms.and(all_later, gives_initial);
+        parts.push(terms.any(flows.iter().map(|flow| flow.0).chain([is_initial])));
+        let (premise, conclusion) = (terms.and(happens, read.when), terms.all(parts));
+        ReadOrder { constraint: terms.implies(premise, conclusion), flows }
+    }
+
+    /// That the read's value is `value`, with the same mark if it has one.
+    fn gives(&mut self, id: ReadId, value: Term) -> Term {
+        let read = &self.scene.reads[id];
+        let of_leaf = |terms: &mut Terms, leaf: Term| match (
+            read.pointers.iter().find(|arm| arm.1 == leaf),
+            read.other,
+        ) {
+            (Some(&(chosen, _)), _) => chosen,
+            (None, Some((chosen, variable))) => {
+                let is_equal = terms.equal(variable, leaf);
+                terms.and(chosen, is_equal)
+            }
+            (None, None) => Term::FALSE,
+        };
+        if read.pointers.is_empty() {
+            of_leaf(self.terms, value)
+        } else {
+            self.terms.map(value, of_leaf)
+        }
+    }
+
+    /// The last event of the thread that the formula has.
+    fn last_of(&self, event: EventId) -> Option<EventId> {
+        let thread = self.scene.events[event].thread;
+        self.out
+            .events
+            .range(event..)
+            .take_while(|&&later| self.scene.events[later].thread == thread)
+            .last()
+            .copied()
+    }
+
+    fn add_joins(&mut self, done: &mut FxHashSet<EventId>) {
+        for join in self.joins.clone() {
+            let EventKind::Join(threads) = &self.scene.events[join].kind else { continue };
+            if self.last_of(join).is_none() || !done.insert(join) {
+                continue;
+            }
+            for &(when, thread) in threads {
+                let waits = self.waits_for(join, thread);
+                let premise = [
+                    self.happens(join),
+                    when,
+                    self.scene.threads[thread].spawn.map_or(Term::TRUE, |spawn| self.guard(spawn)),
+                ];
+                let premise = self.terms.all(premise);
+                let constraint = self.terms.implies(premise, waits);
+                self.assert(constraint);
+            }
+        }
+    }
+
+    fn waits_for(&mut self, join: EventId, thread: ThreadId) -> Term {
+        let Some(end) = self.scene.threads[thread].end else { return Term::FALSE };
+        let (ends, is_earlier) = (self.guard(end), self.before(end, join));
+        self.terms.and(ends, is_earlier)
+    }
+
+    /// Keeps apart the sections that hold some event of the formula, and are of one lock.
+    fn add_sections(&mut self, done: &mut Vec<EventId>) {
+        let is_needed = |(&lock, ends): (&EventId, &Vec<(Term, EventId)>)| {
+            let is_sure = ends.iter().any(|&(when, end)| {
+                when == Term::TRUE && self.scene.events[end].guard == self.scene.events[lock].guard
+            });
+            let last =
+                ends.last().filter(|_| is_sure).map(|end| end.1).or_else(|| self.last_of(lock))?;
+            let is_inside = |&&event: &&EventId| {
+                event > lock && !matches!(self.scene.events[event].kind, EventKind::End)
+            };
+            let holds_any = self
+                .out
+                .events
+                .range(lock..=last)
+                .filter(is_inside)
+                .any(|&event| self.may_hold(lock, ends, event));
+            holds_any.then_some(lock)
+        };
+        let needed: Vec<EventId> = self
+            .sections
+            .iter()
+            .filter(|section| !done.contains(section.0))
+            .filter_map(is_needed)
+            .collect();
+        for lock in needed {
+            for &other in done.iter() {
+                self.exclude(lock, other);
+            }
+            done.push(lock);
+        }
+    }
+
+    /// False if an unlock is sure to come between the lock and the event.
+    fn may_hold(&self, lock: EventId, ends: &[(Term, EventId)], event: EventId) -> bool {
+        event > lock
+            && !ends.iter().any(|&(when, end)| {
+                end < event && when == Term::TRUE && self.scene.is_on_way(end, event)
+            })
+    }
+
+    fn exclude(&mut self, one: EventId, other: EventId) {
+        let [first, second] = [one, other].map(|lock| &self.scene.events[lock]);
+        let (
+            &EventKind::Lock { address: a, shared: a_shared, .. },
+            &EventKind::Lock { address: b, shared: b_shared, .. },
+        ) = (&first.kind, &second.kind)
+        else {
+            return;
+        };
+        let [x, y] = [a, b]
+            .map(|address| self.scene.regions.address(self.terms, address).map(|at| at.region));
+        let is_same = if x == y { self.terms.equal(a, b) } else { Term::FALSE };
+        if first.thread == second.thread || (a_shared && b_shared) || is_same == Term::FALSE {
+            return;
+        }
+        let premise = [self.happens(one), self.happens(other), is_same];
+        let orders = [(one, other), (other, one)]
+            .map(|(earlier, later)| self.terms.before(release(earlier), moment(later)));
+        let (premise, conclusion) = (self.terms.all(premise), self.terms.any(orders));
+        let constraint = self.terms.implies(premise, conclusion);
+        self.assert(constraint);
+        [one, other].into_iter().for_each(|lock| self.add_release(lock));
+    }
+
+    /// A section lasts until its unlock. A thread may stop inside one.
+    fn add_release(&mut self, lock: EventId) {
+        let mut is_over = self.terms.before(CUT, release(lock));
+        for (when, unlock) in self.sections[&lock].clone() {
+            let parts =
+                [self.guard(unlock), when, self.terms.before(moment(unlock), release(lock))];
+            let ends = self.terms.all(parts);
+            is_over = self.terms.or(is_over, ends);
+        }
+        if !self.seen.contains(&is_over) && !self.unread.contains(&is_over) {
+            self.assert(is_over);
+        }
+    }
+
+    fn add_program_order(&mut self) {
+        let mut previous: Option<EventId> = None;
+        for &event in &self.out.events {
+            let thread = self.scene.events[event].thread;
+            let earlier = previous
+                .filter(|&p| self.scene.events[p].thread == thread)
+                .or(self.scene.threads[thread].spawn);
+            self.out
+                .assertions
+                .extend(earlier.map(|earlier| self.terms.before(moment(earlier), moment(event))));
+            previous = Some(event);
+        }
+    }
+}

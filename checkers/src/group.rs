@@ -1,0 +1,86 @@
+//! One root cause is one finding.
+//!
+//! A missing wait exposes every `free` of a destructor, so findings are grouped by the thread that
+//! is left running and the function that tears down. The other pairs are listed under the first.
+
+use canary_flow::Analysis;
+use canary_flow::points_to::{ClassId, Site};
+use canary_flow::survey::teardown;
+use canary_ir::SymbolId;
+
+use crate::finding::{Finding, Pair};
+use crate::rules::Rule;
+use crate::search::{Candidate, Setting};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cause {
+    rule: &'static str,
+    /// The entry of the thread that faults.
+    thread: SymbolId,
+    /// `None` for a global that is null from the start.
+    teardown: Option<SymbolId>,
+}
+
+pub struct Found {
+    pub cause: Cause,
+    pub finding: Finding,
+}
+
+impl Cause {
+    pub fn new(
+        analysis: &Analysis<'_>,
+        rule: &'static Rule,
+        source: &[Site],
+        sink: ClassId,
+    ) -> Self {
+        let to = &analysis.pointers.to;
+        let function = |instance| to.instances[instance].function;
+        Self {
+            rule: rule.id,
+            thread: function(to.classes[sink].entry),
+            teardown: teardown(analysis, source, sink).map(function),
+        }
+    }
+
+    pub fn of_candidate(setting: Setting<'_>, rule: &'static Rule, candidate: &Candidate) -> Self {
+        let stack = candidate.source.event.map(|event| setting.stack(event)).unwrap_or_default();
+        Self::new(setting.analysis, rule, &stack, setting.class(candidate.sink))
+    }
+}
+
+/// Two threads that race to one fault give it twice, once in each order. A null that reaches one
+/// line from several stores is one missing check.
+fn is_same_fault(one: &Finding, other: &Finding) -> bool {
+    let (a, b) = (one.pair(), other.pair());
+    one.rule == other.rule && (a.sink == b.sink || (a.source == b.sink && a.sink == b.source))
+}
+
+/// Of each group, the first of the highest confidence stands for the rest.
+pub fn group(mut found: Vec<Found>) -> Vec<Finding> {
+    found.sort_by_key(|found| std::cmp::Reverse(found.finding.confidence));
+    let mut groups: Vec<(Vec<Cause>, Finding)> = Vec::new();
+    for Found { cause, finding } in found {
+        match groups
+            .iter_mut()
+            .find(|(causes, first)| causes.contains(&cause) || is_same_fault(first, &finding))
+        {
+            Some((causes, first)) => {
+                causes.push(cause);
+                first
+                    .others
+                    .extend((finding.confidence == first.confidence).then(|| finding.pair()));
+            }
+            None => groups.push((vec![cause], finding)),
+        }
+    }
+    let tidy = |(_, mut finding): (Vec<Cause>, Finding)| {
+        let own = finding.pair();
+        finding.others.retain(|pair| {
+            *pair != own && *pair != Pair { source: own.sink.clone(), sink: own.source.clone() }
+        });
+        finding.others.sort();
+        finding.others.dedup();
+        finding
+    };
+    groups.into_iter().map(tidy).collect()
+}

@@ -1,0 +1,20 @@
+//! The rules, the one search that serves them all, and the encoding of a candidate as a formula.
+//!
+//! A finding is one object instance that flows to a source and to a sink in different threads, and
+//! a schedule that the solver accepts. This crate does no I/O, and gives the same [`Outcome`] at
+//! any number of threads.
+
+mod decide;
+mod encode;
+mod finding;
+mod group;
+mod narrate;
+mod plan;
+pub mod rules;
+mod schedule;
+mod search;
+mod tally;
+
+pub use finding::{Confidence, Finding, Frame, Pair, Step};
+pub use plan::{Options, Outcome, Trace, Watcher, check};
+pub use tally::Tally;

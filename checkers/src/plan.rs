@@ -1,0 +1,255 @@
+//! Chooses the scenes of a program: one for all of it if that fits, and otherwise one for each lead.
+
+use canary_flow::points_to::Site;
+use canary_flow::scene::{Scene, Script};
+use canary_flow::survey::{Lead, Survey};
+use canary_flow::{Analysis, dump};
+use canary_ir::Op;
+use indexmap::IndexMap;
+use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashSet};
+
+use crate::decide::{Decided, decide};
+use crate::group::{Cause, group};
+use crate::rules::{Rule, Subject};
+use crate::search::{Candidate, Setting, queries};
+use crate::{Confidence, Finding, Tally};
+
+/// In instructions that one round unfolds.
+const EPISODE_STEPS: usize = 40_000;
+/// The episodes for one cause, and for one program.
+const MOST_EPISODES_EACH: usize = 6;
+const MOST_EPISODES: usize = 400;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trace {
+    Graph,
+    Dot,
+    Smt,
+}
+
+pub struct Options<'a> {
+    pub rules: &'a [&'static Rule],
+    /// Whether to unfold the leads that cannot be more than possible.
+    pub wants_possible: bool,
+    /// The instructions that a scene of the whole program may unfold.
+    pub whole_steps: usize,
+    pub trace: Option<Trace>,
+}
+
+impl Options<'_> {
+    pub const WHOLE_STEPS: usize = 40_000;
+}
+
+/// Is told how far the check has got, from any thread.
+pub trait Watcher: Sync {
+    fn begin(&self, stage: &'static str, steps: usize);
+    fn advance(&self);
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub findings: Vec<Finding>,
+    pub tally: Tally,
+    /// What [`Options::trace`] asked for, in order.
+    pub traces: Vec<String>,
+}
+
+struct Checker<'a> {
+    analysis: &'a Analysis<'a>,
+    options: &'a Options<'a>,
+    watcher: &'a dyn Watcher,
+}
+
+pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watcher) -> Outcome {
+    let checker = Checker { analysis, options, watcher };
+    let has_threads = analysis.pointers.to.classes.len() > 1;
+    let mut decided = if has_threads {
+        checker.whole().unwrap_or_else(|| checker.episodes())
+    } else {
+        Decided::default()
+    };
+    decided.outcome.tally += measure(analysis);
+    Outcome { findings: group(decided.found), ..decided.outcome }
+}
+
+fn measure(analysis: &Analysis<'_>) -> Tally {
+    let (pointers, to) = (&analysis.pointers, &analysis.pointers.to);
+    let functions: FxHashSet<_> =
+        to.instances.values().iter().map(|instance| instance.function).collect();
+    let sites = to
+        .instances
+        .ids()
+        .filter(|&instance| to.instances[instance].context.is_none())
+        .flat_map(|instance| pointers.sites(instance));
+    let is_unresolved =
+        |&site: &Site| matches!(pointers.op(site), Op::Call { .. }) && to.targets(site).is_empty();
+    Tally {
+        functions: functions.len(),
+        instructions: functions
+            .iter()
+            .map(|&function| pointers.code.function(function).insts.len())
+            .sum(),
+        spawns: to.classes.len() - 1,
+        unresolved_calls: sites.filter(is_unresolved).count(),
+        ..Tally::default()
+    }
+}
+
+impl Checker<'_> {
+    fn whole(&self) -> Option<Decided> {
+        self.watcher.begin("Unfolding", 1);
+        let unfold = |brief| {
+            let script = Script::Whole { brief };
+            Some((Scene::new(self.analysis, &script, self.options.whole_steps), script))
+                .filter(|(scene, _)| !scene.cuts.exhausted)
+        };
+        let (scene, script) = unfold(false).or_else(|| unfold(true))?;
+        let (calls, threads) = (scene.cuts.calls, scene.cuts.threads);
+        self.watcher.begin("Solving", 1);
+        let mut decided = self.examine(scene, &script, self.options.rules, |_, _| Some(false));
+        decided.outcome.tally +=
+            Tally { summarised_calls: calls, omitted_threads: threads, ..Tally::default() };
+        Some(decided)
+    }
+
+    /// `admit` turns a candidate down, or says whether it may be protected.
+    fn examine(
+        &self,
+        scene: Scene,
+        script: &Script,
+        rules: &[&'static Rule],
+        admit: impl Fn(Setting<'_>, &Candidate) -> Option<bool>,
+    ) -> Decided {
+        let (setting, mut all) =
+            (Setting { analysis: self.analysis, script, scene: &scene }, Decided::default());
+        let tally = &mut all.outcome.tally;
+        (tally.scenes, tally.steps) = (1, scene.steps);
+        tally.incomplete_scenes = usize::from(scene.cuts.exhausted || scene.cuts.unsettled);
+        for &unknown in &scene.cuts.unknown_callees {
+            *tally
+                .unknown_functions
+                .entry(self.analysis.program().name(unknown).to_owned())
+                .or_default() += 1;
+        }
+        let queries = rules
+            .iter()
+            .flat_map(|rule| queries(setting, rule, |candidate| admit(setting, candidate), tally))
+            .collect();
+        match self.options.trace {
+            Some(Trace::Graph) => all.outcome.traces.push(dump::scene(self.analysis, &scene)),
+            Some(Trace::Dot) => {
+                all.outcome.traces.push(dump::dot(&dump::scene_graph(self.analysis, &scene)))
+            }
+            _ => {}
+        }
+        all.absorb(decide(self.analysis, script, scene, queries, self.options.trace));
+        all
+    }
+
+    fn episodes(&self) -> Decided {
+        self.watcher.begin("Surveying", 1);
+        let survey = Survey::new(self.analysis);
+        let mut all = Decided::default();
+        all.outcome.tally =
+            Tally { surveyed_programs: 1, contexts: survey.context_count(), ..Tally::default() };
+        let causes = self.causes(&survey, &mut all.outcome.tally);
+        self.watcher.begin("Solving", causes.len());
+        let each: Vec<Decided> = causes
+            .par_iter()
+            .with_max_len(1)
+            .map(|(rule, leads, allowed)| self.pursue(&survey, rule, leads, *allowed))
+            .collect();
+        each.into_iter().for_each(|decided| all.absorb(decided));
+        all
+    }
+
+    /// The leads of each cause, the plainest first, and how many of them there is a budget for.
+    fn causes(
+        &self,
+        survey: &Survey<'_>,
+        tally: &mut Tally,
+    ) -> Vec<(&'static Rule, Vec<Lead>, usize)> {
+        let pairings: Vec<_> = self
+            .options
+            .rules
+            .iter()
+            .flat_map(|&rule| rule.leads.iter().map(move |&acts| (rule, acts)))
+            .collect();
+        let found: Vec<Vec<Lead>> =
+            pairings.par_iter().map(|&(_, (source, sink))| survey.leads(source, sink)).collect();
+        let mut causes: IndexMap<Cause, (&Rule, Vec<Lead>, usize), FxBuildHasher> =
+            IndexMap::default();
+        let mut protected = FxHashSet::default();
+        for (&(rule, _), leads) in pairings.iter().zip(found) {
+            tally.leads += leads.len();
+            for lead in leads {
+                if lead.may_be_protected && !self.options.wants_possible {
+                    protected.insert(lead.source.last().copied());
+                } else {
+                    causes
+                        .entry(Cause::new(self.analysis, rule, &lead.source, lead.sink_class))
+                        .or_insert((rule, Vec::new(), 0))
+                        .1
+                        .push(lead);
+                }
+            }
+        }
+        tally.protected_sources = protected.len();
+        let mut causes: Vec<_> = causes.into_values().collect();
+        let plainness =
+            |lead: &Lead| (lead.may_be_protected, lead.rank, lead.sink.len(), lead.source.len());
+        causes.iter_mut().for_each(|cause| cause.1.sort_by_key(plainness));
+        causes.sort_by_key(|cause| plainness(&cause.1[0]));
+        let mut left = MOST_EPISODES;
+        for turn in 0..MOST_EPISODES_EACH {
+            for cause in causes.iter_mut().filter(|cause| turn < cause.1.len()).take(left) {
+                (cause.2, left) = (cause.2 + 1, left - 1);
+            }
+        }
+        causes
+    }
+
+    /// Tries the leads of one cause until one gives a likely finding.
+    fn pursue(
+        &self,
+        survey: &Survey<'_>,
+        rule: &'static Rule,
+        leads: &[Lead],
+        allowed: usize,
+    ) -> Decided {
+        let sources: FxHashSet<Site> =
+            leads.iter().filter_map(|lead| lead.source.last().copied()).collect();
+        let admit = |setting: Setting<'_>, candidate: &Candidate| {
+            let source =
+                candidate.source.event.map(|event| setting.stack(event)).unwrap_or_default();
+            // A pointer that was never set has no store to have been surveyed.
+            let is_unset = matches!(candidate.source.subject, Subject::Pointer(label) if !setting.scene.births.contains_key(&label));
+            let is_led = source.last().is_some_and(|site| sources.contains(site)) || is_unset;
+            let may_be_protected = is_led.then(|| {
+                survey.protection.releases_any(
+                    &setting.stack(candidate.sink),
+                    &survey.protection.guards(&source),
+                )
+            })?;
+            (self.options.wants_possible || !may_be_protected).then_some(may_be_protected)
+        };
+        let (mut all, mut untried) = (Decided::default(), leads.len());
+        for lead in &leads[..allowed] {
+            all.absorb(self.examine(
+                Scene::new(self.analysis, &lead.script, EPISODE_STEPS),
+                &lead.script,
+                &[rule],
+                admit,
+            ));
+            untried -= 1;
+            if all.found.iter().any(|found| found.finding.confidence >= Confidence::Likely) {
+                untried = 0;
+                break;
+            }
+        }
+        all.outcome.tally.unexamined += untried;
+        self.watcher.advance();
+        all
+    }
+}

@@ -1,0 +1,172 @@
+//! The rules. Each names its sources, its sinks, and what to tell the user.
+
+use canary_flow::scene::{EventId, EventKind, Mark, Region, RegionId, Scene, ThreadId};
+use canary_flow::survey::Act;
+use canary_solve::{Arms, Term};
+
+/// Declares a rule whose doc comment is also its documentation for users. The first paragraph is
+/// the summary, and the second says why it matters.
+macro_rules! rule {
+    ($(#[doc = $line:literal])* $name:ident { $($field:ident: $value:expr,)* }) => {
+        $(#[doc = $line])*
+        pub static $name: super::Rule = super::Rule { lines: &[$($line),*], $($field: $value,)* };
+    };
+}
+
+mod double_free;
+mod null_dereference;
+mod uninitialized_pointer;
+mod use_after_free;
+mod use_after_scope;
+
+pub static ALL: [&Rule; 5] = [
+    &use_after_free::USE_AFTER_FREE,
+    &double_free::DOUBLE_FREE,
+    &null_dereference::NULL_DEREFERENCE,
+    &uninitialized_pointer::UNINITIALIZED_POINTER,
+    &use_after_scope::USE_AFTER_SCOPE,
+];
+
+#[derive(Debug)]
+pub struct Rule {
+    pub id: &'static str,
+    /// Its number in the Common Weakness Enumeration.
+    pub cwe: u32,
+    pub is_default: bool,
+    lines: &'static [&'static str],
+    /// What the survey pairs: the act of a source, and that of a sink.
+    pub(crate) leads: &'static [(Act, Act)],
+    pub(crate) sources: fn(&Scene) -> Vec<Source>,
+    pub(crate) sinks: fn(&Scene, &EventKind) -> Vec<(Term, Subject)>,
+    /// The finding's message, and the hint at its fix.
+    pub(crate) describe: fn(&Story<'_>) -> (String, String),
+}
+
+/// What flows from a source to a sink.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Subject {
+    Object(RegionId),
+    /// A null or undefined pointer, by its mark.
+    Pointer(u32),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Source {
+    pub subject: Subject,
+    /// `None` for what is there from the start of the program.
+    pub event: Option<EventId>,
+    pub when: Term,
+}
+
+/// The words that a message is made of. Names come with their quotes.
+pub(crate) struct Story<'a> {
+    /// The pointer at the sink, or else "a pointer".
+    pub pointer: &'a str,
+    /// What the source frees or writes, or else "it".
+    pub object: &'a str,
+    pub source_thread: &'a str,
+    pub sink_thread: &'a str,
+    /// Whether the source is a store, rather than how the memory started out.
+    pub is_stored: bool,
+}
+
+impl PartialEq for Rule {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Rule {
+    pub fn find(id: &str) -> Option<&'static Self> {
+        ALL.into_iter().find(|rule| rule.id == id)
+    }
+
+    /// In Markdown.
+    pub fn documentation(&self) -> String {
+        self.lines.iter().flat_map(|line| [line.strip_prefix(' ').unwrap_or(line), "\n"]).collect()
+    }
+
+    fn paragraph(&self, index: usize) -> String {
+        self.documentation().split("\n\n").nth(index).unwrap_or_default().replace('\n', " ")
+    }
+
+    pub fn summary(&self) -> String {
+        self.paragraph(0)
+    }
+
+    pub fn reason(&self) -> String {
+        self.paragraph(1)
+    }
+}
+
+fn objects(scene: &Scene, arms: &Arms) -> Vec<(Term, Subject)> {
+    let object = |&(when, leaf): &(Term, Term)| {
+        Some((when, Subject::Object(scene.regions.address(&scene.terms, leaf)?.region)))
+    };
+    arms.iter().filter_map(object).collect()
+}
+
+fn objects_used(scene: &Scene, event: &EventKind) -> Vec<(Term, Subject)> {
+    if let EventKind::Access { arms, .. } = event { objects(scene, arms) } else { Vec::new() }
+}
+
+fn objects_freed(scene: &Scene, event: &EventKind) -> Vec<(Term, Subject)> {
+    let mut freed =
+        if let EventKind::Free { arms, .. } = event { objects(scene, arms) } else { Vec::new() };
+    let is_heap = |region| {
+        matches!(
+            scene.regions.get(region),
+            Region::Heap(..) | Region::Anchor(_) | Region::Unknown(_)
+        )
+    };
+    freed.retain(|&(_, subject)| matches!(subject, Subject::Object(region) if is_heap(region)));
+    freed
+}
+
+fn frees(scene: &Scene) -> Vec<Source> {
+    let sources = scene.events.iter().flat_map(|(id, event)| {
+        objects_freed(scene, &event.kind).into_iter().map(move |(when, subject)| Source {
+            subject,
+            event: Some(id),
+            when,
+        })
+    });
+    sources.collect()
+}
+
+fn marked(scene: &Scene, arms: &Arms) -> Vec<(Term, Subject)> {
+    arms.iter()
+        .filter_map(|&(when, leaf)| Some((when, Subject::Pointer(scene.terms.mark(leaf)?))))
+        .collect()
+}
+
+/// The pointers with those marks, each at the event that stored it or made its memory.
+fn bad_pointers(scene: &Scene, is_meant: fn(Mark) -> bool) -> Vec<Source> {
+    let source = |(label, mark): (u32, Mark)| {
+        let event = match (mark, scene.regions.get(mark.address()?.region)) {
+            (Mark::Stored(..), _) => Some(*scene.births.get(&label)?),
+            (_, Region::Symbol(_) | Region::ThreadLocal(..)) => None,
+            _ => Some(*scene.allocations.get(&mark.address()?.region)?),
+        };
+        Some(Source { subject: Subject::Pointer(label), event, when: Term::TRUE })
+    };
+    scene.regions.marks().filter(|&(_, mark)| is_meant(mark)).filter_map(source).collect()
+}
+
+impl Source {
+    pub(crate) fn thread(&self, scene: &Scene) -> ThreadId {
+        self.event.map_or(ThreadId(0), |event| scene.events[event].thread)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_rule_says_what_why_and_how_to_fix_it() {
+        for rule in super::ALL {
+            let text = rule.documentation();
+            assert!(rule.summary().ends_with('.') && rule.reason().ends_with('.'), "{}", rule.id);
+            assert!(text.contains("## Example") && text.contains("## Remedy"), "{}", rule.id);
+        }
+    }
+}

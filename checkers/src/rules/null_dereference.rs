@@ -1,0 +1,63 @@
+use canary_flow::scene::{EventKind, Mark, Scene};
+use canary_flow::survey::Act;
+use canary_solve::Term;
+
+use super::{Source, Story, Subject, bad_pointers, marked};
+
+rule! {
+    /// A thread may go through a pointer that another thread has cleared, or has not yet set.
+    ///
+    /// The access crashes the process. A pointer that is null from the start, in a global or in
+    /// memory from `calloc`, counts too. A check for null does not help if the pointer is loaded
+    /// again after it, and another thread can run in between.
+    ///
+    /// ## Example
+    ///
+    /// ```c
+    /// if (session != NULL)      // another thread runs `session = NULL` here
+    ///     session->heartbeats++;
+    /// ```
+    ///
+    /// ## Remedy
+    ///
+    /// Check and use the pointer in one critical section, and clear it under the same lock. Set a
+    /// pointer before starting the thread that uses it, or make that thread wait for it.
+    NULL_DEREFERENCE {
+        id: "null-dereference",
+        cwe: 476,
+        is_default: true,
+        leads: &[(Act::Clear, Act::Use), (Act::SetLate, Act::Use)],
+        sources: sources,
+        sinks: sinks,
+        describe: describe,
+    }
+}
+
+fn sources(scene: &Scene) -> Vec<Source> {
+    bad_pointers(scene, |mark| matches!(mark, Mark::Stored(..) | Mark::Zeroed(_)))
+}
+
+fn sinks(scene: &Scene, event: &EventKind) -> Vec<(Term, Subject)> {
+    if let EventKind::Access { arms, nullable: false, .. } = event {
+        marked(scene, arms)
+    } else {
+        Vec::new()
+    }
+}
+
+fn describe(story: &Story<'_>) -> (String, String) {
+    let Story { pointer, source_thread, sink_thread, .. } = story;
+    if story.is_stored && source_thread != sink_thread {
+        return (
+            format!(
+                "{sink_thread} may go through {pointer} after {source_thread} has set it to null"
+            ),
+            "check and use the pointer in one critical section, and clear it under the same lock"
+                .to_owned(),
+        );
+    }
+    (
+        format!("{sink_thread} may go through {pointer} while it is still null"),
+        format!("set the pointer before {sink_thread} can get here, or wait until it is set"),
+    )
+}

@@ -1,0 +1,53 @@
+use canary_flow::scene::{EventKind, Mark, Scene};
+use canary_flow::survey::Act;
+use canary_solve::Term;
+
+use super::{Source, Story, Subject, bad_pointers, marked};
+
+rule! {
+    /// A thread may go through a pointer in shared memory before anything is stored there.
+    ///
+    /// Memory from `malloc` and on the stack holds whatever was there before, so the access crashes
+    /// or touches unrelated data. Freeing such a pointer counts too.
+    ///
+    /// ## Example
+    ///
+    /// ```c
+    /// struct job *job = malloc(sizeof *job);
+    /// pthread_create(&thread, NULL, run, job);  // run reads job->input
+    /// job->input = input;
+    /// ```
+    ///
+    /// ## Remedy
+    ///
+    /// Fill in an object before another thread can reach it. If another thread fills it in, join
+    /// that thread, or wait in a loop for a flag that it sets afterwards.
+    UNINITIALIZED_POINTER {
+        id: "uninitialized-pointer",
+        cwe: 824,
+        is_default: true,
+        leads: &[(Act::SetLate, Act::Use)],
+        sources: sources,
+        sinks: sinks,
+        describe: describe,
+    }
+}
+
+fn sources(scene: &Scene) -> Vec<Source> {
+    bad_pointers(scene, |mark| matches!(mark, Mark::Undefined(_)))
+}
+
+fn sinks(scene: &Scene, event: &EventKind) -> Vec<(Term, Subject)> {
+    match event {
+        EventKind::Access { arms, .. } | EventKind::Free { arms, .. } => marked(scene, arms),
+        _ => Vec::new(),
+    }
+}
+
+fn describe(story: &Story<'_>) -> (String, String) {
+    let Story { pointer, sink_thread, .. } = story;
+    (
+        format!("{sink_thread} may go through {pointer} before any thread has set it"),
+        format!("set the pointer before {sink_thread} can get here, or wait until it is set"),
+    )
+}

@@ -1,0 +1,62 @@
+//! What was checked, which stage decided it, and what the budgets cut.
+
+use std::collections::BTreeMap;
+use std::ops::AddAssign;
+
+use serde::Serialize;
+
+macro_rules! tally {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        #[derive(Clone, Debug, Default, Serialize)]
+        pub struct Tally {
+            $($(#[$doc])* pub $name: usize,)*
+            /// The functions with neither a body nor a model that were given shared memory, and how often.
+            pub unknown_functions: BTreeMap<String, usize>,
+        }
+
+        impl AddAssign for Tally {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$name += other.$name;)*
+                for (name, count) in other.unknown_functions {
+                    *self.unknown_functions.entry(name).or_default() += count;
+                }
+            }
+        }
+    };
+}
+
+tally! {
+    functions,
+    instructions,
+    /// Spawn sites, each in its calling context and with one entry.
+    spawns,
+    /// Calls through a pointer for which no target was found.
+    unresolved_calls,
+    /// The programs that were too large for one scene, and were checked by episodes.
+    surveyed_programs,
+    contexts,
+    leads,
+    scenes,
+    /// The instructions that were unfolded.
+    steps,
+    candidates,
+    /// Candidates whose sink comes before their source in every schedule.
+    ordered_candidates,
+    queries,
+    refuted_by_guards,
+    refuted_by_order,
+    solver_queries,
+    cubed_queries,
+    /// Queries that outran the budget of their cubes too.
+    undecided_queries,
+    /// Sources that a wait or a count may protect, and that were not unfolded.
+    protected_sources,
+    /// Leads and candidates that there was no budget left for.
+    unexamined,
+    /// Calls that touch shared memory, and that a scene of the whole program did not unfold.
+    summarised_calls,
+    /// Threads that a scene of the whole program had no room for.
+    omitted_threads,
+    /// Scenes that ran out of steps or of rounds.
+    incomplete_scenes,
+}

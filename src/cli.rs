@@ -1,0 +1,130 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use canary_checkers::rules::{ALL, Rule};
+use canary_checkers::{Confidence, Options};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// Finds bugs in which a value crosses threads, each with the schedule that causes it.
+#[derive(Parser)]
+#[command(
+    name = "canary",
+    version,
+    after_help = "Exit codes: 0 no findings, 1 findings, 2 an error."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check sources, bitcode, a compilation database or a project folder
+    Check(Check),
+    /// Print one stage of the analysis
+    Dump(Dump),
+    #[command(hide = true, name = crate::input::worker::SUBCOMMAND)]
+    LiftWorker,
+}
+
+/// What to analyse, and how.
+#[derive(Args)]
+pub struct Input {
+    /// .c, .cpp, .bc or .ll files, a compile_commands.json, or a folder that has one
+    #[arg(value_name = "PATH", default_value = ".")]
+    pub paths: Vec<PathBuf>,
+    /// The rules to run, with commas between them [default: the five memory rules]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = rule_names())]
+    rules: Vec<String>,
+    /// The lowest confidence to report
+    #[arg(long, value_name = "LEVEL", default_value = "likely", value_parser = confidence_levels())]
+    pub min_confidence: Confidence,
+    /// How many threads and compilers to run at once [default: one for each core]
+    #[arg(long, short, value_name = "N")]
+    pub jobs: Option<NonZeroUsize>,
+    /// Do not count a unit that fails to compile or load as an error
+    #[arg(long)]
+    pub keep_going: bool,
+    /// Print the steps, candidates and queries of each stage to standard error
+    #[arg(long, short)]
+    pub verbose: bool,
+    /// The most instructions to unfold for a whole program, before checking it by episodes
+    #[arg(long, value_name = "N", default_value_t = Options::WHOLE_STEPS, hide_short_help = true)]
+    pub whole_steps: usize,
+    /// More arguments for clang, for every source
+    #[arg(last = true, value_name = "COMPILER_ARGS")]
+    pub compiler_arguments: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    pub input: Input,
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t = Format::Human)]
+    pub format: Format,
+    /// Write the report to this file, and not to standard output
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    /// Exit with 0 even if there are findings
+    #[arg(long)]
+    pub exit_zero: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Human,
+    Sarif,
+    Json,
+}
+
+#[derive(Args)]
+pub struct Dump {
+    #[arg(value_enum)]
+    pub stage: Stage,
+    #[command(flatten)]
+    pub input: Input,
+    /// Print `threads` or `graph` for Graphviz
+    #[arg(long)]
+    pub dot: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Stage {
+    /// The linked program
+    Ir,
+    /// The thread call graph, escaped objects and summaries
+    Threads,
+    /// The guarded value-flow graph, with its interference edges
+    Graph,
+    /// The formula of each query, in SMT-LIB
+    Smt,
+}
+
+fn rule_names() -> PossibleValuesParser {
+    PossibleValuesParser::new(ALL.iter().map(|rule| rule.id).chain(["all"]))
+}
+
+fn confidence_levels() -> impl TypedValueParser<Value = Confidence> {
+    let level = |name: String| {
+        Confidence::ALL
+            .into_iter()
+            .find(|level| level.name() == name)
+            .expect("the name is one of them")
+    };
+    PossibleValuesParser::new(Confidence::ALL.map(Confidence::name)).map(level)
+}
+
+impl Input {
+    pub fn rules(&self) -> Vec<&'static Rule> {
+        let is_named =
+            |rule: &&Rule| self.rules.iter().any(|name| name == rule.id || name == "all");
+        ALL.into_iter()
+            .filter(|rule| if self.rules.is_empty() { rule.is_default } else { is_named(rule) })
+            .collect()
+    }
+}

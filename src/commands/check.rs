@@ -1,0 +1,51 @@
+//! `canary check`.
+
+use std::fs;
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use super::session::Session;
+use crate::cli::{Check, Format};
+use crate::error::Error;
+use crate::paths;
+use crate::report::{self, Report};
+
+pub fn run(check: &Check) -> Result<u8, Error> {
+    let session = Session::open(&check.input)?;
+    if let Some(output) = &check.output {
+        let inputs =
+            check.input.paths.iter().chain(session.loaded.units.iter().map(|unit| &unit.path));
+        vet_output(output, inputs.map(AsRef::as_ref))?;
+    }
+    let outcomes = session.programs().map(|program| session.check(&program, None)).collect();
+    let report =
+        Report::new(&session.loaded, outcomes, check.input.rules(), check.input.min_confidence);
+    let text = match check.format {
+        Format::Human => {
+            report::human(&report, check.output.is_none() && io::stdout().is_terminal())
+        }
+        Format::Sarif => report::sarif(&report, !session.has_failed()),
+        Format::Json => report::json(&report),
+    };
+    match &check.output {
+        Some(path) => fs::write(path, text)
+            .map_err(|cause| Error::Output { path: paths::for_display(path), cause })?,
+        None => super::print(&text)?,
+    }
+    Ok(if session.has_failed() {
+        crate::FAILURE
+    } else {
+        u8::from(!report.findings.is_empty() && !check.exit_zero)
+    })
+}
+
+/// Fails before the analysis, and not after it.
+fn vet_output<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a Path>) -> Result<(), Error> {
+    let (path, existing) = (paths::for_display(output), output.canonicalize().ok());
+    if existing.is_some() && inputs.any(|input| input.canonicalize().ok() == existing) {
+        return Err(Error::OutputIsInput(path));
+    }
+    fs::metadata(paths::absolute(output).with_file_name(""))
+        .map(drop)
+        .map_err(|cause| Error::Output { path, cause })
+}

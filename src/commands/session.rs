@@ -1,0 +1,86 @@
+//! Loads the input, and analyses each of its programs.
+
+use canary_checkers::{Confidence, Options, Outcome, Trace};
+use canary_flow::Analysis;
+use canary_ir::Program;
+use canary_models::Models;
+
+use crate::cli::Input;
+use crate::error::{self, Error};
+use crate::input::{self, Loaded};
+use crate::paths;
+use crate::progress::Progress;
+use crate::text::count;
+
+pub struct Session<'a> {
+    input: &'a Input,
+    models: Models,
+    progress: Progress,
+    pub loaded: Loaded,
+}
+
+impl<'a> Session<'a> {
+    /// Shows what failed to load. That is an error only if nothing is left to check.
+    pub fn open(input: &'a Input) -> Result<Self, Error> {
+        let progress = Progress::new(input.verbose);
+        let loaded = input::load(&input.paths, &input.compiler_arguments, &progress)?;
+        progress.detail(format!("lifted {}", count(loaded.units.len(), "unit")));
+        loaded.failures.iter().for_each(error::show);
+        if loaded.units.iter().all(|unit| unit.program.functions().next().is_none()) {
+            return Err(Error::NoCode);
+        }
+        if loaded.mains().is_empty() {
+            return Err(Error::NoMain);
+        }
+        Ok(Self { input, models: Models::built_in(), progress, loaded })
+    }
+
+    /// Whether a unit that failed to load makes the run fail.
+    pub fn has_failed(&self) -> bool {
+        !self.loaded.failures.is_empty() && !self.input.keep_going
+    }
+
+    pub fn programs(&self) -> impl Iterator<Item = Program> {
+        self.loaded.mains().into_iter().map(|main| {
+            let program = self.loaded.link(main);
+            self.progress.detail(format!(
+                "linked {}: {}",
+                paths::for_display(&main.path),
+                count(program.instruction_count(), "instruction")
+            ));
+            program
+        })
+    }
+
+    pub fn analyse<'p>(&'p self, program: &'p Program) -> Analysis<'p> {
+        let _spinner = self.progress.bar("Analysing", 1);
+        let analysis = Analysis::new(
+            program,
+            &self.models,
+            program.find_function("main").expect("it was linked from `main`"),
+        );
+        let to = &analysis.pointers.to;
+        let largest = analysis.summaries.components.iter().map(Vec::len).max().unwrap_or(0);
+        self.progress.detail(format!(
+            "summarised {} instances, at most {largest} in one cycle, with {} objects and {} classes of threads",
+            to.instances.len(),
+            to.objects.len(),
+            to.classes.len(),
+        ));
+        analysis
+    }
+
+    pub fn check(&self, program: &Program, trace: Option<Trace>) -> Outcome {
+        let (input, rules) = (self.input, self.input.rules());
+        let options = Options {
+            rules: &rules,
+            wants_possible: input.min_confidence == Confidence::Possible,
+            whole_steps: input.whole_steps,
+            trace,
+        };
+        let outcome =
+            canary_checkers::check(&self.analyse(program), &options, &self.progress.stages());
+        self.progress.detail(format!("{:?}", outcome.tally));
+        outcome
+    }
+}

@@ -1,0 +1,30 @@
+//! The errors that end a run.
+
+use std::fmt::Display;
+use std::io;
+
+use crate::input::Failure;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Input(#[from] Failure),
+    #[error("there is no code to check")]
+    NoCode,
+    #[error("no unit defines `main`, so there is no program to check; add the file that has it")]
+    NoMain,
+    #[error("only `threads` and `graph` can be printed with --dot")]
+    NotAGraph,
+    #[error("{path}: the report cannot be written: {cause}")]
+    Output { path: String, cause: io::Error },
+    #[error("{0}: the report would overwrite an input")]
+    OutputIsInput(String),
+    #[error("the worker threads do not start: {0}")]
+    Threads(#[from] rayon::ThreadPoolBuildError),
+    #[error("this is a bug in canary; please report it with the message above")]
+    Internal,
+}
+
+pub fn show(error: &impl Display) {
+    eprintln!("error: {}", crate::text::printable(&error.to_string()));
+}

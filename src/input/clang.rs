@@ -1,0 +1,92 @@
+//! Compiles a source file to bitcode, through a pipe.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::{Command, Output, Stdio};
+
+use canary_lift::LLVM_MAJOR;
+
+use super::Cause;
+use super::units::{Language, Source};
+
+const OLDEST_CLANG: u32 = 14;
+
+/// `-O1` gives lifetime markers and the bodies of inline library functions, and with the passes
+/// off the code stays as it was written. Warnings are off since newer clangs refuse, by default,
+/// code that GCC and older clangs only warn about.
+const OWN_FLAGS: &str = "-c -emit-llvm -o - -g -O1 -Xclang -disable-llvm-passes -U_FORTIFY_SOURCE \
+                         -Wno-everything -fno-crash-diagnostics -fno-color-diagnostics -ferror-limit=3";
+
+pub struct Clang(PathBuf);
+
+impl Clang {
+    /// `CANARY_CLANG`, or else the newest clang on the path whose bitcode canary can read.
+    pub fn find() -> Result<Self, Cause> {
+        if let Some(chosen) = env::var_os("CANARY_CLANG").filter(|name| !name.is_empty()) {
+            let why = || Cause::NoClang(format!("{} is not a program", chosen.to_string_lossy()));
+            return which::which(&chosen).map(Self).map_err(|_| why());
+        }
+        let versioned = (OLDEST_CLANG..=LLVM_MAJOR).rev().map(|major| format!("clang-{major}"));
+        let found = versioned.chain(["clang".to_owned()]).find_map(|name| which::which(name).ok());
+        found.map(Self).ok_or_else(|| Cause::NoClang("there is none on the PATH".to_owned()))
+    }
+
+    pub fn compile(&self, source: &Source, extra: &[OsString]) -> Result<Vec<u8>, Cause> {
+        std::fs::metadata(&source.path)?;
+        if !source.folder.is_dir() {
+            let why = format!("the folder to compile it in, {}, is gone", source.folder.display());
+            return Err(Cause::DoesNotCompile(why));
+        }
+        let mut flags = source.flags.clone();
+        loop {
+            let output = self.run(source, &flags, extra)?;
+            if output.status.success() {
+                return Ok(output.stdout);
+            }
+            let (errors, before) = (String::from_utf8_lossy(&output.stderr), flags.len());
+            flags.retain(|flag| !is_refused(flag, &errors));
+            if flags.len() == before {
+                let why = if errors.is_empty() {
+                    format!("clang ended with {}", output.status)
+                } else {
+                    errors.into()
+                };
+                return Err(Cause::DoesNotCompile(why.trim_end().to_owned()));
+            }
+        }
+    }
+
+    fn run(&self, source: &Source, flags: &[String], extra: &[OsString]) -> Result<Output, Cause> {
+        let language: &[&str] = match source.language {
+            Language::C => &["-x", "c"],
+            // Otherwise falling off the end of a function is lifted as unreachable.
+            Language::Cpp => &["-x", "c++", "-fno-strict-return"],
+        };
+        let mut command = Command::new(&self.0);
+        command.current_dir(&source.folder).env("PWD", &source.folder).stdin(Stdio::null());
+        command
+            .args(language)
+            .args(flags)
+            .args(extra)
+            .args(OWN_FLAGS.split_whitespace())
+            .arg(&source.path);
+        // Each of these makes clang write a file.
+        command.env_remove("DEPENDENCIES_OUTPUT").env_remove("CC_PRINT_OPTIONS");
+        command.output().map_err(|error| {
+            Cause::NoClang(format!("{} does not start ({error})", self.0.display()))
+        })
+    }
+}
+
+/// Whether clang's own errors, as opposed to those in a source, quote this option or its value.
+fn is_refused(flag: &str, errors: &str) -> bool {
+    let is_optional = ["-m", "-f", "-std=", "--std="].iter().any(|prefix| flag.starts_with(prefix));
+    let value = flag.split_once('=').map_or(flag, |(_, value)| value);
+    let quotes =
+        |line: &str| line.contains(&format!("'{flag}'")) || line.contains(&format!("'{value}'"));
+    is_optional
+        && errors
+            .lines()
+            .any(|line| (line.starts_with("clang") || line.starts_with("error:")) && quotes(line))
+}

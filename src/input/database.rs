@@ -1,0 +1,108 @@
+//! Reads a compilation database, as clang's "JSON Compilation Database Format" describes it.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::units::{Language, Source};
+use super::{Cause, Loaded, flags};
+use crate::{paths, text};
+
+/// Response files may name response files, and a cycle of them has to end.
+const DEEPEST_RESPONSE_FILE: usize = 16;
+
+/// Programs that run the compiler that follows them.
+const LAUNCHERS: [&str; 6] = ["ccache", "sccache", "distcc", "icecc", "buildcache", "env"];
+
+#[derive(Deserialize)]
+#[serde(expecting = "an entry with `directory`, `file`, and `command` or `arguments`")]
+struct Entry {
+    #[serde(default)]
+    directory: PathBuf,
+    file: PathBuf,
+    command: Option<String>,
+    arguments: Option<Vec<String>>,
+}
+
+pub fn read(path: &Path, loaded: &mut Loaded) -> Result<Vec<Source>, Cause> {
+    let entries: Vec<Entry> = serde_json::from_str(&text::read(path)?)
+        .map_err(|error| Cause::Database(error.to_string()))?;
+    if entries.is_empty() {
+        return Err(Cause::Database("it has no entries".to_owned()));
+    }
+    let mut sources = Vec::new();
+    for entry in entries {
+        let folder = paths::absolute(&path.with_file_name("").join(&entry.directory));
+        let file = paths::absolute(&folder.join(&entry.file));
+        match words(entry, &folder) {
+            Ok(words) => match source(&words, file.clone(), folder) {
+                Some(source) => sources.push(source),
+                None => loaded.skipped.push(file),
+            },
+            Err(why) => {
+                let why = format!("its entry for {} {why}", paths::for_display(&file));
+                loaded.failures.push(Cause::Database(why).at(path));
+            }
+        }
+    }
+    Ok(sources)
+}
+
+fn words(entry: Entry, folder: &Path) -> Result<Vec<String>, String> {
+    let words = match (entry.arguments, entry.command) {
+        (Some(arguments), _) => arguments,
+        (None, Some(command)) => {
+            shell_words::split(&command).map_err(|error| format!("has a {error}"))?
+        }
+        (None, None) => return Err("has neither `command` nor `arguments`".to_owned()),
+    };
+    let mut expanded = Vec::new();
+    expand(words, folder, DEEPEST_RESPONSE_FILE, &mut expanded)?;
+    Ok(expanded)
+}
+
+fn expand(
+    words: Vec<String>,
+    folder: &Path,
+    depth: usize,
+    out: &mut Vec<String>,
+) -> Result<(), String> {
+    for word in words {
+        let Some(name) = word.strip_prefix('@') else {
+            out.push(word);
+            continue;
+        };
+        let failed = |why: String| format!("names the response file {name}, and {why}");
+        let depth =
+            depth.checked_sub(1).ok_or_else(|| failed("that includes itself".to_owned()))?;
+        let text = text::read(&folder.join(name))
+            .map_err(|error| failed(Cause::from(error).to_string()))?;
+        let inner = shell_words::split(&text.replace('\r', ""))
+            .map_err(|e| failed(format!("that has a {e}")))?;
+        expand(inner, folder, depth, out)?;
+    }
+    Ok(())
+}
+
+/// `None` if the command compiles some other language.
+fn source(words: &[String], path: PathBuf, folder: PathBuf) -> Option<Source> {
+    let program = |word: &str| word.rsplit('/').next().unwrap_or(word).to_owned();
+    let is_prefix =
+        |word: &&String| LAUNCHERS.contains(&program(word).as_str()) || is_assignment(word);
+    let start = words.iter().take_while(is_prefix).count();
+    let (compiler, arguments) =
+        words[start..].split_first().map_or(("", &[][..]), |(c, rest)| (c, rest));
+    let language = match flags::language(arguments) {
+        Some("c" | "cpp-output") => Language::C,
+        Some("c++" | "c++-cpp-output") => Language::Cpp,
+        Some(_) => return None,
+        None if program(compiler).contains("++") => Language::of(&path).and(Some(Language::Cpp))?,
+        None => Language::of(&path)?,
+    };
+    Some(Source { path, folder, language, flags: flags::keep_meaningful(arguments) })
+}
+
+fn is_assignment(word: &str) -> bool {
+    word.split_once('=')
+        .is_some_and(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+}

@@ -1,0 +1,63 @@
+//! The report as JSON. `docs/reports.md` describes it.
+
+use canary_checkers::{Finding, Frame, Step};
+use serde_json::{Value, json};
+
+use super::Report;
+
+/// Fields may be added within a version. None is removed, or changes its meaning.
+const VERSION: u32 = 1;
+
+pub fn json(report: &Report) -> String {
+    let notes: Vec<Value> = report
+        .notes
+        .iter()
+        .map(|note| json!({ "level": note.level, "message": note.text }))
+        .collect();
+    super::pretty(&json!({
+        "version": VERSION,
+        "tool": { "name": "canary", "version": env!("CARGO_PKG_VERSION") },
+        "rules": report.rules.iter().map(|rule| rule.id).collect::<Vec<_>>(),
+        "findings": report.findings.iter().map(|each| finding(report, each)).collect::<Vec<_>>(),
+        "summary": {
+            "programs": report.programs,
+            "units": report.units,
+            "functions": report.tally.functions,
+            "spawn_sites": report.tally.spawns,
+            "candidates": report.tally.candidates,
+            "hidden_findings": report.hidden,
+            "notes": notes,
+        },
+    }))
+}
+
+fn finding(report: &Report, finding: &Finding) -> Value {
+    let step = |step: &Step| {
+        let stack: Vec<Value> = step.stack.iter().map(|each| frame(report, each)).collect();
+        json!({ "thread": finding.threads[step.thread], "action": step.action, "stack": stack })
+    };
+    let others = finding.others.iter().map(
+        |pair| json!({ "source": frame(report, &pair.source), "sink": frame(report, &pair.sink) }),
+    );
+    json!({
+        "rule": finding.rule.id,
+        "confidence": finding.confidence,
+        "message": finding.message,
+        "hint": finding.hint,
+        "doubts": finding.doubts,
+        "fingerprint": report.fingerprint(finding),
+        "source": frame(report, finding.source().frame()),
+        "sink": frame(report, finding.sink().frame()),
+        "schedule": finding.steps.iter().map(step).collect::<Vec<_>>(),
+        "others": others.collect::<Vec<_>>(),
+    })
+}
+
+fn frame(report: &Report, frame: &Frame) -> Value {
+    json!({
+        "file": frame.file.as_ref().map(|file| report.sources.in_repository(file).unwrap_or_else(|| file.clone())),
+        "line": Some(frame.line).filter(|&line| line > 0),
+        "column": report.sources.column(frame),
+        "function": frame.function,
+    })
+}

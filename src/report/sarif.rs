@@ -1,0 +1,159 @@
+//! The report as SARIF 2.1.0, within what GitHub and GitLab accept.
+
+use canary_checkers::rules::Rule;
+use canary_checkers::{Confidence, Finding, Frame, Step};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::Report;
+
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+/// GitHub's uploader fills `primaryLocationLineHash` itself.
+const FINGERPRINT_KEY: &str = "canary/v1";
+/// Older releases of GitLab drop a result with a longer message.
+const LONGEST_MESSAGE: usize = 1024;
+/// GitHub refuses a run with more results, and shows no more locations of one.
+const MOST_RESULTS: usize = 25_000;
+const MOST_RELATED: usize = 100;
+
+const ESCAPED_IN_PATH: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+
+pub fn sarif(report: &Report, is_successful: bool) -> String {
+    let mut notifications: Vec<Value> = report
+        .notes
+        .iter()
+        .map(|note| json!({ "level": note.level, "message": message(&note.text) }))
+        .collect();
+    let left_out = report.hidden + report.findings.len().saturating_sub(MOST_RESULTS);
+    if left_out > 0 {
+        let text = format!(
+            "{} of lower confidence, or past the limit of results, left out",
+            crate::text::count(left_out, "finding")
+        );
+        notifications.push(json!({ "level": "note", "message": message(&text) }));
+    }
+    super::pretty(&json!({
+        "$schema": SCHEMA,
+        "version": "2.1.0",
+        "runs": [{
+            "tool": { "driver": {
+                "name": "canary",
+                "semanticVersion": env!("CARGO_PKG_VERSION"),
+                "rules": report.rules.iter().map(|each| rule(each)).collect::<Vec<_>>(),
+            } },
+            "columnKind": "utf16CodeUnits",
+            "invocations": [{ "executionSuccessful": is_successful, "toolExecutionNotifications": notifications }],
+            "results": report.findings.iter().take(MOST_RESULTS).map(|finding| result(report, finding)).collect::<Vec<_>>(),
+        }],
+    }))
+}
+
+/// In a message, braces make a placeholder (3.11.5) and `[text](target)` a link (3.11.6). Brackets
+/// may only be escaped within a link, so one is kept from forming by a space.
+fn message(text: &str) -> Value {
+    let mut plain = text.replace('{', "{{").replace('}', "}}").replace("](", "] (");
+    if let Some((end, _)) = plain.char_indices().nth(LONGEST_MESSAGE - 1) {
+        plain = plain[..end].trim_end_matches(['{', '}']).to_owned() + "…";
+    }
+    json!({ "text": plain })
+}
+
+fn rule(rule: &Rule) -> Value {
+    let help = rule.documentation().replace('{', "{{").replace('}', "}}");
+    json!({
+        "id": rule.id,
+        "shortDescription": message(&rule.summary()),
+        "fullDescription": message(&rule.reason()),
+        "help": { "text": help, "markdown": help },
+        "defaultConfiguration": { "level": "error" },
+        "properties": { "tags": ["concurrency", "security", format!("external/cwe/cwe-{}", rule.cwe)] },
+    })
+}
+
+fn result(report: &Report, finding: &Finding) -> Value {
+    let source = told(finding, finding.source());
+ let others = finding.others.iter().flat_map(|pair| {
+        [(&pair.source, "Another source with the same cause"), (&pair.sink, "Its fault")]
+    });
+    
+    let related = std::iter::once((finding.source().frame(), source.as_str()))
+        .chain(others)
+        .take(MOST_RELATED)
+        .zip(0..)
+        .map(|((frame, text), id)| {
+            let mut related = location(report, frame, Some(text));
+            related["id"] = json!(id);
+            related
+        });
+    let mut sentences = vec![finding.message.clone()];
+    sentences.extend(finding.doubts.iter().map(|doubt| format!("Only possible: {doubt}")));
+    sentences[0][..1].make_ascii_uppercase();
+    json!({
+        "ruleId": finding.rule.id,
+        "ruleIndex": report.rules.iter().position(|&rule| rule == finding.rule),
+        "level": if finding.confidence == Confidence::Possible { "warning" } else { "error" },
+        "message": message(&format!("{}. Fix: {}.", sentences.join(". "), finding.hint)),
+        "locations": [location(report, finding.sink().frame(), None)],
+        "relatedLocations": related.collect::<Vec<_>>(),
+        "codeFlows": code_flows(report, finding),
+        "partialFingerprints": { FINGERPRINT_KEY: report.fingerprint(finding) },
+        "properties": { "confidence": finding.confidence },
+    })
+}
+
+fn told(finding: &Finding, step: &Step) -> String {
+    format!("Thread `{}` {}", finding.threads[step.thread], step.action)
+}
+
+/// Viewers show only the first thread flow, so the first code flow interleaves all threads.
+fn code_flows(report: &Report, finding: &Finding) -> Value {
+    let step = |(index, step): (usize, &Step)| {
+        let frames: Vec<Value> = step
+            .stack
+            .iter()
+            .map(|frame| json!({ "location": location(report, frame, None) }))
+            .collect();
+        let is_end = index == finding.source || index + 1 == finding.steps.len();
+        json!({
+            "location": location(report, step.frame(), Some(&told(finding, step))),
+            "stack": { "frames": frames },
+            "executionOrder": index + 1,
+            "importance": if is_end { "essential" } else { "important" },
+        })
+    };
+    let steps = || finding.steps.iter().enumerate();
+    let lanes = finding.threads.iter().enumerate().filter_map(|(thread, name)| {
+        let locations: Vec<Value> =
+            steps().filter(|step| step.1.thread == thread).map(step).collect();
+        (!locations.is_empty()).then(|| json!({ "id": name, "locations": locations }))
+    });
+    json!([
+        { "message": message("The schedule"), "threadFlows": [{ "locations": steps().map(step).collect::<Vec<_>>() }] },
+        { "message": message("The schedule, thread by thread"), "threadFlows": lanes.collect::<Vec<_>>() },
+    ])
+}
+
+fn location(report: &Report, frame: &Frame, text: Option<&str>) -> Value {
+    let name = frame.function.rsplit("::").next();
+    let mut location =
+        json!({ "logicalLocations": [{ "name": name, "fullyQualifiedName": frame.function }] });
+    if let Some(file) = &frame.file {
+        let encode = |path: &str| utf8_percent_encode(path, ESCAPED_IN_PATH).to_string();
+        let artifact = match report.sources.in_repository(file) {
+            Some(inside) => json!({ "uri": encode(&inside), "uriBaseId": "%SRCROOT%" }),
+            None if file.starts_with('/') => json!({ "uri": format!("file://{}", encode(file)) }),
+            None => json!({ "uri": encode(file) }),
+        };
+        location["physicalLocation"] =
+            json!({ "artifactLocation": artifact, "region": { "startLine": frame.line.max(1) } });
+        if let Some(column) = report.sources.column(frame) {
+            location["physicalLocation"]["region"]["startColumn"] = json!(column);
+        }
+    }
+    if let Some(text) = text {
+        location["message"] = message(text);
+    }
+    location
+}

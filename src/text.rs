@@ -1,0 +1,41 @@
+//! Text files as people's tools save them.
+
+use std::path::Path;
+use std::{fs, io};
+
+pub fn read(path: &Path) -> io::Result<String> {
+    Ok(decode(&fs::read(path)?))
+}
+
+/// UTF-8 or UTF-16 by its byte-order mark, and otherwise UTF-8 or, failing that, Latin-1.
+pub fn decode(bytes: &[u8]) -> String {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(
+            &rest.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect::<Vec<_>>(),
+        )
+    };
+    match bytes {
+        [0xFF, 0xFE, rest @ ..] => wide(rest, u16::from_le_bytes),
+        [0xFE, 0xFF, rest @ ..] => wide(rest, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, rest @ ..] | rest => str::from_utf8(rest)
+            .map_or_else(|_| rest.iter().copied().map(char::from).collect(), str::to_owned),
+    }
+}
+
+/// The text without the control characters that could drive a terminal or reorder a line.
+pub fn printable(text: &str) -> String {
+    let is_unsafe = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.replace(is_unsafe, "\u{fffd}")
+}
+
+/// `3 threads`, or `1 thread`.
+pub fn count(number: usize, noun: &str) -> String {
+    match (number, noun.strip_suffix('y')) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) => format!("{number} {stem}ies"),
+        _ => format!("{number} {noun}s"),
+    }
+}
