@@ -11,8 +11,8 @@ use crate::schedule::schedule;
 use crate::search::{Query, Setting};
 use crate::{Outcome, Tally, Trace, narrate};
 
-/// About half a second of Z3 for a query, and as much for each of its cubes.
-const BUDGET: Budget = Budget { whole: 2_000_000, each_cube: 2_000_000, splits: 3 };
+/// A second or two of Z3 for a query, and half of that for each of its cubes.
+const BUDGET: Budget = Budget { whole: 2_000_000, each_cube: 1_000_000, splits: 3 };
 
 const PROTECTED: &str = "a wait or a count that was not decided may keep the two apart";
 const TRUNCATED: &str = "the formula was too large to hold every store";

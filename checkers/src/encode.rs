@@ -17,20 +17,16 @@ use crate::search::Query;
 pub const CUT: Moment = Moment(0);
 
 /// Past this many events, loads are left free, and the schedule is only possible.
-const MOST_EVENTS: usize = 1200;
+const MOST_EVENTS: usize = 600;
+const MOST_PAIRED_STORES: usize = 16;
 
 pub fn moment(event: EventId) -> Moment {
     Moment(event.0 * 2 + 1)
 }
 
-/// The moment at which the critical section that this event starts is over.
-fn release(lock: EventId) -> Moment {
-    Moment(lock.0 * 4 + 2)
-}
-
 /// The moment of the store that the read gets its value from.
 fn origin(read: ReadId) -> Moment {
-    Moment(read.0 * 4 + 4)
+    Moment(read.0 * 2 + 2)
 }
 
 #[derive(Default)]
@@ -57,6 +53,7 @@ pub struct Encoder<'a> {
     scene: &'a Scene,
     terms: &'a mut Terms,
     joins: Vec<EventId>,
+    boundaries: Vec<EventId>,
     /// Each lock, with its unlocks and the condition that each ends this section.
     sections: BTreeMap<EventId, Vec<(Term, EventId)>>,
     orders: FxHashMap<ReadId, ReadOrder>,
@@ -83,10 +80,20 @@ impl<'a> Encoder<'a> {
                 _ => {}
             }
         }
+        let is_boundary = |kind: &EventKind| {
+            matches!(kind, EventKind::Lock { .. } | EventKind::Unlock { .. } | EventKind::Spawn(_))
+        };
+        let boundaries = scene
+            .events
+            .iter()
+            .filter(|event| is_boundary(&event.1.kind))
+            .map(|event| event.0)
+            .collect();
         Self {
             scene,
             terms,
             joins,
+            boundaries,
             sections,
             orders: FxHashMap::default(),
             out: Encoding::default(),
@@ -142,11 +149,43 @@ impl<'a> Encoder<'a> {
         self.terms.and(guard, in_time)
     }
 
+    /// Of two events at one moment, the one with the higher number is the earlier. So one atom
+    /// serves both orders.
     fn before(&mut self, first: EventId, second: EventId) -> Term {
-        match (self.scene.leads_to(first, second), self.scene.leads_to(second, first)) {
-            (false, false) => self.terms.before(moment(first), moment(second)),
-            (holds, _) => holds.into(),
+        if self.scene.leads_to(first, second)
+            || self.scene.leads_to(second, first)
+            || first == second
+        {
+            return self.scene.leads_to(first, second).into();
         }
+        let ascending = self.terms.before(moment(first.min(second)), moment(first.max(second)));
+        if first < second { ascending } else { self.terms.not(ascending) }
+    }
+
+    /// Two accesses under one lock are in the order of their critical sections. Saying so leaves
+    /// the solver far fewer orders to choose.
+    fn access_before(&mut self, first: EventId, second: EventId) -> Term {
+        let [one, other] =
+            [first, second].map(|event| self.scene.held.get(&event).map_or(&[][..], Vec::as_slice));
+        if self.scene.events[first].thread == self.scene.events[second].thread
+            || !one.iter().any(|lock| other.contains(lock))
+        {
+            return self.before(first, second);
+        }
+        let is_ordered = self.scene.leads_to(first, second) || self.scene.leads_to(second, first);
+        let [first, second] =
+            [first, second].map(|event| if is_ordered { event } else { self.stretch_start(event) });
+        self.before(first, second)
+    }
+
+    /// The last event before this one that takes a lock, gives one up or spawns, if that is a lock.
+    /// Otherwise the event after it.
+    fn stretch_start(&self, event: EventId) -> EventId {
+        let last =
+            self.boundaries[..self.boundaries.partition_point(|&boundary| boundary < event)].last();
+        last.map_or(event, |&last| {
+            if self.sections.contains_key(&last) { last } else { EventId(last.0 + 1) }
+        })
     }
 
     fn follow_variables(&mut self) {
@@ -176,6 +215,9 @@ impl<'a> Encoder<'a> {
         let order = self.orders.remove(&id).unwrap_or_else(|| self.load_store_order(id));
         for event in order.flows.iter().map(|flow| flow.1).chain([self.scene.reads[id].event]) {
             self.guard(event);
+            if self.scene.held.get(&event).is_some_and(|locks| !locks.is_empty()) {
+                self.guard(self.stretch_start(event));
+            }
         }
         self.assert(order.constraint);
         self.out.flows.insert(id, order.flows.clone());
@@ -189,22 +231,24 @@ impl<'a> Encoder<'a> {
             let is_hidden = read.floor.is_some_and(|floor| scene.leads_to(store.event, floor));
             store.event != read.event && !scene.leads_to(read.event, store.event) && !is_hidden
         };
-        let (mut flows, mut parts, mut all_later) = (Vec::new(), Vec::new(), Term::TRUE);
-        for store in scene.cells[read.cell].stores.iter().filter(is_visible) {
-            let (guard, is_earlier) =
-                (self.guard(store.event), self.before(store.event, read.event));
-            let (is_later, gives) =
-                (self.before(read.event, store.event), self.gives(id, store.value));
-            let terms = &mut *self.terms;
-            let (happens, is_overwritten) =
-                (terms.and(guard, store.when), terms.before(moment(store.event), origin(id)));
-            let is_latest = terms.not(is_overwritten);
-            let flow = terms.all([happens, is_earlier, is_latest]);
-            let is_unseen = terms.or(is_overwritten, is_later);
-            let (is_settled, is_right) = (terms.or(flow, is_unseen), terms.implies(flow, gives));
-            parts.extend([terms.implies(happens, is_settled), is_right]);
-            let stays_away = terms.implies(happens, is_later);
-            all_later = terms.and(all_later, stays_away);
+        let stores: Vec<Store> =
+            scene.cells[read.cell].stores.iter().filter(is_visible).copied().collect();
+        // That each store has happened by the time of the read.
+        let has_happened = |store: &Store| {
+            let parts = [
+                scene.events[store.event].guard,
+                store.when,
+                self.access_before(store.event, read.event),
+            ];
+            self.terms.all(parts)
+        };
+        let earlier: Vec<Term> = stores.iter().map(has_happened).collect();
+        let (mut flows, mut parts) = (Vec::new(), Vec::new());
+        for (index, store) in stores.iter().enumerate() {
+            let is_latest = self.is_latest(id, index, &stores, &earlier);
+            let (flow, gives) =
+                (self.terms.and(earlier[index], is_latest), self.gives(id, store.value));
+            parts.push(self.terms.implies(flow, gives));
             flows.push((flow, store.event));
         }
         let gives_initial = if read.floor.is_some() {
@@ -213,10 +257,39 @@ impl<'a> Encoder<'a> {
             self.gives(id, scene.cells[read.cell].initial)
         };
         let (happens, terms) = (self.happens(read.event), &mut *self.terms);
-        let is_initial = terms.and(all_later, gives_initial);
+        let any_earlier = terms.any(earlier);
+        let none_earlier = terms.not(any_earlier);
+        let is_initial = terms.and(none_earlier, gives_initial);
         parts.push(terms.any(flows.iter().map(|flow| flow.0).chain([is_initial])));
         let (premise, conclusion) = (terms.and(happens, read.when), terms.all(parts));
         ReadOrder { constraint: terms.implies(premise, conclusion), flows }
+    }
+
+    /// That no store which has happened is later than this one. Comparing each pair is quicker to
+    /// solve. With many stores, one more moment keeps the formula linear: all that are not before
+    /// it must agree with the read, and one is not.
+    fn is_latest(
+        &mut self,
+        read: ReadId,
+        index: usize,
+        stores: &[Store],
+        earlier: &[Term],
+    ) -> Term {
+        if stores.len() > MOST_PAIRED_STORES {
+            let is_overwritten = self.terms.before(moment(stores[index].event), origin(read));
+            return self.terms.not(is_overwritten);
+        }
+        let mut is_latest = Term::TRUE;
+        for (other, store) in stores.iter().enumerate().filter(|other| other.0 != index) {
+            let is_older = if store.event == stores[index].event {
+                (other < index).into()
+            } else {
+                self.access_before(store.event, stores[index].event)
+            };
+            let does_not_hide = self.terms.implies(earlier[other], is_older);
+            is_latest = self.terms.and(is_latest, does_not_hide);
+        }
+        is_latest
     }
 
     /// That the read's value is `value`, with the same mark if it has one.
@@ -335,25 +408,21 @@ impl<'a> Encoder<'a> {
         }
         let premise = [self.happens(one), self.happens(other), is_same];
         let orders = [(one, other), (other, one)]
-            .map(|(earlier, later)| self.terms.before(release(earlier), moment(later)));
+            .map(|(earlier, later)| self.is_over_before(earlier, later));
         let (premise, conclusion) = (self.terms.all(premise), self.terms.any(orders));
         let constraint = self.terms.implies(premise, conclusion);
         self.assert(constraint);
-        [one, other].into_iter().for_each(|lock| self.add_release(lock));
     }
 
     /// A section lasts until its unlock. A thread may stop inside one.
-    fn add_release(&mut self, lock: EventId) {
-        let mut is_over = self.terms.before(CUT, release(lock));
+    fn is_over_before(&mut self, lock: EventId, later: EventId) -> Term {
+        let mut is_over = Term::FALSE;
         for (when, unlock) in self.sections[&lock].clone() {
-            let parts =
-                [self.guard(unlock), when, self.terms.before(moment(unlock), release(lock))];
+            let parts = [self.guard(unlock), when, self.before(unlock, later)];
             let ends = self.terms.all(parts);
             is_over = self.terms.or(is_over, ends);
         }
-        if !self.seen.contains(&is_over) && !self.unread.contains(&is_over) {
-            self.assert(is_over);
-        }
+        is_over
     }
 
     fn add_program_order(&mut self) {

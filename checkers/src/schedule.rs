@@ -58,7 +58,14 @@ pub fn schedule(
     parts.retain(|&(event, part)| part == Part::Sink || is_apart(event));
     parts.sort_by_key(|&(event, part)| (part, std::cmp::Reverse(witness.time(event))));
     parts.truncate(MOST_STEPS);
-    parts.sort_by_key(|&(event, part)| (part == Part::Sink, witness.time(event), event));
+    parts.sort_by_key(|&(event, part)| {
+        (
+            part == Part::Sink,
+            witness.time(event),
+            std::cmp::Reverse(scene.events[event].thread),
+            event,
+        )
+    });
     parts
 }
 

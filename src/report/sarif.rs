@@ -74,10 +74,10 @@ fn rule(rule: &Rule) -> Value {
 
 fn result(report: &Report, finding: &Finding) -> Value {
     let source = told(finding, finding.source());
- let others = finding.others.iter().flat_map(|pair| {
+    let others = finding.others.iter().flat_map(|pair| {
         [(&pair.source, "Another source with the same cause"), (&pair.sink, "Its fault")]
     });
-    
+
     let related = std::iter::once((finding.source().frame(), source.as_str()))
         .chain(others)
         .take(MOST_RELATED)

@@ -8,9 +8,10 @@
 use canary_ir::{Op, Operand, Table, ValueId};
 use rustc_hash::FxHashMap;
 
+use crate::classes::Classes;
 use crate::escape::Escape;
 use crate::pointers::Pointers;
-use crate::points_to::{CellId, InstanceId, ObjectId, Origin, Site};
+use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, Site};
 use crate::summaries::Summaries;
 
 /// A spawn whose argument may be more objects than this singles out none.
@@ -34,29 +35,31 @@ pub enum Role {
 pub struct Anchors {
     /// The role of each anchor, and the object that stands for all that one argument may be.
     roles: FxHashMap<ObjectId, (Role, ObjectId)>,
-    runs_once: Table<InstanceId, bool>,
+    /// The classes whose argument, owner or task each object is.
+ handed: FxHashMap<ObjectId, Classes>,
+ runs_once: Table<InstanceId, bool>,
 }
 
 impl Anchors {
     pub fn new(pointers: &Pointers<'_>, escape: &Escape, summaries: &Summaries) -> Self {
         let to = &pointers.to;
         let mut anchors =
-            Self { roles: FxHashMap::default(), runs_once: runs_once(pointers, summaries) };
-        for class in to.classes.values() {
-            let Some(spawn) = class.spawn else { continue };
+            Self { roles: FxHashMap::default(), handed: FxHashMap::default(), runs_once: runs_once(pointers, summaries) };
+        for (id, class) in to.classes.iter() {
+ let Some(spawn) = class.spawn else { continue };
             let is_taken = pointers.body(class.entry).parameters > 0;
             let argument = if is_taken {
                 pointers.narrowed(class.entry, Operand::Value(ValueId(0)))
             } else {
                 Default::default()
             };
-            anchors.add(pointers, &argument, Role::Argument);
+            anchors.add(pointers, id, &argument, Role::Argument);
             let handed = argument
                 .iter()
                 .chain(to.of(spawn.site.instance, spawn.handle))
                 .map(|&cell| to.object_of(cell));
-            anchors.add_owners(pointers, &handed.collect::<Vec<_>>());
-            anchors.add_tasks(pointers, class.entry, DEEPEST_TASK);
+            anchors.add_owners(pointers, id, &handed.collect::<Vec<_>>());
+            anchors.add_tasks(pointers, id, class.entry, DEEPEST_TASK);
         }
         for object in escape.objects() {
             let is_single = match to.objects[object].origin {
@@ -79,7 +82,7 @@ impl Anchors {
         self.runs_once[site.instance] && !is_in_loop(pointers, site)
     }
 
-    fn add(&mut self, pointers: &Pointers<'_>, cells: &[CellId], role: Role) {
+    fn add(&mut self, pointers: &Pointers<'_>, class: ClassId, cells: &[CellId], role: Role) {
         let mut objects: Vec<ObjectId> =
             cells.iter().map(|&cell| pointers.to.object_of(cell)).collect();
         objects.retain(|&object| {
@@ -94,11 +97,12 @@ impl Anchors {
         for object in objects {
             let known = self.roles.entry(object).or_insert((role, leader));
             known.0 = known.0.min(role);
+ *self.handed.entry(known.1).or_default() |= Classes::of(class);
         }
     }
 
     /// An owner and its thread's argument point at each other, or it alone points at the argument.
-    fn add_owners(&mut self, pointers: &Pointers<'_>, handed: &[ObjectId]) {
+    fn add_owners(&mut self, pointers: &Pointers<'_>, class: ClassId, handed: &[ObjectId]) {
         let to = &pointers.to;
         for &object in handed.iter().filter(|_| handed.len() <= 2 * MOST_ARGUMENTS) {
             let points_at = |from: ObjectId, at: ObjectId| {
@@ -112,12 +116,12 @@ impl Anchors {
                 held.filter(|held| points_at(to.object_of(held[0]), object)).collect();
             // A child with a pointer back looks the same. The owner is the one that is made first.
             for owner in owners.into_iter().filter(|owner| to.object_of(owner[0]) < object) {
-                self.add(pointers, owner, Role::Owner);
+                self.add(pointers, class, owner, Role::Owner);
             }
         }
     }
 
-    fn add_tasks(&mut self, pointers: &Pointers<'_>, instance: InstanceId, depth: usize) {
+    fn add_tasks(&mut self, pointers: &Pointers<'_>, class: ClassId, instance: InstanceId, depth: usize) {
         for site in pointers.sites(instance) {
             let Op::Call { callee, arguments } = pointers.op(site) else { continue };
             for target in pointers.callees(site).filter(|_| depth > 0) {
@@ -127,15 +131,17 @@ impl Anchors {
                         .iter()
                         .all(|&cell| pointers.to.object_of(cell) == pointers.to.object_of(cells[0]))
                     {
-                        self.add(pointers, &cells, Role::Task);
+                        self.add(pointers, class, &cells, Role::Task);
                     }
                 }
-                self.add_tasks(pointers, target, depth - 1);
+                self.add_tasks(pointers, class, target, depth - 1);
             }
         }
     }
 
-    pub fn role(&self, object: ObjectId) -> Option<Role> {
+    pub fn is_handed_to(&self, anchor: ObjectId, class: ClassId) -> bool { self.handed.get(&anchor).is_some_and(|classes| classes.contains(class)) }
+
+ pub fn role(&self, object: ObjectId) -> Option<Role> {
         self.roles.get(&object).map(|known| known.0)
     }
 

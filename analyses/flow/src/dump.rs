@@ -7,7 +7,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use crate::Analysis;
 use crate::classes::Classes;
 use crate::points_to::{ClassId, ObjectId, Origin, Site};
-use crate::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene};
+use crate::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene, Script};
 use crate::survey::Survey;
 
 /// A graph with a label on each node and each edge.
@@ -205,10 +205,14 @@ impl Printer<'_> {
 }
 
 /// The events of each thread, and the interference edges through each shared cell.
-pub fn scene(analysis: &Analysis<'_>, scene: &Scene) -> String {
+pub fn scene(analysis: &Analysis<'_>, script: &Script, scene: &Scene) -> String {
     let (printer, mut lines) =
         (Printer { analysis, scene }, vec![format!("scene, after {} rounds", scene.rounds)]);
-    for (id, thread) in scene.threads.iter() {
+    if let Script::Episode { first, second, .. } = script {
+        let strand = |sites: &[Site]| sites.iter().map(|&at| site(analysis, at)).collect::<Vec<_>>().join(" > ");
+        lines.push(format!("episode of {}, against {}", strand(&first.sites), strand(&second.sites)));
+    }
+ for (id, thread) in scene.threads.iter() {
         lines.push(format!("thread {id:?} from {}", analysis.pointers.name(thread.entry)));
         lines.extend(
             scene

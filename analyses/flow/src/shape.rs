@@ -76,6 +76,34 @@ impl Shape {
         std::iter::successors(Some(block), |&block| (block.0 > 0).then(|| self.dominator[block]))
     }
 
+    /// The blocks that lead to `block`, and with `onwards` those that it leads to. Without, a loop
+    /// around it is not gone round.
+    pub fn ways_through(
+        &self,
+        function: &Function,
+        block: BlockId,
+        onwards: bool,
+    ) -> Table<BlockId, bool> {
+        let mut marked: Table<BlockId, bool> = function.blocks.ids().map(|_| false).collect();
+        let (mut later, mut pending) = (marked.clone(), vec![block]);
+        while let Some(at) = pending.pop() {
+            if !std::mem::replace(&mut marked[at], true) {
+                let is_around =
+                    self.loops_around(block).any(|around| self.loops[around].header == at);
+                pending
+                    .extend(self.predecessors[at].iter().filter(|&&from| from < at || !is_around));
+            }
+        }
+        pending.extend(onwards.then_some(block));
+        while let Some(at) = pending.pop() {
+            if !std::mem::replace(&mut later[at], true) {
+                marked[at] = true;
+                pending.extend(function.blocks[at].terminator.successors());
+            }
+        }
+        marked
+    }
+
     /// From the innermost outwards.
     pub fn loops_around(&self, block: BlockId) -> impl Iterator<Item = LoopId> {
         std::iter::successors(self.innermost[block], |&inner| self.loops[inner].parent)

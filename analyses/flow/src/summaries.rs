@@ -13,6 +13,7 @@ use crate::escape::Escape;
 use crate::order::bottom_up;
 use crate::pointers::{Pointers, Touch};
 use crate::points_to::{CellId, InstanceId, Origin, Site};
+use crate::shape::LoopId;
 
 /// A loop is unfolded about this many times.
 const LOOP_WEIGHT: u32 = 2;
@@ -85,6 +86,23 @@ impl Summaries {
 
     pub fn is_recursive(&self, instance: InstanceId) -> bool {
         self.of(instance).weight == u32::MAX
+    }
+
+    /// The cells that the instruction may write, itself or in its callees.
+    pub fn add_writes(&self, pointers: &Pointers<'_>, site: Site, cells: &mut RoaringBitmap) {
+        pointers.touches(site, |pointer, touch| {
+            if let Touch::Write(length) = touch {
+                pointers.written(site.instance, pointer, length, |cell| _ = cells.insert(cell.0));
+            }
+        });
+        pointers.callees(site).for_each(|callee| *cells |= &self.of(callee).writes);
+    }
+
+    pub fn loop_writes(&self, pointers: &Pointers<'_>, instance: InstanceId, id: LoopId) -> RoaringBitmap {
+        let (body, mut cells) = (pointers.body(instance), RoaringBitmap::new());
+        let values = pointers.shape(instance).loops[id].blocks.iter().flat_map(|&block| body.blocks[block].values());
+        values.for_each(|value| self.add_writes(pointers, Site { instance, value }, &mut cells));
+        cells
     }
 
     /// The classes that the instruction itself spawns.

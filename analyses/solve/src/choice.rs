@@ -8,7 +8,11 @@ use crate::{Node, Term, Terms};
 pub type Arms = SmallVec<[(Term, Term); 4]>;
 
 /// A choice that would have more arms keeps its operands as leaves, and so hides what is in them.
-const MOST_ARMS: usize = 32;
+const MOST_ARMS: usize = 24;
+/// The same, for plain numbers. Each merge costs a term for each arm, and little is gained.
+const MOST_NUMBER_ARMS: usize = 4;
+/// Callers number their objects from here up, and need to see those leaves.
+const LEAST_ADDRESS: i64 = 1 << 56;
 
 impl Terms {
     /// Anything but a choice is its own only arm.
@@ -88,7 +92,12 @@ impl Terms {
             outer.iter().flat_map(|arm| self.arms(arm.1)).map(|arm| arm.1).collect();
         leaves.sort_unstable();
         leaves.dedup();
-        if leaves.len() > MOST_ARMS {
+        let is_pointer = |&leaf: &Term| {
+            self.mark(leaf).is_some() || self.split_sum(leaf).1.cast_signed() >= LEAST_ADDRESS
+        };
+        if leaves.len() > MOST_ARMS
+            || (leaves.len() > MOST_NUMBER_ARMS && !leaves.iter().any(is_pointer))
+        {
             return None;
         }
         let mut all = Arms::new();

@@ -106,6 +106,11 @@ impl Terms {
         self.intern(node, 1, Bounds::full(1))
     }
 
+    /// How many terms there are.
+    pub fn count(&self) -> usize {
+        self.shapes.len()
+    }
+
     pub fn node(&self, term: Term) -> &Node {
         &self.nodes[term.0 as usize]
     }

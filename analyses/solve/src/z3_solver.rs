@@ -12,6 +12,9 @@ use crate::{Formula, Model, Node, Term, Verdict};
 /// Says when the answer is no longer wanted.
 pub type Cancel<'a> = &'a (dyn Fn() -> bool + Sync);
 
+/// Z3's sparse solver of difference logic answers `unknown` where this one finds a model.
+const DENSE_DIFFERENCE_LOGIC: u32 = 3;
+
 const CANCEL_POLL: Duration = Duration::from_millis(5);
 
 pub fn check(
@@ -25,6 +28,10 @@ pub fn check(
         let solver = Tactic::new("smt").solver();
         let mut parameters = Params::new();
         parameters.set_u32("rlimit", limit.max(1));
+        // Moments are only ever compared, which a solver of difference logic does far faster.
+        parameters.set_bool("auto_config", false);
+        parameters.set_u32("relevancy", 0);
+        parameters.set_u32("arith.solver", DENSE_DIFFERENCE_LOGIC);
         solver.set_params(&parameters);
         solver.from_string(script);
         match cancel.map_or_else(|| solver.check(), |cancel| check_until(&solver, cancel)) {

@@ -6,17 +6,15 @@ use canary_solve::Term;
 use super::instructions::Pointer;
 use super::unfold::{Arrival, Frame, Unfolder, Values};
 use super::unknown::Hint;
-use super::{Doubt, EventKind, Region, Script};
+use super::{Doubt, EventKind, Region, Script, SecondStarts};
 use crate::classes::Classes;
 use crate::points_to::{InstanceId, Site, Target};
 
 /// A callee of this weight is unfolded whatever it touches.
 const LIGHT: u32 = 400;
 const EPISODE_LIGHT: u32 = 120;
-/// In an episode, the size of a callee that is unfolded for its synchronisation or its writes, and
-/// the steps of a thread after which only the strand is followed.
+/// In an episode, the size and the depth of a callee that is unfolded for its synchronisation.
 const LARGEST_SIDE_CALL: usize = 400;
-const MOST_SIDE_STEPS: usize = 4000;
 const DEEPEST_SIDE_CALL: usize = 4;
 /// How often a function may be on the stack of a thread, and how deep that stack may be.
 const MOST_RECURSION: usize = 3;
@@ -249,12 +247,18 @@ impl<'a> Unfolder<'a> {
         let Some(other) = self.other_class() else {
             return summary.shares || summary.weight <= LIGHT;
         };
-        let is_small = self.analysis.pointers.body(callee).insts.len() <= LARGEST_SIDE_CALL;
-        let has_steps = self.at.steps < MOST_SIDE_STEPS;
-        let starts_it = self.at.thread.0 == 0 && summary.spawns.contains(other);
-        let is_near = self.at.stack.len() < self.at.strand_depth + DEEPEST_SIDE_CALL;
-        (summary.weight <= EPISODE_LIGHT && (has_steps || summary.weight <= EPISODE_LIGHT / 4))
-            || (is_small && has_steps && (starts_it || (is_near && self.synchronises(callee))))
+        let (size, side_depth) = (self.analysis.pointers.body(callee).insts.len(), self.at.stack.len() - self.at.strand_depth);
+        let has_steps = self.at.steps < self.at.side_limit;
+        let starts_it = self.at.thread.0 == 0 && summary.spawns.contains(other) && self.may_spawn_other();
+        let is_wanted = side_depth < DEEPEST_SIDE_CALL && self.synchronises(callee) && !(self.at.is_past && summary.weight > LIGHT);
+        // A light callee's result often decides whether an error path can be taken.
+        (summary.weight <= EPISODE_LIGHT && (has_steps || self.at.steps < self.at.side_limit + self.budget / 8))
+            || (size <= LARGEST_SIDE_CALL && ((starts_it && !self.at.is_past) || (has_steps && is_wanted)))
+    }
+
+    /// Whether the other thread of an episode may start within it.
+    pub fn may_spawn_other(&self) -> bool {
+        matches!(self.script, Script::Episode { second_starts: SecondStarts::Within | SecondStarts::Either, .. })
     }
 
     fn summarise(&mut self, callees: &[InstanceId], call: &Call<'a>) -> Values {

@@ -292,7 +292,8 @@ impl<'a> Unfolder<'a> {
         if access.elsewhere != Term::FALSE || arms.is_empty() {
             arms.push((access.elsewhere, self.unknown(self.here(0), Hint::of(site, ty))));
         }
-        self.scene.terms.choice(&arms)
+        let value = self.scene.terms.choice(&arms);
+        self.bound_unknowns(value)
     }
 
     /// Clang loads an atomic pointer as an integer, and casts that at once.

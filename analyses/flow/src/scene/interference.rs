@@ -8,6 +8,7 @@ use std::collections::VecDeque;
 
 use canary_solve::{Arms, Term};
 use indexmap::IndexMap;
+use roaring::RoaringBitmap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::memory::{Memory, MemoryId, Outcome, Slot};
@@ -19,9 +20,10 @@ use super::{
 };
 use crate::Analysis;
 use crate::points_to::{InstanceId, Site};
+use crate::shape::LoopId;
 
 const MOST_ROUNDS: usize = 8;
-const MOST_EPISODE_ROUNDS: usize = 4;
+const MOST_EPISODE_ROUNDS: usize = 3;
 /// The pointers that one shared load tells apart, and how many of them may be into one region.
 const MOST_POINTERS: usize = 16;
 const MOST_PER_REGION: usize = 8;
@@ -48,10 +50,13 @@ pub struct Carried {
     /// Unknown pointers, by the variable that says whether each is null.
     pub pointers: FxHashMap<Term, Term>,
     pub facts: FxHashMap<RegionId, Facts>,
+ pub loop_writes: FxHashMap<(InstanceId, LoopId), RoaringBitmap>,
     /// The event that made each region, in this round.
     pub births: FxHashMap<RegionId, EventId>,
     /// The joins of this round. A thread that one waits for may not have been spawned yet.
     pub joins: Vec<(EventId, Vec<(Term, PlaceId)>)>,
+    /// The locks that each thread takes in this round, and whether it ever shares them.
+    pub locks: FxHashMap<ThreadId, IndexMap<Term, bool, FxBuildHasher>>,
     foreign: FxHashMap<(PlaceId, Slot), Foreign>,
     contended: FxHashSet<(PlaceId, Address)>,
     loaded: IndexMap<(ThreadId, Slot), Loaded, FxBuildHasher>,
@@ -75,6 +80,7 @@ pub fn settle(analysis: &Analysis<'_>, script: &Script, budget: usize) -> Scene 
             analysis,
             script,
             budget,
+            first_term: scene.terms.count(),
             scene,
             carried,
             memory: Memory::default(),
@@ -98,8 +104,8 @@ pub fn settle(analysis: &Analysis<'_>, script: &Script, budget: usize) -> Scene 
         let Unfolder { scene: Scene { terms, places, regions, rounds, .. }, carried: old, .. } =
             unfolder;
         scene = Scene { terms, places, regions, rounds, ..Scene::default() };
-        let Carried { variables, pointers, facts, foreign, contended, .. } = old;
-        carried = Carried { variables, pointers, facts, foreign, contended, ..Carried::default() };
+        let Carried { variables, pointers, facts, loop_writes, foreign, contended, .. } = old;
+        carried = Carried { variables, pointers, facts, loop_writes, foreign, contended, ..Carried::default() };
     }
 }
 
@@ -287,6 +293,19 @@ impl Unfolder<'_> {
                 store.when == Term::TRUE && self.memory.dominates(node, state)
             });
             self.scene.reads[id].floor = floor.map(|(store, _)| store.event);
+        }
+        let stores =
+            nodes.iter().flatten().filter_map(|&node| Some((self.memory.event(node)?, node)));
+        let reads = self
+            .scene
+            .reads
+            .values()
+            .iter()
+            .map(|read| read.event)
+            .zip(self.carried.states.iter().copied());
+        for (event, state) in stores.chain(reads).collect::<Vec<_>>() {
+            let held = self.surely_held(self.scene.events[event].thread, state);
+            self.scene.held.insert(event, held);
         }
         self.scene.allocations = std::mem::take(&mut self.carried.births);
         for (event, places) in std::mem::take(&mut self.carried.joins) {

@@ -19,6 +19,7 @@ use crate::shape::{Loop, LoopId};
 const MOST_TRIPS: u64 = 10;
 const MOST_EPISODE_TRIPS: u64 = 3;
 const MOST_UNROLLED_STEPS: usize = 6000;
+const LONG_ITERATION: usize = 150;
 
 /// The numbers that name the places of the last two iterations.
 const ARBITRARY: u32 = u32::MAX - 1;
@@ -80,7 +81,9 @@ impl<'a> Unfolder<'a> {
             self.iteration(frame, ARBITRARY, &shape.blocks, is_exact);
             self.at.is_arbitrary = outer;
         }
-        if !shape.leaving.is_empty() {
+        // In unknown memory, the first iteration of a long loop is as good as its last.
+        let is_repeat = !self.is_whole() && !top(frame).exits.is_empty() && shape.leaving.len() * 2 > shape.blocks.len() && self.at.steps - first_step > LONG_ITERATION;
+ if !shape.leaving.is_empty() && !is_repeat {
             if !is_stateless {
                 self.skip_iterations(frame, LAST, first_write, !has_arbitrary);
             }
@@ -237,6 +240,9 @@ impl<'a> Unfolder<'a> {
         let skips_later = self.variable(Key::Skips(last), 1);
         let skips_any = self.scene.terms.or(skips, skips_later);
         self.forget_writes(first_write, skips, fills.then_some(skips_any));
+        if fills && number == LAST {
+            self.forget_unset(frame.instance, id, skips);
+        }
         self.at.place = outer;
         top(frame).again.extend(self.at.state.map(|state| Arrival { state, values }));
         skips

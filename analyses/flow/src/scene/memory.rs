@@ -13,6 +13,7 @@ use super::unfold::Unfolder;
 use super::unknown::{Hint, Key};
 use super::{Address, Doubt, EventId, EventKind, Mark, Region, RegionId};
 use crate::points_to::{InstanceId, Site};
+use crate::shape::LoopId;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MemoryId(u32);
@@ -60,8 +61,13 @@ pub enum Node {
     Write(usize),
     /// A call that was not unfolded may have written all that its summary says.
     Call(EventId),
+ /// On this condition, iterations that were not unfolded set the pointers that they can.
+ Loop(EventId, Term),
     Merge(SmallVec<[(Term, MemoryId); 2]>),
 }
+
+#[derive(Clone, Copy)]
+enum Writer { Callee(InstanceId), Loop(InstanceId, LoopId) }
 
 /// The nodes that may touch one slot, as far as the writes and the calls have been looked through.
 #[derive(Default)]
@@ -76,7 +82,8 @@ pub struct Memory {
     pub nodes: Vec<Node>,
     pub writes: Vec<Write>,
     by_region: FxHashMap<RegionId, Vec<usize>>,
-    calls: Vec<(MemoryId, InstanceId)>,
+    /// The calls and loops, with the cells that each may write.
+ calls: Vec<(MemoryId, Writer)>,
     relevant: FxHashMap<Slot, Relevant>,
     known: FxHashMap<(MemoryId, Slot), Term>,
 }
@@ -128,7 +135,7 @@ impl Memory {
     pub fn event(&self, memory: MemoryId) -> Option<EventId> {
         match self.nodes[memory.0 as usize] {
             Node::Write(write) => Some(self.writes[write].event),
-            Node::Call(event) => Some(event),
+            Node::Call(event) | Node::Loop(event, _) => Some(event),
             Node::Start | Node::Merge(_) => None,
         }
     }
@@ -161,7 +168,17 @@ impl Unfolder<'_> {
             self.at.state.as_mut().filter(|_| !self.analysis.summaries.of(callee).writes.is_empty())
         {
             state.memory = self.memory.add(state.memory, Node::Call(event));
-            self.memory.calls.push((state.memory, callee));
+            self.memory.calls.push((state.memory, Writer::Callee(callee)));
+        }
+    }
+
+    /// Without an arbitrary iteration, a pointer that a later one would set must not count as unset.
+    pub fn forget_unset(&mut self, instance: InstanceId, id: LoopId, skips: Term) {
+        let analysis = self.analysis;
+        self.carried.loop_writes.entry((instance, id)).or_insert_with(|| analysis.summaries.loop_writes(&analysis.pointers, instance, id));
+        if let Some((event, state)) = self.event(EventKind::Skipped).zip(self.at.state.as_mut()) {
+            state.memory = self.memory.add(state.memory, Node::Loop(event, skips));
+            self.memory.calls.push((state.memory, Writer::Loop(instance, id)));
         }
     }
 
@@ -180,8 +197,13 @@ impl Unfolder<'_> {
         if relevant.calls_seen < self.memory.calls.len() {
             let cells = self.cells_at(slot.address);
             let born = self.birth(slot.address.region);
-            let writes = |&&(at, callee): &&(MemoryId, InstanceId)| {
-                cells.iter().any(|cell| self.analysis.summaries.of(callee).writes.contains(cell.0))
+            let writes = |&&(at, writer): &&(MemoryId, Writer)| {
+                let written = match writer {
+                    Writer::Callee(callee) => &self.analysis.summaries.of(callee).writes,
+                    Writer::Loop(..) if slot.ty != Type::Pointer => return false,
+                    Writer::Loop(instance, id) => &self.carried.loop_writes[&(instance, id)],
+                };
+                cells.iter().any(|cell| written.contains(cell.0))
                     && !born
                         .zip(self.memory.event(at))
                         .is_some_and(|(born, call)| self.scene.leads_to(call, born))
@@ -294,13 +316,29 @@ impl Unfolder<'_> {
         let write = match self.memory.nodes[node.0 as usize] {
             Node::Write(write) => self.memory.writes[write],
             Node::Call(event) if slot.ty == Type::Pointer => {
-                let (value, event) = (self.left_by(node, slot, like), &self.scene.events[event]);
+                let (value, older) = (
+                    self.left_by(node, slot, like),
+                    self.read_local(self.memory.parent(node), slot, like),
+                );
+                if !self.is_worth_keeping(older) {
+                    return Outcome::Stores(Term::TRUE, value);
+                }
+                let event = &self.scene.events[event];
                 let name = self.variable(Key::Slot(event.place, event.site, slot, false), 1);
                 let survives = self.doubt(Key::Part(name, u32::MAX), Doubt::ForgottenValue);
                 return Outcome::Stores(self.scene.terms.not(survives), value);
             }
             Node::Call(..) => return Outcome::Stores(Term::TRUE, self.left_by(node, slot, like)),
-            Node::Start | Node::Merge(_) => return Outcome::Untouched,
+            Node::Loop(_, skips) => {
+                let older = self.read_local(self.memory.parent(node), slot, like);
+                let super::Scene { terms, regions, .. } = &mut self.scene;
+                let mut arms = terms.arms(older);
+                arms.retain(|arm| matches!(regions.mark(terms, arm.1), Some(Mark::Zeroed(_) | Mark::Undefined(_))));
+                let is_unset = terms.any(arms.iter().map(|arm| arm.0));
+                let when = terms.and(skips, is_unset);
+                return if when == Term::FALSE { Outcome::Untouched } else { Outcome::Stores(when, self.left_by(node, slot, like)) };
+            }
+ Node::Start | Node::Merge(_) => return Outcome::Untouched,
         };
         let Some((covers, gap)) = self.covers(&write, slot) else {
             return Outcome::Overlaps(write.when);

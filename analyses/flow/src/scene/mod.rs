@@ -43,7 +43,21 @@ pub enum Script {
     /// All threads, from the start of the program. A `brief` one keeps fewer iterations of loops.
     Whole { brief: bool },
     /// Two threads, from the middle of a run, in memory that is unknown until they read it.
-    Episode { first: Strand, second: Strand, second_is_running: bool },
+    Episode {
+        first: Strand,
+        second: Strand,
+        second_starts: SecondStarts,
+        /// Whether globals that nothing before the episode writes have their first value.
+        is_early: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SecondStarts {
+    Before,
+    Within,
+    /// One of its class is running, and another may be spawned with what the episode makes.
+    Either,
 }
 
 /// A thread, from the entry of one of its functions down to one instruction.
@@ -54,6 +68,8 @@ pub struct Strand {
     pub above: Vec<Site>,
     /// Each is a call of the next one's instance.
     pub sites: Vec<Site>,
+    /// Whether the last site is the fault, so that only the ways to it matter.
+    pub is_sink: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -186,6 +202,8 @@ pub struct Scene {
     pub meanings: FxHashMap<Term, Meaning>,
     /// The event at which each null or undefined pointer arose, by its mark.
     pub births: FxHashMap<u32, EventId>,
+    /// The locks that are surely held, and not shared, at each event that reads or stores a shared cell.
+    pub held: FxHashMap<EventId, Vec<Term>>,
     /// The event that made each region that the scene sees being made.
     pub allocations: FxHashMap<RegionId, EventId>,
     pub cuts: Cuts,

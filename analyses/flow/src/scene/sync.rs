@@ -10,7 +10,7 @@ use canary_solve::Term;
 
 use super::calls::Call;
 use super::instructions::Pointer;
-use super::memory::Slot;
+use super::memory::{MemoryId, Slot};
 use super::unfold::{Start, Unfolder, Values};
 use super::{Address, EventId, EventKind, Place, Region, Script, Thread, ThreadId};
 use crate::classes::Classes;
@@ -123,7 +123,7 @@ impl<'a> Unfolder<'a> {
     fn start(&mut self, class: ClassId, entry: InstanceId, arguments: Values) {
         let (strand, most) = match self.script {
             Script::Whole { .. } => (&[][..], MOST_THREADS),
-            Script::Episode { second, .. } if second.class == class && self.at.thread.0 == 0 => {
+            Script::Episode { second, .. } if second.class == class && self.at.thread.0 == 0 && self.may_spawn_other() => {
                 (&second.sites[..], MOST_EPISODE_THREADS)
             }
             Script::Episode { .. } => return,
@@ -245,6 +245,22 @@ impl<'a> Unfolder<'a> {
         targets.into_iter().flatten().map(held).collect()
     }
 
+    pub fn surely_held(&mut self, thread: ThreadId, memory: MemoryId) -> Vec<Term> {
+        let own = self.carried.locks.get(&thread).into_iter().flatten().filter(|lock| !lock.1);
+        let mut locks: Vec<Term> = own.map(|lock| *lock.0).collect();
+        locks.retain(|&lock| {
+            let held =
+                self.scene.regions.intern(Region::Held(self.scene.threads[thread].place, lock));
+            let depth = self.read_local(
+                memory,
+                Slot { address: Address::start(held).plus(DEPTH), ty: WORD },
+                None,
+            );
+            self.scene.terms.bounds(depth).low > 0
+        });
+        locks
+    }
+
     fn own_word(&mut self, address: Address) -> Term {
         self.read_local(self.at.state.unwrap_or_default().memory, Slot { address, ty: WORD }, None)
     }
@@ -252,6 +268,8 @@ impl<'a> Unfolder<'a> {
     /// Every lock is taken to be recursive: locking any other twice never returns.
     fn lock(&mut self, lock: Pointer, shared: bool) {
         for (when, address, held) in self.held(lock) {
+            *self.carried.locks.entry(self.at.thread).or_default().entry(address).or_default() |=
+                shared;
             let (depth, zero) = (self.own_word(held.plus(DEPTH)), self.word(0));
             let is_free = self.scene.terms.equal(depth, zero);
             let takes = self.scene.terms.and(when, is_free);
@@ -301,8 +319,14 @@ impl<'a> Unfolder<'a> {
     ) -> Option<Term> {
         let targets = self.access(object, false, false)?.targets;
         let run = |this: &mut Self, address: Address| {
-            let is_new = this.is_whole()
-                && !matches!(this.scene.regions.get(address.region), Region::Unknown(_));
+            let is_new = match this.scene.regions.get(address.region) {
+                Region::Unknown(_) | Region::Anchor(_) => false,
+                Region::Symbol(_) => matches!(
+                    this.script,
+                    Script::Whole { .. } | Script::Episode { is_early: true, .. }
+                ),
+                _ => true,
+            };
             let address = address.term(&mut this.scene.terms);
             let state = this.region(
                 Region::State(address),

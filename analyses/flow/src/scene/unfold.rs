@@ -13,13 +13,20 @@ use super::loops::ActiveLoop;
 use super::memory::{Memory, MemoryId};
 use super::paths::PathId;
 use super::{
-    Address, Event, EventId, EventKind, Region, RegionId, Scene, Script, Thread, ThreadId,
+    Address, Event, EventId, EventKind, Region, RegionId, Scene, Script, SecondStarts, Thread, ThreadId,
 };
 use crate::Analysis;
 use crate::points_to::{ClassId, InstanceId, Site};
 use crate::shape::{LoopId, Shape};
 
 id!(PlaceId, "p");
+
+/// Making this many terms takes about as long as an instruction, and counts as one.
+const TERMS_PER_STEP: usize = 8;
+/// The steps that a frame of a strand may spend beside it: the last few of the first thread, and others.
+const NEAR_FRAMES: usize = 2;
+const NEAR_SIDE_STEPS: usize = 1200;
+const FAR_SIDE_STEPS: usize = 400;
 
 /// A thread, a call path within it, and an iteration of each loop on the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -80,6 +87,8 @@ pub struct Frame<'a> {
     pub loops: Vec<ActiveLoop>,
     /// The rest of the thread's strand, if this frame is on it.
     pub strand: &'a [Site],
+    /// On a strand, the blocks that are on a way through its site.
+    useful: Option<Table<BlockId, bool>>,
     returns: Vec<Arrival>,
 }
 
@@ -101,6 +110,10 @@ pub struct Cursor {
     pub stack: Vec<InstanceId>,
     /// How many frames of the stack are on the strand.
     pub strand_depth: usize,
+    /// Whether the last site of the strand has been unfolded.
+    pub is_past: bool,
+ /// The step up to which callees beside the strand are unfolded.
+ pub side_limit: usize,
     /// The stack slots whose life ends with their frame, with the depth of that frame.
     pub slots: Vec<(usize, Site, RegionId)>,
     /// How many loops of unknown length are being unfolded.
@@ -115,6 +128,8 @@ pub struct Unfolder<'a> {
     pub analysis: &'a Analysis<'a>,
     pub script: &'a Script,
     pub budget: usize,
+    /// How many terms there were before this round.
+    pub first_term: usize,
     pub scene: Scene,
     pub carried: Carried,
     pub memory: Memory,
@@ -131,6 +146,7 @@ impl Cursor {
             state: Some(state),
             stack: Vec::new(),
             strand_depth: 0,
+            is_past: false, side_limit: 0,
             slots: Vec::new(),
             open_loops: 0,
             is_arbitrary: false,
@@ -145,15 +161,20 @@ impl<'a> Unfolder<'a> {
         matches!(self.script, Script::Whole { .. })
     }
 
+    /// Whether this is the thread that faults in an episode.
+    fn is_sink(&self) -> bool {
+        matches!(self.script, Script::Episode { first, .. } if first.is_sink == (self.at.thread.0 == 0))
+    }
+
     pub fn run(&mut self) {
         match self.script {
             Script::Whole { .. } => {
                 let main = ClassId(0);
                 self.add_running(main, self.analysis.pointers.to.classes[main].entry, &[]);
             }
-            Script::Episode { first, second, second_is_running } => {
+            Script::Episode { first, second, second_starts, .. } => {
                 self.add_running(first.class, first.sites[0].instance, &first.sites);
-                if *second_is_running {
+                if *second_starts != SecondStarts::Within {
                     self.add_running(second.class, second.sites[0].instance, &second.sites);
                 }
             }
@@ -279,6 +300,9 @@ impl<'a> Unfolder<'a> {
             pending: vec![Vec::new(); body.blocks.len()].into(),
             loops: Vec::new(),
             strand,
+            useful: strand
+                .first()
+                .map(|site| shape.ways_through(body, body.block_of(site.value), !self.is_sink())),
             returns: Vec::new(),
         };
         for (value, &argument) in (0..body.parameters).map(ValueId).zip(arguments) {
@@ -286,7 +310,11 @@ impl<'a> Unfolder<'a> {
                 Some(self.scene.terms.resize(argument, body.insts[value].ty.bits(), false));
         }
         self.at.stack.push(instance);
-        self.at.strand_depth += usize::from(!strand.is_empty());
+        if !strand.is_empty() {
+            self.at.strand_depth += 1;
+            let is_near = strand.len() <= NEAR_FRAMES && self.at.thread.0 == 0;
+            self.at.side_limit = self.at.steps + if is_near { NEAR_SIDE_STEPS } else { FAR_SIDE_STEPS };
+        }
         frame.pending[BlockId(0)].push(Arrival { state, values: Values::new() });
         self.blocks(&mut frame, body.blocks.ids(), None);
         let results = self.merge(frame.returns);
@@ -339,12 +367,15 @@ impl<'a> Unfolder<'a> {
         let phis = self.merge(std::mem::take(&mut frame.pending[id]));
         let steps = (block.end - block.start + 1) as usize;
         (self.at.steps, self.scene.steps) = (self.at.steps + steps, self.scene.steps + steps);
-        if self.scene.steps > self.budget {
+        if self.scene.steps + (self.scene.terms.count() - self.first_term) / TERMS_PER_STEP
+            > self.budget
+        {
             self.scene.cuts.exhausted = true;
             return;
         }
         for (value, &merged) in block.values().zip(&phis) {
-            frame.values[value] = Some(merged);
+            self.at.site = Site { instance: frame.instance, value };
+            frame.values[value] = Some(self.bound_unknowns(merged));
         }
         for value in block.values().skip(phis.len()) {
             if self.at.state.is_none() {
@@ -352,6 +383,10 @@ impl<'a> Unfolder<'a> {
             }
             self.at.site = Site { instance: frame.instance, value };
             self.instruction(frame, value);
+            if frame.strand.first().is_some_and(|site| site.value == value) {
+                self.at.is_past = true;
+                self.at.state = self.at.state.filter(|_| !self.is_sink());
+            }
         }
         self.terminator(frame, id);
     }
@@ -391,6 +426,9 @@ impl<'a> Unfolder<'a> {
     }
 
     fn follow(&mut self, frame: &mut Frame<'a>, from: BlockId, to: BlockId) {
+        if frame.useful.as_ref().is_some_and(|useful| !useful[to]) {
+            return;
+        }
         if !self.is_whole() {
             self.presume_joined(self.analysis.lifetimes.skipped_on(frame.instance, from, to));
         }

@@ -12,6 +12,8 @@ use crate::points_to::{CellId, ObjectId, Origin, Site};
 
 /// An unknown pointer is followed to at most this many of the globals that it may point at.
 const MOST_GLOBALS: usize = 2;
+/// The unknown targets that one pointer tells apart.
+const MOST_UNKNOWNS: usize = 3;
 /// A region that may be more abstract objects than this is taken to be none that a call writes.
 const MOST_OBJECTS: usize = 8;
 
@@ -118,11 +120,58 @@ impl Unfolder<'_> {
         let cells = hint
             .like
             .map(|like| self.analysis.pointers.narrowed(like.instance, Operand::Value(like.value)));
-        let target = self.unknown_target(is_null, &cells.unwrap_or_default());
+        let cells = cells.unwrap_or_default();
+ let is_callback = !cells.is_empty() && cells.iter().all(|&cell| self.analysis.pointers.is_function(cell));
+ let target = self.unknown_target(is_null, &cells);
         let null = self.scene.regions.marked(&mut self.scene.terms, Mark::Input);
-        let pointer = self.scene.terms.select(is_null, null, target);
+        // A callback is taken to be set, as the object that is stored beside it is.
+ let pointer = if is_callback { target } else { self.scene.terms.select(is_null, null, target) };
         self.carried.pointers.insert(is_null, pointer);
         pointer
+    }
+
+    /// Each load through a pointer with several unknown targets would multiply them. The oldest are
+    /// kept, since those are what other threads can have too, and one stands for the rest.
+    pub fn bound_unknowns(&mut self, value: Term) -> Term {
+        let is_unknown =
+            |region: &RegionId| matches!(self.scene.regions.get(*region), Region::Unknown(_));
+        let region = |arm: &(Term, Term)| {
+            self.address(arm.1).map(|address| address.region).filter(is_unknown)
+        };
+        let arms = self.scene.terms.arms(value);
+        let mut regions: SmallVec<[RegionId; 8]> =
+            arms.iter().filter(|_| arms.len() > MOST_UNKNOWNS).filter_map(region).collect();
+        regions.sort_unstable();
+        let Some(&first_dropped) =
+            regions.get(MOST_UNKNOWNS - 1).filter(|_| regions.len() > MOST_UNKNOWNS)
+        else {
+            return value;
+        };
+        let dropped: SmallVec<[bool; 8]> = arms
+            .iter()
+            .map(|arm| region(arm).is_some_and(|region| region >= first_dropped))
+            .collect();
+        let (name, site) = (self.variable(self.here(u32::MAX - 1), 1), self.at.site);
+        let other = self.unknown_target(
+            name,
+            &self.analysis.pointers.narrowed(site.instance, Operand::Value(site.value)),
+        );
+        let arms: SmallVec<[_; 8]> = arms
+            .iter()
+            .zip(dropped)
+            .map(|(arm, dropped)| (arm.0, if dropped { other } else { arm.1 }))
+            .collect();
+        self.scene.terms.choice(&arms)
+    }
+
+    /// Whether the value is one of a few pointers, some of which the scene knows the target of.
+    pub fn is_worth_keeping(&self, value: Term) -> bool {
+        let is_known = |address: Address| {
+            !matches!(self.scene.regions.get(address.region), Region::Unknown(_))
+        };
+        let arms = self.scene.terms.arms(value);
+        arms.len() <= MOST_UNKNOWNS
+            && arms.iter().any(|arm| self.address(arm.1).is_some_and(is_known))
     }
 
     fn unknown_target(&mut self, name: Term, cells: &[CellId]) -> Term {
@@ -240,26 +289,17 @@ impl Unfolder<'_> {
 
     /// Whether the episode starts where the program does, so that nothing has been written yet.
     fn is_first_written_here(&self, cell: CellId) -> bool {
-        let super::Script::Episode { first, .. } = self.script else { return true };
+        let super::Script::Episode { first, is_early: true, .. } = self.script else {
+            return false;
+        };
         let (to, summaries) = (&self.analysis.pointers.to, &self.analysis.summaries);
         let writes = |instance| summaries.of(instance).writes.contains(cell.0);
         let writes_before = |call: &Site| {
-            let earlier = self
-                .analysis
-                .pointers
-                .sites(call.instance)
-                .take_while(|site| site.value < call.value);
-            earlier.into_iter().any(|site| {
-                let mut own = false;
-                self.analysis.pointers.touches(site, |pointer, touch| {
-                    if let crate::pointers::Touch::Write(length) = touch {
-                        self.analysis.pointers.written(site.instance, pointer, length, |written| {
-                            own |= written == cell
-                        });
-                    }
-                });
-                own || to.callees(site).any(writes)
-                    || !self.analysis.change_at(site).starts.is_empty()
+            let mut cells = roaring::RoaringBitmap::new();
+            let mut earlier = self.analysis.pointers.sites(call.instance).take(call.value.0 as usize);
+            earlier.any(|site| {
+                summaries.add_writes(&self.analysis.pointers, site, &mut cells);
+                cells.contains(cell.0) || !self.analysis.change_at(site).starts.is_empty()
             })
         };
         let is_only_run = first

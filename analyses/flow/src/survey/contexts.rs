@@ -51,7 +51,8 @@ pub enum Subject {
 pub struct Sighting {
     pub context: ContextId,
     pub site: Site,
-    pub running: Classes,
+ pub running: Classes,
+ pub is_fresh: bool,
 }
 
 #[derive(Default)]
@@ -302,9 +303,9 @@ impl Walker<'_> {
             .filter(move |object| escape.contains(*object) && can_die(object))
     }
 
-    fn note(&mut self, frame: &Frame, site: Site, act: Act, subject: Subject) {
-        let sighting = Sighting { context: frame.context, site, running: frame.running };
-        self.walk.sightings.entry((act, subject)).or_default().push(sighting);
+    fn note(&mut self, frame: &Frame, site: Site, act: Act, subject: Subject, is_fresh: bool) {
+        let sighting = Sighting { context: frame.context, site, running: frame.running, is_fresh };
+ self.walk.sightings.entry((act, subject)).or_default().push(sighting);
     }
 
     fn note_object(&mut self, frame: &Frame, site: Site, act: Act, pointer: Operand) {
@@ -322,7 +323,7 @@ impl Walker<'_> {
                 Subject::Any
             }));
         }
-        subjects.into_iter().for_each(|subject| self.note(frame, site, act, subject));
+        subjects.into_iter().for_each(|subject| self.note(frame, site, act, subject, value.is_fresh));
     }
 
     fn note_acts(&mut self, frame: &Frame, site: Site) {
@@ -343,7 +344,7 @@ impl Walker<'_> {
                 let is_first = !frame.running.is_empty()
                     && (address.is_fresh || self.analysis.anchors.happens_once(pointers, site));
                 if let Some(path) = address.pointee().filter(|_| act == Act::Clear || is_first) {
-                    self.note(frame, site, act, Subject::Path(path));
+                    self.note(frame, site, act, Subject::Path(path), address.is_fresh);
                 }
             }
             _ => {}

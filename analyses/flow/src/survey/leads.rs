@@ -8,7 +8,7 @@ use super::{Act, Survey};
 use crate::Analysis;
 use crate::anchors::Role;
 use crate::points_to::{ClassId, InstanceId, Site};
-use crate::scene::{Script, Strand};
+use crate::scene::{Script, SecondStarts, Strand};
 
 /// The contexts in which one source is tried, and the sinks that are looked at and tried for it.
 const MOST_SOURCE_CONTEXTS: usize = 2;
@@ -16,7 +16,7 @@ const MOST_SINKS_WEIGHED: usize = 200;
 const MOST_SINKS: usize = 2;
 /// An episode starts above what it must, for the guards there, while it stays within these.
 const MOST_EXTRA_FRAMES: usize = 3;
-const MOST_EXTRA_INSTRUCTIONS: usize = 600;
+const MOST_EXTRA_INSTRUCTIONS: usize = 250;
 
 pub struct Lead {
     /// The calls from the thread's entry down to the source, and likewise to the sink.
@@ -126,7 +126,8 @@ impl Survey<'_> {
         let Some(&nearest) = parallel.peek() else { return };
         let (stack, mut frames) = (self.sites(source), FxHashSet::default());
         let guards = self.protection.guards(&stack);
-        let is_open = |sink: &Side| {
+        let may_be_over = self.may_be_over(&stack, source, class, about.1);
+ let is_open = |sink: &Side| { !may_be_over &&
             !self.protection.releases_any(&self.sites(*sink), &guards)
                 && frames.insert(sink.sighting.context)
         };
@@ -143,6 +144,16 @@ impl Survey<'_> {
                 rank: self.rank(about.1),
             })
         }));
+    }
+
+    /// Freeing what a thread was handed says that the thread is this code's to join. For any other
+    /// object, a join that may have come earlier, in a call too large to unfold, is a doubt.
+    fn may_be_over(&self, stack: &[Site], source: Side, class: ClassId, subject: Subject) -> bool {
+        let is_handed = match subject {
+            Subject::Path(path) => self.analysis.anchors.is_handed_to(path.root, class),
+            Subject::New(_) | Subject::Any(_) => true,
+        };
+        !is_handed && source.sighting.running.contains(class) && self.protection.may_have_joined(stack, class)
     }
 
     fn rank(&self, subject: Subject) -> u8 {
@@ -234,9 +245,19 @@ impl Survey<'_> {
         }
         let below = sites.split_off(start);
         Some(Script::Episode {
-            first: Strand { class: first.class, above: sites, sites: below },
-            second: Strand { class: second.class, above: Vec::new(), sites: self.sites(second) },
-            second_is_running: is_running(stack[start].0),
+            first: Strand { class: first.class, above: sites, sites: below, is_sink: is_turned },
+            second: Strand {
+                class: second.class,
+                above: Vec::new(),
+                sites: self.sites(second),
+                is_sink: !is_turned,
+            },
+            second_starts: match (is_running(stack[start].0), first.sighting.is_fresh) {
+                (true, true) => SecondStarts::Either,
+                (true, false) => SecondStarts::Before,
+                (false, _) => SecondStarts::Within,
+            },
+            is_early: act == Act::SetLate,
         })
     }
 }
