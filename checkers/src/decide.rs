@@ -22,6 +22,7 @@ fn explain(doubt: Doubt) -> &'static str {
         Doubt::SkippedSynchronisation => {
             "it passes a call that waits for other threads, and was not unfolded"
         }
+        Doubt::UnknownIndex => "it needs two indices that are not known to be equal",
         Doubt::ForgottenValue => "it needs a pointer to survive a call that may overwrite it",
         Doubt::UnknownCallee => {
             "it passes a function that is given shared memory, and has no body and no model"

@@ -98,9 +98,18 @@ fn measure(analysis: &Analysis<'_>) -> Tally {
 
 /// Whether the candidate is a pointer that is still unset, where one of the stores would set it.
 fn is_set_late(setting: Setting<'_>, candidate: &Candidate, stores: &FxHashSet<Site>) -> bool {
-    let (scene, Subject::Pointer(label)) = (setting.scene, candidate.source.subject) else { return false };
-    let cells = scene.cells.values().iter().filter(|cell| Some(cell.address) == scene.regions.labelled(label).address());
-    !scene.births.contains_key(&label) && cells.flat_map(|cell| &cell.stores).any(|store| stores.contains(&scene.events[store.event].site))
+    let (scene, Subject::Pointer(label)) = (setting.scene, candidate.source.subject) else {
+        return false;
+    };
+    let cells = scene
+        .cells
+        .values()
+        .iter()
+        .filter(|cell| Some(cell.address) == scene.regions.labelled(label).address());
+    !scene.births.contains_key(&label)
+        && cells
+            .flat_map(|cell| &cell.stores)
+            .any(|store| stores.contains(&scene.events[store.event].site))
 }
 
 impl Checker<'_> {
@@ -144,7 +153,9 @@ impl Checker<'_> {
             .flat_map(|rule| queries(setting, rule, |candidate| admit(setting, candidate), tally))
             .collect();
         match self.options.trace {
-            Some(Trace::Graph) => all.outcome.traces.push(dump::scene(self.analysis, script, &scene)),
+            Some(Trace::Graph) => {
+                all.outcome.traces.push(dump::scene(self.analysis, script, &scene))
+            }
             Some(Trace::Dot) => {
                 all.outcome.traces.push(dump::dot(&dump::scene_graph(self.analysis, &scene)))
             }
@@ -230,7 +241,8 @@ impl Checker<'_> {
         let admit = |setting: Setting<'_>, candidate: &Candidate| {
             let source =
                 candidate.source.event.map(|event| setting.stack(event)).unwrap_or_default();
-            let is_led = source.last().is_some_and(|site| sources.contains(site)) || is_set_late(setting, candidate, &sources);
+            let is_led = source.last().is_some_and(|site| sources.contains(site))
+                || is_set_late(setting, candidate, &sources);
             let may_be_protected = is_led.then(|| {
                 survey.protection.releases_any(
                     &setting.stack(candidate.sink),

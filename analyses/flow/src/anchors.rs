@@ -17,7 +17,7 @@ use crate::summaries::Summaries;
 /// A spawn whose argument may be more objects than this singles out none.
 const MOST_ARGUMENTS: usize = 4;
 /// How many calls below a thread's entry a call through a pointer still runs a task.
-const DEEPEST_TASK: usize = 3;
+const DEEPEST_TASK: usize = 2;
 
 /// From the strongest evidence to the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -36,17 +36,20 @@ pub struct Anchors {
     /// The role of each anchor, and the object that stands for all that one argument may be.
     roles: FxHashMap<ObjectId, (Role, ObjectId)>,
     /// The classes whose argument, owner or task each object is.
- handed: FxHashMap<ObjectId, Classes>,
- runs_once: Table<InstanceId, bool>,
+    handed: FxHashMap<ObjectId, Classes>,
+    runs_once: Table<InstanceId, bool>,
 }
 
 impl Anchors {
     pub fn new(pointers: &Pointers<'_>, escape: &Escape, summaries: &Summaries) -> Self {
         let to = &pointers.to;
-        let mut anchors =
-            Self { roles: FxHashMap::default(), handed: FxHashMap::default(), runs_once: runs_once(pointers, summaries) };
+        let mut anchors = Self {
+            roles: FxHashMap::default(),
+            handed: FxHashMap::default(),
+            runs_once: runs_once(pointers, summaries),
+        };
         for (id, class) in to.classes.iter() {
- let Some(spawn) = class.spawn else { continue };
+            let Some(spawn) = class.spawn else { continue };
             let is_taken = pointers.body(class.entry).parameters > 0;
             let argument = if is_taken {
                 pointers.narrowed(class.entry, Operand::Value(ValueId(0)))
@@ -97,7 +100,7 @@ impl Anchors {
         for object in objects {
             let known = self.roles.entry(object).or_insert((role, leader));
             known.0 = known.0.min(role);
- *self.handed.entry(known.1).or_default() |= Classes::of(class);
+            *self.handed.entry(known.1).or_default() |= Classes::of(class);
         }
     }
 
@@ -121,7 +124,13 @@ impl Anchors {
         }
     }
 
-    fn add_tasks(&mut self, pointers: &Pointers<'_>, class: ClassId, instance: InstanceId, depth: usize) {
+    fn add_tasks(
+        &mut self,
+        pointers: &Pointers<'_>,
+        class: ClassId,
+        instance: InstanceId,
+        depth: usize,
+    ) {
         for site in pointers.sites(instance) {
             let Op::Call { callee, arguments } = pointers.op(site) else { continue };
             for target in pointers.callees(site).filter(|_| depth > 0) {
@@ -139,9 +148,11 @@ impl Anchors {
         }
     }
 
-    pub fn is_handed_to(&self, anchor: ObjectId, class: ClassId) -> bool { self.handed.get(&anchor).is_some_and(|classes| classes.contains(class)) }
+    pub fn is_handed_to(&self, anchor: ObjectId, class: ClassId) -> bool {
+        self.handed.get(&anchor).is_some_and(|classes| classes.contains(class))
+    }
 
- pub fn role(&self, object: ObjectId) -> Option<Role> {
+    pub fn role(&self, object: ObjectId) -> Option<Role> {
         self.roles.get(&object).map(|known| known.0)
     }
 

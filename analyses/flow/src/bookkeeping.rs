@@ -15,6 +15,7 @@ use crate::summaries::Summaries;
 const FARTHEST_OWNER: usize = 5;
 /// A function that only works out a guard is no heavier.
 const HEAVIEST_GETTER: u32 = 60;
+const WIDEST_SWITCH: usize = 5;
 
 pub struct Bookkeeping<'a> {
     pointers: &'a Pointers<'a>,
@@ -55,9 +56,9 @@ impl<'a> Bookkeeping<'a> {
                 && terminator.successors().any(|to| !around.contains(to))
                 && shape.dominates(block, joining)
         });
-        ends_loop
-            || terminator
-                .condition()
+        // A wide switch dispatches work, of which the join is one kind.
+ let dispatches = terminator.successors().count() > WIDEST_SWITCH;
+ ends_loop || terminator.condition().filter(|_| !dispatches)
                 .is_some_and(|on| self.is_record(instance, on, &mut FxHashSet::default()))
     }
 

@@ -209,10 +209,16 @@ pub fn scene(analysis: &Analysis<'_>, script: &Script, scene: &Scene) -> String 
     let (printer, mut lines) =
         (Printer { analysis, scene }, vec![format!("scene, after {} rounds", scene.rounds)]);
     if let Script::Episode { first, second, .. } = script {
-        let strand = |sites: &[Site]| sites.iter().map(|&at| site(analysis, at)).collect::<Vec<_>>().join(" > ");
-        lines.push(format!("episode of {}, against {}", strand(&first.sites), strand(&second.sites)));
+        let strand = |sites: &[Site]| {
+            sites.iter().map(|&at| site(analysis, at)).collect::<Vec<_>>().join(" > ")
+        };
+        lines.push(format!(
+            "episode of {}, against {}",
+            strand(&first.sites),
+            strand(&second.sites)
+        ));
     }
- for (id, thread) in scene.threads.iter() {
+    for (id, thread) in scene.threads.iter() {
         lines.push(format!("thread {id:?} from {}", analysis.pointers.name(thread.entry)));
         lines.extend(
             scene

@@ -14,6 +14,7 @@ pub mod classes;
 pub mod code;
 pub mod dump;
 pub mod escape;
+pub mod handles;
 pub mod lifetimes;
 mod order;
 pub mod pointers;

@@ -10,7 +10,7 @@ use crate::bookkeeping::Bookkeeping;
 use crate::classes::Classes;
 use crate::pointers::Pointers;
 use crate::points_to::{ClassId, InstanceId, Site};
-use crate::summaries::{Summaries, joined_at};
+use crate::summaries::Summaries;
 
 /// What running some code does to the set of running classes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -108,12 +108,12 @@ impl Lifetimes {
         {
             return Change::default();
         }
-        let joined = joined_at(pointers, site).iter().filter_map(|class| {
+        let joined = summaries.handles.joined_at(site).iter().filter_map(|class| {
             let left_running = self.changes[pointers.to.classes.get(class)?.entry].starts;
             Some((self.families[class] - left_running) | Classes::of(class))
         });
         let own = Change {
-            starts: self.with_families(summaries.started_at(site)),
+            starts: self.with_families(summaries.handles.started_at(site)),
             ends: joined.collect(),
         };
         pointers.callees(site).fold(own, |all, callee| Change {

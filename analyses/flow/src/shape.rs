@@ -219,10 +219,13 @@ fn controllers(
     let exit = function.blocks.next_id();
     let is_live = |&(from, to): &(BlockId, BlockId)| is_doomed[from] || !is_doomed[to];
     let mut returns: Table<BlockId, bool> = function.blocks.ids().map(|_| false).collect();
-    for _ in 0..2 {
+    let mut changed = true;
+    while std::mem::take(&mut changed) {
         for (id, block) in function.blocks.iter().rev() {
             let ends = matches!(block.terminator, Terminator::Return(_));
-            returns[id] = ends || block.terminator.successors().any(|next| returns[next]);
+            if !returns[id] && (ends || block.terminator.successors().any(|next| returns[next])) {
+                (returns[id], changed) = (true, true);
+            }
         }
     }
     let ends = function.blocks.iter().filter(|&(id, block)| {

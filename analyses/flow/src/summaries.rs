@@ -5,14 +5,15 @@ use canary_ir::{Op, Table, Terminator};
 use canary_models::Effect;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
-use rustc_hash::FxHashMap;
+
 
 use crate::classes::Classes;
-use crate::code::argument;
+
 use crate::escape::Escape;
+use crate::handles::Handles;
 use crate::order::bottom_up;
 use crate::pointers::{Pointers, Touch};
-use crate::points_to::{CellId, InstanceId, Origin, Site};
+use crate::points_to::{CellId, InstanceId, Site};
 use crate::shape::LoopId;
 
 /// A loop is unfolded about this many times.
@@ -41,7 +42,7 @@ pub struct Summaries {
     pub components: Vec<Vec<InstanceId>>,
     summaries: Vec<Summary>,
     component_of: Table<InstanceId, u32>,
-    started: FxHashMap<Site, Classes>,
+    pub handles: Handles,
 }
 
 impl Summaries {
@@ -51,14 +52,8 @@ impl Summaries {
             components: Vec::new(),
             summaries: Vec::new(),
             component_of: to.instances.ids().map(|_| u32::MAX).collect(),
-            started: FxHashMap::default(),
+            handles: Handles::new(pointers),
         };
-        for (id, class) in to.classes.iter() {
-            class
-                .spawn
-                .into_iter()
-                .for_each(|spawn| *all.started.entry(spawn.site).or_default() |= Classes::of(id));
-        }
         let edges = to.instances.ids().flat_map(|caller| {
             to.all_callees(caller).into_iter().map(move |callee| (caller.0, callee.0))
         });
@@ -98,16 +93,19 @@ impl Summaries {
         pointers.callees(site).for_each(|callee| *cells |= &self.of(callee).writes);
     }
 
-    pub fn loop_writes(&self, pointers: &Pointers<'_>, instance: InstanceId, id: LoopId) -> RoaringBitmap {
+    pub fn loop_writes(
+        &self,
+        pointers: &Pointers<'_>,
+        instance: InstanceId,
+        id: LoopId,
+    ) -> RoaringBitmap {
         let (body, mut cells) = (pointers.body(instance), RoaringBitmap::new());
-        let values = pointers.shape(instance).loops[id].blocks.iter().flat_map(|&block| body.blocks[block].values());
+        let values = pointers.shape(instance).loops[id]
+            .blocks
+            .iter()
+            .flat_map(|&block| body.blocks[block].values());
         values.for_each(|value| self.add_writes(pointers, Site { instance, value }, &mut cells));
         cells
-    }
-
-    /// The classes that the instruction itself spawns.
-    pub fn started_at(&self, site: Site) -> Classes {
-        self.started.get(&site).copied().unwrap_or_default()
     }
 
     fn summarise(
@@ -164,8 +162,8 @@ impl Summaries {
         });
         for effect in pointers.effects(site) {
             match effect {
-                Effect::Spawn { .. } => summary.spawns |= self.started_at(site),
-                Effect::Join { .. } => summary.joins |= joined_at(pointers, site),
+                Effect::Spawn { .. } => summary.spawns |= self.handles.started_at(site),
+                Effect::Join { .. } => summary.joins |= self.handles.joined_at(site),
                 Effect::Wait { .. } | Effect::Acquire { .. } | Effect::Arrive { .. } => {
                     summary.waits = true
                 }
@@ -211,18 +209,3 @@ fn is_shared(pointers: &Pointers<'_>, escape: &Escape, cells: &[CellId]) -> bool
         .any(|&cell| cell == CellId::ANYTHING || escape.contains(pointers.to.object_of(cell)))
 }
 
-/// The classes whose handle the instruction itself may join.
-pub fn joined_at(pointers: &Pointers<'_>, site: Site) -> Classes {
-    let handles = pointers.effects(site).flat_map(|effect| match effect {
-        Effect::Join { handle, .. } => {
-            pointers.to.of(site.instance, argument(pointers.arguments(site), handle))
-        }
-        _ => &[],
-    });
-    let class = |&cell: &CellId| match pointers.to.objects[pointers.to.object_of(cell)].origin {
-        Origin::Handle(class) => Classes::of(class),
-        Origin::Anything => Classes::ALL,
-        _ => Classes::NONE,
-    };
-    handles.map(class).collect()
-}

@@ -247,18 +247,29 @@ impl<'a> Unfolder<'a> {
         let Some(other) = self.other_class() else {
             return summary.shares || summary.weight <= LIGHT;
         };
-        let (size, side_depth) = (self.analysis.pointers.body(callee).insts.len(), self.at.stack.len() - self.at.strand_depth);
+        let (size, side_depth) = (
+            self.analysis.pointers.body(callee).insts.len(),
+            self.at.stack.len() - self.at.strand_depth,
+        );
         let has_steps = self.at.steps < self.at.side_limit;
-        let starts_it = self.at.thread.0 == 0 && summary.spawns.contains(other) && self.may_spawn_other();
-        let is_wanted = side_depth < DEEPEST_SIDE_CALL && self.synchronises(callee) && !(self.at.is_past && summary.weight > LIGHT);
+        let starts_it =
+            self.at.thread.0 == 0 && summary.spawns.contains(other) && self.may_spawn_other();
+        let is_wanted = side_depth < DEEPEST_SIDE_CALL
+            && self.synchronises(callee)
+            && !(self.at.is_past && summary.weight > LIGHT);
         // A light callee's result often decides whether an error path can be taken.
-        (summary.weight <= EPISODE_LIGHT && (has_steps || self.at.steps < self.at.side_limit + self.budget / 8))
-            || (size <= LARGEST_SIDE_CALL && ((starts_it && !self.at.is_past) || (has_steps && is_wanted)))
+        (summary.weight <= EPISODE_LIGHT
+            && (has_steps || self.at.steps < self.at.side_limit + self.budget / 8))
+            || (size <= LARGEST_SIDE_CALL
+                && ((starts_it && !self.at.is_past) || (has_steps && is_wanted)))
     }
 
     /// Whether the other thread of an episode may start within it.
     pub fn may_spawn_other(&self) -> bool {
-        matches!(self.script, Script::Episode { second_starts: SecondStarts::Within | SecondStarts::Either, .. })
+        matches!(
+            self.script,
+            Script::Episode { second_starts: SecondStarts::Within | SecondStarts::Either, .. }
+        )
     }
 
     fn summarise(&mut self, callees: &[InstanceId], call: &Call<'a>) -> Values {

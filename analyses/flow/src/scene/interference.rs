@@ -50,7 +50,7 @@ pub struct Carried {
     /// Unknown pointers, by the variable that says whether each is null.
     pub pointers: FxHashMap<Term, Term>,
     pub facts: FxHashMap<RegionId, Facts>,
- pub loop_writes: FxHashMap<(InstanceId, LoopId), RoaringBitmap>,
+    pub loop_writes: FxHashMap<(InstanceId, LoopId), RoaringBitmap>,
     /// The event that made each region, in this round.
     pub births: FxHashMap<RegionId, EventId>,
     /// The joins of this round. A thread that one waits for may not have been spawned yet.
@@ -105,7 +105,15 @@ pub fn settle(analysis: &Analysis<'_>, script: &Script, budget: usize) -> Scene 
             unfolder;
         scene = Scene { terms, places, regions, rounds, ..Scene::default() };
         let Carried { variables, pointers, facts, loop_writes, foreign, contended, .. } = old;
-        carried = Carried { variables, pointers, facts, loop_writes, foreign, contended, ..Carried::default() };
+        carried = Carried {
+            variables,
+            pointers,
+            facts,
+            loop_writes,
+            foreign,
+            contended,
+            ..Carried::default()
+        };
     }
 }
 
@@ -120,9 +128,15 @@ impl Unfolder<'_> {
         like: Option<Site>,
     ) -> Term {
         let thread = self.scene.events[event].thread;
+        let known = self.carried.loaded.len();
         let loaded =
             self.carried.loaded.entry((thread, slot)).or_insert(Loaded { last: event, like });
         loaded.last = loaded.last.max(event);
+        // What earlier threads of this round stored is known already, which saves a round for each
+        // pointer in a chain.
+        if self.carried.loaded.len() > known && thread.0 > 0 && thread == self.at.thread {
+            self.gather_foreign(thread, slot, event, like);
+        }
         let local = self.read_local(memory, slot, like);
         let foreign = self.carried.foreign.get(&(self.scene.threads[thread].place, slot));
         let Some(foreign) = foreign
@@ -225,7 +239,12 @@ impl Unfolder<'_> {
             Outcome::Stores(when, value) => (when, value),
             Outcome::Overlaps(when) => (when, self.left_by(node, slot, like)),
         };
-        Some(Store { event: self.memory.event(node)?, when, value })
+        let is_same = self.same_element(node, slot);
+        Some(Store {
+            event: self.memory.event(node)?,
+            when: self.scene.terms.and(when, is_same),
+            value,
+        })
     }
 
     /// Whether anything new flows between threads.
@@ -236,16 +255,29 @@ impl Unfolder<'_> {
             self.carried.loaded.get_index(next)
         {
             next += 1;
-            for node in self.relevant(slot).to_vec() {
-                let Some(event) = self.memory.event(node) else { continue };
-                let writer = self.scene.events[event].thread;
-                if writer != thread
-                    && !self.scene.leads_to(event, last)
-                    && !self.scene.leads_to(last, event)
-                {
-                    let store = self.store_of(node, slot, like);
-                    has_grown |= store.is_some_and(|store| self.add_foreign(thread, slot, store));
-                }
+            has_grown |= self.gather_foreign(thread, slot, last, like);
+        }
+        has_grown
+    }
+
+    /// Notes the stores of other threads that a load at `last`, or before it, may see.
+    fn gather_foreign(
+        &mut self,
+        thread: ThreadId,
+        slot: Slot,
+        last: EventId,
+        like: Option<Site>,
+    ) -> bool {
+        let mut has_grown = false;
+        for node in self.relevant(slot).to_vec() {
+            let Some(event) = self.memory.event(node) else { continue };
+            let writer = self.scene.events[event].thread;
+            if writer != thread
+                && !self.scene.leads_to(event, last)
+                && !self.scene.leads_to(last, event)
+            {
+                let store = self.store_of(node, slot, like);
+                has_grown |= store.is_some_and(|store| self.add_foreign(thread, slot, store));
             }
         }
         has_grown

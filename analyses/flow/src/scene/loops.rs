@@ -82,8 +82,11 @@ impl<'a> Unfolder<'a> {
             self.at.is_arbitrary = outer;
         }
         // In unknown memory, the first iteration of a long loop is as good as its last.
-        let is_repeat = !self.is_whole() && !top(frame).exits.is_empty() && shape.leaving.len() * 2 > shape.blocks.len() && self.at.steps - first_step > LONG_ITERATION;
- if !shape.leaving.is_empty() && !is_repeat {
+        let is_repeat = !self.is_whole()
+            && !top(frame).exits.is_empty()
+            && shape.leaving.len() * 2 > shape.blocks.len()
+            && self.at.steps - first_step > LONG_ITERATION;
+        if !shape.leaving.is_empty() && !is_repeat {
             if !is_stateless {
                 self.skip_iterations(frame, LAST, first_write, !has_arbitrary);
             }

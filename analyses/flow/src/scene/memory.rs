@@ -61,13 +61,16 @@ pub enum Node {
     Write(usize),
     /// A call that was not unfolded may have written all that its summary says.
     Call(EventId),
- /// On this condition, iterations that were not unfolded set the pointers that they can.
- Loop(EventId, Term),
+    /// On this condition, iterations that were not unfolded set the pointers that they can.
+    Loop(EventId, Term),
     Merge(SmallVec<[(Term, MemoryId); 2]>),
 }
 
 #[derive(Clone, Copy)]
-enum Writer { Callee(InstanceId), Loop(InstanceId, LoopId) }
+enum Writer {
+    Callee(InstanceId),
+    Loop(InstanceId, LoopId),
+}
 
 /// The nodes that may touch one slot, as far as the writes and the calls have been looked through.
 #[derive(Default)]
@@ -83,7 +86,7 @@ pub struct Memory {
     pub writes: Vec<Write>,
     by_region: FxHashMap<RegionId, Vec<usize>>,
     /// The calls and loops, with the cells that each may write.
- calls: Vec<(MemoryId, Writer)>,
+    calls: Vec<(MemoryId, Writer)>,
     relevant: FxHashMap<Slot, Relevant>,
     known: FxHashMap<(MemoryId, Slot), Term>,
 }
@@ -175,7 +178,10 @@ impl Unfolder<'_> {
     /// Without an arbitrary iteration, a pointer that a later one would set must not count as unset.
     pub fn forget_unset(&mut self, instance: InstanceId, id: LoopId, skips: Term) {
         let analysis = self.analysis;
-        self.carried.loop_writes.entry((instance, id)).or_insert_with(|| analysis.summaries.loop_writes(&analysis.pointers, instance, id));
+        self.carried
+            .loop_writes
+            .entry((instance, id))
+            .or_insert_with(|| analysis.summaries.loop_writes(&analysis.pointers, instance, id));
         if let Some((event, state)) = self.event(EventKind::Skipped).zip(self.at.state.as_mut()) {
             state.memory = self.memory.add(state.memory, Node::Loop(event, skips));
             self.memory.calls.push((state.memory, Writer::Loop(instance, id)));
@@ -333,12 +339,18 @@ impl Unfolder<'_> {
                 let older = self.read_local(self.memory.parent(node), slot, like);
                 let super::Scene { terms, regions, .. } = &mut self.scene;
                 let mut arms = terms.arms(older);
-                arms.retain(|arm| matches!(regions.mark(terms, arm.1), Some(Mark::Zeroed(_) | Mark::Undefined(_))));
+                arms.retain(|arm| {
+                    matches!(regions.mark(terms, arm.1), Some(Mark::Zeroed(_) | Mark::Undefined(_)))
+                });
                 let is_unset = terms.any(arms.iter().map(|arm| arm.0));
                 let when = terms.and(skips, is_unset);
-                return if when == Term::FALSE { Outcome::Untouched } else { Outcome::Stores(when, self.left_by(node, slot, like)) };
+                return if when == Term::FALSE {
+                    Outcome::Untouched
+                } else {
+                    Outcome::Stores(when, self.left_by(node, slot, like))
+                };
             }
- Node::Start | Node::Merge(_) => return Outcome::Untouched,
+            Node::Start | Node::Merge(_) => return Outcome::Untouched,
         };
         let Some((covers, gap)) = self.covers(&write, slot) else {
             return Outcome::Overlaps(write.when);
@@ -354,7 +366,9 @@ impl Unfolder<'_> {
             Data::Bytes { byte: Some(byte), .. } => {
                 self.scene.terms.constant(slot.ty.bits(), u64::from_le_bytes([byte; 8]))
             }
-            Data::Copy { from, .. } => {
+            Data::Copy { from, .. }
+                if !self.is_over_budget() && self.is_followed(from, write.address, slot) =>
+            {
                 let source = self.copied_from(from, write.address, slot.address);
                 self.read(
                     write.event,
@@ -431,6 +445,25 @@ impl Unfolder<'_> {
                     0,
                 ))
             }
+        }
+    }
+
+    /// Copies at unknown places could lead from one unknown slot to another without end.
+    fn is_followed(&self, from: Address, to: Address, slot: Slot) -> bool {
+        to.index == slot.address.index || (to.index.is_none() && from.index.is_none())
+    }
+
+    /// In an episode, nothing says that an unknown index is that of the other thread's element.
+    pub fn same_element(&mut self, node: MemoryId, slot: Slot) -> Term {
+        match self.memory.nodes[node.0 as usize] {
+            Node::Write(write)
+                if !self.is_whole()
+                    && self.memory.writes[write].address.index != slot.address.index =>
+            {
+                let event = &self.scene.events[self.memory.writes[write].event];
+                self.doubt(Key::At(event.place, event.site, u32::MAX - 2), Doubt::UnknownIndex)
+            }
+            _ => Term::TRUE,
         }
     }
 

@@ -175,6 +175,8 @@ pub enum Doubt {
     ForgottenValue,
     /// It passes a function that is given shared memory, and has neither a body nor a model.
     UnknownCallee,
+    /// It needs two threads to mean one element of an array, by indices that are not known.
+    UnknownIndex,
 }
 
 /// What the budgets left out.

@@ -15,7 +15,7 @@ use super::unfold::{Start, Unfolder, Values};
 use super::{Address, EventId, EventKind, Place, Region, Script, Thread, ThreadId};
 use crate::classes::Classes;
 use crate::points_to::{ClassId, InstanceId};
-use crate::summaries::joined_at;
+
 
 const MOST_THREADS: usize = 24;
 const MOST_EPISODE_THREADS: usize = 3;
@@ -123,7 +123,9 @@ impl<'a> Unfolder<'a> {
     fn start(&mut self, class: ClassId, entry: InstanceId, arguments: Values) {
         let (strand, most) = match self.script {
             Script::Whole { .. } => (&[][..], MOST_THREADS),
-            Script::Episode { second, .. } if second.class == class && self.at.thread.0 == 0 && self.may_spawn_other() => {
+            Script::Episode { second, .. }
+                if second.class == class && self.at.thread.0 == 0 && self.may_spawn_other() =>
+            {
                 (&second.sites[..], MOST_EPISODE_THREADS)
             }
             Script::Episode { .. } => return,
@@ -179,7 +181,7 @@ impl<'a> Unfolder<'a> {
     }
 
     fn join(&mut self, handle: Term, result: Option<Pointer>) {
-        let classes = joined_at(&self.analysis.pointers, self.at.site);
+        let classes = self.analysis.summaries.handles.joined_at(self.at.site);
         let (mut threads, mut results) = (Vec::new(), Vec::new());
         for (when, leaf) in self.live_arms(handle) {
             // An iteration that stands for many joins every thread that it could.

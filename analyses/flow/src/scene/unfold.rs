@@ -13,7 +13,8 @@ use super::loops::ActiveLoop;
 use super::memory::{Memory, MemoryId};
 use super::paths::PathId;
 use super::{
-    Address, Event, EventId, EventKind, Region, RegionId, Scene, Script, SecondStarts, Thread, ThreadId,
+    Address, Event, EventId, EventKind, Region, RegionId, Scene, Script, SecondStarts, Thread,
+    ThreadId,
 };
 use crate::Analysis;
 use crate::points_to::{ClassId, InstanceId, Site};
@@ -112,8 +113,8 @@ pub struct Cursor {
     pub strand_depth: usize,
     /// Whether the last site of the strand has been unfolded.
     pub is_past: bool,
- /// The step up to which callees beside the strand are unfolded.
- pub side_limit: usize,
+    /// The step up to which callees beside the strand are unfolded.
+    pub side_limit: usize,
     /// The stack slots whose life ends with their frame, with the depth of that frame.
     pub slots: Vec<(usize, Site, RegionId)>,
     /// How many loops of unknown length are being unfolded.
@@ -146,7 +147,8 @@ impl Cursor {
             state: Some(state),
             stack: Vec::new(),
             strand_depth: 0,
-            is_past: false, side_limit: 0,
+            is_past: false,
+            side_limit: 0,
             slots: Vec::new(),
             open_loops: 0,
             is_arbitrary: false,
@@ -159,6 +161,11 @@ impl Cursor {
 impl<'a> Unfolder<'a> {
     pub fn is_whole(&self) -> bool {
         matches!(self.script, Script::Whole { .. })
+    }
+
+    pub fn is_over_budget(&self) -> bool {
+        self.scene.steps + (self.scene.terms.count() - self.first_term) / TERMS_PER_STEP
+            > self.budget
     }
 
     /// Whether this is the thread that faults in an episode.
@@ -313,7 +320,8 @@ impl<'a> Unfolder<'a> {
         if !strand.is_empty() {
             self.at.strand_depth += 1;
             let is_near = strand.len() <= NEAR_FRAMES && self.at.thread.0 == 0;
-            self.at.side_limit = self.at.steps + if is_near { NEAR_SIDE_STEPS } else { FAR_SIDE_STEPS };
+            self.at.side_limit =
+                self.at.steps + if is_near { NEAR_SIDE_STEPS } else { FAR_SIDE_STEPS };
         }
         frame.pending[BlockId(0)].push(Arrival { state, values: Values::new() });
         self.blocks(&mut frame, body.blocks.ids(), None);
@@ -367,9 +375,7 @@ impl<'a> Unfolder<'a> {
         let phis = self.merge(std::mem::take(&mut frame.pending[id]));
         let steps = (block.end - block.start + 1) as usize;
         (self.at.steps, self.scene.steps) = (self.at.steps + steps, self.scene.steps + steps);
-        if self.scene.steps + (self.scene.terms.count() - self.first_term) / TERMS_PER_STEP
-            > self.budget
-        {
+        if self.is_over_budget() {
             self.scene.cuts.exhausted = true;
             return;
         }

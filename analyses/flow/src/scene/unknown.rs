@@ -121,11 +121,13 @@ impl Unfolder<'_> {
             .like
             .map(|like| self.analysis.pointers.narrowed(like.instance, Operand::Value(like.value)));
         let cells = cells.unwrap_or_default();
- let is_callback = !cells.is_empty() && cells.iter().all(|&cell| self.analysis.pointers.is_function(cell));
- let target = self.unknown_target(is_null, &cells);
+        let is_callback =
+            !cells.is_empty() && cells.iter().all(|&cell| self.analysis.pointers.is_function(cell));
+        let target = self.unknown_target(is_null, &cells);
         let null = self.scene.regions.marked(&mut self.scene.terms, Mark::Input);
         // A callback is taken to be set, as the object that is stored beside it is.
- let pointer = if is_callback { target } else { self.scene.terms.select(is_null, null, target) };
+        let pointer =
+            if is_callback { target } else { self.scene.terms.select(is_null, null, target) };
         self.carried.pointers.insert(is_null, pointer);
         pointer
     }
@@ -296,7 +298,8 @@ impl Unfolder<'_> {
         let writes = |instance| summaries.of(instance).writes.contains(cell.0);
         let writes_before = |call: &Site| {
             let mut cells = roaring::RoaringBitmap::new();
-            let mut earlier = self.analysis.pointers.sites(call.instance).take(call.value.0 as usize);
+            let mut earlier =
+                self.analysis.pointers.sites(call.instance).take(call.value.0 as usize);
             earlier.any(|site| {
                 summaries.add_writes(&self.analysis.pointers, site, &mut cells);
                 cells.contains(cell.0) || !self.analysis.change_at(site).starts.is_empty()

@@ -51,8 +51,8 @@ pub enum Subject {
 pub struct Sighting {
     pub context: ContextId,
     pub site: Site,
- pub running: Classes,
- pub is_fresh: bool,
+    pub running: Classes,
+    pub is_fresh: bool,
 }
 
 #[derive(Default)]
@@ -247,7 +247,7 @@ impl Walker<'_> {
 
     fn call(&mut self, frame: &mut Frame, site: Site, given: &[(Operand, Type)]) -> Value {
         let Analysis { pointers, summaries, .. } = self.analysis;
-        let started = summaries.started_at(site);
+        let started = summaries.handles.started_at(site);
         if !started.is_empty() {
             self.walk.spawns.push((started, frame.running));
         }
@@ -305,7 +305,7 @@ impl Walker<'_> {
 
     fn note(&mut self, frame: &Frame, site: Site, act: Act, subject: Subject, is_fresh: bool) {
         let sighting = Sighting { context: frame.context, site, running: frame.running, is_fresh };
- self.walk.sightings.entry((act, subject)).or_default().push(sighting);
+        self.walk.sightings.entry((act, subject)).or_default().push(sighting);
     }
 
     fn note_object(&mut self, frame: &Frame, site: Site, act: Act, pointer: Operand) {
@@ -323,7 +323,9 @@ impl Walker<'_> {
                 Subject::Any
             }));
         }
-        subjects.into_iter().for_each(|subject| self.note(frame, site, act, subject, value.is_fresh));
+        subjects
+            .into_iter()
+            .for_each(|subject| self.note(frame, site, act, subject, value.is_fresh));
     }
 
     fn note_acts(&mut self, frame: &Frame, site: Site) {

@@ -127,8 +127,9 @@ impl Survey<'_> {
         let (stack, mut frames) = (self.sites(source), FxHashSet::default());
         let guards = self.protection.guards(&stack);
         let may_be_over = self.may_be_over(&stack, source, class, about.1);
- let is_open = |sink: &Side| { !may_be_over &&
-            !self.protection.releases_any(&self.sites(*sink), &guards)
+        let is_open = |sink: &Side| {
+            !may_be_over
+                && !self.protection.releases_any(&self.sites(*sink), &guards)
                 && frames.insert(sink.sighting.context)
         };
         let open: Vec<Side> = parallel.filter(is_open).take(MOST_SINKS).collect();
@@ -153,7 +154,9 @@ impl Survey<'_> {
             Subject::Path(path) => self.analysis.anchors.is_handed_to(path.root, class),
             Subject::New(_) | Subject::Any(_) => true,
         };
-        !is_handed && source.sighting.running.contains(class) && self.protection.may_have_joined(stack, class)
+        !is_handed
+            && source.sighting.running.contains(class)
+            && self.protection.may_have_joined(stack, class)
     }
 
     fn rank(&self, subject: Subject) -> u8 {

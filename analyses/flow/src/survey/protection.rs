@@ -362,8 +362,16 @@ impl<'a> Protection<'a> {
     /// Whether a heavy call before the stack's own may have joined the class.
     pub fn may_have_joined(&self, stack: &[Site], class: ClassId) -> bool {
         let Analysis { pointers, summaries, .. } = self.analysis;
-        let joins = |callee| summaries.of(callee).joins.contains(class) && summaries.of(callee).weight > 4 * HEAVIEST_LOCKER;
-        let earlier = |call: &Site| pointers.sites(call.instance).take(call.value.0 as usize).any(|site| pointers.callees(site).any(joins));
+        let joins = |callee| {
+            summaries.of(callee).joins.contains(class)
+                && summaries.of(callee).weight > 4 * HEAVIEST_LOCKER
+        };
+        let earlier = |call: &Site| {
+            pointers
+                .sites(call.instance)
+                .take(call.value.0 as usize)
+                .any(|site| pointers.callees(site).any(joins))
+        };
         stack.iter().any(earlier)
     }
 

@@ -1,0 +1,68 @@
+//! Matches joins to spawns, by the slot that the thread's handle is kept in.
+
+use canary_ir::{Function, LayoutId, Op, Operand};
+use canary_models::Effect;
+use rustc_hash::FxHashMap;
+
+use crate::classes::Classes;
+use crate::code::argument;
+use crate::pointers::Pointers;
+use crate::points_to::{CellId, Origin, Site};
+
+pub struct Handles {
+    started: FxHashMap<Site, Classes>,
+    joined: FxHashMap<Site, Classes>,
+}
+
+/// The struct and the field that an address is of.
+fn field(body: &Function, address: Operand) -> Option<(LayoutId, i64)> {
+    match body.definition(address)? {
+        Op::Offset(offset) => Some((offset.view, offset.folded)),
+        _ => None,
+    }
+}
+
+impl Handles {
+    /// The points-to analysis follows a handle like a pointer. Where it loses one, a join of the
+    /// same field of the same struct is taken to be its join.
+    pub fn new(pointers: &Pointers<'_>) -> Self {
+        let (to, mut joins) = (&pointers.to, Vec::new());
+        for (instance, known) in to.instances.iter() {
+            for site in known.calls.keys().map(|&value| Site { instance, value }) {
+                joins.extend(pointers.effects(site).filter_map(|effect| match effect {
+                    Effect::Join { handle, .. } => Some((site, argument(pointers.arguments(site), handle))),
+                    _ => None,
+                }));
+            }
+        }
+        let class = |&cell: &CellId| match to.objects[to.object_of(cell)].origin {
+            Origin::Handle(class) => Classes::of(class),
+            Origin::Anything => Classes::ALL,
+            _ => Classes::NONE,
+        };
+        let followed = |&(site, handle): &(Site, Operand)| (site, to.of(site.instance, handle).iter().map(class).collect());
+        let mut handles = Self { started: FxHashMap::default(), joined: joins.iter().map(followed).collect() };
+        let ever_joined: Classes = handles.joined.values().copied().collect();
+        for (id, spawn) in to.classes.iter().filter_map(|(id, class)| Some((id, class.spawn?))) {
+            *handles.started.entry(spawn.site).or_default() |= Classes::of(id);
+            let slot = field(pointers.body(spawn.site.instance), spawn.handle).filter(|slot| pointers.code.program.layouts[slot.0].is_struct());
+            for &(site, handle) in joins.iter().filter(|_| slot.is_some() && !ever_joined.contains(id)) {
+                let body = pointers.body(site.instance);
+                if matches!(body.definition(handle), Some(&Op::Load { address, .. }) if field(body, address) == slot) {
+                    *handles.joined.entry(site).or_default() |= Classes::of(id);
+                }
+            }
+        }
+        handles
+    }
+
+    /// The classes that the instruction itself spawns.
+    pub fn started_at(&self, site: Site) -> Classes {
+        self.started.get(&site).copied().unwrap_or_default()
+    }
+
+    /// The classes that the instruction itself may join.
+    pub fn joined_at(&self, site: Site) -> Classes {
+        self.joined.get(&site).copied().unwrap_or_default()
+    }
+}
