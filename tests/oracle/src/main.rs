@@ -1,0 +1,43 @@
+//! The oracle's command line. Exits with 0 if the product passes, 1 if not, and 2 on an error.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+const USAGE: &str = "usage: oracle CANARY_BINARY --count N --seed S [--jobs N] [--keep DIR]";
+
+fn main() -> ExitCode {
+    match run() {
+        Ok(true) => ExitCode::SUCCESS,
+        Ok(false) => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::from(2)
+        }
+    }
+}
+
+fn run() -> Result<bool, Box<dyn Error>> {
+    let mut arguments = std::env::args().skip(1);
+    let canary = PathBuf::from(arguments.next().ok_or(USAGE)?);
+    let (mut count, mut seed, mut jobs, mut keep) = (None, None, None, None);
+    while let Some(option) = arguments.next() {
+        let value = arguments.next().ok_or(USAGE)?;
+        let bad_number = |_| format!("{option} takes a number, not `{value}`");
+        match option.as_str() {
+            "--count" => count = Some(value.parse::<u64>().map_err(bad_number)?),
+            "--seed" => seed = Some(value.parse::<u64>().map_err(bad_number)?),
+            "--jobs" => jobs = Some(value.parse().map_err(bad_number)?),
+            "--keep" => keep = Some(PathBuf::from(value)),
+            _ => return Err(USAGE.into()),
+        }
+    }
+    let (first, count) = seed.zip(count).ok_or(USAGE)?;
+    let end = first.checked_add(count).ok_or("the seed is too large")?;
+    let report = canary_oracle::compare(&canary, first..end, jobs)?;
+    println!("{report}");
+    if let Some(folder) = keep {
+        report.keep(&folder)?;
+    }
+    Ok(report.passes())
+}
