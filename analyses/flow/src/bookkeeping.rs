@@ -57,8 +57,11 @@ impl<'a> Bookkeeping<'a> {
                 && shape.dominates(block, joining)
         });
         // A wide switch dispatches work, of which the join is one kind.
- let dispatches = terminator.successors().count() > WIDEST_SWITCH;
- ends_loop || terminator.condition().filter(|_| !dispatches)
+        let dispatches = terminator.successors().count() > WIDEST_SWITCH;
+        ends_loop
+            || terminator
+                .condition()
+                .filter(|_| !dispatches)
                 .is_some_and(|on| self.is_record(instance, on, &mut FxHashSet::default()))
     }
 

@@ -30,7 +30,9 @@ impl Handles {
         for (instance, known) in to.instances.iter() {
             for site in known.calls.keys().map(|&value| Site { instance, value }) {
                 joins.extend(pointers.effects(site).filter_map(|effect| match effect {
-                    Effect::Join { handle, .. } => Some((site, argument(pointers.arguments(site), handle))),
+                    Effect::Join { handle, .. } => {
+                        Some((site, argument(pointers.arguments(site), handle)))
+                    }
                     _ => None,
                 }));
             }
@@ -40,15 +42,22 @@ impl Handles {
             Origin::Anything => Classes::ALL,
             _ => Classes::NONE,
         };
-        let followed = |&(site, handle): &(Site, Operand)| (site, to.of(site.instance, handle).iter().map(class).collect());
-        let mut handles = Self { started: FxHashMap::default(), joined: joins.iter().map(followed).collect() };
+        let followed = |&(site, handle): &(Site, Operand)| {
+            (site, to.of(site.instance, handle).iter().map(class).collect())
+        };
+        let mut handles =
+            Self { started: FxHashMap::default(), joined: joins.iter().map(followed).collect() };
         let ever_joined: Classes = handles.joined.values().copied().collect();
         for (id, spawn) in to.classes.iter().filter_map(|(id, class)| Some((id, class.spawn?))) {
             *handles.started.entry(spawn.site).or_default() |= Classes::of(id);
-            let slot = field(pointers.body(spawn.site.instance), spawn.handle).filter(|slot| pointers.code.program.layouts[slot.0].is_struct());
-            for &(site, handle) in joins.iter().filter(|_| slot.is_some() && !ever_joined.contains(id)) {
+            let slot = field(pointers.body(spawn.site.instance), spawn.handle)
+                .filter(|slot| pointers.code.program.layouts[slot.0].is_struct());
+            for &(site, handle) in
+                joins.iter().filter(|_| slot.is_some() && !ever_joined.contains(id))
+            {
                 let body = pointers.body(site.instance);
-                if matches!(body.definition(handle), Some(&Op::Load { address, .. }) if field(body, address) == slot) {
+                if matches!(body.definition(handle), Some(&Op::Load { address, .. }) if field(body, address) == slot)
+                {
                     *handles.joined.entry(site).or_default() |= Classes::of(id);
                 }
             }

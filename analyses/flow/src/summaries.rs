@@ -6,7 +6,6 @@ use canary_models::Effect;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
-
 use crate::classes::Classes;
 
 use crate::escape::Escape;
@@ -208,4 +207,3 @@ fn is_shared(pointers: &Pointers<'_>, escape: &Escape, cells: &[CellId]) -> bool
         .iter()
         .any(|&cell| cell == CellId::ANYTHING || escape.contains(pointers.to.object_of(cell)))
 }
-

@@ -196,7 +196,9 @@ impl<'m> Body<'_, 'm> {
         }
     }
 
+    /// A value keeps its first name, unless that is a `void *` and it has another.
     fn name_values(&mut self) {
+        let mut names = Vec::new();
         for variable in std::mem::take(&mut self.variables) {
             self.unit.field_names.learn_from_variable(self.unit.module, variable.declaration);
             let leaves = variable.value.and_then(|value| self.values.get(&value));
@@ -205,11 +207,16 @@ impl<'m> Body<'_, 'm> {
             if is_slot == variable.is_address
                 && let Some(name) = self.unit.source_name(variable.declaration)
             {
-                self.function.names.push((value, self.unit.string(name)));
+                names.push((
+                    value,
+                    self.unit.is_untyped(variable.declaration),
+                    self.unit.string(name),
+                ));
             }
         }
-        self.function.names.sort_by_key(|&(value, _)| value);
-        self.function.names.dedup_by_key(|&mut (value, _)| value);
+        names.sort_by_key(|&(value, is_untyped, _)| (value, is_untyped));
+        names.dedup_by_key(|name| name.0);
+        self.function.names = names.into_iter().map(|(value, _, name)| (value, name)).collect();
     }
 
     /// In typed code a byte offset walks a buffer, unless it goes backwards as `container_of` does.

@@ -19,6 +19,7 @@ mod operand {
 }
 
 const DW_TAG_MEMBER: u16 = 0x0d;
+const DW_TAG_POINTER: u16 = 0x0f;
 const DW_TAG_TYPEDEF: u16 = 0x16;
 
 /// A chain of scopes is never this long, unless damage has closed it into a cycle.
@@ -59,6 +60,15 @@ impl<'m> Unit<'m> {
         parts.extend(owners.filter_map(|owner| self.module.string(owner, operand::SCOPE_NAME)));
         parts.reverse();
         Some(parts.join("::"))
+    }
+
+    /// Whether the variable is a `void *`.
+    pub fn is_untyped(&self, variable: Metadata<'m>) -> bool {
+        let pointer = self
+            .module
+            .child(variable, operand::VARIABLE_TYPE)
+            .filter(|ty| ty.extent().is_some_and(|e| e.0 == DW_TAG_POINTER));
+        pointer.is_some_and(|pointer| self.module.child(pointer, operand::TYPE_BASE).is_none())
     }
 
     fn file_and_function(&mut self, scope: Metadata<'m>) -> Option<(StringId, StringId)> {

@@ -11,6 +11,7 @@ mod instructions;
 mod intrinsics;
 #[allow(unsafe_code)]
 mod llvm;
+mod producer;
 mod types;
 mod unit;
 
@@ -27,7 +28,7 @@ pub enum Error {
         "it was written by LLVM {0}, and canary reads LLVM {LLVM_MAJOR} and older; \
          build it with an older compiler"
     )]
-    TooNew(String),
+    TooNew(u32),
     #[error("the bitcode is truncated or corrupt ({0})")]
     Corrupt(String),
     #[error("it is neither LLVM bitcode nor valid LLVM text: {0}")]
@@ -72,14 +73,8 @@ fn explain(bytes: &[u8], message: &str) -> Error {
     if !MAGIC.iter().any(|magic| bytes.starts_with(magic) || magic.starts_with(bytes)) {
         return Error::Text(first_line(message));
     }
-    match producer(message) {
-        Some((major, version)) if major > LLVM_MAJOR => Error::TooNew(version.to_owned()),
+    match producer::llvm_major(bytes) {
+        Some(major) if major > LLVM_MAJOR => Error::TooNew(major),
         _ => Error::Corrupt(first_line(message).trim_start_matches("error: ").to_owned()),
     }
-}
-
-/// The bitcode reader ends its errors with `(Producer: 'LLVM23.1.0' Reader: ...)`.
-fn producer(message: &str) -> Option<(u32, &str)> {
-    let version = message.split_once("Producer: 'LLVM")?.1.split('\'').next()?.trim();
-    Some((version.split('.').next()?.parse().ok()?, version))
 }

@@ -16,7 +16,6 @@ use super::{Address, EventId, EventKind, Place, Region, Script, Thread, ThreadId
 use crate::classes::Classes;
 use crate::points_to::{ClassId, InstanceId};
 
-
 const MOST_THREADS: usize = 24;
 const MOST_EPISODE_THREADS: usize = 3;
 

@@ -50,8 +50,8 @@ impl<'m> Value<'m> {
     /// The opcode of an instruction or of a constant expression.
     pub fn opcode(self) -> Option<Opcode> {
         match self.kind() {
-            // SAFETY: the kind was checked.
             ValueKind::LLVMInstructionValueKind => {
+                // SAFETY: the kind was checked.
                 Some(unsafe { LLVMGetInstructionOpcode(self.0) })
             }
             // SAFETY: the kind was checked.

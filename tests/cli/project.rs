@@ -1,0 +1,130 @@
+//! A scratch folder to run `canary` in.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Line 4 uses what line 10 frees.
+pub const BUGGY: &str = "\
+#include <pthread.h>
+#include <stdlib.h>
+static void *worker(void *block) {
+    *(int *)block = 1;
+    return 0;
+}
+int main(void) {
+    pthread_t thread; int *block = malloc(4);
+    pthread_create(&thread, 0, worker, block);
+    free(block);
+    return pthread_join(thread, 0);
+}
+";
+
+pub struct Project(TempDir);
+
+pub struct Run {
+    pub code: i32,
+    pub out: String,
+    pub err: String,
+}
+
+impl Project {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn with(name: &str, contents: impl AsRef<[u8]>) -> Self {
+        let project = Self::new();
+        project.write(name, contents);
+        project
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// Every file and folder in it.
+    pub fn listing(&self) -> Vec<PathBuf> {
+        fn walk(folder: &Path) -> Vec<PathBuf> {
+            let entries =
+                fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+            entries.flat_map(|path| [walk(&path), vec![path]].concat()).collect()
+        }
+        let mut paths = walk(self.0.path());
+        paths.sort();
+        paths
+    }
+
+    pub fn clang(&self, arguments: &str) {
+        let mut command = Command::new("clang-22");
+        assert!(
+            command
+                .current_dir(self.0.path())
+                .args(arguments.split(' '))
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_canary"));
+        command.current_dir(self.0.path()).env_remove("CANARY_CLANG");
+        command
+    }
+
+    /// The arguments have spaces between them.
+    pub fn canary(&self, arguments: &str) -> Run {
+        self.canary_with(arguments.split(' '))
+    }
+
+    pub fn canary_with(&self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Run {
+        Run::of(self.command().args(arguments))
+    }
+}
+
+impl Run {
+    pub fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        let [out, err] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Self { code: output.status.code().expect("it was not killed"), out, err }
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap_or_else(|_| panic!("no report: {}", self.err))
+    }
+
+    /// Each finding of a JSON report, as `rule file:line`.
+    #[track_caller]
+    pub fn findings(&self) -> Vec<String> {
+        let describe = |finding: &Value| {
+            let (rule, sink) = (finding["rule"].as_str().unwrap(), &finding["sink"]);
+            format!("{rule} {}:{}", sink["file"].as_str().unwrap_or("?"), sink["line"])
+        };
+        self.json()["findings"].as_array().unwrap().iter().map(describe).collect()
+    }
+
+    #[track_caller]
+    pub fn fails_with(&self, words: &[&str]) {
+        assert_eq!(self.code, 2, "{}{}", self.out, self.err);
+        assert!(
+            words.iter().all(|word| self.err.contains(word)),
+            "{words:?} are not all in: {}",
+            self.err
+        );
+        assert!(!self.err.contains("panicked"), "{}", self.err);
+    }
+}

@@ -1,0 +1,146 @@
+//! The three forms of a report, and the flags that choose what is in it.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::project::{BUGGY, Project, ROOT};
+
+fn example() -> Project {
+    Project::with("logger.c", fs::read(Path::new(ROOT).join("examples/logger.c")).unwrap())
+}
+
+#[test]
+fn human() {
+    insta::assert_snapshot!(Project::with("a.c", BUGGY).canary("check a.c").out);
+}
+
+#[test]
+fn json() {
+    insta::assert_snapshot!(Project::with("a.c", BUGGY).canary("check a.c --format json").out);
+}
+
+#[test]
+fn sarif_has_one_interleaved_flow_and_one_for_each_thread() {
+    let sarif = Project::with("a.c", BUGGY).canary("check a.c --format sarif").json();
+    let result = &sarif["runs"][0]["results"][0];
+    assert_eq!(result["locations"][0]["physicalLocation"]["region"]["startLine"], 4);
+    assert_eq!(result["relatedLocations"][0]["physicalLocation"]["region"]["startLine"], 10);
+    assert_eq!(result["properties"]["confidence"], "likely");
+    let orders = |flow: usize| {
+        let threads = result["codeFlows"][flow]["threadFlows"].as_array().unwrap().iter();
+        json!(
+            threads
+                .map(|thread| thread["locations"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|step| &step["executionOrder"])
+                    .collect())
+                .collect::<Vec<Vec<_>>>()
+        )
+    };
+    assert_eq!([orders(0), orders(1)], [json!([[1, 2, 3, 4]]), json!([[1, 2, 3], [4]])]);
+}
+
+#[test]
+fn sarif_paths_are_from_the_repository_and_columns_are_in_utf_16() {
+    let project = Project::with("my src/é#.c", BUGGY.replace("    *(int", "/*😀é*/ *(int"));
+    project.write(".git/HEAD", "");
+    let run =
+        crate::project::Run::of(project.command().current_dir(project.path("my src")).args([
+            "check",
+            "é#.c",
+            "--format=sarif",
+        ]));
+    let location = &run.json()["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
+    assert_eq!(location["artifactLocation"]["uri"], "my%20src/%C3%A9%23.c");
+    // The `=` of the store.
+    assert_eq!(location["region"]["startColumn"], "/*xxé*/ *(int *)block =".chars().count());
+}
+
+#[test]
+fn a_source_as_windows_saves_it_gives_the_same_report() {
+    let report = |bytes: Vec<u8>| Project::with("a.c", bytes).canary("check a.c --format json").out;
+    let saved =
+        [b"\xEF\xBB\xBF", BUGGY.replace('\n', "\r\n").as_bytes(), b"// caf\xE9\r\n"].concat();
+    assert_eq!(report(saved), report(BUGGY.into()));
+}
+
+#[test]
+fn source_text_cannot_drive_the_terminal() {
+    let run = Project::with("a.c", BUGGY.replace("free(block);", "free(block); /* \x1b[2J */"))
+        .canary("check a.c");
+    assert!(run.out.contains("[2J") && !run.out.contains('\x1b'), "{}", run.out);
+}
+
+#[test]
+fn a_fingerprint_survives_moved_lines() {
+    let print = |source: String| {
+        Project::with("a.c", source).canary("check a.c --format json").json()["findings"][0]["fingerprint"].clone()
+    };
+    assert_eq!(print(BUGGY.into()), print(format!("\n\n{BUGGY}")));
+    assert_ne!(print(BUGGY.into()), print(BUGGY.replace("= 1", "= 2")));
+}
+
+#[test]
+fn exit_codes_and_the_choice_of_rules() {
+    let project = Project::with("a.c", BUGGY);
+    let flags = [
+        "--rules=all",
+        "--exit-zero",
+        "--rules=double-free,null-dereference",
+        "--min-confidence=confirmed",
+        "--rules=typo",
+    ];
+    assert_eq!(
+        flags.map(|flag| project.canary(&format!("check a.c {flag}")).code),
+        [1, 0, 0, 0, 2]
+    );
+}
+
+#[test]
+fn a_schedule_through_an_unknown_function_is_only_counted() {
+    let project = Project::with(
+        "a.c",
+        BUGGY.replace("free(block);", "void await(int *); await(block); free(block);"),
+    );
+    let run = project.canary("check a.c");
+    assert!(
+        run.code == 0
+            && run.out.contains("1 of lower confidence")
+            && run.out.contains("no model: `await`"),
+        "{}",
+        run.out
+    );
+    assert_eq!(
+        project.canary("check a.c --min-confidence possible --format json").json()["findings"][0]["confidence"],
+        "possible"
+    );
+}
+
+#[test]
+fn one_missing_join_is_one_finding() {
+    let source = "#include <pthread.h>\n#include <stdlib.h>\nstruct job { int *in, *out; };\n\
+        static void *run(void *p) { struct job *job = p;\n int v = *job->in;\n *job->out = v; return 0; }\n\
+        static void drop(struct job *job) {\n free(job->in);\n free(job->out);\n free(job); }\n\
+        int main(void) { pthread_t t; struct job *job = malloc(sizeof *job); job->in = calloc(1, 4); job->out = malloc(4);\n\
+        pthread_create(&t, 0, run, job); drop(job); }\n";
+    let findings =
+        &Project::with("a.c", source).canary("check a.c --format json").json()["findings"];
+    assert_eq!(
+        (findings.as_array().unwrap().len(), findings[0]["others"].as_array().unwrap().len()),
+        (1, 2)
+    );
+}
+
+#[test]
+fn reports_are_the_same_at_any_number_of_jobs() {
+    let project = example();
+    for flags in ["--format=sarif", "--format=human --whole-steps=0"] {
+        let [one, four] =
+            [1, 4].map(|jobs| project.canary(&format!("check logger.c {flags} --jobs={jobs}")));
+        assert_eq!((one.code, one.out), (1, four.out));
+    }
+}
