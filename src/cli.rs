@@ -25,6 +25,8 @@ pub struct Cli {
 pub enum Command {
     /// Check sources, bitcode, a compilation database or a project folder
     Check(Check),
+    /// Say what became of the candidates at a line, and which stage decided
+    Why(Why),
     /// Print one stage of the analysis
     Dump(Dump),
     #[command(hide = true, name = crate::input::worker::SUBCOMMAND)]
@@ -40,6 +42,15 @@ pub struct Input {
     /// The rules to run, with commas between them [default: the five memory rules]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = rule_names())]
     rules: Vec<String>,
+    /// Start at this function, for a library without `main`. Several run one after another
+    #[arg(long = "entry", value_name = "FUNCTION")]
+    pub entries: Vec<String>,
+    /// Functions that callers may run at the same time, with commas between them, after any --entry
+    #[arg(long, value_name = "LIST")]
+    pub concurrent: Vec<String>,
+    /// A TOML file that says what library functions do
+    #[arg(long, value_name = "FILE")]
+    pub models: Vec<PathBuf>,
     /// The lowest confidence to report
     #[arg(long, value_name = "LEVEL", default_value = "likely", value_parser = confidence_levels())]
     pub min_confidence: Confidence,
@@ -83,6 +94,15 @@ pub enum Format {
 }
 
 #[derive(Args)]
+pub struct Why {
+    /// The file may be given by the end of its path
+    #[arg(value_name = "FILE:LINE", value_parser = file_and_line)]
+    pub place: (PathBuf, u32),
+    #[command(flatten)]
+    pub input: Input,
+}
+
+#[derive(Args)]
 pub struct Dump {
     #[arg(value_enum)]
     pub stage: Stage,
@@ -103,6 +123,15 @@ pub enum Stage {
     Graph,
     /// The formula of each query, in SMT-LIB
     Smt,
+}
+
+fn file_and_line(text: &str) -> Result<(PathBuf, u32), &'static str> {
+    let parts = text
+        .rsplit_once(':')
+        .and_then(|(file, line)| Some((PathBuf::from(file), line.parse().ok()?)));
+    parts
+        .filter(|(file, line)| !file.as_os_str().is_empty() && *line > 0)
+        .ok_or("give a file and a line, as in queue.c:42")
 }
 
 fn rule_names() -> PossibleValuesParser {

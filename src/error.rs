@@ -11,8 +11,14 @@ pub enum Error {
     Input(#[from] Failure),
     #[error("there is no code to check")]
     NoCode,
-    #[error("no unit defines `main`, so there is no program to check; add the file that has it")]
+    #[error(
+        "no unit defines `main`, so there is no program to check; add the file that has it, or give --entry or --concurrent"
+    )]
     NoMain,
+    #[error("no unit exports a function named `{0}`")]
+    NoSuchFunction(String),
+    #[error("{0}: the line has no code that a program reaches, or its file was built without -g")]
+    NoSuchLine(String),
     #[error("only `threads` and `graph` can be printed with --dot")]
     NotAGraph,
     #[error("{path}: the report cannot be written: {cause}")]

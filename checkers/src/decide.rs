@@ -9,7 +9,7 @@ use crate::encode::{Encoder, Encoding, moment};
 use crate::group::{Cause, Found};
 use crate::schedule::schedule;
 use crate::search::{Query, Setting};
-use crate::{Outcome, Tally, Trace, narrate};
+use crate::{Options, Outcome, Remark, Tally, Trace, narrate};
 
 /// A second or two of Z3 for a query, and half of that for each of its cubes.
 const BUDGET: Budget = Budget { whole: 2_000_000, each_cube: 1_000_000, splits: 3 };
@@ -50,6 +50,7 @@ impl Decided {
         self.found.extend(other.found);
         self.outcome.tally += other.outcome.tally;
         self.outcome.traces.extend(other.outcome.traces);
+        self.outcome.remarks.extend(other.outcome.remarks);
     }
 }
 
@@ -59,7 +60,7 @@ pub fn decide(
     script: &Script,
     mut scene: Scene,
     queries: Vec<(Query, bool)>,
-    trace: Option<Trace>,
+    options: &Options<'_>,
 ) -> Decided {
     let mut terms = std::mem::take(&mut scene.terms);
     let mut encoder = Encoder::new(&scene, &mut terms);
@@ -79,19 +80,20 @@ pub fn decide(
     let each: Vec<Decided> = problems
         .par_iter()
         .with_max_len(1)
-        .map(|problem| decide_one(setting, problem, trace))
+        .map(|problem| decide_one(setting, problem, options))
         .collect();
     let mut all = Decided::default();
     each.into_iter().for_each(|decided| all.absorb(decided));
     all
 }
 
+/// A model, or else the stage that found none, and why.
 fn solve(
     terms: &Terms,
     assertions: &[Term],
     observed: &[Term],
     tally: &mut Tally,
-) -> Option<Model> {
+) -> Result<Model, (&'static str, &'static str)> {
     let decision = Formula::observing(terms, assertions, observed).solve(BUDGET);
     tally.queries += 1;
     tally.refuted_by_guards += usize::from(decision.stage == Stage::Guards);
@@ -99,21 +101,45 @@ fn solve(
     tally.solver_queries += usize::from(matches!(decision.stage, Stage::Solver | Stage::Cubes));
     tally.cubed_queries += usize::from(decision.stage == Stage::Cubes);
     tally.undecided_queries += usize::from(matches!(decision.verdict, Verdict::Unknown));
-    if let Verdict::Satisfiable(model) = decision.verdict { Some(model) } else { None }
+    match (decision.verdict, decision.stage) {
+        (Verdict::Satisfiable(model), _) => Ok(model),
+        (Verdict::Unknown, _) => {
+            Err(("solver", "undecided: the formula outran the budget of its cubes"))
+        }
+        (_, Stage::Guards) => {
+            Err(("pre-solver", "refuted: the conditions on the way contradict each other"))
+        }
+        (_, Stage::Order) => {
+            Err(("pre-solver", "refuted: the events would have to come before themselves"))
+        }
+        _ => Err((
+            "solver",
+            "refuted: no schedule fits the locks, the joins and what each load can see",
+        )),
+    }
 }
 
-fn decide_one(setting: Setting<'_>, problem: &Problem, trace: Option<Trace>) -> Decided {
+fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) -> Decided {
     let (Problem { query, encoding, .. }, scene, mut decided) =
         (problem, setting.scene, Decided::default());
-    if trace == Some(Trace::Smt) {
+    if options.trace == Some(Trace::Smt) {
         decided.outcome.traces.push(script(setting, problem));
     }
     let guards = encoding.events.iter().map(|&event| scene.events[event].guard);
     let observed: Vec<Term> = guards.chain(encoding.faults.iter().copied()).collect();
     let tally = &mut decided.outcome.tally;
     // Most queries fail with or without their doubts, so that is asked first.
-    let Some(loose) = solve(&scene.terms, &encoding.assertions, &observed, tally) else {
-        return decided;
+    let remark = |stage, text: &str| {
+        options
+            .focus
+            .map(|_| Remark::on_candidate(setting, query.rule, &query.candidates[0], stage, text))
+    };
+    let loose = match solve(&scene.terms, &encoding.assertions, &observed, tally) {
+        Ok(model) => model,
+        Err((stage, text)) => {
+            decided.outcome.remarks.extend(remark(stage, text));
+            return decided;
+        }
     };
     let needed = |model: &Model| -> Vec<Doubt> {
         encoding.doubts.iter().filter(|doubt| model.holds(doubt.0)).map(|doubt| doubt.1).collect()
@@ -133,6 +159,12 @@ fn decide_one(setting: Setting<'_>, problem: &Problem, trace: Option<Trace>) -> 
     );
     doubts.sort_unstable();
     doubts.dedup();
+    let verdict = if doubts.is_empty() {
+        "likely: a schedule exists".to_owned()
+    } else {
+        format!("possible: a schedule exists, but {}", doubts.join(", and "))
+    };
+    decided.outcome.remarks.extend(remark("solver", &verdict));
     let faults = query
         .candidates
         .iter()
@@ -157,7 +189,7 @@ fn decide_one(setting: Setting<'_>, problem: &Problem, trace: Option<Trace>) -> 
 fn script(setting: Setting<'_>, problem: &Problem) -> String {
     let first = &problem.query.candidates[0];
     let at = |event| {
-        let frame = setting.frames(&setting.stack(event), false).swap_remove(0);
+        let frame = narrate::frames(setting.analysis, &setting.stack(event), false).swap_remove(0);
         format!("{}:{}", frame.function.replace('\n', " "), frame.line)
     };
     format!(

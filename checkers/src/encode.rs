@@ -367,7 +367,7 @@ impl<'a> Encoder<'a> {
                 .range(lock..=last)
                 .filter(is_inside)
                 .any(|&event| self.may_hold(lock, ends, event));
-            holds_any.then_some(lock)
+            (holds_any || self.must_pass(lock, done)).then_some(lock)
         };
         let needed: Vec<EventId> = self
             .sections
@@ -375,12 +375,30 @@ impl<'a> Encoder<'a> {
             .filter(|section| !done.contains(section.0))
             .filter_map(is_needed)
             .collect();
+        // What has been added may make more sections matter, so the caller must look again.
+        self.unread.extend(needed.first().map(|_| Term::TRUE));
         for lock in needed {
             for &other in done.iter() {
                 self.exclude(lock, other);
             }
             done.push(lock);
         }
+    }
+
+    /// A section that holds nothing of the formula still keeps its thread waiting while another
+    /// thread is in one that does.
+    fn must_pass(&self, lock: EventId, sections: &[EventId]) -> bool {
+        let region = |lock: EventId| match self.scene.events[lock].kind {
+            EventKind::Lock { address, .. } => {
+                self.scene.regions.address(self.terms, address).map(|at| (at.region, at.offset))
+            }
+            _ => None,
+        };
+        let contends = |&other: &EventId| {
+            self.scene.events[other].thread != self.scene.events[lock].thread
+                && region(other) == region(lock)
+        };
+        self.last_of(lock).is_some() && sections.iter().any(contends)
     }
 
     /// False if an unlock is sure to come between the lock and the event.

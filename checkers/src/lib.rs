@@ -14,7 +14,9 @@ pub mod rules;
 mod schedule;
 mod search;
 mod tally;
+mod why;
 
 pub use finding::{Confidence, Finding, Frame, Pair, Step};
 pub use plan::{Options, Outcome, Trace, Watcher, check};
 pub use tally::Tally;
+pub use why::{Focus, Remark};

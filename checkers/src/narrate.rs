@@ -1,5 +1,6 @@
 //! Puts a schedule into the words and the places of the user's source.
 
+use canary_flow::Analysis;
 use canary_flow::points_to::Site;
 use canary_flow::scene::{EventId, EventKind, Region, ThreadId};
 use canary_ir::{Describer, Location, LocationId, Op, Operand, Terminator};
@@ -55,64 +56,66 @@ pub fn finding(
     }
 }
 
+fn frame_at(analysis: &Analysis<'_>, location: &Location) -> Frame {
+    let strings = &analysis.program().strings;
+    Frame {
+        file: Some(strings[location.file].clone()),
+        line: location.line,
+        column: location.column,
+        function: strings[location.function].clone(),
+    }
+}
+
+/// What the compiler made up is shown at the nearest code that it did not.
+fn location(analysis: &Analysis<'_>, site: Site, is_end: bool) -> Option<LocationId> {
+    let (body, locations) = (analysis.pointers.body(site.instance), &analysis.program().locations);
+    let returns = body
+        .blocks
+        .values()
+        .iter()
+        .filter(|block| is_end && matches!(block.terminator, Terminator::Return(_)));
+    let own = body.insts[site.value]
+        .location
+        .into_iter()
+        .chain(returns.filter_map(|block| block.location));
+    let (earlier, later) = body.insts.values().split_at(site.value.0 as usize);
+    let starts = later.iter().filter(
+        |inst| matches!(inst.op, Op::ScopeStart(slot) if slot == Operand::Value(site.value)),
+    );
+    let nearby = starts.chain(earlier.iter().rev()).filter_map(|inst| inst.location);
+    own.chain(nearby).chain(body.location).find(|&location| locations[location].line > 0)
+}
+
+/// The frames of the stack, the innermost first, from the first that is in the user's code.
+pub fn frames(analysis: &Analysis<'_>, stack: &[Site], is_end: bool) -> Vec<Frame> {
+    let mut frames = Vec::new();
+    for &site in stack.iter().rev() {
+        match location(analysis, site, is_end) {
+            Some(found) => frames
+                .extend(analysis.program().inlining_chain(found).map(|at| frame_at(analysis, at))),
+            None => frames.push(Frame {
+                file: None,
+                line: 0,
+                column: 0,
+                function: analysis.pointers.name(site.instance).to_owned(),
+            }),
+        }
+    }
+    let is_system = |frame: &Frame| {
+        frame
+            .file
+            .as_ref()
+            .is_some_and(|file| SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder)))
+    };
+    // The `main` that is made up for a library has no source.
+    if frames[0].file.is_some() {
+        frames.retain(|frame| frame.file.is_some());
+    }
+    frames.drain(..frames.iter().position(|frame| !is_system(frame)).unwrap_or(0));
+    frames
+}
+
 impl Setting<'_> {
-    fn frame_at(&self, location: &Location) -> Frame {
-        let strings = &self.analysis.program().strings;
-        Frame {
-            file: Some(strings[location.file].clone()),
-            line: location.line,
-            column: location.column,
-            function: strings[location.function].clone(),
-        }
-    }
-
-    /// What the compiler made up is shown at the nearest code that it did not.
-    fn location(&self, site: Site, is_end: bool) -> Option<LocationId> {
-        let (body, locations) =
-            (self.analysis.pointers.body(site.instance), &self.analysis.program().locations);
-        let returns = body
-            .blocks
-            .values()
-            .iter()
-            .filter(|block| is_end && matches!(block.terminator, Terminator::Return(_)));
-        let own = body.insts[site.value]
-            .location
-            .into_iter()
-            .chain(returns.filter_map(|block| block.location));
-        let (earlier, later) = body.insts.values().split_at(site.value.0 as usize);
-        let starts = later.iter().filter(
-            |inst| matches!(inst.op, Op::ScopeStart(slot) if slot == Operand::Value(site.value)),
-        );
-        let nearby = starts.chain(earlier.iter().rev()).filter_map(|inst| inst.location);
-        own.chain(nearby).chain(body.location).find(|&location| locations[location].line > 0)
-    }
-
-    /// The frames of the stack, the innermost first, from the first that is in the user's code.
-    pub fn frames(&self, stack: &[Site], is_end: bool) -> Vec<Frame> {
-        let mut frames = Vec::new();
-        for &site in stack.iter().rev() {
-            match self.location(site, is_end) {
-                Some(location) => frames.extend(
-                    self.analysis.program().inlining_chain(location).map(|at| self.frame_at(at)),
-                ),
-                None => frames.push(Frame {
-                    file: None,
-                    line: 0,
-                    column: 0,
-                    function: self.analysis.pointers.name(site.instance).to_owned(),
-                }),
-            }
-        }
-        let is_system = |frame: &Frame| {
-            frame
-                .file
-                .as_ref()
-                .is_some_and(|file| SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder)))
-        };
-        frames.drain(..frames.iter().position(|frame| !is_system(frame)).unwrap_or(0));
-        frames
-    }
-
     fn describer(&self, site: Site) -> Describer<'_> {
         Describer {
             program: self.analysis.program(),
@@ -149,6 +152,9 @@ impl Narrator<'_> {
                 pointers.touches(site, |pointer, _| first = first.or(Some(pointer)));
                 describer.pointer(first?)
             }
+            EventKind::Consume { pointer, .. } => describer
+                .value(pointer)
+                .map(|name| name.trim_start_matches('&').trim_end_matches("[0]").to_owned()),
             EventKind::Access { pointer, .. } | EventKind::Free { pointer, .. } => {
                 describer.pointer(pointer)
             }
@@ -175,6 +181,7 @@ impl Narrator<'_> {
                 Op::Call { .. } | Op::Copy { .. } | Op::Fill { .. },
             ) => describer.place(*pointer, u64::MAX),
             (EventKind::Access { pointer, .. }, _) => describer.place(*pointer, inst.ty.bytes()),
+            (EventKind::Produce(_), _) => self.callee(event),
             (EventKind::ScopeEnd(region), _) => self.place(*scene.allocations.get(region)?),
             (EventKind::Allocate(_), _) => {
                 let site = self.setting.site(event);
@@ -202,9 +209,11 @@ impl Narrator<'_> {
             action +=
                 &number(store).map(|step| format!(", and sees step {step}")).unwrap_or_default();
         }
-        let stack = self
-            .setting
-            .frames(&self.setting.stack(event), matches!(at.kind, EventKind::ScopeEnd(_)));
+        let stack = frames(
+            self.setting.analysis,
+            &self.setting.stack(event),
+            matches!(at.kind, EventKind::ScopeEnd(_)),
+        );
         Step { thread: self.thread_index(at.thread), action, stack }
     }
 
@@ -253,6 +262,9 @@ impl Narrator<'_> {
             EventKind::ScopeEnd(_) => {
                 format!("leaves the scope of {}", quoted(place(), "the variable"))
             }
+            EventKind::Spawn(thread) if is_bad_pointer => {
+                format!("starts thread `{}` with a null argument", self.thread_name(*thread))
+            }
             EventKind::Spawn(thread) => format!("starts thread `{}`", self.thread_name(*thread)),
             EventKind::Join(threads) => {
                 match threads.iter().filter(|arm| self.threads.contains(&arm.1)).collect::<Vec<_>>()
@@ -274,6 +286,14 @@ impl Narrator<'_> {
             EventKind::Skipped => self
                 .callee(event)
                 .map_or("goes on with its loop".to_owned(), |callee| format!("calls `{callee}`")),
+            EventKind::Produce(taint) => {
+                format!("gets {} data from {}", taint.name(), quoted(self.callee(event), "a call"))
+            }
+            EventKind::Consume { .. } => format!(
+                "passes {} to {}",
+                quoted(pointer, "it"),
+                quoted(self.callee(event), "a call")
+            ),
             EventKind::End => "ends".to_owned(),
         }
     }
@@ -306,10 +326,8 @@ impl Narrator<'_> {
         };
         let (program, sink) = (analysis.program(), self.setting.site(self.fault.sink));
         let name = self.setting.describer(sink).place(Operand::Symbol(symbol, address.offset), 8);
-        let declared = program
-            .global(symbol)?
-            .location
-            .map(|at| self.setting.frame_at(&program.locations[at]));
+        let declared =
+            program.global(symbol)?.location.map(|at| frame_at(analysis, &program.locations[at]));
         let frame = Frame {
             function: program.name(symbol).to_owned(),
             ..declared.unwrap_or(Frame { file: None, line: 0, column: 0, function: String::new() })
@@ -329,9 +347,9 @@ impl Narrator<'_> {
             object: &quoted(source.event.and_then(|event| self.place(event)), "the object"),
             source_thread: &name(source.thread(scene)),
             sink_thread: &name(scene.events[*sink].thread),
-            is_stored: source
-                .event
-                .is_some_and(|event| !matches!(scene.events[event].kind, EventKind::Allocate(_))),
+            is_stored: source.event.is_some_and(|event| {
+                !matches!(scene.events[event].kind, EventKind::Allocate(_) | EventKind::Spawn(_))
+            }),
         })
     }
 }

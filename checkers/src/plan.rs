@@ -13,7 +13,7 @@ use crate::decide::{Decided, decide};
 use crate::group::{Cause, group};
 use crate::rules::{Rule, Subject};
 use crate::search::{Candidate, Setting, queries};
-use crate::{Confidence, Finding, Tally};
+use crate::{Confidence, Finding, Focus, Remark, Tally};
 
 /// In instructions that one round unfolds.
 const EPISODE_STEPS: usize = 40_000;
@@ -35,6 +35,8 @@ pub struct Options<'a> {
     /// The instructions that a scene of the whole program may unfold.
     pub whole_steps: usize,
     pub trace: Option<Trace>,
+    /// Keeps to the candidates at one line, and says what becomes of each.
+    pub focus: Option<&'a Focus>,
 }
 
 impl Options<'_> {
@@ -53,6 +55,7 @@ pub struct Outcome {
     pub tally: Tally,
     /// What [`Options::trace`] asked for, in order.
     pub traces: Vec<String>,
+    pub remarks: Vec<Remark>,
 }
 
 struct Checker<'a> {
@@ -63,6 +66,9 @@ struct Checker<'a> {
 
 pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watcher) -> Outcome {
     let checker = Checker { analysis, options, watcher };
+    if let Some(remark) = options.focus.and_then(|focus| focus.on_program(analysis)) {
+        return Outcome { remarks: vec![remark], ..Outcome::default() };
+    }
     let has_threads = analysis.pointers.to.classes.len() > 1;
     let mut decided = if has_threads {
         checker.whole().unwrap_or_else(|| checker.episodes())
@@ -117,8 +123,16 @@ impl Checker<'_> {
         self.watcher.begin("Unfolding", 1);
         let unfold = |brief| {
             let script = Script::Whole { brief };
-            Some((Scene::new(self.analysis, &script, self.options.whole_steps), script))
-                .filter(|(scene, _)| !scene.cuts.exhausted)
+            Some((
+                Scene::new(
+                    self.analysis,
+                    &script,
+                    self.options.whole_steps,
+                    self.options.rules.iter().any(|rule| rule.follows_taint()),
+                ),
+                script,
+            ))
+            .filter(|(scene, _)| !scene.cuts.exhausted)
         };
         let (scene, script) = unfold(false).or_else(|| unfold(true))?;
         let (calls, threads) = (scene.cuts.calls, scene.cuts.threads);
@@ -148,10 +162,22 @@ impl Checker<'_> {
                 .entry(self.analysis.program().name(unknown).to_owned())
                 .or_default() += 1;
         }
-        let queries = rules
+        let focus = self.options.focus;
+        let queries: Vec<_> = rules
             .iter()
-            .flat_map(|rule| queries(setting, rule, |candidate| admit(setting, candidate), tally))
+            .flat_map(|rule| {
+                queries(
+                    setting,
+                    rule,
+                    |candidate| admit(setting, candidate),
+                    focus,
+                    &mut all.outcome,
+                )
+            })
             .collect();
+        if matches!(script, Script::Whole { .. }) && all.outcome.tally.candidates == 0 {
+            all.outcome.remarks.extend(focus.map(|focus| focus.on_scene(setting)));
+        }
         match self.options.trace {
             Some(Trace::Graph) => {
                 all.outcome.traces.push(dump::scene(self.analysis, script, &scene))
@@ -161,7 +187,7 @@ impl Checker<'_> {
             }
             _ => {}
         }
-        all.absorb(decide(self.analysis, script, scene, queries, self.options.trace));
+        all.absorb(decide(self.analysis, script, scene, queries, self.options));
         all
     }
 
@@ -172,6 +198,12 @@ impl Checker<'_> {
         all.outcome.tally =
             Tally { surveyed_programs: 1, contexts: survey.context_count(), ..Tally::default() };
         let causes = self.causes(&survey, &mut all.outcome.tally);
+        all.outcome.remarks.extend(
+            self.options
+                .focus
+                .filter(|_| causes.is_empty())
+                .map(|focus| focus.on_survey(self.analysis, &survey)),
+        );
         self.watcher.begin("Solving", causes.len());
         let each: Vec<Decided> = causes
             .par_iter()
@@ -201,7 +233,12 @@ impl Checker<'_> {
         let mut protected = FxHashSet::default();
         for (&(rule, _), leads) in pairings.iter().zip(found) {
             tally.leads += leads.len();
-            for lead in leads {
+            let is_asked = |lead: &Lead| {
+                self.options.focus.is_none_or(|focus| {
+                    [&lead.source, &lead.sink].iter().any(|stack| focus.is_in(self.analysis, stack))
+                })
+            };
+            for lead in leads.into_iter().filter(is_asked) {
                 if lead.may_be_protected && !self.options.wants_possible {
                     protected.insert(lead.source.last().copied());
                 } else {
@@ -242,29 +279,52 @@ impl Checker<'_> {
             let source =
                 candidate.source.event.map(|event| setting.stack(event)).unwrap_or_default();
             let is_led = source.last().is_some_and(|site| sources.contains(site))
-                || is_set_late(setting, candidate, &sources);
+                || is_set_late(setting, candidate, &sources)
+                || rule.follows_taint();
             let may_be_protected = is_led.then(|| {
-                survey.protection.releases_any(
-                    &setting.stack(candidate.sink),
-                    &survey.protection.guards(&source),
-                )
+                survey
+                    .protection
+                    .released(&setting.stack(candidate.sink), &survey.protection.guards(&source))
+                    .is_some()
             })?;
             (self.options.wants_possible || !may_be_protected).then_some(may_be_protected)
         };
         let (mut all, mut untried) = (Decided::default(), leads.len());
         for lead in &leads[..allowed] {
-            all.absorb(self.examine(
-                Scene::new(self.analysis, &lead.script, EPISODE_STEPS),
-                &lead.script,
-                &[rule],
-                admit,
-            ));
+            let scene =
+                Scene::new(self.analysis, &lead.script, EPISODE_STEPS, rule.follows_taint());
+            let mut decided = self.examine(scene, &lead.script, &[rule], admit);
+            if self.options.focus.is_some() {
+                let remark =
+                    |stage, text: &str| Remark::on_lead(self.analysis, rule, lead, stage, text);
+                let is_empty = decided.outcome.tally.candidates == 0;
+                decided.outcome.remarks.extend(is_empty.then(|| {
+                    remark(
+                        "episode",
+                        "refuted: unfolded, the two threads do not reach one instance",
+                    )
+                }));
+                decided.outcome.remarks.extend(
+                    lead.may_be_protected.then(|| remark("survey", &survey.protection_of(lead))),
+                );
+            }
+            all.absorb(decided);
             untried -= 1;
             if all.found.iter().any(|found| found.finding.confidence >= Confidence::Likely) {
                 untried = 0;
                 break;
             }
         }
+        let left = leads[leads.len() - untried..].iter().filter(|_| self.options.focus.is_some());
+        all.outcome.remarks.extend(left.map(|lead| {
+            Remark::on_lead(
+                self.analysis,
+                rule,
+                lead,
+                "survey",
+                "unexamined: the budget of episodes ran out",
+            )
+        }));
         all.outcome.tally.unexamined += untried;
         self.watcher.advance();
         all

@@ -2,13 +2,13 @@
 
 use canary_flow::Analysis;
 use canary_flow::points_to::{ClassId, Site};
-use canary_flow::scene::{EventId, EventKind, Region, Scene, Script, ThreadId};
+use canary_flow::scene::{EventId, EventKind, Scene, Script, Store, ThreadId};
 use canary_solve::Term;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::Tally;
 use crate::rules::{Rule, Source, Subject};
+use crate::{Focus, Outcome, Remark, Tally};
 
 /// The most candidates that one formula chooses among.
 const MOST_PER_QUERY: usize = 96;
@@ -62,9 +62,25 @@ impl Setting<'_> {
     }
 }
 
-/// A bad pointer has crossed threads if another thread made it, or may have replaced it.
+/// A bad pointer has crossed threads if another thread made it, or may have replaced it. Data has
+/// if another thread got it or passed it on.
 fn crosses(scene: &Scene, source: &Source, sink: ThreadId) -> bool {
-    let Subject::Pointer(label) = source.subject else { return source.thread(scene) != sink };
+    let label = match source.subject {
+        Subject::Object(_) => return source.thread(scene) != sink,
+        Subject::Pointer(label) => label,
+        Subject::Data(label) => {
+            let relays = |store: &Store| {
+                scene.events[store.event].thread != sink
+                    && scene
+                        .terms
+                        .arms(store.value)
+                        .iter()
+                        .any(|arm| scene.terms.mark(arm.1) == Some(label))
+            };
+            return source.thread(scene) != sink
+                || scene.cells.values().iter().flat_map(|cell| &cell.stores).any(relays);
+        }
+    };
     let Some(address) = scene.regions.labelled(label).address() else { return false };
     let mut stores = scene
         .cells
@@ -72,10 +88,7 @@ fn crosses(scene: &Scene, source: &Source, sink: ThreadId) -> bool {
         .iter()
         .filter(|cell| cell.address == address)
         .flat_map(|cell| &cell.stores);
-    let is_own = matches!(scene.regions.get(address.region), Region::ThreadLocal(..))
-        && source.event.is_some();
-    (source.thread(scene) != sink && !is_own)
-        || stores.any(|store| scene.events[store.event].thread != sink)
+    source.thread(scene) != sink || stores.any(|store| scene.events[store.event].thread != sink)
 }
 
 /// `admit` may turn a candidate down, or put it in a query apart from those that it calls `false`.
@@ -83,8 +96,10 @@ pub fn queries(
     setting: Setting<'_>,
     rule: &'static Rule,
     mut admit: impl FnMut(&Candidate) -> Option<bool>,
-    tally: &mut Tally,
+    focus: Option<&Focus>,
+    outcome: &mut Outcome,
 ) -> Vec<(Query, bool)> {
+    let Outcome { tally, remarks, .. } = outcome;
     let scene = setting.scene;
     let mut sinks: FxHashMap<Subject, Vec<(EventId, Term)>> = FxHashMap::default();
     for (id, event) in scene.events.iter() {
@@ -103,6 +118,11 @@ pub fn queries(
         let origin = source.event.map(|event| setting.site(event)).ok_or(source.subject);
         for &(sink, when) in sinks.get(&source.subject).into_iter().flatten() {
             let candidate = Candidate { source, sink, when };
+            if focus.is_some_and(|focus| {
+                !source.event.into_iter().chain([sink]).any(|event| focus.has_event(setting, event))
+            }) {
+                continue;
+            }
             let Some(flag) = Some(&candidate)
                 .filter(|_| crosses(scene, &source, scene.events[sink].thread))
                 .and_then(&mut admit)
@@ -112,8 +132,16 @@ pub fn queries(
             tally.candidates += 1;
             if source.event.is_some_and(|source| scene.happens_before(&joins, sink, source)) {
                 tally.ordered_candidates += 1;
+                let text = "refuted: spawns and joins put the sink before the source";
+                remarks.extend(focus.map(|_| {
+                    Remark::on_candidate(setting, rule, &candidate, "happens-before", text)
+                }));
             } else {
-                groups.entry((origin, setting.class(sink), flag)).or_default().push(candidate);
+                // Each pair that is asked about gets an answer of its own.
+                groups
+                    .entry(((origin, focus.map(|_| setting.site(sink))), setting.class(sink), flag))
+                    .or_default()
+                    .push(candidate);
             }
         }
     }

@@ -5,20 +5,25 @@
 
 mod model;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-pub use model::{Argument, Contents, Effect, Model, Returns};
+pub use model::{Argument, Contents, Effect, Model, Returns, Taint};
 use serde::Deserialize;
 
-const BUILT_IN: [(&str, &str); 3] = [
+const BUILT_IN: [(&str, &str); 4] = [
+    ("harness.toml", include_str!("../tables/harness.toml")),
     ("libc.toml", include_str!("../tables/libc.toml")),
     ("pthreads.toml", include_str!("../tables/pthreads.toml")),
     ("c11-threads.toml", include_str!("../tables/c11-threads.toml")),
 ];
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}", .0.to_string().trim_end())]
-pub struct Error(toml::de::Error);
+pub enum Error {
+    #[error("{}", .0.to_string().trim_end())]
+    Syntax(toml::de::Error),
+    #[error("the alias `{alias}` is of `{name}`, which has no model")]
+    DanglingAlias { alias: String, name: String },
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -32,6 +37,8 @@ struct Table {
 
 #[derive(Debug, Default)]
 pub struct Models {
+    /// The functions whose model stands for them even where the program defines them.
+    overriding: BTreeSet<String>,
     functions: BTreeMap<String, Model>,
     aliases: BTreeMap<String, String>,
 }
@@ -44,15 +51,27 @@ impl Models {
                 .add(text)
                 .unwrap_or_else(|error| panic!("the built-in {name} is broken: {error}"));
         }
+        models.overriding.clear();
         models
     }
 
-    /// Adds a table. Its models replace earlier ones of the same name.
+    /// Adds a user's table. Its models replace earlier ones of the same name, and the program's own bodies.
     pub fn add(&mut self, text: &str) -> Result<(), Error> {
-        let table: Table = toml::from_str(text).map_err(Error)?;
+        let table: Table = toml::from_str(text).map_err(Error::Syntax)?;
+        let is_known =
+            |name: &String| table.functions.contains_key(name) || self.functions.contains_key(name);
+        if let Some((alias, name)) = table.aliases.iter().find(|alias| !is_known(alias.1)) {
+            return Err(Error::DanglingAlias { alias: alias.clone(), name: name.clone() });
+        }
+        self.overriding.extend(table.functions.keys().chain(table.aliases.keys()).cloned());
+        table.aliases.keys().for_each(|alias| _ = self.functions.remove(alias));
         self.functions.extend(table.functions);
         self.aliases.extend(table.aliases);
         Ok(())
+    }
+
+    pub fn overrides(&self, symbol: &str) -> bool {
+        self.overriding.contains(symbol)
     }
 
     pub fn get(&self, symbol: &str) -> Option<&Model> {
@@ -65,11 +84,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_alias_has_a_model() {
+    fn a_built_in_alias_leads_to_its_model_and_overrides_no_body() {
         let models = Models::built_in();
-        let dangling: Vec<_> =
-            models.aliases.keys().filter(|name| models.get(name).is_none()).collect();
-        assert_eq!(dangling, Vec::<&String>::new());
+        assert!(
+            models.get("fopen64").is_some_and(|model| model.does.is_some())
+                && !models.overrides("fopen64")
+        );
     }
 
     #[test]

@@ -23,6 +23,32 @@ pub struct Model {
     /// It may return this value in place of having its effect.
     pub fails: Option<i64>,
     pub does: Option<Effect>,
+    /// What it writes, or else what its result points at, is data of this kind.
+    pub source: Option<Taint>,
+    /// What it reads must not be data of this kind.
+    pub sink: Option<Taint>,
+    /// What it writes or allocates is made of what it reads.
+    pub carries: bool,
+    /// What it reads is harmless from then on.
+    pub sanitizes: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Taint {
+    /// From outside the program. It must not be run.
+    Untrusted,
+    /// It must not leave the program.
+    Secret,
+}
+
+impl Taint {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Untrusted => "untrusted",
+            Self::Secret => "secret",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

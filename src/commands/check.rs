@@ -13,8 +13,12 @@ use crate::report::{self, Report};
 pub fn run(check: &Check) -> Result<u8, Error> {
     let session = Session::open(&check.input)?;
     if let Some(output) = &check.output {
-        let inputs =
-            check.input.paths.iter().chain(session.loaded.units.iter().map(|unit| &unit.path));
+        let inputs = check
+            .input
+            .paths
+            .iter()
+            .chain(&check.input.models)
+            .chain(session.loaded.units.iter().map(|unit| &unit.path));
         vet_output(output, inputs.map(AsRef::as_ref))?;
     }
     let outcomes = session.programs().map(|program| session.check(&program, None)).collect();

@@ -3,6 +3,7 @@
 mod check;
 mod dump;
 mod session;
+mod why;
 
 use std::io::{self, Write};
 
@@ -15,6 +16,7 @@ const STACK_BYTES: usize = 1 << 30;
 pub fn run(command: Command) -> Result<u8, Error> {
     match command {
         Command::Check(check) => in_pool(&check.input, || check::run(&check)),
+        Command::Why(why) => in_pool(&why.input, || why::run(&why)),
         Command::Dump(dump) => in_pool(&dump.input, || dump::run(&dump)),
         Command::LiftWorker => Ok(crate::input::worker::serve().map_or(crate::FAILURE, |()| 0)),
     }

@@ -1,6 +1,6 @@
 //! Loads the input, and analyses each of its programs.
 
-use canary_checkers::{Confidence, Options, Outcome, Trace};
+use canary_checkers::{Confidence, Focus, Options, Outcome, Trace};
 use canary_flow::Analysis;
 use canary_ir::Program;
 use canary_models::Models;
@@ -8,7 +8,7 @@ use canary_models::Models;
 use crate::cli::Input;
 use crate::error::{self, Error};
 use crate::input::{self, Loaded};
-use crate::paths;
+
 use crate::progress::Progress;
 use crate::text::count;
 
@@ -17,22 +17,26 @@ pub struct Session<'a> {
     models: Models,
     progress: Progress,
     pub loaded: Loaded,
+    /// One for each program, if the user has said how a library is called.
+    harnesses: Vec<Program>,
 }
 
 impl<'a> Session<'a> {
     /// Shows what failed to load. That is an error only if nothing is left to check.
     pub fn open(input: &'a Input) -> Result<Self, Error> {
         let progress = Progress::new(input.verbose);
+        let models = input::load_models(&input.models)?;
         let loaded = input::load(&input.paths, &input.compiler_arguments, &progress)?;
         progress.detail(format!("lifted {}", count(loaded.units.len(), "unit")));
         loaded.failures.iter().for_each(error::show);
         if loaded.units.iter().all(|unit| unit.program.functions().next().is_none()) {
             return Err(Error::NoCode);
         }
-        if loaded.mains().is_empty() {
+        let harnesses = harnesses(input, &loaded)?;
+        if harnesses.is_empty() && loaded.mains().is_empty() {
             return Err(Error::NoMain);
         }
-        Ok(Self { input, models: Models::built_in(), progress, loaded })
+        Ok(Self { input, models, progress, loaded, harnesses })
     }
 
     /// Whether a unit that failed to load makes the run fail.
@@ -41,14 +45,17 @@ impl<'a> Session<'a> {
     }
 
     pub fn programs(&self) -> impl Iterator<Item = Program> {
-        self.loaded.mains().into_iter().map(|main| {
-            let program = self.loaded.link(main);
-            self.progress.detail(format!(
-                "linked {}: {}",
-                paths::for_display(&main.path),
-                count(program.instruction_count(), "instruction")
-            ));
-            program
+        let mains = self
+            .loaded
+            .mains()
+            .into_iter()
+            .filter(|_| self.harnesses.is_empty())
+            .map(|main| self.loaded.link(main));
+        let all =
+            mains.chain(self.harnesses.iter().map(|harness| self.loaded.link_harness(harness)));
+        all.inspect(|program| {
+            self.progress
+                .detail(format!("linked {}", count(program.instruction_count(), "instruction")))
         })
     }
 
@@ -71,16 +78,30 @@ impl<'a> Session<'a> {
     }
 
     pub fn check(&self, program: &Program, trace: Option<Trace>) -> Outcome {
+        self.run(program, trace, None)
+    }
+
+    pub fn explain(&self, program: &Program, focus: &Focus) -> Outcome {
+        self.run(program, None, Some(focus))
+    }
+
+    fn run(&self, program: &Program, trace: Option<Trace>, focus: Option<&Focus>) -> Outcome {
         let (input, rules) = (self.input, self.input.rules());
-        let options = Options {
-            rules: &rules,
-            wants_possible: input.min_confidence == Confidence::Possible,
-            whole_steps: input.whole_steps,
-            trace,
-        };
+        let wants_possible = input.min_confidence == Confidence::Possible || focus.is_some();
+        let options =
+            Options { rules: &rules, wants_possible, whole_steps: input.whole_steps, trace, focus };
         let outcome =
             canary_checkers::check(&self.analyse(program), &options, &self.progress.stages());
         self.progress.detail(format!("{:?}", outcome.tally));
         outcome
     }
+}
+
+fn harnesses(input: &Input, loaded: &Loaded) -> Result<Vec<Program>, Error> {
+    let mut groups: Vec<Vec<&str>> =
+        input.concurrent.iter().map(|list| list.split(',').map(str::trim).collect()).collect();
+    if groups.is_empty() && !input.entries.is_empty() && input.entries != ["main"] {
+        groups.push(Vec::new());
+    }
+    groups.iter().map(|group| input::harness::build(loaded, &input.entries, group)).collect()
 }

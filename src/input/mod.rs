@@ -3,6 +3,7 @@
 mod clang;
 mod database;
 mod flags;
+pub mod harness;
 mod units;
 pub mod worker;
 
@@ -12,6 +13,7 @@ use std::{fs, io};
 
 use canary_ir::Program;
 use canary_lift::Origin;
+use canary_models::Models;
 use rayon::prelude::*;
 
 use crate::progress::Progress;
@@ -36,6 +38,8 @@ pub enum Cause {
     NoDatabase,
     #[error("it is not a compilation database: {0}")]
     Database(String),
+    #[error("it is not a table of models: {0}")]
+    Models(canary_models::Error),
     #[error("it does not compile:\n{0}")]
     DoesNotCompile(String),
     #[error("it needs clang, and {0}; install clang-22, or name a clang in CANARY_CLANG")]
@@ -115,6 +119,17 @@ pub fn load(
     Ok(loaded)
 }
 
+/// The built-in models, and over them those of the user's files.
+pub fn load_models(files: &[PathBuf]) -> Result<Models, Failure> {
+    let mut models = Models::built_in();
+    for file in files {
+        let text = crate::text::read(file).map_err(Cause::from);
+        text.and_then(|text| models.add(&text).map_err(Cause::Models))
+            .map_err(|cause| cause.at(file))?;
+    }
+    Ok(models)
+}
+
 impl Loaded {
     /// The units that have a `main`. Each is a program of its own.
     pub fn mains(&self) -> Vec<&Lifted> {
@@ -126,6 +141,13 @@ impl Loaded {
         let libraries = self.units.iter().filter(|unit| !canary_ir::defines(&unit.program, "main"));
         let units: Vec<&Program> =
             std::iter::once(main).chain(libraries).map(|unit| &unit.program).collect();
+        canary_ir::link(&units, |symbol| symbol.name == "main")
+    }
+
+    /// Links a made-up `main` with every unit. It comes first, and so wins over any other.
+    pub fn link_harness(&self, harness: &Program) -> Program {
+        let units: Vec<&Program> =
+            std::iter::once(harness).chain(self.units.iter().map(|unit| &unit.program)).collect();
         canary_ir::link(&units, |symbol| symbol.name == "main")
     }
 

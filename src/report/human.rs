@@ -30,7 +30,7 @@ pub fn human(report: &Report, is_terminal: bool) -> String {
     out + &printable(&summary(report))
 }
 
-fn place(frame: &Frame) -> String {
+pub fn place(frame: &Frame) -> String {
     match &frame.file {
         Some(file) => format!("{}:{}", paths::for_display(Path::new(file)), frame.line),
         None => frame.function.clone(),

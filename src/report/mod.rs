@@ -8,7 +8,7 @@ mod sources;
 
 use canary_checkers::rules::Rule;
 use canary_checkers::{Confidence, Finding, Frame, Outcome, Tally};
-pub use human::human;
+pub use human::{human, place};
 pub use json::json;
 use notes::Note;
 pub use sarif::sarif;

@@ -19,11 +19,15 @@ pub fn argument(arguments: &[(Operand, Type)], position: Argument) -> Operand {
 }
 
 impl<'p> Code<'p> {
-    /// A function that the program defines is read from its body, whatever its name is.
+    /// A function that the program defines is read from its body, unless the user has modelled it.
     pub fn new(program: &'p Program, models: &'p Models) -> Self {
         let model = |symbol: &canary_ir::Symbol| {
             let is_external = matches!(symbol.definition, Definition::ExternalFunction);
-            models.get(&symbol.name).filter(|_| is_external || symbol.linkage == Linkage::Borrowed)
+            models.get(&symbol.name).filter(|_| {
+                is_external
+                    || symbol.linkage == Linkage::Borrowed
+                    || (symbol.is_code() && models.overrides(&symbol.name))
+            })
         };
         Self {
             program,

@@ -6,7 +6,7 @@ use petgraph::graph::{DiGraph, NodeIndex};
 
 use crate::Analysis;
 use crate::classes::Classes;
-use crate::points_to::{ClassId, ObjectId, Origin, Site};
+use crate::points_to::{CellId, ClassId, ObjectId, Origin, Site};
 use crate::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene, Script};
 use crate::survey::Survey;
 
@@ -56,6 +56,23 @@ fn object(analysis: &Analysis<'_>, object: ObjectId) -> Option<String> {
         Origin::Stack(at) | Origin::Heap(at) => Some(slot(analysis, at)),
         _ => None,
     }
+}
+
+/// The field, or else the offset, and the object that it is in.
+pub fn cell(analysis: &Analysis<'_>, cell: CellId) -> String {
+    let (program, to) = (analysis.program(), &analysis.pointers.to);
+    let start = to.objects[to.cells[cell].object]
+        .layout
+        .map(|layout| (layout, u64::from(to.cells[cell].offset)));
+    let members =
+        std::iter::successors(start, |&(layout, offset)| program.layouts.descend(layout, offset));
+    let names: Vec<&str> = members
+        .filter_map(|(layout, at)| {
+            Some(program.strings[program.layouts[layout].field_at(at)?.name?].as_str())
+        })
+        .collect();
+    let whole = object(analysis, to.object_of(cell)).unwrap_or_else(|| "some object".to_owned());
+    if names.is_empty() { whole } else { format!("`{}` of {whole}", names.join(".")) }
 }
 
 /// The classes of threads, what may run in parallel, what escapes, and the summaries.
@@ -185,6 +202,7 @@ impl Printer<'_> {
             }
             EventKind::Allocate(_) => format!("allocate {}", slot(self.analysis, event.site)),
             EventKind::ScopeEnd(region) => format!("end {}", self.region(*region)),
+            EventKind::Consume { taint, .. } => format!("refuse {} data", taint.name()),
             EventKind::Spawn(thread) => format!("spawn {thread:?}"),
             EventKind::Join(threads) => {
                 format!("join {}", list(threads.iter().map(|arm| format!("{:?}", arm.1))))

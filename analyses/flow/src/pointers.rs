@@ -1,7 +1,7 @@
 //! What each instruction of each instance may touch, call or start.
 
 use canary_ir::{Function, Op, Operand, Program, SymbolId, Type};
-use canary_models::{Effect, Models};
+use canary_models::{Effect, Model, Models};
 use smallvec::SmallVec;
 
 use crate::code::{Code, argument};
@@ -70,6 +70,13 @@ impl<'p> Pointers<'p> {
 
     pub fn wrapper(&self, instance: InstanceId) -> Option<Wrapper> {
         self.to.wrapper(self.to.instances[instance].function)
+    }
+
+    /// The models of the library functions that `site` may call.
+    pub fn models(&self, site: Site) -> impl Iterator<Item = &'p Model> {
+        let targets =
+            if matches!(self.op(site), Op::Call { .. }) { self.to.targets(site) } else { &[] };
+        targets.iter().filter_map(|&target| self.code.model(self.to.function_of(target)))
     }
 
     /// The effects of the library functions and the wrappers that `site` may call.

@@ -15,16 +15,18 @@ macro_rules! rule {
 
 mod double_free;
 mod null_dereference;
+mod taint_flow;
 mod uninitialized_pointer;
 mod use_after_free;
 mod use_after_scope;
 
-pub static ALL: [&Rule; 5] = [
+pub static ALL: [&Rule; 6] = [
     &use_after_free::USE_AFTER_FREE,
     &double_free::DOUBLE_FREE,
     &null_dereference::NULL_DEREFERENCE,
     &uninitialized_pointer::UNINITIALIZED_POINTER,
     &use_after_scope::USE_AFTER_SCOPE,
+    &taint_flow::TAINT_FLOW,
 ];
 
 #[derive(Debug)]
@@ -48,6 +50,8 @@ pub(crate) enum Subject {
     Object(RegionId),
     /// A null or undefined pointer, by its mark.
     Pointer(u32),
+    /// Untrusted or secret data, by its mark.
+    Data(u32),
 }
 
 #[derive(Clone, Copy)]
@@ -79,6 +83,10 @@ impl PartialEq for Rule {
 impl Rule {
     pub fn find(id: &str) -> Option<&'static Self> {
         ALL.into_iter().find(|rule| rule.id == id)
+    }
+
+    pub(crate) fn follows_taint(&self) -> bool {
+        self.leads.iter().any(|lead| lead.0 == Act::Taint)
     }
 
     /// In Markdown.

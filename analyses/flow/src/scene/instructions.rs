@@ -102,7 +102,12 @@ impl<'a> Unfolder<'a> {
         match *frame.body.op(value) {
             Op::Load { address, .. } => {
                 let access = self.access_operand(frame, address, false)?;
-                return Some(self.load(&access, ty));
+                let value = self.load(&access, ty);
+                return Some(if self.follows_taint && ty == Type::Int(8) {
+                    self.label_byte(&access, value)
+                } else {
+                    value
+                });
             }
             Op::Store { address, value, ty, .. } => {
                 let (value, access) =

@@ -72,7 +72,12 @@ impl Carried {
     }
 }
 
-pub fn settle(analysis: &Analysis<'_>, script: &Script, budget: usize) -> Scene {
+pub fn settle(
+    analysis: &Analysis<'_>,
+    script: &Script,
+    budget: usize,
+    follows_taint: bool,
+) -> Scene {
     let (mut scene, mut carried) = (Scene::default(), Carried::default());
     loop {
         let at = Cursor::new(ThreadId(0), PlaceId(0), InstanceId(0), State::default());
@@ -80,6 +85,7 @@ pub fn settle(analysis: &Analysis<'_>, script: &Script, budget: usize) -> Scene 
             analysis,
             script,
             budget,
+            follows_taint,
             first_term: scene.terms.count(),
             scene,
             carried,

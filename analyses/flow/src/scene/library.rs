@@ -1,14 +1,16 @@
 //! Applies the model of a library function, or makes do without one.
 
-use canary_ir::{SymbolId, Type};
+use canary_ir::{Shape, SymbolId, Type};
 use canary_models::{Contents, Effect, Model, Returns};
 use canary_solve::{Bounds, Term};
 
 use super::calls::Call;
 use super::instructions::Pointer;
 use super::memory::{Data, Slot};
+use super::taint::Touched;
 use super::unfold::{Unfolder, Values};
 use super::{Address, Doubt, EventKind, Mark, Region};
+use crate::code::PointerUse;
 use crate::points_to::{Origin, Site};
 
 /// How far into an object a pointer may be moved by a search in it.
@@ -16,17 +18,34 @@ const FARTHEST_INSIDE: i64 = 1 << 24;
 
 impl<'a> Unfolder<'a> {
     pub fn call_library(&mut self, model: &Model, call: &Call<'a>) -> Values {
-        for used in self.analysis.pointers.code.pointers_used(model, call.given) {
+        let (uses, mut touched) =
+            (self.analysis.pointers.code.pointers_used(model, call.given), Touched::default());
+        let access = |this: &mut Self, used: &PointerUse| {
             let pointer = Pointer(call.given[used.position].0, call.values[used.position]);
-            if let Some(access) =
-                self.access(pointer, used.writes, used.nullable).filter(|_| used.writes)
-            {
-                access
-                    .targets
-                    .iter()
-                    .for_each(|&(when, address)| self.overwrite(access.event, address, when));
+            Some((pointer.0, this.access(pointer, used.writes, used.nullable)?))
+        };
+        touched.read =
+            uses.iter().filter(|used| !used.writes).filter_map(|used| access(self, used)).collect();
+        let label = if self.follows_taint { self.taint_reads(model, &touched) } else { None };
+        for used in uses.iter().filter(|used| used.writes) {
+            let Some((_, written)) = access(self, used) else { continue };
+            for &(when, address) in &written.targets {
+                touched.written.push((
+                    written.event,
+                    when,
+                    address,
+                    self.overwrite(written.event, address, when),
+                ));
             }
         }
+        let results = self.succeed_or_fail(model, call);
+        if let Some(label) = label {
+            self.taint_writes(label, &touched, &results, call);
+        }
+        results
+    }
+
+    fn succeed_or_fail(&mut self, model: &Model, call: &Call<'a>) -> Values {
         let Some(failure) = model.fails else { return self.succeed(model, call) };
         let fails = self.variable(self.here(1), 1);
         self.cases(vec![(fails, true), (Term::TRUE, false)], |this, fails| {
@@ -39,27 +58,20 @@ impl<'a> Unfolder<'a> {
     }
 
     /// Unknown data goes to the member that starts at the address, or else to all that follows it.
-    fn overwrite(&mut self, event: super::EventId, address: Address, when: Term) {
+    /// Gives the length.
+    fn overwrite(&mut self, event: super::EventId, address: Address, when: Term) -> Term {
         let (to, layouts) = (&self.analysis.pointers.to, &self.analysis.program().layouts);
         let within = self.carried.facts.get(&address.region).and_then(|facts| facts.within.first());
         let member = within.and_then(|&(object, start)| {
-            let offset = u64::try_from(address.offset + i64::from(start))
-                .ok()
-                .filter(|&offset| offset > 0)?;
-            let members = std::iter::successors(
-                Some((to.objects[object].layout?, offset)),
-                |&(layout, at)| layouts.descend(layout, at),
-            );
-            let is_array = |layout| {
-                matches!(layouts[layout].shape, canary_ir::Shape::Array { count: 2.., .. })
-            };
-            members
-                .into_iter()
-                .find(|&(layout, at)| at == 0 || is_array(layout))
-                .map(|(layout, at)| layouts[layout].size.saturating_sub(at))
+            let offset = u64::try_from(address.offset + i64::from(start)).ok()?;
+            let members = std::iter::successors(Some((to.objects[object].layout?, offset)), |&(layout, at)| layouts.descend(layout, at));
+            let is_text = |layout| matches!(layouts[layout].shape, Shape::Array { element, count: 2.. } if !layouts[element].is_struct());
+            let mut chosen = members.filter(|&(layout, at)| (at == 0 && offset > 0) || is_text(layout));
+            chosen.next().map(|(layout, at)| layouts[layout].size.saturating_sub(at))
         });
         let length = self.scene.terms.constant(64, member.unwrap_or(u32::MAX.into()));
         self.write(event, address, when, Data::Bytes { byte: None, length });
+        length
     }
 
     fn succeed(&mut self, model: &Model, call: &Call<'a>) -> Values {

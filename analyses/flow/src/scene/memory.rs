@@ -37,6 +37,11 @@ pub enum Data {
         from: Address,
         length: Term,
     },
+    /// The same word, over that many bytes.
+    Words {
+        value: Term,
+        length: Term,
+    },
     /// What skipped iterations stored in the elements of an array from the address on, or back.
     Elements {
         stride: i64,
@@ -160,6 +165,9 @@ impl Unfolder<'_> {
         state.memory = self.memory.add(state.memory, Node::Write(index));
         self.memory.writes.push(Write { event, address, when, data, memory: state.memory });
         self.memory.by_region.entry(address.region).or_default().push(index);
+        if self.follows_taint {
+            self.write_shadow(event, address, when, data);
+        }
     }
 
     pub fn store_at(&mut self, event: EventId, address: Address, when: Term, value: Term) {
@@ -231,7 +239,7 @@ impl Unfolder<'_> {
         let terms = &self.scene.terms;
         let size = match write.data {
             Data::Scalar(value) => i128::from(terms.bits(value).div_ceil(8)),
-            Data::Bytes { length, .. } | Data::Copy { length, .. } => {
+            Data::Bytes { length, .. } | Data::Copy { length, .. } | Data::Words { length, .. } => {
                 terms.as_constant(length).map_or(i128::from(u32::MAX), i128::from)
             }
             Data::Elements { .. } => return true,
@@ -360,9 +368,9 @@ impl Unfolder<'_> {
             return Outcome::Untouched;
         }
         let value = match write.data {
-            Data::Scalar(value) | Data::Elements { value: Some(value), .. } => {
-                self.part_of(value, gap, slot.ty)
-            }
+            Data::Scalar(value)
+            | Data::Words { value, .. }
+            | Data::Elements { value: Some(value), .. } => self.part_of(value, gap, slot.ty),
             Data::Bytes { byte: Some(byte), .. } => {
                 self.scene.terms.constant(slot.ty.bits(), u64::from_le_bytes([byte; 8]))
             }
@@ -426,7 +434,10 @@ impl Unfolder<'_> {
                     0,
                 ))
             }
-            (Data::Bytes { length, .. } | Data::Copy { length, .. }, _) => {
+            (
+                Data::Bytes { length, .. } | Data::Copy { length, .. } | Data::Words { length, .. },
+                _,
+            ) => {
                 let is_partial = |length: u64| constant >= length || constant + size > length;
                 if rest.is_none() && terms.as_constant(length).is_some_and(is_partial) {
                     return None;
@@ -484,7 +495,7 @@ impl Unfolder<'_> {
         Address { region: from.region, index, offset: offset.cast_signed() }
     }
 
-    fn mark_nulls(&mut self, value: Term, event: EventId, address: Address) -> Term {
+    pub fn mark_nulls(&mut self, value: Term, event: EventId, address: Address) -> Term {
         let super::Scene { terms, regions, events, births, .. } = &mut self.scene;
         terms.map(value, |terms, leaf| {
             if !matches!(terms.node(leaf), TermNode::Constant { value: 0, .. }) {
@@ -500,7 +511,10 @@ impl Unfolder<'_> {
     }
 
     fn is_own_bookkeeping(&self, region: RegionId) -> bool {
-        matches!(self.scene.regions.get(region), Region::Held(..) | Region::State(_))
+        matches!(
+            self.scene.regions.get(region),
+            Region::Held(..) | Region::State(_) | Region::Shadow(_)
+        )
     }
 
     pub fn has_written_since(&self, first: usize) -> bool {

@@ -16,11 +16,13 @@ mod order;
 mod paths;
 mod regions;
 mod sync;
+mod taint;
 mod tree;
 mod unfold;
 mod unknown;
 
 use canary_ir::{Operand, SymbolId, Table, id};
+use canary_models::Taint;
 use canary_solve::{Arms, Term, Terms};
 pub use regions::{Address, Mark, Region, RegionId, Regions};
 use rustc_hash::FxHashMap;
@@ -126,6 +128,14 @@ pub enum EventKind {
     Signal,
     /// Stands for the writes of a call or of iterations that were not unfolded.
     Skipped,
+    /// A call gives data of that kind.
+    Produce(Taint),
+    /// A call must not be given data of that kind. `arms` are the marks of what `pointer` points at.
+    Consume {
+        pointer: Operand,
+        arms: Arms,
+        taint: Taint,
+    },
     End,
 }
 
@@ -216,7 +226,12 @@ pub struct Scene {
 
 impl Scene {
     /// `budget` is the number of instructions that one round may unfold.
-    pub fn new(analysis: &Analysis<'_>, script: &Script, budget: usize) -> Self {
-        interference::settle(analysis, script, budget)
+    pub fn new(
+        analysis: &Analysis<'_>,
+        script: &Script,
+        budget: usize,
+        follows_taint: bool,
+    ) -> Self {
+        interference::settle(analysis, script, budget, follows_taint)
     }
 }

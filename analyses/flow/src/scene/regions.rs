@@ -1,6 +1,7 @@
 //! Object instances, their addresses, and the marks of null and undefined pointers.
 
 use canary_ir::{Id, SymbolId, ValueId, id};
+use canary_models::Taint;
 use canary_solve::{Arith, Term, Terms};
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
@@ -30,6 +31,8 @@ pub enum Region {
     Held(PlaceId, Term),
     /// A thread's value for a key.
     Specific(PlaceId, Term),
+    /// Where each byte of a region came from.
+    Shadow(RegionId),
 }
 
 /// `region + index + offset`, in bytes.
@@ -51,6 +54,8 @@ pub enum Mark {
     Zeroed(Address),
     /// Nothing was stored at the address.
     Undefined(Address),
+    /// It is no pointer, but the label of the data that this call gave.
+    Tainted(PlaceId, ValueId, Taint),
 }
 
 /// Regions lie 4 GiB apart, far above any count or size, so that an address tells its region.
@@ -89,7 +94,7 @@ impl Mark {
     /// Where the pointer was first.
     pub fn address(self) -> Option<Address> {
         match self {
-            Self::Input => None,
+            Self::Input | Self::Tainted(..) => None,
             Self::Stored(.., address) | Self::Zeroed(address) | Self::Undefined(address) => {
                 Some(address)
             }

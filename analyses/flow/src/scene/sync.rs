@@ -146,6 +146,19 @@ impl<'a> Unfolder<'a> {
             return;
         };
         self.scene.threads.push(Thread { class, entry, place, spawn: Some(spawn), end: None });
+        let handle = Address::start(self.scene.regions.intern(Region::Handle(place)));
+        let is_pointer = self
+            .analysis
+            .pointers
+            .body(entry)
+            .insts
+            .values()
+            .first()
+            .is_some_and(|first| first.ty == Type::Pointer);
+        let arguments = arguments
+            .into_iter()
+            .map(|value| if is_pointer { self.mark_nulls(value, spawn, handle) } else { value })
+            .collect();
         self.waiting.push_back(Start { thread, state, arguments, strand });
     }
 

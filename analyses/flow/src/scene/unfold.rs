@@ -129,6 +129,7 @@ pub struct Unfolder<'a> {
     pub analysis: &'a Analysis<'a>,
     pub script: &'a Script,
     pub budget: usize,
+    pub follows_taint: bool,
     /// How many terms there were before this round.
     pub first_term: usize,
     pub scene: Scene,

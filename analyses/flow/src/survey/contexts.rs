@@ -62,7 +62,6 @@ pub struct Walk {
     pub sightings: IndexMap<(Act, Subject), Vec<Sighting>, FxBuildHasher>,
     /// The classes of each spawn, with those that may be running at it.
     pub spawns: Vec<(Classes, Classes)>,
-    pub merged_calls: usize,
 }
 
 struct Walker<'a> {
@@ -79,6 +78,8 @@ struct Frame {
     instance: InstanceId,
     values: Table<ValueId, Value>,
     running: Classes,
+    /// Whether it calls a source of tainted data.
+    has_source: bool,
 }
 
 impl Walk {
@@ -140,7 +141,6 @@ impl Walker<'_> {
                 *count += 1;
             } else {
                 context.arguments = Box::default();
-                self.walk.merged_calls += 1;
             }
         }
         if let Some(known) = self.walk.contexts.get_index_of(&context) {
@@ -154,6 +154,9 @@ impl Walker<'_> {
             instance,
             values: vec![Value::default(); body.insts.len()].into(),
             running: context.running,
+            has_source: self.analysis.pointers.sites(instance).any(|site| {
+                self.analysis.pointers.models(site).any(|model| model.source.is_some())
+            }),
         };
         frame.values.values_mut()[..context.arguments.len()].copy_from_slice(&context.arguments);
         let mut results = Vec::new();
@@ -338,6 +341,7 @@ impl Walker<'_> {
                 pointer,
             );
         });
+        self.note_taint(frame, site);
         match *pointers.op(site) {
             Op::ScopeEnd(slot) => self.note_object(frame, site, Act::EndScope, slot),
             Op::Store { address, value, ty: Type::Pointer, .. } => {
@@ -350,6 +354,37 @@ impl Walker<'_> {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// Tainted data is followed only from the function that gets it.
+    fn note_taint(&mut self, frame: &Frame, site: Site) {
+        let pointers = &self.analysis.pointers;
+        if pointers.models(site).any(|model| model.sink.is_some()) {
+            pointers
+                .touches(site, |pointer, _| self.note_buffer(frame, site, Act::Consume, pointer));
+        }
+        match *pointers.op(site) {
+            _ if !frame.has_source => {}
+            Op::Store { address, ty: Type::Pointer, .. } => {
+                let path = self.operand(frame, address).pointee();
+                path.into_iter().for_each(|path| {
+                    self.note(frame, site, Act::Taint, Subject::Path(path), false)
+                });
+            }
+            _ => pointers.touches(site, |pointer, touch| {
+                if matches!(touch, Touch::Write(_)) {
+                    self.note_buffer(frame, site, Act::Taint, pointer);
+                }
+            }),
+        }
+    }
+
+    /// A buffer may be a global, or one of several in an object.
+    fn note_buffer(&mut self, frame: &Frame, site: Site, act: Act, pointer: Operand) {
+        let value = self.operand(frame, pointer);
+        for path in value.path.into_iter().chain(value.pointee()) {
+            self.note(frame, site, act, Subject::Path(path), value.is_fresh);
         }
     }
 

@@ -129,7 +129,7 @@ impl Survey<'_> {
         let may_be_over = self.may_be_over(&stack, source, class, about.1);
         let is_open = |sink: &Side| {
             !may_be_over
-                && !self.protection.releases_any(&self.sites(*sink), &guards)
+                && self.protection.released(&self.sites(*sink), &guards).is_none()
                 && frames.insert(sink.sighting.context)
         };
         let open: Vec<Side> = parallel.filter(is_open).take(MOST_SINKS).collect();

@@ -17,7 +17,7 @@ use rayon::prelude::*;
 
 use crate::Analysis;
 use crate::classes::Classes;
-use crate::points_to::ClassId;
+use crate::points_to::{ClassId, Site};
 
 /// What a thread does with a pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,6 +29,10 @@ pub enum Act {
     Clear,
     /// Stores it for the first time, after another thread has started.
     SetLate,
+    /// Writes what may be untrusted or secret data through it, or makes it point at such data.
+    Taint,
+    /// Passes it to a function that must not be given such data.
+    Consume,
 }
 
 pub struct Survey<'a> {
@@ -54,12 +58,49 @@ impl<'a> Survey<'a> {
         Self { analysis, walks: walks.into(), siblings, protection: Protection::new(analysis) }
     }
 
-    pub fn context_count(&self) -> usize {
-        self.walks.values().iter().map(|walk| walk.contexts.len()).sum()
+    pub fn has_sighting(&self, sites: &[Site]) -> bool {
+        self.walks
+            .values()
+            .iter()
+            .flat_map(|walk| walk.sightings.values().flatten())
+            .any(|sighting| sites.contains(&sighting.site))
     }
 
-    /// The calls that were walked without what was known of their arguments, for lack of contexts.
-    pub fn merged_calls(&self) -> usize {
-        self.walks.values().iter().map(|walk| walk.merged_calls).sum()
+    /// Whether a spawned thread runs the instruction, or the main thread does while another may run.
+    pub fn may_be_parallel(&self, site: Site) -> bool {
+        let block = self.analysis.pointers.body(site.instance).block_of(site.value);
+        let earlier = self.analysis.pointers.body(site.instance).blocks[block]
+            .values()
+            .take_while(|&value| value < site.value);
+        let changes: Vec<_> =
+            std::iter::once(self.analysis.lifetimes.at_block(site.instance, block))
+                .chain(earlier.map(|value| self.analysis.change_at(Site { value, ..site })))
+                .collect();
+        let is_parallel = |running| {
+            !changes.iter().fold(running, |running, change| change.apply(running)).is_empty()
+        };
+        self.analysis.escape.code_of.values()[1..].iter().any(|code| code.contains(site.instance.0))
+            || self.walks[ClassId(0)]
+                .contexts
+                .keys()
+                .any(|context| context.instance == site.instance && is_parallel(context.running))
+    }
+
+    /// What may protect a lead, in words.
+    pub fn protection_of(&self, lead: &Lead) -> String {
+        match self.protection.released(&lead.sink, &self.protection.guards(&lead.source)) {
+            Some(cell) => format!(
+                "may be protected: the source depends on {}, which the other thread writes after the sink",
+                crate::dump::cell(self.analysis, cell)
+            ),
+            None => {
+                "may be protected: an earlier call, too large to unfold, may have joined the thread"
+                    .to_owned()
+            }
+        }
+    }
+
+    pub fn context_count(&self) -> usize {
+        self.walks.values().iter().map(|walk| walk.contexts.len()).sum()
     }
 }

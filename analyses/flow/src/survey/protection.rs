@@ -80,9 +80,13 @@ impl<'a> Protection<'a> {
         cells
     }
 
-    /// Whether the thread may write one of the cells after the stack's last instruction.
-    pub fn releases_any(&self, stack: &[Site], guards: &RoaringBitmap) -> bool {
-        stack.iter().any(|&site| !self.releases_after(site).is_disjoint(guards))
+    /// One of the cells that the thread may write after the stack's last instruction.
+    pub fn released(&self, stack: &[Site], guards: &RoaringBitmap) -> Option<CellId> {
+        let cells = stack
+            .iter()
+            .map(|&site| self.releases_after(site))
+            .find(|cells| !cells.is_disjoint(guards))?;
+        (&*cells & guards).min().map(CellId)
     }
 
     /// Adds the cells whose contents `operand` is worked out from.
