@@ -27,7 +27,7 @@ impl<'p> Analysis<'p> {
         let escape = Escape::new(&pointers);
         let summaries = Summaries::new(&pointers, &escape);
         let lifetimes = Lifetimes::new(&pointers, &summaries);
-        let anchors = Anchors::new(&pointers, &escape, &summaries);
+        let anchors = Anchors::new(&pointers, &escape);
         let roots = pointers
             .to
             .classes

@@ -5,14 +5,13 @@
 //! made only once, or what a thread or its task was handed. All other evidence is a path of loads
 //! from an anchor, or an allocation that a scene sees happen.
 
-use canary_ir::{Op, Operand, Table, ValueId};
+use canary_ir::{Op, Operand, ValueId};
 use rustc_hash::FxHashMap;
 
 use crate::classes::Classes;
 use crate::escape::Escape;
 use crate::pointers::Pointers;
-use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, Site};
-use crate::summaries::Summaries;
+use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin};
 
 /// A spawn whose argument may be more objects than this singles out none.
 const MOST_ARGUMENTS: usize = 4;
@@ -37,17 +36,12 @@ pub struct Anchors {
     roles: FxHashMap<ObjectId, (Role, ObjectId)>,
     /// The classes whose argument, owner or task each object is.
     handed: FxHashMap<ObjectId, Classes>,
-    runs_once: Table<InstanceId, bool>,
 }
 
 impl Anchors {
-    pub fn new(pointers: &Pointers<'_>, escape: &Escape, summaries: &Summaries) -> Self {
+    pub fn new(pointers: &Pointers<'_>, escape: &Escape) -> Self {
         let to = &pointers.to;
-        let mut anchors = Self {
-            roles: FxHashMap::default(),
-            handed: FxHashMap::default(),
-            runs_once: runs_once(pointers, summaries),
-        };
+        let mut anchors = Self { roles: FxHashMap::default(), handed: FxHashMap::default() };
         for (id, class) in to.classes.iter() {
             let Some(spawn) = class.spawn else { continue };
             let is_taken = pointers.body(class.entry).parameters > 0;
@@ -71,7 +65,7 @@ impl Anchors {
                     .program
                     .global(symbol)
                     .is_some_and(|g| !g.constant && !g.thread_local),
-                Origin::Heap(site) | Origin::Stack(site) => anchors.happens_once(pointers, site),
+                Origin::Heap(site) | Origin::Stack(site) => pointers.happens_once(site),
                 _ => false,
             };
             if is_single {
@@ -79,10 +73,6 @@ impl Anchors {
             }
         }
         anchors
-    }
-
-    pub fn happens_once(&self, pointers: &Pointers<'_>, site: Site) -> bool {
-        self.runs_once[site.instance] && !is_in_loop(pointers, site)
     }
 
     fn add(&mut self, pointers: &Pointers<'_>, class: ClassId, cells: &[CellId], role: Role) {
@@ -167,38 +157,4 @@ impl Anchors {
         };
         cells.iter().try_fold(first, lowest)
     }
-}
-
-fn is_in_loop(pointers: &Pointers<'_>, site: Site) -> bool {
-    let block = pointers.body(site.instance).block_of(site.value);
-    pointers.shape(site.instance).innermost[block].is_some()
-}
-
-/// Whether each instance has one call, or spawn, which itself happens once.
-fn runs_once(pointers: &Pointers<'_>, summaries: &Summaries) -> Table<InstanceId, bool> {
-    let to = &pointers.to;
-    let mut callers: Table<InstanceId, Vec<Site>> =
-        to.instances.ids().map(|_| Vec::new()).collect();
-    for (instance, known) in to.instances.iter() {
-        for site in known.calls.keys().map(|&value| Site { instance, value }) {
-            to.callees(site).for_each(|callee| callers[callee].push(site));
-        }
-    }
-    for class in to.classes.values() {
-        callers[class.entry].extend(class.spawn.map(|spawn| spawn.site));
-    }
-    let mut once: Table<InstanceId, bool> =
-        to.instances.ids().map(|instance| callers[instance].is_empty()).collect();
-    // A thread's entry is not below its spawn in the call graph, so one pass is not enough.
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for &instance in summaries.components.iter().rev().flatten() {
-            if !once[instance]
-                && matches!(callers[instance][..], [site] if once[site.instance] && !is_in_loop(pointers, site))
-            {
-                (once[instance], changed) = (true, true);
-            }
-        }
-    }
-    once
 }

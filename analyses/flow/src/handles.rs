@@ -24,7 +24,8 @@ fn field(body: &Function, address: Operand) -> Option<(LayoutId, i64)> {
 
 impl Handles {
     /// The points-to analysis follows a handle like a pointer. Where it loses one, a join of the
-    /// same field of the same struct is taken to be its join.
+    /// same field of the same struct is taken to be its join, and so is the join of a handle from
+    /// some collection, if there are many such threads.
     pub fn new(pointers: &Pointers<'_>) -> Self {
         let (to, mut joins) = (&pointers.to, Vec::new());
         for (instance, known) in to.instances.iter() {
@@ -39,7 +40,7 @@ impl Handles {
         }
         let class = |&cell: &CellId| match to.objects[to.object_of(cell)].origin {
             Origin::Handle(class) => Classes::of(class),
-            Origin::Anything => Classes::ALL,
+
             _ => Classes::NONE,
         };
         let followed = |&(site, handle): &(Site, Operand)| {
@@ -52,12 +53,18 @@ impl Handles {
             *handles.started.entry(spawn.site).or_default() |= Classes::of(id);
             let slot = field(pointers.body(spawn.site.instance), spawn.handle)
                 .filter(|slot| pointers.code.program.layouts[slot.0].is_struct());
-            for &(site, handle) in
-                joins.iter().filter(|_| slot.is_some() && !ever_joined.contains(id))
-            {
+            for &(site, handle) in joins.iter().filter(|_| !ever_joined.contains(id)) {
                 let body = pointers.body(site.instance);
-                if matches!(body.definition(handle), Some(&Op::Load { address, .. }) if field(body, address) == slot)
-                {
+                let joined_slot = match body.definition(handle) {
+                    Some(&Op::Load { address, .. }) => field(body, address)
+                        .filter(|slot| pointers.code.program.layouts[slot.0].is_struct()),
+                    _ => None,
+                };
+                let is_collected = || {
+                    !pointers.happens_once(spawn.site)
+                        && to.of(site.instance, handle).first() == Some(&CellId::ANYTHING)
+                };
+                if joined_slot.map_or_else(is_collected, |joined| slot == Some(joined)) {
                     *handles.joined.entry(site).or_default() |= Classes::of(id);
                 }
             }

@@ -16,6 +16,7 @@ pub mod dump;
 pub mod escape;
 pub mod handles;
 pub mod lifetimes;
+mod once;
 mod order;
 pub mod pointers;
 pub mod points_to;

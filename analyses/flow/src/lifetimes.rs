@@ -63,24 +63,25 @@ impl Lifetimes {
                 .collect(),
         };
         let mut lifetimes = Self {
-            changes: Table::default(),
+            changes: to.instances.ids().map(|_| Change::default()).collect(),
             at_blocks: FxHashMap::default(),
             skips: FxHashMap::default(),
             families: families(pointers, summaries),
         };
-        // Recursion is taken to end, so `ends` shrinks from all that may be joined.
-        let hopeful = |instance| Change {
-            starts: Classes::NONE,
-            ends: lifetimes.with_families(summaries.of(instance).joins),
-        };
-        lifetimes.changes = to.instances.ids().map(hopeful).collect();
         let is_involved = |&&instance: &&InstanceId| {
             !(summaries.of(instance).spawns | summaries.of(instance).joins).is_empty()
         };
         let involved: Vec<InstanceId> =
             summaries.components.iter().flatten().filter(is_involved).copied().collect();
-        while involved.iter().filter(|&&instance| lifetimes.update(&context, instance)).count() > 0
-        {
+        // `ends` grows from nothing, so that a recursive call is no excuse for skipping a join. Only
+        // once it is known can `starts` grow.
+        for with_starts in [false, true] {
+            while involved
+                .iter()
+                .filter(|&&instance| lifetimes.update(&context, instance, with_starts))
+                .count()
+                > 0
+            {}
         }
         lifetimes
     }
@@ -108,9 +109,10 @@ impl Lifetimes {
         {
             return Change::default();
         }
-        let joined = summaries.handles.joined_at(site).iter().filter_map(|class| {
-            let left_running = self.changes[pointers.to.classes.get(class)?.entry].starts;
-            Some((self.families[class] - left_running) | Classes::of(class))
+        // A thread is taken to join the descendants that it may join.
+        let joined = summaries.handles.joined_at(site).iter().map(|class| {
+            let inner = self.with_families(summaries.of(pointers.to.classes[class].entry).joins);
+            (self.families[class] & inner) | Classes::of(class)
         });
         let own = Change {
             starts: self.with_families(summaries.handles.started_at(site)),
@@ -123,7 +125,7 @@ impl Lifetimes {
     }
 
     /// Whether the instance's change is new.
-    fn update(&mut self, context: &Context<'_>, instance: InstanceId) -> bool {
+    fn update(&mut self, context: &Context<'_>, instance: InstanceId, with_starts: bool) -> bool {
         let Context { pointers, summaries, .. } = *context;
         let body = pointers.body(instance);
         self.at_blocks.entry(instance).or_default();
@@ -155,7 +157,14 @@ impl Lifetimes {
             }
         }
         self.at_blocks.insert(instance, entries);
-        let merged = self.changes[instance].either(exit);
+        let known = self.changes[instance];
+        let merged = match with_starts {
+            true => Change { starts: known.starts | exit.starts, ..known },
+            false => Change {
+                ends: known.ends | (exit.ends & self.with_families(summaries.of(instance).joins)),
+                ..known
+            },
+        };
         std::mem::replace(&mut self.changes[instance], merged) != merged
     }
 

@@ -1,6 +1,6 @@
 //! What each instruction of each instance may touch, call or start.
 
-use canary_ir::{Function, Op, Operand, Program, SymbolId, Type};
+use canary_ir::{Function, Op, Operand, Program, SymbolId, Table, Type};
 use canary_models::{Effect, Model, Models};
 use smallvec::SmallVec;
 
@@ -12,6 +12,7 @@ pub struct Pointers<'p> {
     pub code: Code<'p>,
     pub views: Views,
     pub to: PointsTo,
+    runs_once: Table<InstanceId, bool>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,7 +30,13 @@ impl<'p> Pointers<'p> {
         let code = Code::new(program, models);
         let views = Views::new(&code);
         let to = PointsTo::new(&code, &views, main);
-        Self { code, views, to }
+        let mut pointers = Self { code, views, to, runs_once: Table::default() };
+        pointers.runs_once = crate::once::runs_once(&pointers);
+        pointers
+    }
+
+    pub fn happens_once(&self, site: Site) -> bool {
+        self.runs_once[site.instance] && !crate::once::is_in_loop(self, site)
     }
 
     pub fn body(&self, instance: InstanceId) -> &'p Function {

@@ -189,23 +189,21 @@ impl Unfolder<'_> {
             return self.symbol_address(only, offset.into());
         }
         let place = |&cell: &CellId| (to.object_of(cell), to.cells[cell].offset);
-        let (region, offset, within) = match self
-            .analysis
-            .anchors
-            .of(pointers, cells)
-            .filter(|_| !self.is_whole() && symbols.is_empty())
-        {
-            Some((anchor, offset)) => (
-                Region::Anchor(anchor),
-                offset,
-                cells.iter().map(|cell| (place(cell).0, 0)).collect(),
-            ),
-            None => (
-                Region::Unknown(name),
-                0,
-                cells.iter().filter(|_| cells.len() <= MOST_OBJECTS).map(place).collect(),
-            ),
-        };
+        let cells: SmallVec<[CellId; 4]> =
+            cells.iter().copied().filter(|cell| symbol(cell).is_none()).collect();
+        let (region, offset, within) =
+            match self.analysis.anchors.of(pointers, &cells).filter(|_| !self.is_whole()) {
+                Some((anchor, offset)) => (
+                    Region::Anchor(anchor),
+                    offset,
+                    cells.iter().map(|cell| (place(cell).0, 0)).collect(),
+                ),
+                None => (
+                    Region::Unknown(name),
+                    0,
+                    cells.iter().filter(|_| cells.len() <= MOST_OBJECTS).map(place).collect(),
+                ),
+            };
         let region = self.scene.regions.intern(region);
         self.carried.facts.entry(region).or_insert(Facts { contents: Contents::Unknown, within });
         let mut target = Address::start(region).plus(offset.into()).term(&mut self.scene.terms);
@@ -305,10 +303,7 @@ impl Unfolder<'_> {
                 cells.contains(cell.0) || !self.analysis.change_at(site).starts.is_empty()
             })
         };
-        let is_only_run = first
-            .above
-            .iter()
-            .all(|&call| self.analysis.anchors.happens_once(&self.analysis.pointers, call));
+        let is_only_run = first.above.iter().all(|&call| self.analysis.pointers.happens_once(call));
         first.class.0 == 0
             && is_only_run
             && !to.constructors.iter().copied().any(writes)

@@ -52,6 +52,8 @@ pub struct Sighting {
     pub context: ContextId,
     pub site: Site,
     pub running: Classes,
+    /// The classes that were running at the frame's entry, and have been joined since.
+    pub ended: Classes,
     pub is_fresh: bool,
 }
 
@@ -78,6 +80,7 @@ struct Frame {
     instance: InstanceId,
     values: Table<ValueId, Value>,
     running: Classes,
+    at_entry: Classes,
     /// Whether it calls a source of tainted data.
     has_source: bool,
 }
@@ -154,6 +157,7 @@ impl Walker<'_> {
             instance,
             values: vec![Value::default(); body.insts.len()].into(),
             running: context.running,
+            at_entry: context.running,
             has_source: self.analysis.pointers.sites(instance).any(|site| {
                 self.analysis.pointers.models(site).any(|model| model.source.is_some())
             }),
@@ -207,7 +211,7 @@ impl Walker<'_> {
 
     fn instruction(&mut self, frame: &mut Frame, site: Site) {
         let inst = &self.analysis.pointers.body(site.instance).insts[site.value];
-        if !(self.is_main && frame.running.is_empty()) {
+        if !(self.is_main && (frame.running | frame.at_entry).is_empty()) {
             self.note_acts(frame, site);
         }
         let fresh = Value { is_fresh: true, ..Value::default() };
@@ -307,7 +311,13 @@ impl Walker<'_> {
     }
 
     fn note(&mut self, frame: &Frame, site: Site, act: Act, subject: Subject, is_fresh: bool) {
-        let sighting = Sighting { context: frame.context, site, running: frame.running, is_fresh };
+        let sighting = Sighting {
+            context: frame.context,
+            site,
+            running: frame.running,
+            ended: frame.at_entry - frame.running,
+            is_fresh,
+        };
         self.walk.sightings.entry((act, subject)).or_default().push(sighting);
     }
 
@@ -347,8 +357,8 @@ impl Walker<'_> {
             Op::Store { address, value, ty: Type::Pointer, .. } => {
                 let act = if value == Operand::Int(0) { Act::Clear } else { Act::SetLate };
                 let address = self.operand(frame, address);
-                let is_first = !frame.running.is_empty()
-                    && (address.is_fresh || self.analysis.anchors.happens_once(pointers, site));
+                let is_first =
+                    !frame.running.is_empty() && (address.is_fresh || pointers.happens_once(site));
                 if let Some(path) = address.pointee().filter(|_| act == Act::Clear || is_first) {
                     self.note(frame, site, act, Subject::Path(path), address.is_fresh);
                 }

@@ -175,6 +175,11 @@ impl Survey<'_> {
         {
             return act != Act::SetLate || source.sighting.running.contains(sink.class);
         }
+        // What a thread did to what it was handed is still so once it has been joined.
+        if sink.sighting.ended.contains(source.class) {
+            return act == Act::Free
+                && matches!(subject, Subject::Path(path) if self.analysis.anchors.is_handed_to(path.root, source.class));
+        }
         // Two threads of one class have each their own argument and their own tasks.
         let is_common = match subject {
             Subject::Path(path) => {
@@ -219,7 +224,7 @@ impl Survey<'_> {
     fn script(&self, source: Side, sink: Side, (act, subject): (Act, Subject)) -> Option<Script> {
         let is_turned = match (
             source.sighting.running.contains(sink.class),
-            sink.sighting.running.contains(source.class),
+            (sink.sighting.running | sink.sighting.ended).contains(source.class),
         ) {
             (false, false) => matches!(subject, Subject::Any(_)),
             (knows, _) => !knows,
@@ -227,7 +232,7 @@ impl Survey<'_> {
         let (first, second) = if is_turned { (sink, source) } else { (source, sink) };
         let (walk, mut sites) = (&self.walks[first.class], self.sites(first));
         let stack = walk.stack(first.sighting);
-        let is_sibling = !first.sighting.running.contains(second.class);
+        let is_sibling = !(first.sighting.running | first.sighting.ended).contains(second.class);
         let is_running = |context: ContextId| {
             is_sibling || walk.context(context).0.running.contains(second.class)
         };

@@ -34,6 +34,14 @@ enum Question {
     ResultReads(InstanceId, u8),
 }
 
+/// The cells on which it depends that a source is reached, with its pointer.
+#[derive(Default)]
+pub struct Guards {
+    all: RoaringBitmap,
+    /// Those that the pointer is loaded through.
+    origin: RoaringBitmap,
+}
+
 pub struct Protection<'a> {
     analysis: &'a Analysis<'a>,
     /// An answer depends only on its question, so it does not matter which thread finds it first.
@@ -55,38 +63,61 @@ impl<'a> Protection<'a> {
         })
     }
 
-    /// The cells on which it depends that the stack's last instruction is reached, with its pointer.
-    pub fn guards(&self, stack: &[Site]) -> RoaringBitmap {
-        let (pointers, mut cells) = (&self.analysis.pointers, RoaringBitmap::new());
-        let mut pointer = Vec::new();
+    pub fn guards(&self, stack: &[Site]) -> Guards {
+        let (pointers, mut guards, mut pointer) =
+            (&self.analysis.pointers, Guards::default(), Vec::new());
         stack
             .last()
             .into_iter()
             .for_each(|&site| pointers.touches(site, |operand, _| pointer.push(operand)));
         for (index, &site) in stack.iter().enumerate().rev() {
-            cells |= &*self.guards_of(site);
+            guards.all |= &*self.guards_of(site);
             let mut seen = FxHashSet::default();
             pointer.iter().for_each(|&operand| {
-                self.reads(site.instance, operand, DEEPEST, &mut seen, &mut cells)
+                self.reads(site.instance, operand, DEEPEST, &mut seen, &mut guards.origin)
             });
             let given =
                 index.checked_sub(1).map_or(&[][..], |caller| pointers.arguments(stack[caller]));
-            pointer = seen
-                .iter()
-                .filter(|value| value.0 < pointers.body(site.instance).parameters)
-                .filter_map(|value| Some(given.get(value.0 as usize)?.0))
-                .collect();
+            let parameters =
+                seen.iter().filter(|value| value.0 < pointers.body(site.instance).parameters);
+            pointer = parameters.filter_map(|value| Some(given.get(value.0 as usize)?.0)).collect();
         }
-        cells
+        guards.all |= &guards.origin;
+        guards
     }
 
-    /// One of the cells that the thread may write after the stack's last instruction.
-    pub fn released(&self, stack: &[Site], guards: &RoaringBitmap) -> Option<CellId> {
-        let cells = stack
-            .iter()
-            .map(|&site| self.releases_after(site))
-            .find(|cells| !cells.is_disjoint(guards))?;
-        (&*cells & guards).min().map(CellId)
+    /// One of the guards that the thread may write after the stack's last instruction. There is none
+    /// if it has already put the object where the source finds it, and left that critical section.
+    pub fn released(&self, stack: &[Site], guards: &Guards) -> Option<CellId> {
+        let among = |wanted: &RoaringBitmap| {
+            let cells = stack
+                .iter()
+                .map(|&site| self.releases_after(site))
+                .find(|cells| !cells.is_disjoint(wanted))?;
+            (&*cells & wanted).min().map(CellId)
+        };
+        let has_handed_over =
+            || stack.iter().any(|&site| !self.last_section(site).is_disjoint(&guards.origin));
+        among(&guards.all)
+            .and_then(|any| among(&guards.origin).or_else(|| (!has_handed_over()).then_some(any)))
+    }
+
+    /// What is written in a critical section that ends just before the instruction, in its block.
+    fn last_section(&self, site: Site) -> RoaringBitmap {
+        let body = self.analysis.pointers.body(site.instance);
+        let earlier = body.blocks[body.block_of(site.value)]
+            .values()
+            .rev()
+            .filter(|&value| value < site.value);
+        let mut earlier =
+            earlier.map(|value| Site { value, ..site }).skip_while(|&call| self.locks(call) == 0);
+        let mut cells = RoaringBitmap::new();
+        if earlier.next().is_some_and(|call| self.locks(call) < 0) {
+            earlier
+                .take_while(|&call| self.locks(call) == 0)
+                .for_each(|call| self.add_writes(call, DEEPEST, &mut cells));
+        }
+        cells
     }
 
     /// Adds the cells whose contents `operand` is worked out from.
