@@ -2,18 +2,22 @@
 
 use canary_flow::Analysis;
 use canary_flow::scene::{Doubt, Scene, Script};
-use canary_solve::{Budget, Formula, Model, Stage, Term, Terms, Verdict};
+use canary_solve::{Budget, Decision, Formula, Model, Stage, Term, Verdict};
 use rayon::prelude::*;
 
-use crate::encode::{Encoder, Encoding, moment};
+use crate::encode::{Encoder, Encoding, Schedules, moment};
 use crate::group::{Cause, Found};
 use crate::schedule::schedule;
 use crate::search::{Query, Setting};
 use crate::{Options, Outcome, Remark, Tally, Trace, narrate};
 
 /// A second or two of Z3 for a query, and half of that for each of its cubes.
-const BUDGET: Budget = Budget { whole: 2_000_000, each_cube: 1_000_000, splits: 3 };
+const BUDGET: Budget = Budget { whole: 2_000_000, each_cube: 1_000_000, splits: 3, terms: 30_000 };
 
+/// A formula of this many terms is solved as quickly as its outline.
+const SMALL_FORMULA: usize = 400;
+
+const UNDECIDED: Refusal = ("solver", "undecided: the formula outran its budget");
 const PROTECTED: &str = "a wait or a count that was not decided may keep the two apart";
 const TRUNCATED: &str = "the formula was too large to hold every store";
 
@@ -30,13 +34,23 @@ fn explain(doubt: Doubt) -> &'static str {
     }
 }
 
+/// An encoding, and its assertions together with that no doubt is needed.
+struct Attempt {
+    encoding: Encoding,
+    strict: Vec<Term>,
+}
+
 struct Problem {
     query: Query,
     may_be_protected: bool,
-    encoding: Encoding,
-    /// The assertions, and that no doubt is needed.
-    strict: Vec<Term>,
+    all: Attempt,
+    /// A large formula is first tried in the two smaller forms.
+    outline: Option<Attempt>,
+    serial: Option<Attempt>,
 }
+
+/// The stage that found no model, and why.
+type Refusal = (&'static str, &'static str);
 
 /// What deciding some scenes gave.
 #[derive(Default)]
@@ -64,17 +78,20 @@ pub fn decide(
 ) -> Decided {
     let mut terms = std::mem::take(&mut scene.terms);
     let mut encoder = Encoder::new(&scene, &mut terms);
-    let encodings: Vec<Encoding> = queries.iter().map(|query| encoder.encode(&query.0)).collect();
-    let problem = |((query, may_be_protected), encoding): ((Query, bool), Encoding)| {
-        let strict = encoding
-            .assertions
-            .iter()
-            .copied()
-            .chain(encoding.doubts.iter().map(|doubt| terms.not(doubt.0)))
-            .collect();
-        Problem { query, may_be_protected, encoding, strict }
+    let mut attempt = |query: &Query, schedules| {
+        let encoding = encoder.encode(query, schedules);
+        Attempt { strict: encoder.without_doubts(&encoding), encoding }
     };
-    let problems: Vec<Problem> = queries.into_iter().zip(encodings).map(problem).collect();
+    let problem = |(query, may_be_protected)| {
+        let all = attempt(&query, Schedules::All);
+        let is_large = all.encoding.size > SMALL_FORMULA;
+        let outline = is_large.then(|| attempt(&query, Schedules::Outline));
+        let serial = Schedules::serial(&scene, &query)
+            .filter(|_| is_large)
+            .map(|serial| attempt(&query, serial));
+        Problem { query, may_be_protected, all, outline, serial }
+    };
+    let problems: Vec<Problem> = queries.into_iter().map(problem).collect();
     scene.terms = terms;
     let setting = Setting { analysis, script, scene: &scene };
     let each: Vec<Decided> = problems
@@ -87,25 +104,16 @@ pub fn decide(
     all
 }
 
-/// A model, or else the stage that found none, and why.
-fn solve(
-    terms: &Terms,
-    assertions: &[Term],
-    observed: &[Term],
-    tally: &mut Tally,
-) -> Result<Model, (&'static str, &'static str)> {
-    let decision = Formula::observing(terms, assertions, observed).solve(BUDGET);
+fn record(decision: Decision, tally: &mut Tally) -> Result<Model, Refusal> {
     tally.queries += 1;
     tally.refuted_by_guards += usize::from(decision.stage == Stage::Guards);
     tally.refuted_by_order += usize::from(decision.stage == Stage::Order);
     tally.solver_queries += usize::from(matches!(decision.stage, Stage::Solver | Stage::Cubes));
     tally.cubed_queries += usize::from(decision.stage == Stage::Cubes);
-    tally.undecided_queries += usize::from(matches!(decision.verdict, Verdict::Unknown));
+
     match (decision.verdict, decision.stage) {
         (Verdict::Satisfiable(model), _) => Ok(model),
-        (Verdict::Unknown, _) => {
-            Err(("solver", "undecided: the formula outran the budget of its cubes"))
-        }
+        (Verdict::Unknown, _) => Err(UNDECIDED),
         (_, Stage::Guards) => {
             Err(("pre-solver", "refuted: the conditions on the way contradict each other"))
         }
@@ -119,37 +127,79 @@ fn solve(
     }
 }
 
+impl Attempt {
+    fn doubts(&self, model: &Model) -> Vec<Doubt> {
+        self.encoding
+            .doubts
+            .iter()
+            .filter(|doubt| model.holds(doubt.0))
+            .map(|doubt| doubt.1)
+            .collect()
+    }
+
+    /// A model that needs no doubt, if there is one. Most queries fail either way, so that is asked last.
+    fn solve(&self, scene: &Scene, budget: Budget, tally: &mut Tally) -> Result<Model, Refusal> {
+        let guards = self.encoding.events.iter().map(|&event| scene.events[event].guard);
+        let observed: Vec<Term> = guards.chain(self.encoding.faults.iter().copied()).collect();
+        let mut solve = |assertions| {
+            record(Formula::observing(&scene.terms, assertions, &observed).solve(budget), tally)
+        };
+        let loose = solve(&self.encoding.assertions)?;
+        Ok(if self.doubts(&loose).is_empty() {
+            loose
+        } else {
+            solve(&self.strict).unwrap_or(loose)
+        })
+    }
+}
+
+impl Problem {
+    fn solve(&self, scene: &Scene, tally: &mut Tally) -> Result<(&Attempt, Model), Refusal> {
+        let outline = self
+            .outline
+            .as_ref()
+            .map(|outline| Formula::new(&scene.terms, &outline.encoding.assertions));
+        if let Some(refuted) = outline.and_then(|outline| outline.refute_roughly(BUDGET)) {
+            record(refuted, tally)?;
+        }
+        let serial = self.serial.as_ref().and_then(|serial| {
+            Some((serial, serial.solve(scene, Budget { splits: 0, ..BUDGET }, tally).ok()?))
+        });
+        match serial {
+            Some((attempt, model))
+                if attempt.doubts(&model).is_empty() && !attempt.encoding.is_truncated =>
+            {
+                Ok((attempt, model))
+            }
+            _ => self
+                .all
+                .solve(scene, BUDGET, tally)
+                .map(|model| (&self.all, model))
+                .or_else(|refusal| serial.ok_or(refusal)),
+        }
+    }
+}
+
 fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) -> Decided {
-    let (Problem { query, encoding, .. }, scene, mut decided) =
-        (problem, setting.scene, Decided::default());
+    let (query, scene, mut decided) = (&problem.query, setting.scene, Decided::default());
     if options.trace == Some(Trace::Smt) {
         decided.outcome.traces.push(script(setting, problem));
     }
-    let guards = encoding.events.iter().map(|&event| scene.events[event].guard);
-    let observed: Vec<Term> = guards.chain(encoding.faults.iter().copied()).collect();
-    let tally = &mut decided.outcome.tally;
-    // Most queries fail with or without their doubts, so that is asked first.
     let remark = |stage, text: &str| {
         options
             .focus
             .map(|_| Remark::on_candidate(setting, query.rule, &query.candidates[0], stage, text))
     };
-    let loose = match solve(&scene.terms, &encoding.assertions, &observed, tally) {
-        Ok(model) => model,
-        Err((stage, text)) => {
-            decided.outcome.remarks.extend(remark(stage, text));
+    let (attempt, model) = match problem.solve(scene, &mut decided.outcome.tally) {
+        Ok(solved) => solved,
+        Err(refusal) => {
+            decided.outcome.tally.undecided_queries += usize::from(refusal == UNDECIDED);
+            decided.outcome.remarks.extend(remark(refusal.0, refusal.1));
             return decided;
         }
     };
-    let needed = |model: &Model| -> Vec<Doubt> {
-        encoding.doubts.iter().filter(|doubt| model.holds(doubt.0)).map(|doubt| doubt.1).collect()
-    };
-    let model = if needed(&loose).is_empty() {
-        loose
-    } else {
-        solve(&scene.terms, &problem.strict, &observed, tally).unwrap_or(loose)
-    };
-    let mut doubts: Vec<&str> = needed(&model).into_iter().map(explain).collect();
+    let encoding = &attempt.encoding;
+    let mut doubts: Vec<&str> = attempt.doubts(&model).into_iter().map(explain).collect();
     doubts.extend(
         problem
             .may_be_protected
@@ -198,6 +248,6 @@ fn script(setting: Setting<'_>, problem: &Problem) -> String {
         first.source.event.map_or("the start".to_owned(), at),
         at(first.sink),
         problem.query.candidates.len(),
-        Formula::new(&setting.scene.terms, &problem.encoding.assertions).script(),
+        Formula::new(&setting.scene.terms, &problem.all.encoding.assertions).script(),
     )
 }

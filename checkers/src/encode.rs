@@ -11,7 +11,7 @@ use canary_flow::scene::{Doubt, EventId, EventKind, Meaning, ReadId, Scene, Stor
 use canary_solve::{Moment, Node, Term, Terms};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::search::Query;
+use crate::search::{Candidate, Query};
 
 /// Where every thread's prefix ends.
 pub const CUT: Moment = Moment(0);
@@ -29,6 +29,30 @@ fn origin(read: ReadId) -> Moment {
     Moment(read.0 * 2 + 2)
 }
 
+/// Which schedules a formula admits. The first and the last give far smaller formulas.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Schedules {
+    /// More than there are: every shared load is free. This refutes what joins and guards do.
+    Outline,
+    All,
+    /// The one in which this event's thread runs as far as it, and then the only other thread runs.
+    Serial(EventId),
+}
+
+impl Schedules {
+    /// The serial schedule in which the query's sources come first, if its scene has one.
+    pub fn serial(scene: &Scene, query: &Query) -> Option<Self> {
+        let last = query.candidates.iter().map(|candidate| candidate.source.event).max()??;
+        let thread = scene.events[last].thread;
+        let is_apart = |candidate: &Candidate| {
+            candidate.source.thread(scene) == thread
+                && scene.events[candidate.sink].thread != thread
+        };
+        let is_free_to_start = scene.threads.len() == 2 && scene.threads[thread].spawn.is_none();
+        (is_free_to_start && query.candidates.iter().all(is_apart)).then_some(Self::Serial(last))
+    }
+}
+
 #[derive(Default)]
 pub struct Encoding {
     pub assertions: Vec<Term>,
@@ -40,6 +64,8 @@ pub struct Encoding {
     /// The variables that a schedule is better off without.
     pub doubts: Vec<(Term, Doubt)>,
     pub is_truncated: bool,
+    /// About how many terms it has.
+    pub size: usize,
 }
 
 /// The load-store order of one read. It is the same in every query.
@@ -57,6 +83,7 @@ pub struct Encoder<'a> {
     /// Each lock, with its unlocks and the condition that each ends this section.
     sections: BTreeMap<EventId, Vec<(Term, EventId)>>,
     orders: FxHashMap<ReadId, ReadOrder>,
+    schedules: Schedules,
     out: Encoding,
     seen: FxHashSet<Term>,
     unread: Vec<Term>,
@@ -96,14 +123,18 @@ impl<'a> Encoder<'a> {
             boundaries,
             sections,
             orders: FxHashMap::default(),
+            schedules: Schedules::All,
             out: Encoding::default(),
             seen: FxHashSet::default(),
             unread: Vec::new(),
         }
     }
 
-    pub fn encode(&mut self, query: &Query) -> Encoding {
+    pub fn encode(&mut self, query: &Query, schedules: Schedules) -> Encoding {
         self.seen.clear();
+        if std::mem::replace(&mut self.schedules, schedules) != schedules {
+            self.orders.clear();
+        }
         for candidate in &query.candidates {
             let mut parts =
                 vec![self.happens(candidate.sink), candidate.when, candidate.source.when];
@@ -120,10 +151,22 @@ impl<'a> Encoder<'a> {
         while !self.unread.is_empty() {
             self.follow_variables();
             self.add_joins(&mut joined);
-            self.add_sections(&mut locked);
+            if schedules != Schedules::Outline {
+                self.add_sections(&mut locked);
+            }
         }
         self.add_program_order();
+        self.out.size = self.seen.len();
         std::mem::take(&mut self.out)
+    }
+
+    pub fn without_doubts(&mut self, encoding: &Encoding) -> Vec<Term> {
+        encoding
+            .assertions
+            .iter()
+            .copied()
+            .chain(encoding.doubts.iter().map(|doubt| self.terms.not(doubt.0)))
+            .collect()
     }
 
     fn assert(&mut self, term: Term) {
@@ -144,7 +187,22 @@ impl<'a> Encoder<'a> {
         self.scene.events[event].guard
     }
 
+    /// In a serial schedule, the turn in which the event runs. The third never comes.
+    fn turn(&self, event: EventId) -> Option<u8> {
+        let Schedules::Serial(last) = self.schedules else { return None };
+        Some(if self.scene.events[event].thread != self.scene.events[last].thread {
+            2
+        } else if event <= last {
+            1
+        } else {
+            3
+        })
+    }
+
     fn happens(&mut self, event: EventId) -> Term {
+        if self.turn(event) == Some(3) {
+            return Term::FALSE;
+        }
         let (guard, in_time) = (self.guard(event), self.terms.before(moment(event), CUT));
         self.terms.and(guard, in_time)
     }
@@ -158,6 +216,9 @@ impl<'a> Encoder<'a> {
         {
             return self.scene.leads_to(first, second).into();
         }
+        if self.turn(first) != self.turn(second) {
+            return (self.turn(first) < self.turn(second)).into();
+        }
         let ascending = self.terms.before(moment(first.min(second)), moment(first.max(second)));
         if first < second { ascending } else { self.terms.not(ascending) }
     }
@@ -167,7 +228,8 @@ impl<'a> Encoder<'a> {
     fn access_before(&mut self, first: EventId, second: EventId) -> Term {
         let [one, other] =
             [first, second].map(|event| self.scene.held.get(&event).map_or(&[][..], Vec::as_slice));
-        if self.scene.events[first].thread == self.scene.events[second].thread
+        if self.turn(first).is_some()
+            || self.scene.events[first].thread == self.scene.events[second].thread
             || !one.iter().any(|lock| other.contains(lock))
         {
             return self.before(first, second);
@@ -208,7 +270,7 @@ impl<'a> Encoder<'a> {
         if self.out.flows.contains_key(&id) {
             return;
         }
-        if self.out.events.len() > MOST_EVENTS {
+        if self.schedules == Schedules::Outline || self.out.events.len() > MOST_EVENTS {
             self.out.is_truncated = true;
             return;
         }
@@ -229,7 +291,10 @@ impl<'a> Encoder<'a> {
         let (scene, read) = (self.scene, &self.scene.reads[id]);
         let is_visible = |store: &&Store| {
             let is_hidden = read.floor.is_some_and(|floor| scene.leads_to(store.event, floor));
-            store.event != read.event && !scene.leads_to(read.event, store.event) && !is_hidden
+            self.turn(store.event) <= self.turn(read.event)
+                && store.event != read.event
+                && !scene.leads_to(read.event, store.event)
+                && !is_hidden
         };
         let stores: Vec<Store> =
             scene.cells[read.cell].stores.iter().filter(is_visible).copied().collect();
@@ -275,7 +340,7 @@ impl<'a> Encoder<'a> {
         stores: &[Store],
         earlier: &[Term],
     ) -> Term {
-        if stores.len() > MOST_PAIRED_STORES {
+        if stores.len() > MOST_PAIRED_STORES && self.turn(stores[index].event).is_none() {
             let is_overwritten = self.terms.before(moment(stores[index].event), origin(read));
             return self.terms.not(is_overwritten);
         }
@@ -444,6 +509,15 @@ impl<'a> Encoder<'a> {
     }
 
     fn add_program_order(&mut self) {
+        if let Schedules::Serial(last) = self.schedules {
+            let [second, third] = [2, 3].map(|turn| {
+                self.out.events.iter().copied().find(|&event| self.turn(event) == Some(turn))
+            });
+            self.out
+                .assertions
+                .extend(second.map(|second| self.terms.before(moment(last), moment(second))));
+            self.out.assertions.extend(third.map(|third| self.terms.before(CUT, moment(third))));
+        }
         let mut previous: Option<EventId> = None;
         for &event in &self.out.events {
             let thread = self.scene.events[event].thread;

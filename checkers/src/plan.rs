@@ -2,7 +2,7 @@
 
 use canary_flow::points_to::Site;
 use canary_flow::scene::{Scene, Script};
-use canary_flow::survey::{Lead, Survey};
+use canary_flow::survey::{Lead, Protected, Survey};
 use canary_flow::{Analysis, dump};
 use canary_ir::Op;
 use indexmap::IndexMap;
@@ -13,10 +13,12 @@ use crate::decide::{Decided, decide};
 use crate::group::{Cause, group};
 use crate::rules::{Rule, Subject};
 use crate::search::{Candidate, Setting, queries};
-use crate::{Confidence, Finding, Focus, Remark, Tally};
+use crate::{Confidence, Finding, Focus, Remark, Tally, why};
 
 /// In instructions that one round unfolds.
-const EPISODE_STEPS: usize = 40_000;
+const EPISODE_STEPS: usize = 24_000;
+/// An episode with more terms gives formulas too large to solve, and is unfolded in less detail.
+const MOST_EPISODE_TERMS: usize = 25_000;
 /// The episodes for one cause, and for one program.
 const MOST_EPISODES_EACH: usize = 6;
 const MOST_EPISODES: usize = 400;
@@ -112,10 +114,9 @@ fn is_set_late(setting: Setting<'_>, candidate: &Candidate, stores: &FxHashSet<S
         .values()
         .iter()
         .filter(|cell| Some(cell.address) == scene.regions.labelled(label).address());
-    !scene.births.contains_key(&label)
-        && cells
-            .flat_map(|cell| &cell.stores)
-            .any(|store| stores.contains(&scene.events[store.event].site))
+    cells
+        .flat_map(|cell| &cell.stores)
+        .any(|store| stores.contains(&scene.events[store.event].site))
 }
 
 impl Checker<'_> {
@@ -239,7 +240,7 @@ impl Checker<'_> {
                 })
             };
             for lead in leads.into_iter().filter(is_asked) {
-                if lead.may_be_protected && !self.options.wants_possible {
+                if lead.protection.is_some() && !self.options.wants_possible {
                     protected.insert(lead.source.last().copied());
                 } else {
                     causes
@@ -252,8 +253,15 @@ impl Checker<'_> {
         }
         tally.protected_sources = protected.len();
         let mut causes: Vec<_> = causes.into_values().collect();
-        let plainness =
-            |lead: &Lead| (lead.may_be_protected, lead.rank, lead.sink.len(), lead.source.len());
+        let plainness = |lead: &Lead| {
+            (
+                lead.protection.is_some(),
+                lead.rank,
+                lead.is_fresh,
+                lead.sink.len(),
+                lead.source.len(),
+            )
+        };
         causes.iter_mut().for_each(|cause| cause.1.sort_by_key(plainness));
         causes.sort_by_key(|cause| plainness(&cause.1[0]));
         let mut left = MOST_EPISODES;
@@ -263,6 +271,14 @@ impl Checker<'_> {
             }
         }
         causes
+    }
+
+    fn episode(&self, lead: &Lead, rule: &Rule) -> (Scene, Script) {
+        let unfold = |script| {
+            (Scene::new(self.analysis, &script, EPISODE_STEPS, rule.follows_taint()), script)
+        };
+        let full = unfold(lead.script.clone());
+        if full.0.terms.count() <= MOST_EPISODE_TERMS { full } else { unfold(lead.script.lean()) }
     }
 
     /// Tries the leads of one cause until one gives a likely finding.
@@ -275,14 +291,17 @@ impl Checker<'_> {
     ) -> Decided {
         let sources: FxHashSet<Site> =
             leads.iter().filter_map(|lead| lead.source.last().copied()).collect();
-        let admit = |setting: Setting<'_>, candidate: &Candidate| {
+        let admit = |lead: &Lead, setting: Setting<'_>, candidate: &Candidate| {
             let source =
                 candidate.source.event.map(|event| setting.stack(event)).unwrap_or_default();
             let is_led = source.last().is_some_and(|site| sources.contains(site))
                 || is_set_late(setting, candidate, &sources)
                 || rule.follows_taint();
             let may_be_protected = is_led.then(|| {
-                survey
+                matches!(
+                    lead.protection,
+                    Some(Protected::ByEarlierJoin | Protected::ByBeingAnother)
+                ) || survey
                     .protection
                     .released(&setting.stack(candidate.sink), &survey.protection.guards(&source))
                     .is_some()
@@ -291,9 +310,10 @@ impl Checker<'_> {
         };
         let (mut all, mut untried) = (Decided::default(), leads.len());
         for lead in &leads[..allowed] {
-            let scene =
-                Scene::new(self.analysis, &lead.script, EPISODE_STEPS, rule.follows_taint());
-            let mut decided = self.examine(scene, &lead.script, &[rule], admit);
+            let (scene, script) = self.episode(lead, rule);
+            let mut decided = self.examine(scene, &script, &[rule], |setting, candidate| {
+                admit(lead, setting, candidate)
+            });
             if self.options.focus.is_some() {
                 let remark =
                     |stage, text: &str| Remark::on_lead(self.analysis, rule, lead, stage, text);
@@ -305,7 +325,7 @@ impl Checker<'_> {
                     )
                 }));
                 decided.outcome.remarks.extend(
-                    lead.may_be_protected.then(|| remark("survey", &survey.protection_of(lead))),
+                    lead.protection.map(|by| remark("survey", &why::protection(self.analysis, by))),
                 );
             }
             all.absorb(decided);

@@ -1,9 +1,9 @@
 //! What became of the candidates at one line, for `canary why`.
 
-use canary_flow::Analysis;
 use canary_flow::points_to::Site;
 use canary_flow::scene::{EventId, EventKind};
-use canary_flow::survey::{Lead, Survey};
+use canary_flow::survey::{Lead, Protected, Survey};
+use canary_flow::{Analysis, dump};
 use canary_ir::{Program, SymbolId, ValueId};
 use rustc_hash::FxHashSet;
 
@@ -55,6 +55,22 @@ impl Remark {
         };
         Self { about: Some((rule.id, pair)), stage, text: text.into() }
     }
+}
+
+pub(crate) fn protection(analysis: &Analysis<'_>, by: Protected) -> String {
+    let reason = match by {
+        Protected::By(cell) => format!(
+            "the source depends on {}, which the other thread writes after the sink",
+            dump::cell(analysis, cell)
+        ),
+        Protected::ByEarlierJoin => {
+            "an earlier call, too large to unfold, may have joined the thread".to_owned()
+        }
+        Protected::ByBeingAnother => {
+            "the source walks a tree of such objects, and may be at another one".to_owned()
+        }
+    };
+    format!("may be protected: {reason}")
 }
 
 impl Focus {

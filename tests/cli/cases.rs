@@ -80,3 +80,8 @@ fn bitcode_gives_the_same_finding_at_any_level_of_optimisation() {
         );
     }
 }
+
+#[test]
+fn taint() {
+    assert_eq!(judge_all("taint", &[]), NONE);
+}

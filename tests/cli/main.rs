@@ -4,5 +4,8 @@ mod bad_input;
 mod cases;
 mod databases;
 mod dumps;
+mod libraries;
 mod project;
 mod reports;
+mod taint;
+mod why;

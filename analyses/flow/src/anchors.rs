@@ -138,6 +138,11 @@ impl Anchors {
         }
     }
 
+    /// Whether the anchor stands for objects that are made in several places.
+    pub fn has_several_origins(&self, anchor: ObjectId) -> bool {
+        self.roles.iter().any(|(&object, known)| known.1 == anchor && object != anchor)
+    }
+
     pub fn is_handed_to(&self, anchor: ObjectId, class: ClassId) -> bool {
         self.handed.get(&anchor).is_some_and(|classes| classes.contains(class))
     }

@@ -8,7 +8,7 @@ use roaring::RoaringBitmap;
 use rustc_hash::FxHashSet;
 
 use crate::pointers::Pointers;
-use crate::points_to::{CellId, ClassId, InstanceId, Site, Target};
+use crate::points_to::{CellId, ClassId, InstanceId, Origin, Site, Target};
 use crate::summaries::Summaries;
 
 /// How many pointers may lie between an owner and the handle.
@@ -20,10 +20,42 @@ const WIDEST_SWITCH: usize = 5;
 pub struct Bookkeeping<'a> {
     pointers: &'a Pointers<'a>,
     summaries: &'a Summaries,
-    /// What the threads write themselves.
-    written: &'a RoaringBitmap,
+    /// What the threads write themselves. Those that spawn others also keep such records.
+    written: Option<&'a RoaringBitmap>,
     /// The objects that lead to the threads' handles or arguments.
     owners: RoaringBitmap,
+}
+
+/// The objects that can be reached only through the threads' argument. They may point back at it,
+/// and still say nothing about whether it has a thread.
+fn parts_of(pointers: &Pointers<'_>, class: ClassId) -> RoaringBitmap {
+    let (to, main) = (&pointers.to, pointers.to.classes[ClassId(0)].entry);
+    let reach = |mut pending: Vec<CellId>, avoided: &RoaringBitmap| {
+        let mut reached = RoaringBitmap::new();
+        while let Some(object) = pending.pop().map(|cell| to.object_of(cell)) {
+            if !avoided.contains(object.0) && reached.insert(object.0) {
+                pending.extend(to.cells_of(object).flat_map(|cell| to.held_in(cell)));
+            }
+        }
+        reached
+    };
+    let argument: Vec<CellId> = to.classes[class]
+        .spawn
+        .iter()
+        .flat_map(|spawn| to.of(spawn.site.instance, spawn.argument))
+        .copied()
+        .collect();
+    let globals = to
+        .cells
+        .ids()
+        .filter(|&cell| matches!(to.objects[to.object_of(cell)].origin, Origin::Symbol(_)));
+    let locals =
+        pointers.sites(main).flat_map(|site| to.of(main, Operand::Value(site.value))).copied();
+    let outside = reach(
+        globals.chain(locals).collect(),
+        &argument.iter().map(|&cell| to.object_of(cell).0).collect(),
+    );
+    reach(argument, &outside)
 }
 
 impl<'a> Bookkeeping<'a> {
@@ -35,15 +67,17 @@ impl<'a> Bookkeeping<'a> {
         });
         let mut owners: RoaringBitmap =
             direct.flatten().map(|&cell| to.object_of(cell).0).collect();
+        let parts = parts_of(pointers, class) - &owners;
         for _ in 0..FARTHEST_OWNER {
             let leads = |&cell: &CellId| {
                 to.held_in(cell).iter().any(|&held| owners.contains(to.object_of(held).0))
             };
             let holders: RoaringBitmap =
                 to.cells.ids().filter(leads).map(|cell| to.object_of(cell).0).collect();
-            owners |= holders;
+            owners |= holders - &parts;
         }
-        Self { pointers, summaries, written: &summaries.of(to.classes[class].entry).writes, owners }
+        let own = summaries.of(to.classes[class].entry);
+        Self { pointers, summaries, written: own.spawns.is_empty().then_some(&own.writes), owners }
     }
 
     /// Whether the branch that ends `block` is bookkeeping for a join in `joining`.
@@ -58,11 +92,11 @@ impl<'a> Bookkeeping<'a> {
         });
         // A wide switch dispatches work, of which the join is one kind.
         let dispatches = terminator.successors().count() > WIDEST_SWITCH;
-        ends_loop
-            || terminator
-                .condition()
-                .filter(|_| !dispatches)
-                .is_some_and(|on| self.is_record(instance, on, &mut FxHashSet::default()))
+        !dispatches
+            && (ends_loop
+                || terminator
+                    .condition()
+                    .is_some_and(|on| self.is_record(instance, on, &mut FxHashSet::default())))
     }
 
     fn is_record(
@@ -86,9 +120,10 @@ impl<'a> Bookkeeping<'a> {
                 to.of(instance, left).iter().any(owns)
             }
             Op::Compare { ty: Type::Pointer, .. } => true,
-            Op::Load { address, .. } => {
-                !to.of(instance, address).iter().any(|cell| self.written.contains(cell.0))
-            }
+            Op::Load { address, .. } => !to
+                .of(instance, address)
+                .iter()
+                .any(|cell| self.written.is_some_and(|written| written.contains(cell.0))),
             // A count, and not a flag such as `wait`.
             Op::Param(_) => self.pointers.body(instance).insts[value].ty.bits() == 64,
             Op::Call { .. } => to.targets(site).iter().all(|&target| match target {

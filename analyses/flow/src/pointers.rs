@@ -166,7 +166,7 @@ impl<'p> Pointers<'p> {
                         .checked_sub(start.offset)
                         .is_some_and(|gap| u64::from(gap) < length)
                 };
-                self.to.cells_of(start.object).filter(within).for_each(&mut visit);
+                self.to.cells_over(start.object).filter(within).for_each(&mut visit);
             }
         }
     }

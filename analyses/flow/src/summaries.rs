@@ -78,8 +78,9 @@ impl Summaries {
         &self.summaries[self.component_of[instance] as usize]
     }
 
-    pub fn is_recursive(&self, instance: InstanceId) -> bool {
-        self.of(instance).weight == u32::MAX
+    pub fn is_recursive(&self, pointers: &Pointers<'_>, instance: InstanceId) -> bool {
+        self.components[self.component_of[instance] as usize].len() > 1
+            || pointers.to.all_callees(instance).contains(&instance)
     }
 
     /// The cells that the instruction may write, itself or in its callees.

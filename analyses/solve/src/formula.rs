@@ -37,6 +37,8 @@ pub struct Budget {
     pub each_cube: u32,
     /// The number of atoms to split on, which gives at most `2^splits` cubes.
     pub splits: u8,
+    /// A formula with more terms is not given to Z3, which does not count the work of reading it.
+    pub terms: usize,
 }
 
 pub struct Formula<'a> {
@@ -67,16 +69,31 @@ impl<'a> Formula<'a> {
 
     /// The script that Z3 is given, in SMT-LIB.
     pub fn script(&self) -> String {
-        smtlib::script(self)
+        smtlib::script(self, true)
+    }
+
+    /// Tries to refute the formula with each comparison of numbers taken as an unknown truth value.
+    pub fn refute_roughly(&self, budget: Budget) -> Option<Decision> {
+        let by_solver = || {
+            let is_tried = !self.assertions.is_empty() && self.size() <= budget.terms;
+            (is_tried && z3_solver::refutes(&smtlib::script(self, false), budget.each_cube))
+                .then_some(Stage::Solver)
+        };
+        presolve::refute(self, &[])
+            .or_else(by_solver)
+            .map(|stage| Decision { verdict: Verdict::Unsatisfiable, stage })
     }
 
     pub fn solve(&self, budget: Budget) -> Decision {
         if let Some(stage) = presolve::refute(self, &[]) {
             return Decision { verdict: Verdict::Unsatisfiable, stage };
         }
+        if self.size() > budget.terms {
+            return Decision { verdict: Verdict::Unknown, stage: Stage::Solver };
+        }
         let script = self.script();
         match z3_solver::check(self, &script, budget.whole, None) {
-            Verdict::Unknown => {
+            Verdict::Unknown if budget.splits > 0 => {
                 Decision { verdict: cubes::conquer(self, &script, budget), stage: Stage::Cubes }
             }
             verdict => Decision { verdict, stage: Stage::Solver },

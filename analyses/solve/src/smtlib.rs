@@ -42,44 +42,44 @@ impl Formula<'_> {
     }
 }
 
-pub fn script(formula: &Formula<'_>) -> String {
+/// Without numbers, each comparison is declared as a variable.
+pub fn script(formula: &Formula<'_>, with_numbers: bool) -> String {
     let mut out = String::new();
-    write_script(&mut out, formula).expect("a string takes any text");
+    write_script(&mut out, formula, with_numbers).expect("a string takes any text");
     out
 }
 
 /// Shared terms are bound by `let`, which Z3 reads in linear time, unlike a chain of `define-fun`.
-fn write_script(out: &mut String, formula: &Formula<'_>) -> fmt::Result {
+fn write_script(out: &mut String, formula: &Formula<'_>, with_numbers: bool) -> fmt::Result {
     for moment in formula.moments() {
         writeln!(out, "(declare-const {moment} Int)")?;
     }
-    for &term in &formula.nodes {
-        write_declaration(out, formula, term)?;
+    let (mut defined, is_kept) =
+        (Vec::new(), |&term: &Term| with_numbers || formula.terms.bits(term) == 1);
+    for term in formula.nodes.iter().copied().filter(is_kept) {
+        match formula.terms.node(term) {
+            Node::Compare(..) if !with_numbers => {
+                writeln!(out, "(declare-const {} Bool)", formula.name(term))?
+            }
+            Node::Variable { bits, .. } => write_declaration(out, formula, term, *bits)?,
+            Node::Constant { .. } | Node::Marked(..) | Node::Not(_) | Node::Before(..) => {}
+            _ => defined.push(term),
+        }
     }
     writeln!(out, "(assert")?;
-    let mut open = 0;
-    for &term in &formula.nodes {
-        if let Node::And(..)
-        | Node::Compare(..)
-        | Node::Arith(..)
-        | Node::Resize { .. }
-        | Node::Choice(_) = formula.terms.node(term)
-        {
-            write!(out, " (let (({} ", formula.name(term))?;
-            write_definition(out, formula, term)?;
-            writeln!(out, "))")?;
-            open += 1;
-        }
+    for &term in &defined {
+        write!(out, " (let (({} ", formula.name(term))?;
+        write_definition(out, formula, term)?;
+        writeln!(out, "))")?;
     }
     write!(out, " (and true")?;
     for &term in formula.assertions {
         write!(out, "\n  {}", formula.name(term))?;
     }
-    writeln!(out, "){})", ")".repeat(open))
+    writeln!(out, "){})", ")".repeat(defined.len()))
 }
 
-fn write_declaration(out: &mut String, formula: &Formula<'_>, term: Term) -> fmt::Result {
-    let Node::Variable { bits, .. } = *formula.terms.node(term) else { return Ok(()) };
+fn write_declaration(out: &mut String, formula: &Formula<'_>, term: Term, bits: u8) -> fmt::Result {
     let (name, bounds) = (formula.name(term), formula.terms.bounds(term));
     if bits == 1 {
         return writeln!(out, "(declare-const {name} Bool)");

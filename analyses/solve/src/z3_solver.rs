@@ -24,16 +24,7 @@ pub fn check(
     cancel: Option<Cancel<'_>>,
 ) -> Verdict {
     z3::with_z3_config(&Config::new(), || {
-        // The plain `smt` tactic starts three times as fast as the default solver.
-        let solver = Tactic::new("smt").solver();
-        let mut parameters = Params::new();
-        parameters.set_u32("rlimit", limit.max(1));
-        // Moments are only ever compared, which a solver of difference logic does far faster.
-        parameters.set_bool("auto_config", false);
-        parameters.set_u32("relevancy", 0);
-        parameters.set_u32("arith.solver", DENSE_DIFFERENCE_LOGIC);
-        solver.set_params(&parameters);
-        solver.from_string(script);
+        let solver = solver(script, limit);
         match cancel.map_or_else(|| solver.check(), |cancel| check_until(&solver, cancel)) {
             SatResult::Unsat => Verdict::Unsatisfiable,
             SatResult::Unknown => Verdict::Unknown,
@@ -43,6 +34,24 @@ pub fn check(
             }
         }
     })
+}
+
+pub fn refutes(script: &str, limit: u32) -> bool {
+    z3::with_z3_config(&Config::new(), || solver(script, limit).check() == SatResult::Unsat)
+}
+
+fn solver(script: &str, limit: u32) -> Solver {
+    // The plain `smt` tactic starts three times as fast as the default solver.
+    let solver = Tactic::new("smt").solver();
+    let mut parameters = Params::new();
+    parameters.set_u32("rlimit", limit.max(1));
+    // Moments are only ever compared, which a solver of difference logic does far faster.
+    parameters.set_bool("auto_config", false);
+    parameters.set_u32("relevancy", 0);
+    parameters.set_u32("arith.solver", DENSE_DIFFERENCE_LOGIC);
+    solver.set_params(&parameters);
+    solver.from_string(script);
+    solver
 }
 
 fn check_until(solver: &Solver, cancel: Cancel<'_>) -> SatResult {

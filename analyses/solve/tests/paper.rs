@@ -2,7 +2,8 @@
 
 use canary_solve::{Budget, Formula, Moment, Stage, Term, Terms, Verdict};
 
-const BUDGET: Budget = Budget { whole: 1_000_000, each_cube: 1_000_000, splits: 3 };
+const BUDGET: Budget =
+    Budget { whole: 1_000_000, each_cube: 1_000_000, splits: 3, terms: usize::MAX };
 
 /// The stage that refutes the assertions, or `None` if they can hold.
 fn refuted_by(terms: &Terms, assertions: &[Term]) -> Option<Stage> {

@@ -4,9 +4,9 @@ use canary_solve::{Arith, Budget, Formula, Moment, Relation, Stage, Term, Terms,
 use fastrand::Rng;
 
 const PLENTY: u32 = 50_000_000;
-const PLAIN: Budget = Budget { whole: PLENTY, each_cube: 0, splits: 0 };
+const PLAIN: Budget = Budget { whole: PLENTY, each_cube: 0, splits: 0, terms: usize::MAX };
 /// No formula is decided in one resource unit, so each goes on to the cubes.
-const CUBED: Budget = Budget { whole: 1, each_cube: PLENTY, splits: 3 };
+const CUBED: Budget = Budget { whole: 1, each_cube: PLENTY, splits: 3, terms: usize::MAX };
 
 /// Clauses of three literals, near the ratio at which half of such formulas can be satisfied.
 fn random_clauses(rng: &mut Rng, terms: &mut Terms) -> Vec<Term> {

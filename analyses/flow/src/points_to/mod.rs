@@ -57,6 +57,8 @@ pub enum Origin {
     Transit(Site),
     /// An object of no known type, as the code that takes it for one struct sees it.
     View(ObjectId, LayoutId),
+    /// What was allocated together with a struct, and lies after it.
+    Tail(ObjectId),
     /// Holds [`CellId::ANYTHING`].
     Anything,
     /// Stands for the objects that are seen as this struct only through [`CellId::ANYTHING`].
@@ -127,6 +129,8 @@ pub struct PointsTo {
     first_instances: FxHashMap<SymbolId, InstanceId>,
     /// Sorted. Each value, constant address and cell has a node, which indexes this.
     sets: Vec<Vec<CellId>>,
+    /// The node whose set each node has, which for most is itself.
+    set_of: Vec<u32>,
     constants: FxHashMap<(SymbolId, i64), u32>,
     contents: Table<CellId, u32>,
     /// The node of all cells at which each struct is seen to start.
@@ -150,7 +154,7 @@ impl PointsTo {
             Operand::Symbol(symbol, offset) => self.constants.get(&(symbol, offset)).copied(),
             Operand::Int(_) | Operand::Undefined => None,
         };
-        node.map_or(&[], |node| &self.sets[node as usize])
+        node.map_or(&[], |node| &self.sets[self.set_of[node as usize] as usize])
     }
 
     /// Like [`Self::of`], without the cells that cannot be the struct that the function takes the
@@ -176,7 +180,7 @@ impl PointsTo {
                 Object { layout: Some(layout), .. } => {
                     code.program.layouts.admits(layout, offset.into(), view)
                 }
-                Object { origin, .. } => matches!(origin, Origin::Heap(_)),
+                Object { origin, .. } => matches!(origin, Origin::Heap(_) | Origin::Tail(_)),
             }
         };
         all.map_or(cells, |&node| &self.sets[node as usize]).iter().copied().filter(fits).collect()
@@ -232,7 +236,7 @@ impl PointsTo {
     /// The object that the cell is in, and never a view of it.
     pub fn object_of(&self, cell: CellId) -> ObjectId {
         match self.objects[self.cells[cell].object].origin {
-            Origin::View(whole, _) => whole,
+            Origin::View(whole, _) | Origin::Tail(whole) => whole,
             _ => self.cells[cell].object,
         }
     }
@@ -240,6 +244,12 @@ impl PointsTo {
     /// The cells of the object and of its views.
     pub fn cells_of(&self, object: ObjectId) -> impl Iterator<Item = CellId> {
         self.with_views(object).flat_map(|part| &self.objects[part].cells).copied()
+    }
+
+    /// The cells that are counted from the object's start, which those of its tail are not.
+    pub fn cells_over(&self, object: ObjectId) -> impl Iterator<Item = CellId> {
+        let parts = if self.objects[object].layout.is_some() { 1 } else { usize::MAX };
+        self.with_views(object).take(parts).flat_map(|part| &self.objects[part].cells).copied()
     }
 
     fn with_views(&self, object: ObjectId) -> impl Iterator<Item = ObjectId> {
@@ -258,7 +268,11 @@ impl PointsTo {
             self.cell_ids.get(&Cell { object, offset: self.fold(code, object, offset)? })
         };
         let elements = self.objects[object].cells.first().filter(|_| is_raw && offset != 0);
-        self.with_views(object).filter_map(in_part).chain(elements).copied()
+        self.with_views(object)
+            .take(if is_raw { usize::MAX } else { 1 })
+            .filter_map(in_part)
+            .chain(elements)
+            .copied()
     }
 
     fn fold(&self, code: &Code<'_>, object: ObjectId, offset: i64) -> Option<u32> {

@@ -48,6 +48,16 @@ struct Links<'p> {
     uses: Vec<Use<'p>>,
     /// Its set holds cells of one struct, and may be as large as it needs.
     is_typed: bool,
+    /// It is that field of every such struct, and one node does the work for all that are.
+    field: Option<AnyField>,
+}
+
+/// The nodes of one field of all structs of a type: its cells, what they hold, and what they are given.
+#[derive(Clone, Copy)]
+struct AnyField {
+    cells: Node,
+    loaded: Node,
+    stored: Node,
 }
 
 pub struct Solver<'a, 'p> {
@@ -72,6 +82,7 @@ pub struct Solver<'a, 'p> {
     unmirrored: Vec<(CellId, Mirror)>,
     admitted: FxHashMap<(CellId, LayoutId), bool>,
     is_code: Table<CellId, bool>,
+    fields: FxHashMap<(LayoutId, i64), AnyField>,
 }
 
 pub fn solve(code: &Code<'_>, views: &Views, main: SymbolId, plan: Option<&Plan>) -> PointsTo {
@@ -94,6 +105,7 @@ pub fn solve(code: &Code<'_>, views: &Views, main: SymbolId, plan: Option<&Plan>
         unmirrored: Vec::new(),
         admitted: FxHashMap::default(),
         is_code: Table::default(),
+        fields: FxHashMap::default(),
     };
     solver.nodes(2);
     let anything = solver.object(Origin::Anything, None);
@@ -107,6 +119,12 @@ pub fn solve(code: &Code<'_>, views: &Views, main: SymbolId, plan: Option<&Plan>
         solver.out.constructors.push(instance);
     }
     solver.run();
+    let widened = solver
+        .links
+        .iter()
+        .zip(0..)
+        .map(|(links, node)| links.field.map_or(node, |field| field.cells));
+    solver.out.set_of = widened.collect();
     solver.out
 }
 
@@ -147,8 +165,10 @@ impl<'p> Solver<'_, 'p> {
     fn propagate(&mut self, node: Node) {
         let mut fresh = std::mem::take(&mut self.links[node as usize].fresh);
         fresh.sort_unstable();
-        for index in 0..self.links[node as usize].uses.len() {
-            self.apply(self.links[node as usize].uses[index], &fresh);
+        // Applying a use can add uses and edges, or move them all to another node.
+        for index in 0.. {
+            let Some(&what) = self.links[node as usize].uses.get(index) else { break };
+            self.apply(what, &fresh);
         }
         for index in 0..self.links[node as usize].successors.len() {
             self.insert(self.links[node as usize].successors[index], &fresh);
@@ -194,6 +214,7 @@ impl<'p> Solver<'_, 'p> {
     }
 
     pub fn edge(&mut self, from: Node, to: Node) {
+        let from = self.links[from as usize].field.map_or(from, |field| field.cells);
         if from != to && self.edges.insert((from, to)) {
             self.links[from as usize].successors.push(to);
             let cells = std::mem::take(&mut self.out.sets[from as usize]);
@@ -203,9 +224,15 @@ impl<'p> Solver<'_, 'p> {
     }
 
     pub fn add_use(&mut self, node: Option<Node>, what: Use<'p>) {
-        if let Some(node) = node {
-            self.links[node as usize].uses.push(what);
-            self.apply(what, &self.out.sets[node as usize].clone());
+        let Some(node) = node else { return };
+        match (self.links[node as usize].field, what) {
+            (Some(field), Use::LoadInto(to)) => self.edge(field.loaded, to),
+            (Some(field), Use::StoreFrom(from)) => self.edge(from, field.stored),
+            (Some(field), _) => self.add_use(Some(field.cells), what),
+            (None, _) => {
+                self.links[node as usize].uses.push(what);
+                self.apply(what, &self.out.sets[node as usize].clone());
+            }
         }
     }
 
@@ -275,16 +302,13 @@ impl<'p> Solver<'_, 'p> {
     fn offset_all(&mut self, cells: &[CellId], step: &'p Offset, to: Node) {
         let view = self.code.program.layouts.element(step.view);
         let is_struct = self.code.program.layouts[view].is_struct();
+        if self.links[to as usize].field.is_some() {
+            return;
+        }
         let mut moved = Vec::with_capacity(cells.len());
         for &cell in cells {
             match cell {
-                CellId::ANYTHING if is_struct => {
-                    self.links[to as usize].is_typed = true;
-                    let (all, unseen) =
-                        (self.struct_node(view), self.object(Origin::Unseen(view), Some(view)));
-                    self.insert(all, &[unseen]);
-                    self.add_use(Some(all), Use::Offset(step, to));
-                }
+                CellId::ANYTHING if is_struct => return self.widen(to, view, step),
                 CellId::ANYTHING => moved.push(cell),
                 _ => self.offset(cell, step, &mut moved),
             }
@@ -292,6 +316,29 @@ impl<'p> Solver<'_, 'p> {
         moved.sort_unstable();
         moved.dedup();
         self.insert(to, &moved);
+    }
+
+    /// Makes the node stand for that field of every such struct.
+    fn widen(&mut self, node: Node, view: LayoutId, step: &'p Offset) {
+        let field = self.fields.get(&(view, step.folded)).copied().unwrap_or_else(|| {
+            let cells = self.nodes(3);
+            let field = AnyField { cells, loaded: cells + 1, stored: cells + 2 };
+            self.links[cells as usize].is_typed = true;
+            self.fields.insert((view, step.folded), field);
+            let (all, unseen) =
+                (self.struct_node(view), self.object(Origin::Unseen(view), Some(view)));
+            self.insert(all, &[unseen]);
+            self.add_use(Some(cells), Use::LoadInto(field.loaded));
+            self.add_use(Some(cells), Use::StoreFrom(field.stored));
+            self.add_use(Some(all), Use::Offset(step, cells));
+            field
+        });
+        let Links { uses, successors, .. } = std::mem::replace(
+            &mut self.links[node as usize],
+            Links { field: Some(field), ..Links::default() },
+        );
+        uses.into_iter().for_each(|what| self.add_use(Some(node), what));
+        successors.into_iter().for_each(|to| self.edge(node, to));
     }
 
     fn struct_node(&mut self, layout: LayoutId) -> Node {
@@ -324,6 +371,17 @@ impl<'p> Solver<'_, 'p> {
     fn offset(&mut self, from: CellId, step: &Offset, moved: &mut Vec<CellId>) {
         let (program, Cell { object, offset }) = (self.code.program, self.out.cells[from]);
         let (layouts, view) = (&program.layouts, program.layouts.element(step.view));
+        if let Object { origin: Origin::Heap(_), layout: Some(layout), .. } =
+            self.out.objects[object]
+        {
+            let is_bytes = layouts[view].shape == Shape::Scalar(Type::Int(8));
+            let is_past = step.bytes >= layouts[layout].size.cast_signed()
+                && step.folded == 0
+                && (is_bytes || view == layout);
+            if offset == 0 && (is_past || (is_bytes && !step.indices.is_empty())) {
+                moved.push(self.tail(object));
+            }
+        }
         let bytes = match (self.out.objects[object].origin, self.out.objects[object].layout) {
             (Origin::Handle(_), _) => return,
             (Origin::Symbol(symbol), None) => match program.global(symbol) {
@@ -339,9 +397,9 @@ impl<'p> Solver<'_, 'p> {
                 None if program.symbols[symbol].is_code() => return,
                 None => 0,
             },
-            (Origin::Heap(_), None) if layouts[view].is_struct() => {
+            (Origin::Heap(_) | Origin::Tail(_), None) if layouts[view].is_struct() => {
                 self.admits(from, view);
-                let viewed = self.view(object, view);
+                let viewed = self.view(self.out.object_of(from), view);
                 return moved.extend(self.cell(viewed, step.folded));
             }
             (_, Some(_)) if layouts[view].is_struct() && !self.admits(from, view) => return,
@@ -359,6 +417,14 @@ impl<'p> Solver<'_, 'p> {
             _ => step.folded,
         };
         moved.extend(self.cell(object, i64::from(offset).saturating_add(bytes)));
+    }
+
+    fn tail(&mut self, whole: ObjectId) -> CellId {
+        let is_new = self.out.object(Origin::Tail(whole)).is_none();
+        let first = self.object(Origin::Tail(whole), None);
+        let tail = self.out.cells[first].object;
+        self.out.objects[whole].views.extend(is_new.then_some(tail));
+        first
     }
 
     fn view(&mut self, whole: ObjectId, layout: LayoutId) -> ObjectId {

@@ -13,6 +13,7 @@ use crate::points_to::{InstanceId, Site, Target};
 /// A callee of this weight is unfolded whatever it touches.
 const LIGHT: u32 = 400;
 const EPISODE_LIGHT: u32 = 120;
+const LEAN_LIGHT: u32 = 40;
 /// In an episode, the size and the depth of a callee that is unfolded for its synchronisation.
 const LARGEST_SIDE_CALL: usize = 400;
 const DEEPEST_SIDE_CALL: usize = 4;
@@ -251,15 +252,26 @@ impl<'a> Unfolder<'a> {
             self.analysis.pointers.body(callee).insts.len(),
             self.at.stack.len() - self.at.strand_depth,
         );
+        if matches!(self.script, Script::Episode { is_lean: true, .. }) {
+            let starts_it =
+                self.at.thread.0 == 0 && summary.spawns.contains(other) && self.may_spawn_other();
+            return summary.weight <= LEAN_LIGHT
+                || (starts_it && size <= LARGEST_SIDE_CALL && !self.at.is_past);
+        }
         let has_steps = self.at.steps < self.at.side_limit;
         let starts_it =
             self.at.thread.0 == 0 && summary.spawns.contains(other) && self.may_spawn_other();
         let is_wanted = side_depth < DEEPEST_SIDE_CALL
             && self.synchronises(callee)
             && !(self.at.is_past && summary.weight > LIGHT);
+        // What a pointer was before it is set late is most often stored by some initialiser.
+        let is_early = matches!(self.script, Script::Episode { is_early: true, .. })
+            && self.at.thread.0 == 0
+            && self.at.steps < self.budget / 8;
         // A light callee's result often decides whether an error path can be taken.
-        (summary.weight <= EPISODE_LIGHT
-            && (has_steps || self.at.steps < self.at.side_limit + self.budget / 8))
+        (is_early && summary.weight <= LIGHT && summary.shares && !self.at.is_past)
+            || (summary.weight <= EPISODE_LIGHT
+                && (has_steps || self.at.steps < self.at.side_limit + self.budget / 8))
             || (size <= LARGEST_SIDE_CALL
                 && ((starts_it && !self.at.is_past) || (has_steps && is_wanted)))
     }

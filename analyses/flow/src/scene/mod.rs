@@ -51,7 +51,21 @@ pub enum Script {
         second_starts: SecondStarts,
         /// Whether globals that nothing before the episode writes have their first value.
         is_early: bool,
+        /// Whether only the lightest callees beside the strands are unfolded.
+        is_lean: bool,
     },
+}
+
+impl Script {
+    /// The same piece of the run, in less detail.
+    pub fn lean(&self) -> Self {
+        match self.clone() {
+            Self::Whole { .. } => Self::Whole { brief: true },
+            Self::Episode { first, second, second_starts, is_early, .. } => {
+                Self::Episode { first, second, second_starts, is_early, is_lean: true }
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::memory::Slot;
 use super::unfold::Unfolder;
 use super::{Address, Doubt, Mark, Meaning, PlaceId, Region, RegionId};
+use crate::anchors::Role;
 use crate::points_to::{CellId, ObjectId, Origin, Site};
 
 /// An unknown pointer is followed to at most this many of the globals that it may point at.
@@ -191,35 +192,53 @@ impl Unfolder<'_> {
         let place = |&cell: &CellId| (to.object_of(cell), to.cells[cell].offset);
         let cells: SmallVec<[CellId; 4]> =
             cells.iter().copied().filter(|cell| symbol(cell).is_none()).collect();
-        let (region, offset, within) =
-            match self.analysis.anchors.of(pointers, &cells).filter(|_| !self.is_whole()) {
-                Some((anchor, offset)) => (
-                    Region::Anchor(anchor),
-                    offset,
-                    cells.iter().map(|cell| (place(cell).0, 0)).collect(),
-                ),
-                None => (
-                    Region::Unknown(name),
-                    0,
-                    cells.iter().filter(|_| cells.len() <= MOST_OBJECTS).map(place).collect(),
-                ),
-            };
-        let region = self.scene.regions.intern(region);
-        self.carried.facts.entry(region).or_insert(Facts { contents: Contents::Unknown, within });
-        let mut target = Address::start(region).plus(offset.into()).term(&mut self.scene.terms);
+        let (anchors, is_episode) = (&self.analysis.anchors, !self.is_whole());
+        let mut target = match anchors.of(pointers, &cells).filter(|_| is_episode) {
+            Some(anchor) => self.anchor_address(anchor, &cells),
+            None => {
+                let within =
+                    cells.iter().filter(|_| cells.len() <= MOST_OBJECTS).map(place).collect();
+                let region = self.scene.regions.intern(Region::Unknown(name));
+                self.carried
+                    .facts
+                    .entry(region)
+                    .or_insert(Facts { contents: Contents::Unknown, within });
+                Address::start(region).term(&mut self.scene.terms)
+            }
+        };
         symbols.retain(|&(symbol, _)| {
             pointers.code.program.global(symbol).is_some_and(|global| !global.constant)
         });
-        if symbols.len() <= MOST_GLOBALS && !self.is_whole() {
-            for (number, (symbol, offset)) in (0..).zip(symbols) {
-                let (is_it, address) = (
-                    self.variable(Key::Part(name, number), 1),
-                    self.symbol_address(symbol, offset.into()),
-                );
-                target = self.scene.terms.select(is_it, address, target);
+        let mut others: Vec<Term> = Vec::new();
+        if is_episode && symbols.len() <= MOST_GLOBALS {
+            others.extend(
+                symbols
+                    .into_iter()
+                    .map(|(symbol, offset)| self.symbol_address(symbol, offset.into())),
+            );
+        }
+        // A link of a queue points at a task, or at the queue's head.
+        for &cell in cells.iter().filter(|_| is_episode && cells.len() <= MOST_OBJECTS) {
+            if let Some(task) = anchors
+                .of(pointers, &[cell])
+                .filter(|anchor| anchors.role(anchor.0) == Some(Role::Task))
+            {
+                others.push(self.anchor_address(task, &[cell]));
             }
         }
+        for (number, other) in (0..).zip(others) {
+            let is_it = self.variable(Key::Part(name, number), 1);
+            target = self.scene.terms.select(is_it, other, target);
+        }
         target
+    }
+
+    fn anchor_address(&mut self, (anchor, offset): (ObjectId, u32), cells: &[CellId]) -> Term {
+        let region = self.scene.regions.intern(Region::Anchor(anchor));
+        let within =
+            cells.iter().map(|&cell| (self.analysis.pointers.to.object_of(cell), 0)).collect();
+        self.carried.facts.entry(region).or_insert(Facts { contents: Contents::Unknown, within });
+        Address::start(region).plus(offset.into()).term(&mut self.scene.terms)
     }
 
     /// The abstract cells that the address may be in.

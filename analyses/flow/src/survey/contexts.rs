@@ -60,7 +60,7 @@ pub struct Sighting {
 #[derive(Default)]
 pub struct Walk {
     pub contexts: IndexMap<Context, Visit, FxBuildHasher>,
-    /// The nearest to the entry first.
+    /// Those of objects that are not new first, and then the nearest to the entry.
     pub sightings: IndexMap<(Act, Subject), Vec<Sighting>, FxBuildHasher>,
     /// The classes of each spawn, with those that may be running at it.
     pub spawns: Vec<(Classes, Classes)>,
@@ -99,7 +99,9 @@ impl Walk {
         let mut walk = walker.walk;
         walk.find_shortest_callers();
         for sightings in walk.sightings.values_mut() {
-            sightings.sort_by_key(|sighting| walk.contexts[sighting.context.0 as usize].depth);
+            sightings.sort_by_key(|sighting| {
+                (sighting.is_fresh, walk.contexts[sighting.context.0 as usize].depth)
+            });
         }
         walk
     }
@@ -235,8 +237,12 @@ impl Walker<'_> {
             }
             Op::Offset(ref offset) => {
                 let base = self.operand(frame, offset.base);
-                let moved =
-                    Value { offset: base.offset.wrapping_add(offset.folded as i32), ..base };
+                let is_element = base.is_element || !offset.indices.is_empty();
+                let moved = Value {
+                    offset: base.offset.wrapping_add(offset.folded as i32),
+                    is_element,
+                    ..base
+                };
                 if base.object().is_some() { moved } else { base }
             }
             Op::Phi(_) | Op::Select { .. } | Op::Cast { .. } => {
@@ -289,6 +295,9 @@ impl Walker<'_> {
             self.walk.contexts[frame.context.0 as usize].calls.push((site.value, context));
             if is_sure {
                 result = self.walk.contexts[context.0 as usize].result;
+                // A constructor that starts a thread has handed its object over, and the anchor says which.
+                result.is_fresh &=
+                    result.anchor.is_none() || summaries.of(callee).spawns.is_empty();
             }
         }
         frame.running = self.analysis.change_at(site).apply(frame.running);

@@ -4,10 +4,11 @@ use canary_ir::{Operand, ValueId};
 use rustc_hash::FxHashSet;
 
 use super::contexts::{ContextId, Sighting, Subject};
+use super::values::Value;
 use super::{Act, Survey};
 use crate::Analysis;
 use crate::anchors::Role;
-use crate::points_to::{ClassId, InstanceId, Site};
+use crate::points_to::{CellId, ClassId, InstanceId, Site};
 use crate::scene::{Script, SecondStarts, Strand};
 
 /// The contexts in which one source is tried, and the sinks that are looked at and tried for it.
@@ -25,10 +26,22 @@ pub struct Lead {
     pub source_class: ClassId,
     pub sink_class: ClassId,
     pub script: Script,
-    /// Whether a wait or a count that no scene can decide may keep the two apart.
-    pub may_be_protected: bool,
+    /// What no scene can decide, and may keep the two apart.
+    pub protection: Option<Protected>,
     /// Lower for plainer evidence: 0 is the object that the thread was handed.
     pub rank: u8,
+    /// Whether the source's own frames made the object. Most such are error paths that cannot be taken.
+    pub is_fresh: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Protected {
+    /// The source depends on this cell, which the sink's thread writes after the sink.
+    By(CellId),
+    /// A call that is too large to unfold may have joined the thread.
+    ByEarlierJoin,
+    /// The source is in a walk over a tree of such objects, and the thread has only one of them.
+    ByBeingAnother,
 }
 
 #[derive(Clone, Copy)]
@@ -126,12 +139,13 @@ impl Survey<'_> {
         let Some(&nearest) = parallel.peek() else { return };
         let (stack, mut frames) = (self.sites(source), FxHashSet::default());
         let guards = self.protection.guards(&stack);
-        let may_be_over = self.may_be_over(&stack, source, class, about.1);
-        let is_open = |sink: &Side| {
-            !may_be_over
-                && self.protection.released(&self.sites(*sink), &guards).is_none()
-                && frames.insert(sink.sighting.context)
+        let doubt = self.doubt(&stack, source, class, about.1);
+        let protection = |sink: Side| {
+            doubt
+                .or_else(|| self.protection.released(&self.sites(sink), &guards).map(Protected::By))
         };
+        let is_open =
+            |sink: &Side| protection(*sink).is_none() && frames.insert(sink.sighting.context);
         let open: Vec<Side> = parallel.filter(is_open).take(MOST_SINKS).collect();
         let chosen = if open.is_empty() { vec![nearest] } else { open.clone() };
         leads.extend(chosen.into_iter().filter_map(|sink| {
@@ -141,22 +155,35 @@ impl Survey<'_> {
                 sink: self.sites(sink),
                 source_class: source.class,
                 sink_class: class,
-                may_be_protected: open.is_empty(),
+                protection: protection(sink),
                 rank: self.rank(about.1),
+                is_fresh: source.sighting.is_fresh,
             })
         }));
     }
 
     /// Freeing what a thread was handed says that the thread is this code's to join. For any other
-    /// object, a join that may have come earlier, in a call too large to unfold, is a doubt.
-    fn may_be_over(&self, stack: &[Site], source: Side, class: ClassId, subject: Subject) -> bool {
-        let is_handed = match subject {
-            Subject::Path(path) => self.analysis.anchors.is_handed_to(path.root, class),
-            Subject::New(_) | Subject::Any(_) => true,
+    /// object, a join that may have come earlier is a doubt.
+    fn doubt(
+        &self,
+        stack: &[Site],
+        source: Side,
+        class: ClassId,
+        subject: Subject,
+    ) -> Option<Protected> {
+        let (Analysis { anchors, summaries, pointers, .. }, Subject::Path(path)) =
+            (self.analysis, subject)
+        else {
+            return None;
         };
-        !is_handed
-            && source.sighting.running.contains(class)
-            && self.protection.may_have_joined(stack, class)
+        let is_recursive = |site: &Site| summaries.is_recursive(pointers, site.instance);
+        if stack.iter().rev().take(2).any(is_recursive) && anchors.has_several_origins(path.root) {
+            return Some(Protected::ByBeingAnother);
+        }
+        let is_remote =
+            !anchors.is_handed_to(path.root, class) && source.sighting.running.contains(class);
+        (is_remote && self.protection.may_have_joined(stack, class))
+            .then_some(Protected::ByEarlierJoin)
     }
 
     fn rank(&self, subject: Subject) -> u8 {
@@ -180,10 +207,12 @@ impl Survey<'_> {
             return act == Act::Free
                 && matches!(subject, Subject::Path(path) if self.analysis.anchors.is_handed_to(path.root, source.class));
         }
-        // Two threads of one class have each their own argument and their own tasks.
+        let to = &self.analysis.pointers.to;
+        let entry = |side: Side| to.instances[to.classes[side.class].entry].function;
+        // Two threads of one entry have each their own argument and their own tasks.
         let is_common = match subject {
             Subject::Path(path) => {
-                source.class != sink.class || self.is_common(source.class, path.root)
+                entry(source) != entry(sink) || self.is_common(source.class, path.root)
             }
             Subject::New(_) | Subject::Any(_) => true,
         };
@@ -236,10 +265,22 @@ impl Survey<'_> {
         let is_running = |context: ContextId| {
             is_sibling || walk.context(context).0.running.contains(second.class)
         };
-        let mut start = stack.iter().rposition(|frame| {
-            !walk.context(frame.0).0.arguments.iter().any(|value| value.needs_origin())
-        })?;
-        start = start.min(self.protection.outermost_lock(&sites, second.class).unwrap_or(start));
+        // The scene has to see where the pointer comes from, to know which instance it is.
+        let is_origin = |value: &Value| match subject {
+            _ if value.is_fresh && first.sighting.is_fresh => true,
+            Subject::Path(path) if value.is_element && value.anchor == Some(path.root) => {
+                !path.is_root()
+            }
+            Subject::Path(path) => value.path.is_some_and(|start| start.leads_to(path)),
+            Subject::New(_) | Subject::Any(_) => value.anchor.is_none() && value.path.is_some(),
+        };
+        let mut start = stack
+            .iter()
+            .rposition(|frame| !walk.context(frame.0).0.arguments.iter().any(is_origin))?;
+        if self.protection.outermost_lock(&self.sites(second), first.class).is_some() {
+            start =
+                start.min(self.protection.outermost_lock(&sites, second.class).unwrap_or(start));
+        }
         if act == Act::SetLate {
             start = stack[..=start].iter().rposition(|frame| !is_running(frame.0))?;
         }
@@ -266,6 +307,7 @@ impl Survey<'_> {
                 (false, _) => SecondStarts::Within,
             },
             is_early: act == Act::SetLate,
+            is_lean: false,
         })
     }
 }

@@ -11,7 +11,7 @@ mod values;
 
 use canary_ir::Table;
 use contexts::Walk;
-pub use leads::{Lead, teardown};
+pub use leads::{Lead, Protected, teardown};
 pub use protection::Protection;
 use rayon::prelude::*;
 
@@ -84,20 +84,6 @@ impl<'a> Survey<'a> {
                 .contexts
                 .keys()
                 .any(|context| context.instance == site.instance && is_parallel(context.running))
-    }
-
-    /// What may protect a lead, in words.
-    pub fn protection_of(&self, lead: &Lead) -> String {
-        match self.protection.released(&lead.sink, &self.protection.guards(&lead.source)) {
-            Some(cell) => format!(
-                "may be protected: the source depends on {}, which the other thread writes after the sink",
-                crate::dump::cell(self.analysis, cell)
-            ),
-            None => {
-                "may be protected: an earlier call, too large to unfold, may have joined the thread"
-                    .to_owned()
-            }
-        }
     }
 
     pub fn context_count(&self) -> usize {

@@ -20,17 +20,20 @@ use crate::points_to::{CellId, ClassId, InstanceId, Site};
 
 /// How many calls down a wait, a releasing store or the load behind a result is looked for.
 const DEEPEST: u8 = 3;
+const NEAR_FRAMES: usize = 6;
 /// A function that only takes or gives up a lock is no heavier.
 const HEAVIEST_LOCKER: u32 = 80;
+/// The cells that a releasing store through a bare pointer may be to.
+const MOST_RELEASED: usize = 4;
 
 type Cells = Arc<RoaringBitmap>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Question {
-    GuardsOf(Site),
+    GuardsOf(Site, bool),
     ReleasesAfter(Site),
     Writes(InstanceId, u8),
-    Awaits(InstanceId, u8),
+    Awaits(InstanceId, u8, bool),
     ResultReads(InstanceId, u8),
 }
 
@@ -71,7 +74,7 @@ impl<'a> Protection<'a> {
             .into_iter()
             .for_each(|&site| pointers.touches(site, |operand, _| pointer.push(operand)));
         for (index, &site) in stack.iter().enumerate().rev() {
-            guards.all |= &*self.guards_of(site);
+            guards.all |= &*self.guards_of(site, stack.len() - index <= NEAR_FRAMES);
             let mut seen = FxHashSet::default();
             pointer.iter().for_each(|&operand| {
                 self.reads(site.instance, operand, DEEPEST, &mut seen, &mut guards.origin)
@@ -191,14 +194,17 @@ impl<'a> Protection<'a> {
         }
     }
 
-    fn guards_of(&self, site: Site) -> Cells {
-        self.answer(Question::GuardsOf(site), |cells| {
+    /// Far from the source, only a real wait counts, and not each branch and loop on the way.
+    fn guards_of(&self, site: Site, is_near: bool) -> Cells {
+        self.answer(Question::GuardsOf(site, is_near), |cells| {
             let (body, shape) = (
                 self.analysis.pointers.body(site.instance),
                 self.analysis.pointers.shape(site.instance),
             );
             let home = body.block_of(site.value);
-            self.controls(site.instance, home, cells);
+            if is_near {
+                self.controls(site.instance, home, cells);
+            }
             let (mut pending, mut earlier) = (vec![home], FxHashSet::from_iter([home]));
             while let Some(block) = pending.pop() {
                 pending
@@ -206,7 +212,7 @@ impl<'a> Protection<'a> {
             }
             for block in earlier {
                 let end = if block == home { site.value.0 } else { u32::MAX };
-                self.waits_in(site.instance, block, end, DEEPEST, cells);
+                self.waits_in(site.instance, block, end, DEEPEST, is_near, cells);
             }
         })
     }
@@ -219,10 +225,11 @@ impl<'a> Protection<'a> {
         block: BlockId,
         end: u32,
         depth: u8,
+        with_polls: bool,
         cells: &mut RoaringBitmap,
     ) {
         let (pointers, summaries) = (&self.analysis.pointers, &self.analysis.summaries);
-        let (body, shape) = (pointers.body(instance), pointers.shape(instance));
+        let body = pointers.body(instance);
         for site in body.blocks[block]
             .values()
             .take_while(|value| value.0 < end)
@@ -245,51 +252,52 @@ impl<'a> Protection<'a> {
                 .callees(site)
                 .filter(|&callee| depth > 0 && summaries.of(callee).spawns.is_empty())
             {
-                *cells |= &*self.awaits(callee, depth - 1);
+                *cells |= &*self.awaits(callee, depth - 1, with_polls);
                 if summaries.of(callee).waits && summaries.of(callee).weight <= HEAVIEST_LOCKER {
                     self.controls(instance, block, cells);
                 }
             }
         }
-        // Any loop may poll what it tests, unless it writes that itself.
-        let Some(around) = shape.innermost[block].map(|id| &shape.loops[id]) else { return };
-        let terminator = &body.blocks[block].terminator;
-        if let Some(on) = terminator.condition().filter(|_| {
-            terminator.successors().any(|to| !around.contains(to) && !shape.is_doomed[to])
-        }) {
-            let mut outside: FxHashSet<_> = FxHashSet::default();
-            let mut tested = RoaringBitmap::new();
-            self.reads(instance, on, DEEPEST, &mut outside, &mut tested);
-            let is_reloaded = outside.iter().any(|&value| {
-                around.contains(body.block_of(value))
-                    && matches!(
-                        body.op(value),
-                        Op::Load { .. }
-                            | Op::Call { .. }
-                            | Op::Update { .. }
-                            | Op::CompareExchange { .. }
-                    )
-            });
-            let spawns =
-                around.blocks.iter().flat_map(|&b| body.blocks[b].values()).any(|value| {
-                    !self.analysis.change_at(Site { instance, value }).starts.is_empty()
-                });
-            if is_reloaded && !spawns {
-                *cells |= tested;
-            }
+        if with_polls {
+            self.polls_in(instance, block, cells);
         }
     }
 
-    fn awaits(&self, instance: InstanceId, depth: u8) -> Cells {
-        self.answer(Question::Awaits(instance, depth), |cells| {
+    /// Adds the cells that the block loads anew each time it decides whether to leave its loop.
+    fn polls_in(&self, instance: InstanceId, block: BlockId, cells: &mut RoaringBitmap) {
+        let (body, shape) =
+            (self.analysis.pointers.body(instance), self.analysis.pointers.shape(instance));
+        let Some(around) = shape.innermost[block].map(|id| &shape.loops[id]) else { return };
+        let terminator = &body.blocks[block].terminator;
+        let leaves = terminator.successors().any(|to| !around.contains(to) && !shape.is_doomed[to]);
+        let Some(on) = terminator.condition().filter(|_| leaves) else { return };
+        let (mut values, mut tested) = (FxHashSet::default(), RoaringBitmap::new());
+        self.reads(instance, on, DEEPEST, &mut values, &mut tested);
+        let loads = |op: &Op| {
+            matches!(
+                op,
+                Op::Load { .. } | Op::Call { .. } | Op::Update { .. } | Op::CompareExchange { .. }
+            )
+        };
+        let is_reloaded = values
+            .iter()
+            .any(|&value| around.contains(body.block_of(value)) && loads(body.op(value)));
+        let mut inside = around.blocks.iter().flat_map(|&block| body.blocks[block].values());
+        if is_reloaded
+            && inside
+                .all(|value| self.analysis.change_at(Site { instance, value }).starts.is_empty())
+        {
+            *cells |= tested;
+        }
+    }
+
+    fn awaits(&self, instance: InstanceId, depth: u8, with_polls: bool) -> Cells {
+        self.answer(Question::Awaits(instance, depth, with_polls), |cells| {
             let summary = self.analysis.summaries.of(instance);
             if summary.waits || (summary.shares && summary.weight <= 4 * HEAVIEST_LOCKER) {
-                self.analysis
-                    .pointers
-                    .body(instance)
-                    .blocks
-                    .ids()
-                    .for_each(|block| self.waits_in(instance, block, u32::MAX, depth, cells));
+                self.analysis.pointers.body(instance).blocks.ids().for_each(|block| {
+                    self.waits_in(instance, block, u32::MAX, depth, with_polls, cells)
+                });
             }
         })
     }
@@ -300,7 +308,10 @@ impl<'a> Protection<'a> {
             .effects(site)
             .any(|effect| matches!(effect, Effect::Release { .. } | Effect::Arrive { .. }));
         pointers.touches(site, |pointer, touch| {
-            if matches!(touch, Touch::Write(..=8)) || signals {
+            // A write into some buffer is no release, whatever its points-to set may hold.
+            let is_field = matches!(pointers.body(site.instance).definition(pointer), Some(Op::Offset(offset)) if pointers.code.program.layouts[offset.view].is_struct());
+            let is_precise = is_field || pointers.to.of(site.instance, pointer).len() <= MOST_RELEASED;
+ if (matches!(touch, Touch::Write(..=8)) || signals) && (is_precise || matches!(pointers.op(site), Op::Update { .. } | Op::CompareExchange { .. })) {
                 cells.extend(pointers.to.of(site.instance, pointer).iter().map(|cell| cell.0));
             }
         });

@@ -24,6 +24,14 @@ impl Path {
         Some(self)
     }
 
+    /// Whether `longer` goes through the pointer that this path leads to.
+    pub fn leads_to(self, longer: Self) -> bool {
+        let length = usize::from(self.length);
+        self.root == longer.root
+            && self.length <= longer.length
+            && self.steps[..length] == longer.steps[..length]
+    }
+
     pub fn is_root(self) -> bool {
         self.length == 0
     }
@@ -39,6 +47,8 @@ pub struct Value {
     pub offset: i32,
     /// Whether a frame on the stack made the object, or the one that it was loaded from.
     pub is_fresh: bool,
+    /// Whether it points into some element of an array.
+    pub is_element: bool,
 }
 
 impl Value {
@@ -53,10 +63,5 @@ impl Value {
 
     pub fn is_known(self) -> bool {
         self != Self::default()
-    }
-
-    /// Whether a scene has to see where it comes from, in order to know which instance it is.
-    pub fn needs_origin(self) -> bool {
-        self.is_fresh || (self.anchor.is_none() && self.path.is_some())
     }
 }
