@@ -2,7 +2,7 @@
 
 use canary_flow::points_to::Site;
 use canary_flow::scene::{Scene, Script};
-use canary_flow::survey::{Lead, Protected, Survey};
+use canary_flow::survey::{Lead, Protected, Survey, Wanted};
 use canary_flow::{Analysis, dump};
 use canary_ir::Op;
 use indexmap::IndexMap;
@@ -17,8 +17,6 @@ use crate::{Confidence, Finding, Focus, Remark, Tally, why};
 
 /// In instructions that one round unfolds.
 const EPISODE_STEPS: usize = 24_000;
-/// An episode with more terms gives formulas too large to solve, and is unfolded in less detail.
-const MOST_EPISODE_TERMS: usize = 25_000;
 /// The episodes for one cause, and for one program.
 const MOST_EPISODES_EACH: usize = 6;
 const MOST_EPISODES: usize = 400;
@@ -72,11 +70,12 @@ pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watch
         return Outcome { remarks: vec![remark], ..Outcome::default() };
     }
     let has_threads = analysis.pointers.to.classes.len() > 1;
-    let mut decided = if has_threads {
-        checker.whole().unwrap_or_else(|| checker.episodes())
-    } else {
-        Decided::default()
-    };
+    let mut decided = if has_threads { checker.whole() } else { Some(Decided::default()) };
+    // Episodes give smaller formulas, and so may decide what the whole program could not.
+    if decided.as_ref().is_none_or(|whole| whole.outcome.tally.undecided_queries > 0) {
+        decided.get_or_insert_default().absorb(checker.episodes());
+    }
+    let mut decided = decided.unwrap_or_default();
     decided.outcome.tally += measure(analysis);
     Outcome { findings: group(decided.found), ..decided.outcome }
 }
@@ -121,9 +120,9 @@ fn is_set_late(setting: Setting<'_>, candidate: &Candidate, stores: &FxHashSet<S
 
 impl Checker<'_> {
     fn whole(&self) -> Option<Decided> {
+        const FULL: Script = Script::Whole { brief: false };
         self.watcher.begin("Unfolding", 1);
-        let unfold = |brief| {
-            let script = Script::Whole { brief };
+        let unfold = |script| {
             Some((
                 Scene::new(
                     self.analysis,
@@ -135,7 +134,7 @@ impl Checker<'_> {
             ))
             .filter(|(scene, _)| !scene.cuts.exhausted)
         };
-        let (scene, script) = unfold(false).or_else(|| unfold(true))?;
+        let (scene, script) = unfold(FULL).or_else(|| unfold(FULL.lean()))?;
         let (calls, threads) = (scene.cuts.calls, scene.cuts.threads);
         self.watcher.begin("Solving", 1);
         let mut decided = self.examine(scene, &script, self.options.rules, |_, _| Some(false));
@@ -227,19 +226,19 @@ impl Checker<'_> {
             .iter()
             .flat_map(|&rule| rule.leads.iter().map(move |&acts| (rule, acts)))
             .collect();
-        let found: Vec<Vec<Lead>> =
-            pairings.par_iter().map(|&(_, (source, sink))| survey.leads(source, sink)).collect();
+        let is_asked =
+            self.options.focus.map(|focus| move |stack: &[Site]| focus.is_in(self.analysis, stack));
+        let wanted: Wanted<'_> = is_asked.as_ref().map(|test| test as _);
+        let found: Vec<Vec<Lead>> = pairings
+            .par_iter()
+            .map(|&(_, (source, sink))| survey.leads(source, sink, wanted))
+            .collect();
         let mut causes: IndexMap<Cause, (&Rule, Vec<Lead>, usize), FxBuildHasher> =
             IndexMap::default();
         let mut protected = FxHashSet::default();
         for (&(rule, _), leads) in pairings.iter().zip(found) {
             tally.leads += leads.len();
-            let is_asked = |lead: &Lead| {
-                self.options.focus.is_none_or(|focus| {
-                    [&lead.source, &lead.sink].iter().any(|stack| focus.is_in(self.analysis, stack))
-                })
-            };
-            for lead in leads.into_iter().filter(is_asked) {
+            for lead in leads {
                 if lead.protection.is_some() && !self.options.wants_possible {
                     protected.insert(lead.source.last().copied());
                 } else {
@@ -278,7 +277,7 @@ impl Checker<'_> {
             (Scene::new(self.analysis, &script, EPISODE_STEPS, rule.follows_taint()), script)
         };
         let full = unfold(lead.script.clone());
-        if full.0.terms.count() <= MOST_EPISODE_TERMS { full } else { unfold(lead.script.lean()) }
+        if full.0.cuts.exhausted { unfold(lead.script.lean()) } else { full }
     }
 
     /// Tries the leads of one cause until one gives a likely finding.

@@ -127,10 +127,15 @@ impl<'a> Bookkeeping<'a> {
             // A count, and not a flag such as `wait`.
             Op::Param(_) => self.pointers.body(instance).insts[value].ty.bits() == 64,
             Op::Call { .. } => to.targets(site).iter().all(|&target| match target {
-                Target::Body(callee) => self.summaries.of(callee).weight <= HEAVIEST_GETTER,
-                Target::Library(symbol) => {
-                    self.pointers.code.model(symbol).is_some_and(|model| model.writes.is_empty())
+                Target::Body(callee) => {
+                    self.summaries.of(callee).weight <= HEAVIEST_GETTER
+                        && self.summaries.of(callee).writes.is_empty()
                 }
+                Target::Library(symbol) => self
+                    .pointers
+                    .code
+                    .model(symbol)
+                    .is_some_and(|model| model.reads.is_empty() && model.writes.is_empty()),
             }),
             Op::Update { .. } | Op::CompareExchange { .. } | Op::Result { .. } | Op::Unknown => {
                 false

@@ -1,6 +1,6 @@
 //! Matches joins to spawns, by the slot that the thread's handle is kept in.
 
-use canary_ir::{Function, LayoutId, Op, Operand};
+use canary_ir::{BinaryOp, Function, LayoutId, Op, Operand};
 use canary_models::Effect;
 use rustc_hash::FxHashMap;
 
@@ -18,6 +18,30 @@ pub struct Handles {
 fn field(body: &Function, address: Operand) -> Option<(LayoutId, i64)> {
     match body.definition(address)? {
         Op::Offset(offset) => Some((offset.view, offset.folded)),
+        _ => None,
+    }
+}
+
+/// Where the index of an address starts, if a loop counts it up by one from a constant.
+fn first_index(body: &Function, mut address: Operand) -> Option<u64> {
+    let mut index = loop {
+        let Op::Offset(offset) = body.definition(address)? else { return None };
+        match offset.indices.first() {
+            Some(index) => break index.0,
+            None => address = offset.base,
+        }
+    };
+    while let &Op::Cast { value, .. } = body.definition(index)? {
+        index = value;
+    }
+    let Op::Phi(incoming) = body.definition(index)? else { return None };
+    let counts_up = |next| matches!(body.definition(next), Some(&Op::Binary { op: BinaryOp::Add, left, right: Operand::Int(1) }) if left == index);
+    match incoming[..] {
+        [(_, Operand::Int(first)), (_, next)] | [(_, next), (_, Operand::Int(first))]
+            if counts_up(next) =>
+        {
+            Some(first)
+        }
         _ => None,
     }
 }
@@ -69,7 +93,33 @@ impl Handles {
                 }
             }
         }
+        handles.drop_partial_joins(pointers, &joins);
         handles
+    }
+
+    /// A class whose only join is in a loop that starts after the first handle is not covered by it.
+    fn drop_partial_joins(&mut self, pointers: &Pointers<'_>, joins: &[(Site, Operand)]) {
+        let first_joined = |&(site, handle): &(Site, Operand)| match pointers
+            .body(site.instance)
+            .definition(handle)?
+        {
+            &Op::Load { address, .. } => first_index(pointers.body(site.instance), address),
+            _ => None,
+        };
+        for (id, spawn) in
+            pointers.to.classes.iter().filter_map(|(id, class)| Some((id, class.spawn?)))
+        {
+            let Some(first) = first_index(pointers.body(spawn.site.instance), spawn.handle) else {
+                continue;
+            };
+            let own: Vec<_> =
+                joins.iter().filter(|join| self.joined_at(join.0).contains(id)).collect();
+            if own.iter().all(|join| first_joined(join).is_some_and(|start| start > first)) {
+                own.iter().for_each(|join| {
+                    _ = self.joined.insert(join.0, self.joined_at(join.0) - Classes::of(id))
+                });
+            }
+        }
     }
 
     /// The classes that the instruction itself spawns.

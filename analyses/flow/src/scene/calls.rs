@@ -137,7 +137,13 @@ impl<'a> Unfolder<'a> {
     fn call_any_target(&mut self, call: &Call<'a>) -> Values {
         let (to, site) = (&self.analysis.pointers.to, self.at.site);
         match (call.strand.first(), to.targets(site)) {
-            (Some(next), _) => self.call_symbol(to.instances[next.instance].function, call),
+            (Some(next), _) => {
+                if !self.is_told_by_argument(next.instance) {
+                    let is_it = self.doubt(self.here(1), Doubt::UnknownTarget);
+                    self.assume(is_it);
+                }
+                self.call_symbol(to.instances[next.instance].function, call)
+            }
             (None, &[only]) => self.call_symbol(to.function_of(only), call),
             (None, []) => self.call_unknown(None, call),
             (None, targets)
@@ -152,6 +158,22 @@ impl<'a> Unfolder<'a> {
             }
             (None, _) => self.summarise(&to.callees(site).collect::<Vec<_>>(), call),
         }
+    }
+
+    /// Whether no other target of the call takes what this one does. The object that the callee works
+    /// on is then the context that was stored beside it.
+    fn is_told_by_argument(&self, callee: InstanceId) -> bool {
+        let pointers = &self.analysis.pointers;
+        let taken = |callee| {
+            (pointers.body(callee).parameters > 0)
+                .then(|| pointers.narrowed(callee, Operand::Value(ValueId(0))))
+        };
+        let is_typed =
+            |callee| pointers.views.has_any(pointers.to.instances[callee].function, ValueId(0));
+        let is_rival = |other| {
+            other != callee && taken(other) == taken(callee) && is_typed(other) == is_typed(callee)
+        };
+        !pointers.to.callees(self.at.site).any(is_rival)
     }
 
     fn is_light(&self, target: Target) -> bool {

@@ -24,6 +24,8 @@ use crate::shape::LoopId;
 
 const MOST_ROUNDS: usize = 8;
 const MOST_EPISODE_ROUNDS: usize = 3;
+/// An episode with more terms gives formulas too large to solve, and has to be unfolded lean.
+const MOST_EPISODE_TERMS: usize = 25_000;
 /// The pointers that one shared load tells apart, and how many of them may be into one region.
 const MOST_POINTERS: usize = 16;
 const MOST_PER_REGION: usize = 8;
@@ -95,7 +97,10 @@ pub fn settle(
         };
         unfolder.run();
         unfolder.scene.rounds += 1;
-        if unfolder.scene.cuts.exhausted && unfolder.is_whole() {
+        let is_lean = matches!(script, Script::Episode { is_lean: true, .. });
+        unfolder.scene.cuts.exhausted |=
+            !is_lean && !unfolder.is_whole() && unfolder.scene.terms.count() > MOST_EPISODE_TERMS;
+        if unfolder.scene.cuts.exhausted && !is_lean {
             return unfolder.scene;
         }
         let has_grown = unfolder.find_interference();

@@ -201,6 +201,8 @@ pub enum Doubt {
     UnknownCallee,
     /// It needs two threads to mean one element of an array, by indices that are not known.
     UnknownIndex,
+    /// It needs a call through an unknown pointer to take one of several like targets.
+    UnknownTarget,
 }
 
 /// What the budgets left out.
@@ -211,7 +213,7 @@ pub struct Cuts {
     pub threads: usize,
     /// Whether values still flowed between threads after the last round.
     pub unsettled: bool,
-    /// Whether the steps ran out, so that the scene stops short.
+    /// Whether it outgrew its budget. A lean episode then stops short, and any other scene is of no use.
     pub exhausted: bool,
     pub unknown_callees: Vec<SymbolId>,
 }

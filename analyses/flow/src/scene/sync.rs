@@ -127,7 +127,12 @@ impl<'a> Unfolder<'a> {
             {
                 (&second.sites[..], MOST_EPISODE_THREADS)
             }
-            Script::Episode { .. } => return,
+            // A thread in between is not unfolded, and may start the one that matters at any time.
+            Script::Episode { second, .. } => {
+                let family =
+                    self.analysis.lifetimes.with_families(Classes::of(class)) - Classes::of(class);
+                return self.presume_spawned(family & Classes::of(second.class));
+            }
         };
         let lineage = std::iter::successors(Some(self.at.thread), |&t| {
             Some(self.scene.events[self.scene.threads[t].spawn?].thread)

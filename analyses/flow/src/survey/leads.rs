@@ -19,6 +19,9 @@ const MOST_SINKS: usize = 2;
 const MOST_EXTRA_FRAMES: usize = 3;
 const MOST_EXTRA_INSTRUCTIONS: usize = 250;
 
+/// A test of a stack. `None` passes all.
+pub type Wanted<'a> = Option<&'a (dyn Fn(&[Site]) -> bool + Sync)>;
+
 pub struct Lead {
     /// The calls from the thread's entry down to the source, and likewise to the sink.
     pub source: Vec<Site>,
@@ -76,7 +79,8 @@ pub fn teardown(analysis: &Analysis<'_>, stack: &[Site], class: ClassId) -> Opti
 
 impl Survey<'_> {
     /// The leads in which one thread does `source` to a pointer, and another then does `sink`.
-    pub fn leads(&self, source: Act, sink: Act) -> Vec<Lead> {
+    /// Only those are given that have a stack which is `wanted`.
+    pub fn leads(&self, source: Act, sink: Act, wanted: Wanted<'_>) -> Vec<Lead> {
         let mut leads = Vec::new();
         for (class, walk) in self.walks.iter() {
             for (&(_, subject), sources) in walk.sightings.iter().filter(|(key, _)| key.0 == source)
@@ -92,6 +96,7 @@ impl Survey<'_> {
                             (class, sources),
                             (other, sinks),
                             (source, subject),
+                            wanted,
                             &mut leads,
                         );
                     }
@@ -106,6 +111,7 @@ impl Survey<'_> {
         sources: (ClassId, &[Sighting]),
         sinks: (ClassId, &[Sighting]),
         about: (Act, Subject),
+        wanted: Wanted<'_>,
         leads: &mut Vec<Lead>,
     ) {
         let mut tried: Vec<Site> = Vec::new();
@@ -114,7 +120,7 @@ impl Survey<'_> {
                 continue;
             }
             let (source, known) = (Side { class: sources.0, sighting }, leads.len());
-            self.pair(source, sinks, about, leads);
+            self.pair(source, sinks, about, wanted, leads);
             tried.extend((leads.len() > known).then_some(sighting.site));
         }
     }
@@ -129,13 +135,19 @@ impl Survey<'_> {
         source: Side,
         (class, sinks): (ClassId, &[Sighting]),
         about: (Act, Subject),
+        wanted: Wanted<'_>,
         leads: &mut Vec<Lead>,
     ) {
         let parallel = sinks
             .iter()
             .map(|&sighting| Side { class, sighting })
             .filter(|&sink| self.are_parallel(source, sink, about));
-        let mut parallel = parallel.take(MOST_SINKS_WEIGHED).peekable();
+        let is_wanted = |side: Side| wanted.is_none_or(|wanted| wanted(&self.sites(side)));
+        let takes_any = is_wanted(source);
+        let mut parallel = parallel
+            .filter(|&sink| takes_any || is_wanted(sink))
+            .take(MOST_SINKS_WEIGHED)
+            .peekable();
         let Some(&nearest) = parallel.peek() else { return };
         let (stack, mut frames) = (self.sites(source), FxHashSet::default());
         let guards = self.protection.guards(&stack);

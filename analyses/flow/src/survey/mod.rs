@@ -11,7 +11,7 @@ mod values;
 
 use canary_ir::Table;
 use contexts::Walk;
-pub use leads::{Lead, Protected, teardown};
+pub use leads::{Lead, Protected, Wanted, teardown};
 pub use protection::Protection;
 use rayon::prelude::*;
 
