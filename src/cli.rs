@@ -39,7 +39,7 @@ pub struct Input {
     /// .c, .cpp, .bc or .ll files, a compile_commands.json, or a folder that has one
     #[arg(value_name = "PATH", default_value = ".")]
     pub paths: Vec<PathBuf>,
-    /// The rules to run, with commas between them [default: the five memory rules]
+    /// The rules to run, with commas between them [default: all but taint-flow]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = rule_names())]
     rules: Vec<String>,
     /// Start at this function, for a library without `main`. Several run one after another

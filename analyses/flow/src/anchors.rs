@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::classes::Classes;
 use crate::escape::Escape;
+use crate::once::is_in_loop;
 use crate::pointers::Pointers;
 use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin};
 
@@ -29,6 +30,8 @@ pub enum Role {
     Owner,
     /// A thread passes it to a function that it was given.
     Task,
+    /// It is made for one field of an anchor, which has one at a time.
+    Owned,
 }
 
 pub struct Anchors {
@@ -72,7 +75,38 @@ impl Anchors {
                 anchors.roles.entry(object).or_insert((Role::Single, object)).0 = Role::Single;
             }
         }
+        let owned: Vec<_> = escape
+            .objects()
+            .filter(|&object| anchors.role(object).is_none())
+            .filter_map(|object| Some((object, anchors.owner_of(pointers, object)?)))
+            .collect();
+        let mut leaders = FxHashMap::default();
+        for (object, (owner, field)) in owned {
+            let leader = *leaders.entry((owner, field)).or_insert(object);
+            anchors.roles.insert(object, (Role::Owned, leader));
+            anchors.handed.insert(leader, anchors.handed.get(&owner).copied().unwrap_or_default());
+        }
         anchors
+    }
+
+    /// The field of an anchor in which the function that allocates the buffer stores it.
+    fn owner_of(&self, pointers: &Pointers<'_>, object: ObjectId) -> Option<(ObjectId, u32)> {
+        let Origin::Heap(site) = pointers.to.objects[object].origin else { return None };
+        let body = pointers.body(site.instance);
+        let address = body.insts.values().iter().find_map(|inst| match inst.op {
+            Op::Store { address, value, .. } if value == Operand::Value(site.value) => {
+                Some(address)
+            }
+            _ => None,
+        })?;
+        let is_field = matches!(body.definition(address), Some(Op::Offset(offset)) if offset.indices.is_empty() && body.base_of(address) == offset.base);
+        let is_buffer = pointers.to.objects[object].layout.is_none();
+        let cells = Some(pointers.to.of(site.instance, address))
+            .filter(|cells| cells.len() <= MOST_ARGUMENTS)?;
+        cells
+            .iter()
+            .find_map(|&cell| self.of(pointers, &[cell]))
+            .filter(|_| is_field && is_buffer && !is_in_loop(pointers, site))
     }
 
     fn add(&mut self, pointers: &Pointers<'_>, class: ClassId, cells: &[CellId], role: Role) {

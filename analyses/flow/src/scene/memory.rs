@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::tree::Tree;
 use super::unfold::Unfolder;
 use super::unknown::{Hint, Key};
-use super::{Address, Doubt, EventId, EventKind, Mark, Region, RegionId};
+use super::{Address, Doubt, EventId, EventKind, Mark, RegionId};
 use crate::points_to::{InstanceId, Site};
 use crate::shape::LoopId;
 
@@ -508,105 +508,5 @@ impl Unfolder<'_> {
             births.extend(terms.mark(null).map(|label| (label, event)));
             null
         })
-    }
-
-    fn is_own_bookkeeping(&self, region: RegionId) -> bool {
-        matches!(
-            self.scene.regions.get(region),
-            Region::Held(..) | Region::State(_) | Region::Shadow(_)
-        )
-    }
-
-    pub fn has_written_since(&self, first: usize) -> bool {
-        let is_lock = |write: &Write| {
-            matches!(self.scene.regions.get(write.address.region), Region::Held(..))
-        };
-        let started = self.memory.writes.get(first).map(|write| write.event);
-        let is_new = |write: &Write| {
-            self.birth(write.address.region)
-                .is_some_and(|born| Some(born) >= started.map(|e| EventId(e.0.saturating_sub(1))))
-        };
-        self.memory.writes[first..].iter().any(|write| !is_lock(write) && !is_new(write))
-    }
-
-    /// Writes what the iterations that are skipped would have, judging by the writes since `first`:
-    /// any number to a counter that only this thread writes, and more elements of an array.
-    pub fn forget_writes(&mut self, first: usize, skips: Term, fills: Option<Term>) {
-        let mut latest: indexmap::IndexMap<(Site, RegionId), (Write, Option<Write>)> =
-            indexmap::IndexMap::new();
-        for &write in self.memory.writes[first..]
-            .iter()
-            .filter(|write| !self.is_own_bookkeeping(write.address.region))
-        {
-            let entry = latest.entry((self.scene.events[write.event].site, write.address.region));
-            entry
-                .and_modify(|(last, earlier)| *earlier = Some(std::mem::replace(last, write)))
-                .or_insert((write, None));
-        }
-        let Some(event) = self.event(EventKind::Skipped).filter(|_| !latest.is_empty()) else {
-            return;
-        };
-        for ((site, _), (write, earlier)) in latest {
-            let size = match write.data {
-                Data::Scalar(value) => u64::from(self.scene.terms.bits(value).div_ceil(8)),
-                _ => continue,
-            };
-            let moved = earlier
-                .filter(|e| e.address.index == write.address.index)
-                .map(|e| write.address.offset - e.address.offset);
-            match (
-                moved
-                    .filter(|&stride| stride != 0)
-                    .or_else(|| self.stride_of(site).filter(|_| earlier.is_none())),
-                fills,
-            ) {
-                (Some(stride), Some(when)) => {
-                    let value = self.stored_constant(site, write.data);
-                    self.write(event, write.address, when, Data::Elements { stride, size, value });
-                }
-                (None, _) if self.is_counter(site, write) => {
-                    let length = self.scene.terms.constant(64, size);
-                    self.write(event, write.address, skips, Data::Bytes { byte: None, length });
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn stride_of(&self, site: Site) -> Option<i64> {
-        let body = self.analysis.pointers.body(site.instance);
-        let mut address = match body.op(site.value) {
-            canary_ir::Op::Store { address, .. } => *address,
-            canary_ir::Op::Call { arguments, .. } => arguments.first()?.0,
-            _ => return None,
-        };
-        while let canary_ir::Op::Offset(offset) = body.definition(address)? {
-            match offset.indices.first() {
-                Some(&(_, stride)) => return Some(stride).filter(|&stride| stride != 0),
-                None => address = offset.base,
-            }
-        }
-        None
-    }
-
-    fn stored_constant(&self, site: Site, data: Data) -> Option<Term> {
-        match (self.analysis.pointers.op(site), data) {
-            (canary_ir::Op::Store { value, .. }, Data::Scalar(term)) if value.value().is_none() => {
-                Some(term)
-            }
-            _ => None,
-        }
-    }
-
-    fn is_counter(&self, site: Site, write: Write) -> bool {
-        let body = self.analysis.pointers.body(site.instance);
-        let is_computed = match body.op(site.value) {
-            canary_ir::Op::Store { value, ty: Type::Int(_), .. } => {
-                matches!(body.definition(*value), Some(canary_ir::Op::Binary { .. }))
-            }
-            op => matches!(op, canary_ir::Op::Update { op: Some(_), .. }),
-        };
-        is_computed
-            && !self.carried.is_contended(self.scene.threads[self.at.thread].place, write.address)
     }
 }

@@ -15,6 +15,7 @@ mod memory;
 mod order;
 mod paths;
 mod regions;
+mod skipped;
 mod sync;
 mod taint;
 mod tree;

@@ -143,6 +143,7 @@ impl<'a> Protection<'a> {
                     *cells |= &*self.result_reads(callee, depth - 1);
                 }
             }
+            Op::Offset(offset) => self.reads(instance, offset.base, depth, seen, cells),
             op => {
                 op.for_each_operand(|operand| self.reads(instance, operand, depth, seen, cells));
                 // A flag is worked out from the branches that set it.

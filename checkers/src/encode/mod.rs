@@ -5,9 +5,12 @@
 //! stores of each shared cell that a guard reads, the joins on the way, and the critical sections
 //! around any of those. Memory is sequentially consistent.
 
+mod reads;
+mod sections;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use canary_flow::scene::{Doubt, EventId, EventKind, Meaning, ReadId, Scene, Store, ThreadId};
+use canary_flow::scene::{Doubt, EventId, EventKind, Meaning, ReadId, Scene, ThreadId};
 use canary_solve::{Moment, Node, Term, Terms};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -16,17 +19,8 @@ use crate::search::{Candidate, Query};
 /// Where every thread's prefix ends.
 pub const CUT: Moment = Moment(0);
 
-/// Past this many events, loads are left free, and the schedule is only possible.
-const MOST_EVENTS: usize = 600;
-const MOST_PAIRED_STORES: usize = 16;
-
 pub fn moment(event: EventId) -> Moment {
     Moment(event.0 * 2 + 1)
-}
-
-/// The moment of the store that the read gets its value from.
-fn origin(read: ReadId) -> Moment {
-    Moment(read.0 * 2 + 2)
 }
 
 /// Which schedules a formula admits. The first and the last give far smaller formulas.
@@ -223,33 +217,6 @@ impl<'a> Encoder<'a> {
         if first < second { ascending } else { self.terms.not(ascending) }
     }
 
-    /// Two accesses under one lock are in the order of their critical sections. Saying so leaves
-    /// the solver far fewer orders to choose.
-    fn access_before(&mut self, first: EventId, second: EventId) -> Term {
-        let [one, other] =
-            [first, second].map(|event| self.scene.held.get(&event).map_or(&[][..], Vec::as_slice));
-        if self.turn(first).is_some()
-            || self.scene.events[first].thread == self.scene.events[second].thread
-            || !one.iter().any(|lock| other.contains(lock))
-        {
-            return self.before(first, second);
-        }
-        let is_ordered = self.scene.leads_to(first, second) || self.scene.leads_to(second, first);
-        let [first, second] =
-            [first, second].map(|event| if is_ordered { event } else { self.stretch_start(event) });
-        self.before(first, second)
-    }
-
-    /// The last event before this one that takes a lock, gives one up or spawns, if that is a lock.
-    /// Otherwise the event after it.
-    fn stretch_start(&self, event: EventId) -> EventId {
-        let last =
-            self.boundaries[..self.boundaries.partition_point(|&boundary| boundary < event)].last();
-        last.map_or(event, |&last| {
-            if self.sections.contains_key(&last) { last } else { EventId(last.0 + 1) }
-        })
-    }
-
     fn follow_variables(&mut self) {
         while let Some(root) = self.unread.pop() {
             let mut reached = Vec::new();
@@ -263,118 +230,6 @@ impl<'a> Encoder<'a> {
                     None => {}
                 }
             }
-        }
-    }
-
-    fn add_read(&mut self, id: ReadId) {
-        if self.out.flows.contains_key(&id) {
-            return;
-        }
-        if self.schedules == Schedules::Outline || self.out.events.len() > MOST_EVENTS {
-            self.out.is_truncated = true;
-            return;
-        }
-        let order = self.orders.remove(&id).unwrap_or_else(|| self.load_store_order(id));
-        for event in order.flows.iter().map(|flow| flow.1).chain([self.scene.reads[id].event]) {
-            self.guard(event);
-            if self.scene.held.get(&event).is_some_and(|locks| !locks.is_empty()) {
-                self.guard(self.stretch_start(event));
-            }
-        }
-        self.assert(order.constraint);
-        self.out.flows.insert(id, order.flows.clone());
-        self.orders.insert(id, order);
-    }
-
-    /// A read that happens gets the value of the latest store that happened, or the initial value.
-    fn load_store_order(&mut self, id: ReadId) -> ReadOrder {
-        let (scene, read) = (self.scene, &self.scene.reads[id]);
-        let is_visible = |store: &&Store| {
-            let is_hidden = read.floor.is_some_and(|floor| scene.leads_to(store.event, floor));
-            self.turn(store.event) <= self.turn(read.event)
-                && store.event != read.event
-                && !scene.leads_to(read.event, store.event)
-                && !is_hidden
-        };
-        let stores: Vec<Store> =
-            scene.cells[read.cell].stores.iter().filter(is_visible).copied().collect();
-        // That each store has happened by the time of the read.
-        let has_happened = |store: &Store| {
-            let parts = [
-                scene.events[store.event].guard,
-                store.when,
-                self.access_before(store.event, read.event),
-            ];
-            self.terms.all(parts)
-        };
-        let earlier: Vec<Term> = stores.iter().map(has_happened).collect();
-        let (mut flows, mut parts) = (Vec::new(), Vec::new());
-        for (index, store) in stores.iter().enumerate() {
-            let is_latest = self.is_latest(id, index, &stores, &earlier);
-            let (flow, gives) =
-                (self.terms.and(earlier[index], is_latest), self.gives(id, store.value));
-            parts.push(self.terms.implies(flow, gives));
-            flows.push((flow, store.event));
-        }
-        let gives_initial = if read.floor.is_some() {
-            Term::FALSE
-        } else {
-            self.gives(id, scene.cells[read.cell].initial)
-        };
-        let (happens, terms) = (self.happens(read.event), &mut *self.terms);
-        let any_earlier = terms.any(earlier);
-        let none_earlier = terms.not(any_earlier);
-        let is_initial = terms.and(none_earlier, gives_initial);
-        parts.push(terms.any(flows.iter().map(|flow| flow.0).chain([is_initial])));
-        let (premise, conclusion) = (terms.and(happens, read.when), terms.all(parts));
-        ReadOrder { constraint: terms.implies(premise, conclusion), flows }
-    }
-
-    /// That no store which has happened is later than this one. Comparing each pair is quicker to
-    /// solve. With many stores, one more moment keeps the formula linear: all that are not before
-    /// it must agree with the read, and one is not.
-    fn is_latest(
-        &mut self,
-        read: ReadId,
-        index: usize,
-        stores: &[Store],
-        earlier: &[Term],
-    ) -> Term {
-        if stores.len() > MOST_PAIRED_STORES && self.turn(stores[index].event).is_none() {
-            let is_overwritten = self.terms.before(moment(stores[index].event), origin(read));
-            return self.terms.not(is_overwritten);
-        }
-        let mut is_latest = Term::TRUE;
-        for (other, store) in stores.iter().enumerate().filter(|other| other.0 != index) {
-            let is_older = if store.event == stores[index].event {
-                (other < index).into()
-            } else {
-                self.access_before(store.event, stores[index].event)
-            };
-            let does_not_hide = self.terms.implies(earlier[other], is_older);
-            is_latest = self.terms.and(is_latest, does_not_hide);
-        }
-        is_latest
-    }
-
-    /// That the read's value is `value`, with the same mark if it has one.
-    fn gives(&mut self, id: ReadId, value: Term) -> Term {
-        let read = &self.scene.reads[id];
-        let of_leaf = |terms: &mut Terms, leaf: Term| match (
-            read.pointers.iter().find(|arm| arm.1 == leaf),
-            read.other,
-        ) {
-            (Some(&(chosen, _)), _) => chosen,
-            (None, Some((chosen, variable))) => {
-                let is_equal = terms.equal(variable, leaf);
-                terms.and(chosen, is_equal)
-            }
-            (None, None) => Term::FALSE,
-        };
-        if read.pointers.is_empty() {
-            of_leaf(self.terms, value)
-        } else {
-            self.terms.map(value, of_leaf)
         }
     }
 
@@ -413,99 +268,6 @@ impl<'a> Encoder<'a> {
         let Some(end) = self.scene.threads[thread].end else { return Term::FALSE };
         let (ends, is_earlier) = (self.guard(end), self.before(end, join));
         self.terms.and(ends, is_earlier)
-    }
-
-    /// Keeps apart the sections that hold some event of the formula, and are of one lock.
-    fn add_sections(&mut self, done: &mut Vec<EventId>) {
-        let is_needed = |(&lock, ends): (&EventId, &Vec<(Term, EventId)>)| {
-            let is_sure = ends.iter().any(|&(when, end)| {
-                when == Term::TRUE && self.scene.events[end].guard == self.scene.events[lock].guard
-            });
-            let last =
-                ends.last().filter(|_| is_sure).map(|end| end.1).or_else(|| self.last_of(lock))?;
-            let is_inside = |&&event: &&EventId| {
-                event > lock && !matches!(self.scene.events[event].kind, EventKind::End)
-            };
-            let holds_any = self
-                .out
-                .events
-                .range(lock..=last)
-                .filter(is_inside)
-                .any(|&event| self.may_hold(lock, ends, event));
-            (holds_any || self.must_pass(lock, done)).then_some(lock)
-        };
-        let needed: Vec<EventId> = self
-            .sections
-            .iter()
-            .filter(|section| !done.contains(section.0))
-            .filter_map(is_needed)
-            .collect();
-        // What has been added may make more sections matter, so the caller must look again.
-        self.unread.extend(needed.first().map(|_| Term::TRUE));
-        for lock in needed {
-            for &other in done.iter() {
-                self.exclude(lock, other);
-            }
-            done.push(lock);
-        }
-    }
-
-    /// A section that holds nothing of the formula still keeps its thread waiting while another
-    /// thread is in one that does.
-    fn must_pass(&self, lock: EventId, sections: &[EventId]) -> bool {
-        let region = |lock: EventId| match self.scene.events[lock].kind {
-            EventKind::Lock { address, .. } => {
-                self.scene.regions.address(self.terms, address).map(|at| (at.region, at.offset))
-            }
-            _ => None,
-        };
-        let contends = |&other: &EventId| {
-            self.scene.events[other].thread != self.scene.events[lock].thread
-                && region(other) == region(lock)
-        };
-        self.last_of(lock).is_some() && sections.iter().any(contends)
-    }
-
-    /// False if an unlock is sure to come between the lock and the event.
-    fn may_hold(&self, lock: EventId, ends: &[(Term, EventId)], event: EventId) -> bool {
-        event > lock
-            && !ends.iter().any(|&(when, end)| {
-                end < event && when == Term::TRUE && self.scene.is_on_way(end, event)
-            })
-    }
-
-    fn exclude(&mut self, one: EventId, other: EventId) {
-        let [first, second] = [one, other].map(|lock| &self.scene.events[lock]);
-        let (
-            &EventKind::Lock { address: a, shared: a_shared, .. },
-            &EventKind::Lock { address: b, shared: b_shared, .. },
-        ) = (&first.kind, &second.kind)
-        else {
-            return;
-        };
-        let [x, y] = [a, b]
-            .map(|address| self.scene.regions.address(self.terms, address).map(|at| at.region));
-        let is_same = if x == y { self.terms.equal(a, b) } else { Term::FALSE };
-        if first.thread == second.thread || (a_shared && b_shared) || is_same == Term::FALSE {
-            return;
-        }
-        let premise = [self.happens(one), self.happens(other), is_same];
-        let orders = [(one, other), (other, one)]
-            .map(|(earlier, later)| self.is_over_before(earlier, later));
-        let (premise, conclusion) = (self.terms.all(premise), self.terms.any(orders));
-        let constraint = self.terms.implies(premise, conclusion);
-        self.assert(constraint);
-    }
-
-    /// A section lasts until its unlock. A thread may stop inside one.
-    fn is_over_before(&mut self, lock: EventId, later: EventId) -> Term {
-        let mut is_over = Term::FALSE;
-        for (when, unlock) in self.sections[&lock].clone() {
-            let parts = [self.guard(unlock), when, self.before(unlock, later)];
-            let ends = self.terms.all(parts);
-            is_over = self.terms.or(is_over, ends);
-        }
-        is_over
     }
 
     fn add_program_order(&mut self) {
