@@ -297,13 +297,14 @@ impl Checker<'_> {
                 || is_set_late(setting, candidate, &sources)
                 || rule.follows_taint();
             let may_be_protected = is_led.then(|| {
-                matches!(
-                    lead.protection,
-                    Some(Protected::ByEarlierJoin | Protected::ByBeingAnother)
-                ) || survey
-                    .protection
-                    .released(&setting.stack(candidate.sink), &survey.protection.guards(&source))
-                    .is_some()
+                !matches!(lead.protection, None | Some(Protected::By(_)))
+                    || survey
+                        .protection
+                        .released(
+                            &setting.stack(candidate.sink),
+                            &survey.protection.guards(&source),
+                        )
+                        .is_some()
             })?;
             (self.options.wants_possible || !may_be_protected).then_some(may_be_protected)
         };

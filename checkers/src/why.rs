@@ -63,6 +63,9 @@ pub(crate) fn protection(analysis: &Analysis<'_>, by: Protected) -> String {
             "the source depends on {}, which the other thread writes after the sink",
             dump::cell(analysis, cell)
         ),
+        Protected::ByCount(cell) => {
+            format!("both threads hold references, counted in {}", dump::cell(analysis, cell))
+        }
         Protected::ByEarlierJoin => {
             "an earlier call, too large to unfold, may have joined the thread".to_owned()
         }

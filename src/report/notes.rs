@@ -44,7 +44,7 @@ pub fn gather(loaded: &Loaded, tally: &Tally) -> Vec<Note> {
         .map(|names| format!("not read, being neither C nor C++: {names}"));
     notes.extend(bare.into_iter().chain(skipped).map(|text| Note { level: "warning", text }));
     let counted = [
-        (tally.surveyed_programs, "program", "too large to unfold whole, and checked by episodes"),
+        (tally.surveyed_programs, "program", "too large to decide whole, and checked by episodes"),
         (
             tally.protected_sources,
             "source",

@@ -4,6 +4,7 @@ mod bad_input;
 mod cases;
 mod databases;
 mod dumps;
+mod episodes;
 mod libraries;
 mod project;
 mod reports;

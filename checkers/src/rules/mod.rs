@@ -1,6 +1,6 @@
 //! The rules. Each names its sources, its sinks, and what to tell the user.
 
-use canary_flow::scene::{EventId, EventKind, Mark, Region, RegionId, Scene, ThreadId};
+use canary_flow::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene, ThreadId};
 use canary_flow::survey::Act;
 use canary_solve::{Arms, Term};
 
@@ -119,16 +119,14 @@ fn objects_used(scene: &Scene, event: &EventKind) -> Vec<(Term, Subject)> {
 }
 
 fn objects_freed(scene: &Scene, event: &EventKind) -> Vec<(Term, Subject)> {
-    let mut freed =
-        if let EventKind::Free { arms, .. } = event { objects(scene, arms) } else { Vec::new() };
-    let is_heap = |region| {
-        matches!(
-            scene.regions.get(region),
-            Region::Heap(..) | Region::Anchor(_) | Region::Unknown(_)
-        )
+    let EventKind::Free { arms, .. } = event else { return Vec::new() };
+    let can_be_freed = |address: Address| match scene.regions.get(address.region) {
+        Region::Anchor(_) => address.offset == 0,
+        region => matches!(region, Region::Heap(..) | Region::Unknown(_)),
     };
-    freed.retain(|&(_, subject)| matches!(subject, Subject::Object(region) if is_heap(region)));
-    freed
+    let mut arms = arms.clone();
+    arms.retain(|arm| scene.regions.address(&scene.terms, arm.1).is_some_and(can_be_freed));
+    objects(scene, &arms)
 }
 
 fn frees(scene: &Scene) -> Vec<Source> {

@@ -71,11 +71,12 @@ impl Plan {
         }
         let parameters =
             body.insts.values().iter().take(body.parameters as usize).map(|inst| inst.ty);
-        let has_pointers =
-            parameters.chain(body.returns.iter().copied()).any(|ty| ty == Type::Pointer);
+        let mut types =
+            parameters.chain(body.returns.iter().copied().filter(|&ty| ty == Type::Pointer));
         let is_copied = match copied.distance {
-            Some(_) => copied.size <= LARGEST_SPAWNER,
-            None => copied.size <= LARGEST_HELPER && has_pointers,
+            // Without a pointer or a handle, one call of it is like another.
+            Some(_) => copied.size <= LARGEST_SPAWNER && types.any(Type::can_hold_address),
+            None => copied.size <= LARGEST_HELPER && types.any(|ty| ty == Type::Pointer),
         };
         is_copied.then_some(copied)
     }

@@ -332,6 +332,10 @@ impl Walker<'_> {
 
     fn note_object(&mut self, frame: &Frame, site: Site, act: Act, pointer: Operand) {
         let value = self.operand(frame, pointer);
+        // A member that may also be an object of its own is freed only under a flag that says so.
+        if act == Act::Free && value.anchor.is_some() && value.offset != 0 {
+            return;
+        }
         let is_global = |anchor: &ObjectId| {
             matches!(self.analysis.pointers.to.objects[*anchor].origin, Origin::Symbol(_))
         };

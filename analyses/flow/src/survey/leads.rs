@@ -43,6 +43,8 @@ pub enum Protected {
     By(CellId),
     /// A call that is too large to unfold may have joined the thread.
     ByEarlierJoin,
+    /// The object is freed when this count runs out, and the sink's thread holds references too.
+    ByCount(CellId),
     /// The source is in a walk over a tree of such objects, and the thread has only one of them.
     ByBeingAnother,
 }
@@ -191,6 +193,11 @@ impl Survey<'_> {
         let is_recursive = |site: &Site| summaries.is_recursive(pointers, site.instance);
         if stack.iter().rev().take(2).any(is_recursive) && anchors.has_several_origins(path.root) {
             return Some(Protected::ByBeingAnother);
+        }
+        if path.is_root()
+            && let Some(count) = self.protection.shared_count(stack, path.root, class)
+        {
+            return Some(Protected::ByCount(count));
         }
         let is_remote =
             !anchors.is_handed_to(path.root, class) && source.sighting.running.contains(class);

@@ -5,6 +5,7 @@
 //! that act on one path, give a [`Lead`]. A lead is not yet evidence: its scene decides.
 
 mod contexts;
+mod counts;
 mod leads;
 mod protection;
 mod values;

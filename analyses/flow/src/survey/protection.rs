@@ -16,7 +16,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::Analysis;
 use crate::pointers::Touch;
-use crate::points_to::{CellId, ClassId, InstanceId, Site};
+use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Site};
 
 /// How many calls down a wait, a releasing store or the load behind a result is looked for.
 const DEEPEST: u8 = 3;
@@ -49,11 +49,16 @@ pub struct Protection<'a> {
     analysis: &'a Analysis<'a>,
     /// An answer depends only on its question, so it does not matter which thread finds it first.
     answers: DashMap<Question, Cells, FxBuildHasher>,
+    counts: RoaringBitmap,
 }
 
 impl<'a> Protection<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
-        Self { analysis, answers: DashMap::default() }
+        Self {
+            analysis,
+            answers: DashMap::default(),
+            counts: super::counts::counted_down(&analysis.pointers),
+        }
     }
 
     fn answer(&self, question: Question, work: impl FnOnce(&mut RoaringBitmap)) -> Cells {
@@ -404,6 +409,22 @@ impl<'a> Protection<'a> {
                 depth > 0
             },
         )
+    }
+
+    /// A count in the object that decides whether the stack frees it, and that the class takes part in.
+    pub fn shared_count(&self, stack: &[Site], object: ObjectId, class: ClassId) -> Option<CellId> {
+        let (pointers, mut cells) = (&self.analysis.pointers, RoaringBitmap::new());
+        for site in stack.iter().rev().take(DEEPEST.into()) {
+            self.controls(
+                site.instance,
+                pointers.body(site.instance).block_of(site.value),
+                &mut cells,
+            );
+        }
+        let theirs = &self.analysis.summaries.of(pointers.to.classes[class].entry).writes;
+        (cells & &self.counts & theirs).iter().map(CellId).find(|&cell| {
+            self.analysis.anchors.of(pointers, &[cell]).is_some_and(|at| at.0 == object)
+        })
     }
 
     /// Whether a heavy call before the stack's own may have joined the class.
