@@ -24,8 +24,6 @@ use crate::shape::LoopId;
 
 const MOST_ROUNDS: usize = 8;
 const MOST_EPISODE_ROUNDS: usize = 3;
-/// An episode with more terms gives formulas too large to solve, and has to be unfolded lean.
-const MOST_EPISODE_TERMS: usize = 25_000;
 /// The pointers that one shared load tells apart, and how many of them may be into one region.
 const MOST_POINTERS: usize = 16;
 const MOST_PER_REGION: usize = 8;
@@ -98,13 +96,13 @@ pub fn settle(
         unfolder.run();
         unfolder.scene.rounds += 1;
         let is_lean = matches!(script, Script::Episode { is_lean: true, .. });
-        unfolder.scene.cuts.exhausted |=
-            !is_lean && !unfolder.is_whole() && unfolder.scene.terms.count() > MOST_EPISODE_TERMS;
+        unfolder.scene.cuts.exhausted |= unfolder.is_over_budget();
         if unfolder.scene.cuts.exhausted && !is_lean {
             return unfolder.scene;
         }
         let has_grown = unfolder.find_interference();
         if !has_grown
+            || unfolder.is_over_budget()
             || unfolder.scene.rounds
                 == if unfolder.is_whole() { MOST_ROUNDS } else { MOST_EPISODE_ROUNDS }
         {

@@ -135,6 +135,11 @@ impl Memory {
         if arms.iter().all(|arm| arm.1 == top) { top } else { self.add(top, Node::Merge(arms)) }
     }
 
+    /// How many nodes loads have been worked out at.
+    pub fn work(&self) -> usize {
+        self.known.len()
+    }
+
     pub fn next_write(&self) -> usize {
         self.writes.len()
     }

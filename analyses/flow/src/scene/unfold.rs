@@ -22,7 +22,9 @@ use crate::shape::{LoopId, Shape};
 
 id!(PlaceId, "p");
 
-/// Making this many terms takes about as long as an instruction, and counts as one.
+/// An episode with more terms gives formulas too large to solve, and has to be unfolded lean.
+const MOST_EPISODE_TERMS: usize = 25_000;
+/// Making this many terms, or looking at this many writes, counts as one instruction.
 const TERMS_PER_STEP: usize = 8;
 /// The steps that a frame of a strand may spend beside it: the last few of the first thread, and others.
 const NEAR_FRAMES: usize = 2;
@@ -165,8 +167,12 @@ impl<'a> Unfolder<'a> {
     }
 
     pub fn is_over_budget(&self) -> bool {
-        self.scene.steps + (self.scene.terms.count() - self.first_term) / TERMS_PER_STEP
-            > self.budget
+        let terms = self.scene.terms.count();
+        let is_full = matches!(self.script, Script::Episode { is_lean: false, .. })
+            && terms > MOST_EPISODE_TERMS;
+        is_full
+            || self.scene.steps + (terms - self.first_term + self.memory.work()) / TERMS_PER_STEP
+                > self.budget
     }
 
     /// Whether this is the thread that faults in an episode.

@@ -1,36 +1,36 @@
-//! Finds reference counts: the cells that some instruction counts down.
+//! Finds reference counts: the cells that are counted down to decide a branch.
 
-use canary_ir::{BinaryOp, Function, Op, Operand, Type};
+use canary_ir::{BinaryOp, Op, Operand};
 use roaring::RoaringBitmap;
 
 use crate::pointers::Pointers;
+use crate::points_to::Site;
 
-pub fn counted_down(pointers: &Pointers<'_>) -> RoaringBitmap {
-    let sites = pointers.to.instances.ids().flat_map(|instance| pointers.sites(instance));
-    let cells = sites.filter_map(|site| {
-        let body = pointers.body(site.instance);
-        let inst = &body.insts[site.value];
-        Some(pointers.to.of(site.instance, lowered(body, &inst.op, inst.ty)?))
-    });
-    cells.flatten().map(|cell| cell.0).collect()
-}
-
-/// The address whose number the instruction lowers.
-fn lowered(body: &Function, op: &Op, ty: Type) -> Option<Operand> {
-    let lowers = |op, by, ty: Type| {
+/// Adds the cells whose number the instruction lowers, itself or up to `depth` calls down.
+pub fn add_lowered(pointers: &Pointers<'_>, site: Site, depth: u8, cells: &mut RoaringBitmap) {
+    let body = pointers.body(site.instance);
+    let inst = &body.insts[site.value];
+    let lowers = |op, by| {
         op == BinaryOp::Sub
-            || (op == BinaryOp::Add && by == Operand::Int(u64::MAX >> (64 - ty.bits())))
+            || (op == BinaryOp::Add && by == Operand::Int(u64::MAX >> (64 - inst.ty.bits())))
     };
-    match *op {
-        Op::Update { address, op: Some(op), value } => lowers(op, value, ty).then_some(address),
-        Op::Store { address, value, ty, .. } => match *body.definition(value)? {
-            Op::Binary { op, left, right }
-                if matches!(body.definition(left), Some(Op::Load { .. })) =>
-            {
-                lowers(op, right, ty).then_some(address)
+    let address = match inst.op {
+        Op::Update { address, op: Some(op), value } if lowers(op, value) => Some(address),
+        Op::Binary { op, left, right: right @ Operand::Int(_) } if lowers(op, right) => {
+            match body.definition(left) {
+                Some(&Op::Load { address, .. }) => Some(address),
+                _ => None,
             }
-            _ => None,
-        },
+        }
         _ => None,
+    };
+    cells.extend(
+        address
+            .into_iter()
+            .flat_map(|address| pointers.to.of(site.instance, address))
+            .map(|cell| cell.0),
+    );
+    for callee in pointers.callees(site).filter(|_| depth > 0) {
+        pointers.sites(callee).for_each(|inner| add_lowered(pointers, inner, depth - 1, cells));
     }
 }

@@ -8,12 +8,13 @@
 
 use std::sync::Arc;
 
-use canary_ir::{BlockId, Op, Operand, Terminator};
+use canary_ir::{BlockId, Op, Operand, Terminator, ValueId};
 use canary_models::Effect;
 use dashmap::DashMap;
 use roaring::RoaringBitmap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use super::counts::add_lowered;
 use crate::Analysis;
 use crate::pointers::Touch;
 use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Site};
@@ -31,6 +32,7 @@ type Cells = Arc<RoaringBitmap>;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Question {
     GuardsOf(Site, bool),
+    Counts(InstanceId, BlockId),
     ReleasesAfter(Site),
     Writes(InstanceId, u8),
     Awaits(InstanceId, u8, bool),
@@ -49,16 +51,11 @@ pub struct Protection<'a> {
     analysis: &'a Analysis<'a>,
     /// An answer depends only on its question, so it does not matter which thread finds it first.
     answers: DashMap<Question, Cells, FxBuildHasher>,
-    counts: RoaringBitmap,
 }
 
 impl<'a> Protection<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
-        Self {
-            analysis,
-            answers: DashMap::default(),
-            counts: super::counts::counted_down(&analysis.pointers),
-        }
+        Self { analysis, answers: DashMap::default() }
     }
 
     fn answer(&self, question: Question, work: impl FnOnce(&mut RoaringBitmap)) -> Cells {
@@ -134,7 +131,7 @@ impl<'a> Protection<'a> {
         instance: InstanceId,
         operand: Operand,
         depth: u8,
-        seen: &mut FxHashSet<canary_ir::ValueId>,
+        seen: &mut FxHashSet<ValueId>,
         cells: &mut RoaringBitmap,
     ) {
         let Some(value) = operand.value().filter(|&value| seen.insert(value)) else { return };
@@ -180,8 +177,13 @@ impl<'a> Protection<'a> {
         })
     }
 
-    /// Adds what the branches read that decide whether the block runs.
-    fn controls(&self, instance: InstanceId, block: BlockId, cells: &mut RoaringBitmap) {
+    /// Adds what the branches read that decide whether the block runs, and gives the values that they use.
+    fn controls(
+        &self,
+        instance: InstanceId,
+        block: BlockId,
+        cells: &mut RoaringBitmap,
+    ) -> FxHashSet<ValueId> {
         let (body, shape) =
             (self.analysis.pointers.body(instance), self.analysis.pointers.shape(instance));
         let (mut pending, mut branches, mut seen) =
@@ -198,6 +200,7 @@ impl<'a> Protection<'a> {
                 pending.push(branch);
             }
         }
+        seen
     }
 
     /// Far from the source, only a real wait counts, and not each branch and loop on the way.
@@ -243,7 +246,7 @@ impl<'a> Protection<'a> {
         {
             for effect in pointers.effects(site) {
                 match effect {
-                    Effect::Wait { .. } => self.controls(instance, block, cells),
+                    Effect::Wait { .. } => _ = self.controls(instance, block, cells),
                     Effect::Acquire { .. } | Effect::Arrive { .. } => self.reads(
                         instance,
                         Operand::Value(site.value),
@@ -415,14 +418,23 @@ impl<'a> Protection<'a> {
     pub fn shared_count(&self, stack: &[Site], object: ObjectId, class: ClassId) -> Option<CellId> {
         let (pointers, mut cells) = (&self.analysis.pointers, RoaringBitmap::new());
         for site in stack.iter().rev().take(DEEPEST.into()) {
-            self.controls(
-                site.instance,
-                pointers.body(site.instance).block_of(site.value),
-                &mut cells,
-            );
+            let block = pointers.body(site.instance).block_of(site.value);
+            cells |= &*self.answer(Question::Counts(site.instance, block), |cells| {
+                let deciding = self.controls(site.instance, block, &mut RoaringBitmap::new());
+                let is_light = |&at: &Site| {
+                    pointers.callees(at).all(|callee| {
+                        self.analysis.summaries.of(callee).weight <= 4 * HEAVIEST_LOCKER
+                    })
+                };
+                deciding
+                    .into_iter()
+                    .map(|value| Site { value, ..*site })
+                    .filter(is_light)
+                    .for_each(|at| add_lowered(pointers, at, DEEPEST, cells));
+            });
         }
         let theirs = &self.analysis.summaries.of(pointers.to.classes[class].entry).writes;
-        (cells & &self.counts & theirs).iter().map(CellId).find(|&cell| {
+        (cells & theirs).iter().map(CellId).find(|&cell| {
             self.analysis.anchors.of(pointers, &[cell]).is_some_and(|at| at.0 == object)
         })
     }
