@@ -4,31 +4,31 @@ use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::Path;
 
-use super::session::Session;
+use super::workload::Workload;
 use crate::cli::{Check, Format};
 use crate::error::Error;
 use crate::paths;
 use crate::report::{self, Report};
 
 pub fn run(check: &Check) -> Result<u8, Error> {
-    let session = Session::open(&check.input)?;
+    let workload = Workload::open(&check.input)?;
     if let Some(output) = &check.output {
         let inputs = check
             .input
             .paths
             .iter()
             .chain(&check.input.models)
-            .chain(session.loaded.units.iter().map(|unit| &unit.path));
+            .chain(workload.loaded.units.iter().map(|unit| &unit.path));
         vet_output(output, inputs.map(AsRef::as_ref))?;
     }
-    let outcomes = session.programs().map(|program| session.check(&program, None)).collect();
+    let outcomes = workload.programs().map(|program| workload.check(&program, None)).collect();
     let report =
-        Report::new(&session.loaded, outcomes, check.input.rules(), check.input.min_confidence);
+        Report::new(&workload.loaded, outcomes, check.input.rules(), check.input.min_confidence);
     let text = match check.format {
         Format::Human => {
             report::human(&report, check.output.is_none() && io::stdout().is_terminal())
         }
-        Format::Sarif => report::sarif(&report, !session.has_failed()),
+        Format::Sarif => report::sarif(&report, !workload.has_failed()),
         Format::Json => report::json(&report),
     };
     match &check.output {
@@ -36,7 +36,7 @@ pub fn run(check: &Check) -> Result<u8, Error> {
             .map_err(|cause| Error::Output { path: paths::for_display(path), cause })?,
         None => super::print(&text)?,
     }
-    Ok(if session.has_failed() {
+    Ok(if workload.has_failed() {
         crate::FAILURE
     } else {
         u8::from(!report.findings.is_empty() && !check.exit_zero)

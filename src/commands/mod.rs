@@ -2,8 +2,8 @@
 
 mod check;
 mod dump;
-mod session;
 mod why;
+mod workload;
 
 use std::io::{self, Write};
 

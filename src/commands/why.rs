@@ -4,19 +4,19 @@ use std::path::Path;
 
 use canary_checkers::{Focus, Frame, Remark};
 
-use super::session::Session;
+use super::workload::Workload;
 use crate::cli::Why;
 use crate::error::Error;
 use crate::{paths, text};
 
 pub fn run(why: &Why) -> Result<u8, Error> {
-    let (session, (file, line)) = (Session::open(&why.input)?, &why.place);
+    let (workload, (file, line)) = (Workload::open(&why.input)?, &why.place);
     let (absolute, place) = (paths::absolute(file), format!("{}:{line}", file.display()));
     let is_file = |known: &str| Path::new(known) == absolute || Path::new(known).ends_with(file);
     let mut remarks = Vec::new();
-    for program in session.programs() {
+    for program in workload.programs() {
         if let Some(focus) = Focus::new(&program, is_file, *line) {
-            remarks.extend(session.explain(&program, &focus).remarks);
+            remarks.extend(workload.explain(&program, &focus).remarks);
         }
     }
     if remarks.is_empty() {
@@ -25,7 +25,7 @@ pub fn run(why: &Why) -> Result<u8, Error> {
     remarks.sort();
     remarks.dedup();
     super::print(&text::printable(&describe(&place, &remarks)))?;
-    Ok(if session.has_failed() { crate::FAILURE } else { 0 })
+    Ok(if workload.has_failed() { crate::FAILURE } else { 0 })
 }
 
 fn describe(place: &str, remarks: &[Remark]) -> String {

@@ -80,7 +80,12 @@ fn units_of(path: &Path, loaded: &mut Loaded) -> Result<Vec<Unit>, Cause> {
         let folder = paths::absolute(Path::new("."));
         return Ok(vec![Unit::Source(Source { path: path.to_owned(), folder, language, flags })]);
     }
-    match path.extension().and_then(|extension| extension.to_str()) {
+    match path
+        .extension()
+        .and_then(|extension| extension.to_str())
+        .map(str::to_ascii_lowercase)
+        .as_deref()
+    {
         Some("bc" | "ll") => Ok(vec![Unit::Ir(path.to_owned())]),
         Some("json") => Ok(database::read(path, loaded)?.into_iter().map(Unit::Source).collect()),
         _ => Err(Cause::UnknownKind),

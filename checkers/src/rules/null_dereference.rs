@@ -14,8 +14,8 @@ rule! {
     /// ## Example
     ///
     /// ```c
-    /// if (session != NULL)      // another thread runs `session = NULL` here
-    ///     session->heartbeats++;
+    /// if (client != NULL)      // another thread runs `client = NULL` here
+    ///     client->heartbeats++;
     /// ```
     ///
     /// ## Remedy

@@ -12,7 +12,7 @@ use crate::input::{self, Loaded};
 use crate::progress::Progress;
 use crate::text::count;
 
-pub struct Session<'a> {
+pub struct Workload<'a> {
     input: &'a Input,
     models: Models,
     progress: Progress,
@@ -21,7 +21,7 @@ pub struct Session<'a> {
     harnesses: Vec<Program>,
 }
 
-impl<'a> Session<'a> {
+impl<'a> Workload<'a> {
     /// Shows what failed to load. That is an error only if nothing is left to check.
     pub fn open(input: &'a Input) -> Result<Self, Error> {
         let progress = Progress::new(input.verbose);
