@@ -109,6 +109,7 @@ fn episodes_have_these_known_limits() {
         "missed: detached_countdown_bad.c",
         "missed: function_table_bad.c",
         "missed: refcount_atomic_bad.c",
+        "missed: refcount_locked_bad.c",
         "missed: ring_buffer_bad.c",
         "missed: timedwait_bad.c",
         // No anchor leads to an object that passes through a list or a thread in between.
