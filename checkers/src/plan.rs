@@ -108,14 +108,7 @@ fn is_set_late(setting: Setting<'_>, candidate: &Candidate, stores: &FxHashSet<S
     let (scene, Subject::Pointer(label)) = (setting.scene, candidate.source.subject) else {
         return false;
     };
-    let cells = scene
-        .cells
-        .values()
-        .iter()
-        .filter(|cell| Some(cell.address) == scene.regions.labelled(label).address());
-    cells
-        .flat_map(|cell| &cell.stores)
-        .any(|store| stores.contains(&scene.events[store.event].site))
+    scene.stores_over(label).any(|store| stores.contains(&scene.events[store.event].site))
 }
 
 impl Checker<'_> {

@@ -81,14 +81,8 @@ fn crosses(scene: &Scene, source: &Source, sink: ThreadId) -> bool {
                 || scene.cells.values().iter().flat_map(|cell| &cell.stores).any(relays);
         }
     };
-    let Some(address) = scene.regions.labelled(label).address() else { return false };
-    let mut stores = scene
-        .cells
-        .values()
-        .iter()
-        .filter(|cell| cell.address == address)
-        .flat_map(|cell| &cell.stores);
-    source.thread(scene) != sink || stores.any(|store| scene.events[store.event].thread != sink)
+    source.thread(scene) != sink
+        || scene.stores_over(label).any(|store| scene.events[store.event].thread != sink)
 }
 
 /// `admit` may turn a candidate down, or put it in a query apart from those that it calls `false`.

@@ -15,9 +15,15 @@ pub struct Handles {
 }
 
 /// The struct and the field that an address is of.
-fn field(body: &Function, address: Operand) -> Option<(LayoutId, i64)> {
-    match body.definition(address)? {
-        Op::Offset(offset) => Some((offset.view, offset.folded)),
+fn field(pointers: &Pointers<'_>, site: Site, address: Operand) -> Option<(LayoutId, i64)> {
+    let Op::Offset(offset) = pointers.body(site.instance).definition(address)? else { return None };
+    pointers.code.program.layouts[offset.view].is_struct().then_some((offset.view, offset.folded))
+}
+
+/// The address that a joined handle is loaded from.
+fn loaded_from(pointers: &Pointers<'_>, site: Site, handle: Operand) -> Option<Operand> {
+    match *pointers.body(site.instance).definition(handle)? {
+        Op::Load { address, .. } => Some(address),
         _ => None,
     }
 }
@@ -75,15 +81,10 @@ impl Handles {
         let ever_joined: Classes = handles.joined.values().copied().collect();
         for (id, spawn) in to.classes.iter().filter_map(|(id, class)| Some((id, class.spawn?))) {
             *handles.started.entry(spawn.site).or_default() |= Classes::of(id);
-            let slot = field(pointers.body(spawn.site.instance), spawn.handle)
-                .filter(|slot| pointers.code.program.layouts[slot.0].is_struct());
+            let slot = field(pointers, spawn.site, spawn.handle);
             for &(site, handle) in joins.iter().filter(|_| !ever_joined.contains(id)) {
-                let body = pointers.body(site.instance);
-                let joined_slot = match body.definition(handle) {
-                    Some(&Op::Load { address, .. }) => field(body, address)
-                        .filter(|slot| pointers.code.program.layouts[slot.0].is_struct()),
-                    _ => None,
-                };
+                let joined_slot = loaded_from(pointers, site, handle)
+                    .and_then(|address| field(pointers, site, address));
                 let is_collected = || {
                     !pointers.happens_once(spawn.site)
                         && to.of(site.instance, handle).first() == Some(&CellId::ANYTHING)
@@ -99,12 +100,8 @@ impl Handles {
 
     /// A class whose only join is in a loop that starts after the first handle is not covered by it.
     fn drop_partial_joins(&mut self, pointers: &Pointers<'_>, joins: &[(Site, Operand)]) {
-        let first_joined = |&(site, handle): &(Site, Operand)| match pointers
-            .body(site.instance)
-            .definition(handle)?
-        {
-            &Op::Load { address, .. } => first_index(pointers.body(site.instance), address),
-            _ => None,
+        let first_joined = |&(site, handle): &(Site, Operand)| {
+            first_index(pointers.body(site.instance), loaded_from(pointers, site, handle)?)
         };
         for (id, spawn) in
             pointers.to.classes.iter().filter_map(|(id, class)| Some((id, class.spawn?)))

@@ -8,7 +8,7 @@ use super::unfold::{Arrival, Frame, Unfolder, Values};
 use super::unknown::Hint;
 use super::{Doubt, EventKind, Region, Script, SecondStarts};
 use crate::classes::Classes;
-use crate::points_to::{InstanceId, Site, Target};
+use crate::points_to::{ClassId, InstanceId, Site, Target};
 
 /// A callee of this weight is unfolded whatever it touches.
 const LIGHT: u32 = 400;
@@ -239,21 +239,16 @@ impl<'a> Unfolder<'a> {
     }
 
     /// The other thread of an episode, as the thread being unfolded sees it.
-    fn other_class(&self) -> Option<crate::points_to::ClassId> {
+    fn other_class(&self) -> Option<ClassId> {
         let Script::Episode { first, second, .. } = self.script else { return None };
         Some(if self.at.thread.0 == 0 { second.class } else { first.class })
     }
 
-    /// Whether the callee may wait for, or lock against, the threads that matter.
-    fn synchronises(&self, callee: InstanceId) -> bool {
+    /// Whether the callee may wait for, or lock against, the other thread of an episode.
+    fn synchronises(&self, callee: InstanceId, other: ClassId) -> bool {
         let (summaries, to) = (&self.analysis.summaries, &self.analysis.pointers.to);
-        let summary = summaries.of(callee);
-        match self.other_class() {
-            Some(other) => !summary
-                .synchronises
-                .is_disjoint(&summaries.of(to.classes[other].entry).synchronises),
-            None => !summary.synchronises.is_empty(),
-        }
+        let theirs = &summaries.of(to.classes[other].entry).synchronises;
+        !summaries.of(callee).synchronises.is_disjoint(theirs)
     }
 
     fn is_worth_unfolding(&self, callee: InstanceId) -> bool {
@@ -274,17 +269,19 @@ impl<'a> Unfolder<'a> {
             self.analysis.pointers.body(callee).insts.len(),
             self.at.stack.len() - self.at.strand_depth,
         );
+        let starts_it = self.at.thread.0 == 0
+            && !self.at.is_past
+            && summary.spawns.contains(other)
+            && self.may_spawn_other();
+        if starts_it && size <= LARGEST_SIDE_CALL {
+            return true;
+        }
         if matches!(self.script, Script::Episode { is_lean: true, .. }) {
-            let starts_it =
-                self.at.thread.0 == 0 && summary.spawns.contains(other) && self.may_spawn_other();
-            return summary.weight <= LEAN_LIGHT
-                || (starts_it && size <= LARGEST_SIDE_CALL && !self.at.is_past);
+            return summary.weight <= LEAN_LIGHT;
         }
         let has_steps = self.at.steps < self.at.side_limit;
-        let starts_it =
-            self.at.thread.0 == 0 && summary.spawns.contains(other) && self.may_spawn_other();
         let is_wanted = side_depth < DEEPEST_SIDE_CALL
-            && self.synchronises(callee)
+            && self.synchronises(callee, other)
             && !(self.at.is_past && summary.weight > LIGHT);
         // What a pointer was before it is set late is most often stored by some initialiser.
         let is_early = matches!(self.script, Script::Episode { is_early: true, .. })
@@ -293,9 +290,8 @@ impl<'a> Unfolder<'a> {
         // A light callee's result often decides whether an error path can be taken.
         (is_early && summary.weight <= LIGHT && summary.shares && !self.at.is_past)
             || (summary.weight <= EPISODE_LIGHT
-                && (has_steps || self.at.steps < self.at.side_limit + self.budget / 8))
-            || (size <= LARGEST_SIDE_CALL
-                && ((starts_it && !self.at.is_past) || (has_steps && is_wanted)))
+                && self.at.steps < self.at.side_limit + self.budget / 8)
+            || (size <= LARGEST_SIDE_CALL && has_steps && is_wanted)
     }
 
     /// Whether the other thread of an episode may start within it.

@@ -251,4 +251,14 @@ impl Scene {
     ) -> Self {
         interference::settle(analysis, script, budget, follows_taint)
     }
+
+    /// The stores to the shared cell in which the pointer with that mark arose.
+    pub fn stores_over(&self, label: u32) -> impl Iterator<Item = &Store> {
+        let address = self.regions.labelled(label).address();
+        self.cells
+            .values()
+            .iter()
+            .filter(move |cell| Some(cell.address) == address)
+            .flat_map(|cell| &cell.stores)
+    }
 }
