@@ -15,7 +15,7 @@ use crate::search::{Candidate, Setting};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cause {
     rule: &'static str,
-    /// The entry of the thread that faults.
+    /// What the thread that faults runs.
     thread: SymbolId,
     /// `None` for a global that is null from the start.
     teardown: Option<SymbolId>,
@@ -37,7 +37,7 @@ impl Cause {
         let function = |instance| to.instances[instance].function;
         Self {
             rule: rule.id,
-            thread: function(to.classes[sink].entry),
+            thread: function(analysis.pointers.task(sink)),
             teardown: teardown(analysis, source, sink).map(function),
         }
     }

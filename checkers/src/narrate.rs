@@ -86,33 +86,37 @@ fn location(analysis: &Analysis<'_>, site: Site, is_end: bool) -> Option<Locatio
     own.chain(nearby).chain(body.location).find(|&location| locations[location].line > 0)
 }
 
-/// The frames of the stack, the innermost first, from the first that is in the user's code.
+/// The frames of the stack, the innermost first, without those of system and standard libraries.
 pub fn frames(analysis: &Analysis<'_>, stack: &[Site], is_end: bool) -> Vec<Frame> {
-    let mut frames = Vec::new();
+    let (program, mut frames) = (analysis.program(), Vec::new());
+    let is_system = |at: &Location| {
+        at.is_library
+            || SYSTEM_FOLDERS.iter().any(|folder| program.strings[at.file].starts_with(folder))
+    };
     for &site in stack.iter().rev() {
         match location(analysis, site, is_end) {
-            Some(found) => frames
-                .extend(analysis.program().inlining_chain(found).map(|at| frame_at(analysis, at))),
-            None => frames.push(Frame {
-                file: None,
-                line: 0,
-                column: 0,
-                function: analysis.pointers.name(site.instance).to_owned(),
-            }),
+            Some(found) => frames.extend(
+                program.inlining_chain(found).map(|at| (is_system(at), frame_at(analysis, at))),
+            ),
+            None => {
+                let function = analysis.pointers.name(site.instance).to_owned();
+                frames.push((
+                    analysis.pointers.body(site.instance).is_library,
+                    Frame { file: None, line: 0, column: 0, function },
+                ));
+            }
         }
     }
-    let is_system = |frame: &Frame| {
-        frame
-            .file
-            .as_ref()
-            .is_some_and(|file| SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder)))
-    };
-    // The `main` that is made up for a library has no source.
-    if frames[0].file.is_some() {
-        frames.retain(|frame| frame.file.is_some());
+    if frames.iter().any(|frame| !frame.0) {
+        frames.retain(|frame| !frame.0);
     }
-    frames.drain(..frames.iter().position(|frame| !is_system(frame)).unwrap_or(0));
-    frames
+    // Stand-ins, and the `main` that is made up for a library, have no source.
+    if frames[0].1.file.is_some()
+        || frames[0].0 && frames.iter().any(|frame| frame.1.file.is_some())
+    {
+        frames.retain(|frame| frame.1.file.is_some());
+    }
+    frames.into_iter().map(|frame| frame.1).collect()
 }
 
 impl Setting<'_> {
@@ -128,7 +132,7 @@ impl Narrator<'_> {
     fn thread_name(&self, thread: ThreadId) -> String {
         let Setting { analysis, scene, .. } = self.setting;
         let entry = |thread: ThreadId| {
-            analysis.pointers.name(analysis.pointers.to.classes[scene.threads[thread].class].entry)
+            analysis.pointers.name(analysis.pointers.task(scene.threads[thread].class))
         };
         let twins: Vec<ThreadId> =
             self.threads.iter().copied().filter(|&other| entry(other) == entry(thread)).collect();

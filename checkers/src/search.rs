@@ -2,7 +2,7 @@
 
 use canary_flow::Analysis;
 use canary_flow::points_to::{ClassId, Site};
-use canary_flow::scene::{EventId, EventKind, Scene, Script, Store, ThreadId};
+use canary_flow::scene::{EventId, EventKind, Mark, Scene, Script, Store, ThreadId};
 use canary_solve::Term;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -62,6 +62,18 @@ impl Setting<'_> {
     }
 }
 
+fn is_trusted(scene: &Scene, source: &Source) -> bool {
+    match source.subject {
+        Subject::Object(region) => scene.trusted.contains(&region),
+        Subject::Pointer(label) => match scene.regions.labelled(label) {
+            // A null may be a message, or what a closure has captured.
+            Mark::Stored(..) => false,
+            mark => mark.address().is_some_and(|address| scene.trusted.contains(&address.region)),
+        },
+        Subject::Data(_) => false,
+    }
+}
+
 /// A bad pointer has crossed threads if another thread made it, or may have replaced it. Data has
 /// if another thread got it or passed it on.
 fn crosses(scene: &Scene, source: &Source, sink: ThreadId) -> bool {
@@ -108,7 +120,7 @@ pub fn queries(
         .map(|event| event.0)
         .collect();
     let mut groups: IndexMap<_, Vec<Candidate>, FxBuildHasher> = IndexMap::default();
-    for source in (rule.sources)(scene) {
+    for source in (rule.sources)(scene).into_iter().filter(|source| !is_trusted(scene, source)) {
         let origin = source.event.map(|event| setting.site(event)).ok_or(source.subject);
         for &(sink, when) in sinks.get(&source.subject).into_iter().flatten() {
             let candidate = Candidate { source, sink, when };

@@ -1,17 +1,24 @@
-//! What library functions do, as TOML, and its loader.
+//! What library functions do: models in TOML, stand-ins in C, and what tells the standard libraries.
 //!
-//! Every name that the product knows is in `tables/`. The engine asks for a model by the symbol of
-//! a function that has no body, and never looks at a name itself. This crate does no I/O.
+//! Every name that the product knows is in `tables/` or `stand-ins/`. The engine asks for a model by
+//! the symbol of a function that has no body, and never looks at a name itself. This crate does no I/O.
 
+mod library;
 mod model;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use library::{Library, hooks};
 pub use model::{Argument, Contents, Effect, Model, Returns, Taint};
 use serde::Deserialize;
 
-const BUILT_IN: [(&str, &str); 4] = [
-    ("harness.toml", include_str!("../tables/harness.toml")),
+/// The bitcode of `stand-ins/`: simple bodies for functions of the standard libraries.
+pub const STAND_INS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stand-ins.bc"));
+
+const BUILT_IN: [(&str, &str); 6] = [
+    ("cpp.toml", include_str!("../tables/cpp.toml")),
+    ("rust.toml", include_str!("../tables/rust.toml")),
+    ("own.toml", include_str!("../tables/own.toml")),
     ("libc.toml", include_str!("../tables/libc.toml")),
     ("pthreads.toml", include_str!("../tables/pthreads.toml")),
     ("c11-threads.toml", include_str!("../tables/c11-threads.toml")),
@@ -68,6 +75,10 @@ impl Models {
         self.functions.extend(table.functions);
         self.aliases.extend(table.aliases);
         Ok(())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.functions.keys().chain(self.aliases.keys()).map(String::as_str)
     }
 
     pub fn overrides(&self, symbol: &str) -> bool {

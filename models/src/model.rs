@@ -114,6 +114,11 @@ pub enum Effect {
     },
     /// Ends the process.
     Exit {},
+    /// Sleeps until another thread has changed what the caller just saw. The caller then looks again,
+    /// which is the same as its having come later, so the path ends.
+    Block {},
+    /// Starts to unwind. Where the standard library calls it, the path ends instead.
+    Throw {},
     /// Two `shared` holders may overlap.
     Lock {
         lock: Argument,

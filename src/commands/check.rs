@@ -2,28 +2,31 @@
 
 use std::fs;
 use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::workload::Workload;
-use crate::cli::{Check, Format};
+use crate::cli::{Format, Output};
 use crate::error::Error;
 use crate::paths;
 use crate::report::{self, Report};
 
-pub fn run(check: &Check) -> Result<u8, Error> {
-    let workload = Workload::open(&check.input)?;
+pub fn run(workload: &Workload<'_>, paths: &[PathBuf], check: &Output) -> Result<u8, Error> {
+    let input = workload.input;
     if let Some(output) = &check.output {
-        let inputs = check
-            .input
-            .paths
+        let inputs = paths
             .iter()
-            .chain(&check.input.models)
+            .chain(&input.models)
             .chain(workload.loaded.units.iter().map(|unit| &unit.path));
         vet_output(output, inputs.map(AsRef::as_ref))?;
     }
-    let outcomes = workload.programs().map(|program| workload.check(&program, None)).collect();
-    let report =
-        Report::new(&workload.loaded, outcomes, check.input.rules(), check.input.min_confidence);
+    let outcomes = workload.each_program(|linked| workload.check(linked, None));
+    let report = Report::new(
+        &workload.loaded,
+        outcomes,
+        input.rules(),
+        input.min_confidence,
+        check.dependencies,
+    );
     let text = match check.format {
         Format::Human => {
             report::human(&report, check.output.is_none() && io::stdout().is_terminal())

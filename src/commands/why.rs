@@ -1,24 +1,22 @@
 //! `canary why`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use canary_checkers::{Focus, Frame, Remark};
 
 use super::workload::Workload;
-use crate::cli::Why;
 use crate::error::Error;
+use crate::input::Linked;
 use crate::{paths, text};
 
-pub fn run(why: &Why) -> Result<u8, Error> {
-    let (workload, (file, line)) = (Workload::open(&why.input)?, &why.place);
+pub fn run(workload: &Workload<'_>, (file, line): &(PathBuf, u32)) -> Result<u8, Error> {
     let (absolute, place) = (paths::absolute(file), format!("{}:{line}", file.display()));
     let is_file = |known: &str| Path::new(known) == absolute || Path::new(known).ends_with(file);
-    let mut remarks = Vec::new();
-    for program in workload.programs() {
-        if let Some(focus) = Focus::new(&program, is_file, *line) {
-            remarks.extend(workload.explain(&program, &focus).remarks);
-        }
-    }
+    let explain = |linked: &Linked| {
+        let focus = Focus::new(&linked.program, is_file, *line);
+        focus.map(|focus| workload.explain(linked, &focus).remarks).unwrap_or_default()
+    };
+    let mut remarks = workload.each_program(explain).concat();
     if remarks.is_empty() {
         return Err(Error::NoSuchLine(place));
     }

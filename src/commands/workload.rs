@@ -4,16 +4,17 @@ use canary_checkers::{Confidence, Focus, Options, Outcome, Trace};
 use canary_flow::Analysis;
 use canary_ir::Program;
 use canary_models::Models;
+use rayon::prelude::*;
 
 use crate::cli::Input;
 use crate::error::{self, Error};
-use crate::input::{self, Loaded};
+use crate::input::{self, Linked, Loaded, Request, Start};
 
 use crate::progress::Progress;
 use crate::text::count;
 
 pub struct Workload<'a> {
-    input: &'a Input,
+    pub input: &'a Input,
     models: Models,
     progress: Progress,
     pub loaded: Loaded,
@@ -23,17 +24,17 @@ pub struct Workload<'a> {
 
 impl<'a> Workload<'a> {
     /// Shows what failed to load. That is an error only if nothing is left to check.
-    pub fn open(input: &'a Input) -> Result<Self, Error> {
+    pub fn open(request: &Request<'_>, input: &'a Input) -> Result<Self, Error> {
         let progress = Progress::new(input.verbose);
         let models = input::load_models(&input.models)?;
-        let loaded = input::load(&input.paths, &input.compiler_arguments, &progress)?;
+        let loaded = input::load(request, input, &models, &progress)?;
         progress.detail(format!("lifted {}", count(loaded.units.len(), "unit")));
         loaded.failures.iter().for_each(error::show);
         if loaded.units.iter().all(|unit| unit.program.functions().next().is_none()) {
             return Err(Error::NoCode);
         }
         let harnesses = harnesses(input, &loaded)?;
-        if harnesses.is_empty() && loaded.mains().is_empty() {
+        if harnesses.is_empty() && loaded.starts().is_empty() {
             return Err(Error::NoMain);
         }
         Ok(Self { input, models, progress, loaded, harnesses })
@@ -44,28 +45,25 @@ impl<'a> Workload<'a> {
         !self.loaded.failures.is_empty() && !self.input.keep_going
     }
 
-    pub fn programs(&self) -> impl Iterator<Item = Program> {
-        let mains = self
-            .loaded
-            .mains()
-            .into_iter()
-            .filter(|_| self.harnesses.is_empty())
-            .map(|main| self.loaded.link(main));
-        let all =
-            mains.chain(self.harnesses.iter().map(|harness| self.loaded.link_harness(harness)));
-        all.inspect(|program| {
+    /// The results are in the order of the programs.
+    pub fn each_program<T: Send>(&self, work: impl Fn(&Linked) -> T + Sync) -> Vec<T> {
+        let starts = match &self.harnesses[..] {
+            [] => self.loaded.starts(),
+            harnesses => harnesses.iter().flat_map(Start::all_in).collect(),
+        };
+        let run = |&start: &Start<'_>| {
+            let linked = self.loaded.link(start, &self.models);
+            let size = count(linked.program.instruction_count(), "instruction");
             self.progress
-                .detail(format!("linked {}", count(program.instruction_count(), "instruction")))
-        })
+                .detail(format!("linked {size} from `{}`", linked.program.name(linked.main)));
+            work(&linked)
+        };
+        starts.par_iter().with_max_len(1).map(run).collect()
     }
 
-    pub fn analyse<'p>(&'p self, program: &'p Program) -> Analysis<'p> {
+    pub fn analyse<'p>(&'p self, linked: &'p Linked) -> Analysis<'p> {
         let _spinner = self.progress.bar("Analysing", 1);
-        let analysis = Analysis::new(
-            program,
-            &self.models,
-            program.find_function("main").expect("it was linked from `main`"),
-        );
+        let analysis = Analysis::new(&linked.program, &self.models, linked.main);
         let to = &analysis.pointers.to;
         let largest = analysis.summaries.components.iter().map(Vec::len).max().unwrap_or(0);
         self.progress.detail(format!(
@@ -77,15 +75,15 @@ impl<'a> Workload<'a> {
         analysis
     }
 
-    pub fn check(&self, program: &Program, trace: Option<Trace>) -> Outcome {
+    pub fn check(&self, program: &Linked, trace: Option<Trace>) -> Outcome {
         self.run(program, trace, None)
     }
 
-    pub fn explain(&self, program: &Program, focus: &Focus) -> Outcome {
+    pub fn explain(&self, program: &Linked, focus: &Focus) -> Outcome {
         self.run(program, None, Some(focus))
     }
 
-    fn run(&self, program: &Program, trace: Option<Trace>, focus: Option<&Focus>) -> Outcome {
+    fn run(&self, program: &Linked, trace: Option<Trace>, focus: Option<&Focus>) -> Outcome {
         let (input, rules) = (self.input, self.input.rules());
         let wants_possible = input.min_confidence == Confidence::Possible || focus.is_some();
         let options =

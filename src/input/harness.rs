@@ -87,14 +87,17 @@ impl Harness<'_> {
         name: &str,
         handle: Operand,
     ) -> Result<Option<Operand>, Error> {
-        let units = self
-            .loaded
-            .units
-            .iter()
-            .map(|unit| &unit.program)
-            .filter(|unit| name != "main" && canary_ir::defines(unit, name));
-        let callee = units.into_iter().find_map(|unit| unit.function(unit.find_function(name)?));
-        let callee = callee.ok_or_else(|| Error::NoSuchFunction(name.to_owned()))?;
+        let is_meant = |symbol: &&Symbol| {
+            symbol.linkage != Linkage::Internal
+                && name != "main"
+                && (symbol.name == name || symbol.display_name() == name)
+        };
+        let symbols = self.loaded.units.iter().flat_map(|unit| unit.program.symbols.values());
+        let found = symbols.filter(is_meant).find_map(|symbol| match &symbol.definition {
+            Definition::Function(function) => Some((symbol.name.as_str(), function)),
+            _ => None,
+        });
+        let (name, callee) = found.ok_or_else(|| Error::NoSuchFunction(name.to_owned()))?;
         let mut handle = Some(handle);
         let argument = |parameter: &Inst| {
             let shared = handle.take_if(|_| parameter.ty == Type::Pointer);

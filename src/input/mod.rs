@@ -1,23 +1,28 @@
 //! From the paths on the command line to linked programs.
 
+pub mod cargo;
 mod clang;
 mod database;
 mod flags;
 pub mod harness;
+mod programs;
+pub mod rustc;
 mod units;
 pub mod worker;
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use canary_ir::Program;
-use canary_lift::Origin;
-use canary_models::Models;
+use canary_ir::{Linkage, Program};
+use canary_lift::{LLVM_MAJOR, Origin};
+use canary_models::{Library, Models, STAND_INS};
 use rayon::prelude::*;
 
+use crate::cli::{Input, Selection};
 use crate::progress::Progress;
 use clang::Clang;
+pub use programs::{Linked, Start};
+use rustc::Rustc;
 use units::Unit;
 use worker::Workers;
 
@@ -31,7 +36,7 @@ pub enum Cause {
     #[error("the file is empty")]
     Empty,
     #[error(
-        "canary reads .c, .cpp, .bc and .ll files, a compile_commands.json, or a folder with one"
+        "canary reads .c, .cpp, .rs, .bc and .ll files, a compile_commands.json, or a folder with one"
     )]
     UnknownKind,
     #[error("the folder has no compile_commands.json; CMake, Meson and Bear can write one")]
@@ -44,6 +49,17 @@ pub enum Cause {
     DoesNotCompile(String),
     #[error("it needs clang, and {0}; install clang-22, or name a clang in CANARY_CLANG")]
     NoClang(String),
+    #[error("it needs rustc, which does not run ({0}); install Rust, or name a rustc in RUSTC")]
+    NoRustc(String),
+    #[error(
+        "rustc {release} writes LLVM {llvm}, and canary reads LLVM {LLVM_MAJOR} and older; use a newer \
+         canary, or an older Rust: `rustup toolchain install 1.95`, and then set RUSTUP_TOOLCHAIN=1.95"
+    )]
+    RustcTooNew { release: String, llvm: u32 },
+    #[error("the folder is a Cargo package; run `cargo canary` in it")]
+    CargoPackage,
+    #[error("{0}")]
+    Cargo(String),
     #[error("{0}")]
     Lift(String),
 }
@@ -74,6 +90,9 @@ impl From<io::Error> for Cause {
 pub struct Lifted {
     pub path: PathBuf,
     pub program: Program,
+    has_main: bool,
+    /// Whether its `main` starts a program. One that a build script compiled is only a probe.
+    may_start: bool,
 }
 
 #[derive(Default)]
@@ -82,41 +101,85 @@ pub struct Loaded {
     pub failures: Vec<Failure>,
     /// Entries of a database in a language that canary does not read.
     pub skipped: Vec<PathBuf>,
+    /// Which code is not the user's. Outside a Cargo workspace there is none.
+    pub dependencies: cargo::Dependencies,
+    stand_ins: Program,
 }
 
-/// Compiles and lifts all that `paths` name. A unit that fails does not stop the others.
+/// Where the units come from.
+pub enum Request<'a> {
+    Paths(&'a [PathBuf]),
+    Cargo(&'a Selection),
+}
+
+/// Compiles and lifts all that is asked for. A unit that fails does not stop the others.
 pub fn load(
-    paths: &[PathBuf],
-    compiler_arguments: &[OsString],
+    request: &Request<'_>,
+    input: &Input,
+    models: &Models,
     progress: &Progress,
 ) -> Result<Loaded, Failure> {
-    let mut loaded = Loaded::default();
-    let units = units::resolve(paths, &mut loaded);
-    let first_source = units.iter().find(|unit| matches!(unit, Unit::Source(_)));
-    let clang = first_source
-        .map(|unit| Clang::find().map_err(|cause| cause.at(unit.path())))
+    let (mut loaded, compiler_arguments) = (Loaded::default(), &input.compiler_arguments);
+    let has_entries = !input.entries.is_empty() || !input.concurrent.is_empty();
+    let units = match request {
+        Request::Paths(paths) => units::resolve(paths, &mut loaded),
+        Request::Cargo(selection) => cargo::build(selection, has_entries, &mut loaded)?,
+    };
+    let first =
+        |is_wanted: fn(&Unit) -> bool| units.iter().find(|unit| is_wanted(unit)).map(Unit::path);
+    let clang = first(|unit| matches!(unit, Unit::Source(_)))
+        .map(|path| Clang::find().map_err(|cause| cause.at(path)))
         .transpose()?;
-    let (workers, bar) = (Workers::default(), progress.bar("Compiling", units.len()));
+    let rustc = first(|unit| matches!(unit, Unit::Rust(_)))
+        .map(|path| Rustc::find().map_err(|cause| cause.at(path)))
+        .transpose()?;
+    let (workers, bar) =
+        (start_workers(models, &mut loaded)?, progress.bar("Compiling", units.len()));
     let lift = |unit: &Unit| {
-        let result = match (unit, &clang) {
-            (Unit::Source(source), Some(clang)) => clang
-                .compile(source, compiler_arguments)
-                .and_then(|bytes| workers.lift(&bytes, Origin::Compiler)),
-            _ => fs::read(unit.path())
-                .map_err(Cause::from)
-                .and_then(|bytes| workers.lift(&bytes, Origin::File)),
-        };
         bar.inc(1);
-        result
+        let (bytes, origin) = match (unit, &clang, &rustc) {
+            (Unit::Source(source), Some(clang), _) => {
+                (clang.compile(source, compiler_arguments)?, Origin::Compiler)
+            }
+            (Unit::Rust(root), _, Some(rustc)) => {
+                (rustc.compile(root, compiler_arguments)?, Origin::Compiler)
+            }
+            (Unit::Crate { bitcode, .. }, ..) => (fs::read(bitcode)?, Origin::Compiler),
+            _ => (fs::read(unit.path())?, Origin::File),
+        };
+        workers.lift(&bytes, origin)
     };
     let results: Vec<_> = units.par_iter().with_max_len(1).map(lift).collect();
     for (unit, result) in units.iter().zip(results) {
         match result {
-            Ok(program) => loaded.units.push(Lifted { path: unit.path().to_owned(), program }),
+            Ok(program) => loaded.units.push(Lifted {
+                path: unit.path().to_owned(),
+                has_main: canary_ir::defines(&program, "main"),
+                may_start: !matches!((request, unit), (Request::Cargo(_), Unit::Source(_))),
+                program,
+            }),
             Err(cause) => loaded.failures.push(cause.at(unit.path())),
         }
     }
     Ok(loaded)
+}
+
+/// Lifts the stand-ins first, since the lifter renames what they replace.
+fn start_workers(models: &Models, loaded: &mut Loaded) -> Result<Workers, Failure> {
+    let mut workers = Workers::default();
+    loaded.stand_ins =
+        workers.lift(STAND_INS, Origin::StandIns).map_err(|cause| cause.at(Path::new("canary")))?;
+    let symbols = loaded.stand_ins.symbols.values().iter();
+    let offered =
+        symbols.filter(|symbol| symbol.is_defined() && symbol.linkage != Linkage::Internal);
+    let unknown = Library::get().unknown.iter().map(String::as_str);
+    workers.known = offered
+        .map(|symbol| symbol.name.as_str())
+        .chain(models.names())
+        .chain(unknown)
+        .map(str::to_owned)
+        .collect();
+    Ok(workers)
 }
 
 /// The built-in models, and over them those of the user's files.
@@ -131,26 +194,6 @@ pub fn load_models(files: &[PathBuf]) -> Result<Models, Failure> {
 }
 
 impl Loaded {
-    /// The units that have a `main`. Each is a program of its own.
-    pub fn mains(&self) -> Vec<&Lifted> {
-        self.units.iter().filter(|unit| canary_ir::defines(&unit.program, "main")).collect()
-    }
-
-    /// Links `main` with every unit that has no `main` of its own.
-    pub fn link(&self, main: &Lifted) -> Program {
-        let libraries = self.units.iter().filter(|unit| !canary_ir::defines(&unit.program, "main"));
-        let units: Vec<&Program> =
-            std::iter::once(main).chain(libraries).map(|unit| &unit.program).collect();
-        canary_ir::link(&units, |symbol| symbol.name == "main")
-    }
-
-    /// Links a made-up `main` with every unit. It comes first, and so wins over any other.
-    pub fn link_harness(&self, harness: &Program) -> Program {
-        let units: Vec<&Program> =
-            std::iter::once(harness).chain(self.units.iter().map(|unit| &unit.program)).collect();
-        canary_ir::link(&units, |symbol| symbol.name == "main")
-    }
-
     /// Units with code but no source locations.
     pub fn without_debug_information(&self) -> impl Iterator<Item = &Path> {
         let is_bare = |unit: &&Lifted| {

@@ -39,14 +39,24 @@ pub struct Source {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Unit {
     Source(Source),
+    /// The root of a Rust crate.
+    Rust(PathBuf),
     /// LLVM bitcode or text.
     Ir(PathBuf),
+    /// The bitcode that cargo's build has left, and the root of its crate.
+    Crate {
+        bitcode: PathBuf,
+        root: PathBuf,
+    },
 }
 
 impl Unit {
     pub fn path(&self) -> &Path {
         match self {
-            Self::Source(Source { path, .. }) | Self::Ir(path) => path,
+            Self::Source(Source { path, .. })
+            | Self::Rust(path)
+            | Self::Ir(path)
+            | Self::Crate { root: path, .. } => path,
         }
     }
 }
@@ -70,7 +80,14 @@ fn units_of(path: &Path, loaded: &mut Loaded) -> Result<Vec<Unit>, Cause> {
     if metadata.is_dir() {
         let found =
             DATABASES.iter().map(|name| path.join(name)).find(|database| database.is_file());
-        return Ok(resolve(&[found.ok_or(Cause::NoDatabase)?], loaded));
+        return Ok(resolve(
+            &[found.ok_or(if path.join("Cargo.toml").is_file() {
+                Cause::CargoPackage
+            } else {
+                Cause::NoDatabase
+            })?],
+            loaded,
+        ));
     }
     if metadata.is_file() && metadata.len() == 0 {
         return Err(Cause::Empty);
@@ -87,6 +104,7 @@ fn units_of(path: &Path, loaded: &mut Loaded) -> Result<Vec<Unit>, Cause> {
         .as_deref()
     {
         Some("bc" | "ll") => Ok(vec![Unit::Ir(path.to_owned())]),
+        Some("rs") => Ok(vec![Unit::Rust(path.to_owned())]),
         Some("json") => Ok(database::read(path, loaded)?.into_iter().map(Unit::Source).collect()),
         _ => Err(Cause::UnknownKind),
     }

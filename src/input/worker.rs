@@ -1,8 +1,10 @@
 //! Lifts units in child processes, since LLVM can crash on damaged bitcode.
 //!
 //! A child is this program, run with a hidden subcommand. It lifts one unit after another, which
-//! saves loading LLVM for each. Requests and replies are a length and then that many bytes.
+//! saves loading LLVM for each. Each message is a length and then that many bytes. A request
+//! is two: what the lifter has to know, and the unit.
 
+use std::collections::BTreeSet;
 use std::io::{self, Read, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
@@ -16,9 +18,9 @@ pub const SUBCOMMAND: &str = "lift-worker";
 
 type Reply = Result<Program, String>;
 
-fn send(to: &mut impl Write, parts: &[&[u8]]) -> io::Result<()> {
-    to.write_all(&parts.iter().map(|part| part.len() as u64).sum::<u64>().to_le_bytes())?;
-    parts.iter().try_for_each(|part| to.write_all(part))?;
+fn send(to: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+    to.write_all(&(bytes.len() as u64).to_le_bytes())?;
+    to.write_all(bytes)?;
     to.flush()
 }
 
@@ -34,10 +36,10 @@ fn receive(from: &mut impl Read) -> io::Result<Vec<u8>> {
 pub fn serve() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
     while let Ok(request) = receive(&mut input) {
-        let Some((&is_fresh, bytes)) = request.split_first() else { break };
-        let origin = if is_fresh == 1 { Origin::Compiler } else { Origin::File };
-        let reply: Reply = canary_lift::lift(bytes, origin).map_err(|error| error.to_string());
-        send(&mut output, &[&postcard::to_stdvec(&reply).map_err(io::Error::other)?])?;
+        let (origin, known) = postcard::from_bytes(&request).map_err(io::Error::other)?;
+        let reply: Reply = canary_lift::lift(&receive(&mut input)?, origin, &known)
+            .map_err(|error| error.to_string());
+        send(&mut output, &postcard::to_stdvec(&reply).map_err(io::Error::other)?)?;
     }
     Ok(())
 }
@@ -51,8 +53,9 @@ impl Worker {
         command.spawn().map(Self)
     }
 
-    fn ask(&mut self, bytes: &[u8], origin: Origin) -> Option<Reply> {
-        send(self.0.stdin.as_mut()?, &[&[u8::from(origin == Origin::Compiler)], bytes]).ok()?;
+    fn ask(&mut self, bytes: &[u8], origin: Origin, known: &BTreeSet<String>) -> Option<Reply> {
+        send(self.0.stdin.as_mut()?, &postcard::to_stdvec(&(origin, known)).ok()?).ok()?;
+        send(self.0.stdin.as_mut()?, bytes).ok()?;
         postcard::from_bytes(&receive(self.0.stdout.as_mut()?).ok()?).ok()
     }
 }
@@ -64,21 +67,25 @@ impl Drop for Worker {
     }
 }
 
-/// The children that are idle. There are never more than the threads that ask.
 #[derive(Default)]
-pub struct Workers(Mutex<Vec<Worker>>);
+pub struct Workers {
+    /// There are never more children than threads that ask.
+    idle: Mutex<Vec<Worker>>,
+    /// The names of all models and stand-ins.
+    pub known: BTreeSet<String>,
+}
 
 impl Workers {
     pub fn lift(&self, bytes: &[u8], origin: Origin) -> Result<Program, Cause> {
-        let idle = || self.0.lock().expect("no thread panics with the lock");
+        let idle = || self.idle.lock().expect("no thread panics with the lock");
         let reused = idle().pop();
         let started = reused.map_or_else(Worker::start, Ok);
         let mut worker = started
             .map_err(|error| Cause::Lift(format!("no process to read it starts: {error}")))?;
         let crashed = || Err("the bitcode is corrupt: LLVM crashed while reading it".to_owned());
-        let reply = worker.ask(bytes, origin).unwrap_or_else(crashed);
+        let reply = worker.ask(bytes, origin, &self.known).unwrap_or_else(crashed);
         // A damaged file may have damaged the child's memory without ending it.
-        if origin == Origin::Compiler && reply.is_ok() {
+        if origin != Origin::File && reply.is_ok() {
             idle().push(worker);
         }
         reply.map_err(Cause::Lift)

@@ -156,6 +156,7 @@ fn summary(report: &Report) -> String {
         format!("  warning: {} not checked, for the errors above", count(errors.len(), "input"))
     }));
     lines.extend(notes.iter().map(|note| format!("  {}: {}", note.level, note.text)));
+    lines.extend(report.dependency_note().map(|text| format!("  note: {text}")));
     let shown = if report.findings.is_empty() {
         "No findings".to_owned()
     } else {

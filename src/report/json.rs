@@ -26,6 +26,7 @@ pub fn json(report: &Report) -> String {
             "spawn_sites": report.tally.spawns,
             "candidates": report.tally.candidates,
             "hidden_findings": report.hidden,
+            "dependency_findings": report.in_dependencies,
             "notes": notes,
         },
     }))

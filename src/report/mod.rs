@@ -1,5 +1,6 @@
 //! Reports. The same input gives the same bytes: nothing here holds a time or a duration.
 
+mod dependencies;
 mod human;
 mod json;
 mod notes;
@@ -23,6 +24,8 @@ pub struct Report {
     rules: Vec<&'static Rule>,
     /// The findings below the confidence that was asked for.
     hidden: usize,
+    /// The findings that lie wholly in dependencies, and were not asked for.
+    in_dependencies: usize,
     programs: usize,
     units: usize,
     tally: Tally,
@@ -37,12 +40,16 @@ impl Report {
         outcomes: Vec<Outcome>,
         rules: Vec<&'static Rule>,
         lowest: Confidence,
+        with_dependencies: bool,
     ) -> Self {
         let (programs, mut tally, mut findings) = (outcomes.len(), Tally::default(), Vec::new());
         for outcome in outcomes {
             tally += outcome.tally;
             findings.extend(outcome.findings);
         }
+        findings
+            .iter_mut()
+            .for_each(|finding| dependencies::show_at_callers(finding, &loaded.dependencies));
         let identity = |finding: &Finding| {
             (finding.sink().frame().clone(), finding.rule.id, finding.source().frame().clone())
         };
@@ -52,9 +59,14 @@ impl Report {
         findings.dedup_by_key(|finding| identity(finding));
         let all = findings.len();
         findings.retain(|finding| finding.confidence >= lowest);
+        let confident = findings.len();
+        findings.retain(|finding| {
+            with_dependencies || !dependencies::is_theirs(finding, &loaded.dependencies)
+        });
         let (notes, sources) = (notes::gather(loaded, &tally), Sources::of(&findings));
         Self {
-            hidden: all - findings.len(),
+            hidden: all - confident,
+            in_dependencies: confident - findings.len(),
             findings,
             rules,
             programs,
@@ -63,6 +75,12 @@ impl Report {
             notes,
             sources,
         }
+    }
+
+    fn dependency_note(&self) -> Option<String> {
+        let findings = crate::text::count(self.in_dependencies, "finding");
+        (self.in_dependencies > 0)
+            .then(|| format!("{findings} wholly in dependencies, which --dependencies shows"))
     }
 
     /// Tells a finding by its rule, and by the file, the function and the text of its two ends, so

@@ -26,6 +26,9 @@ pub fn sarif(report: &Report, is_successful: bool) -> String {
         .iter()
         .map(|note| json!({ "level": note.level, "message": message(&note.text) }))
         .collect();
+    notifications.extend(
+        report.dependency_note().map(|text| json!({ "level": "note", "message": message(&text) })),
+    );
     let left_out = report.hidden + report.findings.len().saturating_sub(MOST_RESULTS);
     if left_out > 0 {
         let text = format!(

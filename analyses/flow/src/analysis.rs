@@ -8,7 +8,7 @@ use crate::anchors::Anchors;
 use crate::escape::Escape;
 use crate::lifetimes::{Change, Lifetimes};
 use crate::pointers::Pointers;
-use crate::points_to::Site;
+use crate::points_to::{ObjectId, Site};
 use crate::summaries::Summaries;
 
 pub struct Analysis<'p> {
@@ -19,6 +19,8 @@ pub struct Analysis<'p> {
     pub anchors: Anchors,
     /// The cells that any code may write.
     pub written: RoaringBitmap,
+
+    trusted: RoaringBitmap,
 }
 
 impl<'p> Analysis<'p> {
@@ -37,11 +39,24 @@ impl<'p> Analysis<'p> {
             .chain(&pointers.to.constructors);
         let written =
             roots.fold(RoaringBitmap::new(), |all, &root| all | &summaries.of(root).writes);
-        Self { pointers, escape, summaries, lifetimes, anchors, written }
+        let trusted = pointers
+            .to
+            .objects
+            .ids()
+            .filter(|&object| pointers.is_trusted(object))
+            .map(|object| object.0)
+            .collect();
+        Self { pointers, escape, summaries, lifetimes, anchors, written, trusted }
     }
 
     pub fn program(&self) -> &'p Program {
         self.pointers.code.program
+    }
+
+    /// Whether there are any objects, and the standard library shares them all safely by itself.
+    pub fn are_trusted(&self, objects: impl Iterator<Item = ObjectId>) -> bool {
+        let mut objects = objects.peekable();
+        objects.peek().is_some() && objects.all(|object| self.trusted.contains(object.0))
     }
 
     /// What the instruction does to the set of running classes.

@@ -47,19 +47,16 @@ impl Anchors {
         let mut anchors = Self { roles: FxHashMap::default(), handed: FxHashMap::default() };
         for (id, class) in to.classes.iter() {
             let Some(spawn) = class.spawn else { continue };
-            let is_taken = pointers.body(class.entry).parameters > 0;
-            let argument = if is_taken {
-                pointers.narrowed(class.entry, Operand::Value(ValueId(0)))
-            } else {
-                Default::default()
-            };
-            anchors.add(pointers, id, &argument, Role::Argument);
-            let handed = argument
-                .iter()
+            let handed = pointers.handed(id);
+            handed.iter().for_each(|cells| anchors.add(pointers, id, cells, Role::Argument));
+            let handed = handed
+                .first()
+                .into_iter()
+                .flatten()
                 .chain(to.of(spawn.site.instance, spawn.handle))
                 .map(|&cell| to.object_of(cell));
             anchors.add_owners(pointers, id, &handed.collect::<Vec<_>>());
-            anchors.add_tasks(pointers, id, class.entry, DEEPEST_TASK);
+            anchors.add_tasks(pointers, id, pointers.task(id), DEEPEST_TASK);
         }
         for object in escape.objects() {
             let is_single = match to.objects[object].origin {

@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use canary_ir::{Definition, Function, Linkage, Operand, Program, SymbolId, Table, Type};
-use canary_models::{Argument, Effect, Model, Models};
+use canary_ir::{Definition, Function, Inst, Linkage, Operand, Program, SymbolId, Table, Type};
+use canary_models::{Argument, Effect, Library, Model, Models};
 
 use crate::shape::Shape;
 
@@ -16,6 +16,18 @@ pub struct Code<'p> {
 /// The argument at a model's position. A call through a wrong prototype may not have it.
 pub fn argument(arguments: &[(Operand, Type)], position: Argument) -> Operand {
     arguments.get(usize::from(position)).map_or(Operand::Undefined, |argument| argument.0)
+}
+
+/// Drops the landing pads that no throw leads to.
+pub fn prune_unwinding(program: &mut Program, models: &Models) {
+    let throws = |symbol: &canary_ir::Symbol| {
+        !symbol.is_defined()
+            && models.get(&symbol.name).is_some_and(|model| model.does == Some(Effect::Throw {}))
+    };
+    let throws: Table<SymbolId, bool> = program.symbols.values().iter().map(throws).collect();
+    canary_ir::prune_unwinding(program, |program, call: &Inst, callee| {
+        throws[callee] && !program.is_in_library(call.location)
+    });
 }
 
 impl<'p> Code<'p> {
@@ -56,6 +68,11 @@ impl<'p> Code<'p> {
     /// `symbol` has a body.
     pub fn function(&self, symbol: SymbolId) -> &'p Function {
         self.program.function(symbol).expect("the symbol has a body")
+    }
+
+    /// Whether the function returns only once the threads that were started under it have ended.
+    pub fn is_scope(&self, symbol: SymbolId) -> bool {
+        self.function(symbol).is_library && Library::get().is_scope(self.program.name(symbol))
     }
 
     pub fn shape(&self, symbol: SymbolId) -> &Shape {

@@ -157,6 +157,12 @@ impl Lifetimes {
             }
         }
         self.at_blocks.insert(instance, entries);
+        if pointers.code.is_scope(pointers.to.instances[instance].function) {
+            exit = Change {
+                starts: Classes::NONE,
+                ends: self.with_families(summaries.of(instance).spawns),
+            };
+        }
         let known = self.changes[instance];
         let merged = match with_starts {
             true => Change { starts: known.starts | exit.starts, ..known },

@@ -1,11 +1,14 @@
 //! What each instruction of each instance may touch, call or start.
 
-use canary_ir::{Function, Op, Operand, Program, SymbolId, Table, Type};
-use canary_models::{Effect, Model, Models};
+use canary_ir::{Function, Op, Operand, Program, SymbolId, Table, Type, ValueId};
+use canary_models::{Effect, Library, Model, Models};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::code::{Code, argument};
-use crate::points_to::{CellId, InstanceId, Origin, PointsTo, Site, Target, Views, Wrapper};
+use crate::points_to::{
+    CellId, ClassId, InstanceId, ObjectId, Origin, PointsTo, Site, Target, Views, Wrapper,
+};
 use crate::shape::Shape;
 
 pub struct Pointers<'p> {
@@ -13,6 +16,7 @@ pub struct Pointers<'p> {
     pub views: Views,
     pub to: PointsTo,
     runs_once: Table<InstanceId, bool>,
+    tasks: Table<ClassId, InstanceId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,9 +34,78 @@ impl<'p> Pointers<'p> {
         let code = Code::new(program, models);
         let views = Views::new(&code);
         let to = PointsTo::new(&code, &views, main);
-        let mut pointers = Self { code, views, to, runs_once: Table::default() };
+        let mut pointers =
+            Self { code, views, to, runs_once: Table::default(), tasks: Table::default() };
+        pointers.tasks = pointers
+            .to
+            .classes
+            .values()
+            .iter()
+            .map(|class| pointers.first_outside_library(class.entry))
+            .collect();
         pointers.runs_once = crate::once::runs_once(&pointers);
         pointers
+    }
+
+    fn first_outside_library(&self, entry: InstanceId) -> InstanceId {
+        let (mut pending, mut seen) = (vec![entry], FxHashSet::default());
+        while let Some(instance) = pending.pop() {
+            let (body, shape) = (self.body(instance), self.shape(instance));
+            if !body.is_library {
+                return instance;
+            }
+            let blocks = body.blocks.iter().filter(|block| !shape.is_unwinding[block.0]);
+            let calls =
+                blocks.flat_map(|block| block.1.values()).map(|value| Site { instance, value });
+            let callees: Vec<_> = calls
+                .flat_map(|site| self.callees(site))
+                .filter(|&callee| seen.insert(callee))
+                .collect();
+            pending.extend(callees.into_iter().rev());
+        }
+        entry
+    }
+
+    /// What the class is there to run: its entry, or the closure that the library's entry calls.
+    pub fn task(&self, class: ClassId) -> InstanceId {
+        self.tasks[class]
+    }
+
+    /// What a thread of the class is handed, as one set of cells for each pointer: its argument, and
+    /// if the library has packed a closure in that, what the closure holds.
+    pub fn handed(&self, class: ClassId) -> Vec<Vec<CellId>> {
+        let entry = self.to.classes[class].entry;
+        if class.0 == 0 || self.body(entry).parameters == 0 {
+            return Vec::new();
+        }
+        let argument = self.narrowed(entry, Operand::Value(ValueId(0)));
+        let packs = argument.iter().filter(|_| self.body(entry).is_library);
+        let held = packs
+            .flat_map(|&pack| self.to.cells_of(self.to.object_of(pack)))
+            .map(|cell| self.to.held_in(cell).into());
+        std::iter::once(argument.to_vec()).chain(held).collect()
+    }
+
+    /// Whether the standard library made the object for its own threads, channels or futures.
+    pub fn is_trusted(&self, object: ObjectId) -> bool {
+        let (program, Origin::Heap(site)) = (self.code.program, self.to.objects[object].origin)
+        else {
+            return false;
+        };
+        let frames = |site: Site| {
+            let (body, name) = (self.body(site.instance), self.name(site.instance));
+            let chain = body.insts[site.value]
+                .location
+                .into_iter()
+                .flat_map(|at| program.inlining_chain(at));
+            chain
+                .map(|at| (at.is_library, program.strings[at.function].as_str()))
+                .chain([(body.is_library, name)])
+        };
+        std::iter::successors(Some(site), |site| self.to.instances[site.instance].context)
+            .flat_map(frames)
+            .take_while(|frame| frame.0)
+            .any(|frame| Library::get().is_trusted(frame.1))
     }
 
     pub fn happens_once(&self, site: Site) -> bool {

@@ -3,6 +3,7 @@
 use canary_ir::{BlockId, Function, Id, Op, Operand, Table, Terminator, ValueId, id};
 use petgraph::algo::dominators::simple_fast;
 use petgraph::graph::{DiGraph, NodeIndex};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 id!(LoopId, "loop");
@@ -33,6 +34,10 @@ pub struct Shape {
     pub controllers: Table<BlockId, SmallVec<[(BlockId, BlockId); 2]>>,
     /// Whether each block leads only to a crash or an exit of the process.
     pub is_doomed: Table<BlockId, bool>,
+    /// Whether each block runs only after a throw.
+    pub is_unwinding: Table<BlockId, bool>,
+    /// The stack slots whose scope is in a loop, and whose address is worked out once, before it.
+    pub hoisted: Vec<ValueId>,
     dominator: Table<BlockId, BlockId>,
 }
 
@@ -57,10 +62,13 @@ impl Shape {
             innermost: function.blocks.ids().map(|_| None).collect(),
             controllers: controllers(function, &is_doomed),
             is_doomed,
+            is_unwinding: unwinding(function),
+            hoisted: Vec::new(),
             dominator: function.blocks.ids().map(dominator).collect(),
         };
         shape.find_loops(function);
         shape.find_live_out(function);
+        shape.find_hoisted(function);
         shape
     }
 
@@ -153,6 +161,24 @@ impl Shape {
         blocks.iter().zip(leaves).filter_map(|(&block, leaves)| leaves.then_some(block)).collect()
     }
 
+    fn find_hoisted(&mut self, function: &Function) {
+        let loop_of = |value| self.innermost[function.block_of(value)];
+        let starts = function.insts.iter().filter_map(|(value, inst)| match inst.op {
+            Op::ScopeStart(slot) => Some((slot, loop_of(value)?)),
+            _ => None,
+        });
+        let starts: FxHashMap<Operand, LoopId> = starts.collect();
+        for (value, inst) in function.insts.iter().filter(|_| !starts.is_empty()) {
+            if let Op::Offset(offset) = &inst.op
+                && starts
+                    .get(&offset.base)
+                    .is_some_and(|&id| function.block_of(value) < self.loops[id].header)
+            {
+                self.hoisted.extend(offset.base.value());
+            }
+        }
+    }
+
     fn find_live_out(&mut self, function: &Function) {
         if self.loops.is_empty() {
             return;
@@ -210,6 +236,15 @@ fn doomed(function: &Function) -> Table<BlockId, bool> {
     is_doomed
 }
 
+fn unwinding(function: &Function) -> Table<BlockId, bool> {
+    let mut is_unwinding: Table<BlockId, bool> = function.blocks.ids().map(|id| id.0 > 0).collect();
+    for (from, to) in edges(function) {
+        is_unwinding[to] &=
+            is_unwinding[from] || function.blocks[from].terminator.landing() == Some(to);
+    }
+    is_unwinding
+}
+
 fn controllers(
     function: &Function,
     is_doomed: &Table<BlockId, bool>,
@@ -217,7 +252,10 @@ fn controllers(
     // Every way of ending leads to one exit: a return, a crash that is not merely guarded against,
     // and the latch of a loop that never ends.
     let exit = function.blocks.next_id();
-    let is_live = |&(from, to): &(BlockId, BlockId)| is_doomed[from] || !is_doomed[to];
+    let is_live = |&(from, to): &(BlockId, BlockId)| {
+        (is_doomed[from] || !is_doomed[to])
+            && function.blocks[from].terminator.landing() != Some(to)
+    };
     let mut returns: Table<BlockId, bool> = function.blocks.ids().map(|_| false).collect();
     let mut changed = true;
     while std::mem::take(&mut changed) {

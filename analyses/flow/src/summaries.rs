@@ -132,6 +132,9 @@ impl Summaries {
                 }
                 let repeats = LOOP_WEIGHT.saturating_pow(shape.loops_around(id).count() as u32);
                 summary.weight = summary.weight.saturating_add(weight.saturating_mul(repeats));
+                if pointers.code.is_scope(pointers.to.instances[instance].function) {
+                    summary.joins |= summary.spawns;
+                }
                 if let Terminator::Return(values) = &block.terminator {
                     summary.shares |= values
                         .iter()
@@ -164,10 +167,19 @@ impl Summaries {
             match effect {
                 Effect::Spawn { .. } => summary.spawns |= self.handles.started_at(site),
                 Effect::Join { .. } => summary.joins |= self.handles.joined_at(site),
-                Effect::Wait { .. } | Effect::Acquire { .. } | Effect::Arrive { .. } => {
-                    summary.waits = true
+                Effect::Wait { .. }
+                | Effect::Block {}
+                | Effect::Acquire { .. }
+                | Effect::Arrive { .. } => summary.waits = true,
+                Effect::Throw {}
+                    if pointers
+                        .code
+                        .program
+                        .is_in_library(pointers.body(site.instance).insts[site.value].location) =>
+                {
+                    continue;
                 }
-                Effect::ExitThread { .. } | Effect::SetSpecific { .. } => {}
+                Effect::ExitThread { .. } | Effect::Throw {} | Effect::SetSpecific { .. } => {}
                 _ => continue,
             }
             summary.shares = true;

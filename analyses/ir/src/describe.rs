@@ -1,6 +1,6 @@
 //! Turns a value back into the source expression that gave it, such as `ctx->queue`.
 
-use crate::{Function, LayoutId, Offset, Op, Operand, Program, Shape};
+use crate::{Function, Language, LayoutId, Offset, Op, Operand, Program, Shape};
 
 /// Longer expressions are harder to read than no name at all.
 const DEEPEST: usize = 8;
@@ -71,7 +71,12 @@ impl Describer<'_> {
                 Some(self.variable(address)? + &self.members(*layout, 0, size, &[], depth)?)
             }
             Op::Offset(offset) if self.variable(address).is_none() => {
-                self.member_of(offset, size, depth)
+                // The members of a `vector` or a `unique_ptr` mean nothing to its user.
+                match self.program.is_in_library(self.function.insts[address.value()?].location) {
+                    true => self.lvalue(offset.base, None, depth),
+                    false if self.function.language == Language::Rust => None,
+                    false => self.member_of(offset, size, depth),
+                }
             }
             _ => Some(format!("*{}", self.rvalue(address, depth)?)),
         }

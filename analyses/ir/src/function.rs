@@ -192,9 +192,26 @@ pub struct Inst {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Terminator {
     Jump(BlockId),
-    Branch { condition: Operand, then: BlockId, otherwise: BlockId },
-    Switch { value: Operand, ty: Type, cases: Vec<(u64, BlockId)>, default: BlockId },
+    Branch {
+        condition: Operand,
+        then: BlockId,
+        otherwise: BlockId,
+    },
+    Switch {
+        value: Operand,
+        ty: Type,
+        cases: Vec<(u64, BlockId)>,
+        default: BlockId,
+    },
+    /// The block ends in `call`, and what that throws goes to `landing`. Other calls throw through.
+    Invoke {
+        call: ValueId,
+        normal: BlockId,
+        landing: BlockId,
+    },
     Return(Vec<Operand>),
+    /// Goes on unwinding, in the caller.
+    Resume,
     Unreachable,
 }
 
@@ -205,6 +222,14 @@ pub struct Block {
     pub end: u32,
     pub terminator: Terminator,
     pub location: Option<LocationId>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Language {
+    #[default]
+    C,
+    Cpp,
+    Rust,
 }
 
 /// Blocks are all reachable and stand in reverse postorder, so an edge to a block that is not later
@@ -221,6 +246,9 @@ pub struct Function {
     /// Whether fields are reached through struct types. Optimisers and rustc use byte offsets, and
     /// there a constant byte offset is a field and not an array index.
     pub typed: bool,
+    pub language: Language,
+    /// Whether it belongs to the standard library of C++ or Rust.
+    pub is_library: bool,
     pub location: Option<LocationId>,
 }
 
@@ -233,6 +261,14 @@ impl Block {
 impl Function {
     pub fn op(&self, value: ValueId) -> &Op {
         &self.insts[value].op
+    }
+
+    /// The direct calls, each with its callee.
+    pub fn direct_calls(&self) -> impl Iterator<Item = (ValueId, SymbolId)> {
+        self.insts.iter().filter_map(|(value, inst)| match inst.op {
+            Op::Call { callee: Operand::Symbol(callee, _), .. } => Some((value, callee)),
+            _ => None,
+        })
     }
 
     /// The instruction that gives `operand`, unless it is a constant.
@@ -311,9 +347,18 @@ impl Terminator {
             Self::Jump(target) => (&[], [Some(*target), None]),
             Self::Branch { then, otherwise, .. } => (&[], [Some(*then), Some(*otherwise)]),
             Self::Switch { cases, default, .. } => (cases, [Some(*default), None]),
-            Self::Return(_) | Self::Unreachable => (&[], [None, None]),
+            Self::Invoke { normal, landing, .. } => (&[], [Some(*normal), Some(*landing)]),
+            Self::Return(_) | Self::Resume | Self::Unreachable => (&[], [None, None]),
         };
         cases.iter().map(|&(_, target)| target).chain(rest.into_iter().flatten())
+    }
+
+    /// Where it goes if its call throws.
+    pub fn landing(&self) -> Option<BlockId> {
+        match self {
+            Self::Invoke { landing, .. } => Some(*landing),
+            _ => None,
+        }
     }
 
     /// The value that chooses the successor.
@@ -330,7 +375,7 @@ impl Terminator {
                 std::slice::from_ref(value)
             }
             Self::Return(values) => values,
-            Self::Jump(_) | Self::Unreachable => &[],
+            _ => &[],
         }
     }
 
@@ -340,7 +385,7 @@ impl Terminator {
                 std::slice::from_mut(value)
             }
             Self::Return(values) => values,
-            Self::Jump(_) | Self::Unreachable => &mut [],
+            _ => &mut [],
         }
     }
 }

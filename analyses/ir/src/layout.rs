@@ -13,6 +13,8 @@ pub struct Layout {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Shape {
     Scalar(Type),
+    /// Memory whose fields the compiler does not tell, as is all of Rust's.
+    Opaque,
     /// A count of zero is a flexible array member.
     Array {
         element: LayoutId,
@@ -52,7 +54,7 @@ impl Layouts {
     /// The member of `layout` that holds `offset`, and the offset within that member.
     pub fn descend(&self, layout: LayoutId, offset: u64) -> Option<(LayoutId, u64)> {
         match self[layout].shape {
-            Shape::Scalar(_) => None,
+            Shape::Scalar(_) | Shape::Opaque => None,
             Shape::Array { element, .. } => Some((element, offset % self[element].size.max(1))),
             Shape::Struct { .. } => {
                 self[layout].field_at(offset).map(|field| (field.layout, offset - field.offset))
@@ -77,7 +79,7 @@ impl Layouts {
     /// Whether the struct ends in an array that may run past its declared size.
     pub fn is_open_ended(&self, layout: LayoutId) -> bool {
         match &self[layout].shape {
-            Shape::Scalar(_) => false,
+            Shape::Scalar(_) | Shape::Opaque => false,
             Shape::Array { count, .. } => *count <= 1,
             Shape::Struct { fields, .. } => {
                 fields.last().is_some_and(|field| self.is_open_ended(field.layout))

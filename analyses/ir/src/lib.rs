@@ -11,12 +11,15 @@ mod layout;
 mod link;
 mod program;
 mod text;
+mod unwinding;
 
 pub use describe::Describer;
 pub use function::{
-    BinaryOp, Block, CastOp, CompareOp, Function, Inst, Offset, Op, Operand, Terminator, Type,
+    BinaryOp, Block, CastOp, CompareOp, Function, Inst, Language, Offset, Op, Operand, Terminator,
+    Type,
 };
 pub use ids::{BlockId, Id, LayoutId, LocationId, StringId, SymbolId, Table, ValueId};
 pub use layout::{Field, Layout, Layouts, Shape};
 pub use link::{defines, link};
 pub use program::{Definition, Global, Linkage, Location, Program, Symbol};
+pub use unwinding::prune_unwinding;

@@ -15,8 +15,8 @@ pub fn defines(unit: &Program, name: &str) -> bool {
 }
 
 /// Links `units` as a linker that collects garbage would. The strongest definition of a name wins,
-/// and among equals the earliest. The roots are the constructors and what `is_root` picks.
-pub fn link(units: &[&Program], is_root: impl Fn(&Symbol) -> bool) -> Program {
+/// and among equals the earliest. The roots are the constructors and the first unit's `root`.
+pub fn link(units: &[&Program], root: SymbolId) -> (Program, SymbolId) {
     let mut linker = Linker::new(units);
     for (unit, program) in units.iter().enumerate() {
         for &constructor in &program.constructors {
@@ -25,12 +25,8 @@ pub fn link(units: &[&Program], is_root: impl Fn(&Symbol) -> bool) -> Program {
                 linker.out.constructors.push(linked);
             }
         }
-        for (id, symbol) in program.symbols.iter() {
-            if symbol.is_defined() && is_root(symbol) {
-                linker.symbol(unit, id);
-            }
-        }
     }
+    let (root, _) = linker.symbol(0, root);
     while let Some((unit, original, linked)) = linker.pending.pop() {
         linker.out.symbols[linked].definition = match &units[unit].symbols[original].definition {
             Definition::Function(function) => Definition::Function(linker.function(unit, function)),
@@ -39,7 +35,7 @@ pub fn link(units: &[&Program], is_root: impl Fn(&Symbol) -> bool) -> Program {
             Definition::ExternalGlobal | Definition::Alias(..) => Definition::ExternalGlobal,
         };
     }
-    linker.out
+    (linker.out, root)
 }
 
 /// Aliases of aliases are legal, and a cycle of them across units is not.
@@ -149,7 +145,7 @@ impl<'a> Linker<'a> {
         }
         let mut layout = self.units[unit].layouts[id].clone();
         match &mut layout.shape {
-            Shape::Scalar(_) => {}
+            Shape::Scalar(_) | Shape::Opaque => {}
             Shape::Array { element, .. } => *element = self.layout(unit, *element),
             Shape::Struct { name, fields, .. } => {
                 *name = name.map(|name| self.string(unit, name));

@@ -67,6 +67,8 @@ pub struct Location {
     pub function: StringId,
     /// The call that was inlined. It stands before this location in the table.
     pub inlined_at: Option<LocationId>,
+    /// Whether the file is one of the standard library of C++ or Rust.
+    pub is_library: bool,
 }
 
 impl Symbol {
@@ -137,6 +139,10 @@ impl Program {
 
     pub fn instruction_count(&self) -> usize {
         self.functions().map(|(_, function)| function.insts.len() + function.blocks.len()).sum()
+    }
+
+    pub fn is_in_library(&self, location: Option<LocationId>) -> bool {
+        location.is_some_and(|location| self.locations[location].is_library)
     }
 
     /// The location, and then each call that it was inlined into.

@@ -136,6 +136,10 @@ impl Program {
                 format!("switch {operands}, {cases}, else {default:?}")
             }
             Terminator::Return(_) => format!("return {operands}").trim_end().to_owned(),
+            Terminator::Invoke { normal, landing, .. } => {
+                format!("jump {normal:?}, or on a throw {landing:?}")
+            }
+            Terminator::Resume => "resume".to_owned(),
             Terminator::Unreachable => "unreachable".to_owned(),
         }
     }

@@ -1,10 +1,11 @@
 //! Lifts one function: its blocks, parameters, phis and variable names.
 
 use canary_ir::{
-    Block, BlockId, Function, Inst, LocationId, Op, Operand, Terminator, Type, ValueId,
+    Block, BlockId, Function, Inst, Language, LocationId, Op, Operand, Terminator, Type, ValueId,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::library::Role;
 use crate::llvm::{self, Opcode, Value, ValueKind};
 use crate::unit::Unit;
 
@@ -22,28 +23,11 @@ pub struct Body<'u, 'm> {
     variables: Vec<llvm::Variable<'m>>,
 }
 
-pub fn lift<'m>(unit: &mut Unit<'m>, source: Value<'m>) -> Function {
-    let order = reverse_postorder(source.entry_block());
-    let signature = source.value_type();
-    let location = source.subprogram().and_then(|node| unit.declared_at(node));
-    let function = Function {
-        variadic: signature.is_variadic(),
-        returns: unit.leaves(signature.return_type()).into_iter().map(|(_, ty)| ty).collect(),
-        location,
-        ..Function::default()
-    };
-    let mut body = Body {
-        unit,
-        function,
-        location,
-        struct_offsets: 0,
-        byte_offsets: Vec::new(),
-        values: FxHashMap::default(),
-        blocks: order.iter().zip(0..).map(|(&block, id)| (block, BlockId(id))).collect(),
-        phis: Vec::new(),
-        variables: Vec::new(),
-    };
-    body.parameters(source);
+pub fn lift<'m>(unit: &mut Unit<'m>, source: Value<'m>, role: &Role) -> Function {
+    let (order, mut body) =
+        (reverse_postorder(source.entry_block()), Body::new(unit, source, role));
+    body.blocks = order.iter().zip(0..).map(|(&block, id)| (block, BlockId(id))).collect();
+    body.copy_parameters(source);
     for block in order {
         body.block(block);
     }
@@ -53,11 +37,25 @@ pub fn lift<'m>(unit: &mut Unit<'m>, source: Value<'m>) -> Function {
     body.function
 }
 
-/// Unwinding is not followed, so a call that may throw has only its normal successor.
+/// The library's functions that never return are those that report a failure, which is not followed.
+pub fn stub<'m>(unit: &mut Unit<'m>, source: Value<'m>, role: &Role) -> Function {
+    let mut body = Body::new(unit, source, role);
+    let terminator = match source.has_attribute("noreturn") {
+        true => Terminator::Unreachable,
+        false => {
+            Terminator::Return(body.stub(source, role.source_name.as_deref().unwrap_or_default()))
+        }
+    };
+    let end = body.function.insts.next_id().0;
+    body.function.blocks.push(Block { start: 0, end, terminator, location: None });
+    body.function
+}
+
 fn successors(block: llvm::Block<'_>) -> Vec<llvm::Block<'_>> {
     let terminator = block.terminator();
     let count = match terminator.opcode() {
-        Some(Opcode::LLVMInvoke | Opcode::LLVMCallBr) => 1,
+        Some(Opcode::LLVMCallBr) => 1,
+        Some(Opcode::LLVMInvoke) => 2,
         Some(Opcode::LLVMBr | Opcode::LLVMSwitch | Opcode::LLVMIndirectBr) => {
             terminator.successor_count()
         }
@@ -85,7 +83,33 @@ fn reverse_postorder(entry: llvm::Block<'_>) -> Vec<llvm::Block<'_>> {
     order
 }
 
-impl<'m> Body<'_, 'm> {
+impl<'u, 'm> Body<'u, 'm> {
+    fn new(unit: &'u mut Unit<'m>, source: Value<'m>, role: &Role) -> Self {
+        let signature = source.value_type();
+        let location = source.subprogram().and_then(|node| unit.declared_at(node));
+        let function = Function {
+            variadic: signature.is_variadic(),
+            returns: unit.leaves(signature.return_type()).into_iter().map(|(_, ty)| ty).collect(),
+            language: role.language,
+            is_library: role.is_library,
+            location,
+            ..Function::default()
+        };
+        let mut body = Self {
+            unit,
+            function,
+            location,
+            struct_offsets: 0,
+            byte_offsets: Vec::new(),
+            values: FxHashMap::default(),
+            blocks: FxHashMap::default(),
+            phis: Vec::new(),
+            variables: Vec::new(),
+        };
+        body.parameters(source);
+        body
+    }
+
     pub fn emit(&mut self, op: Op, ty: Type) -> Operand {
         Operand::Value(self.function.insts.push(Inst { op, ty, location: self.location }))
     }
@@ -119,8 +143,11 @@ impl<'m> Body<'_, 'm> {
             self.function.parameters += leaves.len() as u32;
             self.values.insert(parameter, leaves);
         }
+    }
+
+    fn copy_parameters(&mut self, source: Value<'m>) {
         for index in 0..source.parameter_count() {
-            let Some(ty) = source.copied_parameter(index) else { continue };
+            let Some(ty) = source.parameter_type(index, "byval") else { continue };
             let (parameter, layout) = (source.parameter(index), self.unit.layout(ty));
             let copy = self.emit(Op::Alloca { layout, sized: true }, Type::Pointer);
             let length = Operand::Int(self.unit.module.size_of(ty));
@@ -157,6 +184,10 @@ impl<'m> Body<'_, 'm> {
                 Terminator::Return(Vec::new())
             }
             (Some(Opcode::LLVMRet), _) => Terminator::Return(self.leaves(source.operand(0))),
+            (Some(Opcode::LLVMResume), _) => Terminator::Resume,
+            (Some(Opcode::LLVMInvoke), &[normal, landing]) => {
+                Terminator::Invoke { call: self.last_call(), normal, landing }
+            }
             (_, []) => Terminator::Unreachable,
             (_, &[only]) => Terminator::Jump(only),
             (Some(Opcode::LLVMBr), &[then, otherwise]) => {
@@ -174,6 +205,19 @@ impl<'m> Body<'_, 'm> {
                     None => (self.emit(Op::Unknown, Type::Int(64)), Type::Int(64)),
                 };
                 Terminator::Switch { value, ty, cases, default }
+            }
+        }
+    }
+
+    /// What an `invoke` was lifted to. That of an intrinsic is no call, and never throws.
+    fn last_call(&mut self) -> ValueId {
+        let start = self.function.blocks.values().last().map_or(0, |previous| previous.end);
+        let last = self.function.insts.iter().next_back().filter(|last| last.0.0 >= start);
+        match last {
+            Some((value, Inst { op: Op::Call { .. }, .. })) => value,
+            Some((_, &Inst { op: Op::Result { call, .. }, .. })) => call,
+            _ => {
+                self.function.insts.push(Inst { op: Op::Unknown, ty: Type::Int(1), location: None })
             }
         }
     }
@@ -200,12 +244,17 @@ impl<'m> Body<'_, 'm> {
     fn name_values(&mut self) {
         let mut names = Vec::new();
         for variable in std::mem::take(&mut self.variables) {
-            self.unit.field_names.learn_from_variable(self.unit.module, variable.declaration);
+            if self.unit.is_library_variable(variable.declaration) {
+                continue;
+            }
+            if self.function.language != Language::Rust {
+                self.unit.field_names.learn_from_variable(self.unit.module, variable.declaration);
+            }
             let leaves = variable.value.and_then(|value| self.values.get(&value));
             let Some(&[Operand::Value(value)]) = leaves.map(Vec::as_slice) else { continue };
             let is_slot = matches!(self.function.op(value), Op::Alloca { .. });
             if is_slot == variable.is_address
-                && let Some(name) = self.unit.source_name(variable.declaration)
+                && let Some(name) = self.unit.variable_name(variable.declaration)
             {
                 names.push((
                     value,
@@ -220,11 +269,21 @@ impl<'m> Body<'_, 'm> {
     }
 
     /// In typed code a byte offset walks a buffer, unless it goes backwards as `container_of` does.
+    /// In any code it does if a loop steps by it.
     fn settle_byte_offsets(&mut self) {
-        self.function.typed = self.struct_offsets * 2 >= self.byte_offsets.len();
+        let language = self.function.language;
+        self.function.typed =
+            language != Language::Rust && self.struct_offsets * 2 >= self.byte_offsets.len();
         for &value in &self.byte_offsets {
+            let Op::Offset(offset) = self.function.op(value) else { continue };
+            let is_step = matches!(self.function.definition(offset.base), Some(Op::Phi(incoming)) if incoming.iter().any(|edge| edge.1 == Operand::Value(value)));
+            // C++ reaches a base class, and a member of a copied object, by bytes.
+            let is_field = !self.function.typed
+                || offset.bytes < 0
+                || (language == Language::Cpp && offset.bytes % 8 == 0);
             if let Op::Offset(offset) = &mut self.function.insts[value].op
-                && (!self.function.typed || offset.bytes < 0)
+                && is_field
+                && !is_step
             {
                 offset.folded = offset.bytes;
             }

@@ -3,17 +3,21 @@
 use std::path::{Component, Path, PathBuf};
 
 use canary_ir::{Location, LocationId, Shape, StringId};
+use canary_models::Library;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::llvm::{Metadata, MetadataKind as Kind, Module};
+use crate::names;
 use crate::unit::Unit;
 
 /// Where LLVM keeps the operands of its debug nodes. See `DebugInfoMetadata.h`.
 mod operand {
     pub const SCOPE_PARENT: usize = 1;
     pub const SCOPE_NAME: usize = 2;
+    pub const SUBPROGRAM_SYMBOL: usize = 3;
     pub const TYPE_BASE: usize = 5;
     pub const TYPE_ELEMENTS: usize = 6;
+    pub const VARIABLE_SCOPE: usize = 0;
     pub const VARIABLE_NAME: usize = 1;
     pub const VARIABLE_TYPE: usize = 3;
 }
@@ -25,41 +29,76 @@ const DW_TAG_TYPEDEF: u16 = 0x16;
 /// A chain of scopes is never this long, unless damage has closed it into a cycle.
 const DEEPEST_SCOPE: usize = 256;
 
-/// Joins the folder and the name, and removes `.` and `..` without asking the file system.
-fn full_path(folder: &str, name: &str) -> String {
-    let mut path = PathBuf::new();
-    for part in Path::new(folder).join(name).components() {
+/// Joins the node's folder and file name, and removes `.` and `..` without asking the file system.
+pub fn file_path(node: Metadata<'_>) -> Option<String> {
+    let ((folder, name), mut path) = (node.file()?, PathBuf::new());
+    for part in Path::new(&folder).join(name).components() {
         match part {
             Component::CurDir => {}
             Component::ParentDir if path.file_name().is_some() => _ = path.pop(),
             _ => path.push(part),
         }
     }
-    path.to_string_lossy().into_owned()
+    Some(path.to_string_lossy().into_owned())
+}
+
+fn enclosing<'m>(module: &'m Module, scope: Metadata<'m>) -> impl Iterator<Item = Metadata<'m>> {
+    let parent = move |&scope: &Metadata<'m>| module.child(scope, operand::SCOPE_PARENT);
+    std::iter::successors(Some(scope), parent).take(DEEPEST_SCOPE)
+}
+
+fn is_function(node: &Metadata<'_>) -> bool {
+    matches!(node.kind(), Kind::LLVMDISubprogramMetadataKind)
+}
+
+/// The name of a function with its namespaces and classes. A lambda is named after what holds it.
+pub fn function_name(module: &Module, node: Metadata<'_>) -> Option<String> {
+    let mut parts = vec![module.string(node, operand::SCOPE_NAME)?];
+    for owner in enclosing(module, node).skip(1) {
+        match (owner.kind(), module.string(owner, operand::SCOPE_NAME)) {
+            (Kind::LLVMDICompositeTypeMetadataKind, None)
+                if parts.last()?.starts_with("operator()") =>
+            {
+                *parts.last_mut()? = "{lambda}".to_owned();
+            }
+            (
+                Kind::LLVMDINamespaceMetadataKind
+                | Kind::LLVMDICompositeTypeMetadataKind
+                | Kind::LLVMDISubprogramMetadataKind,
+                name,
+            ) => parts.extend(name),
+            (
+                Kind::LLVMDILexicalBlockMetadataKind | Kind::LLVMDILexicalBlockFileMetadataKind,
+                _,
+            ) => {}
+            _ => break,
+        }
+    }
+    parts.reverse();
+    Some(parts.join("::"))
+}
+
+/// What a scope gives to each location in it.
+#[derive(Clone, Copy)]
+pub struct Scope {
+    file: StringId,
+    function: StringId,
+    is_library: bool,
 }
 
 impl<'m> Unit<'m> {
-    fn enclosing(&self, scope: Metadata<'m>) -> impl Iterator<Item = Metadata<'m>> + use<'m> {
-        let module = self.module;
-        let parent = move |&scope: &Metadata<'m>| module.child(scope, operand::SCOPE_PARENT);
-        std::iter::successors(Some(scope), parent).take(DEEPEST_SCOPE)
+    pub fn variable_name(&self, variable: Metadata<'m>) -> Option<String> {
+        self.module.string(variable, operand::VARIABLE_NAME)
     }
 
-    /// The name of a variable, or that of a function with its namespaces and classes.
-    pub fn source_name(&self, node: Metadata<'m>) -> Option<String> {
-        if !matches!(node.kind(), Kind::LLVMDISubprogramMetadataKind) {
-            return self.module.string(node, operand::VARIABLE_NAME);
-        }
-        let owners = self.enclosing(node).skip(1).take_while(|scope| {
-            matches!(
-                scope.kind(),
-                Kind::LLVMDINamespaceMetadataKind | Kind::LLVMDICompositeTypeMetadataKind
-            )
-        });
-        let mut parts = vec![self.module.string(node, operand::SCOPE_NAME)?];
-        parts.extend(owners.filter_map(|owner| self.module.string(owner, operand::SCOPE_NAME)));
-        parts.reverse();
-        Some(parts.join("::"))
+    fn is_library_file(&mut self, path: &str) -> bool {
+        let file = self.string(path.to_owned());
+        *self.library_files.entry(file).or_insert_with(|| Library::get().has_file(path))
+    }
+
+    pub fn is_library_variable(&mut self, variable: Metadata<'m>) -> bool {
+        let scope = self.module.child(variable, operand::VARIABLE_SCOPE);
+        scope.and_then(|scope| self.scope(scope)).is_some_and(|scope| scope.is_library)
     }
 
     /// Whether the variable is a `void *`.
@@ -71,21 +110,38 @@ impl<'m> Unit<'m> {
         pointer.is_some_and(|pointer| self.module.child(pointer, operand::TYPE_BASE).is_none())
     }
 
-    fn file_and_function(&mut self, scope: Metadata<'m>) -> Option<(StringId, StringId)> {
-        if let Some(&known) = self.scopes.get(&scope) {
+    fn scope(&mut self, node: Metadata<'m>) -> Option<Scope> {
+        if let Some(&known) = self.scopes.get(&node) {
             return known;
         }
-        let is_function =
-            |node: &Metadata| matches!(node.kind(), Kind::LLVMDISubprogramMetadataKind);
-        let function = match scope.kind() {
+        let subprogram = match node.kind() {
             Kind::LLVMDIGlobalVariableMetadataKind => None,
-            _ => self.enclosing(scope).find(is_function).and_then(|node| self.source_name(node)),
+            _ => enclosing(self.module, node).find(is_function),
         };
-        let found = scope.file().map(|(folder, name)| {
-            (self.string(full_path(&folder, &name)), self.string(function.unwrap_or_default()))
+        let found = file_path(node).map(|path| {
+            let is_library = self.is_library_file(&path);
+            let function = match subprogram {
+                Some(outer) if outer != node => self.scope(outer).map(|scope| scope.function),
+                _ => subprogram
+                    .and_then(|own| self.shown_name(own, is_library))
+                    .map(|name| self.string(name)),
+            };
+            let function = function.unwrap_or_else(|| self.string(String::new()));
+            Scope { file: self.string(path), function, is_library }
         });
-        self.scopes.insert(scope, found);
+        self.scopes.insert(node, found);
         found
+    }
+
+    /// Rust's debug information has `{impl#3}` where the symbol has the type.
+    fn shown_name(&self, subprogram: Metadata<'m>, is_library: bool) -> Option<String> {
+        match self.module.string(subprogram, operand::SUBPROGRAM_SYMBOL) {
+            Some(symbol) if names::is_rust(&symbol) => {
+                Some(names::plain(&names::demangle(&symbol)?))
+            }
+            _ if is_library => Some(names::plain(&function_name(self.module, subprogram)?)),
+            _ => function_name(self.module, subprogram),
+        }
     }
 
     pub fn location(&mut self, node: Option<Metadata<'m>>) -> Option<LocationId> {
@@ -94,17 +150,25 @@ impl<'m> Unit<'m> {
             return Some(known);
         }
         let (line, column, scope, inlined_at) = node.position()?;
-        let (file, function) = self.file_and_function(scope)?;
+        let Scope { file, function, is_library } = self.scope(scope)?;
         let inlined_at = self.location(inlined_at);
-        let id = self.program.locations.push(Location { file, line, column, function, inlined_at });
+        let id = self.program.locations.push(Location {
+            file,
+            line,
+            column,
+            function,
+            inlined_at,
+            is_library,
+        });
         self.locations.insert(node, id);
         Some(id)
     }
 
     /// Where a function or a global variable is declared.
     pub fn declared_at(&mut self, node: Metadata<'m>) -> Option<LocationId> {
-        let (file, function) = self.file_and_function(node)?;
-        let location = Location { file, line: node.line(), column: 0, function, inlined_at: None };
+        let Scope { file, function, is_library } = self.scope(node)?;
+        let location =
+            Location { file, line: node.line(), column: 0, function, inlined_at: None, is_library };
         Some(self.program.locations.push(location))
     }
 

@@ -1,6 +1,6 @@
 //! Lifts one instruction to the operands of its result, one for each leaf.
 
-use canary_ir::{BinaryOp, CastOp, CompareOp, Offset, Op, Operand, Type};
+use canary_ir::{BinaryOp, CastOp, CompareOp, Language, Offset, Op, Operand, Type};
 
 use crate::body::Body;
 use crate::llvm::{Opcode, Predicate, TypeKind, UpdateOp, Value, ValueKind};
@@ -57,6 +57,8 @@ impl<'m> Body<'_, 'm> {
                 self.member(source)
             }
             LLVMSelect => self.select(source),
+            LLVMLandingPad => Some(vec![Operand::Int(0), Operand::Int(1)]),
+            LLVMResume => Some(Vec::new()),
             opcode => Some(vec![self.scalar(source, opcode, self.unit.scalar(source.ty())?)?]),
         }
     }
@@ -67,10 +69,17 @@ impl<'m> Body<'_, 'm> {
         let op = match opcode {
             LLVMAlloca => {
                 let sized = source.operand(0).integer() == Some(1);
-                Op::Alloca { layout: self.unit.layout(source.allocated_type()), sized }
+                let layout = match self.function.language {
+                    Language::Rust => self.unit.opaque(source.allocated_type()),
+                    _ => self.unit.layout(source.allocated_type()),
+                };
+                Op::Alloca { layout, sized }
             }
             LLVMGetElementPtr => return Some(self.offset(source)),
-            LLVMAtomicRMW => self.update(source),
+            LLVMAtomicRMW => match self.replaced_update(operand(0), ty) {
+                Some(call) => return Some(call),
+                None => self.update(source),
+            },
             LLVMICmp => {
                 let (op, swapped) = compare_op(source.predicate());
                 let (left, right) = (operand(swapped.into()), operand((!swapped).into()));
@@ -168,7 +177,9 @@ impl<'m> Body<'_, 'm> {
     fn compare_exchange(&mut self, source: Value<'m>) -> Option<Vec<Operand>> {
         let ty = self.unit.scalar(source.operand(1).ty())?;
         let [address, expected, new] = [0, 1, 2].map(|index| self.operand(source.operand(index)));
-        let old = self.emit(Op::CompareExchange { address, expected, new }, ty);
+        let replaced = self.replaced_update(address, ty);
+        let old = replaced
+            .unwrap_or_else(|| self.emit(Op::CompareExchange { address, expected, new }, ty));
         let swapped = Op::Compare { op: CompareOp::Eq, left: old, right: expected, ty };
         Some(vec![old, self.emit(swapped, Type::Int(1))])
     }
@@ -208,6 +219,9 @@ impl<'m> Body<'_, 'm> {
                 return self.intrinsic(&callee.name(), source);
             }
             _ => {}
+        }
+        if let Some(differ) = self.compared_words(source) {
+            return Some(vec![differ]);
         }
         let mut arguments = Vec::new();
         for argument in (0..source.argument_count()).map(|index| source.operand(index)) {

@@ -31,6 +31,9 @@ impl<'m> Body<'_, 'm> {
             ["expect" | "threadlocal" | "ptrmask" | "launder" | "strip" | "ptr" | "ssa", ..] => {
                 return Some(self.leaves(call.operand(0)));
             }
+            ["eh", "typeid", ..] => return Some(vec![self.catches(first)]),
+            [sign @ ("ucmp" | "scmp"), ..] => return self.ordering(sign, call),
+            [operation @ ("uadd" | "usub"), "sat", ..] => return self.saturated(operation, call),
             ["is", "constant", ..] => return Some(vec![Operand::Int(0)]),
             [operation, "with", "overflow", ..] => return self.checked(operation, call),
             [extreme @ ("umin" | "umax" | "smin" | "smax"), ..] => {
@@ -46,7 +49,7 @@ impl<'m> Body<'_, 'm> {
         self.cast(CastOp::Unsigned, call.operand(2), Type::Int(64)).unwrap_or(Operand::Undefined)
     }
 
-    /// Whether it overflowed is left open.
+    /// Whether an unsigned sum or difference overflowed is worked out, and for any other left open.
     fn checked(&mut self, operation: &str, call: Value<'m>) -> Option<Vec<Operand>> {
         let op = match operation {
             "sadd" | "uadd" => BinaryOp::Add,
@@ -55,10 +58,34 @@ impl<'m> Body<'_, 'm> {
         };
         let ty = self.unit.scalar(call.operand(0).ty())?;
         let (left, right) = (self.operand(call.operand(0)), self.operand(call.operand(1)));
-        Some(vec![
-            self.emit(Op::Binary { op, left, right }, ty),
-            self.emit(Op::Unknown, Type::Int(1)),
-        ])
+        let result = self.emit(Op::Binary { op, left, right }, ty);
+        let overflowed = match operation {
+            "uadd" => Op::Compare { op: CompareOp::ULt, left: result, right: left, ty },
+            "usub" => Op::Compare { op: CompareOp::ULt, left, right, ty },
+            _ => Op::Unknown,
+        };
+        Some(vec![result, self.emit(overflowed, Type::Int(1))])
+    }
+
+    fn saturated(&mut self, operation: &str, call: Value<'m>) -> Option<Vec<Operand>> {
+        let ty = self.unit.scalar(call.ty())?;
+        let [otherwise, condition] = self.checked(operation, call)?[..] else { return None };
+        let then = Operand::Int(if operation == "uadd" { u64::MAX >> (64 - ty.bits()) } else { 0 });
+        Some(vec![self.emit(Op::Select { condition, then, otherwise }, ty)])
+    }
+
+    /// -1, 0 or 1.
+    fn ordering(&mut self, name: &str, call: Value<'m>) -> Option<Vec<Operand>> {
+        let (result, ty) = (self.unit.scalar(call.ty())?, self.unit.scalar(call.operand(0).ty())?);
+        let (a, b) = (self.operand(call.operand(0)), self.operand(call.operand(1)));
+        let op = if name.starts_with('u') { CompareOp::ULt } else { CompareOp::SLt };
+        let mut otherwise = Operand::Int(0);
+        for (left, right, then) in [(a, b, u64::MAX >> (64 - result.bits())), (b, a, 1)] {
+            let condition = self.emit(Op::Compare { op, left, right, ty }, Type::Int(1));
+            otherwise =
+                self.emit(Op::Select { condition, then: Operand::Int(then), otherwise }, result);
+        }
+        Some(vec![otherwise])
     }
 
     fn extreme(&mut self, name: &str, call: Value<'m>) -> Option<Vec<Operand>> {

@@ -9,13 +9,18 @@ mod constants;
 mod debug;
 mod instructions;
 mod intrinsics;
+mod library;
 #[allow(unsafe_code)]
 mod llvm;
+mod names;
 mod producer;
 mod types;
 mod unit;
 
+use std::collections::BTreeSet;
+
 use canary_ir::Program;
+use serde::{Deserialize, Serialize};
 
 /// The newest release of LLVM whose IR can be read.
 pub const LLVM_MAJOR: u32 = 22;
@@ -39,16 +44,18 @@ pub enum Error {
     PointerWidth(u32),
 }
 
-/// Whether LLVM's verifier has to look at the input first.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Origin {
     /// A compiler has just written it.
     Compiler,
-    /// It was read from a file that anything may have happened to.
+    /// It was read from a file that anything may have happened to, so LLVM's verifier looks first.
     File,
+    /// It is canary's own, and counts as the standard library.
+    StandIns,
 }
 
-pub fn lift(bytes: &[u8], origin: Origin) -> Result<Program, Error> {
+/// `known` has the names of all models and stand-ins.
+pub fn lift(bytes: &[u8], origin: Origin, known: &BTreeSet<String>) -> Result<Program, Error> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     if bytes.is_empty() {
         return Err(Error::Empty);
@@ -60,8 +67,9 @@ pub fn lift(bytes: &[u8], origin: Origin) -> Result<Program, Error> {
     if module.pointer_bits() != 64 {
         return Err(Error::PointerWidth(module.pointer_bits()));
     }
-    module.promote_stack_slots().map_err(Error::Invalid)?;
-    Ok(unit::lift(&module))
+    let roles = library::roles(&module, known, origin);
+    library::simplify(&module, &roles).map_err(Error::Invalid)?;
+    Ok(unit::lift(&module, &roles, known, origin))
 }
 
 fn first_line(message: &str) -> String {

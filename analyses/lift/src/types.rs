@@ -102,6 +102,11 @@ impl<'m> Unit<'m> {
         layout
     }
 
+    /// rustc gives a variable the type of its bytes, which says nothing of its fields.
+    pub fn opaque(&mut self, ty: llvm::Type<'m>) -> LayoutId {
+        self.program.layouts.push(Layout { size: self.module.size_of(ty), shape: Shape::Opaque })
+    }
+
     fn struct_shape(&mut self, ty: llvm::Type<'m>) -> Shape {
         let full_name = ty.struct_name().unwrap_or_default();
         let fields = (0..ty.field_count()).map(|index| Field {

@@ -1,45 +1,70 @@
 //! Lifts the symbols of a module, and holds the tables that all its functions share.
 
+use std::collections::BTreeSet;
+
 use canary_ir::{
-    Definition, Global, LayoutId, Linkage, LocationId, Operand, Program, StringId, Symbol, SymbolId,
+    Definition, Global, Language, LayoutId, Linkage, LocationId, Operand, Program, StringId,
+    Symbol, SymbolId,
 };
 use rustc_hash::FxHashMap;
 
-use crate::body;
-use crate::debug::FieldNames;
+use crate::debug::{FieldNames, Scope};
+use crate::library::{Role, Roles};
 use crate::llvm::{self, Metadata, Module, Type, Value, ValueKind};
+use crate::{Origin, body};
 
 pub struct Unit<'m> {
     pub module: &'m Module,
+    /// The names of all models and stand-ins.
+    pub known: &'m BTreeSet<String>,
     pub program: Program,
     pub symbols: FxHashMap<Value<'m>, SymbolId>,
     pub layouts: FxHashMap<Type<'m>, LayoutId>,
     pub locations: FxHashMap<Metadata<'m>, LocationId>,
-    /// The file and the function of each scope.
-    pub scopes: FxHashMap<Metadata<'m>, Option<(StringId, StringId)>>,
+    pub scopes: FxHashMap<Metadata<'m>, Option<Scope>>,
+    pub library_files: FxHashMap<StringId, bool>,
     pub field_names: FieldNames<'m>,
     strings: FxHashMap<String, StringId>,
+    externals: FxHashMap<String, SymbolId>,
 }
 
-pub fn lift(module: &Module) -> Program {
+pub fn lift(module: &Module, roles: &Roles, known: &BTreeSet<String>, origin: Origin) -> Program {
     let mut unit = Unit {
         module,
+        known,
         program: Program::default(),
         symbols: FxHashMap::default(),
         layouts: FxHashMap::default(),
         locations: FxHashMap::default(),
         scopes: FxHashMap::default(),
+        library_files: FxHashMap::default(),
         field_names: FieldNames::default(),
         strings: FxHashMap::default(),
+        externals: FxHashMap::default(),
     };
     let all = module.functions().chain(module.globals()).chain(module.aliases());
     let (special, symbols): (Vec<_>, Vec<_>) = all.partition(|v| v.name().starts_with("llvm."));
-    for &value in &symbols {
-        unit.declare(value);
+    let plain = Role::default();
+    let symbols: Vec<_> =
+        symbols.into_iter().map(|v| (v, roles.get(&v.name()).unwrap_or(&plain))).collect();
+    for &(value, role) in &symbols {
+        unit.declare(value, role);
     }
-    for &value in symbols.iter().filter(|value| !value.is_declaration()) {
+    let is_rust = roles.values().any(|role| role.language == Language::Rust);
+    for &(value, role) in symbols.iter().filter(|(_, role)| role.replacement.is_none()) {
         let symbol = unit.symbols[&value];
-        unit.program.symbols[symbol].definition = unit.define(value);
+        let is_stub = role.is_library
+            && value.kind() == ValueKind::LLVMFunctionValueKind
+            && origin != Origin::StandIns
+            && (value.is_declaration() || value.has_attribute("noreturn"));
+        if is_stub {
+            let stub = body::stub(&mut unit, value, role);
+            let symbol = &mut unit.program.symbols[symbol];
+            (symbol.definition, symbol.linkage) =
+                (Definition::Function(stub), symbol.linkage.min(Linkage::Borrowed));
+        } else if !value.is_declaration() {
+            unit.program.symbols[symbol].definition = unit.define(value, role, is_rust);
+        }
     }
     if let Some(list) = special.iter().find(|value| value.name() == "llvm.global_ctors") {
         unit.program.constructors = unit.constructors(*list);
@@ -64,26 +89,46 @@ impl<'m> Unit<'m> {
         *self.strings.entry(text).or_insert_with_key(|text| strings.push(text.clone()))
     }
 
-    fn declare(&mut self, value: Value<'m>) {
+    /// A function that some other unit defines, or that has a model.
+    pub fn external(&mut self, name: &str) -> SymbolId {
+        *self.externals.entry(name.to_owned()).or_insert_with(|| {
+            self.program.symbols.push(Symbol {
+                name: name.to_owned(),
+                source_name: None,
+                linkage: Linkage::Strong,
+                definition: Definition::ExternalFunction,
+            })
+        })
+    }
+
+    fn declare(&mut self, value: Value<'m>, role: &Role) {
+        if let Some(replacement) = &role.replacement {
+            let symbol = self.external(replacement);
+            self.symbols.insert(value, symbol);
+            return;
+        }
         // A leading 1 tells LLVM not to decorate the name, as `asm("name")` asks.
         let name = value.name().trim_start_matches('\u{1}').to_owned();
-        let (definition, declaration) = match value.kind() {
-            ValueKind::LLVMFunctionValueKind => (Definition::ExternalFunction, value.subprogram()),
+        let (definition, variable) = match value.kind() {
+            ValueKind::LLVMFunctionValueKind => (Definition::ExternalFunction, None),
             ValueKind::LLVMGlobalVariableValueKind => {
                 (Definition::ExternalGlobal, value.global_variable())
             }
             _ => (Definition::ExternalGlobal, None),
         };
-        let source_name = declaration.and_then(|node| self.source_name(node));
+        let source_name =
+            variable.and_then(|node| self.variable_name(node)).or_else(|| role.source_name.clone());
         let source_name = source_name.filter(|source_name| *source_name != name);
         let symbol = Symbol { name, source_name, linkage: linkage(value), definition };
         self.symbols.insert(value, self.program.symbols.push(symbol));
     }
 
-    fn define(&mut self, value: Value<'m>) -> Definition {
+    fn define(&mut self, value: Value<'m>, role: &Role, is_rust: bool) -> Definition {
         match value.kind() {
-            ValueKind::LLVMFunctionValueKind => Definition::Function(body::lift(self, value)),
-            ValueKind::LLVMGlobalVariableValueKind => Definition::Global(self.global(value)),
+            ValueKind::LLVMFunctionValueKind => Definition::Function(body::lift(self, value, role)),
+            ValueKind::LLVMGlobalVariableValueKind => {
+                Definition::Global(self.global(value, is_rust))
+            }
             _ => match self.scalar_constant(value.aliasee()) {
                 Operand::Symbol(target, offset) => Definition::Alias(target, offset),
                 _ => Definition::ExternalGlobal,
@@ -91,13 +136,17 @@ impl<'m> Unit<'m> {
         }
     }
 
-    fn global(&mut self, value: Value<'m>) -> Global {
+    fn global(&mut self, value: Value<'m>, is_rust: bool) -> Global {
         let variable = value.global_variable();
-        if let Some(variable) = variable {
+        if let Some(variable) = variable.filter(|_| !is_rust) {
             self.field_names.learn_from_variable(self.module, variable);
         }
         let mut global = Global {
-            layout: self.layout(value.value_type()),
+            layout: if is_rust {
+                self.opaque(value.value_type())
+            } else {
+                self.layout(value.value_type())
+            },
             constant: value.is_constant_global(),
             thread_local: value.is_thread_local(),
             bytes: Vec::new(),

@@ -1,6 +1,6 @@
 //! Chooses the functions that get an instance for each call.
 
-use canary_ir::{Function, Op, Operand, SymbolId, Table, Type};
+use canary_ir::{SymbolId, Table, Type};
 use canary_models::Effect;
 use rustc_hash::FxHashMap;
 
@@ -11,6 +11,10 @@ use crate::order::bottom_up;
 /// In instructions, those of the callees that are copied with it included.
 const LARGEST_HELPER: usize = 48;
 const LARGEST_SPAWNER: usize = 600;
+/// One body of the standard library serves all containers of a type, and must not mix them.
+const LARGEST_LIBRARY_HELPER: usize = 300;
+const LARGEST_LIBRARY_SPAWNER: usize = 2000;
+const LIBRARY_CALL: usize = 30;
 
 pub struct Plan {
     pub wrappers: FxHashMap<SymbolId, Wrapper>,
@@ -28,20 +32,13 @@ struct Copied {
 
 const FARTHEST_SPAWNER: u8 = 3;
 
-fn direct_callees(body: &Function) -> impl Iterator<Item = SymbolId> {
-    body.insts.values().iter().filter_map(|inst| match inst.op {
-        Op::Call { callee: Operand::Symbol(callee, _), .. } => Some(callee),
-        _ => None,
-    })
-}
-
 impl Plan {
     pub fn new(code: &Code<'_>, wrappers: FxHashMap<SymbolId, Wrapper>) -> Self {
         let budget = 20_000 + 2 * code.program.instruction_count();
         let mut plan =
             Self { wrappers, budget, copies: code.program.symbols.ids().map(|_| None).collect() };
         let edges = code.bodies().flat_map(|(caller, body)| {
-            direct_callees(body).map(move |callee| (caller.0, callee.0))
+            body.direct_calls().map(move |(_, callee)| (caller.0, callee.0))
         });
         for component in bottom_up(code.program.symbols.len(), edges).into_iter().flatten() {
             if let [only] = component[..] {
@@ -54,7 +51,7 @@ impl Plan {
     fn judge(&self, code: &Code<'_>, symbol: SymbolId) -> Option<Copied> {
         let body = code.body(symbol).filter(|_| !self.wrappers.contains_key(&symbol))?;
         let mut copied = Copied { size: body.insts.len(), distance: None };
-        for callee in direct_callees(body) {
+        for (_, callee) in body.direct_calls() {
             let distance = match (code.effect(callee), self.copies[callee]) {
                 _ if callee == symbol => return None,
                 (Some(Effect::Spawn { .. } | Effect::Join { .. }), _) => Some(0),
@@ -62,7 +59,7 @@ impl Plan {
                     copied.size += inner.size;
                     inner
                         .distance
-                        .map(|distance| distance + 1)
+                        .map(|distance| distance + u8::from(!body.is_library))
                         .filter(|&distance| distance <= FARTHEST_SPAWNER)
                 }
                 _ => None,
@@ -74,6 +71,17 @@ impl Plan {
         let mut types =
             parameters.chain(body.returns.iter().copied().filter(|&ty| ty == Type::Pointer));
         let is_copied = match copied.distance {
+            _ if body.is_library => {
+                let largest = if copied.distance.is_some() {
+                    LARGEST_LIBRARY_SPAWNER
+                } else {
+                    LARGEST_LIBRARY_HELPER
+                };
+                let is_copied = copied.size <= largest && types.any(Type::can_hold_address);
+                // A function is not large for what the library does under it.
+                return is_copied
+                    .then_some(Copied { size: copied.size.min(LIBRARY_CALL), ..copied });
+            }
             // Without a pointer or a handle, one call of it is like another.
             Some(_) => copied.size <= LARGEST_SPAWNER && types.any(Type::can_hold_address),
             None => copied.size <= LARGEST_HELPER && types.any(|ty| ty == Type::Pointer),

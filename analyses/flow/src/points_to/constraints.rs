@@ -1,6 +1,8 @@
 //! Reads the instructions of each instance into constraints, and binds its calls.
 
-use canary_ir::{BinaryOp, Function, Op, Operand, Shape, SymbolId, Terminator, Type, ValueId};
+use canary_ir::{
+    BinaryOp, Function, Language, LayoutId, Op, Operand, Shape, SymbolId, Terminator, Type, ValueId,
+};
 use canary_models::{Effect, Returns};
 
 use super::solver::{Node, Solver, Use};
@@ -12,6 +14,8 @@ const VA_LIST_POINTERS: [i64; 2] = [8, 16];
 
 /// The objects that one allocation gives in all the instances of its function. Later ones share.
 const MOST_HEAP_COPIES: usize = 8;
+
+const LARGEST_ELEMENT: u32 = 256;
 
 /// Whether a call through a pointer could be meant for this function.
 fn fits(callee: &Function, arguments: &[(Operand, Type)], result: Type) -> bool {
@@ -92,8 +96,11 @@ impl<'p> Solver<'_, 'p> {
                 std::iter::successors(Some(layout), |&at| Some(layouts.descend(at, 0)?.0));
             members.any(|at| matches!(layouts[at].shape, Shape::Array { element, .. } if layouts[element].shape == Shape::Scalar(Type::Pointer)))
         };
+        let is_opaque = |layout| layouts[layout].shape == Shape::Opaque;
         let layout = global
-            .filter(|global| !(global.constant && is_table(global.layout)))
+            .filter(|global| {
+                !(global.constant && (is_table(global.layout) || is_opaque(global.layout)))
+            })
             .map(|global| global.layout);
         let is_new = self.out.object(Origin::Symbol(symbol)).is_none();
         let first = self.object(Origin::Symbol(symbol), layout);
@@ -206,7 +213,8 @@ impl<'p> Solver<'_, 'p> {
             Operand::Int(..8) => return,
             Operand::Int(bytes) => bytes.try_into().unwrap_or(u32::MAX),
             // An array: one element stands for all.
-            _ => 8,
+            _ if self.body(site.instance).language == Language::C => 8,
+            _ => LARGEST_ELEMENT,
         };
         let transit = self.object(Origin::Transit(site), None);
         self.use_operand(site.instance, from, Use::CopyOut { transit, length });
@@ -316,15 +324,26 @@ impl<'p> Solver<'_, 'p> {
             self.out.instances[site.instance].function,
             site.value,
         );
+        let (body, layouts) = (self.body(site.instance), &self.code.program.layouts);
+        // What `new` makes may first be seen as its base class, or as its first member.
+        let is_whole = |&layout: &LayoutId| {
+            self.arguments(site)
+                .first()
+                .is_some_and(|size| size.0 == Operand::Int(layouts[layout].size))
+        };
+        let layout = layout.filter(|layout| {
+            body.language == Language::C || (body.language == Language::Cpp && is_whole(layout))
+        });
         let copies = self
             .allocations
             .entry((self.out.instances[site.instance].function, site.value))
             .or_default();
-        if copies.len() < MOST_HEAP_COPIES && !copies.contains(&site) {
+        if (copies.len() < MOST_HEAP_COPIES || body.is_library) && !copies.contains(&site) {
             copies.push(site);
         }
         let named = if copies.contains(&site) { site } else { copies[MOST_HEAP_COPIES - 1] };
-        let cell = self.object(Origin::Heap(named), layout);
+        let is_flat = layout.is_none() && body.language != Language::C;
+        let cell = self.object_with(Origin::Heap(named), layout, is_flat);
         self.out.origins.insert(Origin::Heap(site), self.out.object_of(cell));
         Some(self.pointer_to(cell))
     }

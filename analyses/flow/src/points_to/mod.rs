@@ -7,6 +7,7 @@
 
 mod cloning;
 mod constraints;
+mod flat;
 mod solver;
 mod views;
 mod wrappers;
@@ -75,6 +76,9 @@ pub struct Object {
     pub origin: Origin,
     /// On the heap, that of one element.
     pub layout: Option<LayoutId>,
+    /// Whether it has a cell for each word, as what C++ and Rust make has where no layout is known.
+    /// Any other object without a layout has a view for each struct that it is taken for.
+    pub is_flat: bool,
     pub cells: Vec<CellId>,
     pub views: Vec<ObjectId>,
 }
@@ -180,7 +184,9 @@ impl PointsTo {
                 Object { layout: Some(layout), .. } => {
                     code.program.layouts.admits(layout, offset.into(), view)
                 }
-                Object { origin, .. } => matches!(origin, Origin::Heap(_) | Origin::Tail(_)),
+                Object { origin, is_flat, .. } => {
+                    is_flat || matches!(origin, Origin::Heap(_) | Origin::Tail(_))
+                }
             }
         };
         all.map_or(cells, |&node| &self.sets[node as usize]).iter().copied().filter(fits).collect()
@@ -279,6 +285,7 @@ impl PointsTo {
         let (layouts, offset) = (&code.program.layouts, u64::try_from(offset).ok()?);
         let folded = match (self.objects[object].origin, self.objects[object].layout) {
             (Origin::Variadic(_) | Origin::Handle(_), _) => 0,
+            (_, None) if self.objects[object].is_flat => offset & !7,
             (_, None) => offset,
             (_, Some(layout)) if layouts.is_open_ended(layout) => layouts.fold(layout, offset),
             (_, Some(layout)) => layouts.fold(layout, offset % layouts[layout].size.max(1)),

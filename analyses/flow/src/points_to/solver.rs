@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use canary_ir::{LayoutId, Offset, Shape, SymbolId, Table, Type, ValueId};
+use canary_ir::{Language, LayoutId, Offset, Shape, SymbolId, Table, Type, ValueId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cloning::Plan;
@@ -82,6 +82,8 @@ pub struct Solver<'a, 'p> {
     unmirrored: Vec<(CellId, Mirror)>,
     admitted: FxHashMap<(CellId, LayoutId), bool>,
     is_code: Table<CellId, bool>,
+    /// Where the arrays in flat objects start, and their strides.
+    pub arrays: FxHashMap<ObjectId, Vec<(u32, u32)>>,
     fields: FxHashMap<(LayoutId, i64), AnyField>,
 }
 
@@ -105,6 +107,7 @@ pub fn solve(code: &Code<'_>, views: &Views, main: SymbolId, plan: Option<&Plan>
         unmirrored: Vec::new(),
         admitted: FxHashMap::default(),
         is_code: Table::default(),
+        arrays: FxHashMap::default(),
         fields: FxHashMap::default(),
     };
     solver.nodes(2);
@@ -242,8 +245,7 @@ impl<'p> Solver<'_, 'p> {
         }
         for &cell in cells {
             match what {
-                _ if self.is_code[cell]
-                    && matches!(what, Use::LoadInto(_) | Use::CopyOut { .. }) => {}
+                Use::LoadInto(_) | Use::CopyOut { .. } if self.symbol_at(cell).is_some() => {}
                 Use::LoadInto(to) => self.edge(self.out.contents[cell], to),
                 Use::StoreFrom(from) if self.is_writable(cell) => {
                     self.edge(from, self.out.contents[cell])
@@ -270,10 +272,27 @@ impl<'p> Solver<'_, 'p> {
 
     /// The first cell of the object that `origin` gives.
     pub fn object(&mut self, origin: Origin, layout: Option<LayoutId>) -> CellId {
+        let is_flat =
+            layout.is_some_and(|layout| self.code.program.layouts[layout].shape == Shape::Opaque);
+        self.object_with(origin, layout.filter(|_| !is_flat), is_flat)
+    }
+
+    pub fn object_with(
+        &mut self,
+        origin: Origin,
+        layout: Option<LayoutId>,
+        is_flat: bool,
+    ) -> CellId {
         let object = *self.out.origins.entry(origin).or_insert_with(|| {
             self.mirrors.push(Vec::new());
             self.copies.push(Vec::new());
-            self.out.objects.push(Object { origin, layout, cells: Vec::new(), views: Vec::new() })
+            self.out.objects.push(Object {
+                origin,
+                layout,
+                is_flat,
+                cells: Vec::new(),
+                views: Vec::new(),
+            })
         });
         self.cell(object, 0).expect("an object has a first cell")
     }
@@ -283,19 +302,20 @@ impl<'p> Solver<'_, 'p> {
         if let Some(&known) = self.out.cell_ids.get(&cell) {
             return Some(known);
         }
-        let Object { layout, origin, cells, .. } = &self.out.objects[object];
+        let Object { layout, origin, cells, is_flat, .. } = &self.out.objects[object];
         if layout.is_none()
-            && !matches!(origin, Origin::Symbol(_))
+            && (*is_flat || !matches!(origin, Origin::Symbol(_)))
             && cells.len() >= MOST_UNTYPED_CELLS
         {
             return None;
         }
         let (id, contents) = (self.out.cells.push(cell), self.nodes(1));
         self.out.contents.push(contents);
-        self.is_code.push(self.symbol_at(id).is_some());
+        self.is_code.push(self.symbol_at(id).is_some() || self.is_vtable(object));
         self.out.cell_ids.insert(cell, id);
         self.out.objects[object].cells.push(id);
         self.unmirrored.extend(self.mirrors[object].iter().map(|&mirror| (id, mirror)));
+        self.join_arrays(id);
         Some(id)
     }
 
@@ -352,7 +372,7 @@ impl<'p> Solver<'_, 'p> {
     }
 
     /// Whether the cell can be the start of that struct.
-    fn admits(&mut self, cell: CellId, view: LayoutId) -> bool {
+    pub fn admits(&mut self, cell: CellId, view: LayoutId) -> bool {
         if let Some(&known) = self.admitted.get(&(cell, view)) {
             return known;
         }
@@ -371,6 +391,9 @@ impl<'p> Solver<'_, 'p> {
     fn offset(&mut self, from: CellId, step: &Offset, moved: &mut Vec<CellId>) {
         let (program, Cell { object, offset }) = (self.code.program, self.out.cells[from]);
         let (layouts, view) = (&program.layouts, program.layouts.element(step.view));
+        if self.out.objects[object].is_flat {
+            return moved.extend(self.offset_flat(from, step));
+        }
         if let Object { origin: Origin::Heap(_), layout: Some(layout), .. } =
             self.out.objects[object]
         {
@@ -443,7 +466,8 @@ impl<'p> Solver<'_, 'p> {
     /// A copy from or to an untyped object is of those of its views that have the copy's size.
     fn carry(&mut self, cell: CellId, copy: Use<'p>) {
         let object = self.out.cells[cell].object;
-        if self.out.objects[object].layout.is_none() {
+        let is_raw = self.out.objects[object].layout.is_none() && !self.out.objects[object].is_flat;
+        if is_raw {
             self.copies[object].push(copy);
             self.out.objects[object]
                 .views
@@ -453,7 +477,7 @@ impl<'p> Solver<'_, 'p> {
         }
         match copy {
             Use::CopyOut { transit, length } => self.mirror(cell, length, transit),
-            Use::CopyIn { transit, length } if self.out.objects[object].layout.is_none() => {
+            Use::CopyIn { transit, length } if is_raw => {
                 self.mirror(transit, length.min(MOST_UNTYPED_COPY), cell);
             }
             Use::CopyIn { transit, length } => self.mirror(transit, length, cell),
@@ -487,6 +511,21 @@ impl<'p> Solver<'_, 'p> {
         if let Some(to) = self.cell(object, i64::from(offset) + i64::from(distance)) {
             self.edge(self.out.contents[from], self.out.contents[to]);
         }
+    }
+
+    /// A table of functions is kept beside [`CellId::ANYTHING`], as they are.
+    fn is_vtable(&self, object: ObjectId) -> bool {
+        let (program, Object { origin: Origin::Symbol(symbol), layout: None, .. }) =
+            (self.code.program, &self.out.objects[object])
+        else {
+            return false;
+        };
+        let is_method = |entry: &(u64, SymbolId, i64)| {
+            program.function(entry.1).is_some_and(|function| function.language != Language::C)
+        };
+        program
+            .global(*symbol)
+            .is_some_and(|table| table.constant && table.pointers.iter().any(is_method))
     }
 
     pub fn symbol_at(&self, cell: CellId) -> Option<SymbolId> {

@@ -337,6 +337,7 @@ impl Recogniser<'_> {
                 Some(
                     Effect::Join { .. }
                         | Effect::Wait { .. }
+                        | Effect::Block {}
                         | Effect::Acquire { .. }
                         | Effect::Arrive { .. }
                 )

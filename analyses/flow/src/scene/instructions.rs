@@ -6,6 +6,7 @@ use canary_solve::{Arith, Arms, Relation, Term};
 use smallvec::SmallVec;
 
 use super::memory::{Data, Slot};
+use super::regions::WILD;
 use super::unfold::{Frame, Unfolder};
 use super::unknown::{Hint, Key};
 use super::{Address, EventId, EventKind, Region, Scene};
@@ -271,7 +272,8 @@ impl<'a> Unfolder<'a> {
         for (when, leaf) in arms {
             match (self.address(leaf), self.scene.terms.as_constant(leaf)) {
                 (Some(address), _) => targets.push((when, address)),
-                (None, Some(0)) if nullable => {}
+                // An empty slice of Rust has a small number for its pointer.
+                (None, Some(number)) if nullable && number != WILD => {}
                 (None, Some(_)) => faults = self.scene.terms.or(faults, when),
                 (None, None) => elsewhere = self.scene.terms.or(elsewhere, when),
             }
@@ -369,7 +371,7 @@ impl<'a> Unfolder<'a> {
         else {
             return;
         };
-        if !frame.loops.is_empty() && frame.body.typed {
+        if !frame.loops.is_empty() && !frame.shape.hoisted.contains(&slot) {
             frame.values[slot] = Some(self.stack_slot(frame, slot));
         }
         let site = Site { instance: frame.instance, value: slot };
@@ -397,7 +399,8 @@ impl<'a> Unfolder<'a> {
         // The process ends with `main`, and its threads with it.
         let is_last = is_main && !self.may_call_after(frame);
         // Optimised code may keep one address for all iterations.
-        let is_reused = !frame.loops.is_empty() && !frame.body.typed;
+        let is_reused = !frame.loops.is_empty()
+            && slot.value().is_some_and(|slot| frame.shape.hoisted.contains(&slot));
         if let Some(address) = self.address(address).filter(|_| !is_last && !is_reused) {
             self.event(EventKind::ScopeEnd(address.region));
         }

@@ -55,6 +55,8 @@ pub struct Carried {
     pub births: FxHashMap<RegionId, EventId>,
     /// The joins of this round. A thread that one waits for may not have been spawned yet.
     pub joins: Vec<(EventId, Vec<(Term, PlaceId)>)>,
+    /// The joins at the ends of scopes, each with the place under which its threads were started.
+    pub scopes: Vec<(EventId, PlaceId)>,
     /// The locks that each thread takes in this round, and whether it ever shares them.
     pub locks: FxHashMap<ThreadId, IndexMap<Term, bool, FxBuildHasher>>,
     foreign: FxHashMap<(PlaceId, Slot), Foreign>,
@@ -349,6 +351,20 @@ impl Unfolder<'_> {
             self.scene.held.insert(event, held);
         }
         self.scene.allocations = std::mem::take(&mut self.carried.births);
+        let is_trusted =
+            |facts: &Facts| self.analysis.are_trusted(facts.within.iter().map(|within| within.0));
+        self.scene.trusted = self
+            .carried
+            .facts
+            .iter()
+            .filter(|region| is_trusted(region.1))
+            .map(|region| *region.0)
+            .collect();
+        for (event, scope) in std::mem::take(&mut self.carried.scopes) {
+            let places = self.scene.threads.values().iter().map(|thread| thread.place);
+            let under = places.filter(|&place| self.scene.places.is_under(place, scope));
+            self.carried.joins.push((event, under.map(|place| (Term::TRUE, place)).collect()));
+        }
         for (event, places) in std::mem::take(&mut self.carried.joins) {
             let thread_at = |(when, place)| {
                 Some((when, self.scene.threads.iter().find(|(_, thread)| thread.place == place)?.0))

@@ -162,7 +162,9 @@ impl<'a> Unfolder<'a> {
                     length,
                 );
             }
-            Effect::Exit {} => self.at.state = None,
+            // In unknown memory any assertion may fail.
+            Effect::Throw {} if self.is_whole() && !self.is_in_library() => self.throw(),
+            Effect::Exit {} | Effect::Block {} | Effect::Throw {} => self.at.state = None,
             Effect::CreateKey { key } => {
                 // Any number that no other key has will do.
                 let number =
@@ -182,6 +184,13 @@ impl<'a> Unfolder<'a> {
             _ => return self.synchronise(effect, call),
         }
         None
+    }
+
+    fn is_in_library(&self) -> bool {
+        let site = self.at.site;
+        self.analysis
+            .program()
+            .is_in_library(self.analysis.pointers.body(site.instance).insts[site.value].location)
     }
 
     /// A key that another thread made is read anew at each use, so all such keys are one.

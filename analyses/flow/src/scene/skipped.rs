@@ -48,6 +48,10 @@ impl Unfolder<'_> {
         for ((site, _), (write, earlier)) in latest {
             let size = match write.data {
                 Data::Scalar(value) => u64::from(self.scene.terms.bits(value).div_ceil(8)),
+                Data::Copy { .. } => {
+                    self.forget_copies(event, write, earlier, fills);
+                    continue;
+                }
                 _ => continue,
             };
             let moved = earlier
@@ -69,6 +73,25 @@ impl Unfolder<'_> {
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// An element that is copied into an array whole may hold a pointer in any word.
+    fn forget_copies(
+        &mut self,
+        event: EventId,
+        write: Write,
+        earlier: Option<Write>,
+        fills: Option<Term>,
+    ) {
+        let has_moved = earlier.is_some_and(|e| {
+            e.address.index == write.address.index && e.address.offset < write.address.offset
+        });
+        if let (Data::Copy { length, .. }, Some(when), true) = (write.data, fills, has_moved)
+            && let Some(length) = self.scene.terms.as_constant(length)
+        {
+            let last = write.address.plus(length.cast_signed() - 8);
+            self.write(event, last, when, Data::Elements { stride: 8, size: 8, value: None });
         }
     }
 

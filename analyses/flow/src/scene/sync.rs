@@ -197,6 +197,15 @@ impl<'a> Unfolder<'a> {
         }
     }
 
+    /// Waits for every thread that was started under the current frame, by this thread or by those.
+    pub fn join_scope(&mut self, instance: InstanceId) {
+        if !self.is_whole() {
+            return self.presume_joined(self.analysis.lifetimes.of(instance).ends);
+        }
+        let join = self.event(EventKind::Join(Vec::new()));
+        self.carried.scopes.extend(join.map(|join| (join, self.at.place)));
+    }
+
     fn join(&mut self, handle: Term, result: Option<Pointer>) {
         let classes = self.analysis.summaries.handles.joined_at(self.at.site);
         let (mut threads, mut results) = (Vec::new(), Vec::new());

@@ -53,6 +53,16 @@ impl Places {
         self.0[id.index()]
     }
 
+    pub(super) fn is_under(&self, id: PlaceId, outer: PlaceId) -> bool {
+        let parent = |&id: &PlaceId| match self.get(id) {
+            Place::Called(parent, ..)
+            | Place::Iteration(parent, ..)
+            | Place::Spawned(parent, ..) => Some(parent),
+            Place::Root(_) => None,
+        };
+        std::iter::successors(Some(id), parent).any(|place| place == outer)
+    }
+
     /// The calls that lead to the place within its thread, the innermost first.
     pub fn calls(&self, id: PlaceId) -> impl Iterator<Item = Site> {
         let outer = |&id: &PlaceId| match self.get(id) {
@@ -124,6 +134,8 @@ pub struct Cursor {
     /// Whether the iteration being unfolded stands for many.
     pub is_arbitrary: bool,
     pub exits: Vec<Arrival>,
+    /// The throws that have not yet come to a landing pad.
+    pub thrown: Vec<Arrival>,
     pub steps: usize,
 }
 
@@ -156,6 +168,7 @@ impl Cursor {
             open_loops: 0,
             is_arbitrary: false,
             exits: Vec::new(),
+            thrown: Vec::new(),
             steps: 0,
         }
     }
@@ -331,13 +344,39 @@ impl<'a> Unfolder<'a> {
                 self.at.steps + if is_near { NEAR_SIDE_STEPS } else { FAR_SIDE_STEPS };
         }
         frame.pending[BlockId(0)].push(Arrival { state, values: Values::new() });
+        let earlier = self.at.thrown.len();
         self.blocks(&mut frame, body.blocks.ids(), None);
+        if self.catch(earlier) {
+            self.leave(instance);
+            self.throw();
+        }
         let results = self.merge(frame.returns);
-        self.end_slots(self.at.stack.len());
+        self.leave(instance);
         self.at.slots.retain(|slot| slot.0 < self.at.stack.len());
         self.at.stack.pop();
         self.at.strand_depth -= usize::from(!strand.is_empty());
         results
+    }
+
+    fn leave(&mut self, instance: InstanceId) {
+        let pointers = &self.analysis.pointers;
+        if pointers.code.is_scope(pointers.to.instances[instance].function) {
+            self.join_scope(instance);
+        }
+        self.end_slots(self.at.stack.len());
+    }
+
+    pub fn throw(&mut self) {
+        self.at
+            .thrown
+            .extend(self.at.state.take().map(|state| Arrival { state, values: Values::new() }));
+    }
+
+    /// Goes on from the throws after the `earlier` ones, and says whether there are any.
+    fn catch(&mut self, earlier: usize) -> bool {
+        let thrown = self.at.thrown.split_off(earlier);
+        self.merge(thrown);
+        self.at.state.is_some()
     }
 
     /// Ends the life of the stack slots of the frames from `depth` inwards. Those of `main` last
@@ -395,7 +434,17 @@ impl<'a> Unfolder<'a> {
                 return;
             }
             self.at.site = Site { instance: frame.instance, value };
+            let earlier = self.at.thrown.len();
             self.instruction(frame, value);
+            if let Terminator::Invoke { call, landing, .. } = block.terminator
+                && call == value
+            {
+                let returned = self.at.state;
+                if self.catch(earlier) {
+                    self.follow(frame, id, landing);
+                }
+                self.at.state = returned;
+            }
             if frame.strand.first().is_some_and(|site| site.value == value) {
                 self.at.is_past = true;
                 self.at.state = self.at.state.filter(|_| !self.is_sink());
@@ -406,7 +455,9 @@ impl<'a> Unfolder<'a> {
 
     fn terminator(&mut self, frame: &mut Frame<'a>, id: BlockId) {
         match frame.body.blocks[id].terminator {
-            Terminator::Jump(to) => self.follow(frame, id, to),
+            Terminator::Jump(to) | Terminator::Invoke { normal: to, .. } => {
+                self.follow(frame, id, to)
+            }
             Terminator::Branch { condition, then, otherwise } => {
                 let holds = self.operand(frame, condition, Type::Int(1));
                 self.note_exit_test(frame, id, condition, holds);
@@ -434,6 +485,7 @@ impl<'a> Unfolder<'a> {
                     .collect();
                 frame.returns.extend(self.at.state.map(|state| Arrival { state, values }));
             }
+            Terminator::Resume => self.throw(),
             Terminator::Unreachable => {}
         }
     }

@@ -166,7 +166,8 @@ impl Walker<'_> {
         };
         frame.values.values_mut()[..context.arguments.len()].copy_from_slice(&context.arguments);
         let mut results = Vec::new();
-        for (block_id, block) in body.blocks.iter() {
+        let shape = self.analysis.pointers.shape(instance);
+        for (block_id, block) in body.blocks.iter().filter(|block| !shape.is_unwinding[block.0]) {
             frame.running =
                 self.analysis.lifetimes.at_block(instance, block_id).apply(context.running);
             for value in block.values() {
@@ -332,6 +333,16 @@ impl Walker<'_> {
 
     fn note_object(&mut self, frame: &Frame, site: Site, act: Act, pointer: Operand) {
         let value = self.operand(frame, pointer);
+        if self.analysis.are_trusted(
+            self.analysis
+                .pointers
+                .to
+                .of(site.instance, pointer)
+                .iter()
+                .map(|&cell| self.analysis.pointers.to.object_of(cell)),
+        ) {
+            return;
+        }
         // A member that may also be an object of its own is freed only under a flag that says so.
         if act == Act::Free && value.anchor.is_some() && value.offset != 0 {
             return;

@@ -1,6 +1,5 @@
 //! Pairs the sightings of two threads, and chooses the episode that will decide each pair.
 
-use canary_ir::{Operand, ValueId};
 use rustc_hash::FxHashSet;
 
 use super::contexts::{ContextId, Sighting, Subject};
@@ -58,12 +57,7 @@ struct Side {
 /// The function of the stack that tears down what threads of that class use: the outermost that
 /// joins them or frees their argument, and does not start them. Otherwise the innermost.
 pub fn teardown(analysis: &Analysis<'_>, stack: &[Site], class: ClassId) -> Option<InstanceId> {
-    let (pointers, entry) = (&analysis.pointers, analysis.pointers.to.classes[class].entry);
-    let argument = if class.0 > 0 && pointers.body(entry).parameters > 0 {
-        pointers.narrowed(entry, Operand::Value(ValueId(0)))
-    } else {
-        Default::default()
-    };
+    let (pointers, argument) = (&analysis.pointers, analysis.pointers.handed(class).concat());
     let tears_down = |&instance: &InstanceId| {
         let summary = analysis.summaries.of(instance);
         let frees =
@@ -71,10 +65,9 @@ pub fn teardown(analysis: &Analysis<'_>, stack: &[Site], class: ClassId) -> Opti
         !summary.spawns.contains(class) && (frees || summary.joins.contains(class))
     };
     let frames = || {
-        stack
-            .iter()
-            .map(|site| site.instance)
-            .filter(|&instance| pointers.wrapper(instance).is_none())
+        stack.iter().map(|site| site.instance).filter(|&instance| {
+            pointers.wrapper(instance).is_none() && !pointers.body(instance).is_library
+        })
     };
     frames().find(tears_down).or_else(|| frames().next_back())
 }
@@ -227,7 +220,7 @@ impl Survey<'_> {
                 && matches!(subject, Subject::Path(path) if self.analysis.anchors.is_handed_to(path.root, source.class));
         }
         let to = &self.analysis.pointers.to;
-        let entry = |side: Side| to.instances[to.classes[side.class].entry].function;
+        let entry = |side: Side| to.instances[self.analysis.pointers.task(side.class)].function;
         // Two threads of one entry have each their own argument and their own tasks.
         let is_common = match subject {
             Subject::Path(path) => {

@@ -246,7 +246,9 @@ impl<'a> Protection<'a> {
         {
             for effect in pointers.effects(site) {
                 match effect {
-                    Effect::Wait { .. } => _ = self.controls(instance, block, cells),
+                    Effect::Wait { .. } | Effect::Block {} => {
+                        _ = self.controls(instance, block, cells)
+                    }
                     Effect::Acquire { .. } | Effect::Arrive { .. } => self.reads(
                         instance,
                         Operand::Value(site.value),

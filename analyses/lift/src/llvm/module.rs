@@ -1,6 +1,6 @@
 //! Parsing a module, and what is asked of it as a whole.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::iter::successors;
 use std::ptr::null_mut;
 
@@ -83,22 +83,32 @@ impl Module {
         if failed == 0 { Ok(()) } else { Err(message) }
     }
 
-    /// Turns the stack slots whose address is never taken into registers. Call it before taking any
-    /// handle of an instruction.
-    pub fn promote_stack_slots(&self) -> Result<(), String> {
-        let optnone = attribute_kind("optnone");
-        // SAFETY: the module is live, and the options and the error are disposed of once.
+    /// Lets passes change the function, which at -O0 they skip, and says whether it may be inlined.
+    pub fn allow_passes(&self, function: Value<'_>, inlines: bool) {
+        let [optnone, never, always] = ["optnone", "noinline", "alwaysinline"].map(attribute_kind);
+        let index = llvm_sys::LLVMAttributeFunctionIndex;
+        // SAFETY: the function is of this module, and `noinline` takes no value.
         unsafe {
-            for function in self.functions() {
-                // The pass skips functions that have this attribute, as all do at -O0.
-                LLVMRemoveEnumAttributeAtIndex(
+            for kind in [optnone, if inlines { never } else { always }] {
+                LLVMRemoveEnumAttributeAtIndex(function.0, index, kind);
+            }
+            if !inlines {
+                LLVMAddAttributeAtIndex(
                     function.0,
-                    llvm_sys::LLVMAttributeFunctionIndex,
-                    optnone,
+                    index,
+                    LLVMCreateEnumAttribute(self.context, never, 0),
                 );
             }
+        }
+    }
+
+    /// Passes delete values, so call it before taking any handle that is kept.
+    pub fn run_passes(&self, pipeline: &str) -> Result<(), String> {
+        let pipeline = CString::new(pipeline).expect("a pipeline is plain text");
+        // SAFETY: the module is live, and the options and the error are disposed of once.
+        unsafe {
             let options = LLVMCreatePassBuilderOptions();
-            let error = LLVMRunPasses(self.raw, c"function(sroa)".as_ptr(), null_mut(), options);
+            let error = LLVMRunPasses(self.raw, pipeline.as_ptr(), null_mut(), options);
             LLVMDisposePassBuilderOptions(options);
             if error.is_null() {
                 return Ok(());

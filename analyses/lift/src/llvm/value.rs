@@ -87,13 +87,28 @@ impl<'m> Value<'m> {
         unsafe { copy_bytes(LLVMGetRawDataValues(self.0, &mut length), length) }
     }
 
-    /// The type of a function's parameter that callers pass by copying what it points at.
-    pub fn copied_parameter(self, index: u32) -> Option<Type<'m>> {
-        // SAFETY: parameters are numbered from 1, and `byval` always carries a type.
-        unsafe {
-            let found = LLVMGetEnumAttributeAtIndex(self.0, index + 1, attribute_kind("byval"));
-            (!found.is_null()).then(|| Type::from_raw(LLVMGetTypeAttributeValue(found)))
-        }
+    fn attribute(self, index: u32, name: &str) -> Option<LLVMAttributeRef> {
+        // SAFETY: this is a function, and LLVM gives null for an index or a kind that it lacks.
+        let found = unsafe { LLVMGetEnumAttributeAtIndex(self.0, index, attribute_kind(name)) };
+        (!found.is_null()).then_some(found)
+    }
+
+    /// Of a function.
+    pub fn has_attribute(self, name: &str) -> bool {
+        self.attribute(llvm_sys::LLVMAttributeFunctionIndex, name).is_some()
+    }
+
+    /// The number that an attribute of a function's parameter carries, or zero if it is a flag.
+    pub fn parameter_attribute(self, index: u32, name: &str) -> Option<u64> {
+        // SAFETY: the attribute is not null. Parameters are numbered from 1.
+        self.attribute(index + 1, name).map(|found| unsafe { LLVMGetEnumAttributeValue(found) })
+    }
+
+    /// The type that `byval` or `sret` carries.
+    pub fn parameter_type(self, index: u32, name: &str) -> Option<Type<'m>> {
+        // SAFETY: the attribute is not null, and these always carry a type.
+        self.attribute(index + 1, name)
+            .map(|found| Type::from_raw(unsafe { LLVMGetTypeAttributeValue(found) }))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The `canary` command: its arguments, its inputs and its reports. All the I/O is in this crate.
+//! The `canary` and `cargo canary` commands: their arguments, inputs and reports. All the I/O is here.
 
 mod cli;
 mod commands;
@@ -19,8 +19,15 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 /// The exit code of any error.
 const FAILURE: u8 = 2;
 
-fn main() -> ExitCode {
-    let command = cli::Cli::parse().command;
+/// Both programs are this one. cargo passes the name of its subcommand first.
+pub fn main() -> ExitCode {
+    if let Some(code) = input::cargo::wrappers::run() {
+        return ExitCode::from(code);
+    }
+    let command = match std::env::args_os().nth(1).is_some_and(|first| first == "canary") {
+        true => cli::Command::Cargo(Box::new(cli::Cargo::parse_from(std::env::args_os().skip(1)))),
+        false => cli::Cli::parse().command,
+    };
     // A panic has printed its message, and must not look like a finding or a clean run.
     let result =
         std::panic::catch_unwind(|| commands::run(command)).unwrap_or(Err(error::Error::Internal));

@@ -1,5 +1,7 @@
 //! The command line.
 
+mod selection;
+
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -8,13 +10,16 @@ use canary_checkers::rules::{ALL, Rule};
 use canary_checkers::{Confidence, Options};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+pub use selection::Selection;
+
+const EXIT_CODES: &str = "Exit codes: 0 no findings, 1 findings, 2 an error.";
 
 /// Finds bugs in which a value crosses threads, each with the schedule that causes it.
 #[derive(Parser)]
 #[command(
     name = "canary",
     version,
-    after_help = "Exit codes: 0 no findings, 1 findings, 2 an error."
+    after_help = EXIT_CODES
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -31,14 +36,38 @@ pub enum Command {
     Dump(Dump),
     #[command(hide = true, name = crate::input::worker::SUBCOMMAND)]
     LiftWorker,
+    #[command(skip)]
+    Cargo(Box<Cargo>),
 }
 
-/// What to analyse, and how.
+/// Builds a Cargo workspace, and finds bugs in which a value crosses threads.
+#[derive(Parser)]
+#[command(name = "cargo-canary", bin_name = "cargo canary", version, after_help = EXIT_CODES)]
+pub struct Cargo {
+    #[command(flatten)]
+    pub input: Input,
+    #[command(flatten)]
+    pub output: Output,
+    /// Say what became of the candidates at a line, in place of a report
+    #[arg(long, value_name = "FILE:LINE", value_parser = file_and_line)]
+    pub why: Option<(PathBuf, u32)>,
+    /// Print one stage of the analysis, in place of a report
+    #[arg(long, value_enum, value_name = "STAGE", conflicts_with = "why")]
+    pub dump: Option<Stage>,
+    #[command(flatten, next_help_heading = "Passed to cargo")]
+    pub selection: Selection,
+}
+
 #[derive(Args)]
-pub struct Input {
-    /// .c, .cpp, .bc or .ll files, a compile_commands.json, or a folder that has one
+pub struct Paths {
+    /// .c, .cpp, .rs, .bc or .ll files, a compile_commands.json, or a folder that has one
     #[arg(value_name = "PATH", default_value = ".")]
     pub paths: Vec<PathBuf>,
+}
+
+/// How to analyse.
+#[derive(Args)]
+pub struct Input {
     /// The rules to run, with commas between them [default: all but taint-flow]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = rule_names())]
     rules: Vec<String>,
@@ -66,7 +95,7 @@ pub struct Input {
     /// The most instructions to unfold for a whole program, before checking it by episodes
     #[arg(long, value_name = "N", default_value_t = Options::WHOLE_STEPS, hide_short_help = true)]
     pub whole_steps: usize,
-    /// More arguments for clang, for every source
+    /// More arguments for the compiler of every source, other than cargo's rustc
     #[arg(last = true, value_name = "COMPILER_ARGS")]
     pub compiler_arguments: Vec<OsString>,
 }
@@ -74,13 +103,24 @@ pub struct Input {
 #[derive(Args)]
 pub struct Check {
     #[command(flatten)]
+    pub paths: Paths,
+    #[command(flatten)]
     pub input: Input,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct Output {
     /// The form of the report
     #[arg(long, value_enum, default_value_t = Format::Human)]
     pub format: Format,
     /// Write the report to this file, and not to standard output
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Also report findings that lie wholly in the dependencies of a Cargo workspace
+    #[arg(long)]
+    pub dependencies: bool,
     /// Exit with 0 even if there are findings
     #[arg(long)]
     pub exit_zero: bool,
@@ -99,6 +139,8 @@ pub struct Why {
     #[arg(value_name = "FILE:LINE", value_parser = file_and_line)]
     pub place: (PathBuf, u32),
     #[command(flatten)]
+    pub paths: Paths,
+    #[command(flatten)]
     pub input: Input,
 }
 
@@ -106,6 +148,8 @@ pub struct Why {
 pub struct Dump {
     #[arg(value_enum)]
     pub stage: Stage,
+    #[command(flatten)]
+    pub paths: Paths,
     #[command(flatten)]
     pub input: Input,
     /// Print `threads` or `graph` for Graphviz

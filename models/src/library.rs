@@ -1,0 +1,70 @@
+//! How the standard libraries of C++ and Rust are told from other code, and what is taken on trust.
+
+use std::sync::LazyLock;
+
+use glob::Pattern;
+use serde::{Deserialize, Deserializer};
+
+/// The functions that lifted code calls in place of what the IR has no instruction for.
+pub mod hooks {
+    /// Goes through a pointer, unless that is null or dangling.
+    pub const USE: &str = "canary.use";
+    /// Gives 1 if a handler for that type catches the current exception.
+    pub const CATCHES: &str = "canary.catches";
+    /// After a function's name, names what replaces the atomic updates that the function makes.
+    pub const UPDATE: &str = "#update";
+}
+
+/// The fields are explained in `tables/library.toml`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Library {
+    #[serde(deserialize_with = "patterns")]
+    files: Vec<Pattern>,
+    namespaces: Vec<String>,
+    trusted: Vec<String>,
+    scopes: Vec<String>,
+    pub unknown: Vec<String>,
+    pub runs_main: String,
+    pub runs_tests: String,
+    pub compares_bytes: String,
+}
+
+fn patterns<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Pattern>, D::Error> {
+    let texts = Vec::<String>::deserialize(from)?;
+    texts.iter().map(|text| Pattern::new(text).map_err(serde::de::Error::custom)).collect()
+}
+
+impl Library {
+    pub fn get() -> &'static Self {
+        static LIBRARY: LazyLock<Library> = LazyLock::new(|| {
+            toml::from_str(include_str!("../tables/library.toml")).expect("the table is built in")
+        });
+        &LIBRARY
+    }
+
+    pub fn has_file(&self, path: &str) -> bool {
+        self.files.iter().any(|pattern| pattern.matches(path))
+    }
+
+    /// Of a trait's method, both the trait and the type must be the library's.
+    pub fn has_name(&self, name: &str) -> bool {
+        let is_own = |path: &str| self.namespaces.iter().any(|root| path.starts_with(root));
+        match name.strip_prefix('<').and_then(|rest| rest.split_once(" as ")) {
+            Some((ty, rest)) => {
+                let ty = ty.trim_start_matches("dyn ");
+                is_own(rest) && (is_own(ty) || !ty.contains("::"))
+            }
+            // The methods of Rust's primitive types, such as `str::len`, have no namespace.
+            None => is_own(name) || name.starts_with('<'),
+        }
+    }
+
+    pub fn is_trusted(&self, function: &str) -> bool {
+        self.trusted.iter().any(|prefix| function.starts_with(prefix))
+    }
+
+    pub fn is_scope(&self, function: &str) -> bool {
+        self.scopes.iter().any(|scope| scope == function)
+    }
+}

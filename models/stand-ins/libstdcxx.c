@@ -1,0 +1,141 @@
+// libstdc++.
+
+const char __libc_single_threaded = 0;
+
+// A thread's state has a deleting destructor in slot 1, and `_M_run` in slot 2.
+STAND_IN("std::execute_native_thread_routine", static void run_state(void *state)) {
+    VIRTUAL(state, 2);
+    VIRTUAL(state, 1);
+}
+
+STAND_IN("std::thread::_M_start_thread", void start_thread(size_t *thread, void **owner)) {
+    void *state = *owner;
+    *owner = NULL;
+    spawn(thread, run_state, state);
+}
+
+STAND_IN("std::thread::join", void thread_join(size_t *thread)) {
+    pthread_join(*thread, NULL);
+    *thread = 0;
+}
+
+STAND_IN("std::thread::detach", void thread_detach(size_t *thread)) { *thread = 0; }
+
+STAND_IN("std::condition_variable::wait/2", void condition_wait(void *condition, void **guard)) {
+    pthread_cond_wait(condition, *guard);
+}
+
+_Thread_local void *_ZSt15__once_callable;
+_Thread_local void (*_ZSt11__once_call)(void);
+void __once_proxy(void) { _ZSt11__once_call(); }
+
+// The real one first reads both counts as one word, which no store of one count gives.
+STAND_IN("std::_Sp_counted_base::_M_release", void release_shared(void *counts)) {
+    if (ADD(AT(int, counts, 8), -1) != 1) return;
+    VIRTUAL(counts, 2);
+    if (ADD(AT(int, counts, 12), -1) == 1) VIRTUAL(counts, 3);
+}
+
+STAND_IN("std::__future_base::_Result_base::_Result_base", void new_result(void *result)) {
+    POINTER(result, 8) = NULL;
+}
+
+STAND_IN("std::__atomic_futex_unsigned_base::_M_futex_wait_until",
+         bool futex_wait(void *base, unsigned *futex, unsigned value, bool has_timeout)) {
+    if (!has_timeout) block();
+    return false;
+}
+ALSO("std::__atomic_futex_unsigned_base::_M_futex_wait_until_steady",
+     "std::__atomic_futex_unsigned_base::_M_futex_wait_until", futex_wait_steady);
+
+// The real one climbs a tree of tickets, which start out as zeros. The first word counts instead.
+STAND_IN("std::__tree_barrier::_M_arrive", bool arrive(void *barrier)) {
+    size_t *arrived = POINTER(barrier, 8);
+    if (ADD(*arrived, 1) + 1 != WORD(barrier, 0)) return false;
+    *arrived = 0;
+    return true;
+}
+
+// A hash table keeps its one bucket.
+typedef struct { bool is_needed; size_t buckets; } Rehash;
+STAND_IN("std::__detail::_Prime_rehash_policy::_M_need_rehash", Rehash need_rehash(void)) {
+    return (Rehash){false, 0};
+}
+
+#define NEXT(node) POINTER(node, 0)
+#define PREVIOUS(node) POINTER(node, 8)
+
+STAND_IN("std::__detail::_List_node_base::_M_hook", void hook(void *node, void *before)) {
+    NEXT(node) = before;
+    PREVIOUS(node) = PREVIOUS(before);
+    NEXT(PREVIOUS(node)) = PREVIOUS(before) = node;
+}
+
+STAND_IN("std::__detail::_List_node_base::_M_unhook", void unhook(void *node)) {
+    NEXT(PREVIOUS(node)) = NEXT(node);
+    PREVIOUS(NEXT(node)) = PREVIOUS(node);
+}
+
+STAND_IN("std::__detail::_List_node_base::_M_transfer", void transfer(void *before, void *first, void *end)) {
+    if (before == end) return;
+    void *last = PREVIOUS(end);
+    NEXT(PREVIOUS(first)) = end;
+    PREVIOUS(end) = PREVIOUS(first);
+    PREVIOUS(first) = PREVIOUS(before);
+    NEXT(PREVIOUS(first)) = first;
+    NEXT(last) = before;
+    PREVIOUS(before) = last;
+}
+
+// The trees of `map` and `set` are never balanced. The header's parent is the root, and its children
+// are the first and the last node. Only the header is red, which is zero.
+#define IS_BLACK(node) AT(int, node, 0)
+#define PARENT(node) POINTER(node, 8)
+#define LEFT(node) POINTER(node, 16)
+#define RIGHT(node) POINTER(node, 24)
+
+STAND_IN("std::_Rb_tree_insert_and_rebalance", void tree_insert(bool is_left, void *node, void *parent, void *header)) {
+    IS_BLACK(node) = 1;
+    PARENT(node) = parent;
+    LEFT(node) = RIGHT(node) = NULL;
+    if (parent == header) {
+        PARENT(header) = LEFT(header) = RIGHT(header) = node;
+    } else if (is_left) {
+        LEFT(parent) = node;
+        if (LEFT(header) == parent) LEFT(header) = node;
+    } else {
+        RIGHT(parent) = node;
+        if (RIGHT(header) == parent) RIGHT(header) = node;
+    }
+}
+
+#define NEIGHBOUR(node, AHEAD, BEHIND)                                                    \
+    if (AHEAD(node)) {                                                                    \
+        for (node = AHEAD(node); BEHIND(node);) node = BEHIND(node);                      \
+        return node;                                                                      \
+    }                                                                                     \
+    while (IS_BLACK(PARENT(node)) && AHEAD(PARENT(node)) == node) node = PARENT(node);    \
+    return PARENT(node)
+
+STAND_IN("std::_Rb_tree_increment", void *tree_next(void *node)) { NEIGHBOUR(node, RIGHT, LEFT); }
+
+STAND_IN("std::_Rb_tree_decrement", void *tree_previous(void *node)) {
+    if (!IS_BLACK(node)) return RIGHT(node);
+    NEIGHBOUR(node, LEFT, RIGHT);
+}
+
+// With two children, the left one goes under the node that comes next.
+STAND_IN("std::_Rb_tree_rebalance_for_erase", void *tree_erase(void *node, void *header)) {
+    void *parent = PARENT(node), *heir = RIGHT(node) ? RIGHT(node) : LEFT(node), *next = tree_next(node);
+    if (RIGHT(header) == node) RIGHT(header) = LEFT(header) == node ? header : tree_previous(node);
+    if (LEFT(header) == node) LEFT(header) = next;
+    if (LEFT(node) && RIGHT(node)) {
+        LEFT(next) = LEFT(node);
+        PARENT(LEFT(node)) = next;
+    }
+    if (heir) PARENT(heir) = parent;
+    if (parent == header) PARENT(header) = heir;
+    else if (LEFT(parent) == node) LEFT(parent) = heir;
+    else RIGHT(parent) = heir;
+    return node;
+}

@@ -1,0 +1,130 @@
+// Rust's standard library. rustc promises no layout, so these offsets are those of the releases that
+// `docs/usage.md` names, and the cases in `tests/cases/rust` fail if one moves.
+
+// The vtable of a `dyn FnOnce` has `call_once` at byte 24, and that of a `dyn FnMut` `call_mut` at 32.
+typedef struct { size_t has_failed; void *handle; } Spawned;
+
+STAND_IN("std::sys::thread::unix::Thread::new/2", Spawned new_thread(size_t stack, void *init)) {
+    size_t handle;
+    spawn(&handle, POINTER(POINTER(init, 16), 24), POINTER(init, 8));
+    return (Spawned){0, (void *)handle};
+}
+
+// The size of a thread's stack has been read from the environment already.
+const size_t stack_size __asm__("std::thread::lifecycle::spawn_unchecked::{closure#0}::MIN") = 1;
+const size_t panic_count __asm__("std::panicking::panic_count::GLOBAL_PANIC_COUNT") = 0;
+
+STAND_IN("std::panic::resume_unwind", _Noreturn void resume_unwind(void)) { throw(); }
+
+// The payload of a panic is a `Box<dyn Any>` of nothing.
+typedef struct { const void *data, *vtable; } Payload;
+static const size_t empty_vtable[4] __asm__("canary.payload") = {0, 0, 1};
+
+STAND_IN("std::panicking::catch_unwind::cleanup", Payload payload(void)) {
+    return (Payload){empty_vtable, empty_vtable};
+}
+
+// A `Once` is zero when it is complete. The closure may change the state that it is given.
+STAND_IN("std::sys::sync::once::futex::Once::call", void once(unsigned *state, bool forces, void *closure, void *vtable)) {
+    lock(state);
+    if (*state) {
+        unsigned outcome[2] = {0, 0};
+        ((void (*)(void *, void *))POINTER(vtable, 32))(closure, outcome);
+        *state = outcome[0];
+    }
+    unlock(state);
+}
+
+STAND_IN("std::sys::sync::once::futex::Once::wait", void wait_for_once(unsigned *state)) {
+    if (*state) block();
+}
+
+// Who has arrived, the generation, and who is expected.
+STAND_IN("std::sync::barrier::Barrier::wait", bool barrier_wait(void *barrier)) {
+    size_t generation = WORD(barrier, 16);
+    if (ADD(WORD(barrier, 8), 1) + 1 < WORD(barrier, 24)) {
+        if (WORD(barrier, 16) == generation) block();
+        return false;
+    }
+    WORD(barrier, 8) = 0;
+    WORD(barrier, 16) = generation + 1;
+    return true;
+}
+
+// A `RawVec` is its capacity and its pointer.
+STAND_IN("alloc::raw_vec::RawVecInner::reserve::do_reserve_and_handle", void grow(void *vector, size_t length, size_t added)) {
+    size_t old = WORD(vector, 0), doubled = old < 2 ? 4 : 2 * old;
+    POINTER(vector, 8) = realloc(old ? POINTER(vector, 8) : NULL, 1);
+    WORD(vector, 0) = length + added < doubled ? doubled : length + added;
+}
+
+STAND_IN("alloc::raw_vec::RawVec::grow_one", void grow_one(void *vector)) { grow(vector, 0, 0); }
+
+// Formatting is compiled ahead of time, so a value counts as used where it is made an argument.
+STAND_IN("core::fmt::rt::Argument::new_display", void format(void *argument, void *value)) { use(value); }
+
+STAND_IN("core::fmt::rt::Argument::new_display<&>", void format_target(void *argument, void **pointer)) { use(*pointer); }
+
+STAND_IN("core::fmt::rt::Argument::new_display<alloc::string::String>", void format_elements(void *argument, void *vector)) {
+    use(POINTER(vector, 8));
+}
+
+#define FORMAT(name, like) "core::fmt::rt::Argument::new_" name, "core::fmt::rt::Argument::new_display" like
+#define SAME(...) ALSO(__VA_ARGS__)
+SAME(FORMAT("debug", ""), format_debug);
+SAME(FORMAT("lower_hex", ""), format_hex);
+SAME(FORMAT("debug<&>", "<&>"), format_debug_target);
+SAME(FORMAT("display<alloc::boxed::Box>", "<&>"), format_box);
+SAME(FORMAT("debug<alloc::boxed::Box>", "<&>"), format_debug_box);
+SAME(FORMAT("debug<alloc::string::String>", "<alloc::string::String>"), format_debug_string);
+SAME(FORMAT("debug<alloc::vec::Vec>", "<alloc::string::String>"), format_debug_vector);
+
+// A channel is a queue of slots, one for each message. `start_send` reserves a slot, and takes the
+// lock that the library's `write` gives up once the message is in it. The token carries the slot to
+// `write` and `read`. The words below start out as zeros, and the queue lies past the channel's end.
+#define RECEIVED(channel) WORD(channel, 0)
+#define HAS_NO_RECEIVER(channel) WORD(channel, 8)
+#define SENT(channel) WORD(channel, 128)
+#define HAS_NO_SENDER(channel) WORD(channel, 136)
+#define CAPACITY(channel) WORD(channel, 384)
+#define QUEUE(channel) ((void **)((char *)(channel) + 1024))
+
+#define CHANNEL(flavour, waker, slot, is_full)                                                              \
+    STAND_IN("std::sync::mpmc::" #flavour "::Channel::start_send", bool flavour##_send(char *channel, void *token)) { \
+        lock(channel + waker);                                                                              \
+        size_t sent = SENT(channel);                                                                        \
+        bool is_closed = HAS_NO_RECEIVER(channel);                                                          \
+        if (is_closed || (is_full)) {                                                                       \
+            unlock(channel + waker);                                                                        \
+            return is_closed;                                                                               \
+        }                                                                                                   \
+        POINTER(token, slot) = QUEUE(channel)[sent] = calloc(1, 1);                                         \
+        SENT(channel) = sent + 1;                                                                           \
+        return true;                                                                                        \
+    }                                                                                                       \
+    STAND_IN("std::sync::mpmc::" #flavour "::Channel::start_recv", bool flavour##_receive(char *channel, void *token)) { \
+        lock(channel + waker);                                                                              \
+        size_t received = RECEIVED(channel);                                                                \
+        bool has_message = received < SENT(channel), is_ready = has_message || HAS_NO_SENDER(channel);      \
+        if (has_message) {                                                                                  \
+            POINTER(token, slot) = QUEUE(channel)[received];                                                \
+            RECEIVED(channel) = received + 1;                                                               \
+            if (!POINTER(token, slot)) block();                                                             \
+        }                                                                                                   \
+        unlock(channel + waker);                                                                            \
+        return is_ready;                                                                                    \
+    }                                                                                                       \
+    STAND_IN("std::sync::mpmc::" #flavour "::Channel::disconnect_senders", void flavour##_no_sender(void *channel)) { \
+        HAS_NO_SENDER(channel) = 1;                                                                         \
+    }                                                                                                       \
+    STAND_IN("std::sync::mpmc::" #flavour "::Channel::disconnect_receivers", void flavour##_no_receiver(void *channel)) { \
+        HAS_NO_RECEIVER(channel) = 1;                                                                       \
+    }
+
+CHANNEL(list, 256, 16, false)
+CHANNEL(array, 320, 0, sent - RECEIVED(channel) >= CAPACITY(channel))
+
+STAND_IN("std::sync::mpmc::array::Channel::with_capacity", void new_channel(void *channel, size_t capacity)) {
+    RECEIVED(channel) = HAS_NO_RECEIVER(channel) = SENT(channel) = HAS_NO_SENDER(channel) = 0;
+    CAPACITY(channel) = capacity;
+}

@@ -1,0 +1,147 @@
+//! Builds a Cargo workspace to bitcode, in a folder of its own.
+//!
+//! Like clippy, canary runs `cargo check` and stands between cargo and rustc. So nothing is linked,
+//! the user's flags stay in force, and cargo decides what is still fresh.
+
+mod dependencies;
+pub mod wrappers;
+
+use std::env;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand, TargetKind};
+pub use dependencies::Dependencies;
+
+use super::rustc::Rustc;
+use super::units::Unit;
+use super::{Cause, Failure, Loaded, database};
+use crate::cli::Selection;
+
+/// cargo does not know of the flags that the wrapper adds, so a change to them needs a new folder.
+const FOLDER: &str = "canary/1";
+
+fn cargo() -> Command {
+    Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+}
+
+/// Without entries, a library is checked by its tests and examples.
+pub fn build(
+    selection: &Selection,
+    has_entries: bool,
+    loaded: &mut Loaded,
+) -> Result<Vec<Unit>, Failure> {
+    let manifest = selection.manifest_path.as_deref().unwrap_or(Path::new("Cargo.toml"));
+    let mut units = || {
+        Rustc::find()?;
+        let metadata = metadata(selection)?;
+        loaded.dependencies = Dependencies::new(&metadata);
+        let mut arguments = selection.arguments(has_entries);
+        let mut built = check(selection, &metadata, &arguments)?;
+        if !selection.names_targets() && !has_entries && !built.has_program {
+            arguments.extend(["--tests".into(), "--examples".into()]);
+            built = check(selection, &metadata, &arguments)?;
+        }
+        Ok(built.units(loaded))
+    };
+    units().map_err(|cause: Cause| cause.at(manifest))
+}
+
+fn metadata(selection: &Selection) -> Result<Metadata, Cause> {
+    let mut command = cargo();
+    command
+        .args(["metadata", "--format-version=1", "--no-deps"])
+        .args(selection.manifest_arguments());
+    let output = command.stdin(Stdio::null()).output().map_err(not_started)?;
+    if !output.status.success() {
+        let errors = String::from_utf8_lossy(&output.stderr);
+        return Err(Cause::Cargo(errors.trim().trim_start_matches("error: ").to_owned()));
+    }
+    MetadataCommand::parse(String::from_utf8_lossy(&output.stdout))
+        .map_err(|error| Cause::Cargo(error.to_string()))
+}
+
+fn not_started(error: std::io::Error) -> Cause {
+    Cause::Cargo(format!("cargo does not start: {error}"))
+}
+
+#[derive(Default)]
+struct Built {
+    /// The root and the bitcode of each crate.
+    crates: Vec<(PathBuf, PathBuf)>,
+    /// The folder of each build script's output.
+    outputs: Vec<PathBuf>,
+    has_program: bool,
+}
+
+fn check(
+    selection: &Selection,
+    metadata: &Metadata,
+    arguments: &[OsString],
+) -> Result<Built, Cause> {
+    let target = selection.target_dir.as_deref().unwrap_or(metadata.target_directory.as_std_path());
+    let (folder, mut command) = (crate::paths::absolute(target).join(FOLDER), cargo());
+    command
+        .args(["check", "--message-format=json-render-diagnostics", "--target-dir"])
+        .arg(&folder);
+    command.args(arguments);
+    wrappers::install(&folder, &mut command)
+        .map_err(|error| Cause::Cargo(format!("{} cannot be set up: {error}", folder.display())))?;
+    let output =
+        command.stdin(Stdio::null()).stderr(Stdio::inherit()).output().map_err(not_started)?;
+    if !output.status.success() {
+        return Err(Cause::Cargo("cargo cannot build it, for the errors above".to_owned()));
+    }
+    let mut built = Built::default();
+    for message in Message::parse_stream(&output.stdout[..]).flatten() {
+        match message {
+            Message::CompilerArtifact(artifact) => built.add(&artifact),
+            Message::BuildScriptExecuted(script) => built.outputs.push(script.out_dir.into()),
+            _ => {}
+        }
+    }
+    Ok(built)
+}
+
+impl Built {
+    fn add(&mut self, artifact: &Artifact) {
+        // What is compiled in full runs during the build, and is no part of any program.
+        let [metadata] = &artifact.filenames[..] else { return };
+        let name =
+            metadata.file_name().and_then(|name| name.strip_prefix("lib")?.strip_suffix(".rmeta"));
+        let is_macro = artifact.target.is_kind(TargetKind::ProcMacro);
+        if let Some(name) = name.filter(|_| !is_macro) {
+            let bitcode = format!("{name}.bc");
+            self.crates.push((
+                artifact.target.src_path.clone().into(),
+                metadata.as_std_path().with_file_name(bitcode),
+            ));
+            self.has_program |= artifact.target.is_kind(TargetKind::Bin);
+        }
+    }
+
+    /// cargo reports in the order in which jobs end.
+    fn units(mut self, loaded: &mut Loaded) -> Vec<Unit> {
+        self.crates.sort();
+        self.outputs.sort();
+        let mut units: Vec<_> =
+            self.crates.into_iter().map(|(root, bitcode)| Unit::Crate { bitcode, root }).collect();
+        for output in self.outputs {
+            let entries = fs::read_dir(wrappers::records(&output)).into_iter().flatten().flatten();
+            let mut records: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
+            records.sort();
+            for record in records {
+                match database::read(&record, loaded) {
+                    // A probe's source is often removed once it has been compiled.
+                    Ok(sources) => units.extend(
+                        sources.into_iter().filter(|source| source.path.exists()).map(Unit::Source),
+                    ),
+                    Err(cause) => loaded.failures.push(cause.at(&record)),
+                }
+            }
+        }
+        units
+    }
+}

@@ -1,0 +1,88 @@
+//! Has rustc write bitcode that keeps the code as it was written.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use canary_lift::LLVM_MAJOR;
+
+use super::Cause;
+
+/// Level 2 gives lifetime markers, and instantiates the standard library's generic functions here
+/// rather than linking to copies. With the passes off, and in an incremental build, in which rustc
+/// inlines nothing itself, the code stays as it was written.
+const FLAGS: &str = "-Copt-level=2 -Cno-prepopulate-passes -Ccodegen-units=1 -Cdebuginfo=2 \
+                     -Csplit-debuginfo=off -Csymbol-mangling-version=v0";
+
+/// `scratch` is a folder that is of no use afterwards.
+pub fn flags(scratch: &Path) -> Vec<OsString> {
+    let mut incremental = OsString::from("-Cincremental=");
+    incremental.push(scratch);
+    FLAGS.split_whitespace().map(OsString::from).chain([incremental]).collect()
+}
+
+pub struct Rustc(OsString);
+
+impl Rustc {
+    /// `RUSTC`, or else the one on the path, if canary can read what it writes.
+    pub fn find() -> Result<Self, Cause> {
+        let program =
+            env::var_os("RUSTC").filter(|name| !name.is_empty()).unwrap_or_else(|| "rustc".into());
+        let unusable =
+            |why: &str| Cause::NoRustc(format!("{}: {}", program.display(), why.trim_end()));
+        let output = Command::new(&program).arg("-vV").stdin(Stdio::null()).output();
+        let output = output.map_err(|error| unusable(&error.to_string()))?;
+        if !output.status.success() {
+            return Err(unusable(&String::from_utf8_lossy(&output.stderr)));
+        }
+        let text = String::from_utf8_lossy(&output.stdout);
+        let field = |name| text.lines().find_map(|line| line.strip_prefix(name));
+        match field("LLVM version: ").and_then(|version| version.split('.').next()?.parse().ok()) {
+            Some(llvm) if llvm > LLVM_MAJOR => Err(Cause::RustcTooNew {
+                release: field("release: ").unwrap_or_default().to_owned(),
+                llvm,
+            }),
+            _ => Ok(Self(program)),
+        }
+    }
+
+    /// A file without `main` is compiled as a library.
+    pub fn compile(&self, root: &Path, extra: &[OsString]) -> Result<Vec<u8>, Cause> {
+        let (scratch, has) = (tempfile::tempdir()?, |flag: &str| {
+            extra.iter().any(|word| word.to_string_lossy().starts_with(flag))
+        });
+        let bitcode = scratch.path().join("crate.bc");
+        let run = |more: &[&str]| {
+            let mut command = Command::new(&self.0);
+            command.args((!has("--edition")).then_some("--edition=2024"));
+            command
+                .args((!has("--crate-name")).then(|| format!("--crate-name={}", crate_name(root))));
+            command
+                .args(extra)
+                .args(more)
+                .args(flags(scratch.path()))
+                .args(["--emit=llvm-bc", "--cap-lints=allow"]);
+            command.arg("-o").arg(&bitcode).arg(root).stdin(Stdio::null()).output()
+        };
+        let mut output = run(&[])?;
+        if String::from_utf8_lossy(&output.stderr).contains("[E0601]") && !has("--crate-type") {
+            output = run(&["--crate-type=lib"])?;
+        }
+        match output.status.success() {
+            true => Ok(fs::read(bitcode)?),
+            false => Err(Cause::DoesNotCompile(
+                String::from_utf8_lossy(&output.stderr).trim_end().to_owned(),
+            )),
+        }
+    }
+}
+
+/// rustc refuses a file whose name is no identifier.
+fn crate_name(root: &Path) -> String {
+    root.file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
