@@ -69,8 +69,13 @@ pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watch
     if let Some(remark) = options.focus.and_then(|focus| focus.on_program(analysis)) {
         return Outcome { remarks: vec![remark], ..Outcome::default() };
     }
-    let has_threads = analysis.pointers.to.classes.len() > 1;
-    let mut decided = if has_threads { checker.whole() } else { Some(Decided::default()) };
+    let can_fail =
+        !analysis.trust.is_total || options.rules.iter().any(|rule| rule.follows_taint());
+    let mut decided = if analysis.pointers.to.classes.len() > 1 && can_fail {
+        checker.whole()
+    } else {
+        Some(Decided::default())
+    };
     // Episodes give smaller formulas, and so may decide what the whole program could not.
     if decided.as_ref().is_none_or(|whole| whole.outcome.tally.undecided_queries > 0) {
         decided.get_or_insert_default().absorb(checker.episodes());

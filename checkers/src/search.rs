@@ -3,6 +3,7 @@
 use canary_flow::Analysis;
 use canary_flow::points_to::{ClassId, Site};
 use canary_flow::scene::{EventId, EventKind, Mark, Scene, Script, Store, ThreadId};
+use canary_flow::trust::is_unsafe;
 use canary_solve::Term;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -62,16 +63,27 @@ impl Setting<'_> {
     }
 }
 
-fn is_trusted(scene: &Scene, source: &Source) -> bool {
-    match source.subject {
-        Subject::Object(region) => scene.trusted.contains(&region),
+/// Whether the memory is trusted, or else no code on either stack could misuse it.
+fn is_trusted(setting: Setting<'_>, candidate: &Candidate) -> bool {
+    let Setting { scene, analysis, .. } = setting;
+    let region = match candidate.source.subject {
+        Subject::Object(region) => Some(region),
         Subject::Pointer(label) => match scene.regions.labelled(label) {
             // A null may be a message, or what a closure has captured.
-            Mark::Stored(..) => false,
-            mark => mark.address().is_some_and(|address| scene.trusted.contains(&address.region)),
+            Mark::Stored(..) => None,
+            mark => mark.address().map(|address| address.region),
         },
-        Subject::Data(_) => false,
-    }
+        Subject::Data(_) => return false,
+    };
+    region.and_then(|region| scene.trusted.get(&region).copied()).unwrap_or_else(|| {
+        let mut sites = candidate
+            .source
+            .event
+            .into_iter()
+            .chain([candidate.sink])
+            .flat_map(|event| setting.stack(event));
+        !sites.any(|site| is_unsafe(&analysis.pointers, site.instance))
+    })
 }
 
 /// A bad pointer has crossed threads if another thread made it, or may have replaced it. Data has
@@ -120,7 +132,7 @@ pub fn queries(
         .map(|event| event.0)
         .collect();
     let mut groups: IndexMap<_, Vec<Candidate>, FxBuildHasher> = IndexMap::default();
-    for source in (rule.sources)(scene).into_iter().filter(|source| !is_trusted(scene, source)) {
+    for source in (rule.sources)(scene) {
         let origin = source.event.map(|event| setting.site(event)).ok_or(source.subject);
         for &(sink, when) in sinks.get(&source.subject).into_iter().flatten() {
             let candidate = Candidate { source, sink, when };
@@ -130,7 +142,10 @@ pub fn queries(
                 continue;
             }
             let Some(flag) = Some(&candidate)
-                .filter(|_| crosses(scene, &source, scene.events[sink].thread))
+                .filter(|_| {
+                    crosses(scene, &source, scene.events[sink].thread)
+                        && !is_trusted(setting, &candidate)
+                })
                 .and_then(&mut admit)
             else {
                 continue;

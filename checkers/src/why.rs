@@ -118,6 +118,9 @@ impl Focus {
                 "no thread calls the function that holds the line",
             ));
         }
+        if analysis.trust.is_total {
+            return Some(Remark::general("call graph", "all the code that runs is safe Rust"));
+        }
         (analysis.pointers.to.classes.len() == 1).then(|| {
             Remark::general("call graph", "the program starts no thread that canary knows of")
         })

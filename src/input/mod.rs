@@ -7,6 +7,7 @@ mod flags;
 pub mod harness;
 mod programs;
 pub mod rustc;
+mod safety;
 mod units;
 pub mod worker;
 
@@ -147,9 +148,11 @@ pub fn load(
             (Unit::Crate { bitcode, .. }, ..) => (fs::read(bitcode)?, Origin::Compiler),
             _ => (fs::read(unit.path())?, Origin::File),
         };
-        workers.lift(&bytes, origin)
+        let mut program = workers.lift(&bytes, origin)?;
+        safety::mark(&mut program);
+        Ok(program)
     };
-    let results: Vec<_> = units.par_iter().with_max_len(1).map(lift).collect();
+    let results: Vec<Result<_, Cause>> = units.par_iter().with_max_len(1).map(lift).collect();
     for (unit, result) in units.iter().zip(results) {
         match result {
             Ok(program) => loaded.units.push(Lifted {

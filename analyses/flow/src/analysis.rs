@@ -8,8 +8,9 @@ use crate::anchors::Anchors;
 use crate::escape::Escape;
 use crate::lifetimes::{Change, Lifetimes};
 use crate::pointers::Pointers;
-use crate::points_to::{ObjectId, Site};
+use crate::points_to::Site;
 use crate::summaries::Summaries;
+use crate::trust::Trust;
 
 pub struct Analysis<'p> {
     pub pointers: Pointers<'p>,
@@ -20,7 +21,7 @@ pub struct Analysis<'p> {
     /// The cells that any code may write.
     pub written: RoaringBitmap,
 
-    trusted: RoaringBitmap,
+    pub trust: Trust,
 }
 
 impl<'p> Analysis<'p> {
@@ -39,24 +40,12 @@ impl<'p> Analysis<'p> {
             .chain(&pointers.to.constructors);
         let written =
             roots.fold(RoaringBitmap::new(), |all, &root| all | &summaries.of(root).writes);
-        let trusted = pointers
-            .to
-            .objects
-            .ids()
-            .filter(|&object| pointers.is_trusted(object))
-            .map(|object| object.0)
-            .collect();
-        Self { pointers, escape, summaries, lifetimes, anchors, written, trusted }
+        let trust = Trust::new(&pointers);
+        Self { pointers, escape, summaries, lifetimes, anchors, written, trust }
     }
 
     pub fn program(&self) -> &'p Program {
         self.pointers.code.program
-    }
-
-    /// Whether there are any objects, and the standard library shares them all safely by itself.
-    pub fn are_trusted(&self, objects: impl Iterator<Item = ObjectId>) -> bool {
-        let mut objects = objects.peekable();
-        objects.peek().is_some() && objects.all(|object| self.trusted.contains(object.0))
     }
 
     /// What the instruction does to the set of running classes.

@@ -24,5 +24,6 @@ pub mod scene;
 pub mod shape;
 pub mod summaries;
 pub mod survey;
+pub mod trust;
 
 pub use analysis::Analysis;

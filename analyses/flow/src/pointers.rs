@@ -1,13 +1,13 @@
 //! What each instruction of each instance may touch, call or start.
 
 use canary_ir::{Function, Op, Operand, Program, SymbolId, Table, Type, ValueId};
-use canary_models::{Effect, Library, Model, Models};
+use canary_models::{Effect, Model, Models};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::code::{Code, argument};
 use crate::points_to::{
-    CellId, ClassId, InstanceId, ObjectId, Origin, PointsTo, Site, Target, Views, Wrapper,
+    CellId, ClassId, InstanceId, Origin, PointsTo, Site, Target, Views, Wrapper,
 };
 use crate::shape::Shape;
 
@@ -84,28 +84,6 @@ impl<'p> Pointers<'p> {
             .flat_map(|&pack| self.to.cells_of(self.to.object_of(pack)))
             .map(|cell| self.to.held_in(cell).into());
         std::iter::once(argument.to_vec()).chain(held).collect()
-    }
-
-    /// Whether the standard library made the object for its own threads, channels or futures.
-    pub fn is_trusted(&self, object: ObjectId) -> bool {
-        let (program, Origin::Heap(site)) = (self.code.program, self.to.objects[object].origin)
-        else {
-            return false;
-        };
-        let frames = |site: Site| {
-            let (body, name) = (self.body(site.instance), self.name(site.instance));
-            let chain = body.insts[site.value]
-                .location
-                .into_iter()
-                .flat_map(|at| program.inlining_chain(at));
-            chain
-                .map(|at| (at.is_library, program.strings[at.function].as_str()))
-                .chain([(body.is_library, name)])
-        };
-        std::iter::successors(Some(site), |site| self.to.instances[site.instance].context)
-            .flat_map(frames)
-            .take_while(|frame| frame.0)
-            .any(|frame| Library::get().is_trusted(frame.1))
     }
 
     pub fn happens_once(&self, site: Site) -> bool {

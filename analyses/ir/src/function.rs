@@ -249,6 +249,8 @@ pub struct Function {
     pub language: Language,
     /// Whether it belongs to the standard library of C++ or Rust.
     pub is_library: bool,
+    /// Whether it is Rust from a file that has no `unsafe`.
+    pub is_safe: bool,
     pub location: Option<LocationId>,
 }
 

@@ -84,6 +84,7 @@ impl<'m> Unit<'m> {
         match value.kind() {
             _ if count == 0 => Vec::new(),
             _ if self.scalar(value.ty()).is_some() => vec![self.scalar_constant(value)],
+            _ if self.is_packed(value.ty()) => vec![Operand::Undefined; count],
             ValueKind::LLVMConstantAggregateZeroValueKind => vec![Operand::Int(0); count],
             ValueKind::LLVMConstantIntValueKind if value.is_null() => vec![Operand::Int(0); count],
             ValueKind::LLVMConstantStructValueKind

@@ -199,6 +199,7 @@ impl<'m> Body<'_, 'm> {
     fn member(&mut self, source: Value<'m>) -> Option<Vec<Operand>> {
         let (whole, opcode) = (source.operand(0), source.opcode()?);
         let path = match opcode {
+            _ if self.unit.is_packed(whole.ty()) => return None,
             Opcode::LLVMExtractValue | Opcode::LLVMInsertValue => source.indices(),
             _ => vec![source.operand(source.operand_count() - 1).integer()?.try_into().ok()?],
         };

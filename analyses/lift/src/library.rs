@@ -61,7 +61,7 @@ fn role(module: &Module, value: Value<'_>, known: &BTreeSet<String>, has_cpp: bo
     let plain = full.as_deref().map(names::plain);
     let is_library = match &file {
         Some(file) => Library::get().has_file(file),
-        None => plain.as_deref().is_some_and(|name| Library::get().has_name(name)),
+        None => Library::get().has_name(plain.as_ref().unwrap_or(&symbol)),
     };
     let mut keys = Vec::from_iter(is_library.then_some(symbol.clone()));
     if let Some((full, plain)) = full.as_ref().zip(plain.as_ref()).filter(|n| n.1.contains("::")) {

@@ -45,6 +45,13 @@ impl<'m> Unit<'m> {
         leaves
     }
 
+    /// Whether it is a vector of bytes, which as a register for each would only swell the code.
+    pub fn is_packed(&self, ty: llvm::Type<'m>) -> bool {
+        ty.kind() == TypeKind::LLVMVectorTypeKind
+            && self.module.size_of(ty.element()) == 1
+            && self.module.size_of(ty).is_multiple_of(8)
+    }
+
     fn collect_leaves(
         &self,
         ty: llvm::Type<'m>,
@@ -58,13 +65,13 @@ impl<'m> Unit<'m> {
                 let at = offset + self.module.field_offset(ty, index);
                 self.collect_leaves(ty.field(index), at, leaves)?;
             }
-        } else if let Some(count) = length(ty) {
+        } else if let Some(count) = length(ty).filter(|_| !self.is_packed(ty)) {
             let stride = self.module.size_of(ty.element());
             for index in 0..count.min(MOST_LEAVES as u64 + 1) {
                 self.collect_leaves(ty.element(), offset + index * stride, leaves)?;
             }
         } else {
-            // Wide integers and floats are words.
+            // Wide integers, floats and packed vectors are words.
             let words = self.module.size_of(ty).div_ceil(8).min(MOST_LEAVES as u64 + 1);
             leaves.extend((0..words).map(|word| (offset + word * 8, Type::Int(64))));
         }

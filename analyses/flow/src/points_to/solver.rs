@@ -408,7 +408,16 @@ impl<'p> Solver<'_, 'p> {
         let bytes = match (self.out.objects[object].origin, self.out.objects[object].layout) {
             (Origin::Handle(_), _) => return,
             (Origin::Symbol(symbol), None) => match program.global(symbol) {
-                Some(_) if step.indices.is_empty() => step.bytes,
+                Some(_) if self.is_code[from] && layouts[view].is_struct() => return,
+                Some(table) if step.indices.is_empty() => {
+                    let end = i64::from(offset).saturating_add(step.bytes).cast_unsigned();
+                    let is_entry = !self.is_code[from] || table.pointer_at(end).is_some();
+                    if end >= layouts[table.layout].size || !is_entry {
+                        return;
+                    }
+                    step.bytes
+                }
+                Some(_) if self.is_code[from] => return,
                 Some(table) => {
                     return moved.extend(
                         table

@@ -351,15 +351,10 @@ impl Unfolder<'_> {
             self.scene.held.insert(event, held);
         }
         self.scene.allocations = std::mem::take(&mut self.carried.births);
-        let is_trusted =
-            |facts: &Facts| self.analysis.are_trusted(facts.within.iter().map(|within| within.0));
-        self.scene.trusted = self
-            .carried
-            .facts
-            .iter()
-            .filter(|region| is_trusted(region.1))
-            .map(|region| *region.0)
-            .collect();
+        let trust = |(&region, facts): (&RegionId, &Facts)| {
+            Some((region, self.analysis.trust.covers(facts.within.iter().map(|within| within.0))?))
+        };
+        self.scene.trusted = self.carried.facts.iter().filter_map(trust).collect();
         for (event, scope) in std::mem::take(&mut self.carried.scopes) {
             let places = self.scene.threads.values().iter().map(|thread| thread.place);
             let under = places.filter(|&place| self.scene.places.is_under(place, scope));

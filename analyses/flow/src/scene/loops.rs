@@ -9,6 +9,7 @@ use canary_solve::{Arith, Bounds, Term};
 use smallvec::SmallVec;
 
 use super::paths::PathId;
+use super::skipped::Skip;
 use super::unfold::{Arrival, Frame, Unfolder, Values};
 use super::unknown::{Hint, Key};
 use super::{Meaning, Place, Script};
@@ -234,15 +235,17 @@ impl<'a> Unfolder<'a> {
         }
         self.at.place = self.scene.places.intern(Place::Iteration(outer, id, number));
         let skips = self.variable(Key::Skips(self.at.place), 1);
-        let mut values = Values::new();
+        let (mut values, mut trips) = (Values::new(), None);
         for (phi, now) in frame.body.blocks[shape.header].values().zip(current) {
             self.at.site = Site { instance: frame.instance, value: phi };
-            values.push(self.advance(frame, shape, phi, now, skips));
+            let (value, count) = self.advance(frame, shape, phi, now, skips);
+            values.push(value);
+            trips = trips.or(count);
         }
         let last = self.scene.places.intern(Place::Iteration(outer, id, LAST));
         let skips_later = self.variable(Key::Skips(last), 1);
         let skips_any = self.scene.terms.or(skips, skips_later);
-        self.forget_writes(first_write, skips, fills.then_some(skips_any));
+        self.forget_writes(first_write, Skip { skips, trips, fills: fills.then_some(skips_any) });
         if fills && number == LAST {
             self.forget_unset(frame.instance, id, skips);
         }
@@ -251,7 +254,7 @@ impl<'a> Unfolder<'a> {
         skips
     }
 
-    /// What a phi of the header may be after the skipped iterations.
+    /// What a phi of the header may be after the skipped iterations, and their number if it counts them.
     fn advance(
         &mut self,
         frame: &Frame<'a>,
@@ -259,9 +262,9 @@ impl<'a> Unfolder<'a> {
         phi: ValueId,
         now: Term,
         skips: Term,
-    ) -> Term {
+    ) -> (Term, Option<Term>) {
         let ty = frame.body.insts[phi].ty;
-        let Op::Phi(incoming) = frame.body.op(phi) else { return now };
+        let Op::Phi(incoming) = frame.body.op(phi) else { return (now, None) };
         let carried: Vec<Operand> =
             incoming.iter().filter(|edge| shape.contains(edge.0)).map(|edge| edge.1).collect();
         if let Some(step) = step_of(frame, phi, &carried).filter(|_| ty.bits() >= 32) {
@@ -274,17 +277,18 @@ impl<'a> Unfolder<'a> {
             self.scene
                 .meanings
                 .insert(count, Meaning::Bound(terms.arith(Arith::Xor, is_none, skips)));
-            return if ty == Type::Pointer {
+            let value = if ty == Type::Pointer {
                 self.displace(now, moved)
             } else {
                 self.scene.terms.arith(Arith::Add, now, moved)
             };
+            return (value, Some(count));
         }
         if is_flag(frame, shape, &carried) {
-            return now;
+            return (now, None);
         }
         let unknown = self.unknown(self.here(1), Hint::of(self.at.site, ty));
-        self.scene.terms.select(skips, unknown, now)
+        (self.scene.terms.select(skips, unknown, now), None)
     }
 }
 

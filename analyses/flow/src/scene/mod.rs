@@ -26,7 +26,7 @@ use canary_ir::{Operand, SymbolId, Table, id};
 use canary_models::Taint;
 use canary_solve::{Arms, Term, Terms};
 pub use regions::{Address, Mark, Region, RegionId, Regions};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 pub use unfold::{Place, PlaceId, Places};
 
 use crate::Analysis;
@@ -235,8 +235,8 @@ pub struct Scene {
     pub held: FxHashMap<EventId, Vec<Term>>,
     /// The event that made each region that the scene sees being made.
     pub allocations: FxHashMap<RegionId, EventId>,
-    /// The regions that the standard library shares safely by itself.
-    pub trusted: FxHashSet<RegionId>,
+    /// Whether each region is trusted, if its abstract objects are known.
+    pub trusted: FxHashMap<RegionId, bool>,
     pub cuts: Cuts,
     pub rounds: usize,
     pub steps: usize,

@@ -1,13 +1,23 @@
 //! What the iterations that a loop skips would have written, judging by those that it keeps.
 
-use canary_ir::{Op, Type};
-use canary_solve::Term;
+use canary_ir::{BinaryOp, CompareOp, Op, Operand, Type};
+use canary_solve::{Arith, Term};
 use indexmap::IndexMap;
 
-use super::memory::{Data, Write};
+use super::memory::{Data, Slot, Write};
 use super::unfold::Unfolder;
-use super::{EventId, EventKind, Region, RegionId};
+use super::unknown::Key;
+use super::{EventId, EventKind, Meaning, Place, Region, RegionId};
 use crate::points_to::Site;
+
+pub struct Skip {
+    /// That any iterations are skipped.
+    pub skips: Term,
+    /// How many, if the loop counts them.
+    pub trips: Option<Term>,
+    /// The condition on which they fill more elements of arrays.
+    pub fills: Option<Term>,
+}
 
 impl Unfolder<'_> {
     fn is_own_bookkeeping(&self, region: RegionId) -> bool {
@@ -31,7 +41,7 @@ impl Unfolder<'_> {
 
     /// Writes what the iterations that are skipped would have, judging by the writes since `first`:
     /// any number to a counter that only this thread writes, and more elements of an array.
-    pub fn forget_writes(&mut self, first: usize, skips: Term, fills: Option<Term>) {
+    pub fn forget_writes(&mut self, first: usize, Skip { skips, trips, fills }: Skip) {
         let mut latest: IndexMap<(Site, RegionId), (Write, Option<Write>)> = IndexMap::new();
         for &write in self.memory.writes[first..]
             .iter()
@@ -69,7 +79,13 @@ impl Unfolder<'_> {
                 }
                 (None, _) if self.is_counter(site, write) => {
                     let length = self.scene.terms.constant(64, size);
-                    self.write(event, write.address, skips, Data::Bytes { byte: None, length });
+                    let counted = trips.and_then(|trips| self.counted_up(site, write, trips));
+                    self.write(
+                        event,
+                        write.address,
+                        skips,
+                        counted.map_or(Data::Bytes { byte: None, length }, Data::Scalar),
+                    );
                 }
                 _ => {}
             }
@@ -116,6 +132,31 @@ impl Unfolder<'_> {
             (Op::Store { value, .. }, Data::Scalar(term)) if value.value().is_none() => Some(term),
             _ => None,
         }
+    }
+
+    /// A counter that an iteration raises by one at most has gained no more than were skipped.
+    fn counted_up(&mut self, site: Site, write: Write, trips: Term) -> Option<Term> {
+        let body = self.analysis.pointers.body(site.instance);
+        let (&Op::Store { value, ty, .. }, Place::Iteration(outer, ..)) =
+            (body.op(site.value), self.scene.places.get(self.at.place))
+        else {
+            return None;
+        };
+        let is_increment = matches!(
+            body.definition(value)?,
+            Op::Binary { op: BinaryOp::Add, right: Operand::Int(1), .. }
+        );
+        let around = self.scene.places.iterations(self.scene.events[write.event].place).next();
+        if !is_increment || ty.bits() < 32 || around != Some(outer) {
+            return None;
+        }
+        let slot = Slot { address: write.address, ty };
+        let now = self.read_local(self.at.state?.memory, slot, None);
+        let gain = self.variable(Key::Slot(self.at.place, site, slot, false), ty.bits());
+        let trips = self.scene.terms.resize(trips, ty.bits(), false);
+        let bound = self.compare(CompareOp::ULe, gain, trips);
+        self.scene.meanings.insert(gain, Meaning::Bound(bound));
+        Some(self.scene.terms.arith(Arith::Add, now, gain))
     }
 
     fn is_counter(&self, site: Site, write: Write) -> bool {

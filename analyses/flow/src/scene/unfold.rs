@@ -63,13 +63,24 @@ impl Places {
         std::iter::successors(Some(id), parent).any(|place| place == outer)
     }
 
-    /// The calls that lead to the place within its thread, the innermost first.
-    pub fn calls(&self, id: PlaceId) -> impl Iterator<Item = Site> {
-        let outer = |&id: &PlaceId| match self.get(id) {
+    /// The place of each loop that the place is in, the innermost first.
+    pub(super) fn iterations(&self, id: PlaceId) -> impl Iterator<Item = PlaceId> {
+        self.within_thread(id).filter_map(|id| match self.get(id) {
+            Place::Iteration(parent, ..) => Some(parent),
+            _ => None,
+        })
+    }
+
+    fn within_thread(&self, id: PlaceId) -> impl Iterator<Item = PlaceId> {
+        std::iter::successors(Some(id), |&id| match self.get(id) {
             Place::Called(parent, ..) | Place::Iteration(parent, ..) => Some(parent),
             Place::Root(_) | Place::Spawned(..) => None,
-        };
-        std::iter::successors(Some(id), outer).filter_map(|id| match self.get(id) {
+        })
+    }
+
+    /// The calls that lead to the place within its thread, the innermost first.
+    pub fn calls(&self, id: PlaceId) -> impl Iterator<Item = Site> {
+        self.within_thread(id).filter_map(|id| match self.get(id) {
             Place::Called(_, site, _) => Some(site),
             _ => None,
         })

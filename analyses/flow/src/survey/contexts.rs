@@ -333,14 +333,10 @@ impl Walker<'_> {
 
     fn note_object(&mut self, frame: &Frame, site: Site, act: Act, pointer: Operand) {
         let value = self.operand(frame, pointer);
-        if self.analysis.are_trusted(
-            self.analysis
-                .pointers
-                .to
-                .of(site.instance, pointer)
-                .iter()
-                .map(|&cell| self.analysis.pointers.to.object_of(cell)),
-        ) {
+        let (to, trust) = (&self.analysis.pointers.to, &self.analysis.trust);
+        if trust.covers(to.of(site.instance, pointer).iter().map(|&cell| to.object_of(cell)))
+            == Some(true)
+        {
             return;
         }
         // A member that may also be an object of its own is freed only under a flag that says so.

@@ -1,0 +1,32 @@
+// A latch counts one of the two threads that read a price list, so the list is deleted early.
+#include <cstdio>
+#include <latch>
+#include <thread>
+
+struct PriceList {
+    int retail;
+    int wholesale;
+};
+
+int main() {
+    auto *prices = new PriceList{120, 85};
+    std::latch quoted(1);
+    int retail_quote = 0;
+    int wholesale_quote = 0;
+
+    std::thread retail([&, prices] {
+        retail_quote = 3 * prices->retail;
+        quoted.count_down();
+    });
+    std::thread wholesale([&, prices] {
+        wholesale_quote = 40 * prices->wholesale; // expect: use-after-free
+    });
+
+    quoted.wait();
+    delete prices;
+
+    retail.join();
+    wholesale.join();
+    std::printf("retail %d, wholesale %d\n", retail_quote, wholesale_quote);
+    return 0;
+}
