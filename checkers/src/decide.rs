@@ -17,6 +17,13 @@ const BUDGET: Budget = Budget { whole: 2_000_000, each_cube: 1_000_000, splits: 
 /// A formula of this many terms is solved as quickly as its outline.
 const SMALL_FORMULA: usize = 400;
 
+/// Queries are solved this many at a time, until so many are left undecided.
+const BATCH: usize = 4;
+const MOST_UNDECIDED: usize = 2;
+
+/// After that, this many are still tried in their serial schedule.
+const MOST_SERIAL: usize = 24;
+
 const UNDECIDED: Refusal = ("solver", "undecided: the formula outran its budget");
 const PROTECTED: &str = "a wait or a count that was not decided may keep the two apart";
 const TRUNCATED: &str = "the formula was too large to hold every store";
@@ -44,7 +51,7 @@ struct Attempt {
 struct Problem {
     query: Query,
     may_be_protected: bool,
-    all: Attempt,
+    all: Option<Attempt>,
     /// A large formula is first tried in the two smaller forms.
     outline: Option<Attempt>,
     serial: Option<Attempt>,
@@ -77,32 +84,52 @@ pub fn decide(
     queries: Vec<(Query, bool)>,
     options: &Options<'_>,
 ) -> Decided {
+    let (mut all, mut queries) = (Decided::default(), queries.into_iter());
+    let mut serial_left = MOST_SERIAL;
+    while queries.len() > 0 && serial_left > 0 {
+        // The rest of such a scene is as hard, so it gets only what is cheap.
+        let is_hard =
+            all.outcome.tally.undecided_queries >= MOST_UNDECIDED && options.focus.is_none();
+        let problems = encode(&mut scene, queries.by_ref().take(BATCH), is_hard);
+        if is_hard {
+            let tried = problems.iter().filter(|problem| problem.serial.is_some()).count();
+            serial_left = serial_left.saturating_sub(tried);
+        }
+        let setting = Setting { analysis, script, scene: &scene };
+        let each: Vec<Decided> = problems
+            .par_iter()
+            .with_max_len(1)
+            .map(|problem| decide_one(setting, problem, options))
+            .collect();
+        each.into_iter().for_each(|decided| all.absorb(decided));
+    }
+    all.outcome.tally.undecided_queries += queries.len();
+    all
+}
+
+fn encode(
+    scene: &mut Scene,
+    queries: impl Iterator<Item = (Query, bool)>,
+    only_serial: bool,
+) -> Vec<Problem> {
     let mut terms = std::mem::take(&mut scene.terms);
-    let mut encoder = Encoder::new(&scene, &mut terms);
+    let mut encoder = Encoder::new(scene, &mut terms);
     let mut attempt = |query: &Query, schedules| {
         let encoding = encoder.encode(query, schedules);
         Attempt { strict: encoder.without_doubts(&encoding), encoding }
     };
     let problem = |(query, may_be_protected)| {
-        let all = attempt(&query, Schedules::All);
-        let is_large = all.encoding.size > SMALL_FORMULA;
+        let all = (!only_serial).then(|| attempt(&query, Schedules::All));
+        let is_large = all.as_ref().is_some_and(|all| all.encoding.size > SMALL_FORMULA);
         let outline = is_large.then(|| attempt(&query, Schedules::Outline));
-        let serial = Schedules::serial(&scene, &query)
-            .filter(|_| is_large)
+        let serial = Schedules::serial(scene, &query)
+            .filter(|_| is_large || only_serial)
             .map(|serial| attempt(&query, serial));
         Problem { query, may_be_protected, all, outline, serial }
     };
-    let problems: Vec<Problem> = queries.into_iter().map(problem).collect();
+    let problems = queries.map(problem).collect();
     scene.terms = terms;
-    let setting = Setting { analysis, script, scene: &scene };
-    let each: Vec<Decided> = problems
-        .par_iter()
-        .with_max_len(1)
-        .map(|problem| decide_one(setting, problem, options))
-        .collect();
-    let mut all = Decided::default();
-    each.into_iter().for_each(|decided| all.absorb(decided));
-    all
+    problems
 }
 
 fn record(decision: Decision, tally: &mut Tally) -> Result<Model, Refusal> {
@@ -174,8 +201,9 @@ impl Problem {
             }
             _ => self
                 .all
-                .solve(scene, BUDGET, tally)
-                .map(|model| (&self.all, model))
+                .as_ref()
+                .ok_or(UNDECIDED)
+                .and_then(|all| Ok((all, all.solve(scene, BUDGET, tally)?)))
                 .or_else(|refusal| serial.ok_or(refusal)),
         }
     }
@@ -184,7 +212,7 @@ impl Problem {
 fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) -> Decided {
     let (query, scene, mut decided) = (&problem.query, setting.scene, Decided::default());
     if options.trace == Some(Trace::Smt) {
-        decided.outcome.traces.push(script(setting, problem));
+        decided.outcome.traces.extend(problem.all.as_ref().map(|all| script(setting, query, all)));
     }
     let remark = |stage, text: &str| {
         options
@@ -237,18 +265,19 @@ fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) ->
     decided
 }
 
-fn script(setting: Setting<'_>, problem: &Problem) -> String {
-    let first = &problem.query.candidates[0];
+fn script(setting: Setting<'_>, query: &Query, attempt: &Attempt) -> String {
+    let first = &query.candidates[0];
     let at = |event| {
-        let frame = narrate::frames(setting.analysis, &setting.stack(event), false).swap_remove(0);
+        let frame =
+            crate::frames::frames(setting.analysis, &setting.stack(event), false).swap_remove(0);
         format!("{}:{}", frame.function.replace('\n', " "), frame.line)
     };
     format!(
         "; {} from {} to {}, among {} candidates\n{}(check-sat)\n(reset)\n",
-        problem.query.rule.id,
+        query.rule.id,
         first.source.event.map_or("the start".to_owned(), at),
         at(first.sink),
-        problem.query.candidates.len(),
-        Formula::new(&setting.scene.terms, &problem.all.encoding.assertions).script(),
+        query.candidates.len(),
+        Formula::new(&setting.scene.terms, &attempt.encoding.assertions).script(),
     )
 }

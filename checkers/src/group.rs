@@ -15,7 +15,7 @@ use crate::search::{Candidate, Setting};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cause {
     rule: &'static str,
-    /// What the thread that faults runs.
+    /// What the thread that is left running runs.
     thread: SymbolId,
     /// `None` for a global that is null from the start.
     teardown: Option<SymbolId>,
@@ -27,24 +27,39 @@ pub struct Found {
 }
 
 impl Cause {
+    /// Each end is a class and a stack. It may be the sink that tears down.
     pub fn new(
         analysis: &Analysis<'_>,
         rule: &'static Rule,
-        source: &[Site],
-        sink: ClassId,
+        source: (ClassId, &[Site]),
+        sink: (ClassId, &[Site]),
     ) -> Self {
-        let to = &analysis.pointers.to;
-        let function = |instance| to.instances[instance].function;
+        let pointers = &analysis.pointers;
+        let function = |instance| pointers.to.instances[instance].function;
+        let innermost =
+            || source.1.iter().map(|site| site.instance).rfind(|&at| pointers.is_own_code(at));
+        let (thread, teardown) =
+            match (teardown(analysis, source.1, sink.0), teardown(analysis, sink.1, source.0)) {
+                (None, Some(found)) => (source.0, Some(found)),
+                (found, _) => (sink.0, found.or_else(innermost)),
+            };
         Self {
             rule: rule.id,
-            thread: function(analysis.pointers.task(sink)),
-            teardown: teardown(analysis, source, sink).map(function),
+            thread: function(pointers.task(thread)),
+            teardown: teardown.map(function),
         }
     }
 
     pub fn of_candidate(setting: Setting<'_>, rule: &'static Rule, candidate: &Candidate) -> Self {
-        let stack = candidate.source.event.map(|event| setting.stack(event)).unwrap_or_default();
-        Self::new(setting.analysis, rule, &stack, setting.class(candidate.sink))
+        let Candidate { source, sink, .. } = *candidate;
+        let stack = source.event.map(|event| setting.stack(event)).unwrap_or_default();
+        let class = setting.scene.threads[source.thread(setting.scene)].class;
+        Self::new(
+            setting.analysis,
+            rule,
+            (class, &stack),
+            (setting.class(sink), &setting.stack(sink)),
+        )
     }
 }
 

@@ -7,6 +7,7 @@
 mod decide;
 mod encode;
 mod finding;
+mod frames;
 mod group;
 mod narrate;
 mod plan;

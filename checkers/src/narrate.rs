@@ -1,20 +1,26 @@
 //! Puts a schedule into the words and the places of the user's source.
 
-use canary_flow::Analysis;
 use canary_flow::points_to::Site;
 use canary_flow::scene::{EventId, EventKind, Region, ThreadId};
-use canary_ir::{Describer, Location, LocationId, Op, Operand, Terminator};
+use canary_ir::{Describer, Language, Op, Operand, Type};
+use canary_models::Library;
+use canary_solve::Term;
+use rustc_hash::FxHashSet;
 
 use crate::finding::{Confidence, Finding, Frame, Step};
+use crate::frames::{frame_at, frames};
 use crate::rules::{Rule, Story, Subject};
 use crate::schedule::Part;
 use crate::search::{Candidate, Setting};
 
-/// Code that is inlined from these is shown at the user's call of it.
-const SYSTEM_FOLDERS: [&str; 3] = ["/usr/include/", "/usr/lib/", "/usr/local/include/"];
-
 fn quoted(name: Option<String>, otherwise: &str) -> String {
     name.map_or_else(|| otherwise.to_owned(), |name| format!("`{name}`"))
+}
+
+/// `worker::{closure#0}` for `app::pool::worker::{closure#0}`.
+fn without_modules(path: &str) -> &str {
+    let named = path.split("::{").next().unwrap_or(path);
+    &path[named.rfind("::").map_or(0, |at| at + 2)..]
 }
 
 struct Narrator<'a> {
@@ -37,6 +43,7 @@ pub fn finding(
     threads.sort_unstable();
     threads.dedup();
     let narrator = Narrator { setting, rule, fault, threads };
+    let schedule = narrator.without_repeats(schedule);
     let mut steps = Vec::from_iter(narrator.initial_step());
     let first = steps.len();
     let number =
@@ -56,69 +63,6 @@ pub fn finding(
     }
 }
 
-fn frame_at(analysis: &Analysis<'_>, location: &Location) -> Frame {
-    let strings = &analysis.program().strings;
-    Frame {
-        file: Some(strings[location.file].clone()),
-        line: location.line,
-        column: location.column,
-        function: strings[location.function].clone(),
-    }
-}
-
-/// What the compiler made up is shown at the nearest code that it did not.
-fn location(analysis: &Analysis<'_>, site: Site, is_end: bool) -> Option<LocationId> {
-    let (body, locations) = (analysis.pointers.body(site.instance), &analysis.program().locations);
-    let returns = body
-        .blocks
-        .values()
-        .iter()
-        .filter(|block| is_end && matches!(block.terminator, Terminator::Return(_)));
-    let own = body.insts[site.value]
-        .location
-        .into_iter()
-        .chain(returns.filter_map(|block| block.location));
-    let (earlier, later) = body.insts.values().split_at(site.value.0 as usize);
-    let starts = later.iter().filter(
-        |inst| matches!(inst.op, Op::ScopeStart(slot) if slot == Operand::Value(site.value)),
-    );
-    let nearby = starts.chain(earlier.iter().rev()).filter_map(|inst| inst.location);
-    own.chain(nearby).chain(body.location).find(|&location| locations[location].line > 0)
-}
-
-/// The frames of the stack, the innermost first, without those of system and standard libraries.
-pub fn frames(analysis: &Analysis<'_>, stack: &[Site], is_end: bool) -> Vec<Frame> {
-    let (program, mut frames) = (analysis.program(), Vec::new());
-    let is_system = |at: &Location| {
-        at.is_library
-            || SYSTEM_FOLDERS.iter().any(|folder| program.strings[at.file].starts_with(folder))
-    };
-    for &site in stack.iter().rev() {
-        match location(analysis, site, is_end) {
-            Some(found) => frames.extend(
-                program.inlining_chain(found).map(|at| (is_system(at), frame_at(analysis, at))),
-            ),
-            None => {
-                let function = analysis.pointers.name(site.instance).to_owned();
-                frames.push((
-                    analysis.pointers.body(site.instance).is_library,
-                    Frame { file: None, line: 0, column: 0, function },
-                ));
-            }
-        }
-    }
-    if frames.iter().any(|frame| !frame.0) {
-        frames.retain(|frame| !frame.0);
-    }
-    // Stand-ins, and the `main` that is made up for a library, have no source.
-    if frames[0].1.file.is_some()
-        || frames[0].0 && frames.iter().any(|frame| frame.1.file.is_some())
-    {
-        frames.retain(|frame| frame.1.file.is_some());
-    }
-    frames.into_iter().map(|frame| frame.1).collect()
-}
-
 impl Setting<'_> {
     fn describer(&self, site: Site) -> Describer<'_> {
         Describer {
@@ -132,7 +76,13 @@ impl Narrator<'_> {
     fn thread_name(&self, thread: ThreadId) -> String {
         let Setting { analysis, scene, .. } = self.setting;
         let entry = |thread: ThreadId| {
-            analysis.pointers.name(analysis.pointers.task(scene.threads[thread].class))
+            let task = analysis.pointers.task(scene.threads[thread].class);
+            let name = analysis.pointers.name(task);
+            if analysis.pointers.body(task).language == Language::Rust {
+                without_modules(name)
+            } else {
+                name
+            }
         };
         let twins: Vec<ThreadId> =
             self.threads.iter().copied().filter(|&other| entry(other) == entry(thread)).collect();
@@ -142,19 +92,105 @@ impl Narrator<'_> {
         }
     }
 
+    /// Whether the event is on memory that the standard library keeps for itself.
+    fn is_internal(&self, event: EventId) -> bool {
+        let scene = self.setting.scene;
+        let is_trusted = |leaf: Term| {
+            scene
+                .regions
+                .address(&scene.terms, leaf)
+                .is_some_and(|at| scene.trusted.get(&at.region) == Some(&true))
+        };
+        match &scene.events[event].kind {
+            EventKind::Access { arms, .. } => {
+                arms.iter().all(|arm| is_trusted(arm.1)) && self.library_call(event).is_some()
+            }
+            EventKind::Lock { address, .. } => {
+                is_trusted(*address) && self.own_site(event) != scene.events[event].site
+            }
+            EventKind::Unlock { locks, .. } => {
+                locks.first().is_some_and(|lock| self.is_internal(lock.1))
+            }
+            _ => false,
+        }
+    }
+
+    /// One call of the standard library is one step, however much it loads and stores. A lock that a
+    /// loop takes again and again is shown once.
+    fn without_repeats(&self, schedule: &[(EventId, Part)]) -> Vec<(EventId, Part)> {
+        let (Setting { analysis, scene, .. }, mut seen) = (self.setting, FxHashSet::default());
+        let is_shown = |&(event, part): &(EventId, Part)| {
+            let (thread, frame) = (
+                scene.events[event].thread,
+                frames(analysis, &self.setting.stack(event), false).swap_remove(0),
+            );
+            match scene.events[event].kind {
+                _ if part <= Part::Setup => true,
+                EventKind::Access { .. } if self.library_call(event).is_some() => {
+                    seen.insert((thread, frame, false))
+                }
+                _ if self.is_internal(event) => false,
+                EventKind::Lock { .. } => seen.insert((thread, frame, true)),
+                EventKind::Unlock { .. } => {
+                    seen.retain(|step| step.0 != thread || !step.2);
+                    true
+                }
+                _ => true,
+            }
+        };
+        schedule.iter().copied().filter(is_shown).collect()
+    }
+
     fn thread_index(&self, thread: ThreadId) -> usize {
         self.threads.binary_search(&thread).unwrap_or(0)
     }
 
+    /// The last instruction of the event's stack that is not in a function of the standard library.
+    fn own_site(&self, event: EventId) -> Site {
+        let is_own = |site: &Site| !self.setting.analysis.pointers.body(site.instance).is_library;
+        self.setting
+            .stack(event)
+            .into_iter()
+            .rfind(is_own)
+            .unwrap_or_else(|| self.setting.site(event))
+    }
+
+    /// The function of the standard library that the user's code has called for the event.
+    fn library_call(&self, event: EventId) -> Option<String> {
+        let (analysis, site) = (self.setting.analysis, self.own_site(event));
+        let (program, body) = (analysis.program(), analysis.pointers.body(site.instance));
+        let chain =
+            body.insts[site.value].location.into_iter().flat_map(|at| program.inlining_chain(at));
+        let inlined = chain
+            .take_while(|at| at.is_library)
+            .last()
+            .map(|at| program.strings[at.function].as_str());
+        let called = || match *analysis.pointers.op(site) {
+            Op::Call { callee: Operand::Symbol(callee, _), .. }
+                if body.language != Language::C
+                    && Library::get().has_name(program.name(callee)) =>
+            {
+                Some(program.name(callee))
+            }
+            _ => None,
+        };
+        inlined.or_else(called).map(|name| name.to_owned())
+    }
+
     /// The pointer that the event goes through or frees, as the user's frame names it.
     fn pointer(&self, event: EventId) -> Option<String> {
-        let (site, event) = (self.setting.site(event), &self.setting.scene.events[event]);
+        let (site, event) = (self.own_site(event), &self.setting.scene.events[event]);
         let (pointers, describer) = (&self.setting.analysis.pointers, self.setting.describer(site));
         match event.kind {
             _ if site != event.site => {
                 let mut first = None;
                 pointers.touches(site, |pointer, _| first = first.or(Some(pointer)));
-                describer.pointer(first?)
+                let receiver =
+                    pointers.arguments(site).iter().find(|given| given.1 == Type::Pointer);
+                match first {
+                    Some(pointer) => describer.pointer(pointer),
+                    None => describer.object(receiver?.0),
+                }
             }
             EventKind::Consume { pointer, .. } => describer
                 .value(pointer)
@@ -163,7 +199,7 @@ impl Narrator<'_> {
                 describer.pointer(pointer)
             }
             EventKind::Lock { pointer, .. } | EventKind::Unlock { pointer, .. } => {
-                Some(describer.value(pointer)?.trim_start_matches('&').to_owned())
+                describer.object(pointer)
             }
             _ => None,
         }
@@ -177,6 +213,9 @@ impl Narrator<'_> {
             &self.setting.analysis.pointers.body(at.site.instance).insts[at.site.value],
         );
         match (&at.kind, &inst.op) {
+            (EventKind::Access { .. }, _) if self.own_site(event) != self.setting.site(event) => {
+                self.pointer(event)
+            }
             (EventKind::Access { pointer, .. }, Op::Store { ty, .. }) => {
                 describer.place(*pointer, ty.bytes())
             }
@@ -198,6 +237,9 @@ impl Narrator<'_> {
     }
 
     fn callee(&self, event: EventId) -> Option<String> {
+        if let Some(name) = self.library_call(event) {
+            return Some(name);
+        }
         match *self.setting.analysis.pointers.op(self.setting.site(event)) {
             Op::Call { callee: Operand::Symbol(callee, _), .. } => {
                 Some(self.setting.analysis.program().name(callee).to_owned())
@@ -240,6 +282,9 @@ impl Narrator<'_> {
                     quoted(pointer, "the pointer")
                 ),
             },
+            EventKind::Access { .. } if self.is_internal(event) => {
+                format!("calls {}", quoted(self.callee(event), "the standard library"))
+            }
             EventKind::Access { .. } if part == Part::Stores => {
                 format!("writes {}", quoted(place(), "shared memory"))
             }
@@ -305,10 +350,7 @@ impl Narrator<'_> {
     fn argument(&self, event: EventId) -> Option<String> {
         let at = &self.setting.scene.events[event];
         let EventKind::Access { pointer, .. } = at.kind else { return None };
-        self.setting
-            .describer(at.site)
-            .value(pointer)
-            .filter(|_| self.setting.site(event) == at.site)
+        self.setting.describer(at.site).value(pointer).filter(|_| self.own_site(event) == at.site)
     }
 
     fn is_free(&self, event: EventId) -> bool {

@@ -2,7 +2,7 @@
 
 use canary_flow::points_to::Site;
 use canary_flow::scene::{Scene, Script};
-use canary_flow::survey::{Lead, Protected, Survey, Wanted};
+use canary_flow::survey::{Lead, Protected, Protection, Survey, Wanted};
 use canary_flow::{Analysis, dump};
 use canary_ir::Op;
 use indexmap::IndexMap;
@@ -161,7 +161,7 @@ impl Checker<'_> {
                 .or_default() += 1;
         }
         let focus = self.options.focus;
-        let queries: Vec<_> = rules
+        let mut queries: Vec<_> = rules
             .iter()
             .flat_map(|rule| {
                 queries(
@@ -173,6 +173,14 @@ impl Checker<'_> {
                 )
             })
             .collect();
+        // Reference counts make the hardest queries, and are the least often wrong.
+        let protection = Protection::new(self.analysis);
+        queries.sort_by_cached_key(|(query, _)| {
+            let Candidate { source, sink, .. } = query.candidates[0];
+            source.event.is_some_and(|event| {
+                protection.has_won_update(&setting.stack(event), setting.class(sink))
+            })
+        });
         if matches!(script, Script::Whole { .. }) && all.outcome.tally.candidates == 0 {
             all.outcome.remarks.extend(focus.map(|focus| focus.on_scene(setting)));
         }
@@ -241,7 +249,12 @@ impl Checker<'_> {
                     protected.insert(lead.source.last().copied());
                 } else {
                     causes
-                        .entry(Cause::new(self.analysis, rule, &lead.source, lead.sink_class))
+                        .entry(Cause::new(
+                            self.analysis,
+                            rule,
+                            (lead.source_class, &lead.source),
+                            (lead.sink_class, &lead.sink),
+                        ))
                         .or_insert((rule, Vec::new(), 0))
                         .1
                         .push(lead);
@@ -259,7 +272,23 @@ impl Checker<'_> {
                 lead.source.len(),
             )
         };
-        causes.iter_mut().for_each(|cause| cause.1.sort_by_key(plainness));
+        let instances = &self.analysis.pointers.to.instances;
+        let code = |stack: &[Site]| {
+            Vec::from_iter(stack.iter().map(|site| (instances[site.instance].function, site.value)))
+        };
+        for (_, leads, _) in &mut causes {
+            leads.sort_by_key(plainness);
+            // A spawn that is reached in several ways gives several classes, which all run one code.
+            let mut seen = FxHashSet::default();
+            leads.retain(|lead| {
+                seen.insert((
+                    code(&lead.source),
+                    code(&lead.sink),
+                    lead.rank,
+                    lead.script.second_starts(),
+                ))
+            });
+        }
         causes.sort_by_key(|cause| plainness(&cause.1[0]));
         let mut left = MOST_EPISODES;
         for turn in 0..MOST_EPISODES_EACH {
@@ -296,11 +325,15 @@ impl Checker<'_> {
                 || rule.follows_taint();
             let may_be_protected = is_led.then(|| {
                 !matches!(lead.protection, None | Some(Protected::By(_)))
+                    || survey.protection.has_won_update(&source, lead.sink_class)
+                    || survey
+                        .protection
+                        .has_won_update(&setting.stack(candidate.sink), lead.source_class)
                     || survey
                         .protection
                         .released(
                             &setting.stack(candidate.sink),
-                            &survey.protection.guards(&source),
+                            &survey.protection.guards(&source).without(&lead.unrelated),
                         )
                         .is_some()
             })?;
@@ -309,6 +342,7 @@ impl Checker<'_> {
         let (mut all, mut untried) = (Decided::default(), leads.len());
         for lead in &leads[..allowed] {
             let (scene, script) = self.episode(lead, rule);
+
             let mut decided = self.examine(scene, &script, &[rule], |setting, candidate| {
                 admit(lead, setting, candidate)
             });

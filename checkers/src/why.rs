@@ -8,7 +8,7 @@ use canary_ir::{Program, SymbolId, ValueId};
 use rustc_hash::FxHashSet;
 
 use crate::finding::Pair;
-use crate::narrate::frames;
+use crate::frames::frames;
 use crate::rules::Rule;
 use crate::search::{Candidate, Setting};
 
@@ -66,6 +66,14 @@ pub(crate) fn protection(analysis: &Analysis<'_>, by: Protected) -> String {
         Protected::ByCount(cell) => {
             format!("both threads hold references, counted in {}", dump::cell(analysis, cell))
         }
+        Protected::ByWaitFor(cell) => format!(
+            "the sink comes after a wait for {}, which the other thread writes after the source",
+            dump::cell(analysis, cell)
+        ),
+        Protected::ByUpdate => {
+            "one end depends on an atomic update that both threads take part in".to_owned()
+        }
+        Protected::ByOnce => "the source is in an initialiser that runs once".to_owned(),
         Protected::ByEarlierJoin => {
             "an earlier call, too large to unfold, may have joined the thread".to_owned()
         }

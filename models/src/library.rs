@@ -24,9 +24,11 @@ pub struct Library {
     namespaces: Vec<String>,
     trusted: Vec<String>,
     scopes: Vec<String>,
+    onces: Vec<String>,
     pub unknown: Vec<String>,
     pub runs_main: String,
     pub runs_tests: String,
+    pub makes_bounded: String,
     pub compares_bytes: String,
 }
 
@@ -62,6 +64,10 @@ impl Library {
 
     pub fn is_trusted(&self, function: &str) -> bool {
         self.trusted.iter().any(|prefix| function.starts_with(prefix))
+    }
+
+    pub fn is_once(&self, function: &str) -> bool {
+        self.onces.iter().any(|once| once == function)
     }
 
     pub fn is_scope(&self, function: &str) -> bool {

@@ -84,12 +84,13 @@ SAME(FORMAT("debug<alloc::vec::Vec>", "<alloc::string::String>"), format_debug_v
 // `write` and `read`. The words below start out as zeros, and the queue lies past the channel's end.
 #define RECEIVED(channel) WORD(channel, 0)
 #define HAS_NO_RECEIVER(channel) WORD(channel, 8)
+#define WANTED(channel) WORD(channel, 16)
 #define SENT(channel) WORD(channel, 128)
 #define HAS_NO_SENDER(channel) WORD(channel, 136)
 #define CAPACITY(channel) WORD(channel, 384)
-#define QUEUE(channel) ((void **)((char *)(channel) + 1024))
+#define QUEUE(channel, number) ((void **)((char *)(channel) + 1024))[(number) & 0xffffff]
 
-#define CHANNEL(flavour, waker, slot, is_full)                                                              \
+#define CHANNEL(flavour, waker, slot, is_full, ask)                                                           \
     STAND_IN("std::sync::mpmc::" #flavour "::Channel::start_send", bool flavour##_send(char *channel, void *token)) { \
         lock(channel + waker);                                                                              \
         size_t sent = SENT(channel);                                                                        \
@@ -98,16 +99,17 @@ SAME(FORMAT("debug<alloc::vec::Vec>", "<alloc::string::String>"), format_debug_v
             unlock(channel + waker);                                                                        \
             return is_closed;                                                                               \
         }                                                                                                   \
-        POINTER(token, slot) = QUEUE(channel)[sent] = calloc(1, 1);                                         \
+        POINTER(token, slot) = QUEUE(channel, sent) = calloc(1, 1);                                         \
         SENT(channel) = sent + 1;                                                                           \
         return true;                                                                                        \
     }                                                                                                       \
     STAND_IN("std::sync::mpmc::" #flavour "::Channel::start_recv", bool flavour##_receive(char *channel, void *token)) { \
+        ask;                                                                                                \
         lock(channel + waker);                                                                              \
         size_t received = RECEIVED(channel);                                                                \
         bool has_message = received < SENT(channel), is_ready = has_message || HAS_NO_SENDER(channel);      \
         if (has_message) {                                                                                  \
-            POINTER(token, slot) = QUEUE(channel)[received];                                                \
+            POINTER(token, slot) = QUEUE(channel, received);                                                \
             RECEIVED(channel) = received + 1;                                                               \
             if (!POINTER(token, slot)) block();                                                             \
         }                                                                                                   \
@@ -121,10 +123,13 @@ SAME(FORMAT("debug<alloc::vec::Vec>", "<alloc::string::String>"), format_debug_v
         HAS_NO_RECEIVER(channel) = 1;                                                                       \
     }
 
-CHANNEL(list, 256, 16, false)
-CHANNEL(array, 320, 0, sent - RECEIVED(channel) >= CAPACITY(channel))
+CHANNEL(list, 256, 16, false, )
+
+// With no capacity, a message is sent only once a receiver has asked for it.
+CHANNEL(array, 320, 0, CAPACITY(channel) ? sent - RECEIVED(channel) >= CAPACITY(channel) : sent >= WANTED(channel),
+        if (!CAPACITY(channel)) WANTED(channel) = RECEIVED(channel) + 1)
 
 STAND_IN("std::sync::mpmc::array::Channel::with_capacity", void new_channel(void *channel, size_t capacity)) {
-    RECEIVED(channel) = HAS_NO_RECEIVER(channel) = SENT(channel) = HAS_NO_SENDER(channel) = 0;
+    RECEIVED(channel) = WANTED(channel) = HAS_NO_RECEIVER(channel) = SENT(channel) = HAS_NO_SENDER(channel) = 0;
     CAPACITY(channel) = capacity;
 }

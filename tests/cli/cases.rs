@@ -69,6 +69,21 @@ fn idiom() {
 }
 
 #[test]
+fn cpp_with_libstdcxx() {
+    assert_eq!(judge_all("cpp", &[]), NONE);
+}
+
+#[test]
+fn cpp_with_libcxx() {
+    assert_eq!(judge_all("cpp", &["--", "-stdlib=libc++"]), NONE);
+}
+
+#[test]
+fn rust() {
+    assert_eq!(judge_all("rust", &[]), NONE);
+}
+
+#[test]
 fn bitcode_gives_the_same_finding_at_any_level_of_optimisation() {
     let project =
         Project::with("a.c", fs::read(Path::new(ROOT).join("examples/logger.c")).unwrap());

@@ -6,6 +6,7 @@
 //! from an anchor, or an allocation that a scene sees happen.
 
 use canary_ir::{Op, Operand, ValueId};
+use canary_models::Effect;
 use rustc_hash::FxHashMap;
 
 use crate::classes::Classes;
@@ -41,6 +42,12 @@ pub struct Anchors {
     handed: FxHashMap<ObjectId, Classes>,
 }
 
+/// Whether it is what a container of the standard library has grown into. It takes the place of
+/// another buffer, with which an anchor would confuse it.
+fn is_growth(pointers: &Pointers<'_>, object: ObjectId) -> bool {
+    matches!(pointers.to.objects[object].origin, Origin::Heap(site) if pointers.body(site.instance).is_library && pointers.effects(site).any(|effect| matches!(effect, Effect::Reallocate { .. })))
+}
+
 impl Anchors {
     pub fn new(pointers: &Pointers<'_>, escape: &Escape) -> Self {
         let to = &pointers.to;
@@ -65,6 +72,7 @@ impl Anchors {
                     .program
                     .global(symbol)
                     .is_some_and(|g| !g.constant && !g.thread_local),
+                Origin::Heap(_) if is_growth(pointers, object) => false,
                 Origin::Heap(site) | Origin::Stack(site) => pointers.happens_once(site),
                 _ => false,
             };
@@ -74,7 +82,7 @@ impl Anchors {
         }
         let owned: Vec<_> = escape
             .objects()
-            .filter(|&object| anchors.role(object).is_none())
+            .filter(|&object| anchors.role(object).is_none() && !is_growth(pointers, object))
             .filter_map(|object| Some((object, anchors.owner_of(pointers, object)?)))
             .collect();
         let mut leaders = FxHashMap::default();
@@ -111,6 +119,7 @@ impl Anchors {
             cells.iter().map(|&cell| pointers.to.object_of(cell)).collect();
         objects.retain(|&object| {
             matches!(pointers.to.objects[object].origin, Origin::Heap(_) | Origin::Stack(_))
+                && !is_growth(pointers, object)
         });
         objects.sort_unstable();
         objects.dedup();
@@ -176,6 +185,14 @@ impl Anchors {
 
     pub fn is_handed_to(&self, anchor: ObjectId, class: ClassId) -> bool {
         self.handed.get(&anchor).is_some_and(|classes| classes.contains(class))
+    }
+
+    /// The arguments and the tasks of the class, in no order.
+    pub fn handed_to(&self, class: ClassId) -> impl Iterator<Item = ObjectId> {
+        let is_handed = move |role: &(Role, ObjectId)| {
+            role.0 != Role::Owned && self.is_handed_to(role.1, class)
+        };
+        self.roles.iter().filter(move |known| is_handed(known.1)).map(|known| *known.0)
     }
 
     pub fn role(&self, object: ObjectId) -> Option<Role> {

@@ -1,6 +1,6 @@
 //! Matches joins to spawns, by the slot that the thread's handle is kept in.
 
-use canary_ir::{BinaryOp, Function, LayoutId, Op, Operand};
+use canary_ir::{BinaryOp, Function, Language, LayoutId, Op, Operand};
 use canary_models::Effect;
 use rustc_hash::FxHashMap;
 
@@ -55,7 +55,7 @@ fn first_index(body: &Function, mut address: Operand) -> Option<u64> {
 impl Handles {
     /// The points-to analysis follows a handle like a pointer. Where it loses one, a join of the
     /// same field of the same struct is taken to be its join, and so is the join of a handle from
-    /// some collection, if there are many such threads.
+    /// some collection, if there are many such threads. C++ and Rust have no such fields to go by.
     pub fn new(pointers: &Pointers<'_>) -> Self {
         let (to, mut joins) = (&pointers.to, Vec::new());
         for (instance, known) in to.instances.iter() {
@@ -86,8 +86,13 @@ impl Handles {
                 let joined_slot = loaded_from(pointers, site, handle)
                     .and_then(|address| field(pointers, site, address));
                 let is_collected = || {
-                    !pointers.happens_once(spawn.site)
-                        && to.of(site.instance, handle).first() == Some(&CellId::ANYTHING)
+                    let first = to.of(site.instance, handle).first();
+                    match pointers.body(site.instance).language {
+                        Language::C => {
+                            !pointers.happens_once(spawn.site) && first == Some(&CellId::ANYTHING)
+                        }
+                        _ => first.is_none_or(|&cell| cell == CellId::ANYTHING),
+                    }
                 };
                 if joined_slot.map_or_else(is_collected, |joined| slot == Some(joined)) {
                     *handles.joined.entry(site).or_default() |= Classes::of(id);

@@ -130,6 +130,11 @@ impl<'p> Pointers<'p> {
         self.to.wrapper(self.to.instances[instance].function)
     }
 
+    /// Whether it is neither the standard library's nor a mere allocator.
+    pub fn is_own_code(&self, instance: InstanceId) -> bool {
+        self.wrapper(instance).is_none() && !self.body(instance).is_library
+    }
+
     /// The models of the library functions that `site` may call.
     pub fn models(&self, site: Site) -> impl Iterator<Item = &'p Model> {
         let targets =
@@ -161,7 +166,7 @@ impl<'p> Pointers<'p> {
                 visit(address, Touch::Read);
                 visit(address, Touch::Write(1));
             }
-            Op::Copy { to, from, length } => {
+            Op::Copy { to, from, length, .. } => {
                 visit(from, Touch::Read);
                 visit(to, written(length));
             }

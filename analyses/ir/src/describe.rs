@@ -1,6 +1,6 @@
 //! Turns a value back into the source expression that gave it, such as `ctx->queue`.
 
-use crate::{Function, Language, LayoutId, Offset, Op, Operand, Program, Shape};
+use crate::{Function, Inst, Language, LayoutId, Offset, Op, Operand, Program, Shape};
 
 /// Longer expressions are harder to read than no name at all.
 const DEEPEST: usize = 8;
@@ -27,6 +27,26 @@ impl Describer<'_> {
         self.value(self.function.base_of(address))
     }
 
+    /// The object that `address` is of. Simplifying C++ makes a first member's address its owner's.
+    pub fn object(&self, address: Operand) -> Option<String> {
+        let view = |inst: &Inst| match &inst.op {
+            Op::Offset(offset)
+                if offset.base == address && !self.program.is_in_library(inst.location) =>
+            {
+                self.program.layouts[offset.view].field_at(0)?.name
+            }
+            _ => None,
+        };
+        let (name, insts) = (self.value(address)?, self.function.insts.values().iter());
+        let first = insts.filter(|_| self.function.language == Language::Cpp).find_map(view);
+        Some(match (name.strip_prefix('&'), first.map(|first| &self.program.strings[first])) {
+            (Some(place), None) => place.to_owned(),
+            (Some(place), Some(first)) => format!("{place}.{first}"),
+            (None, Some(first)) => format!("{name}->{first}"),
+            (None, None) => name,
+        })
+    }
+
     fn variable(&self, operand: Operand) -> Option<String> {
         let name = self.function.name_of(operand.value()?)?;
         Some(self.program.strings[name].clone())
@@ -51,8 +71,10 @@ impl Describer<'_> {
             }
             Op::Cast { value, .. } => self.rvalue(value, depth),
             Op::Offset(_) => address_of(),
-            Op::Call { callee: Operand::Symbol(callee, _), .. } => {
-                Some(format!("{}()", self.program.name(callee)))
+            Op::Call { callee: Operand::Symbol(callee, _), .. }
+                if !self.program.is_in_library(inst.location) =>
+            {
+                Some(format!("{}()", self.program.name(callee).rsplit("::").next()?))
             }
             _ => None,
         }

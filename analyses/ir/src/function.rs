@@ -168,6 +168,8 @@ pub enum Op {
         to: Operand,
         from: Operand,
         length: Operand,
+        /// Whether what it copies is aligned as pointers are, which text is not.
+        is_aligned: bool,
     },
     Fill {
         to: Operand,
@@ -316,7 +318,7 @@ macro_rules! visit_operands {
             | Op::Compare { left: a, right: b, .. } => [a, b].into_iter().for_each($visit),
             Op::CompareExchange { address: a, expected: b, new: c }
             | Op::Select { condition: a, then: b, otherwise: c }
-            | Op::Copy { to: a, from: b, length: c }
+            | Op::Copy { to: a, from: b, length: c, .. }
             | Op::Fill { to: a, byte: b, length: c } => [a, b, c].into_iter().for_each($visit),
             Op::Offset(offset) => {
                 $visit($($reference)+ offset.base);

@@ -151,7 +151,10 @@ impl<'u, 'm> Body<'u, 'm> {
             let (parameter, layout) = (source.parameter(index), self.unit.layout(ty));
             let copy = self.emit(Op::Alloca { layout, sized: true }, Type::Pointer);
             let length = Operand::Int(self.unit.module.size_of(ty));
-            self.emit(Op::Copy { to: copy, from: self.operand(parameter), length }, Type::Void);
+            self.emit(
+                Op::Copy { to: copy, from: self.operand(parameter), length, is_aligned: true },
+                Type::Void,
+            );
             self.values.insert(parameter, vec![copy]);
         }
     }
@@ -274,6 +277,14 @@ impl<'u, 'm> Body<'u, 'm> {
         let language = self.function.language;
         self.function.typed =
             language != Language::Rust && self.struct_offsets * 2 >= self.byte_offsets.len();
+        let mut is_kept = FxHashSet::default();
+        for inst in self.function.insts.values().iter().filter(|_| language == Language::Rust) {
+            match inst.op {
+                Op::Load { .. } | Op::Copy { .. } | Op::Offset(_) => {}
+                Op::Store { value, .. } => _ = is_kept.insert(value),
+                ref op => op.for_each_operand(|operand| _ = is_kept.insert(operand)),
+            }
+        }
         for &value in &self.byte_offsets {
             let Op::Offset(offset) = self.function.op(value) else { continue };
             let is_step = matches!(self.function.definition(offset.base), Some(Op::Phi(incoming)) if incoming.iter().any(|edge| edge.1 == Operand::Value(value)));
@@ -285,7 +296,9 @@ impl<'u, 'm> Body<'u, 'm> {
                 && is_field
                 && !is_step
             {
-                offset.folded = offset.bytes;
+                // A cursor in text would otherwise give its buffer a field for each byte.
+                let is_cursor = is_kept.contains(&Operand::Value(value));
+                offset.folded = if is_cursor { offset.bytes / 8 * 8 } else { offset.bytes };
             }
         }
     }

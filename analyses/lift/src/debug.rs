@@ -226,7 +226,9 @@ impl<'m> FieldNames<'m> {
     fn learn_struct(&mut self, module: &'m Module, name: &str, node: Metadata<'m>) {
         let members = elements(module, node).into_iter().filter_map(|member| {
             let (_, offset, _) = member.extent().filter(|e| e.0 == DW_TAG_MEMBER)?;
-            Some((offset, module.string(member, operand::SCOPE_NAME)?))
+            // Reserved names are those of the standard library's own members.
+            let name = module.string(member, operand::SCOPE_NAME)?;
+            (!name.starts_with("_M_") && !name.starts_with("__")).then_some((offset, name))
         });
         let members: Vec<_> = members.collect();
         if let Some((.., size)) = node.extent().filter(|_| !members.is_empty()) {

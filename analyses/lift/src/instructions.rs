@@ -83,6 +83,9 @@ impl<'m> Body<'_, 'm> {
             LLVMICmp => {
                 let (op, swapped) = compare_op(source.predicate());
                 let (left, right) = (operand(swapped.into()), operand((!swapped).into()));
+                if op == CompareOp::Eq && self.tests_capacity(left, right) {
+                    return Some(Operand::Int(0));
+                }
                 Op::Compare { op, left, right, ty: self.unit.scalar(source.operand(0).ty())? }
             }
             LLVMSExt => return self.cast(CastOp::Signed, source.operand(0), ty),

@@ -18,13 +18,19 @@ impl<'m> Body<'_, 'm> {
         };
         let (first, second, last) = (argument(0), argument(1), argument(count.saturating_sub(1)));
         let op = match parts[..] {
-            ["memcpy" | "memmove", ..] => {
-                Op::Copy { to: first, from: second, length: self.length(call) }
-            }
+            ["memcpy" | "memmove", ..] => Op::Copy {
+                to: first,
+                from: second,
+                length: self.length(call),
+                is_aligned: call.argument_alignment(0) >= 8,
+            },
             ["memset", ..] => Op::Fill { to: first, byte: second, length: self.length(call) },
-            ["va_copy", ..] => {
-                Op::Copy { to: first, from: second, length: Operand::Int(VA_LIST_BYTES) }
-            }
+            ["va_copy", ..] => Op::Copy {
+                to: first,
+                from: second,
+                length: Operand::Int(VA_LIST_BYTES),
+                is_aligned: true,
+            },
             ["va_start", ..] => Op::VariadicStart(first),
             ["lifetime", "start", ..] => Op::ScopeStart(last),
             ["lifetime", "end", ..] => Op::ScopeEnd(last),

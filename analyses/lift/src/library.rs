@@ -35,7 +35,9 @@ pub fn roles(module: &Module, known: &BTreeSet<String>, origin: Origin) -> Roles
     let has_cpp = module.functions().any(|function| function.name().starts_with("_Z"));
     let role = |value: Value<'_>| match origin {
         Origin::StandIns => Role {
-            source_name: value.name().split_once('/').map(|(name, _)| name.to_owned()),
+            source_name: value.name().split('/').next().map(|name| {
+                names::plain(&names::demangle(name).unwrap_or_else(|| name.to_owned()))
+            }),
             language: Language::Cpp,
             is_library: true,
             replacement: None,
@@ -82,8 +84,11 @@ pub fn simplify(module: &Module, roles: &Roles) -> Result<(), String> {
     let mut has_library = false;
     for function in module.functions().filter(|function| !function.is_declaration()) {
         let role = &roles[&function.name()];
-        let is_scope = role.source_name.as_ref().is_some_and(|name| Library::get().is_scope(name));
-        let is_kept = role.replacement.is_some() || is_scope || function.has_attribute("noreturn");
+        let is_named =
+            |name: &String| Library::get().is_scope(name) || *name == Library::get().makes_bounded;
+        let is_kept = role.replacement.is_some()
+            || role.source_name.as_ref().is_some_and(is_named)
+            || function.has_attribute("noreturn");
         module.allow_passes(function, role.is_library && !is_kept);
         has_library |= role.is_library;
     }
@@ -111,6 +116,18 @@ impl<'m> Body<'_, 'm> {
             .map(|at| format!("{}{}", program.strings[at.function], hooks::UPDATE))
             .find(|name| self.unit.known.contains(name))?;
         Some(self.call_hook(&name, address, ty))
+    }
+
+    /// Whether the comparison is the test of a channel's capacity for zero.
+    pub fn tests_capacity(&self, left: Operand, right: Operand) -> bool {
+        let (program, is_parameter) =
+            (&self.unit.program, matches!(self.function.definition(left), Some(Op::Param(_))));
+        let is_in_maker =
+            |at| program.strings[program.locations[at].function] == Library::get().makes_bounded;
+        is_parameter
+            && right == Operand::Int(0)
+            && self.function.is_library
+            && self.location.is_some_and(is_in_maker)
     }
 
     /// A landing pad's selector is always 1, and so is the number of a type that catches.

@@ -29,8 +29,8 @@ pub enum Schedules {
     /// More than there are: every shared load is free. This refutes what joins and guards do.
     Outline,
     All,
-    /// The one in which this event's thread runs as far as it, and then the only other thread runs.
-    Serial(EventId),
+    /// The one in which this event's thread runs as far as it, and then that other thread runs.
+    Serial(EventId, ThreadId),
 }
 
 impl Schedules {
@@ -38,12 +38,15 @@ impl Schedules {
     pub fn serial(scene: &Scene, query: &Query) -> Option<Self> {
         let last = query.candidates.iter().map(|candidate| candidate.source.event).max()??;
         let thread = scene.events[last].thread;
+        let other = scene.events[query.candidates[0].sink].thread;
         let is_apart = |candidate: &Candidate| {
             candidate.source.thread(scene) == thread
                 && scene.events[candidate.sink].thread != thread
         };
-        let is_free_to_start = scene.threads.len() == 2 && scene.threads[thread].spawn.is_none();
-        (is_free_to_start && query.candidates.iter().all(is_apart)).then_some(Self::Serial(last))
+        let is_free_to_start = scene.threads[thread].spawn.is_none()
+            && scene.threads[other].spawn.is_none_or(|spawn| scene.events[spawn].thread == thread);
+        (is_free_to_start && query.candidates.iter().all(is_apart))
+            .then_some(Self::Serial(last, other))
     }
 }
 
@@ -183,13 +186,11 @@ impl<'a> Encoder<'a> {
 
     /// In a serial schedule, the turn in which the event runs. The third never comes.
     fn turn(&self, event: EventId) -> Option<u8> {
-        let Schedules::Serial(last) = self.schedules else { return None };
-        Some(if self.scene.events[event].thread != self.scene.events[last].thread {
-            2
-        } else if event <= last {
-            1
-        } else {
-            3
+        let Schedules::Serial(last, other) = self.schedules else { return None };
+        Some(match self.scene.events[event].thread {
+            thread if thread == other => 2,
+            thread if thread == self.scene.events[last].thread && event <= last => 1,
+            _ => 3,
         })
     }
 
@@ -271,14 +272,20 @@ impl<'a> Encoder<'a> {
     }
 
     fn add_program_order(&mut self) {
-        if let Schedules::Serial(last) = self.schedules {
-            let [second, third] = [2, 3].map(|turn| {
-                self.out.events.iter().copied().find(|&event| self.turn(event) == Some(turn))
-            });
-            self.out
-                .assertions
-                .extend(second.map(|second| self.terms.before(moment(last), moment(second))));
-            self.out.assertions.extend(third.map(|third| self.terms.before(CUT, moment(third))));
+        if let Schedules::Serial(last, _) = self.schedules {
+            let mut turns = FxHashSet::default();
+            for event in self.out.events.clone() {
+                match self
+                    .turn(event)
+                    .filter(|&turn| turns.insert((turn, self.scene.events[event].thread)))
+                {
+                    Some(2) => {
+                        self.out.assertions.push(self.terms.before(moment(last), moment(event)))
+                    }
+                    Some(3) => self.out.assertions.push(self.terms.before(CUT, moment(event))),
+                    _ => {}
+                }
+            }
         }
         let mut previous: Option<EventId> = None;
         for &event in &self.out.events {

@@ -5,6 +5,7 @@ use canary_ir::{
 };
 use canary_models::{Effect, Returns};
 
+use super::dispatch::Dispatch;
 use super::solver::{Node, Solver, Use};
 use super::{CellId, Class, Instance, InstanceId, Origin, Site, Spawn, Target, Wrapper};
 use crate::code::argument;
@@ -15,25 +16,14 @@ const VA_LIST_POINTERS: [i64; 2] = [8, 16];
 /// The objects that one allocation gives in all the instances of its function. Later ones share.
 const MOST_HEAP_COPIES: usize = 8;
 
-const LARGEST_ELEMENT: u32 = 256;
-
-/// Whether a call through a pointer could be meant for this function.
-fn fits(callee: &Function, arguments: &[(Operand, Type)], result: Type) -> bool {
-    let parameters = &callee.insts.values()[..callee.parameters as usize];
-    let count_fits = arguments.len() == parameters.len()
-        || (callee.variadic && arguments.len() > parameters.len());
-    let result_fits = result == Type::Void || callee.returns.first() == Some(&result);
-    count_fits
-        && result_fits
-        && parameters.iter().zip(arguments).all(|(parameter, given)| parameter.ty == given.1)
-}
+const LARGEST_ELEMENT: u32 = 128;
 
 impl<'p> Solver<'_, 'p> {
     fn body(&self, instance: InstanceId) -> &'p Function {
         self.code.function(self.out.instances[instance].function)
     }
 
-    fn value_node(&self, site: Site) -> Node {
+    pub fn value_node(&self, site: Site) -> Node {
         self.out.instances[site.instance].first_node + site.value.0
     }
 
@@ -115,6 +105,9 @@ impl<'p> Solver<'_, 'p> {
         }
         let cell = self.cell(object, offset).unwrap_or(first);
         self.insert(node, &[cell]);
+        if offset > 0 && self.is_vtable(object) {
+            self.insert(self.vtables, &[cell]);
+        }
         node
     }
 
@@ -166,9 +159,20 @@ impl<'p> Solver<'_, 'p> {
             Op::Store { address, value, ty, .. } if ty.can_hold_address() => {
                 self.store(instance, address, value)
             }
-            Op::Copy { to, from, length } => self.copy(site, to, from, length),
-            Op::Call { callee: Operand::Symbol(callee, _), .. } => self.call(site, callee),
-            Op::Call { callee, .. } => self.use_operand(instance, callee, Use::Call(site)),
+            Op::Copy { to, from, length, is_aligned } => {
+                self.copy(site, to, from, length, is_aligned)
+            }
+            Op::Call { callee: Operand::Symbol(callee, _), .. } => self.call(site, callee, None),
+            Op::Call { callee, ref arguments } => {
+                match Dispatch::of(self.body(instance), site, callee, arguments) {
+                    Some(dispatch) => self.use_operand(
+                        instance,
+                        arguments[dispatch.position as usize].0,
+                        Use::Receiver(dispatch),
+                    ),
+                    None => self.use_operand(instance, callee, Use::Call(site)),
+                }
+            }
             Op::VariadicStart(list) => self.start_variadic(instance, list),
             _ if !ty.can_hold_address() => {}
             Op::Alloca { layout, .. } => {
@@ -208,13 +212,14 @@ impl<'p> Solver<'_, 'p> {
         }
     }
 
-    fn copy(&mut self, site: Site, to: Operand, from: Operand, length: Operand) {
+    fn copy(&mut self, site: Site, to: Operand, from: Operand, length: Operand, is_aligned: bool) {
         let length = match length {
             Operand::Int(..8) => return,
             Operand::Int(bytes) => bytes.try_into().unwrap_or(u32::MAX),
             // An array: one element stands for all.
             _ if self.body(site.instance).language == Language::C => 8,
-            _ => LARGEST_ELEMENT,
+            _ if is_aligned => LARGEST_ELEMENT,
+            _ => return,
         };
         let transit = self.object(Origin::Transit(site), None);
         self.use_operand(site.instance, from, Use::CopyOut { transit, length });
@@ -243,10 +248,22 @@ impl<'p> Solver<'_, 'p> {
 
     pub fn call_through(&mut self, site: Site, pointee: CellId) {
         let Some(callee) = self.symbol_at(pointee) else { return };
-        let result = self.body(site.instance).insts[site.value].ty;
-        if self.code.body(callee).is_none_or(|body| fits(body, self.arguments(site), result)) {
-            self.call(site, callee);
+        if self.code.body(callee).is_none_or(|body| self.fits(site, body)) {
+            self.call(site, callee, None);
         }
+    }
+
+    /// Whether a call through a pointer could be meant for this function.
+    pub fn fits(&self, site: Site, callee: &Function) -> bool {
+        let (arguments, result) =
+            (self.arguments(site), self.body(site.instance).insts[site.value].ty);
+        let parameters = &callee.insts.values()[..callee.parameters as usize];
+        let count_fits = arguments.len() == parameters.len()
+            || (callee.variadic && arguments.len() > parameters.len());
+        let result_fits = result == Type::Void || callee.returns.first() == Some(&result);
+        count_fits
+            && result_fits
+            && parameters.iter().zip(arguments).all(|(parameter, given)| parameter.ty == given.1)
     }
 
     /// Records the target, unless the call already has it.
@@ -263,11 +280,12 @@ impl<'p> Solver<'_, 'p> {
         Some(target)
     }
 
-    fn call(&mut self, site: Site, callee: SymbolId) {
+    /// The argument at the position of the `receiver` is not passed.
+    pub fn call(&mut self, site: Site, callee: SymbolId, receiver: Option<u32>) {
         match self.target(site, callee) {
             Some(Target::Body(instance)) => {
                 let wrapper = self.plan.and_then(|plan| plan.wrappers.get(&callee)).copied();
-                self.bind(site, instance, wrapper);
+                self.bind(site, instance, wrapper, receiver);
                 wrapper.into_iter().for_each(|wrapper| self.effect(site, wrapper.effect()));
             }
             Some(Target::Library(_)) => {
@@ -286,11 +304,17 @@ impl<'p> Solver<'_, 'p> {
     }
 
     /// What a wrapper allocates or frees does not pass through it, or its pool would mix all objects.
-    fn bind(&mut self, site: Site, callee: InstanceId, wrapper: Option<Wrapper>) {
+    fn bind(
+        &mut self,
+        site: Site,
+        callee: InstanceId,
+        wrapper: Option<Wrapper>,
+        receiver: Option<u32>,
+    ) {
         let (caller, body) = (self.body(site.instance), self.body(callee));
         let freed = wrapper.and_then(Wrapper::argument).map(u32::from);
         for (&(given, ty), position) in self.arguments(site).iter().zip(0..) {
-            if !ty.can_hold_address() || freed == Some(position) {
+            if !ty.can_hold_address() || freed == Some(position) || receiver == Some(position) {
             } else if position < body.parameters {
                 self.flow(
                     site.instance,
@@ -366,7 +390,7 @@ impl<'p> Solver<'_, 'p> {
                 self.flow(instance, given(pointer), result);
             }
             Effect::Copy { to, from, length } => {
-                self.copy(site, given(to), given(from), given(length))
+                self.copy(site, given(to), given(from), given(length), true)
             }
             Effect::Spawn { handle, entry, argument } => {
                 let spawn = Spawn { site, handle: given(handle), argument: given(argument) };

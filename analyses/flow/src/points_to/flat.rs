@@ -1,4 +1,4 @@
-//! Objects that have a cell for each word.
+//! Objects that have a cell for each offset.
 //!
 //! Code may fill an array at constant offsets, which look like fields, and then index it. So once an
 //! index is seen, each later word shares its contents with the word of the first element.

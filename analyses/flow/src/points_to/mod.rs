@@ -7,6 +7,7 @@
 
 mod cloning;
 mod constraints;
+mod dispatch;
 mod flat;
 mod solver;
 mod views;
@@ -76,7 +77,7 @@ pub struct Object {
     pub origin: Origin,
     /// On the heap, that of one element.
     pub layout: Option<LayoutId>,
-    /// Whether it has a cell for each word, as what C++ and Rust make has where no layout is known.
+    /// Whether it has a cell for each offset, as what C++ and Rust make has where no layout is known.
     /// Any other object without a layout has a view for each struct that it is taken for.
     pub is_flat: bool,
     pub cells: Vec<CellId>,
@@ -273,10 +274,16 @@ impl PointsTo {
         let in_part = move |object| {
             self.cell_ids.get(&Cell { object, offset: self.fold(code, object, offset)? })
         };
+        let is_within_word = self.objects[object].is_flat && offset % 8 != 0;
+        let word = u32::try_from(offset & !7)
+            .ok()
+            .filter(|_| is_within_word)
+            .and_then(|offset| self.cell_ids.get(&Cell { object, offset }));
         let elements = self.objects[object].cells.first().filter(|_| is_raw && offset != 0);
         self.with_views(object)
             .take(if is_raw { usize::MAX } else { 1 })
             .filter_map(in_part)
+            .chain(word)
             .chain(elements)
             .copied()
     }
@@ -285,7 +292,7 @@ impl PointsTo {
         let (layouts, offset) = (&code.program.layouts, u64::try_from(offset).ok()?);
         let folded = match (self.objects[object].origin, self.objects[object].layout) {
             (Origin::Variadic(_) | Origin::Handle(_), _) => 0,
-            (_, None) if self.objects[object].is_flat => offset & !7,
+
             (_, None) => offset,
             (_, Some(layout)) if layouts.is_open_ended(layout) => layouts.fold(layout, offset),
             (_, Some(layout)) => layouts.fold(layout, offset % layouts[layout].size.max(1)),

@@ -6,6 +6,7 @@ use canary_ir::{Language, LayoutId, Offset, Shape, SymbolId, Table, Type, ValueI
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cloning::Plan;
+use super::dispatch::Dispatch;
 use super::{Cell, CellId, Class, InstanceId, Object, ObjectId, Origin, PointsTo, Site, Views};
 use crate::code::Code;
 
@@ -19,15 +20,28 @@ const MOST_UNTYPED_COPY: u32 = 8;
 /// A set with more cells of data than this becomes [`CellId::ANYTHING`].
 const MOST_CELLS: usize = 32;
 
+/// Beside it, a set of Rust takes no more functions and vtables than this. With no struct types to
+/// keep them apart, every set that has overflowed would come to hold all of them.
+const MOST_RUST_CODE: usize = 16;
+
 /// What is done for each cell that reaches a node.
 #[derive(Clone, Copy)]
 pub enum Use<'p> {
     LoadInto(Node),
     StoreFrom(Node),
     Offset(&'p Offset, Node),
-    CopyOut { transit: CellId, length: u32 },
-    CopyIn { transit: CellId, length: u32 },
+    CopyOut {
+        transit: CellId,
+        length: u32,
+    },
+    CopyIn {
+        transit: CellId,
+        length: u32,
+    },
     Call(Site),
+    Receiver(Dispatch),
+    /// The cell is a vtable of that receiver.
+    Method(Dispatch, CellId),
     Spawn(super::Spawn),
     Once(Site),
 }
@@ -74,6 +88,8 @@ pub struct Solver<'a, 'p> {
     pub specific: Node,
     /// Holds what threads exit with.
     pub exit_values: Node,
+    /// Holds each address in a vtable that the code names.
+    pub vtables: Node,
     links: Vec<Links<'p>>,
     edges: FxHashSet<(Node, Node)>,
     queue: VecDeque<Node>,
@@ -82,6 +98,7 @@ pub struct Solver<'a, 'p> {
     unmirrored: Vec<(CellId, Mirror)>,
     admitted: FxHashMap<(CellId, LayoutId), bool>,
     is_code: Table<CellId, bool>,
+    most_code: usize,
     /// Where the arrays in flat objects start, and their strides.
     pub arrays: FxHashMap<ObjectId, Vec<(u32, u32)>>,
     fields: FxHashMap<(LayoutId, i64), AnyField>,
@@ -99,6 +116,7 @@ pub fn solve(code: &Code<'_>, views: &Views, main: SymbolId, plan: Option<&Plan>
         allocations: FxHashMap::default(),
         specific: 0,
         exit_values: 1,
+        vtables: 2,
         links: Vec::new(),
         edges: FxHashSet::default(),
         queue: VecDeque::new(),
@@ -107,10 +125,15 @@ pub fn solve(code: &Code<'_>, views: &Views, main: SymbolId, plan: Option<&Plan>
         unmirrored: Vec::new(),
         admitted: FxHashMap::default(),
         is_code: Table::default(),
+        most_code: if code.bodies().any(|(_, body)| body.language == Language::Rust) {
+            MOST_RUST_CODE
+        } else {
+            usize::MAX
+        },
         arrays: FxHashMap::default(),
         fields: FxHashMap::default(),
     };
-    solver.nodes(2);
+    solver.nodes(3);
     let anything = solver.object(Origin::Anything, None);
     solver.insert(solver.out.contents[anything], &[anything]);
     let entry = solver.instance(main, None);
@@ -187,12 +210,14 @@ impl<'p> Solver<'_, 'p> {
     }
 
     pub fn insert(&mut self, node: Node, cells: &[CellId]) {
-        let Self { links, out: PointsTo { sets, .. }, is_code, .. } = self;
+        let Self { links, out: PointsTo { sets, .. }, is_code, most_code, .. } = self;
         let (Links { fresh, is_typed, .. }, set) =
             (&mut links[node as usize], &mut sets[node as usize]);
         let (was_idle, known) = (fresh.is_empty(), set.len());
         let is_open = |set: &[CellId]| set.first() == Some(&CellId::ANYTHING) && !*is_typed;
-        if is_open(set) {
+        if is_open(set) && set.len() > *most_code {
+            return;
+        } else if is_open(set) {
             merge(
                 set,
                 &cells.iter().copied().filter(|&cell| is_code[cell]).collect::<Vec<_>>(),
@@ -253,6 +278,8 @@ impl<'p> Solver<'_, 'p> {
                 Use::CopyOut { .. } => self.carry(cell, what),
                 Use::CopyIn { .. } if self.is_writable(cell) => self.carry(cell, what),
                 Use::Call(site) => self.call_through(site, cell),
+                Use::Receiver(dispatch) => self.receive(dispatch, cell),
+                Use::Method(dispatch, receiver) => self.call_method(dispatch, receiver, cell),
                 Use::Spawn(spawn) => self.spawn(spawn, cell),
                 Use::Once(site) => self.once(site, cell),
                 Use::StoreFrom(_) | Use::CopyIn { .. } | Use::Offset(..) => {}
@@ -523,7 +550,7 @@ impl<'p> Solver<'_, 'p> {
     }
 
     /// A table of functions is kept beside [`CellId::ANYTHING`], as they are.
-    fn is_vtable(&self, object: ObjectId) -> bool {
+    pub fn is_vtable(&self, object: ObjectId) -> bool {
         let (program, Object { origin: Origin::Symbol(symbol), layout: None, .. }) =
             (self.code.program, &self.out.objects[object])
         else {

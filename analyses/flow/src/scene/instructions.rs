@@ -132,7 +132,7 @@ impl<'a> Unfolder<'a> {
                 self.store(&access, matches, Data::Scalar(new));
                 return Some(old);
             }
-            Op::Copy { to, from, length } => {
+            Op::Copy { to, from, length, .. } => {
                 let (to, from, length) = (
                     self.pointer(frame, to),
                     self.pointer(frame, from),

@@ -4,7 +4,7 @@
 //! first iterations, then an arbitrary one, and then the way out of its last one. Before each of
 //! those two it may skip iterations, and then forgets what they would have written.
 
-use canary_ir::{BinaryOp, BlockId, Op, Operand, Type, ValueId};
+use canary_ir::{BinaryOp, BlockId, Language, Op, Operand, Type, ValueId};
 use canary_solve::{Arith, Bounds, Term};
 use smallvec::SmallVec;
 
@@ -314,6 +314,9 @@ fn step_of(frame: &Frame<'_>, phi: ValueId, carried: &[Operand]) -> Option<i64> 
 
 /// Whether the loop only ever sets the phi to values from outside, which the kept iterations show.
 fn is_flag(frame: &Frame<'_>, shape: &Loop, carried: &[Operand]) -> bool {
+    let is_outside = |operand: Operand| {
+        operand.value().is_none_or(|value| !shape.contains(frame.body.block_of(value)))
+    };
     let (mut pending, mut seen) = (carried.to_vec(), Vec::new());
     while let Some(operand) = pending.pop() {
         let Some(value) = operand
@@ -326,6 +329,10 @@ fn is_flag(frame: &Frame<'_>, shape: &Loop, carried: &[Operand]) -> bool {
         match frame.body.op(value) {
             Op::Phi(incoming) => pending.extend(incoming.iter().map(|edge| edge.1)),
             Op::Select { then, otherwise, .. } => pending.extend([then, otherwise]),
+            // Simplifying Rust moves the load of a variable to the end of the iteration before.
+            &Op::Load { address, .. }
+                if frame.body.language == Language::Rust
+                    && is_outside(frame.body.base_of(address)) => {}
             _ => return false,
         }
     }

@@ -58,6 +58,13 @@ pub enum Script {
 }
 
 impl Script {
+    pub fn second_starts(&self) -> Option<SecondStarts> {
+        match self {
+            Self::Whole { .. } => None,
+            Self::Episode { second_starts, .. } => Some(*second_starts),
+        }
+    }
+
     /// The same piece of the run, in less detail.
     pub fn lean(&self) -> Self {
         match self.clone() {
@@ -69,7 +76,7 @@ impl Script {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SecondStarts {
     Before,
     Within,

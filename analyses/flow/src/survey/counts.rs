@@ -4,7 +4,7 @@ use canary_ir::{BinaryOp, Op, Operand};
 use roaring::RoaringBitmap;
 
 use crate::pointers::Pointers;
-use crate::points_to::Site;
+use crate::points_to::{CellId, Site};
 
 /// Adds the cells whose number the instruction lowers, itself or up to `depth` calls down.
 pub fn add_lowered(pointers: &Pointers<'_>, site: Site, depth: u8, cells: &mut RoaringBitmap) {
@@ -32,5 +32,21 @@ pub fn add_lowered(pointers: &Pointers<'_>, site: Site, depth: u8, cells: &mut R
     );
     for callee in pointers.callees(site).filter(|_| depth > 0) {
         pointers.sites(callee).for_each(|inner| add_lowered(pointers, inner, depth - 1, cells));
+    }
+}
+
+/// Stands for a cell that the points-to analysis has lost.
+pub const UNKNOWN_CELL: u32 = u32::MAX;
+
+/// Adds the cells that the instruction updates atomically, itself or up to `depth` calls down.
+pub fn add_updated(pointers: &Pointers<'_>, site: Site, depth: u8, cells: &mut RoaringBitmap) {
+    if let Op::Update { address, .. } | Op::CompareExchange { address, .. } = *pointers.op(site) {
+        match pointers.to.of(site.instance, address) {
+            [] | [CellId::ANYTHING, ..] => _ = cells.insert(UNKNOWN_CELL),
+            known => cells.extend(known.iter().map(|cell| cell.0)),
+        }
+    }
+    for callee in pointers.callees(site).filter(|_| depth > 0) {
+        pointers.sites(callee).for_each(|inner| add_updated(pointers, inner, depth - 1, cells));
     }
 }

@@ -1,5 +1,9 @@
 //! Pairs the sightings of two threads, and chooses the episode that will decide each pair.
 
+use std::sync::Arc;
+
+use canary_ir::Op;
+use roaring::RoaringBitmap;
 use rustc_hash::FxHashSet;
 
 use super::contexts::{ContextId, Sighting, Subject};
@@ -7,6 +11,7 @@ use super::values::Value;
 use super::{Act, Survey};
 use crate::Analysis;
 use crate::anchors::Role;
+use crate::once::is_initialiser;
 use crate::points_to::{CellId, ClassId, InstanceId, Site};
 use crate::scene::{Script, SecondStarts, Strand};
 
@@ -30,6 +35,8 @@ pub struct Lead {
     pub script: Script,
     /// What no scene can decide, and may keep the two apart.
     pub protection: Option<Protected>,
+    /// The cells that the source depends on, and that are known not to protect.
+    pub unrelated: Arc<RoaringBitmap>,
     /// Lower for plainer evidence: 0 is the object that the thread was handed.
     pub rank: u8,
     /// Whether the source's own frames made the object. Most such are error paths that cannot be taken.
@@ -40,6 +47,12 @@ pub struct Lead {
 pub enum Protected {
     /// The source depends on this cell, which the sink's thread writes after the sink.
     By(CellId),
+    /// The sink comes after a wait for this cell, which the source's thread writes after the source.
+    ByWaitFor(CellId),
+    /// One end is reached only by winning an atomic update, in which the other thread takes part.
+    ByUpdate,
+    /// The source is in an initialiser that runs once, and may have run long before.
+    ByOnce,
     /// A call that is too large to unfold may have joined the thread.
     ByEarlierJoin,
     /// The object is freed when this count runs out, and the sink's thread holds references too.
@@ -55,21 +68,20 @@ struct Side {
 }
 
 /// The function of the stack that tears down what threads of that class use: the outermost that
-/// joins them or frees their argument, and does not start them. Otherwise the innermost.
+/// joins them or frees what they were handed, and does not start them.
 pub fn teardown(analysis: &Analysis<'_>, stack: &[Site], class: ClassId) -> Option<InstanceId> {
-    let (pointers, argument) = (&analysis.pointers, analysis.pointers.handed(class).concat());
+    let (pointers, handed) =
+        (&analysis.pointers, analysis.anchors.handed_to(class).collect::<Vec<_>>());
     let tears_down = |&instance: &InstanceId| {
         let summary = analysis.summaries.of(instance);
-        let frees =
-            argument.iter().any(|&cell| summary.frees.contains(pointers.to.object_of(cell).0));
+        let frees = handed.iter().any(|object| summary.frees.contains(object.0));
         !summary.spawns.contains(class) && (frees || summary.joins.contains(class))
     };
-    let frames = || {
-        stack.iter().map(|site| site.instance).filter(|&instance| {
-            pointers.wrapper(instance).is_none() && !pointers.body(instance).is_library
-        })
-    };
-    frames().find(tears_down).or_else(|| frames().next_back())
+    stack
+        .iter()
+        .map(|site| site.instance)
+        .filter(|&instance| pointers.is_own_code(instance))
+        .find(tears_down)
 }
 
 impl Survey<'_> {
@@ -124,6 +136,12 @@ impl Survey<'_> {
         self.walks[side.class].stack(side.sighting).into_iter().map(|frame| frame.1).collect()
     }
 
+    /// Whether it is in the standard library's code around a thread's task.
+    fn is_plumbing(&self, side: Side) -> bool {
+        let is_library = |site: Site| self.analysis.pointers.body(site.instance).is_library;
+        is_library(side.sighting.site) && self.sites(side).into_iter().all(is_library)
+    }
+
     /// Adds the nearest sinks that nothing may protect, or else the nearest one of all.
     fn pair(
         &self,
@@ -140,16 +158,41 @@ impl Survey<'_> {
         let is_wanted = |side: Side| wanted.is_none_or(|wanted| wanted(&self.sites(side)));
         let takes_any = is_wanted(source);
         let mut parallel = parallel
-            .filter(|&sink| takes_any || is_wanted(sink))
+            .filter(|&sink| (takes_any || is_wanted(sink)) && !self.is_plumbing(sink))
             .take(MOST_SINKS_WEIGHED)
             .peekable();
         let Some(&nearest) = parallel.peek() else { return };
         let (stack, mut frames) = (self.sites(source), FxHashSet::default());
-        let guards = self.protection.guards(&stack);
-        let doubt = self.doubt(&stack, source, class, about.1);
+        let unrelated = Arc::new(self.unrelated_waits(&stack, [source.class, class], about.1));
+        let guards = self.protection.guards(&stack).without(&unrelated);
+        let is_once = about.0 != Act::SetLate
+            && stack.iter().any(|&site| is_initialiser(&self.analysis.pointers, site));
+        let doubt = is_once
+            .then_some(Protected::ByOnce)
+            .or_else(|| self.doubt(&stack, source, class, about.1))
+            .or_else(|| {
+                self.protection.has_won_update(&stack, class).then_some(Protected::ByUpdate)
+            });
         let protection = |sink: Side| {
+            let sites = self.sites(sink);
+            let awaited = || {
+                self.protection
+                    .awaited(&stack, &sites)
+                    .filter(|_| sink.sighting.running.contains(source.class))
+            };
             doubt
-                .or_else(|| self.protection.released(&self.sites(sink), &guards).map(Protected::By))
+                .or_else(|| self.protection.released(&sites, &guards).map(Protected::By))
+                .or_else(|| awaited().map(Protected::ByWaitFor))
+                .or_else(|| {
+                    self.protection
+                        .has_left_scope(&sites, source.class)
+                        .then_some(Protected::ByEarlierJoin)
+                })
+                .or_else(|| {
+                    self.protection
+                        .has_won_update(&sites, source.class)
+                        .then_some(Protected::ByUpdate)
+                })
         };
         let is_open =
             |sink: &Side| protection(*sink).is_none() && frames.insert(sink.sighting.context);
@@ -163,10 +206,37 @@ impl Survey<'_> {
                 source_class: source.class,
                 sink_class: class,
                 protection: protection(sink),
+                unrelated: unrelated.clone(),
                 rank: self.rank(about.1),
                 is_fresh: source.sighting.is_fresh,
             })
         }));
+    }
+
+    /// A pool's wait for work protects what is handed over with the work. It does not protect the
+    /// parts of an object that outlives its jobs, where a third thread may hand out a job as well.
+    fn unrelated_waits(
+        &self,
+        stack: &[Site],
+        ends: [ClassId; 2],
+        subject: Subject,
+    ) -> RoaringBitmap {
+        let Analysis { pointers, anchors, summaries, .. } = self.analysis;
+        let runs_job = |site: &Site| {
+            pointers.is_own_code(site.instance)
+                && matches!(pointers.op(*site), Op::Call { callee, .. } if callee.value().is_some())
+        };
+        let is_lasting = matches!(subject, Subject::Path(path) if !path.is_root() && anchors.role(path.root) == Some(Role::Single) );
+        let Some(dispatch) = stack.iter().position(runs_job).filter(|_| is_lasting) else {
+            return RoaringBitmap::new();
+        };
+        let task = |class| pointers.to.instances[pointers.task(class)].function;
+        let others =
+            pointers.to.classes.iter().filter(|class| !ends.map(task).contains(&task(class.0)));
+        let written = others
+            .fold(RoaringBitmap::new(), |all, class| all | &summaries.of(class.1.entry).writes);
+        (self.protection.guards(stack).all - self.protection.guards(&stack[dispatch + 1..]).all)
+            & written
     }
 
     /// Freeing what a thread was handed says that the thread is this code's to join. For any other
@@ -178,6 +248,9 @@ impl Survey<'_> {
         class: ClassId,
         subject: Subject,
     ) -> Option<Protected> {
+        if self.protection.has_left_scope(stack, class) {
+            return Some(Protected::ByEarlierJoin);
+        }
         let (Analysis { anchors, summaries, pointers, .. }, Subject::Path(path)) =
             (self.analysis, subject)
         else {

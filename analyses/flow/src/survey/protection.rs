@@ -8,13 +8,13 @@
 
 use std::sync::Arc;
 
-use canary_ir::{BlockId, Op, Operand, Terminator, ValueId};
+use canary_ir::{BlockId, Language, Op, Operand, Terminator, ValueId};
 use canary_models::Effect;
 use dashmap::DashMap;
 use roaring::RoaringBitmap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::counts::add_lowered;
+use super::counts::{UNKNOWN_CELL, add_lowered, add_updated};
 use crate::Analysis;
 use crate::pointers::Touch;
 use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Site};
@@ -33,7 +33,9 @@ type Cells = Arc<RoaringBitmap>;
 enum Question {
     GuardsOf(Site, bool),
     Counts(InstanceId, BlockId),
+    Updates(InstanceId, BlockId),
     ReleasesAfter(Site),
+    WritesBefore(Site),
     Writes(InstanceId, u8),
     Awaits(InstanceId, u8, bool),
     ResultReads(InstanceId, u8),
@@ -42,9 +44,15 @@ enum Question {
 /// The cells on which it depends that a source is reached, with its pointer.
 #[derive(Default)]
 pub struct Guards {
-    all: RoaringBitmap,
+    pub(super) all: RoaringBitmap,
     /// Those that the pointer is loaded through.
     origin: RoaringBitmap,
+}
+
+impl Guards {
+    pub fn without(self, cells: &RoaringBitmap) -> Self {
+        Self { all: self.all - cells, origin: self.origin - cells }
+    }
 }
 
 pub struct Protection<'a> {
@@ -98,6 +106,13 @@ impl<'a> Protection<'a> {
             let cells = stack
                 .iter()
                 .map(|&site| self.releases_after(site))
+                .chain(
+                    stack
+                        .iter()
+                        .skip_while(|&&site| self.held_lock(site).is_none())
+                        .skip(1)
+                        .map(|&site| self.writes_before(site)),
+                )
                 .find(|cells| !cells.is_disjoint(wanted))?;
             (&*cells & wanted).min().map(CellId)
         };
@@ -105,6 +120,20 @@ impl<'a> Protection<'a> {
             || stack.iter().any(|&site| !self.last_section(site).is_disjoint(&guards.origin));
         among(&guards.all)
             .and_then(|any| among(&guards.origin).or_else(|| (!has_handed_over()).then_some(any)))
+    }
+
+    /// A cell that the thread of the `later` stack has waited on, and that the other writes after its
+    /// own stack's last instruction. The two are then in order, and an episode would let them overlap.
+    pub fn awaited(&self, earlier: &[Site], later: &[Site]) -> Option<CellId> {
+        later
+            .iter()
+            .map(|&site| self.guards_of(site, false))
+            .filter(|waits| !waits.is_empty())
+            .find_map(|waits| {
+                earlier
+                    .iter()
+                    .find_map(|&site| (&*self.releases_after(site) & &*waits).min().map(CellId))
+            })
     }
 
     /// What is written in a critical section that ends just before the instruction, in its block.
@@ -334,6 +363,22 @@ impl<'a> Protection<'a> {
         }
     }
 
+    /// Under a caller's lock, these are in the instruction's critical section.
+    fn writes_before(&self, site: Site) -> Cells {
+        self.answer(Question::WritesBefore(site), |cells| {
+            let (body, shape) = (
+                self.analysis.pointers.body(site.instance),
+                self.analysis.pointers.shape(site.instance),
+            );
+            let earlier = shape
+                .dominators(body.block_of(site.value))
+                .flat_map(|block| body.blocks[block].values());
+            earlier
+                .filter(|&value| value < site.value)
+                .for_each(|value| self.add_writes(Site { value, ..site }, 0, cells));
+        })
+    }
+
     /// Going round a loop starts on other work, so only the ways out of that loop are followed.
     fn releases_after(&self, site: Site) -> Cells {
         self.answer(Question::ReleasesAfter(site), |cells| {
@@ -441,20 +486,59 @@ impl<'a> Protection<'a> {
         })
     }
 
-    /// Whether a heavy call before the stack's own may have joined the class.
-    pub fn may_have_joined(&self, stack: &[Site], class: ClassId) -> bool {
-        let Analysis { pointers, summaries, .. } = self.analysis;
-        let joins = |callee| {
-            summaries.of(callee).joins.contains(class)
-                && summaries.of(callee).weight > 4 * HEAVIEST_LOCKER
-        };
+    /// Whether the stack is reached only by winning an atomic update that the class takes part in,
+    /// as the last owner of an `Arc` or a `shared_ptr` does. C has no such types to go by.
+    pub fn has_won_update(&self, stack: &[Site], class: ClassId) -> bool {
+        let pointers = &self.analysis.pointers;
+        let theirs = &self.analysis.summaries.of(pointers.to.classes[class].entry).writes;
+        let last_own = stack.iter().rposition(|site| !pointers.body(site.instance).is_library);
+        stack
+            .iter()
+            .enumerate()
+            .filter(|(_, site)| pointers.body(site.instance).language != Language::C)
+            .any(|(depth, site)| {
+                let block = pointers.body(site.instance).block_of(site.value);
+                let cells = self.answer(Question::Updates(site.instance, block), |cells| {
+                    let deciding = self.controls(site.instance, block, &mut RoaringBitmap::new());
+                    deciding.into_iter().for_each(|value| {
+                        add_updated(pointers, Site { value, ..*site }, DEEPEST, cells)
+                    });
+                });
+                // An episode does not know an enum's variant, and may take any pointer in one for an `Arc`.
+                let is_arc = Some(depth) >= last_own
+                    && pointers.body(site.instance).language == Language::Rust
+                    && !cells.is_empty();
+                is_arc || cells.contains(UNKNOWN_CELL) || !cells.is_disjoint(theirs)
+            })
+    }
+
+    fn calls_earlier(&self, stack: &[Site], is_meant: impl Fn(InstanceId) -> bool) -> bool {
+        let pointers = &self.analysis.pointers;
         let earlier = |call: &Site| {
             pointers
                 .sites(call.instance)
                 .take(call.value.0 as usize)
-                .any(|site| pointers.callees(site).any(joins))
+                .any(|site| pointers.callees(site).any(&is_meant))
         };
         stack.iter().any(earlier)
+    }
+
+    /// Whether a heavy call before the stack's own may have joined the class.
+    pub fn may_have_joined(&self, stack: &[Site], class: ClassId) -> bool {
+        self.calls_earlier(stack, |callee| {
+            let summary = self.analysis.summaries.of(callee);
+            summary.joins.contains(class) && summary.weight > 4 * HEAVIEST_LOCKER
+        })
+    }
+
+    /// Whether a call before the stack's own both starts and joins the class, as a scope of threads
+    /// does. In C++ and Rust, the way to such a join leads through containers and closures.
+    pub fn has_left_scope(&self, stack: &[Site], class: ClassId) -> bool {
+        self.calls_earlier(stack, |callee| {
+            let summary = self.analysis.summaries.of(callee);
+            self.analysis.pointers.body(callee).language != Language::C
+                && (summary.joins & summary.spawns).contains(class)
+        })
     }
 
     /// The first frame of the stack that holds a lock which threads of that class take too.

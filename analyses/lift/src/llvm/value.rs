@@ -139,6 +139,15 @@ impl<'m> Value<'m> {
         unsafe { LLVMGetNumOperands(self.0) }.try_into().unwrap_or(0)
     }
 
+    /// Of a call. It is 1 where the call does not say.
+    pub fn argument_alignment(self, index: u32) -> u64 {
+        // SAFETY: arguments are numbered from 1, and the attribute is read only if it is there.
+        unsafe {
+            let found = LLVMGetCallSiteEnumAttribute(self.0, index + 1, attribute_kind("align"));
+            if found.is_null() { 1 } else { LLVMGetEnumAttributeValue(found) }
+        }
+    }
+
     /// Of a load or a store.
     pub fn is_atomic(self) -> bool {
         // SAFETY: loads and stores have an ordering.

@@ -1,0 +1,214 @@
+//! `cargo canary`, run through cargo.
+
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use crate::languages::BUGGY_RUST;
+use crate::project::{Project, Run};
+
+fn cargo(project: &Project, arguments: &str) -> Command {
+    let folder = Path::new(env!("CARGO_BIN_EXE_cargo-canary")).parent().unwrap().to_owned();
+    let path = env::join_paths(
+        [folder].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())),
+    );
+    let mut command = Command::new(env!("CARGO"));
+    command.current_dir(project.path("")).env("PATH", path.unwrap());
+    command.env_remove("CARGO_TARGET_DIR").env_remove("RUSTFLAGS").env_remove("OUT_DIR");
+    command.args(["canary", "--offline", "--format=json"]).args(arguments.split_whitespace());
+    command
+}
+
+fn run(project: &Project, arguments: &str) -> Run {
+    Run::of(&mut cargo(project, arguments))
+}
+
+fn package(project: &Project, folder: &str, name: &str, more: &str) {
+    let manifest =
+        format!("[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2024\"\n{more}");
+    project.write(&format!("{folder}/Cargo.toml"), manifest);
+}
+
+const NONE: [&str; 0] = [];
+
+const BUILD_SCRIPT: &str = r#"fn main() { cc::Build::new().file("native/session.c").define("CLOSES", None).compile("session"); }"#;
+
+const SESSION_IN_C: &str = "\
+#include <stdlib.h>
+struct session { int id, hits; };
+struct session *session_open(void) { return calloc(1, sizeof(struct session)); }
+#ifdef CLOSES
+void session_close(struct session *session) { free(session); }
+#endif
+";
+
+const SESSION_IN_RUST: &str = "\
+#[repr(C)]
+struct Session { id: i32, hits: i32 }
+struct Handle(*mut Session);
+unsafe impl Send for Handle {}
+unsafe extern \"C\" {
+    fn session_open() -> *mut Session;
+    fn session_close(session: *mut Session);
+}
+fn main() {
+    let session = unsafe { session_open() };
+    let handle = Handle(session);
+    let thread = std::thread::spawn(move || unsafe { (*{ handle }.0).hits += 1 });
+    unsafe { session_close(session) };
+    thread.join().unwrap();
+}
+";
+
+#[test]
+fn a_rust_thread_uses_what_c_frees() {
+    let project = Project::with("src/main.rs", SESSION_IN_RUST);
+    // canary's own build has fetched `cc`.
+    package(&project, ".", "app", "[build-dependencies]\ncc = \"1\"\n");
+    project.write("build.rs", BUILD_SCRIPT);
+    project.write("native/session.c", SESSION_IN_C);
+    for compiler in [None, None, Some(which::which("clang-22").unwrap())] {
+        let found =
+            Run::of(cargo(&project, "").env_remove("CC").envs(compiler.map(|path| ("CC", path))));
+        assert_eq!(found.findings(), ["use-after-free src/main.rs:12"], "{}", found.err);
+        let source = &found.json()["findings"][0]["source"];
+        assert_eq!((&source["file"], &source["line"]), (&"native/session.c".into(), &5.into()));
+    }
+    let (close, join) =
+        ("    unsafe { session_close(session) };\n", "    thread.join().unwrap();\n");
+    project.write(
+        "src/main.rs",
+        SESSION_IN_RUST.replace(close, "").replace(join, &format!("{join}{close}")),
+    );
+    assert_eq!(run(&project, "").findings(), NONE);
+}
+
+#[test]
+fn the_build_has_its_own_folder_keeps_rustflags_and_is_reused() {
+    let project = Project::with(
+        "src/main.rs",
+        format!("{BUGGY_RUST}fn main() {{ if cfg!(racy) {{ race() }} }}\n"),
+    );
+    package(&project, ".", "app", "");
+    let racy = || Run::of(cargo(&project, "").env("RUSTFLAGS", "--cfg racy"));
+    let (first, second) = (racy(), racy());
+    assert_eq!(
+        (first.code, first.findings()),
+        (1, vec!["use-after-free src/main.rs:6".to_owned()])
+    );
+    assert!(
+        first.err.contains("Checking app") && !second.err.contains("Checking app"),
+        "{}",
+        second.err
+    );
+    assert_eq!(first.out, second.out);
+    let made: Vec<_> = fs::read_dir(project.path("target"))
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name())
+        .collect();
+    assert_eq!(made, ["canary"]);
+    assert_eq!(run(&project, "").code, 0);
+}
+
+#[test]
+fn cargos_flags_choose_what_is_checked() {
+    let project = Project::with(
+        "Cargo.toml",
+        "[workspace]\nmembers = [\"app\", \"meter\"]\ndefault-members = [\"app\"]\nresolver = \"3\"\n",
+    );
+    package(
+        &project,
+        "app",
+        "app",
+        "[dependencies]\nmeter.path = \"../meter\"\n[features]\nracy = []\n",
+    );
+    project.write(
+        "app/src/main.rs",
+        "fn main() { if cfg!(feature = \"racy\") || !cfg!(debug_assertions) { meter::race() } }",
+    );
+    project.write("app/src/bin/idle.rs", "fn main() {}");
+    project.write("app/examples/demo.rs", "fn main() { meter::race() }");
+    package(&project, "meter", "meter", "");
+    project.write(
+        "meter/src/lib.rs",
+        format!("{BUGGY_RUST}#[test]\nfn races() {{ race() }}\n#[test]\nfn idles() {{}}\n"),
+    );
+    for (arguments, programs, is_found) in [
+        ("", 2, false),
+        ("--features racy --locked", 2, true),
+        ("--features racy --bin idle", 1, false),
+        ("--release", 2, true),
+        ("--example demo", 1, true),
+        ("--workspace", 2, false),
+        ("--workspace --tests", 2, true),
+        ("-p meter", 2, true),
+        ("-p meter --lib", 2, true),
+        ("--manifest-path meter/Cargo.toml --lib --entry meter::race", 1, true),
+    ] {
+        let found = run(&project, arguments);
+        assert_eq!(
+            found.findings(),
+            Vec::from_iter(is_found.then_some("use-after-free meter/src/lib.rs:6")),
+            "{arguments}"
+        );
+        assert_eq!(found.json()["summary"]["programs"], programs, "{arguments}");
+    }
+}
+
+const POOL: &str = "\
+pub struct Block(*mut u32);
+unsafe impl Sync for Block {}
+impl Block {
+    pub fn new() -> Self { Self(Box::into_raw(Box::new(0))) }
+    pub fn bump(&self) { unsafe { *self.0 += 1 } }
+    pub fn close(&self) { drop(unsafe { Box::from_raw(self.0) }) }
+}
+";
+
+fn with_dependency(main: &str) -> Project {
+    let project = Project::with("src/main.rs", main);
+    package(
+        &project,
+        ".",
+        "app",
+        "[dependencies]\npool.path = \"vendor/pool\"\n[workspace]\nexclude = [\"vendor\"]\n",
+    );
+    package(&project, "vendor/pool", "pool", "");
+    project.write("vendor/pool/src/lib.rs", format!("{BUGGY_RUST}{POOL}"));
+    project
+}
+
+#[test]
+fn a_finding_wholly_in_a_dependency_is_counted_and_shown_on_request() {
+    let project = with_dependency("fn main() { pool::race() }");
+    let quiet = run(&project, "");
+    assert_eq!((quiet.code, &quiet.json()["summary"]["dependency_findings"]), (0, &1.into()));
+    assert_eq!(
+        run(&project, "--dependencies").findings(),
+        ["use-after-free vendor/pool/src/lib.rs:6"]
+    );
+}
+
+#[test]
+fn a_misused_dependency_is_reported_at_the_users_calls() {
+    let main = "fn main() {
+        let block = pool::Block::new();
+        std::thread::scope(|scope| {
+            scope.spawn(|| block.bump());
+            block.close();
+        });
+    }";
+    let found = run(&with_dependency(main), "");
+    assert_eq!(found.findings(), ["use-after-free src/main.rs:4"]);
+    assert_eq!(found.json()["findings"][0]["source"]["line"], 5);
+}
+
+#[test]
+fn errors_name_their_cause() {
+    let project = Project::with("src/main.rs", "fn main() { missing() }");
+    run(&project, "").fails_with(&["could not find `Cargo.toml`"]);
+    package(&project, ".", "app", "");
+    run(&project, "").fails_with(&["cannot find function `missing`", "cargo cannot build it"]);
+    run(&project, "-p other").fails_with(&["other", "cargo cannot build it"]);
+    project.canary("check .").fails_with(&["run `cargo canary`"]);
+}
