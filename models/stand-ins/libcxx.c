@@ -124,3 +124,10 @@ STAND_IN("_ZNSt3__17promiseIvE9set_valueEv", void keep_promise(void **promise)) 
 STAND_IN("_ZNSt3__17promiseIvE13set_exceptionESt13exception_ptr", void fail_promise(void **promise, void **exception)) {
     set_exception(*promise, exception);
 }
+
+// A hash table keeps its one bucket.
+STAND_IN("std::__1::__hash_table::__rehash", void rehash(void *table)) {
+    if (WORD(table, 8)) return;
+    POINTER(table, 0) = calloc(1, 8);
+    WORD(table, 8) = 1;
+}

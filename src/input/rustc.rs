@@ -14,13 +14,28 @@ use super::Cause;
 /// rather than linking to copies. With the passes off, and in an incremental build, in which rustc
 /// inlines nothing itself, the code stays as it was written.
 const FLAGS: &str = "-Copt-level=2 -Cno-prepopulate-passes -Ccodegen-units=1 -Cdebuginfo=2 \
-                     -Csplit-debuginfo=off -Csymbol-mangling-version=v0";
+                     -Cdebug-assertions=off -Csplit-debuginfo=off -Csymbol-mangling-version=v0";
 
-/// `scratch` is a folder that is of no use afterwards.
-pub fn flags(scratch: &Path) -> Vec<OsString> {
+/// Debug assertions also have rustc test each pointer and panic, which would hide the fault. So they
+/// are off, and only the `cfg` that the user's code sees is set.
+const DEBUG_CFG: &str = "--cfg=debug_assertions -Aexplicit_builtin_cfgs_in_flags";
+
+/// The value that the last `-C name=value` gives, which is empty if it has none.
+fn codegen_option<'a>(given: &'a [OsString], name: &str) -> Option<&'a str> {
+    let options = given.iter().filter_map(|word| Some(word.to_str()?.trim_start_matches("-C")));
+    options.rev().find_map(|option| Some(option.strip_prefix(name)?.trim_start_matches('=')))
+}
+
+/// What follows the flags that are `given`. `scratch` is a folder that is of no use afterwards.
+pub fn flags(given: &[OsString], scratch: &Path) -> Vec<OsString> {
+    let is_optimised = given.iter().any(|word| word == "-O")
+        || codegen_option(given, "opt-level").is_some_and(|level| level != "0");
+    let asserts = codegen_option(given, "debug-assertions")
+        .map_or(!is_optimised, |value| !["n", "no", "off", "false"].contains(&value));
     let mut incremental = OsString::from("-Cincremental=");
     incremental.push(scratch);
-    FLAGS.split_whitespace().map(OsString::from).chain([incremental]).collect()
+    let own = FLAGS.split_whitespace().chain(DEBUG_CFG.split(' ').filter(|_| asserts));
+    own.map(OsString::from).chain([incremental]).collect()
 }
 
 pub struct Rustc(OsString);
@@ -62,7 +77,7 @@ impl Rustc {
             command
                 .args(extra)
                 .args(more)
-                .args(flags(scratch.path()))
+                .args(flags(extra, scratch.path()))
                 .args(["--emit=llvm-bc", "--cap-lints=allow"]);
             command.arg("-o").arg(&bitcode).arg(root).stdin(Stdio::null()).output()
         };

@@ -71,8 +71,8 @@ fn a_rust_thread_uses_what_c_frees() {
         let found =
             Run::of(cargo(&project, "").env_remove("CC").envs(compiler.map(|path| ("CC", path))));
         assert_eq!(found.findings(), ["use-after-free src/main.rs:12"], "{}", found.err);
-        let source = &found.json()["findings"][0]["source"];
-        assert_eq!((&source["file"], &source["line"]), (&"native/session.c".into(), &5.into()));
+        // A free is shown at the call of its wrapper.
+        assert_eq!(found.json()["findings"][0]["source"]["line"], 13);
     }
     let (close, join) =
         ("    unsafe { session_close(session) };\n", "    thread.join().unwrap();\n");

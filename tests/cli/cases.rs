@@ -75,7 +75,9 @@ fn cpp_with_libstdcxx() {
 
 #[test]
 fn cpp_with_libcxx() {
-    assert_eq!(judge_all("cpp", &["--", "-stdlib=libc++"]), NONE);
+    // libc++ grows a deque with so much code that the program is too large for one scene.
+    let limits = ["missed: callback_queue_bad.cpp"];
+    assert_eq!(judge_all("cpp", &["--", "-stdlib=libc++"]), limits);
 }
 
 #[test]

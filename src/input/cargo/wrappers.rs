@@ -119,7 +119,7 @@ fn compile_rust(links: &Path, words: &[OsString]) -> io::Result<ExitStatus> {
         return command.status();
     }
     let scratch = tempfile::tempdir_in(links.with_file_name(""))?;
-    command.arg("--emit=llvm-bc").args(rustc::flags(scratch.path())).status()
+    command.arg("--emit=llvm-bc").args(rustc::flags(words, scratch.path())).status()
 }
 
 fn compile(links: &Path, words: &[OsString]) -> io::Result<ExitStatus> {
