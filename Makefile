@@ -2,7 +2,7 @@ CANARY = target/release/canary
 TOOLS = target/tools/bin
 PYTHON_FILES = benchmarks/score benchmarks/corpus/prepare
 
-.PHONY: demo build test lint
+.PHONY: demo build deb test lint
 
 demo: build
 	$(CANARY) check examples/logger.c --exit-zero
@@ -11,10 +11,14 @@ build:
 	@scripts/setup
 	cargo build --release --locked
 
-test: build
+deb: build
+	scripts/deb
+
+test: deb
 	@scripts/setup tools
 	cargo test --release --locked
 	tests/validate-sarif $(CANARY)
+	tests/check-package
 
 lint:
 	@scripts/setup tools

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io;
+use std::process::ExitStatus;
 
 use crate::input::Failure;
 
@@ -25,6 +26,23 @@ pub enum Error {
     Output { path: String, cause: io::Error },
     #[error("{0}: the report would overwrite an input")]
     OutputIsInput(String),
+    #[error("{path}: the baseline cannot be written: {cause}")]
+    Baseline { path: String, cause: io::Error },
+    #[error("--diff {0}")]
+    Diff(String),
+    #[error("{path}: the build cannot be recorded: {cause}")]
+    Record { path: String, cause: io::Error },
+    #[error("the build does not start: {name}: {cause}")]
+    NoBuild { name: String, cause: io::Error },
+    #[error("the build failed, with {0}; what it did compile is recorded")]
+    BuildFailed(ExitStatus),
+    #[error(
+        "the build compiled nothing that canary could see. If it was up to date, clean it and record it \
+         again. A compiler is not seen if it is linked statically, or runs in a container, on another \
+         machine or under a server that was already running: give `canary check` a \
+         compile_commands.json then. For a Cargo package, run `cargo canary`"
+    )]
+    NothingCompiled,
     #[error("the worker threads do not start: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),
     #[error("this is a bug in canary; please report it with the message above")]
@@ -33,4 +51,8 @@ pub enum Error {
 
 pub fn show(error: &impl Display) {
     eprintln!("error: {}", crate::text::printable(&error.to_string()));
+}
+
+pub fn warn(text: &impl Display) {
+    eprintln!("warning: {}", crate::text::printable(&text.to_string()));
 }

@@ -1,13 +1,17 @@
 //! The `canary` and `cargo canary` commands: their arguments, inputs and reports. All the I/O is here.
 
+mod capture;
 mod cli;
 mod commands;
+mod config;
 mod error;
+mod files;
 mod input;
 mod paths;
 mod progress;
 mod report;
 mod text;
+mod triage;
 
 use std::process::ExitCode;
 
@@ -21,7 +25,7 @@ const FAILURE: u8 = 2;
 
 /// Both programs are this one. cargo passes the name of its subcommand first.
 pub fn main() -> ExitCode {
-    if let Some(code) = input::cargo::wrappers::run() {
+    if let Some(code) = capture::run_tool().or_else(input::cargo::wrapper::run) {
         return ExitCode::from(code);
     }
     let command = match std::env::args_os().nth(1).is_some_and(|first| first == "canary") {

@@ -11,8 +11,11 @@ use crate::schedule::schedule;
 use crate::search::{Query, Setting};
 use crate::{Options, Outcome, Remark, Tally, Trace, narrate};
 
-/// A second or two of Z3 for a query, and half of that for each of its cubes.
-const BUDGET: Budget = Budget { whole: 2_000_000, each_cube: 1_000_000, splits: 3, terms: 30_000 };
+fn budget(options: &Options<'_>) -> Budget {
+    // To Z3 a limit of zero is none.
+    let whole = options.budgets.solver.max(2);
+    Budget { whole, each_cube: whole / 2, splits: 3, terms: 30_000 }
+}
 
 /// A formula of this many terms is solved as quickly as its outline.
 const SMALL_FORMULA: usize = 400;
@@ -182,16 +185,21 @@ impl Attempt {
 }
 
 impl Problem {
-    fn solve(&self, scene: &Scene, tally: &mut Tally) -> Result<(&Attempt, Model), Refusal> {
+    fn solve(
+        &self,
+        scene: &Scene,
+        budget: Budget,
+        tally: &mut Tally,
+    ) -> Result<(&Attempt, Model), Refusal> {
         let outline = self
             .outline
             .as_ref()
             .map(|outline| Formula::new(&scene.terms, &outline.encoding.assertions));
-        if let Some(refuted) = outline.and_then(|outline| outline.refute_roughly(BUDGET)) {
+        if let Some(refuted) = outline.and_then(|outline| outline.refute_roughly(budget)) {
             record(refuted, tally)?;
         }
         let serial = self.serial.as_ref().and_then(|serial| {
-            Some((serial, serial.solve(scene, Budget { splits: 0, ..BUDGET }, tally).ok()?))
+            Some((serial, serial.solve(scene, Budget { splits: 0, ..budget }, tally).ok()?))
         });
         match serial {
             Some((attempt, model))
@@ -203,7 +211,7 @@ impl Problem {
                 .all
                 .as_ref()
                 .ok_or(UNDECIDED)
-                .and_then(|all| Ok((all, all.solve(scene, BUDGET, tally)?)))
+                .and_then(|all| Ok((all, all.solve(scene, budget, tally)?)))
                 .or_else(|refusal| serial.ok_or(refusal)),
         }
     }
@@ -219,7 +227,7 @@ fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) ->
             .focus
             .map(|_| Remark::on_candidate(setting, query.rule, &query.candidates[0], stage, text))
     };
-    let (attempt, model) = match problem.solve(scene, &mut decided.outcome.tally) {
+    let (attempt, model) = match problem.solve(scene, budget(options), &mut decided.outcome.tally) {
         Ok(solved) => solved,
         Err(refusal) => {
             decided.outcome.tally.undecided_queries += usize::from(refusal == UNDECIDED);

@@ -1,10 +1,10 @@
 //! What the search gives to the reports. Nothing here refers back to the program.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::rules::Rule;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Confidence {
     /// The schedule hinges on a budget, an unknown callee, a forgotten value or undecided protection.
@@ -47,7 +47,6 @@ pub struct Step {
     pub stack: Vec<Frame>,
 }
 
-/// Another source and sink with the same root cause.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pair {
     pub source: Frame,
@@ -67,7 +66,8 @@ pub struct Finding {
     pub steps: Vec<Step>,
     /// The step that frees the object, or at which the bad pointer arises.
     pub source: usize,
-    pub others: Vec<Pair>,
+    /// Those with the same root cause, by their places. They have no others of their own.
+    pub others: Vec<Finding>,
 }
 
 impl Step {
@@ -83,6 +83,19 @@ impl Finding {
 
     pub fn sink(&self) -> &Step {
         &self.steps[self.steps.len() - 1]
+    }
+
+    /// This one, and then the others.
+    pub fn members(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.others)
+    }
+
+    /// The first of the members that are wanted, with the rest of those as its others.
+    pub fn keep(mut self, is_wanted: impl FnMut(&Self) -> bool) -> Option<Self> {
+        let others = std::mem::take(&mut self.others);
+        let mut wanted = std::iter::once(self).chain(others).filter(is_wanted);
+        let first = wanted.next()?;
+        Some(Self { others: wanted.collect(), ..first })
     }
 
     pub fn pair(&self) -> Pair {

@@ -81,20 +81,17 @@ pub fn group(mut found: Vec<Found>) -> Vec<Finding> {
         {
             Some((causes, first)) => {
                 causes.push(cause);
-                first
-                    .others
-                    .extend((finding.confidence == first.confidence).then(|| finding.pair()));
+                first.others.extend((finding.confidence == first.confidence).then_some(finding));
             }
             None => groups.push((vec![cause], finding)),
         }
     }
     let tidy = |(_, mut finding): (Vec<Cause>, Finding)| {
         let own = finding.pair();
-        finding.others.retain(|pair| {
-            *pair != own && *pair != Pair { source: own.sink.clone(), sink: own.source.clone() }
-        });
-        finding.others.sort();
-        finding.others.dedup();
+        let reversed = Pair { source: own.sink.clone(), sink: own.source.clone() };
+        finding.others.retain(|other| other.pair() != own && other.pair() != reversed);
+        finding.others.sort_by_key(Finding::pair);
+        finding.others.dedup_by_key(|other| other.pair());
         finding
     };
     groups.into_iter().map(tidy).collect()

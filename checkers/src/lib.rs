@@ -18,6 +18,6 @@ mod tally;
 mod why;
 
 pub use finding::{Confidence, Finding, Frame, Pair, Step};
-pub use plan::{Options, Outcome, Trace, Watcher, check};
+pub use plan::{Budgets, Options, Outcome, Trace, Watcher, check};
 pub use tally::Tally;
 pub use why::{Focus, Remark};

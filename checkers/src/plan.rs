@@ -8,6 +8,7 @@ use canary_ir::Op;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::decide::{Decided, decide};
 use crate::group::{Cause, group};
@@ -15,11 +16,8 @@ use crate::rules::{Rule, Subject};
 use crate::search::{Candidate, Setting, queries};
 use crate::{Confidence, Finding, Focus, Remark, Tally, why};
 
-/// In instructions that one round unfolds.
-const EPISODE_STEPS: usize = 24_000;
-/// The episodes for one cause, and for one program.
+/// The episodes for one cause.
 const MOST_EPISODES_EACH: usize = 6;
-const MOST_EPISODES: usize = 400;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trace {
@@ -32,15 +30,28 @@ pub struct Options<'a> {
     pub rules: &'a [&'static Rule],
     /// Whether to unfold the leads that cannot be more than possible.
     pub wants_possible: bool,
-    /// The instructions that a scene of the whole program may unfold.
-    pub whole_steps: usize,
+    pub budgets: Budgets,
     pub trace: Option<Trace>,
     /// Keeps to the candidates at one line, and says what becomes of each.
     pub focus: Option<&'a Focus>,
 }
 
-impl Options<'_> {
-    pub const WHOLE_STEPS: usize = 40_000;
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+pub struct Budgets {
+    /// The instructions that one round of a scene may unfold.
+    pub whole_steps: usize,
+    pub episode_steps: usize,
+    /// For one program.
+    pub episodes: usize,
+    /// Z3's resource units for a query. Each of its cubes gets half.
+    pub solver: u32,
+}
+
+impl Default for Budgets {
+    fn default() -> Self {
+        Self { whole_steps: 40_000, episode_steps: 24_000, episodes: 400, solver: 2_000_000 }
+    }
 }
 
 /// Is told how far the check has got, from any thread.
@@ -125,7 +136,7 @@ impl Checker<'_> {
                 Scene::new(
                     self.analysis,
                     &script,
-                    self.options.whole_steps,
+                    self.options.budgets.whole_steps,
                     self.options.rules.iter().any(|rule| rule.follows_taint()),
                 ),
                 script,
@@ -290,7 +301,7 @@ impl Checker<'_> {
             });
         }
         causes.sort_by_key(|cause| plainness(&cause.1[0]));
-        let mut left = MOST_EPISODES;
+        let mut left = self.options.budgets.episodes;
         for turn in 0..MOST_EPISODES_EACH {
             for cause in causes.iter_mut().filter(|cause| turn < cause.1.len()).take(left) {
                 (cause.2, left) = (cause.2 + 1, left - 1);
@@ -301,7 +312,15 @@ impl Checker<'_> {
 
     fn episode(&self, lead: &Lead, rule: &Rule) -> (Scene, Script) {
         let unfold = |script| {
-            (Scene::new(self.analysis, &script, EPISODE_STEPS, rule.follows_taint()), script)
+            (
+                Scene::new(
+                    self.analysis,
+                    &script,
+                    self.options.budgets.episode_steps,
+                    rule.follows_taint(),
+                ),
+                script,
+            )
         };
         let full = unfold(lead.script.clone());
         if full.0.cuts.exhausted { unfold(lead.script.lean()) } else { full }

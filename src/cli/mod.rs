@@ -7,10 +7,12 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use canary_checkers::rules::{ALL, Rule};
-use canary_checkers::{Confidence, Options};
+use canary_checkers::{Budgets, Confidence};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 pub use selection::Selection;
+
+use crate::config::Excluded;
 
 const EXIT_CODES: &str = "Exit codes: 0 no findings, 1 findings, 2 an error.";
 
@@ -28,8 +30,29 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Check sources, bitcode, a compilation database or a project folder
+    /// Run a build and record it, for `canary check` in the same folder
+    Build {
+        /// The build's own command, as in `canary build -- make -j4`
+        #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+        words: Vec<OsString>,
+    },
+    /// Check a project folder, a compilation database, sources or bitcode
     Check(Check),
+    /// Describe a rule, or list them all
+    Explain {
+        #[arg(value_parser = PossibleValuesParser::new(ALL.map(|rule| rule.id)))]
+        rule: Option<String>,
+    },
+    /// Say whether this machine and this project have what canary needs
+    Doctor,
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page, or write one for each command
+    Man {
+        /// The folder to write them to
+        #[arg(long, short, value_name = "DIR")]
+        output: Option<PathBuf>,
+    },
     /// Say what became of the candidates at a line, and which stage decided
     Why(Why),
     /// Print one stage of the analysis
@@ -60,7 +83,8 @@ pub struct Cargo {
 
 #[derive(Args)]
 pub struct Paths {
-    /// .c, .cpp, .rs, .bc or .ll files, a compile_commands.json, or a folder that has one
+    /// .c, .cpp, .rs, .bc or .ll files, binaries with embedded bitcode, a compile_commands.json, or a
+    /// folder that has one or a recorded build
     #[arg(value_name = "PATH", default_value = ".")]
     pub paths: Vec<PathBuf>,
 }
@@ -69,8 +93,8 @@ pub struct Paths {
 #[derive(Args)]
 pub struct Input {
     /// The rules to run, with commas between them [default: all but taint-flow]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = rule_names())]
-    rules: Vec<String>,
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = PossibleValuesParser::new(rule_names()))]
+    pub rules: Vec<String>,
     /// Start at this function, for a library without `main`. Several run one after another
     #[arg(long = "entry", value_name = "FUNCTION")]
     pub entries: Vec<String>,
@@ -80,9 +104,12 @@ pub struct Input {
     /// A TOML file that says what library functions do
     #[arg(long, value_name = "FILE")]
     pub models: Vec<PathBuf>,
-    /// The lowest confidence to report
-    #[arg(long, value_name = "LEVEL", default_value = "likely", value_parser = confidence_levels())]
-    pub min_confidence: Confidence,
+    /// The lowest confidence to report [default: likely]
+    #[arg(long, value_name = "LEVEL", value_parser = confidence_levels())]
+    pub min_confidence: Option<Confidence>,
+    /// The configuration [default: the nearest canary.toml]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
     /// How many threads and compilers to run at once [default: one for each core]
     #[arg(long, short, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
@@ -93,11 +120,18 @@ pub struct Input {
     #[arg(long, short)]
     pub verbose: bool,
     /// The most instructions to unfold for a whole program, before checking it by episodes
-    #[arg(long, value_name = "N", default_value_t = Options::WHOLE_STEPS, hide_short_help = true)]
-    pub whole_steps: usize,
+    #[arg(long, value_name = "N", hide_short_help = true)]
+    pub whole_steps: Option<usize>,
     /// More arguments for the compiler of every source, other than cargo's rustc
     #[arg(last = true, value_name = "COMPILER_ARGS")]
     pub compiler_arguments: Vec<OsString>,
+    // Only the configuration gives these.
+    #[arg(skip)]
+    pub budgets: Budgets,
+    #[arg(skip)]
+    pub excluded: Excluded,
+    #[arg(skip)]
+    pub configured_baseline: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -118,6 +152,15 @@ pub struct Output {
     /// Write the report to this file, and not to standard output
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Report only the findings that are not in this baseline
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// Accept today's findings: write them to this baseline, and exit with 0
+    #[arg(long, value_name = "FILE")]
+    pub write_baseline: Option<PathBuf>,
+    /// Report only the findings with a step in the lines that have changed since this git revision
+    #[arg(long, value_name = "REV")]
+    pub diff: Option<String>,
     /// Also report findings that lie wholly in the dependencies of a Cargo workspace
     #[arg(long)]
     pub dependencies: bool,
@@ -131,6 +174,7 @@ pub enum Format {
     Human,
     Sarif,
     Json,
+    Html,
 }
 
 #[derive(Args)]
@@ -178,8 +222,8 @@ fn file_and_line(text: &str) -> Result<(PathBuf, u32), &'static str> {
         .ok_or("give a file and a line, as in queue.c:42")
 }
 
-fn rule_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(ALL.iter().map(|rule| rule.id).chain(["all"]))
+pub fn rule_names() -> Vec<&'static str> {
+    ALL.iter().map(|rule| rule.id).chain(["all"]).collect()
 }
 
 fn confidence_levels() -> impl TypedValueParser<Value = Confidence> {
@@ -193,6 +237,10 @@ fn confidence_levels() -> impl TypedValueParser<Value = Confidence> {
 }
 
 impl Input {
+    pub fn lowest_confidence(&self) -> Confidence {
+        self.min_confidence.unwrap_or(Confidence::Likely)
+    }
+
     pub fn rules(&self) -> Vec<&'static Rule> {
         let is_named =
             |rule: &&Rule| self.rules.iter().any(|name| name == rule.id || name == "all");

@@ -1,15 +1,21 @@
 //! Runs a subcommand, and gives its exit code.
 
+mod build;
 mod check;
+mod doctor;
 mod dump;
+mod manual;
 mod why;
 mod workload;
 
 use std::io::{self, Write};
 
+use std::path::Path;
+
 use workload::Workload;
 
-use crate::cli::{Check, Command, Dump, Input, Stage, Why};
+use crate::cli::{Cargo, Check, Command, Dump, Input, Stage, Why};
+use crate::config;
 use crate::error::Error;
 use crate::input::Request;
 
@@ -18,48 +24,59 @@ const STACK_BYTES: usize = 1 << 30;
 
 pub fn run(command: Command) -> Result<u8, Error> {
     match command {
+        Command::Build { words } => build::run(&words),
         Command::Check(Check { paths, input, output }) => {
-            with_workload(&Request::Paths(&paths.paths), &input, |workload| {
-                check::run(workload, &paths.paths, &output)
+            configured(Request::Paths(&paths.paths), input, |request, input| {
+                check::run(request, input, &output)
             })
         }
         Command::Why(Why { place, paths, input }) => {
-            with_workload(&Request::Paths(&paths.paths), &input, |workload| {
-                why::run(workload, &place)
+            configured(Request::Paths(&paths.paths), input, |request, input| {
+                why::run(&Workload::open(request, input)?, &place)
             })
         }
         Command::Dump(Dump { stage: Stage::Ir | Stage::Smt, dot: true, .. }) => {
             Err(Error::NotAGraph)
         }
         Command::Dump(Dump { stage, paths, input, dot }) => {
-            with_workload(&Request::Paths(&paths.paths), &input, |workload| {
-                dump::run(workload, stage, dot)
+            configured(Request::Paths(&paths.paths), input, |request, input| {
+                dump::run(&Workload::open(request, input)?, stage, dot)
             })
         }
         Command::Cargo(cargo) => {
-            with_workload(&Request::Cargo(&cargo.selection), &cargo.input, |workload| {
-                match (&cargo.why, cargo.dump) {
-                    (Some(place), _) => why::run(workload, place),
-                    (_, Some(stage)) => dump::run(workload, stage, false),
-                    _ => check::run(workload, &[], &cargo.output),
-                }
+            let Cargo { input, output, why, dump, selection } = *cargo;
+            configured(Request::Cargo(&selection), input, |request, input| match (why, dump) {
+                (Some(place), _) => why::run(&Workload::open(request, input)?, &place),
+                (_, Some(stage)) => dump::run(&Workload::open(request, input)?, stage, false),
+                _ => check::run(request, input, &output),
             })
         }
+        Command::Explain { rule } => manual::explain(rule.as_deref()).map(|()| 0),
+        Command::Completions { shell } => manual::completions(shell).map(|()| 0),
+        Command::Man { output } => manual::man(output.as_deref()).map(|()| 0),
+        Command::Doctor => doctor::run(),
         Command::LiftWorker => Ok(crate::input::worker::serve().map_or(crate::FAILURE, |()| 0)),
     }
 }
 
-fn with_workload(
-    request: &Request<'_>,
-    input: &Input,
-    work: impl FnOnce(&Workload<'_>) -> Result<u8, Error> + Send,
+/// Reads the configuration, and does the work in a pool of threads.
+fn configured(
+    request: Request<'_>,
+    mut input: Input,
+    work: impl FnOnce(&Request<'_>, &Input) -> Result<u8, Error> + Send,
 ) -> Result<u8, Error> {
-    let threads = input.jobs.map_or(0, usize::from);
+    let project = match request {
+        Request::Paths(paths) => {
+            paths.first().map(AsRef::as_ref).filter(|path: &&Path| path.is_dir())
+        }
+        Request::Cargo(selection) => selection.manifest_path.as_deref().and_then(Path::parent),
+    };
+    config::apply(&mut input, &Path::new(".").join(project.unwrap_or(Path::new(""))))?;
     rayon::ThreadPoolBuilder::new()
-        .num_threads(threads)
+        .num_threads(input.jobs.map_or(0, usize::from))
         .stack_size(STACK_BYTES)
         .build()?
-        .install(|| work(&Workload::open(request, input)?))
+        .install(|| work(&request, &input))
 }
 
 /// A reader that has seen enough, as `head` does, is no error.

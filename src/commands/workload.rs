@@ -11,7 +11,7 @@ use crate::error::{self, Error};
 use crate::input::{self, Linked, Loaded, Request, Start};
 
 use crate::progress::Progress;
-use crate::text::count;
+use crate::text::{count, some_of};
 
 pub struct Workload<'a> {
     pub input: &'a Input,
@@ -27,7 +27,7 @@ impl<'a> Workload<'a> {
     pub fn open(request: &Request<'_>, input: &'a Input) -> Result<Self, Error> {
         let progress = Progress::new(input.verbose);
         let models = input::load_models(&input.models)?;
-        let loaded = input::load(request, input, &models, &progress)?;
+        let mut loaded = input::load(request, input, &models, &progress)?;
         progress.detail(format!("lifted {}", count(loaded.units.len(), "unit")));
         loaded.failures.iter().for_each(error::show);
         if loaded.units.iter().all(|unit| unit.program.functions().next().is_none()) {
@@ -36,6 +36,13 @@ impl<'a> Workload<'a> {
         let harnesses = harnesses(input, &loaded)?;
         if harnesses.is_empty() && loaded.starts().is_empty() {
             return Err(Error::NoMain);
+        }
+        let unlinked = loaded.unlinked().into_iter().filter(|path| !input.excluded.has(path));
+        let unlinked = some_of(unlinked.map(crate::paths::for_display));
+        if harnesses.is_empty() && !unlinked.is_empty() {
+            loaded.warnings.push(format!(
+                "in no executable, and so not checked: {unlinked}; --entry checks a library"
+            ));
         }
         Ok(Self { input, models, progress, loaded, harnesses })
     }
@@ -47,11 +54,12 @@ impl<'a> Workload<'a> {
 
     /// The results are in the order of the programs.
     pub fn each_program<T: Send>(&self, work: impl Fn(&Linked) -> T + Sync) -> Vec<T> {
-        let starts = match &self.harnesses[..] {
+        let mut starts = match &self.harnesses[..] {
             [] => self.loaded.starts(),
-            harnesses => harnesses.iter().flat_map(Start::all_in).collect(),
+            harnesses => harnesses.iter().flat_map(|each| self.loaded.start_of(each)).collect(),
         };
-        let run = |&start: &Start<'_>| {
+        starts.retain(|start| !start.file().is_some_and(|file| self.input.excluded.has(file)));
+        let run = |start: &Start<'_>| {
             let linked = self.loaded.link(start, &self.models);
             let size = count(linked.program.instruction_count(), "instruction");
             self.progress
@@ -85,9 +93,9 @@ impl<'a> Workload<'a> {
 
     fn run(&self, program: &Linked, trace: Option<Trace>, focus: Option<&Focus>) -> Outcome {
         let (input, rules) = (self.input, self.input.rules());
-        let wants_possible = input.min_confidence == Confidence::Possible || focus.is_some();
+        let wants_possible = input.lowest_confidence() == Confidence::Possible || focus.is_some();
         let options =
-            Options { rules: &rules, wants_possible, whole_steps: input.whole_steps, trace, focus };
+            Options { rules: &rules, wants_possible, budgets: input.budgets, trace, focus };
         let outcome =
             canary_checkers::check(&self.analyse(program), &options, &self.progress.stages());
         self.progress.detail(format!("{:?}", outcome.tally));

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 use canary_lift::LLVM_MAJOR;
@@ -30,6 +30,10 @@ impl Clang {
         let versioned = (OLDEST_CLANG..=LLVM_MAJOR).rev().map(|major| format!("clang-{major}"));
         let found = versioned.chain(["clang".to_owned()]).find_map(|name| which::which(name).ok());
         found.map(Self).ok_or_else(|| Cause::NoClang("there is none on the PATH".to_owned()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
     }
 
     pub fn compile(&self, source: &Source, extra: &[OsString]) -> Result<Vec<u8>, Cause> {

@@ -56,12 +56,17 @@ fn words(entry: Entry, folder: &Path) -> Result<Vec<String>, String> {
         }
         (None, None) => return Err("has neither `command` nor `arguments`".to_owned()),
     };
+    expand(words, folder)
+}
+
+/// The words, with those of each response file in its place.
+pub fn expand(words: Vec<String>, folder: &Path) -> Result<Vec<String>, String> {
     let mut expanded = Vec::new();
-    expand(words, folder, DEEPEST_RESPONSE_FILE, &mut expanded)?;
+    expand_into(words, folder, DEEPEST_RESPONSE_FILE, &mut expanded)?;
     Ok(expanded)
 }
 
-fn expand(
+fn expand_into(
     words: Vec<String>,
     folder: &Path,
     depth: usize,
@@ -79,19 +84,27 @@ fn expand(
             .map_err(|error| failed(Cause::from(error).to_string()))?;
         let inner = shell_words::split(&text.replace('\r', ""))
             .map_err(|e| failed(format!("that has a {e}")))?;
-        expand(inner, folder, depth, out)?;
+        expand_into(inner, folder, depth, out)?;
     }
     Ok(())
 }
 
+fn program(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word)
+}
+
+/// The compiler of a command, behind any launcher, and its arguments.
+pub fn compiler(words: &[String]) -> (&str, &[String]) {
+    let is_prefix = |word: &&String| LAUNCHERS.contains(&program(word)) || is_assignment(word);
+    match &words[words.iter().take_while(is_prefix).count()..] {
+        [compiler, arguments @ ..] if !compiler.starts_with('-') => (compiler, arguments),
+        arguments => ("", arguments),
+    }
+}
+
 /// `None` if the command compiles some other language.
-fn source(words: &[String], path: PathBuf, folder: PathBuf) -> Option<Source> {
-    let program = |word: &str| word.rsplit('/').next().unwrap_or(word).to_owned();
-    let is_prefix =
-        |word: &&String| LAUNCHERS.contains(&program(word).as_str()) || is_assignment(word);
-    let start = words.iter().take_while(is_prefix).count();
-    let (compiler, arguments) =
-        words[start..].split_first().map_or(("", &[][..]), |(c, rest)| (c, rest));
+pub fn source(words: &[String], path: PathBuf, folder: PathBuf) -> Option<Source> {
+    let (compiler, arguments) = compiler(words);
     let language = match flags::language(arguments) {
         Some("c" | "cpp-output") => Language::C,
         Some("c++" | "c++-cpp-output") => Language::Cpp,

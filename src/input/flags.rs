@@ -68,6 +68,13 @@ const FEATURES: [&str; 29] = [
     "declspec",
 ];
 
+/// Whether the word after this flag is its value, and so no file to compile or link.
+pub fn takes_value(flag: &str) -> bool {
+    const OTHERS: [&str; 7] =
+        ["-x", "-include", "-Xclang", "-Xpreprocessor", "-T", "-plugin", "-dynamic-linker"];
+    WITH_VALUE.iter().chain(&DROPPED_WITH_VALUE).chain(&OTHERS).any(|known| *known == flag)
+}
+
 /// The language that the last `-x` names.
 pub fn language(arguments: &[String]) -> Option<&str> {
     let named =

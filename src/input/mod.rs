@@ -1,16 +1,19 @@
 //! From the paths on the command line to linked programs.
 
+pub mod binaries;
 pub mod cargo;
-mod clang;
-mod database;
-mod flags;
+pub mod clang;
+pub mod database;
+pub mod flags;
 pub mod harness;
 mod programs;
+pub mod recorded;
 pub mod rustc;
 mod safety;
 mod units;
 pub mod worker;
 
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -24,7 +27,8 @@ use crate::progress::Progress;
 use clang::Clang;
 pub use programs::{Linked, Start};
 use rustc::Rustc;
-use units::Unit;
+use units::{Executable, Unit};
+pub use units::{Language, description};
 use worker::Workers;
 
 /// What is wrong with one file.
@@ -37,11 +41,25 @@ pub enum Cause {
     #[error("the file is empty")]
     Empty,
     #[error(
-        "canary reads .c, .cpp, .rs, .bc and .ll files, a compile_commands.json, or a folder with one"
+        "canary reads .c, .cpp, .rs, .bc and .ll files, objects, archives and executables with embedded bitcode, a compile_commands.json, or a project's folder"
     )]
     UnknownKind,
-    #[error("the folder has no compile_commands.json; CMake, Meson and Bear can write one")]
+    #[error(
+        "the folder has no record of a build and no compile_commands.json; run `canary build -- COMMAND` in it"
+    )]
     NoDatabase,
+    #[error("the folder has several builds; name one of {0}")]
+    SeveralBuilds(String),
+    #[error(
+        "it is not a usable record of a build: {0}; to start anew, remove it and record a clean build"
+    )]
+    Record(String),
+    #[error("it is a damaged object, archive or executable: {0}")]
+    Binary(String),
+    #[error(
+        "it has no embedded bitcode; use `canary build`, or compile it with `clang -g -fembed-bitcode`"
+    )]
+    NoBitcode,
     #[error("it is not a compilation database: {0}")]
     Database(String),
     #[error("it is not a table of models: {0}")]
@@ -62,6 +80,10 @@ pub enum Cause {
     #[error("{0}")]
     Cargo(String),
     #[error("{0}")]
+    Config(String),
+    #[error("it is not a usable baseline: {0}")]
+    Baseline(String),
+    #[error("{0}")]
     Lift(String),
 }
 
@@ -73,7 +95,7 @@ pub struct Failure {
 }
 
 impl Cause {
-    fn at(self, path: &Path) -> Failure {
+    pub fn at(self, path: &Path) -> Failure {
         Failure { path: path.to_owned(), cause: self }
     }
 }
@@ -102,6 +124,10 @@ pub struct Loaded {
     pub failures: Vec<Failure>,
     /// Entries of a database in a language that canary does not read.
     pub skipped: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+    /// The executables that the input describes, first by their units and then by indices of `units`.
+    described: Vec<Executable<Unit>>,
+    executables: Vec<Executable<usize>>,
     /// Which code is not the user's. Outside a Cargo workspace there is none.
     pub dependencies: cargo::Dependencies,
     stand_ins: Program,
@@ -139,6 +165,7 @@ pub fn load(
     let lift = |unit: &Unit| {
         bar.inc(1);
         let (bytes, origin) = match (unit, &clang, &rustc) {
+            (Unit::Embedded { bitcode, .. }, ..) => (bitcode.to_vec(), Origin::File),
             (Unit::Source(source), Some(clang), _) => {
                 (clang.compile(source, compiler_arguments)?, Origin::Compiler)
             }
@@ -153,17 +180,32 @@ pub fn load(
         Ok(program)
     };
     let results: Vec<Result<_, Cause>> = units.par_iter().with_max_len(1).map(lift).collect();
+    let mut positions = HashMap::new();
     for (unit, result) in units.iter().zip(results) {
         match result {
-            Ok(program) => loaded.units.push(Lifted {
-                path: unit.path().to_owned(),
-                has_main: canary_ir::defines(&program, "main"),
-                may_start: !matches!((request, unit), (Request::Cargo(_), Unit::Source(_))),
-                program,
-            }),
+            Ok(program) => {
+                positions.insert(unit, loaded.units.len());
+                loaded.units.push(Lifted {
+                    path: unit.path().to_owned(),
+                    has_main: canary_ir::defines(&program, "main"),
+                    may_start: !matches!((request, unit), (Request::Cargo(_), Unit::Source(_))),
+                    program,
+                });
+            }
+            Err(_) if input.excluded.has(unit.path()) => {
+                let path = crate::paths::for_display(unit.path());
+                loaded.warnings.push(format!("{path}, which is excluded, cannot be read"));
+            }
             Err(cause) => loaded.failures.push(cause.at(unit.path())),
         }
     }
+    let place =
+        |units: &[Unit]| units.iter().filter_map(|unit| positions.get(unit).copied()).collect();
+    loaded.executables =
+        Vec::from_iter(std::mem::take(&mut loaded.described).iter().map(|each| Executable {
+            objects: place(&each.objects),
+            archived: place(&each.archived),
+        }));
     Ok(loaded)
 }
 
@@ -197,6 +239,15 @@ pub fn load_models(files: &[PathBuf]) -> Result<Models, Failure> {
 }
 
 impl Loaded {
+    /// The files that have code in some unit, other than those of a standard library.
+    pub fn source_files(&self) -> impl Iterator<Item = &str> {
+        self.units.iter().flat_map(|unit| {
+            let own = unit.program.locations.values().iter().filter(|at| !at.is_library);
+            let files: BTreeSet<_> = own.map(|at| at.file).collect();
+            files.into_iter().map(|file| unit.program.strings[file].as_str())
+        })
+    }
+
     /// Units with code but no source locations.
     pub fn without_debug_information(&self) -> impl Iterator<Item = &Path> {
         let is_bare = |unit: &&Lifted| {

@@ -1,15 +1,20 @@
 //! Finds where programs start, and links each one.
 
-use canary_ir::{Op, Operand, Program, SymbolId};
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use canary_ir::{Linkage, Op, Operand, Program, Symbol, SymbolId};
 use canary_models::{Library, Models};
 
 use super::Loaded;
+use super::units::Executable;
 
 /// A unit that has a `main`, and the function of it that a program starts at.
-#[derive(Clone, Copy)]
 pub struct Start<'a> {
     unit: &'a Program,
     function: SymbolId,
+    /// Indices of the other units of its program.
+    others: Vec<usize>,
 }
 
 pub struct Linked {
@@ -35,7 +40,7 @@ fn passed_to(unit: &Program, function: SymbolId, callee: &str) -> Option<SymbolI
 
 impl<'a> Start<'a> {
     /// Rust's `main` is called by its runtime. Each `#[test]` is a program of its own.
-    pub fn all_in(unit: &'a Program) -> Vec<Self> {
+    fn all_in(unit: &'a Program, others: &[usize]) -> Vec<Self> {
         let Some(main) = unit.find_function("main").filter(|_| canary_ir::defines(unit, "main"))
         else {
             return Vec::new();
@@ -51,26 +56,94 @@ impl<'a> Start<'a> {
         functions
             .into_iter()
             .filter(|&function| unit.function(function).is_some())
-            .map(|function| Self { unit, function })
+            .map(|function| Self { unit, function, others: others.to_vec() })
             .collect()
+    }
+
+    /// The source file that it is in.
+    pub fn file(&self) -> Option<&'a Path> {
+        let location = self.unit.function(self.function)?.location?;
+        Some(Path::new(&self.unit.strings[self.unit.locations[location].file]))
     }
 }
 
+fn is_exported(symbol: &Symbol) -> bool {
+    symbol.is_defined() && symbol.linkage >= Linkage::Weak
+}
+
 impl Loaded {
-    pub fn starts(&self) -> Vec<Start<'_>> {
-        self.units
+    /// The units that a linker would take: every object, and the members that something needs.
+    fn linked(&self, executable: &Executable<usize>) -> Vec<usize> {
+        let symbols = |unit: usize| self.units[unit].program.symbols.values().iter();
+        let exports = |unit: usize| {
+            symbols(unit).filter(|each| is_exported(each)).map(|each| each.name.as_str())
+        };
+        let offers = executable
+            .archived
             .iter()
-            .filter(|unit| unit.may_start)
-            .flat_map(|unit| Start::all_in(&unit.program))
-            .collect()
+            .rev()
+            .flat_map(|&unit| exports(unit).map(move |name| (name, unit)));
+        let offers: HashMap<&str, usize> = offers.collect();
+        let mut taken = executable.objects.clone();
+        let mut defined: HashSet<&str> = taken.iter().flat_map(|&unit| exports(unit)).collect();
+        let (mut needed, mut next) = (vec!["main"], 0);
+        loop {
+            for name in needed {
+                if let Some(&unit) = offers.get(name).filter(|_| !defined.contains(name)) {
+                    defined.extend(exports(unit));
+                    taken.push(unit);
+                }
+            }
+            let Some(&unit) = taken.get(next) else { return taken };
+            let imports = symbols(unit).filter(|each| each.linkage != Linkage::Internal);
+            (needed, next) = (imports.map(|each| each.name.as_str()).collect(), next + 1);
+        }
     }
 
-    /// Links the start with every unit that has no `main` of its own. Its unit comes first, so the
-    /// `main` that is made up for a library wins over any other, and may call into the unit of one.
-    pub fn link(&self, start: Start<'_>, models: &Models) -> Linked {
-        let is_made_up = !self.units.iter().any(|unit| std::ptr::eq(&unit.program, start.unit));
-        let others =
-            self.units.iter().filter(|unit| is_made_up || !unit.has_main).map(|unit| &unit.program);
+    /// The units that no executable was given.
+    fn loose(&self) -> impl Iterator<Item = usize> {
+        let given =
+            self.executables.iter().flat_map(|each| each.objects.iter().chain(&each.archived));
+        let given: HashSet<&usize> = given.collect();
+        (0..self.units.len()).filter(move |unit| !given.contains(unit))
+    }
+
+    /// Where no link is known, a unit with `main` is linked with every unit that has none.
+    pub fn starts(&self) -> Vec<Start<'_>> {
+        let has_main = |unit: &usize| self.units[*unit].has_main;
+        let mut seen = HashSet::new();
+        let known = self
+            .executables
+            .iter()
+            .map(|each| self.linked(each))
+            .filter(|units| seen.insert(units.clone()));
+        let guessed = self.loose().filter(|unit| has_main(unit) && self.units[*unit].may_start);
+        let guessed = guessed.map(|main| {
+            (0..self.units.len()).filter(|unit| *unit == main || !has_main(unit)).collect()
+        });
+        let starts = |units: Vec<usize>| {
+            let Some(&main) = units.iter().find(|unit| has_main(unit)) else { return Vec::new() };
+            let mut seen = HashSet::from([main]);
+            let others: Vec<_> = units.into_iter().filter(|&unit| seen.insert(unit)).collect();
+            Start::all_in(&self.units[main].program, &others)
+        };
+        known.chain(guessed).flat_map(starts).collect()
+    }
+
+    /// The `main` that is made up for a library wins over any other, and may call into the unit of one.
+    pub fn start_of<'a>(&self, harness: &'a Program) -> Vec<Start<'a>> {
+        Start::all_in(harness, &Vec::from_iter(0..self.units.len()))
+    }
+
+    /// The units of a recorded build that are in no program.
+    pub fn unlinked(&self) -> Vec<&Path> {
+        let loose: Vec<_> = self.loose().map(|unit| &self.units[unit]).collect();
+        let is_guessed = loose.iter().any(|unit| unit.has_main);
+        loose.into_iter().filter(|_| !is_guessed).map(|unit| unit.path.as_path()).collect()
+    }
+
+    pub fn link(&self, start: &Start<'_>, models: &Models) -> Linked {
+        let others = start.others.iter().map(|&unit| &self.units[unit].program);
         let units: Vec<&Program> =
             std::iter::once(start.unit).chain(others).chain([&self.stand_ins]).collect();
         let (mut program, main) = canary_ir::link(&units, start.function);

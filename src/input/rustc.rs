@@ -38,7 +38,10 @@ pub fn flags(given: &[OsString], scratch: &Path) -> Vec<OsString> {
     own.map(OsString::from).chain([incremental]).collect()
 }
 
-pub struct Rustc(OsString);
+pub struct Rustc {
+    program: OsString,
+    pub release: String,
+}
 
 impl Rustc {
     /// `RUSTC`, or else the one on the path, if canary can read what it writes.
@@ -54,12 +57,10 @@ impl Rustc {
         }
         let text = String::from_utf8_lossy(&output.stdout);
         let field = |name| text.lines().find_map(|line| line.strip_prefix(name));
+        let release = field("release: ").unwrap_or_default().to_owned();
         match field("LLVM version: ").and_then(|version| version.split('.').next()?.parse().ok()) {
-            Some(llvm) if llvm > LLVM_MAJOR => Err(Cause::RustcTooNew {
-                release: field("release: ").unwrap_or_default().to_owned(),
-                llvm,
-            }),
-            _ => Ok(Self(program)),
+            Some(llvm) if llvm > LLVM_MAJOR => Err(Cause::RustcTooNew { release, llvm }),
+            _ => Ok(Self { program, release }),
         }
     }
 
@@ -70,7 +71,7 @@ impl Rustc {
         });
         let bitcode = scratch.path().join("crate.bc");
         let run = |more: &[&str]| {
-            let mut command = Command::new(&self.0);
+            let mut command = Command::new(&self.program);
             command.args((!has("--edition")).then_some("--edition=2024"));
             command
                 .args((!has("--crate-name")).then(|| format!("--crate-name={}", crate_name(root))));

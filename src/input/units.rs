@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::{Cause, Loaded, database};
+use super::{Cause, Loaded, binaries, database, recorded};
+use crate::capture::record;
 use crate::paths;
 
-/// Where build systems leave the database of a project folder.
-const DATABASES: [&str; 3] =
-    ["compile_commands.json", "build/compile_commands.json", "builddir/compile_commands.json"];
+/// Where a project's build is described: by `canary build`, and otherwise by its build system.
+const DESCRIPTIONS: [&str; 2] = [record::PATH, "compile_commands.json"];
+const BUILD_FOLDERS: [&str; 3] = ["", "build", "builddir"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Language {
@@ -48,6 +50,18 @@ pub enum Unit {
         bitcode: PathBuf,
         root: PathBuf,
     },
+    /// One module of an object, an archive or an executable.
+    Embedded {
+        path: PathBuf,
+        bitcode: Arc<[u8]>,
+    },
+}
+
+/// What a linker was given.
+pub struct Executable<T> {
+    pub objects: Vec<T>,
+    /// Each is linked only if it defines something that is needed.
+    pub archived: Vec<T>,
 }
 
 impl Unit {
@@ -56,6 +70,7 @@ impl Unit {
             Self::Source(Source { path, .. })
             | Self::Rust(path)
             | Self::Ir(path)
+            | Self::Embedded { path, .. }
             | Self::Crate { root: path, .. } => path,
         }
     }
@@ -75,19 +90,34 @@ pub fn resolve(paths: &[PathBuf], loaded: &mut Loaded) -> Vec<Unit> {
     units
 }
 
+/// The record or the database of a project. Another folder's counts only if it is the only one.
+pub fn description(project: &Path) -> Result<PathBuf, Cause> {
+    let within = |folders: &[PathBuf]| -> Vec<PathBuf> {
+        let paths =
+            DESCRIPTIONS.iter().flat_map(|name| folders.iter().map(move |each| each.join(name)));
+        paths.filter(|path| path.is_file()).collect()
+    };
+    if let Some(usual) = within(&BUILD_FOLDERS.map(|name| project.join(name))).into_iter().next() {
+        return Ok(usual);
+    }
+    let mut others: Vec<_> = fs::read_dir(project)?.flatten().map(|entry| entry.path()).collect();
+    others.sort();
+    let mut found: Vec<_> =
+        others.chunks(1).filter_map(|one| within(one).into_iter().next()).collect();
+    match found.len() {
+        _ if project.join("Cargo.toml").is_file() => Err(Cause::CargoPackage),
+        0 => Err(Cause::NoDatabase),
+        1 => Ok(found.remove(0)),
+        _ => Err(Cause::SeveralBuilds(crate::text::some_of(
+            found.iter().map(|path| paths::for_display(path)),
+        ))),
+    }
+}
+
 fn units_of(path: &Path, loaded: &mut Loaded) -> Result<Vec<Unit>, Cause> {
     let metadata = fs::metadata(path)?;
     if metadata.is_dir() {
-        let found =
-            DATABASES.iter().map(|name| path.join(name)).find(|database| database.is_file());
-        return Ok(resolve(
-            &[found.ok_or(if path.join("Cargo.toml").is_file() {
-                Cause::CargoPackage
-            } else {
-                Cause::NoDatabase
-            })?],
-            loaded,
-        ));
+        return Ok(resolve(&[description(path)?], loaded));
     }
     if metadata.is_file() && metadata.len() == 0 {
         return Err(Cause::Empty);
@@ -105,7 +135,10 @@ fn units_of(path: &Path, loaded: &mut Loaded) -> Result<Vec<Unit>, Cause> {
     {
         Some("bc" | "ll") => Ok(vec![Unit::Ir(path.to_owned())]),
         Some("rs") => Ok(vec![Unit::Rust(path.to_owned())]),
+        Some("json") if path.ends_with(record::PATH) => {
+            Ok(recorded::units(&recorded::open(path).map_err(|failure| failure.cause)?, loaded))
+        }
         Some("json") => Ok(database::read(path, loaded)?.into_iter().map(Unit::Source).collect()),
-        _ => Err(Cause::UnknownKind),
+        _ => binaries::units(path, loaded),
     }
 }

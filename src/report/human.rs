@@ -25,7 +25,7 @@ pub fn human(report: &Report, is_terminal: bool) -> String {
     let mut out = String::new();
     for finding in &report.findings {
         out += &snippets(report, finding, &handler);
-        out += &printable(&details(finding));
+        out += &printable(&details(report, finding));
     }
     out + &printable(&summary(report))
 }
@@ -86,10 +86,7 @@ fn label(
     let start = lines[..index].iter().map(String::len).sum::<usize>() + line.len()
         - line.trim_start().len();
     let code = line.split(" //").next().unwrap_or(line).trim();
-    let (text, span) = (
-        Some(printable(&format!("`{}` {}", finding.threads[step.thread], step.action))),
-        (start, code.len()),
-    );
+    let (text, span) = (Some(printable(&super::told(finding, step))), (start, code.len()));
     (!code.is_empty()).then(|| {
         if is_primary {
             LabeledSpan::new_primary_with_span(text, span)
@@ -99,7 +96,7 @@ fn label(
     })
 }
 
-fn details(finding: &Finding) -> String {
+fn details(report: &Report, finding: &Finding) -> String {
     let widest = finding.threads.iter().map(|name| name.chars().count()).max().unwrap_or(0);
     let mut lines = vec!["  Schedule:".to_owned()];
     for (index, step) in finding.steps.iter().enumerate() {
@@ -124,6 +121,7 @@ fn details(finding: &Finding) -> String {
                 .others
                 .iter()
                 .take(MOST_OTHERS)
+                .map(Finding::pair)
                 .map(|pair| format!("       {}, then {}", place(&pair.source), place(&pair.sink))),
         );
         lines.extend(
@@ -134,21 +132,18 @@ fn details(finding: &Finding) -> String {
                 .map(|rest| format!("       and {} more", rest + 1)),
         );
     }
+    lines.extend(
+        report
+            .change(finding)
+            .map(|text| format!("  {text} ({}).", place(report.location(finding).1))),
+    );
     lines.extend(finding.doubts.iter().map(|doubt| format!("  Only possible: {doubt}.")));
     lines.push(format!("  Fix: {}.\n\n", finding.hint));
     lines.join("\n")
 }
 
 fn summary(report: &Report) -> String {
-    let tally = &report.tally;
-    let mut lines = vec![format!(
-        "Checked {} from {}: {}, {}, {}.",
-        count(report.programs, "program"),
-        count(report.units, "unit"),
-        count(tally.functions, "function"),
-        count(tally.spawns, "spawn site"),
-        count(tally.candidates, "candidate"),
-    )];
+    let mut lines = vec![report.extent()];
     // Errors have been shown as they came.
     let (errors, notes): (Vec<_>, Vec<_>) =
         report.notes.iter().partition(|note| note.level == "error");
@@ -156,17 +151,6 @@ fn summary(report: &Report) -> String {
         format!("  warning: {} not checked, for the errors above", count(errors.len(), "input"))
     }));
     lines.extend(notes.iter().map(|note| format!("  {}: {}", note.level, note.text)));
-    lines.extend(report.dependency_note().map(|text| format!("  note: {text}")));
-    let shown = if report.findings.is_empty() {
-        "No findings".to_owned()
-    } else {
-        count(report.findings.len(), "finding")
-    };
-    lines.push(match report.hidden {
-        0 => format!("{shown}.\n"),
-        hidden => {
-            format!("{shown}, and {hidden} of lower confidence that --min-confidence shows.\n")
-        }
-    });
+    lines.push(report.verdict() + "\n");
     lines.join("\n")
 }

@@ -25,8 +25,16 @@ pub fn json(report: &Report) -> String {
             "functions": report.tally.functions,
             "spawn_sites": report.tally.spawns,
             "candidates": report.tally.candidates,
-            "hidden_findings": report.hidden,
-            "dependency_findings": report.in_dependencies,
+            "hidden_findings": report.withheld.of_low_confidence,
+            "dependency_findings": report.withheld.in_dependencies,
+            "suppressed_findings": report.withheld.suppressed,
+            "excluded_findings": report.withheld.excluded,
+            "findings_outside_diff": report.withheld.outside_diff,
+            "baseline": report.absent.as_ref().map(|absent| json!({
+                "known": report.withheld.in_baseline,
+                "fixed": absent.fixed,
+                "unchecked": absent.unchecked,
+            })),
             "notes": notes,
         },
     }))
@@ -37,7 +45,7 @@ fn finding(report: &Report, finding: &Finding) -> Value {
         let stack: Vec<Value> = step.stack.iter().map(|each| frame(report, each)).collect();
         json!({ "thread": finding.threads[step.thread], "action": step.action, "stack": stack })
     };
-    let others = finding.others.iter().map(
+    let others = finding.others.iter().map(Finding::pair).map(
         |pair| json!({ "source": frame(report, &pair.source), "sink": frame(report, &pair.sink) }),
     );
     json!({
@@ -46,7 +54,8 @@ fn finding(report: &Report, finding: &Finding) -> Value {
         "message": finding.message,
         "hint": finding.hint,
         "doubts": finding.doubts,
-        "fingerprint": report.fingerprint(finding),
+        "fingerprint": report.sources.fingerprint(finding),
+        "location": frame(report, report.location(finding).1),
         "source": frame(report, finding.source().frame()),
         "sink": frame(report, finding.sink().frame()),
         "schedule": finding.steps.iter().map(step).collect::<Vec<_>>(),
@@ -56,7 +65,7 @@ fn finding(report: &Report, finding: &Finding) -> Value {
 
 fn frame(report: &Report, frame: &Frame) -> Value {
     json!({
-        "file": frame.file.as_ref().map(|file| report.sources.in_repository(file).unwrap_or_else(|| file.clone())),
+        "file": report.sources.name(frame),
         "line": Some(frame.line).filter(|&line| line > 0),
         "column": report.sources.column(frame),
         "function": frame.function,

@@ -6,10 +6,8 @@ use canary_checkers::Tally;
 
 use crate::input::Loaded;
 use crate::paths;
-use crate::text::count;
-
-/// How many names a note gives.
-const MOST_NAMED: usize = 5;
+use crate::text::{count, some_of};
+use crate::triage::{Entry, Triaged};
 
 pub struct Note {
     /// As SARIF names them: `error`, `warning` or `note`.
@@ -17,21 +15,12 @@ pub struct Note {
     pub text: String,
 }
 
-fn some_of(names: impl Iterator<Item = String>) -> String {
-    let names: Vec<String> = names.collect();
-    let rest = if names.len() > MOST_NAMED {
-        format!(" and {} more", names.len() - MOST_NAMED)
-    } else {
-        String::new()
-    };
-    names[..names.len().min(MOST_NAMED)].join(", ") + &rest
-}
-
 fn files<'a>(paths: impl Iterator<Item = &'a Path>) -> Option<String> {
     Some(some_of(paths.map(paths::for_display))).filter(|names| !names.is_empty())
 }
 
-pub fn gather(loaded: &Loaded, tally: &Tally) -> Vec<Note> {
+pub fn gather(loaded: &Loaded, triaged: &Triaged) -> Vec<Note> {
+    let (tally, withheld, absent) = (&triaged.tally, &triaged.withheld, triaged.absent.as_ref());
     let mut notes: Vec<Note> = loaded
         .failures
         .iter()
@@ -42,7 +31,13 @@ pub fn gather(loaded: &Loaded, tally: &Tally) -> Vec<Note> {
     });
     let skipped = files(loaded.skipped.iter().map(AsRef::as_ref))
         .map(|names| format!("not read, being neither C nor C++: {names}"));
-    notes.extend(bare.into_iter().chain(skipped).map(|text| Note { level: "warning", text }));
+    notes.extend(
+        bare.into_iter()
+            .chain(skipped)
+            .chain(loaded.warnings.clone())
+            .chain(triaged.warnings.clone())
+            .map(|text| Note { level: "warning", text }),
+    );
     let counted = [
         (tally.surveyed_programs, "program", "too large to decide whole, and checked by episodes"),
         (
@@ -56,12 +51,26 @@ pub fn gather(loaded: &Loaded, tally: &Tally) -> Vec<Note> {
         (tally.summarised_calls, "call", "on shared memory summarised, and not unfolded"),
         (tally.omitted_threads, "thread", "not unfolded"),
         (tally.unresolved_calls, "call", "through a pointer with no known target"),
+        (withheld.suppressed, "finding", "suppressed by a comment"),
+        (withheld.excluded, "finding", "in excluded paths"),
+        (withheld.in_dependencies, "finding", "wholly in dependencies, which --dependencies shows"),
+        (withheld.in_baseline, "finding", "already in the baseline"),
+        (withheld.outside_diff, "finding", "with no step in the changed lines"),
+        (
+            absent.map_or(0, |absent| absent.unchecked),
+            "entry",
+            "of the baseline not found again, in code that was not checked in full",
+        ),
     ];
     let cuts = counted
         .into_iter()
         .filter(|cut| cut.0 > 0)
         .map(|(number, noun, what)| format!("{} {what}", count(number, noun)));
-    notes.extend(cuts.chain(unknown_functions(tally)).map(|text| Note { level: "note", text }));
+    notes.extend(
+        cuts.chain(absent.and_then(|absent| fixed(&absent.fixed)))
+            .chain(unknown_functions(tally))
+            .map(|text| Note { level: "note", text }),
+    );
     notes
 }
 
@@ -70,4 +79,11 @@ fn unknown_functions(tally: &Tally) -> Option<String> {
     unknown.sort_by_key(|&(_, &calls)| std::cmp::Reverse(calls));
     let names = some_of(unknown.into_iter().map(|(name, _)| format!("`{name}`")));
     (!names.is_empty()).then(|| format!("given shared memory, with no body and no model: {names}"))
+}
+
+fn fixed(entries: &[Entry]) -> Option<String> {
+    let names =
+        some_of(entries.iter().map(|entry| format!("{} in `{}`", entry.rule, entry.sink.function)));
+    (!entries.is_empty())
+        .then(|| format!("{} of the baseline fixed: {names}", count(entries.len(), "entry")))
 }

@@ -26,10 +26,8 @@ pub fn sarif(report: &Report, is_successful: bool) -> String {
         .iter()
         .map(|note| json!({ "level": note.level, "message": message(&note.text) }))
         .collect();
-    notifications.extend(
-        report.dependency_note().map(|text| json!({ "level": "note", "message": message(&text) })),
-    );
-    let left_out = report.hidden + report.findings.len().saturating_sub(MOST_RESULTS);
+    let left_out =
+        report.withheld.of_low_confidence + report.findings.len().saturating_sub(MOST_RESULTS);
     if left_out > 0 {
         let text = format!(
             "{} of lower confidence, or past the limit of results, left out",
@@ -76,12 +74,16 @@ fn rule(rule: &Rule) -> Value {
 }
 
 fn result(report: &Report, finding: &Finding) -> Value {
-    let source = told(finding, finding.source());
-    let others = finding.others.iter().flat_map(|pair| {
-        [(&pair.source, "Another source with the same cause"), (&pair.sink, "Its fault")]
+    let (source, sink) = (told(finding, finding.source()), told(finding, finding.sink()));
+    let change = report.change(finding);
+    let others = finding.others.iter().flat_map(|other| {
+        [
+            (other.source().frame(), "Another source with the same cause"),
+            (other.sink().frame(), "Its fault"),
+        ]
     });
-
     let related = std::iter::once((finding.source().frame(), source.as_str()))
+        .chain(change.is_some().then(|| (finding.sink().frame(), sink.as_str())))
         .chain(others)
         .take(MOST_RELATED)
         .zip(0..)
@@ -91,23 +93,28 @@ fn result(report: &Report, finding: &Finding) -> Value {
             related
         });
     let mut sentences = vec![finding.message.clone()];
+    sentences.extend(change.clone());
     sentences.extend(finding.doubts.iter().map(|doubt| format!("Only possible: {doubt}")));
     sentences[0][..1].make_ascii_uppercase();
-    json!({
+    let mut result = json!({
         "ruleId": finding.rule.id,
         "ruleIndex": report.rules.iter().position(|&rule| rule == finding.rule),
         "level": if finding.confidence == Confidence::Possible { "warning" } else { "error" },
         "message": message(&format!("{}. Fix: {}.", sentences.join(". "), finding.hint)),
-        "locations": [location(report, finding.sink().frame(), None)],
+        "locations": [location(report, report.location(finding).1, None)],
         "relatedLocations": related.collect::<Vec<_>>(),
         "codeFlows": code_flows(report, finding),
-        "partialFingerprints": { FINGERPRINT_KEY: report.fingerprint(finding) },
+        "partialFingerprints": { FINGERPRINT_KEY: report.sources.fingerprint(finding) },
         "properties": { "confidence": finding.confidence },
-    })
+    });
+    if report.absent.is_some() {
+        result["baselineState"] = json!("new");
+    }
+    result
 }
 
 fn told(finding: &Finding, step: &Step) -> String {
-    format!("Thread `{}` {}", finding.threads[step.thread], step.action)
+    format!("Thread {}", super::told(finding, step))
 }
 
 /// Viewers show only the first thread flow, so the first code flow interleaves all threads.

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use crate::languages::BUGGY_RUST;
-use crate::project::{Project, Run};
+use crate::project::{NONE, Project, Run};
 
 fn cargo(project: &Project, arguments: &str) -> Command {
     let folder = Path::new(env!("CARGO_BIN_EXE_cargo-canary")).parent().unwrap().to_owned();
@@ -28,8 +28,6 @@ fn package(project: &Project, folder: &str, name: &str, more: &str) {
         format!("[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2024\"\n{more}");
     project.write(&format!("{folder}/Cargo.toml"), manifest);
 }
-
-const NONE: [&str; 0] = [];
 
 const BUILD_SCRIPT: &str = r#"fn main() { cc::Build::new().file("native/session.c").define("CLOSES", None).compile("session"); }"#;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::project::{Project, ROOT};
+use crate::project::{NONE, Project, ROOT};
 
 fn files(folder: &str) -> Vec<PathBuf> {
     let mut files: Vec<_> = fs::read_dir(Path::new(ROOT).join("tests/cases").join(folder))
@@ -50,8 +50,6 @@ fn judge(file: &Path, flags: &[&str]) -> Vec<String> {
 fn judge_all(folder: &str, flags: &[&str]) -> Vec<String> {
     files(folder).iter().flat_map(|file| judge(file, flags)).collect()
 }
-
-const NONE: [&str; 0] = [];
 
 #[test]
 fn basic() {

@@ -26,6 +26,8 @@ int main(void) {
 }
 ";
 
+pub const NONE: [&str; 0] = [];
+
 pub struct Project(TempDir);
 
 pub struct Run {
@@ -67,15 +69,32 @@ impl Project {
     }
 
     pub fn clang(&self, arguments: &str) {
-        let mut command = Command::new("clang-22");
-        assert!(
-            command
-                .current_dir(self.0.path())
-                .args(arguments.split(' '))
-                .status()
-                .unwrap()
-                .success()
-        );
+        self.shell(&format!("clang-22 {arguments}"));
+    }
+
+    /// The script has to succeed. It may run `canary`.
+    #[track_caller]
+    pub fn shell(&self, script: &str) -> Run {
+        let folder = Path::new(env!("CARGO_BIN_EXE_canary")).parent().unwrap();
+        let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+        let mut command = Command::new("sh");
+        let run =
+            Run::of(command.current_dir(self.0.path()).env("PATH", path).args(["-ec", script]));
+        assert_eq!(run.code, 0, "{}{}", run.out, run.err);
+        run
+    }
+
+    /// Replaces text that has to be there.
+    #[track_caller]
+    pub fn edit(&self, name: &str, old: &str, new: &str) {
+        let text = fs::read_to_string(self.path(name)).unwrap();
+        assert!(text.contains(old), "{old}");
+        self.write(name, text.replace(old, new));
+    }
+
+    /// `canary check` with a JSON report.
+    pub fn check(&self, arguments: &str) -> Run {
+        self.canary_with(["check", "--format=json"].into_iter().chain(arguments.split_whitespace()))
     }
 
     pub fn command(&self) -> Command {
@@ -115,6 +134,14 @@ impl Run {
             format!("{rule} {}:{}", sink["file"].as_str().unwrap_or("?"), sink["line"])
         };
         self.json()["findings"].as_array().unwrap().iter().map(describe).collect()
+    }
+
+    /// The notes of a JSON report, one to a line.
+    #[track_caller]
+    pub fn notes(&self) -> String {
+        let report = self.json();
+        let notes = report["summary"]["notes"].as_array().unwrap().iter();
+        notes.flat_map(|note| [note["message"].as_str().unwrap(), "\n"]).collect()
     }
 
     #[track_caller]

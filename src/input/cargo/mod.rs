@@ -4,11 +4,10 @@
 //! the user's flags stay in force, and cargo decides what is still fresh.
 
 mod dependencies;
-pub mod wrappers;
+pub mod wrapper;
 
 use std::env;
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -17,7 +16,9 @@ pub use dependencies::Dependencies;
 
 use super::rustc::Rustc;
 use super::units::Unit;
-use super::{Cause, Failure, Loaded, database};
+use super::{Cause, Failure, Loaded, recorded};
+use crate::capture::record::Record;
+use crate::capture::{self, Preload, step};
 use crate::cli::Selection;
 
 /// cargo does not know of the flags that the wrapper adds, so a change to them needs a new folder.
@@ -87,7 +88,8 @@ fn check(
         .args(["check", "--message-format=json-render-diagnostics", "--target-dir"])
         .arg(&folder);
     command.args(arguments);
-    wrappers::install(&folder, &mut command)
+    let _preload = wrapper::install(&folder, &mut command)
+        .and_then(|()| Preload::install(&mut command, None))
         .map_err(|error| Cause::Cargo(format!("{} cannot be set up: {error}", folder.display())))?;
     let output =
         command.stdin(Stdio::null()).stderr(Stdio::inherit()).output().map_err(not_started)?;
@@ -129,18 +131,9 @@ impl Built {
         let mut units: Vec<_> =
             self.crates.into_iter().map(|(root, bitcode)| Unit::Crate { bitcode, root }).collect();
         for output in self.outputs {
-            let entries = fs::read_dir(wrappers::records(&output)).into_iter().flatten().flatten();
-            let mut records: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
-            records.sort();
-            for record in records {
-                match database::read(&record, loaded) {
-                    // A probe's source is often removed once it has been compiled.
-                    Ok(sources) => units.extend(
-                        sources.into_iter().filter(|source| source.path.exists()).map(Unit::Source),
-                    ),
-                    Err(cause) => loaded.failures.push(cause.at(&record)),
-                }
-            }
+            let mut record = Record::new(&output);
+            record.absorb(step::read_all(&capture::steps_of_script(&output)));
+            units.extend(recorded::sources(&record, loaded).into_iter().flatten());
         }
         units
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use canary_checkers::{Finding, Frame};
 
-use crate::{paths, text};
+use crate::{files, paths, text};
 
 pub struct Sources {
     /// The lines of each file that can be read, as bytes, since clang counts columns in those.
@@ -15,7 +15,7 @@ pub struct Sources {
 }
 
 /// Clang ends a line at LF, at CR LF and at a lone CR.
-fn lines(bytes: &[u8]) -> Vec<Vec<u8>> {
+pub fn lines(bytes: &[u8]) -> Vec<Vec<u8>> {
     let by_feed =
         bytes.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
     by_feed.flat_map(|line| line.split(|&byte| byte == b'\r')).map(<[u8]>::to_vec).collect()
@@ -23,13 +23,9 @@ fn lines(bytes: &[u8]) -> Vec<Vec<u8>> {
 
 impl Sources {
     pub fn of(findings: &[Finding]) -> Self {
-        let steps = findings.iter().flat_map(|finding| &finding.steps).flat_map(|step| &step.stack);
-        let others = findings
-            .iter()
-            .flat_map(|finding| &finding.others)
-            .flat_map(|pair| [&pair.source, &pair.sink]);
+        let steps = findings.iter().flat_map(Finding::members).flat_map(|finding| &finding.steps);
         let mut files = BTreeMap::new();
-        for file in steps.chain(others).filter_map(|frame| frame.file.as_ref()) {
+        for file in steps.flat_map(|step| &step.stack).filter_map(|frame| frame.file.as_ref()) {
             // Debug information can name a device or a pipe, which would never end.
             if !files.contains_key(file) && Path::new(file).is_file() {
                 files.insert(file.clone(), lines(&fs::read(file).unwrap_or_default()));
@@ -56,6 +52,30 @@ impl Sources {
         let before = frame.column.checked_sub(1)? as usize;
         let prefix = self.bytes(frame).and_then(|line| line.get(..before));
         Some(prefix.map_or(before, |prefix| text::decode(prefix).encode_utf16().count()) + 1)
+    }
+
+    /// The line without its spaces, which a formatter may change.
+    pub fn code(&self, frame: &Frame) -> String {
+        self.line(frame).unwrap_or_default().split_whitespace().collect()
+    }
+
+    /// Tells a finding by its rule, and by the file, the function and the text of its two ends, so
+    /// that it survives moved lines and a moved checkout.
+    pub fn fingerprint(&self, finding: &Finding) -> String {
+        let describe = |frame: &Frame| {
+            let name = frame.file.as_deref().and_then(|file| file.rsplit('/').next());
+            format!("{}\n{}\n{}\n", name.unwrap_or_default(), frame.function, self.code(frame))
+        };
+        files::digest(
+            describe(finding.source().frame())
+                + &describe(finding.sink().frame())
+                + finding.rule.id,
+        )
+    }
+
+    /// The file as reports name it.
+    pub fn name(&self, frame: &Frame) -> Option<String> {
+        frame.file.as_ref().map(|file| self.in_repository(file).unwrap_or_else(|| file.clone()))
     }
 
     /// The path from the root of the repository, if the file is under it.

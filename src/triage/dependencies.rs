@@ -17,6 +17,7 @@ pub fn is_theirs(finding: &Finding, dependencies: &Dependencies) -> bool {
 
 /// Moves each step of the user's finding to the user's call that leads to it.
 pub fn show_at_callers(finding: &mut Finding, dependencies: &Dependencies) {
+    finding.others.iter_mut().for_each(|other| show_at_callers(other, dependencies));
     if is_theirs(finding, dependencies) {
         return;
     }

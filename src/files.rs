@@ -1,0 +1,54 @@
+//! Files that canary writes and reads back.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use sha2::{Digest, Sha256};
+
+/// 128 bits, in hexadecimal.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A reader sees the old file or the new, even if this process is killed. A symbolic link stays one.
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let path = path.canonicalize().unwrap_or_else(|_| crate::paths::absolute(path));
+    let existing = fs::metadata(&path).ok();
+    if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+        return fs::write(path, bytes);
+    }
+    let mut builder = tempfile::Builder::new();
+    let mut fresh =
+        builder.permissions(Permissions::from_mode(0o666)).tempfile_in(path.with_file_name(""))?;
+    fresh.write_all(bytes)?;
+    if let Some(existing) = existing {
+        fresh.as_file().set_permissions(existing.permissions())?;
+    }
+    fresh.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+/// Makes a folder whose contents git ignores.
+pub fn make_private_folder(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    let ignore = folder.join(".gitignore");
+    if ignore.exists() { Ok(()) } else { fs::write(ignore, "*\n") }
+}
+
+/// The version is read first, since a later one may have any other fields.
+pub fn parse_versioned<T: DeserializeOwned>(text: &str, newest: u32) -> Result<T, String> {
+    #[derive(Deserialize)]
+    #[serde(expecting = "an object with a `version`")]
+    struct Versioned {
+        version: u32,
+    }
+    match serde_json::from_str(text).map_err(|error| error.to_string())? {
+        Versioned { version } if version > newest => Err(format!(
+            "it has version {version}, and this canary reads version {newest}; use a newer canary"
+        )),
+        _ => serde_json::from_str(text).map_err(|error| error.to_string()),
+    }
+}

@@ -1,0 +1,206 @@
+//! The findings that a team has accepted. `docs/review.md` describes the format.
+//!
+//! There is an entry for each pair of a source and a sink, and not for each finding, so that a new bug
+//! does not hide under an old one with the same cause.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+
+use canary_checkers::{Confidence, Finding, Frame};
+use serde::{Deserialize, Serialize};
+
+use super::{Absent, Checked, Sources};
+use crate::cli::Input;
+use crate::error::Error;
+use crate::input::{Cause, Failure, Loaded};
+use crate::{files, paths, text};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Baseline {
+    version: u32,
+    entries: Vec<Entry>,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Entry {
+    pub sink: End,
+    pub source: End,
+    pub rule: String,
+    pub confidence: Confidence,
+    pub fingerprint: String,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct End {
+    pub file: Option<String>,
+    pub function: String,
+    pub text: String,
+}
+
+/// What this run has looked at.
+pub struct Scope<'a> {
+    pub checked: &'a [Checked],
+    pub loaded: &'a Loaded,
+    pub input: &'a Input,
+    pub sources: &'a Sources,
+}
+
+fn entries(findings: &[Finding], sources: &Sources) -> Vec<Entry> {
+    let end = |frame: &Frame| End {
+        file: sources.name(frame),
+        function: frame.function.clone(),
+        text: Vec::from_iter(sources.line(frame).unwrap_or_default().split_whitespace()).join(" "),
+    };
+    let entry = |finding: &Finding| Entry {
+        sink: end(finding.sink().frame()),
+        source: end(finding.source().frame()),
+        rule: finding.rule.id.to_owned(),
+        confidence: finding.confidence,
+        fingerprint: sources.fingerprint(finding),
+    };
+    findings.iter().flat_map(Finding::members).map(entry).collect()
+}
+
+/// Which of each side have a partner on the other. An entry stands for one pair, so a copy of a bug
+/// is new. Each round takes what the stricter ones have left.
+fn pair_up(old: &[Entry], new: &[Entry]) -> (Vec<bool>, Vec<bool>) {
+    fn whole(end: &End) -> String {
+        format!("{:?}{:?}{}", end.file, end.function, end.text.replace(' ', ""))
+    }
+    let rounds: [fn(&Entry) -> String; 5] = [
+        |entry| whole(&entry.source) + &whole(&entry.sink),
+        // A file has moved to another folder.
+        |entry| entry.fingerprint.clone(),
+        // A file or a function has been renamed.
+        |entry| format!("{:?}{}", entry.source.text, entry.sink.text).replace(' ', ""),
+        // One end has been edited, or the solver has chosen another line of the same function.
+        |entry| whole(&entry.source) + &entry.sink.function,
+        |entry| whole(&entry.sink) + &entry.source.function,
+    ];
+    let (mut is_found, mut is_known) = (vec![false; old.len()], vec![false; new.len()]);
+    for key in rounds {
+        let mut waiting: HashMap<_, Vec<usize>> = HashMap::new();
+        for (index, entry) in old.iter().enumerate().rev().filter(|each| !is_found[each.0]) {
+            waiting.entry((&entry.rule, key(entry))).or_default().push(index);
+        }
+        for (entry, is_known) in new.iter().zip(&mut is_known).filter(|each| !*each.1) {
+            if let Some(index) = waiting.get_mut(&(&entry.rule, key(entry))).and_then(Vec::pop) {
+                (is_found[index], *is_known) = (true, true);
+            }
+        }
+    }
+    (is_found, is_known)
+}
+
+impl Scope<'_> {
+    /// The programs that have both ends, if the rule ran and every unit was read.
+    fn programs(&self, entry: &Entry) -> Vec<&Checked> {
+        let has = |program: &Checked, end: &End| {
+            let is_there = |file: &str| {
+                self.sources.in_repository(file).as_deref().or(Some(file)) == end.file.as_deref()
+            };
+            program
+                .functions
+                .iter()
+                .any(|(file, function)| *function == end.function && is_there(file))
+        };
+        let has_run = self.loaded.failures.is_empty()
+            && self.input.rules().iter().any(|rule| rule.id == entry.rule);
+        self.checked
+            .iter()
+            .filter(|each| has_run && has(each, &entry.source) && has(each, &entry.sink))
+            .collect()
+    }
+
+    /// Whether the entry would have been found again, if it were still there.
+    fn is_fixed(&self, entry: &Entry) -> bool {
+        let is_whole = |program: &&Checked| {
+            let tally = &program.outcome.tally;
+            let set_aside =
+                if entry.confidence == Confidence::Possible { tally.protected_sources } else { 0 };
+            tally.unexamined
+                + tally.undecided_queries
+                + tally.incomplete_scenes
+                + tally.omitted_threads
+                + set_aside
+                == 0
+        };
+        let programs = self.programs(entry);
+        !programs.is_empty() && programs.iter().all(is_whole)
+    }
+
+    /// Whether the line is no longer in its file.
+    fn is_gone(&self, end: &End) -> bool {
+        let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+        end.file.as_ref().is_some_and(|file| {
+            let text = text::read(&self.sources.root.join(file));
+            !text.is_ok_and(|text| squeezed(&text).contains(&squeezed(&end.text)))
+        })
+    }
+}
+
+impl Baseline {
+    pub fn open(path: &Path) -> Result<Self, Failure> {
+        let parse = |text: String| files::parse_versioned(&text, VERSION).map_err(Cause::Baseline);
+        text::read(path).map_err(Cause::from).and_then(parse).map_err(|cause| cause.at(path))
+    }
+
+    /// Only a baseline or an empty file is ever overwritten.
+    pub fn open_to_replace(path: &Path) -> Result<Self, Error> {
+        let folder = fs::metadata(paths::absolute(path).with_file_name(""));
+        folder.map_err(|cause| Error::Baseline { path: paths::for_display(path), cause })?;
+        match fs::metadata(path).is_ok_and(|metadata| metadata.len() > 0) {
+            true => Ok(Self::open(path)?),
+            false => Ok(Self { version: VERSION, entries: Vec::new() }),
+        }
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = &str> {
+        self.entries
+            .iter()
+            .flat_map(|entry| [&entry.source, &entry.sink])
+            .map(|end| end.function.as_str())
+    }
+
+    /// For each member of each finding, whether it is in here.
+    pub fn knows(&self, findings: &[Finding], sources: &Sources) -> Vec<bool> {
+        pair_up(&self.entries, &entries(findings, sources)).1
+    }
+
+    fn missing(self, found: &[Finding], sources: &Sources) -> impl Iterator<Item = Entry> {
+        let is_found = pair_up(&self.entries, &entries(found, sources)).0;
+        self.entries.into_iter().zip(is_found).filter(|each| !each.1).map(|each| each.0)
+    }
+
+    /// `found` has the findings that are not reported, too.
+    pub fn absent(self, found: &[Finding], scope: &Scope<'_>) -> Absent {
+        let (fixed, unchecked): (Vec<_>, Vec<_>) =
+            self.missing(found, scope.sources).partition(|entry| scope.is_fixed(entry));
+        Absent { fixed, unchecked: unchecked.len() }
+    }
+
+    /// What is accepted in code that this run has not looked at stays accepted, while that code lasts.
+    pub fn rewrite(
+        self,
+        path: &Path,
+        reported: &[Finding],
+        found: &[Finding],
+        scope: &Scope<'_>,
+    ) -> Result<(), Error> {
+        let stays = |entry: &Entry| {
+            scope.programs(entry).is_empty()
+                && !scope.is_gone(&entry.source)
+                && !scope.is_gone(&entry.sink)
+        };
+        let mut entries = entries(reported, scope.sources);
+        entries.extend(self.missing(found, scope.sources).filter(stays));
+        entries.sort();
+        let text = serde_json::to_string_pretty(&Self { version: VERSION, entries })
+            .expect("it has only strings for keys");
+        files::replace(path, (text + "\n").as_bytes())
+            .map_err(|cause| Error::Baseline { path: paths::for_display(path), cause })
+    }
+}

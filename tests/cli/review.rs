@@ -1,0 +1,151 @@
+//! Baselines and `--diff`, in a real git repository.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::project::{BUGGY, NONE, Project};
+
+const COMMIT: &str =
+    "git add -A; git -c user.name=test -c user.email=test@example.invalid commit -qm change";
+
+const OLD: &str = "\
+#include <pthread.h>
+#include <stdlib.h>
+static void *logger(void *log) { *(int *)log = 1; return 0; }
+static void *mailer(void *mail) { *(int *)mail = 2; return 0; }
+static void stop(int *mail) { free(mail); }
+static void send_mail(void) {
+    pthread_t thread; int *mail = malloc(4);
+    pthread_create(&thread, 0, mailer, mail);
+    pthread_join(thread, 0);
+    stop(mail);
+}
+int main(void) {
+    send_mail();
+    pthread_t thread; int *log = malloc(4);
+    pthread_create(&thread, 0, logger, log);
+    free(log);
+    return pthread_join(thread, 0);
+}
+";
+
+fn repository() -> Project {
+    let project = Project::with("a.c", OLD);
+    project.shell(&format!(
+        "git init -qb main; canary check a.c --write-baseline known.json; {COMMIT}"
+    ));
+    project
+}
+
+#[test]
+fn after_lines_have_moved_only_the_new_bug_is_reported() {
+    let project = repository();
+    project.edit("a.c", "#include <stdlib.h>\n", "#include <stdlib.h>\n\n// Two threads.\n");
+    for flags in ["--baseline known.json", "--diff HEAD"] {
+        let run = project.check(&format!("a.c {flags}"));
+        assert_eq!((run.code, run.findings()), (0, Vec::new()));
+    }
+    project.edit("a.c", "mailer, mail);\n", "mailer, mail);\n    stop(mail);\n");
+    project.edit("a.c", "0);\n    stop(mail);\n", "0);\n");
+    assert_eq!(project.check("a.c").findings().len(), 2);
+    project.shell(&format!("git switch -qc topic; {COMMIT}"));
+    for flags in
+        ["--baseline known.json", "--diff main", "--diff main...HEAD --baseline known.json"]
+    {
+        let run = project.check(&format!("a.c {flags}"));
+        assert_eq!(
+            (run.code, run.findings()),
+            (1, vec!["use-after-free a.c:6".to_owned()]),
+            "{flags}"
+        );
+    }
+    let sarif = project.canary("check a.c --diff main --format sarif").json();
+    let line = |location: &serde_json::Value| {
+        location["physicalLocation"]["region"]["startLine"].as_u64().unwrap()
+    };
+    let result = &sarif["runs"][0]["results"][0];
+    assert!((10..=12).contains(&line(&result["locations"][0])));
+    assert_eq!(line(&result["relatedLocations"][1]), 6);
+}
+
+#[test]
+fn a_removed_join_is_a_change_and_line_ends_or_a_new_name_are_none() {
+    let project = repository();
+    project.write("a.c", OLD.replace('\n', "\r\n").replace("    ", "\t"));
+    assert_eq!(project.check("a.c --diff HEAD").findings(), NONE);
+    project.write("a.c", OLD.replace("    pthread_join(thread, 0);\n", ""));
+    project.shell("git mv a.c 'ü.c'");
+    for flags in ["--diff HEAD", "--baseline known.json"] {
+        assert_eq!(project.check(&format!("ü.c {flags}")).findings(), ["use-after-free ü.c:4"]);
+    }
+    project.write("untracked.c", BUGGY);
+    assert_eq!(project.check("untracked.c --diff HEAD").code, 1);
+    project.check("ü.c --diff=--output=x").fails_with(&["no such commit"]);
+    Project::with("a.c", OLD).check("a.c --diff HEAD").fails_with(&["not a git repository"]);
+}
+
+#[test]
+fn a_baseline_of_version_1_opens_in_another_checkout() {
+    let project = Project::with("src/a.c", OLD);
+    project.write("known.json", include_str!("stored/baseline-1.json"));
+    project.write("canary.toml", "baseline = 'known.json'");
+    assert_eq!(
+        project.check("src/a.c").json()["summary"]["baseline"],
+        json!({ "known": 1, "fixed": [], "unchecked": 0 })
+    );
+}
+
+#[test]
+fn a_new_bug_does_not_hide_under_an_old_one() {
+    let project = repository();
+    project.write("copy.c", OLD);
+    assert_eq!(
+        project.check("copy.c a.c --baseline known.json").findings(),
+        ["use-after-free copy.c:3"]
+    );
+    project.edit(
+        "a.c",
+        "static void *logger(void *log) {",
+        "static int *more;\nstatic void *logger(void *log) { *more = 3;\n",
+    );
+    project.edit("a.c", "    send_mail();", "    more = malloc(4);");
+    project.edit("a.c", "    free(log);", "    free(log);\n    free(more);");
+    assert_eq!(project.check("a.c").findings().len(), 1);
+    assert_eq!(project.check("a.c --baseline known.json").findings(), ["use-after-free a.c:4"]);
+}
+
+#[test]
+fn only_what_was_analysed_is_called_fixed() {
+    let project = repository();
+    project.write("idle.c", "int main(void) {}");
+    project.write("broken.c", "int");
+    project.write("tight.toml", "budgets = { whole-steps = 0, episodes = 0 }");
+    let absent = |flags: &str| {
+        let baseline =
+            &project.check(&format!("--baseline known.json {flags}")).json()["summary"]["baseline"];
+        (baseline["fixed"].as_array().unwrap().len(), baseline["unchecked"].as_u64().unwrap())
+    };
+    for flags in ["idle.c", "a.c --rules double-free", "a.c --config tight.toml"] {
+        assert_eq!(absent(flags), (0, 1), "{flags}");
+    }
+    assert_eq!(absent("a.c --min-confidence confirmed"), (0, 0));
+    project
+        .shell("canary check idle.c --write-baseline known.json; git diff --exit-code known.json");
+    project.edit("a.c", "    free(log);\n", "");
+    assert_eq!(absent("a.c broken.c --keep-going"), (0, 1));
+    assert_eq!(absent("a.c"), (1, 0));
+    project.shell("canary check a.c --write-baseline known.json");
+    assert_eq!(absent("a.c"), (0, 0));
+}
+
+#[test]
+fn a_file_that_is_no_baseline_is_refused_and_kept() {
+    let project = repository();
+    project.write("later.json", r#"{"version": 2, "other": 1}"#);
+    project.check("a.c --baseline later.json").fails_with(&["later.json", "newer canary"]);
+    project.check("a.c --baseline gone.json").fails_with(&["gone.json", "no such file"]);
+    project.check("a.c --write-baseline a.c").fails_with(&["not a usable baseline"]);
+    project.check("a.c --baseline known.json --output known.json").fails_with(&["overwrite"]);
+    assert_eq!(fs::read_to_string(project.path("a.c")).unwrap(), OLD);
+}
