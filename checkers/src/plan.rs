@@ -339,7 +339,12 @@ impl Checker<'_> {
         let admit = |lead: &Lead, setting: Setting<'_>, candidate: &Candidate| {
             let source =
                 candidate.source.event.map(|event| setting.stack(event)).unwrap_or_default();
-            let is_led = source.last().is_some_and(|site| sources.contains(site))
+            // A source whose own episodes start higher up needs those frames to be judged.
+            let is_for_it = |other: &Lead| {
+                other.source.last() == source.last()
+                    && other.script.frames_left_out() >= lead.script.frames_left_out()
+            };
+            let is_led = leads.iter().any(is_for_it)
                 || is_set_late(setting, candidate, &sources)
                 || rule.follows_taint();
             let may_be_protected = is_led.then(|| {

@@ -58,6 +58,14 @@ pub enum Script {
 }
 
 impl Script {
+    /// The callers of the frame at which the source's thread starts.
+    pub fn frames_left_out(&self) -> usize {
+        match self {
+            Self::Episode { first, .. } if !first.is_sink => first.above.len(),
+            _ => 0,
+        }
+    }
+
     pub fn second_starts(&self) -> Option<SecondStarts> {
         match self {
             Self::Whole { .. } => None,
