@@ -52,3 +52,14 @@ fn calls_of_a_function_without_parameters_start_one_class_of_threads() {
         Project::with("a.c", HEADERS.to_owned() + source).canary("check a.c --format json").json();
     assert_eq!(report["summary"]["spawn_sites"], 1);
 }
+
+#[test]
+fn a_destructor_that_runs_only_if_the_thread_did_not_start() {
+    let source = "struct client { pthread_t thread; int ticks, *log; };
+        static void *run(void *p) { struct client *c = p; c->ticks++; if (c->ticks < 0 && c->ticks > 0) *c->log = 1; return 0; }
+        static void destroy(struct client *c) { free(c->log); free(c); }
+        static struct client *start(void) { struct client *c = calloc(1, sizeof *c); c->log = malloc(4);
+            if (pthread_create(&c->thread, 0, run, c)) { destroy(c); return 0; } return c; }
+        int main(void) { pthread_join(start()->thread, 0); }";
+    assert_eq!(findings(source), [""; 0]);
+}
