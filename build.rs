@@ -1,12 +1,40 @@
-//! Compiles the library that `canary build` loads into each process of a build.
+//! Compiles the library that `canary build` loads into each process of a build, and tells the cache
+//! which version of the product this is.
 
-use std::env;
-use std::path::PathBuf;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::{env, fs};
 
 const SOURCE: &str = "src/capture/preload.c";
 const SUBCOMMAND: &str = "record-step";
 
+/// The code that a lifted unit depends on, and what a verdict depends on besides.
+const LIFTER: [&str; 5] =
+    ["analyses/ir/src", "analyses/lift/src", "models", "src/input/clang.rs", "src/input/units.rs"];
+const ANALYSER: [&str; 3] = ["analyses/flow/src", "analyses/solve/src", "checkers/src"];
+
 fn main() {
+    let mut hasher = DefaultHasher::new();
+    env!("CARGO_PKG_VERSION").hash(&mut hasher);
+    for (variable, paths) in [("CANARY_LIFTER", &LIFTER[..]), ("CANARY_ANALYSER", &ANALYSER)] {
+        for path in paths {
+            println!("cargo::rerun-if-changed={path}");
+            add_files(Path::new(path), &mut hasher);
+        }
+        println!("cargo::rustc-env={variable}={:016x}", hasher.finish());
+    }
+    compile_library();
+}
+
+fn add_files(path: &Path, hasher: &mut DefaultHasher) {
+    let entries = fs::read_dir(path).into_iter().flatten().flatten();
+    let mut inside: Vec<_> = entries.map(|entry| entry.path()).collect();
+    inside.sort();
+    inside.iter().for_each(|path| add_files(path, hasher));
+    fs::read(path).ok().hash(hasher);
+}
+
+fn compile_library() {
     println!("cargo::rerun-if-changed={SOURCE}");
     println!("cargo::rustc-env=CANARY_STEP_SUBCOMMAND={SUBCOMMAND}");
     let output = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it")).join("preload.so");

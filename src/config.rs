@@ -21,7 +21,7 @@ const KEYS: [&str; 8] = [
     "baseline",
     "budgets",
 ];
-const BUDGETS: [&str; 4] = ["whole-steps", "episode-steps", "episodes", "solver"];
+const BUDGETS: [&str; 5] = ["whole-steps", "episode-steps", "episodes", "solver", "splits"];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
@@ -68,7 +68,7 @@ pub fn find(folder: &Path) -> Option<PathBuf> {
 pub fn apply(input: &mut Input, project: &Path) -> Result<(), Failure> {
     let found = input.config.clone().or_else(|| find(project)).or_else(|| find(Path::new(".")));
     if let Some(path) = found.map(|path| paths::absolute(&path)) {
-        let text = text::read(&path).map_err(|error| Cause::from(error).at(&path))?;
+        let text = text::read_settings(&path).map_err(|error| Cause::from(error).at(&path))?;
         let applied = parse(&text).and_then(|file| file.fill(input, &path.with_file_name("")));
         applied.map_err(|why| Cause::Config(why).at(&path))?;
         input.config = Some(path);

@@ -43,6 +43,14 @@ pub enum Error {
          compile_commands.json then. For a Cargo package, run `cargo canary`"
     )]
     NothingCompiled,
+    #[error(
+        "{0} has no recorded build, compile_commands.json, Cargo.toml or source with a `main`; run `canary build -- COMMAND` first"
+    )]
+    NoProject(String),
+    #[error("{0}")]
+    Merge(String),
+    #[error("--slurm: {0}")]
+    Slurm(String),
     #[error("the worker threads do not start: {0}")]
     Threads(#[from] rayon::ThreadPoolBuildError),
     #[error("this is a bug in canary; please report it with the message above")]

@@ -1,13 +1,33 @@
-//! Files that canary writes and reads back.
+//! Reading files within limits, and writing them safely.
 
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
+
+/// In bytes. `docs/scans.md` states them.
+pub const LARGEST_SETTINGS: u64 = 16 << 20;
+pub const LARGEST_TEXT: u64 = 1 << 30;
+pub const LARGEST_BINARY: u64 = 4 << 30;
+
+/// A file past the limit is refused unread, and a pipe or a device once it has given that much.
+pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    let mut bytes = Vec::with_capacity(if size <= limit { size as usize } else { 0 });
+    if size > limit || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        let why = format!(
+            "it is larger than canary's limit of {} for such a file",
+            bytesize::ByteSize(limit)
+        );
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, why));
+    }
+    Ok(bytes)
+}
 
 /// 128 bits, in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {

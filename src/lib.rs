@@ -1,15 +1,19 @@
 //! The `canary` and `cargo canary` commands: their arguments, inputs and reports. All the I/O is here.
 
+mod cache;
 mod capture;
 mod cli;
 mod commands;
 mod config;
+mod engine;
 mod error;
 mod files;
 mod input;
 mod paths;
 mod progress;
 mod report;
+mod results;
+mod scan;
 mod text;
 mod triage;
 

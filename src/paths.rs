@@ -40,3 +40,10 @@ pub fn repository_root() -> PathBuf {
     let here = absolute(Path::new("."));
     here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here).to_owned()
 }
+
+/// Gives a file that is under one root the same place under another.
+pub fn relocate(file: &mut String, old: &Path, new: &Path) {
+    if let Ok(inside) = Path::new(file).strip_prefix(old) {
+        *file = new.join(inside).to_string_lossy().into_owned();
+    }
+}

@@ -1,10 +1,17 @@
 //! Text files as people's tools save them.
 
+use std::io;
 use std::path::Path;
-use std::{fs, io};
+
+use crate::files;
 
 pub fn read(path: &Path) -> io::Result<String> {
-    Ok(decode(&fs::read(path)?))
+    Ok(decode(&files::read(path, files::LARGEST_TEXT)?))
+}
+
+/// A file that people write themselves.
+pub fn read_settings(path: &Path) -> io::Result<String> {
+    Ok(decode(&files::read(path, files::LARGEST_SETTINGS)?))
 }
 
 /// UTF-8 or UTF-16 by its byte-order mark, and otherwise UTF-8 or, failing that, Latin-1.

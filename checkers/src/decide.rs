@@ -14,8 +14,16 @@ use crate::{Options, Outcome, Remark, Tally, Trace, narrate};
 fn budget(options: &Options<'_>) -> Budget {
     // To Z3 a limit of zero is none.
     let whole = options.budgets.solver.max(2);
-    Budget { whole, each_cube: whole / 2, splits: 3, terms: 30_000 }
+    Budget {
+        whole,
+        each_cube: whole / 2,
+        splits: options.budgets.splits.min(MOST_SPLITS),
+        terms: 30_000,
+    }
 }
+
+/// Each split doubles the cubes.
+const MOST_SPLITS: u8 = 10;
 
 /// A formula of this many terms is solved as quickly as its outline.
 const SMALL_FORMULA: usize = 400;
@@ -141,6 +149,8 @@ fn record(decision: Decision, tally: &mut Tally) -> Result<Model, Refusal> {
     tally.refuted_by_order += usize::from(decision.stage == Stage::Order);
     tally.solver_queries += usize::from(matches!(decision.stage, Stage::Solver | Stage::Cubes));
     tally.cubed_queries += usize::from(decision.stage == Stage::Cubes);
+    let is_unknown = matches!(decision.verdict, Verdict::Unknown);
+    tally.decided_by_cubes += usize::from(decision.stage == Stage::Cubes && !is_unknown);
 
     match (decision.verdict, decision.stage) {
         (Verdict::Satisfiable(model), _) => Ok(model),
@@ -169,11 +179,22 @@ impl Attempt {
     }
 
     /// A model that needs no doubt, if there is one. Most queries fail either way, so that is asked last.
-    fn solve(&self, scene: &Scene, budget: Budget, tally: &mut Tally) -> Result<Model, Refusal> {
+    fn solve(
+        &self,
+        scene: &Scene,
+        budget: Budget,
+        options: &Options<'_>,
+        tally: &mut Tally,
+    ) -> Result<Model, Refusal> {
         let guards = self.encoding.events.iter().map(|&event| scene.events[event].guard);
         let observed: Vec<Term> = guards.chain(self.encoding.faults.iter().copied()).collect();
         let mut solve = |assertions| {
-            record(Formula::observing(&scene.terms, assertions, &observed).solve(budget), tally)
+            record(
+                Formula::observing(&scene.terms, assertions, &observed)
+                    .with_memory(options.memory)
+                    .solve(budget),
+                tally,
+            )
         };
         let loose = solve(&self.encoding.assertions)?;
         Ok(if self.doubts(&loose).is_empty() {
@@ -188,18 +209,21 @@ impl Problem {
     fn solve(
         &self,
         scene: &Scene,
-        budget: Budget,
+        options: &Options<'_>,
         tally: &mut Tally,
     ) -> Result<(&Attempt, Model), Refusal> {
-        let outline = self
-            .outline
-            .as_ref()
-            .map(|outline| Formula::new(&scene.terms, &outline.encoding.assertions));
+        let budget = budget(options);
+        let outline = self.outline.as_ref().map(|outline| {
+            Formula::new(&scene.terms, &outline.encoding.assertions).with_memory(options.memory)
+        });
         if let Some(refuted) = outline.and_then(|outline| outline.refute_roughly(budget)) {
             record(refuted, tally)?;
         }
         let serial = self.serial.as_ref().and_then(|serial| {
-            Some((serial, serial.solve(scene, Budget { splits: 0, ..budget }, tally).ok()?))
+            Some((
+                serial,
+                serial.solve(scene, Budget { splits: 0, ..budget }, options, tally).ok()?,
+            ))
         });
         match serial {
             Some((attempt, model))
@@ -211,7 +235,7 @@ impl Problem {
                 .all
                 .as_ref()
                 .ok_or(UNDECIDED)
-                .and_then(|all| Ok((all, all.solve(scene, budget, tally)?)))
+                .and_then(|all| Ok((all, all.solve(scene, budget, options, tally)?)))
                 .or_else(|refusal| serial.ok_or(refusal)),
         }
     }
@@ -227,7 +251,7 @@ fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) ->
             .focus
             .map(|_| Remark::on_candidate(setting, query.rule, &query.candidates[0], stage, text))
     };
-    let (attempt, model) = match problem.solve(scene, budget(options), &mut decided.outcome.tally) {
+    let (attempt, model) = match problem.solve(scene, options, &mut decided.outcome.tally) {
         Ok(solved) => solved,
         Err(refusal) => {
             decided.outcome.tally.undecided_queries += usize::from(refusal == UNDECIDED);

@@ -27,7 +27,7 @@ impl Confidence {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Frame {
     /// `None` without debug information.
     pub file: Option<String>,
@@ -37,7 +37,7 @@ pub struct Frame {
     pub function: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
     /// An index into the finding's threads.
     pub thread: usize,
@@ -53,14 +53,14 @@ pub struct Pair {
     pub sink: Frame,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Finding {
     pub rule: &'static Rule,
     pub confidence: Confidence,
     pub message: String,
     pub hint: String,
     /// Why it is only possible.
-    pub doubts: Vec<&'static str>,
+    pub doubts: Vec<String>,
     pub threads: Vec<String>,
     /// The schedule. The last step is the fault.
     pub steps: Vec<Step>,
@@ -96,6 +96,20 @@ impl Finding {
         let mut wanted = std::iter::once(self).chain(others).filter(is_wanted);
         let first = wanted.next()?;
         Some(Self { others: wanted.collect(), ..first })
+    }
+
+    /// Whether its indices are in range, which those of one from a file may not be.
+    pub fn is_well_formed(&self) -> bool {
+        let is_whole = |step: &Step| step.thread < self.threads.len() && !step.stack.is_empty();
+        self.source < self.steps.len()
+            && self.steps.iter().all(is_whole)
+            && self.others.iter().all(Self::is_well_formed)
+    }
+
+    /// Visits each frame, also of the others.
+    pub fn for_each_frame(&mut self, visit: &mut impl FnMut(&mut Frame)) {
+        self.steps.iter_mut().flat_map(|step| &mut step.stack).for_each(&mut *visit);
+        self.others.iter_mut().for_each(|other| other.for_each_frame(visit));
     }
 
     pub fn pair(&self) -> Pair {

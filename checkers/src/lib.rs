@@ -17,6 +17,7 @@ mod search;
 mod tally;
 mod why;
 
+pub use canary_solve::{Answer, Memory, z3_version};
 pub use finding::{Confidence, Finding, Frame, Pair, Step};
 pub use plan::{Budgets, Options, Outcome, Trace, Watcher, check};
 pub use tally::Tally;

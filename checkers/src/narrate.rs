@@ -55,7 +55,7 @@ pub fn finding(
         confidence: if doubts.is_empty() { Confidence::Likely } else { Confidence::Possible },
         message,
         hint,
-        doubts,
+        doubts: doubts.into_iter().map(str::to_owned).collect(),
         threads: narrator.threads.iter().map(|&thread| narrator.thread_name(thread)).collect(),
         source: fault.source.event.and_then(number).map_or(0, |number| number - 1),
         steps,

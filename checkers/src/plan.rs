@@ -5,6 +5,7 @@ use canary_flow::scene::{Scene, Script};
 use canary_flow::survey::{Lead, Protected, Protection, Survey, Wanted};
 use canary_flow::{Analysis, dump};
 use canary_ir::Op;
+use canary_solve::Memory;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
@@ -31,6 +32,7 @@ pub struct Options<'a> {
     /// Whether to unfold the leads that cannot be more than possible.
     pub wants_possible: bool,
     pub budgets: Budgets,
+    pub memory: Option<&'a dyn Memory>,
     pub trace: Option<Trace>,
     /// Keeps to the candidates at one line, and says what becomes of each.
     pub focus: Option<&'a Focus>,
@@ -46,11 +48,19 @@ pub struct Budgets {
     pub episodes: usize,
     /// Z3's resource units for a query. Each of its cubes gets half.
     pub solver: u32,
+    /// A query that outruns those is split on this many atoms.
+    pub splits: u8,
 }
 
 impl Default for Budgets {
     fn default() -> Self {
-        Self { whole_steps: 40_000, episode_steps: 24_000, episodes: 400, solver: 2_000_000 }
+        Self {
+            whole_steps: 40_000,
+            episode_steps: 24_000,
+            episodes: 400,
+            solver: 2_000_000,
+            splits: 3,
+        }
     }
 }
 
@@ -60,12 +70,14 @@ pub trait Watcher: Sync {
     fn advance(&self);
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Outcome {
     pub findings: Vec<Finding>,
     pub tally: Tally,
     /// What [`Options::trace`] asked for, in order.
+    #[serde(skip)]
     pub traces: Vec<String>,
+    #[serde(skip)]
     pub remarks: Vec<Remark>,
 }
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 macro_rules! tally {
     ($($(#[$doc:meta])* $name:ident,)*) => {
-        #[derive(Clone, Debug, Default, Serialize)]
+        #[derive(Clone, Debug, Default, Serialize, Deserialize)]
         pub struct Tally {
             $($(#[$doc])* pub $name: usize,)*
             /// The functions with neither a body nor a model that were given shared memory, and how often.
@@ -47,6 +47,7 @@ tally! {
     refuted_by_order,
     solver_queries,
     cubed_queries,
+    decided_by_cubes,
     /// Queries that outran the budget of their cubes too.
     undecided_queries,
     /// Sources that a wait or a count may protect, and that were not unfolded.

@@ -1,15 +1,18 @@
 //! The command line.
 
+mod scan;
 mod selection;
 
 use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use canary_checkers::rules::{ALL, Rule};
 use canary_checkers::{Budgets, Confidence};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+pub use scan::{Merge, Scan, ScanFlags, Shard};
 pub use selection::Selection;
 
 use crate::config::Excluded;
@@ -38,6 +41,10 @@ pub enum Command {
     },
     /// Check a project folder, a compilation database, sources or bitcode
     Check(Check),
+    /// Check every program in a repository
+    Scan(Scan),
+    /// Join the reports of the shards of a scan
+    Merge(Merge),
     /// Describe a rule, or list them all
     Explain {
         #[arg(value_parser = PossibleValuesParser::new(ALL.map(|rule| rule.id)))]
@@ -59,6 +66,8 @@ pub enum Command {
     Dump(Dump),
     #[command(hide = true, name = crate::input::worker::SUBCOMMAND)]
     LiftWorker,
+    #[command(hide = true, name = crate::scan::isolated::SUBCOMMAND)]
+    CheckWorker,
     #[command(skip)]
     Cargo(Box<Cargo>),
 }
@@ -122,6 +131,8 @@ pub struct Input {
     /// The most instructions to unfold for a whole program, before checking it by episodes
     #[arg(long, value_name = "N", hide_short_help = true)]
     pub whole_steps: Option<usize>,
+    #[command(flatten)]
+    pub caching: Caching,
     /// More arguments for the compiler of every source, other than cargo's rustc
     #[arg(last = true, value_name = "COMPILER_ARGS")]
     pub compiler_arguments: Vec<OsString>,
@@ -132,6 +143,19 @@ pub struct Input {
     pub excluded: Excluded,
     #[arg(skip)]
     pub configured_baseline: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Caching {
+    /// Neither read nor write the cache
+    #[arg(long)]
+    pub no_cache: bool,
+    /// The folder of the cache [default: ~/.cache/canary]
+    #[arg(long, value_name = "DIR", env = "CANARY_CACHE_DIR")]
+    pub cache_dir: Option<PathBuf>,
+    /// What the cache is cut down to after a run
+    #[arg(long, value_name = "SIZE", env = "CANARY_CACHE_SIZE", default_value = "4GiB", value_parser = size)]
+    pub cache_size: ByteSize,
 }
 
 #[derive(Args)]
@@ -146,9 +170,9 @@ pub struct Check {
 
 #[derive(Args)]
 pub struct Output {
-    /// The form of the report
-    #[arg(long, value_enum, default_value_t = Format::Human)]
-    pub format: Format,
+    /// The form of the report [default: human, and for a shard json]
+    #[arg(long, value_enum)]
+    pub format: Option<Format>,
     /// Write the report to this file, and not to standard output
     #[arg(long, short, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -213,6 +237,10 @@ pub enum Stage {
     Smt,
 }
 
+fn size(text: &str) -> Result<ByteSize, &'static str> {
+    text.parse().map_err(|_| "give a size, as in 500MB or 8GiB")
+}
+
 fn file_and_line(text: &str) -> Result<(PathBuf, u32), &'static str> {
     let parts = text
         .rsplit_once(':')
@@ -234,6 +262,12 @@ fn confidence_levels() -> impl TypedValueParser<Value = Confidence> {
             .expect("the name is one of them")
     };
     PossibleValuesParser::new(Confidence::ALL.map(Confidence::name)).map(level)
+}
+
+impl Default for Input {
+    fn default() -> Self {
+        Cargo::parse_from(["canary"]).input
+    }
 }
 
 impl Input {

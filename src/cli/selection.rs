@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Selection {
     /// The packages to check
     #[arg(long, short, value_name = "SPEC")]
@@ -89,6 +89,10 @@ fn switches<const N: usize>(all: [(&str, bool); N]) -> impl Iterator<Item = OsSt
 }
 
 impl Selection {
+    pub fn whole_workspace(manifest: PathBuf) -> Self {
+        Self { workspace: true, manifest_path: Some(manifest), ..Self::default() }
+    }
+
     pub fn names_targets(&self) -> bool {
         self.lib || self.targets().next().is_some()
     }

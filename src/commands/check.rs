@@ -2,55 +2,80 @@
 
 use std::fs;
 use std::io::{self, IsTerminal};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::workload::Workload;
 use crate::cli::{Format, Input, Output};
+use crate::engine::Engine;
 use crate::error::Error;
 use crate::input::Request;
 use crate::paths;
 use crate::report::{self, Report};
-use crate::triage::{Checked, Triage};
+use crate::results::Results;
+use crate::triage::Triage;
 
-pub fn run(request: &Request<'_>, input: &Input, check: &Output) -> Result<u8, Error> {
-    let triage = Triage::prepare(input, check)?;
-    let workload = Workload::open(request, input)?;
-    if let Some(output) = &check.output {
-        let given = if let Request::Paths(paths) = request { *paths } else { &[] };
-        let settings =
-            [&input.config, &check.baseline, &check.write_baseline, &input.configured_baseline];
-        let inputs = given.iter().chain(&input.models).chain(settings.into_iter().flatten());
-        let units = workload.loaded.units.iter().map(|unit| &unit.path);
-        vet_output(output, inputs.chain(units).map(AsRef::as_ref))?;
-    }
-    let checked = workload.each_program(|linked| Checked {
-        outcome: workload.check(linked, None),
-        functions: triage.functions_of(&linked.program),
-    });
-    let report =
-        Report::new(&workload.loaded, input.rules(), triage.run(&workload.loaded, checked)?);
-    let text = match check.format {
+pub fn run(
+    request: &Request<'_>,
+    input: &Input,
+    engine: &Engine,
+    output: &Output,
+) -> Result<u8, Error> {
+    let triage = Triage::prepare(input, output)?;
+    let workload = Workload::open(request, input, engine)?;
+    let given = if let Request::Paths(paths) = request { *paths } else { &[] };
+    vet_output(
+        input,
+        output,
+        given.iter().chain(workload.loaded.units.iter().map(|unit| &unit.path)),
+    )?;
+    let results = workload.results(&triage, |_| true, |linked| Ok(engine.run(linked, None, None)));
+    publish(&results, triage, None, output, input.keep_going)
+}
+
+/// Writes the report, and gives the exit code.
+pub fn publish(
+    results: &Results,
+    triage: Triage<'_>,
+    shard: Option<serde_json::Value>,
+    output: &Output,
+    keep_going: bool,
+) -> Result<u8, Error> {
+    let format =
+        output.format.unwrap_or(if shard.is_some() { Format::Json } else { Format::Human });
+    let mut report = Report::new(results, triage.run(results)?);
+    report.shard = shard;
+    let has_failed = results.all_errors().next().is_some() && !keep_going;
+    let text = match format {
         Format::Human => {
-            report::human(&report, check.output.is_none() && io::stdout().is_terminal())
+            report::human(&report, output.output.is_none() && io::stdout().is_terminal())
         }
-        Format::Sarif => report::sarif(&report, !workload.has_failed()),
+        Format::Sarif => report::sarif(&report, !has_failed),
         Format::Json => report::json(&report),
         Format::Html => report::html(&report),
     };
-    match &check.output {
+    match &output.output {
         Some(path) => fs::write(path, text)
             .map_err(|cause| Error::Output { path: paths::for_display(path), cause })?,
         None => super::print(&text)?,
     }
-    let is_accepted = check.exit_zero || check.write_baseline.is_some();
-    Ok(match workload.has_failed() {
-        true => crate::FAILURE,
-        false => u8::from(!report.findings.is_empty() && !is_accepted),
+    let is_accepted = output.exit_zero || output.write_baseline.is_some();
+    Ok(if has_failed {
+        crate::FAILURE
+    } else {
+        u8::from(!report.findings.is_empty() && !is_accepted)
     })
 }
 
 /// Fails before the analysis, and not after it.
-fn vet_output<'a>(output: &Path, mut inputs: impl Iterator<Item = &'a Path>) -> Result<(), Error> {
+pub fn vet_output<'a>(
+    input: &'a Input,
+    flags: &'a Output,
+    read: impl Iterator<Item = &'a PathBuf>,
+) -> Result<(), Error> {
+    let Some(output) = &flags.output else { return Ok(()) };
+    let settings =
+        [&input.config, &flags.baseline, &flags.write_baseline, &input.configured_baseline];
+    let mut inputs = read.chain(&input.models).chain(settings.into_iter().flatten());
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| paths::absolute(path));
     let (path, own) = (paths::for_display(output), real(output));
     if inputs.any(|input| real(input) == own) {

@@ -1,13 +1,10 @@
 //! `canary doctor`. Each check does the thing itself, on a sample.
 
-use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::{env, fs};
 
-use clap::Parser;
-
-use crate::cli::Cargo;
+use crate::cli::Input;
 use crate::error::Error;
 use crate::input::clang::Clang;
 use crate::input::rustc::Rustc;
@@ -78,7 +75,7 @@ fn on_sample(name: &str, text: &str, arguments: &[&str]) -> Result<Output, Strin
 }
 
 fn finds_bug(name: &str, text: &str, compiler: String) -> Verdict {
-    let output = on_sample(name, text, &["check"])?;
+    let output = on_sample(name, text, &["check", "--no-cache"])?;
     match output.status.code() {
         Some(1) => Ok(format!("a sample's bug is found, with {compiler}")),
         Some(0) => {
@@ -100,7 +97,7 @@ fn records(fallback: &str) -> Verdict {
 }
 
 fn configuration() -> Verdict {
-    let mut input = Cargo::parse_from([OsStr::new("canary")]).input;
+    let mut input = Input::default();
     let applied = config::apply(&mut input, Path::new("."));
     applied
         .and_then(|()| input::load_models(&input.models))

@@ -9,11 +9,13 @@ use crate::error::Error;
 
 pub fn run(workload: &Workload<'_>, stage: Stage, dot: bool) -> Result<u8, Error> {
     let dumps = workload.each_program(|linked| {
-        let traced = |trace| workload.check(linked, Some(trace)).traces.join("\n");
+        let traced = |trace| workload.engine.run(linked, Some(trace), None).traces.join("\n");
         match (stage, dot) {
             (Stage::Ir, _) => linked.program.to_string(),
-            (Stage::Threads, false) => dump::threads(&workload.analyse(linked)),
-            (Stage::Threads, true) => dump::dot(&dump::call_graph(&workload.analyse(linked))),
+            (Stage::Threads, false) => dump::threads(&workload.engine.analyse(linked)),
+            (Stage::Threads, true) => {
+                dump::dot(&dump::call_graph(&workload.engine.analyse(linked)))
+            }
             (Stage::Graph, false) => traced(Trace::Graph),
             (Stage::Graph, true) => traced(Trace::Dot),
             (Stage::Smt, _) => traced(Trace::Smt),

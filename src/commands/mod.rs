@@ -5,6 +5,7 @@ mod check;
 mod doctor;
 mod dump;
 mod manual;
+mod scan;
 mod why;
 mod workload;
 
@@ -14,43 +15,52 @@ use std::path::Path;
 
 use workload::Workload;
 
-use crate::cli::{Cargo, Check, Command, Dump, Input, Stage, Why};
+use crate::cli::{Cargo, Check, Command, Dump, Input, Scan, Stage, Why};
 use crate::config;
+use crate::engine::{self, Engine};
 use crate::error::Error;
 use crate::input::Request;
-
-/// The analysis recurses as deep as a program's calls and merges go. Only what is used is resident.
-const STACK_BYTES: usize = 1 << 30;
 
 pub fn run(command: Command) -> Result<u8, Error> {
     match command {
         Command::Build { words } => build::run(&words),
         Command::Check(Check { paths, input, output }) => {
-            configured(Request::Paths(&paths.paths), input, |request, input| {
-                check::run(request, input, &output)
+            configured(Request::Paths(&paths.paths), input, |request, input, engine| {
+                check::run(request, input, engine, &output)
             })
         }
         Command::Why(Why { place, paths, input }) => {
-            configured(Request::Paths(&paths.paths), input, |request, input| {
-                why::run(&Workload::open(request, input)?, &place)
+            configured(Request::Paths(&paths.paths), input, |request, input, engine| {
+                why::run(&Workload::open(request, input, engine)?, &place)
             })
         }
         Command::Dump(Dump { stage: Stage::Ir | Stage::Smt, dot: true, .. }) => {
             Err(Error::NotAGraph)
         }
         Command::Dump(Dump { stage, paths, input, dot }) => {
-            configured(Request::Paths(&paths.paths), input, |request, input| {
-                dump::run(&Workload::open(request, input)?, stage, dot)
+            configured(Request::Paths(&paths.paths), input, |request, input, engine| {
+                dump::run(&Workload::open(request, input, engine)?, stage, dot)
             })
         }
         Command::Cargo(cargo) => {
             let Cargo { input, output, why, dump, selection } = *cargo;
-            configured(Request::Cargo(&selection), input, |request, input| match (why, dump) {
-                (Some(place), _) => why::run(&Workload::open(request, input)?, &place),
-                (_, Some(stage)) => dump::run(&Workload::open(request, input)?, stage, false),
-                _ => check::run(request, input, &output),
+            configured(Request::Cargo(&selection), input, |request, input, engine| {
+                match (why, dump) {
+                    (Some(place), _) => why::run(&Workload::open(request, input, engine)?, &place),
+                    (_, Some(stage)) => {
+                        dump::run(&Workload::open(request, input, engine)?, stage, false)
+                    }
+                    _ => check::run(request, input, engine, &output),
+                }
             })
         }
+        Command::Scan(Scan { flags, input, output }) => configured(
+            Request::Paths(std::slice::from_ref(&flags.folder)),
+            input,
+            |_, input, engine| scan::run(&flags, input, engine, &output),
+        ),
+        Command::Merge(merge) => scan::merge(merge),
+        Command::CheckWorker => Ok(crate::scan::isolated::serve().map_or(crate::FAILURE, |()| 0)),
         Command::Explain { rule } => manual::explain(rule.as_deref()).map(|()| 0),
         Command::Completions { shell } => manual::completions(shell).map(|()| 0),
         Command::Man { output } => manual::man(output.as_deref()).map(|()| 0),
@@ -63,7 +73,7 @@ pub fn run(command: Command) -> Result<u8, Error> {
 fn configured(
     request: Request<'_>,
     mut input: Input,
-    work: impl FnOnce(&Request<'_>, &Input) -> Result<u8, Error> + Send,
+    work: impl FnOnce(&Request<'_>, &Input, &Engine) -> Result<u8, Error> + Send,
 ) -> Result<u8, Error> {
     let project = match request {
         Request::Paths(paths) => {
@@ -72,11 +82,11 @@ fn configured(
         Request::Cargo(selection) => selection.manifest_path.as_deref().and_then(Path::parent),
     };
     config::apply(&mut input, &Path::new(".").join(project.unwrap_or(Path::new(""))))?;
-    rayon::ThreadPoolBuilder::new()
-        .num_threads(input.jobs.map_or(0, usize::from))
-        .stack_size(STACK_BYTES)
-        .build()?
-        .install(|| work(&request, &input))
+    let engine = Engine::new(&input)?;
+    let code = engine::pool(input.jobs.map_or(0, usize::from))?
+        .install(|| work(&request, &input, &engine));
+    engine.cache.trim(input.caching.cache_size.0);
+    code
 }
 
 /// A reader that has seen enough, as `head` does, is no error.

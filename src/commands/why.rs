@@ -14,7 +14,9 @@ pub fn run(workload: &Workload<'_>, (file, line): &(PathBuf, u32)) -> Result<u8,
     let is_file = |known: &str| Path::new(known) == absolute || Path::new(known).ends_with(file);
     let explain = |linked: &Linked| {
         let focus = Focus::new(&linked.program, is_file, *line);
-        focus.map(|focus| workload.explain(linked, &focus).remarks).unwrap_or_default()
+        focus
+            .map(|focus| workload.engine.run(linked, None, Some(&focus)).remarks)
+            .unwrap_or_default()
     };
     let mut remarks = workload.each_program(explain).concat();
     if remarks.is_empty() {

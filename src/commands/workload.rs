@@ -1,22 +1,20 @@
 //! Loads the input, and analyses each of its programs.
 
-use canary_checkers::{Confidence, Focus, Options, Outcome, Trace};
-use canary_flow::Analysis;
+use canary_checkers::Outcome;
 use canary_ir::Program;
-use canary_models::Models;
 use rayon::prelude::*;
 
 use crate::cli::Input;
+use crate::engine::Engine;
 use crate::error::{self, Error};
 use crate::input::{self, Linked, Loaded, Request, Start};
-
-use crate::progress::Progress;
+use crate::results::{Checked, Results};
 use crate::text::{count, some_of};
+use crate::triage::Triage;
 
 pub struct Workload<'a> {
-    pub input: &'a Input,
-    models: Models,
-    progress: Progress,
+    input: &'a Input,
+    pub engine: &'a Engine,
     pub loaded: Loaded,
     /// One for each program, if the user has said how a library is called.
     harnesses: Vec<Program>,
@@ -24,19 +22,36 @@ pub struct Workload<'a> {
 
 impl<'a> Workload<'a> {
     /// Shows what failed to load. That is an error only if nothing is left to check.
-    pub fn open(request: &Request<'_>, input: &'a Input) -> Result<Self, Error> {
-        let progress = Progress::new(input.verbose);
-        let models = input::load_models(&input.models)?;
-        let mut loaded = input::load(request, input, &models, &progress)?;
-        progress.detail(format!("lifted {}", count(loaded.units.len(), "unit")));
-        loaded.failures.iter().for_each(error::show);
-        if loaded.units.iter().all(|unit| unit.program.functions().next().is_none()) {
+    pub fn open(
+        request: &Request<'_>,
+        input: &'a Input,
+        engine: &'a Engine,
+    ) -> Result<Self, Error> {
+        let workload = Self::load(request, input, engine)?;
+        workload.vet().map(|()| workload)
+    }
+
+    fn vet(&self) -> Result<(), Error> {
+        if self.loaded.units.iter().all(|unit| unit.program.functions().next().is_none()) {
             return Err(Error::NoCode);
         }
-        let harnesses = harnesses(input, &loaded)?;
-        if harnesses.is_empty() && loaded.starts().is_empty() {
-            return Err(Error::NoMain);
+        if self.harnesses.is_empty() && self.loaded.starts().is_empty() {
+            Err(Error::NoMain)
+        } else {
+            Ok(())
         }
+    }
+
+    pub fn load(
+        request: &Request<'_>,
+        input: &'a Input,
+        engine: &'a Engine,
+    ) -> Result<Self, Error> {
+        let mut loaded =
+            input::load(request, input, &engine.models, &engine.cache, &engine.progress)?;
+        loaded.failures.iter().for_each(error::show);
+        let harnesses =
+            if loaded.units.is_empty() { Vec::new() } else { harnesses(input, &loaded)? };
         let unlinked = loaded.unlinked().into_iter().filter(|path| !input.excluded.has(path));
         let unlinked = some_of(unlinked.map(crate::paths::for_display));
         if harnesses.is_empty() && !unlinked.is_empty() {
@@ -44,7 +59,7 @@ impl<'a> Workload<'a> {
                 "in no executable, and so not checked: {unlinked}; --entry checks a library"
             ));
         }
-        Ok(Self { input, models, progress, loaded, harnesses })
+        Ok(Self { input, engine, loaded, harnesses })
     }
 
     /// Whether a unit that failed to load makes the run fail.
@@ -52,54 +67,48 @@ impl<'a> Workload<'a> {
         !self.loaded.failures.is_empty() && !self.input.keep_going
     }
 
-    /// The results are in the order of the programs.
-    pub fn each_program<T: Send>(&self, work: impl Fn(&Linked) -> T + Sync) -> Vec<T> {
+    pub fn starts(&self) -> Vec<Start<'_>> {
         let mut starts = match &self.harnesses[..] {
             [] => self.loaded.starts(),
             harnesses => harnesses.iter().flat_map(|each| self.loaded.start_of(each)).collect(),
         };
         starts.retain(|start| !start.file().is_some_and(|file| self.input.excluded.has(file)));
-        let run = |start: &Start<'_>| {
-            let linked = self.loaded.link(start, &self.models);
-            let size = count(linked.program.instruction_count(), "instruction");
-            self.progress
-                .detail(format!("linked {size} from `{}`", linked.program.name(linked.main)));
-            work(&linked)
+        starts
+    }
+
+    fn link(&self, start: &Start<'_>) -> Linked {
+        let linked = self.loaded.link(start, &self.engine.models);
+        let size = count(linked.program.instruction_count(), "instruction");
+        self.engine
+            .progress
+            .detail(format!("linked {size} from `{}`", linked.program.name(linked.main)));
+        linked
+    }
+
+    /// The results are in the order of the programs.
+    pub fn each_program<T: Send>(&self, work: impl Fn(&Linked) -> T + Sync) -> Vec<T> {
+        self.starts().par_iter().with_max_len(1).map(|start| work(&self.link(start))).collect()
+    }
+
+    /// Gives `check` each program that is wanted, by its index, and that the cache does not have.
+    pub fn results(
+        &self,
+        triage: &Triage<'_>,
+        is_wanted: impl Fn(usize) -> bool + Sync,
+        check: impl Fn(&Linked) -> Result<Outcome, String> + Sync,
+    ) -> Results {
+        let run = |(index, start): (usize, &Start<'_>)| {
+            let linked = self.link(start);
+            let outcome = self.engine.recall_or(&linked, || check(&linked)).map_err(|why| {
+                let file = start.file().map(crate::paths::for_display).unwrap_or_default();
+                format!("the check of `{}` in {file} {why}", linked.program.name(linked.main))
+            });
+            outcome.as_ref().err().into_iter().for_each(error::show);
+            Checked { index, outcome, functions: triage.functions_of(&linked.program) }
         };
-        starts.par_iter().with_max_len(1).map(run).collect()
-    }
-
-    pub fn analyse<'p>(&'p self, linked: &'p Linked) -> Analysis<'p> {
-        let _spinner = self.progress.bar("Analysing", 1);
-        let analysis = Analysis::new(&linked.program, &self.models, linked.main);
-        let to = &analysis.pointers.to;
-        let largest = analysis.summaries.components.iter().map(Vec::len).max().unwrap_or(0);
-        self.progress.detail(format!(
-            "summarised {} instances, at most {largest} in one cycle, with {} objects and {} classes of threads",
-            to.instances.len(),
-            to.objects.len(),
-            to.classes.len(),
-        ));
-        analysis
-    }
-
-    pub fn check(&self, program: &Linked, trace: Option<Trace>) -> Outcome {
-        self.run(program, trace, None)
-    }
-
-    pub fn explain(&self, program: &Linked, focus: &Focus) -> Outcome {
-        self.run(program, None, Some(focus))
-    }
-
-    fn run(&self, program: &Linked, trace: Option<Trace>, focus: Option<&Focus>) -> Outcome {
-        let (input, rules) = (self.input, self.input.rules());
-        let wants_possible = input.lowest_confidence() == Confidence::Possible || focus.is_some();
-        let options =
-            Options { rules: &rules, wants_possible, budgets: input.budgets, trace, focus };
-        let outcome =
-            canary_checkers::check(&self.analyse(program), &options, &self.progress.stages());
-        self.progress.detail(format!("{:?}", outcome.tally));
-        outcome
+        let starts = self.starts();
+        let wanted = starts.par_iter().with_max_len(1).enumerate().filter(|each| is_wanted(each.0));
+        Results::new(&self.loaded, wanted.map(run).collect())
     }
 }
 

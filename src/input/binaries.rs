@@ -1,7 +1,6 @@
 //! Finds the bitcode in objects, archives and executables.
 
 use std::borrow::Cow;
-use std::fs;
 use std::path::Path;
 
 use object::read::archive::{ArchiveFile, ArchiveMember};
@@ -9,7 +8,7 @@ use object::{Object, ObjectSection};
 
 use super::units::{Executable, Unit};
 use super::{Cause, Loaded};
-use crate::{paths, text};
+use crate::{files, paths, text};
 
 const MAGIC: &[u8] = b"BC\xC0\xDE";
 /// Those of `-fembed-bitcode` and of `-ffat-lto-objects`.
@@ -28,7 +27,7 @@ pub fn members<'a>(path: &Path, bytes: &'a [u8]) -> Result<Vec<Member<'a>>, Caus
         let name = String::from_utf8_lossy(member.name()).into_owned();
         let file = path.with_file_name("").join(&name);
         let bytes = match member.is_thin() {
-            true if file.is_file() => Cow::Owned(fs::read(file)?),
+            true if file.is_file() => Cow::Owned(files::read(&file, files::LARGEST_BINARY)?),
             true => return Err(Cause::Binary(format!("its member {name} is gone"))),
             false => Cow::Borrowed(member.data(bytes).map_err(damaged)?),
         };
@@ -72,7 +71,7 @@ fn modules(path: &Path, bytes: &[u8]) -> Result<Vec<Unit>, Cause> {
 
 /// The file is told by its contents, since an executable has no extension.
 pub fn units(path: &Path, loaded: &mut Loaded) -> Result<Vec<Unit>, Cause> {
-    let bytes = if path.is_file() { fs::read(path)? } else { Vec::new() };
+    let bytes = if path.is_file() { files::read(path, files::LARGEST_BINARY)? } else { Vec::new() };
     let (mut units, mut bare) = (Vec::new(), Vec::new());
     if [object::archive::MAGIC, object::archive::THIN_MAGIC]
         .iter()

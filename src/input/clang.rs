@@ -18,6 +18,10 @@ const OLDEST_CLANG: u32 = 14;
 const OWN_FLAGS: &str = "-c -emit-llvm -o - -g -O1 -Xclang -disable-llvm-passes -U_FORTIFY_SOURCE \
                          -Wno-everything -fno-crash-diagnostics -fno-color-diagnostics -ferror-limit=3";
 
+/// What clang reads from the environment.
+const VARIABLES: [&str; 4] =
+    ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS"];
+
 pub struct Clang(PathBuf);
 
 impl Clang {
@@ -34,6 +38,21 @@ impl Clang {
 
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// Tells this compiler, and the GCC whose headers it reads, from any other.
+    pub fn identity(&self) -> String {
+        let said = Command::new(&self.0)
+            .arg("-v")
+            .stdin(Stdio::null())
+            .output()
+            .map(|output| output.stderr);
+        let size = self.0.metadata().map(|metadata| metadata.len()).ok();
+        format!(
+            "{}{size:?}{:?}",
+            String::from_utf8_lossy(&said.unwrap_or_default()),
+            VARIABLES.map(env::var_os)
+        )
     }
 
     pub fn compile(&self, source: &Source, extra: &[OsString]) -> Result<Vec<u8>, Cause> {

@@ -11,6 +11,9 @@ use crate::{paths, text};
 /// Response files may name response files, and a cycle of them has to end.
 const DEEPEST_RESPONSE_FILE: usize = 16;
 
+/// A few of them that name each other several times would give words without end.
+const MOST_WORDS: usize = 1_000_000;
+
 /// Programs that run the compiler that follows them.
 const LAUNCHERS: [&str; 6] = ["ccache", "sccache", "distcc", "icecc", "buildcache", "env"];
 
@@ -63,27 +66,32 @@ fn words(entry: Entry, folder: &Path) -> Result<Vec<String>, String> {
 pub fn expand(words: Vec<String>, folder: &Path) -> Result<Vec<String>, String> {
     let mut expanded = Vec::new();
     expand_into(words, folder, DEEPEST_RESPONSE_FILE, &mut expanded)?;
-    Ok(expanded)
+    Ok(expanded.into_iter().flatten().collect())
 }
 
 fn expand_into(
     words: Vec<String>,
     folder: &Path,
     depth: usize,
-    out: &mut Vec<String>,
+    out: &mut Vec<Option<String>>,
 ) -> Result<(), String> {
     for word in words {
         let Some(name) = word.strip_prefix('@') else {
-            out.push(word);
+            out.push(Some(word));
             continue;
         };
         let failed = |why: String| format!("names the response file {name}, and {why}");
         let depth =
             depth.checked_sub(1).ok_or_else(|| failed("that includes itself".to_owned()))?;
-        let text = text::read(&folder.join(name))
+        if out.len() > MOST_WORDS {
+            return Err(format!("has more than canary's limit of {MOST_WORDS} words"));
+        }
+        let text = text::read_settings(&folder.join(name))
             .map_err(|error| failed(Cause::from(error).to_string()))?;
         let inner = shell_words::split(&text.replace('\r', ""))
             .map_err(|e| failed(format!("that has a {e}")))?;
+        // This counts the file itself.
+        out.push(None);
         expand_into(inner, folder, depth, out)?;
     }
     Ok(())

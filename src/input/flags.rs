@@ -75,6 +75,19 @@ pub fn takes_value(flag: &str) -> bool {
     WITH_VALUE.iter().chain(&DROPPED_WITH_VALUE).chain(&OTHERS).any(|known| *known == flag)
 }
 
+/// The folders that the flags have the compiler look for headers in.
+pub fn include_folders(flags: &[String]) -> impl Iterator<Item = &str> {
+    flags.iter().enumerate().filter_map(|(index, word)| {
+        match ["-I", "-isystem", "-iquote", "-idirafter"]
+            .iter()
+            .find_map(|flag| word.strip_prefix(flag))?
+        {
+            "" => flags.get(index + 1).map(String::as_str),
+            joined => Some(joined),
+        }
+    })
+}
+
 /// The language that the last `-x` names.
 pub fn language(arguments: &[String]) -> Option<&str> {
     let named =

@@ -6,6 +6,7 @@ pub mod clang;
 pub mod database;
 pub mod flags;
 pub mod harness;
+mod lifter;
 mod programs;
 pub mod recorded;
 pub mod rustc;
@@ -14,22 +15,22 @@ mod units;
 pub mod worker;
 
 use std::collections::{BTreeSet, HashMap};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
-use canary_ir::{Linkage, Program};
-use canary_lift::{LLVM_MAJOR, Origin};
-use canary_models::{Library, Models, STAND_INS};
+use canary_ir::Program;
+use canary_lift::LLVM_MAJOR;
+use canary_models::Models;
 use rayon::prelude::*;
 
+use crate::cache::Cache;
 use crate::cli::{Input, Selection};
 use crate::progress::Progress;
-use clang::Clang;
+use crate::text::{self, count};
+use lifter::Lifter;
 pub use programs::{Linked, Start};
-use rustc::Rustc;
 use units::{Executable, Unit};
 pub use units::{Language, description};
-use worker::Workers;
 
 /// What is wrong with one file.
 #[derive(Debug, thiserror::Error)]
@@ -81,6 +82,8 @@ pub enum Cause {
     Cargo(String),
     #[error("{0}")]
     Config(String),
+    #[error("it is not the report of a shard: {0}")]
+    Shard(String),
     #[error("it is not a usable baseline: {0}")]
     Baseline(String),
     #[error("{0}")]
@@ -144,44 +147,29 @@ pub fn load(
     request: &Request<'_>,
     input: &Input,
     models: &Models,
+    cache: &Cache,
     progress: &Progress,
 ) -> Result<Loaded, Failure> {
-    let (mut loaded, compiler_arguments) = (Loaded::default(), &input.compiler_arguments);
+    let mut loaded = Loaded::default();
     let has_entries = !input.entries.is_empty() || !input.concurrent.is_empty();
     let units = match request {
         Request::Paths(paths) => units::resolve(paths, &mut loaded),
         Request::Cargo(selection) => cargo::build(selection, has_entries, &mut loaded)?,
     };
-    let first =
-        |is_wanted: fn(&Unit) -> bool| units.iter().find(|unit| is_wanted(unit)).map(Unit::path);
-    let clang = first(|unit| matches!(unit, Unit::Source(_)))
-        .map(|path| Clang::find().map_err(|cause| cause.at(path)))
-        .transpose()?;
-    let rustc = first(|unit| matches!(unit, Unit::Rust(_)))
-        .map(|path| Rustc::find().map_err(|cause| cause.at(path)))
-        .transpose()?;
-    let (workers, bar) =
-        (start_workers(models, &mut loaded)?, progress.bar("Compiling", units.len()));
-    let lift = |unit: &Unit| {
-        bar.inc(1);
-        let (bytes, origin) = match (unit, &clang, &rustc) {
-            (Unit::Embedded { bitcode, .. }, ..) => (bitcode.to_vec(), Origin::File),
-            (Unit::Source(source), Some(clang), _) => {
-                (clang.compile(source, compiler_arguments)?, Origin::Compiler)
-            }
-            (Unit::Rust(root), _, Some(rustc)) => {
-                (rustc.compile(root, compiler_arguments)?, Origin::Compiler)
-            }
-            (Unit::Crate { bitcode, .. }, ..) => (fs::read(bitcode)?, Origin::Compiler),
-            _ => (fs::read(unit.path())?, Origin::File),
-        };
-        let mut program = workers.lift(&bytes, origin)?;
-        safety::mark(&mut program);
-        Ok(program)
-    };
-    let results: Vec<Result<_, Cause>> = units.par_iter().with_max_len(1).map(lift).collect();
+    let lifter = Lifter::new(&units, &input.compiler_arguments, models, cache)?;
+    let bar = progress.bar("Compiling", units.len());
+    // The largest go first, so that no core is left to finish one alone.
+    let mut order = Vec::from_iter(units.iter().enumerate());
+    order.sort_by_cached_key(|(_, unit)| std::cmp::Reverse(unit.size()));
+    let lift = |(index, unit)| (index, lifter.lift(unit));
+    let mut results: Vec<_> =
+        order.into_iter().par_bridge().map(lift).inspect(|_| bar.inc(1)).collect();
+    results.sort_by_key(|result| result.0);
+    let cached = units.len().saturating_sub(lifter.misses.into_inner());
+    progress.detail(format!("lifted {}, {cached} from the cache", count(units.len(), "unit")));
+    loaded.stand_ins = lifter.stand_ins;
     let mut positions = HashMap::new();
-    for (unit, result) in units.iter().zip(results) {
+    for (unit, (_, result)) in units.iter().zip(results) {
         match result {
             Ok(program) => {
                 positions.insert(unit, loaded.units.len());
@@ -209,33 +197,21 @@ pub fn load(
     Ok(loaded)
 }
 
-/// Lifts the stand-ins first, since the lifter renames what they replace.
-fn start_workers(models: &Models, loaded: &mut Loaded) -> Result<Workers, Failure> {
-    let mut workers = Workers::default();
-    loaded.stand_ins =
-        workers.lift(STAND_INS, Origin::StandIns).map_err(|cause| cause.at(Path::new("canary")))?;
-    let symbols = loaded.stand_ins.symbols.values().iter();
-    let offered =
-        symbols.filter(|symbol| symbol.is_defined() && symbol.linkage != Linkage::Internal);
-    let unknown = Library::get().unknown.iter().map(String::as_str);
-    workers.known = offered
-        .map(|symbol| symbol.name.as_str())
-        .chain(models.names())
-        .chain(unknown)
-        .map(str::to_owned)
-        .collect();
-    Ok(workers)
+/// The sources that a record or a database names.
+pub fn files_of(description: &Path) -> Vec<PathBuf> {
+    let units = units::resolve(&[description.to_owned()], &mut Loaded::default());
+    units.iter().map(|unit| unit.path().to_owned()).collect()
 }
 
-/// The built-in models, and over them those of the user's files.
-pub fn load_models(files: &[PathBuf]) -> Result<Models, Failure> {
-    let mut models = Models::built_in();
+/// The built-in models, and over them those of the user's files, which are given as text too.
+pub fn load_models(files: &[PathBuf]) -> Result<(Models, Vec<String>), Failure> {
+    let (mut models, mut texts) = (Models::built_in(), Vec::new());
     for file in files {
-        let text = crate::text::read(file).map_err(Cause::from);
-        text.and_then(|text| models.add(&text).map_err(Cause::Models))
-            .map_err(|cause| cause.at(file))?;
+        let text = text::read_settings(file).map_err(|error| Cause::from(error).at(file))?;
+        models.add(&text).map_err(|error| Cause::Models(error).at(file))?;
+        texts.push(text);
     }
-    Ok(models)
+    Ok((models, texts))
 }
 
 impl Loaded {

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use canary_ir::{Linkage, Op, Operand, Program, Symbol, SymbolId};
 use canary_models::{Library, Models};
+use serde::{Deserialize, Serialize};
 
 use super::Loaded;
 use super::units::Executable;
@@ -17,6 +18,7 @@ pub struct Start<'a> {
     others: Vec<usize>,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Linked {
     pub program: Program,
     pub main: SymbolId,

@@ -65,6 +65,14 @@ pub struct Executable<T> {
 }
 
 impl Unit {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Embedded { bitcode, .. } => bitcode.len() as u64,
+            Self::Crate { bitcode: path, .. } => fs::metadata(path).map_or(0, |file| file.len()),
+            _ => fs::metadata(self.path()).map_or(0, |file| file.len()),
+        }
+    }
+
     pub fn path(&self) -> &Path {
         match self {
             Self::Source(Source { path, .. })

@@ -18,13 +18,13 @@ pub const SUBCOMMAND: &str = "lift-worker";
 
 type Reply = Result<Program, String>;
 
-fn send(to: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
+pub fn send(to: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
     to.write_all(&(bytes.len() as u64).to_le_bytes())?;
     to.write_all(bytes)?;
     to.flush()
 }
 
-fn receive(from: &mut impl Read) -> io::Result<Vec<u8>> {
+pub fn receive(from: &mut impl Read) -> io::Result<Vec<u8>> {
     let (mut length, mut bytes) = ([0; 8], Vec::new());
     from.read_exact(&mut length)?;
     let length = u64::from_le_bytes(length);
@@ -82,7 +82,10 @@ impl Workers {
         let started = reused.map_or_else(Worker::start, Ok);
         let mut worker = started
             .map_err(|error| Cause::Lift(format!("no process to read it starts: {error}")))?;
-        let crashed = || Err("the bitcode is corrupt: LLVM crashed while reading it".to_owned());
+        let crashed = || {
+            Err("the bitcode is corrupt, or nested too deeply: LLVM crashed while reading it"
+                .to_owned())
+        };
         let reply = worker.ask(bytes, origin, &self.known).unwrap_or_else(crashed);
         // A damaged file may have damaged the child's memory without ending it.
         if origin != Origin::File && reply.is_ok() {

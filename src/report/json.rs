@@ -14,7 +14,7 @@ pub fn json(report: &Report) -> String {
         .iter()
         .map(|note| json!({ "level": note.level, "message": note.text }))
         .collect();
-    super::pretty(&json!({
+    let mut whole = json!({
         "version": VERSION,
         "tool": { "name": "canary", "version": env!("CARGO_PKG_VERSION") },
         "rules": report.rules.iter().map(|rule| rule.id).collect::<Vec<_>>(),
@@ -37,7 +37,11 @@ pub fn json(report: &Report) -> String {
             })),
             "notes": notes,
         },
-    }))
+    });
+    if let Some(shard) = &report.shard {
+        whole["shard"] = shard.clone();
+    }
+    super::pretty(&whole)
 }
 
 fn finding(report: &Report, finding: &Finding) -> Value {

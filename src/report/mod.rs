@@ -8,7 +8,6 @@ mod sarif;
 
 use std::ops::Deref;
 
-use canary_checkers::rules::Rule;
 use canary_checkers::{Finding, Step};
 pub use html::html;
 pub use human::{human, place};
@@ -16,13 +15,14 @@ pub use json::json;
 use notes::Note;
 pub use sarif::sarif;
 
-use crate::input::Loaded;
+use crate::results::Results;
 use crate::text::count;
 use crate::triage::Triaged;
 
 pub struct Report {
     triaged: Triaged,
-    rules: Vec<&'static Rule>,
+    /// What `canary merge` reads, in the report of a shard.
+    pub shard: Option<serde_json::Value>,
     units: usize,
     notes: Vec<Note>,
 }
@@ -36,8 +36,8 @@ impl Deref for Report {
 }
 
 impl Report {
-    pub fn new(loaded: &Loaded, rules: Vec<&'static Rule>, triaged: Triaged) -> Self {
-        Self { notes: notes::gather(loaded, &triaged), units: loaded.units.len(), rules, triaged }
+    pub fn new(results: &Results, triaged: Triaged) -> Self {
+        Self { notes: notes::gather(results, &triaged), units: results.units, shard: None, triaged }
     }
 
     fn extent(&self) -> String {

@@ -1,11 +1,8 @@
 //! What was not checked, or was cut by a budget. Every form of report says the same.
 
-use std::path::Path;
-
 use canary_checkers::Tally;
 
-use crate::input::Loaded;
-use crate::paths;
+use crate::results::Results;
 use crate::text::{count, some_of};
 use crate::triage::{Entry, Triaged};
 
@@ -15,29 +12,12 @@ pub struct Note {
     pub text: String,
 }
 
-fn files<'a>(paths: impl Iterator<Item = &'a Path>) -> Option<String> {
-    Some(some_of(paths.map(paths::for_display))).filter(|names| !names.is_empty())
-}
-
-pub fn gather(loaded: &Loaded, triaged: &Triaged) -> Vec<Note> {
+pub fn gather(results: &Results, triaged: &Triaged) -> Vec<Note> {
     let (tally, withheld, absent) = (&triaged.tally, &triaged.withheld, triaged.absent.as_ref());
-    let mut notes: Vec<Note> = loaded
-        .failures
-        .iter()
-        .map(|failure| Note { level: "error", text: failure.to_string() })
-        .collect();
-    let bare = files(loaded.without_debug_information()).map(|names| {
-        format!("no debug information in {names}; compile with -g to see lines and names")
-    });
-    let skipped = files(loaded.skipped.iter().map(AsRef::as_ref))
-        .map(|names| format!("not read, being neither C nor C++: {names}"));
-    notes.extend(
-        bare.into_iter()
-            .chain(skipped)
-            .chain(loaded.warnings.clone())
-            .chain(triaged.warnings.clone())
-            .map(|text| Note { level: "warning", text }),
-    );
+    let errors = results.all_errors().map(|text| Note { level: "error", text: text.clone() });
+    let warnings = results.warnings.iter().chain(&triaged.warnings);
+    let mut notes: Vec<Note> =
+        errors.chain(warnings.map(|text| Note { level: "warning", text: text.clone() })).collect();
     let counted = [
         (tally.surveyed_programs, "program", "too large to decide whole, and checked by episodes"),
         (

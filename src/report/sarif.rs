@@ -35,7 +35,7 @@ pub fn sarif(report: &Report, is_successful: bool) -> String {
         );
         notifications.push(json!({ "level": "note", "message": message(&text) }));
     }
-    super::pretty(&json!({
+    let mut whole = json!({
         "$schema": SCHEMA,
         "version": "2.1.0",
         "runs": [{
@@ -46,9 +46,12 @@ pub fn sarif(report: &Report, is_successful: bool) -> String {
             } },
             "columnKind": "utf16CodeUnits",
             "invocations": [{ "executionSuccessful": is_successful, "toolExecutionNotifications": notifications }],
-            "results": report.findings.iter().take(MOST_RESULTS).map(|finding| result(report, finding)).collect::<Vec<_>>(),
-        }],
-    }))
+            "results": report.findings.iter().take(MOST_RESULTS).map(|finding| result(report, finding)).collect::<Vec<_>>()}],
+    });
+    if let Some(shard) = &report.shard {
+        whole["runs"][0]["properties"] = json!({ "shard": shard });
+    }
+    super::pretty(&whole)
 }
 
 /// In a message, braces make a placeholder (3.11.5) and `[text](target)` a link (3.11.6). Brackets
@@ -95,7 +98,7 @@ fn result(report: &Report, finding: &Finding) -> Value {
     let mut sentences = vec![finding.message.clone()];
     sentences.extend(change.clone());
     sentences.extend(finding.doubts.iter().map(|doubt| format!("Only possible: {doubt}")));
-    sentences[0][..1].make_ascii_uppercase();
+    sentences[0].get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
     let mut result = json!({
         "ruleId": finding.rule.id,
         "ruleIndex": report.rules.iter().position(|&rule| rule == finding.rule),

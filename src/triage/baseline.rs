@@ -7,13 +7,13 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use canary_checkers::{Confidence, Finding, Frame};
+use canary_checkers::{Confidence, Finding, Frame, Outcome};
 use serde::{Deserialize, Serialize};
 
-use super::{Absent, Checked, Sources};
-use crate::cli::Input;
+use super::{Absent, Policy, Sources};
 use crate::error::Error;
-use crate::input::{Cause, Failure, Loaded};
+use crate::input::{Cause, Failure};
+use crate::results::{Checked, Results};
 use crate::{files, paths, text};
 
 const VERSION: u32 = 1;
@@ -42,9 +42,8 @@ pub struct End {
 
 /// What this run has looked at.
 pub struct Scope<'a> {
-    pub checked: &'a [Checked],
-    pub loaded: &'a Loaded,
-    pub input: &'a Input,
+    pub results: &'a Results,
+    pub policy: &'a Policy<'a>,
     pub sources: &'a Sources,
 }
 
@@ -107,9 +106,10 @@ impl Scope<'_> {
                 .iter()
                 .any(|(file, function)| *function == end.function && is_there(file))
         };
-        let has_run = self.loaded.failures.is_empty()
-            && self.input.rules().iter().any(|rule| rule.id == entry.rule);
-        self.checked
+        let has_run = self.results.all_errors().next().is_none()
+            && self.policy.rules.iter().any(|rule| rule.id == entry.rule);
+        self.results
+            .programs
             .iter()
             .filter(|each| has_run && has(each, &entry.source) && has(each, &entry.sink))
             .collect()
@@ -118,7 +118,7 @@ impl Scope<'_> {
     /// Whether the entry would have been found again, if it were still there.
     fn is_fixed(&self, entry: &Entry) -> bool {
         let is_whole = |program: &&Checked| {
-            let tally = &program.outcome.tally;
+            let Ok(Outcome { tally, .. }) = &program.outcome else { return false };
             let set_aside =
                 if entry.confidence == Confidence::Possible { tally.protected_sources } else { 0 };
             tally.unexamined
@@ -129,7 +129,7 @@ impl Scope<'_> {
                 == 0
         };
         let programs = self.programs(entry);
-        !programs.is_empty() && programs.iter().all(is_whole)
+        !self.policy.is_partial && !programs.is_empty() && programs.iter().all(is_whole)
     }
 
     /// Whether the line is no longer in its file.

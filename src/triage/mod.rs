@@ -11,20 +11,24 @@ use std::path::Path;
 
 use baseline::Baseline;
 pub use baseline::Entry;
-use canary_checkers::{Finding, Frame, Outcome, Step, Tally};
+use canary_checkers::rules::Rule;
+use canary_checkers::{Confidence, Finding, Frame, Step, Tally};
 use canary_ir::Program;
 use changes::{Changes, Revision};
 pub use sources::Sources;
 
 use crate::cli::{Input, Output};
+use crate::config::Excluded;
 use crate::error::Error;
-use crate::input::Loaded;
+use crate::results::Results;
 
-/// What became of one program.
-pub struct Checked {
-    pub outcome: Outcome,
-    /// The file and the name of those of its functions that a baseline names.
-    pub functions: BTreeSet<(String, String)>,
+/// What the user has asked for.
+pub struct Policy<'a> {
+    pub rules: Vec<&'static Rule>,
+    pub lowest: Confidence,
+    pub excluded: &'a Excluded,
+    /// Whether other shards have the rest of the programs.
+    pub is_partial: bool,
 }
 
 /// How many findings were left out, and why.
@@ -42,6 +46,7 @@ pub struct Triaged {
     /// By the place of the fault.
     pub findings: Vec<Finding>,
     pub programs: usize,
+    pub rules: Vec<&'static Rule>,
     pub tally: Tally,
     pub withheld: Withheld,
     /// `None` without a baseline.
@@ -59,7 +64,7 @@ pub struct Absent {
 }
 
 pub struct Triage<'a> {
-    input: &'a Input,
+    pub policy: Policy<'a>,
     output: &'a Output,
     baseline: Option<Baseline>,
     /// The one that `--write-baseline` replaces.
@@ -102,12 +107,17 @@ impl<'a> Triage<'a> {
                 .map(Baseline::open_to_replace)
                 .transpose()?,
             revision: output.diff.as_deref().map(Revision::resolve).transpose()?,
-            input,
+            policy: Policy {
+                rules: input.rules(),
+                lowest: input.lowest_confidence(),
+                excluded: &input.excluded,
+                is_partial: false,
+            },
             output,
         })
     }
 
-    pub fn functions_of(&self, program: &Program) -> BTreeSet<(String, String)> {
+    pub fn functions_of(&self, program: &Program) -> Vec<(String, String)> {
         let named: BTreeSet<&str> =
             self.baseline.iter().chain(&self.replaced).flat_map(Baseline::functions).collect();
         let places = program.locations.values().iter().filter(|_| !named.is_empty());
@@ -121,36 +131,34 @@ impl<'a> Triage<'a> {
             .collect()
     }
 
-    pub fn run(self, loaded: &Loaded, mut checked: Vec<Checked>) -> Result<Triaged, Error> {
+    pub fn run(self, results: &Results) -> Result<Triaged, Error> {
         let (mut tally, mut findings, mut withheld) =
             (Tally::default(), Vec::new(), Withheld::default());
-        for each in &mut checked {
-            tally += each.outcome.tally.clone();
-            findings.append(&mut each.outcome.findings);
+        let outcomes: Vec<_> = results.programs.iter().flat_map(|each| &each.outcome).collect();
+        for outcome in &outcomes {
+            tally += outcome.tally.clone();
+            findings.extend(outcome.findings.iter().cloned());
         }
-        findings
-            .iter_mut()
-            .for_each(|finding| dependencies::show_at_callers(finding, &loaded.dependencies));
+        findings.iter_mut().for_each(|finding| dependencies::show_at_callers(finding, results));
         sort(&mut findings);
         let (sources, found) = (Sources::of(&findings), findings.clone());
         let is_excluded = |step: &Step| {
-            step.frame().file.as_ref().is_some_and(|file| self.input.excluded.has(Path::new(file)))
+            step.frame().file.as_ref().is_some_and(|file| self.policy.excluded.has(Path::new(file)))
         };
-        let (suppressed, warnings) = suppressions::apply(&mut findings, loaded, self.input);
+        let (suppressed, warnings) = suppressions::apply(&mut findings, results, &self.policy);
         withheld.suppressed = suppressed;
         withheld.excluded = sift(&mut findings, |finding| {
             finding.keep(|each| !is_excluded(each.source()) || !is_excluded(each.sink()))
         });
-        let is_confident = |finding: &Finding| finding.confidence >= self.input.lowest_confidence();
+        let is_confident = |finding: &Finding| finding.confidence >= self.policy.lowest;
         withheld.of_low_confidence =
             sift(&mut findings, |finding| Some(finding).filter(is_confident));
         let is_ours = |finding: &Finding| {
-            self.output.dependencies || !dependencies::is_theirs(finding, &loaded.dependencies)
+            self.output.dependencies || !dependencies::is_theirs(finding, results)
         };
         withheld.in_dependencies = sift(&mut findings, |finding| Some(finding).filter(is_ours));
 
-        let scope =
-            baseline::Scope { checked: &checked, loaded, input: self.input, sources: &sources };
+        let scope = baseline::Scope { results, policy: &self.policy, sources: &sources };
         if let Some((path, replaced)) = self.output.write_baseline.as_ref().zip(self.replaced) {
             replaced.rewrite(path, &findings, &found, &scope)?;
         }
@@ -168,7 +176,8 @@ impl<'a> Triage<'a> {
         sort(&mut findings);
         Ok(Triaged {
             findings,
-            programs: checked.len(),
+            programs: outcomes.len(),
+            rules: self.policy.rules,
             tally,
             withheld,
             absent,

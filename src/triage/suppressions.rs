@@ -1,15 +1,14 @@
 //! Comments of the form `canary-ignore RULE, RULE: REASON`.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use canary_checkers::Finding;
 use canary_checkers::rules::{ALL, Rule};
 
+use super::Policy;
 use super::sources::lines;
-use crate::cli::Input;
-use crate::input::Loaded;
+use crate::results::Results;
 use crate::{paths, text};
 
 const MARKER: &str = "canary-ignore";
@@ -117,20 +116,27 @@ impl Suppression<'_> {
 }
 
 /// Removes the findings that a comment covers. Gives their number, and what is wrong with any comment.
-pub fn apply(findings: &mut Vec<Finding>, loaded: &Loaded, input: &Input) -> (usize, Vec<String>) {
-    let files: BTreeSet<&str> = loaded.source_files().collect();
-    let all: Vec<_> = files.into_iter().flat_map(read).collect();
-    let rules = input.rules();
+pub fn apply(
+    findings: &mut Vec<Finding>,
+    results: &Results,
+    policy: &Policy<'_>,
+) -> (usize, Vec<String>) {
+    let all: Vec<_> =
+        results.own_files.union(&results.other_files).flat_map(|file| read(file)).collect();
     let complaint = |each: &Suppression<'_>| {
         let place = format!("{}:{}", paths::for_display(Path::new(each.file)), each.line);
         match &each.rule {
-            _ if loaded.dependencies.have(each.file)
-                || input.excluded.has(Path::new(each.file)) =>
-            {
+            _ if results.is_dependency(each.file) || policy.excluded.has(Path::new(each.file)) => {
                 None
             }
             Err(why) => Some(format!("{place}: the suppression has no effect: {why}")),
-            Ok(rule) if !rules.contains(rule) || !loaded.failures.is_empty() => None,
+            Ok(rule)
+                if !policy.rules.contains(rule)
+                    || policy.is_partial
+                    || results.all_errors().next().is_some() =>
+            {
+                None
+            }
             Ok(_) if findings.iter().any(|finding| each.covers(finding)) => None,
             Ok(rule) => Some(format!("{place}: the suppression of {} is unused", rule.id)),
         }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{Model, Term, Terms, cubes, presolve, smtlib, z3_solver};
+use crate::{Memory, Model, Term, Terms, cubes, presolve, smtlib, z3_solver};
 
 #[derive(Debug)]
 pub enum Verdict {
@@ -46,6 +46,7 @@ pub struct Formula<'a> {
     pub(crate) assertions: &'a [Term],
     /// Every term of the assertions, each after its operands.
     pub(crate) nodes: Vec<Term>,
+    pub(crate) memory: Option<&'a dyn Memory>,
 }
 
 impl<'a> Formula<'a> {
@@ -60,7 +61,11 @@ impl<'a> Formula<'a> {
             terms.collect(term, &mut seen, &mut nodes);
         }
         nodes.sort_unstable();
-        Self { terms, assertions, nodes }
+        Self { terms, assertions, nodes, memory: None }
+    }
+
+    pub fn with_memory(self, memory: Option<&'a dyn Memory>) -> Self {
+        Self { memory, ..self }
     }
 
     pub fn size(&self) -> usize {
@@ -76,7 +81,7 @@ impl<'a> Formula<'a> {
     pub fn refute_roughly(&self, budget: Budget) -> Option<Decision> {
         let by_solver = || {
             let is_tried = !self.assertions.is_empty() && self.size() <= budget.terms;
-            (is_tried && z3_solver::refutes(&smtlib::script(self, false), budget.each_cube))
+            (is_tried && z3_solver::refutes(self, &smtlib::script(self, false), budget.each_cube))
                 .then_some(Stage::Solver)
         };
         presolve::refute(self, &[])

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
 use z3::ast::{BV, Bool, Int};
 use z3::{Config, Context, Params, SatResult, Solver, Tactic};
 
@@ -17,27 +18,75 @@ const DENSE_DIFFERENCE_LOGIC: u32 = 3;
 
 const CANCEL_POLL: Duration = Duration::from_millis(5);
 
+/// A quicker answer is not worth remembering.
+const WORTH_REMEMBERING: Duration = Duration::from_millis(10);
+
+/// What Z3 has said. The numbers of a model are those of the variables, and then of the moments.
+#[derive(Serialize, Deserialize)]
+pub enum Answer {
+    Satisfiable(Vec<u64>),
+    Unsatisfiable,
+    Unknown,
+}
+
+/// Keeps answers between runs. Z3 gives one answer to one script and limit, so no verdict changes.
+pub trait Memory: Sync {
+    fn recall(&self, script: &str, limit: u32) -> Option<Answer>;
+    fn remember(&self, script: &str, limit: u32, answer: &Answer);
+}
+
+pub fn version() -> &'static str {
+    z3::full_version()
+}
+
 pub fn check(
     formula: &Formula<'_>,
     script: &str,
     limit: u32,
     cancel: Option<Cancel<'_>>,
 ) -> Verdict {
-    z3::with_z3_config(&Config::new(), || {
-        let solver = solver(script, limit);
-        match cancel.map_or_else(|| solver.check(), |cancel| check_until(&solver, cancel)) {
-            SatResult::Unsat => Verdict::Unsatisfiable,
-            SatResult::Unknown => Verdict::Unknown,
-            SatResult::Sat => {
-                let model = solver.get_model().and_then(|model| read_model(formula, &model));
-                model.map_or(Verdict::Unknown, Verdict::Satisfiable)
-            }
+    let answer = ask(formula, script, limit, cancel, |found| read_model(formula, found));
+    match answer {
+        Answer::Satisfiable(numbers) => {
+            complete(formula, &numbers).map_or(Verdict::Unknown, Verdict::Satisfiable)
         }
-    })
+        Answer::Unsatisfiable => Verdict::Unsatisfiable,
+        Answer::Unknown => Verdict::Unknown,
+    }
 }
 
-pub fn refutes(script: &str, limit: u32) -> bool {
-    z3::with_z3_config(&Config::new(), || solver(script, limit).check() == SatResult::Unsat)
+pub fn refutes(formula: &Formula<'_>, script: &str, limit: u32) -> bool {
+    // The comment keeps an answer without its model apart from one with it.
+    matches!(ask(formula, &format!("{script};\n"), limit, None, |_| None), Answer::Unsatisfiable)
+}
+
+fn ask(
+    formula: &Formula<'_>,
+    script: &str,
+    limit: u32,
+    cancel: Option<Cancel<'_>>,
+    read: impl Fn(&z3::Model) -> Option<Vec<u64>> + Sync,
+) -> Answer {
+    if let Some(known) = formula.memory.and_then(|memory| memory.recall(script, limit)) {
+        return known;
+    }
+    let start = Instant::now();
+    let answer = z3::with_z3_config(&Config::new(), || {
+        let solver = solver(script, limit);
+        match cancel.map_or_else(|| solver.check(), |cancel| check_until(&solver, cancel)) {
+            SatResult::Unsat => Answer::Unsatisfiable,
+            SatResult::Unknown => Answer::Unknown,
+            SatResult::Sat => solver
+                .get_model()
+                .and_then(|model| read(&model))
+                .map_or(Answer::Unknown, Answer::Satisfiable),
+        }
+    });
+    let is_kept = start.elapsed() >= WORTH_REMEMBERING && !cancel.is_some_and(|cancel| cancel());
+    if let Some(memory) = formula.memory.filter(|_| is_kept) {
+        memory.remember(script, limit, &answer);
+    }
+    answer
 }
 
 fn solver(script: &str, limit: u32) -> Solver {
@@ -73,22 +122,33 @@ fn check_until(solver: &Solver, cancel: Cancel<'_>) -> SatResult {
     })
 }
 
-/// `None` unless the values really satisfy the formula, which guards against a misread script.
-fn read_model(formula: &Formula<'_>, found: &z3::Model) -> Option<Model> {
-    let read = |term: Term| {
+fn variables(formula: &Formula<'_>) -> impl Iterator<Item = Term> {
+    formula
+        .nodes
+        .iter()
+        .copied()
+        .filter(|&term| matches!(formula.terms.node(term), Node::Variable { .. }))
+}
+
+fn read_model(formula: &Formula<'_>, found: &z3::Model) -> Option<Vec<u64>> {
+    let values = variables(formula).map(|term| {
         let name = formula.name(term).to_string();
-        let value = match formula.terms.bits(term) {
-            1 => found.eval(&Bool::new_const(name), true)?.as_bool()?.into(),
-            bits => found.eval(&BV::new_const(name, bits.into()), true)?.as_u64()?,
-        };
-        Some((term, value))
-    };
-    let is_variable = |term: &Term| matches!(formula.terms.node(*term), Node::Variable { .. });
-    let values =
-        formula.nodes.iter().copied().filter(is_variable).map(read).collect::<Option<_>>()?;
-    let times = formula.moments().into_iter().map(|moment| {
-        Some((moment, found.eval(&Int::new_const(moment.to_string()), true)?.as_i64()?))
+        match formula.terms.bits(term) {
+            1 => Some(found.eval(&Bool::new_const(name), true)?.as_bool()?.into()),
+            bits => found.eval(&BV::new_const(name, bits.into()), true)?.as_u64(),
+        }
     });
-    let model = Model::complete(formula, values, times.collect::<Option<_>>()?);
+    let times = formula.moments().into_iter().map(|moment| {
+        Some(found.eval(&Int::new_const(moment.to_string()), true)?.as_i64()?.cast_unsigned())
+    });
+    values.chain(times).collect()
+}
+
+/// `None` unless the values really satisfy the formula, which guards against a misread script.
+fn complete(formula: &Formula<'_>, numbers: &[u64]) -> Option<Model> {
+    let mut numbers = numbers.iter().copied();
+    let values = variables(formula).zip(&mut numbers).collect();
+    let times = formula.moments().into_iter().zip(numbers.map(u64::cast_signed)).collect();
+    let model = Model::complete(formula, values, times);
     formula.assertions.iter().all(|&assertion| model.holds(assertion)).then_some(model)
 }

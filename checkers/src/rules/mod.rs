@@ -3,6 +3,7 @@
 use canary_flow::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene, ThreadId};
 use canary_flow::survey::Act;
 use canary_solve::{Arms, Term};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Declares a rule whose doc comment is also its documentation for users. The first paragraph is
 /// the summary, and the second says why it matters.
@@ -77,6 +78,19 @@ pub(crate) struct Story<'a> {
 impl PartialEq for Rule {
     fn eq(&self, other: &Self) -> bool {
         self.id == other.id
+    }
+}
+
+impl Serialize for Rule {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.id.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for &'static Rule {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let id = String::deserialize(deserializer)?;
+        Rule::find(&id).ok_or_else(|| serde::de::Error::custom(format!("`{id}` is no rule")))
     }
 }
 

@@ -50,6 +50,12 @@ pub fn build(
     units().map_err(|cause: Cause| cause.at(manifest))
 }
 
+/// Those of the workspace's members, if cargo can tell.
+pub fn manifests(selection: &Selection) -> Vec<PathBuf> {
+    let packages = metadata(selection).into_iter().flat_map(|metadata| metadata.packages);
+    packages.map(|package| package.manifest_path.into()).collect()
+}
+
 fn metadata(selection: &Selection) -> Result<Metadata, Cause> {
     let mut command = cargo();
     command

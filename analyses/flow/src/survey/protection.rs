@@ -6,9 +6,9 @@
 //! only after the sink, or in the sink's critical section. The head of a pool's loop and its way out
 //! come before no such write, so a wait for the pool's jobs does not protect them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use canary_ir::{BlockId, Language, Op, Operand, Terminator, ValueId};
+use canary_ir::{BlockId, Language, Op, Operand, Table, Terminator, ValueId};
 use canary_models::Effect;
 use dashmap::DashMap;
 use roaring::RoaringBitmap;
@@ -36,6 +36,7 @@ enum Question {
     Updates(InstanceId, BlockId),
     ReleasesAfter(Site),
     WritesBefore(Site),
+    LastSection(Site),
     Writes(InstanceId, u8),
     Awaits(InstanceId, u8, bool),
     ResultReads(InstanceId, u8),
@@ -59,11 +60,15 @@ pub struct Protection<'a> {
     analysis: &'a Analysis<'a>,
     /// An answer depends only on its question, so it does not matter which thread finds it first.
     answers: DashMap<Question, Cells, FxBuildHasher>,
+    /// What [`Self::locks`] gives for each instruction.
+    lockings: Table<InstanceId, OnceLock<Box<[i8]>>>,
+    held: DashMap<Site, Option<Site>, FxBuildHasher>,
 }
 
 impl<'a> Protection<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
-        Self { analysis, answers: DashMap::default() }
+        let lockings = analysis.pointers.to.instances.ids().map(|_| OnceLock::new()).collect();
+        Self { analysis, answers: DashMap::default(), lockings, held: DashMap::default() }
     }
 
     fn answer(&self, question: Question, work: impl FnOnce(&mut RoaringBitmap)) -> Cells {
@@ -137,21 +142,22 @@ impl<'a> Protection<'a> {
     }
 
     /// What is written in a critical section that ends just before the instruction, in its block.
-    fn last_section(&self, site: Site) -> RoaringBitmap {
-        let body = self.analysis.pointers.body(site.instance);
-        let earlier = body.blocks[body.block_of(site.value)]
-            .values()
-            .rev()
-            .filter(|&value| value < site.value);
-        let mut earlier =
-            earlier.map(|value| Site { value, ..site }).skip_while(|&call| self.locks(call) == 0);
-        let mut cells = RoaringBitmap::new();
-        if earlier.next().is_some_and(|call| self.locks(call) < 0) {
-            earlier
-                .take_while(|&call| self.locks(call) == 0)
-                .for_each(|call| self.add_writes(call, DEEPEST, &mut cells));
-        }
-        cells
+    fn last_section(&self, site: Site) -> Cells {
+        self.answer(Question::LastSection(site), |cells| {
+            let body = self.analysis.pointers.body(site.instance);
+            let earlier = body.blocks[body.block_of(site.value)]
+                .values()
+                .rev()
+                .filter(|&value| value < site.value);
+            let mut earlier = earlier
+                .map(|value| Site { value, ..site })
+                .skip_while(|&call| self.locks(call) == 0);
+            if earlier.next().is_some_and(|call| self.locks(call) < 0) {
+                earlier
+                    .take_while(|&call| self.locks(call) == 0)
+                    .for_each(|call| self.add_writes(call, DEEPEST, cells));
+            }
+        })
     }
 
     /// Adds the cells whose contents `operand` is worked out from.
@@ -427,6 +433,18 @@ impl<'a> Protection<'a> {
 
     /// Whether the instruction takes a lock, gives one up, or neither or both.
     fn locks(&self, site: Site) -> i32 {
+        let all = || {
+            self.analysis
+                .pointers
+                .sites(site.instance)
+                .map(|site| self.locks_anew(site) as i8)
+                .collect()
+        };
+        self.lockings[site.instance].get_or_init(all)[site.value.0 as usize].into()
+    }
+
+    /// A light callee is not recursive.
+    fn locks_anew(&self, site: Site) -> i32 {
         let pointers = &self.analysis.pointers;
         let own = pointers.effects(site).map(|effect| match effect {
             Effect::Lock { .. } => 1,
@@ -445,6 +463,11 @@ impl<'a> Protection<'a> {
 
     /// The call of the same function that takes a lock which is still held at the instruction.
     fn held_lock(&self, site: Site) -> Option<Site> {
+        let known = self.held.get(&site).map(|known| *known);
+        known.unwrap_or_else(|| *self.held.entry(site).insert(self.find_held_lock(site)))
+    }
+
+    fn find_held_lock(&self, site: Site) -> Option<Site> {
         let (body, shape) = (
             self.analysis.pointers.body(site.instance),
             self.analysis.pointers.shape(site.instance),

@@ -1,0 +1,146 @@
+//! Whether the files that a compilation read are as they were, without running the preprocessor.
+
+use std::collections::{BTreeSet, HashSet};
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use dashmap::DashMap;
+
+use crate::files;
+
+const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/include", "/usr/include"];
+/// A header may have been named by up to this many of the last parts of its path.
+const LONGEST_NAME: usize = 4;
+
+#[derive(Default)]
+struct Contents {
+    digest: String,
+    /// The names that it gives to `__has_include`.
+    asked: Vec<PathBuf>,
+}
+
+/// Each file and folder is read once in a run.
+pub struct Headers {
+    started: SystemTime,
+    contents: DashMap<PathBuf, Arc<Contents>>,
+    listings: DashMap<PathBuf, Arc<HashSet<OsString>>>,
+}
+
+/// The files of a rule for make, as clang's `-MD` writes it.
+pub fn parse_rule(rule: &[u8]) -> Vec<PathBuf> {
+    let (mut names, mut rest) = (vec![Vec::new()], rule);
+    loop {
+        let (byte, length) = match rest {
+            [] => break,
+            [b'\\', b'\n', ..] => (None, 2),
+            [b'\\', byte @ (b' ' | b'#'), ..] | [b'$', byte @ b'$', ..] => (Some(*byte), 2),
+            [b' ' | b'\n', ..] => (None, 1),
+            [byte, ..] => (Some(*byte), 1),
+        };
+        match (byte, names.last_mut()) {
+            (Some(byte), Some(name)) => name.push(byte),
+            _ => names.push(Vec::new()),
+        }
+        rest = &rest[length..];
+    }
+    let names = names.into_iter().filter(|name| !name.is_empty() && !name.ends_with(b":"));
+    names.map(|name| OsString::from_vec(name).into()).collect()
+}
+
+fn asked(text: &str) -> Vec<PathBuf> {
+    let name = |after: &str| {
+        let inside = after.trim_start_matches("_next").trim_start().strip_prefix('(')?.trim_start();
+        Some(inside.strip_prefix(['<', '"'])?.split(['>', '"']).next()?.into())
+    };
+    text.split("__has_include").skip(1).filter_map(name).collect()
+}
+
+impl Headers {
+    pub fn new() -> Self {
+        Self { started: SystemTime::now(), contents: DashMap::new(), listings: DashMap::new() }
+    }
+
+    fn contents(&self, file: &Path) -> Arc<Contents> {
+        let known = self.contents.get(file).map(|known| known.clone());
+        known.unwrap_or_else(|| {
+            let read = |bytes: Vec<u8>| Contents {
+                asked: asked(&String::from_utf8_lossy(&bytes)),
+                digest: files::digest(bytes),
+            };
+            let bytes =
+                file.is_file().then(|| files::read(file, files::LARGEST_TEXT).ok()).flatten();
+            self.contents
+                .entry(file.to_owned())
+                .insert(Arc::new(bytes.map(read).unwrap_or_default()))
+                .clone()
+        })
+    }
+
+    fn listing(&self, folder: &Path) -> Arc<HashSet<OsString>> {
+        let list = || {
+            fs::read_dir(folder)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|entry| entry.file_name())
+                .collect()
+        };
+        self.listings.entry(folder.to_owned()).or_insert_with(|| Arc::new(list())).clone()
+    }
+
+    /// The digests of the files, and every other file that one of their names would find in the
+    /// `searched` folders or beside them. A new one of those may now be included in their place.
+    pub fn state(
+        &self,
+        files: &[PathBuf],
+        searched: &[PathBuf],
+    ) -> Option<(Vec<String>, BTreeSet<PathBuf>)> {
+        let contents: Vec<_> = files.iter().map(|file| self.contents(file)).collect();
+        if contents.iter().any(|each| each.digest.is_empty()) {
+            return None;
+        }
+        let mut names: HashSet<&Path> =
+            contents.iter().flat_map(|each| &each.asked).map(AsRef::as_ref).collect();
+        for file in files {
+            let above = file
+                .ancestors()
+                .skip(1)
+                .take(LONGEST_NAME)
+                .chain(searched.iter().map(AsRef::as_ref));
+            names.extend(above.filter_map(|folder| file.strip_prefix(folder).ok()));
+        }
+        let beside =
+            files.iter().filter(|file| !file.starts_with("/usr")).filter_map(|file| file.parent());
+        let folders: HashSet<&Path> = searched
+            .iter()
+            .map(AsRef::as_ref)
+            .chain(beside)
+            .chain(SYSTEM_FOLDERS.map(Path::new))
+            .collect();
+        let (read, mut rivals): (HashSet<&PathBuf>, _) = (files.iter().collect(), BTreeSet::new());
+        for folder in folders {
+            let listing = self.listing(folder);
+            let is_listed = |name: &&&Path| {
+                name.iter().next().is_some_and(|first| first == ".." || listing.contains(first))
+            };
+            let paths = names.iter().filter(is_listed).map(|name| folder.join(name));
+            rivals.extend(paths.filter(|path| !read.contains(path) && path.is_file()));
+        }
+        Some((contents.iter().map(|each| each.digest.clone()).collect(), rivals))
+    }
+
+    /// Whether none has changed during this run, so that the compiler has read what was digested.
+    pub fn are_settled(&self, files: &[PathBuf]) -> bool {
+        let changed = |metadata: fs::Metadata| {
+            UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32)
+        };
+        files
+            .iter()
+            .all(|file| fs::metadata(file).is_ok_and(|metadata| changed(metadata) < self.started))
+    }
+}

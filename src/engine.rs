@@ -1,0 +1,119 @@
+//! Checks one linked program, or recalls what that gave before.
+
+use std::path::{Path, PathBuf};
+
+use canary_checkers::rules::Rule;
+use canary_checkers::{Budgets, Confidence, Focus, Options, Outcome, Trace};
+use canary_flow::Analysis;
+use canary_models::Models;
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
+use serde::{Deserialize, Serialize};
+
+use crate::cache::{ANALYSER, Cache, Key};
+use crate::cli::Input;
+use crate::input::{self, Failure, Linked};
+use crate::progress::Progress;
+use crate::{paths, results};
+
+/// The analysis recurses as deep as a program's calls and merges go. Only what is used is resident.
+const STACK_BYTES: usize = 1 << 30;
+
+/// All that an outcome depends on, besides the program and the product.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Settings {
+    rules: Vec<&'static Rule>,
+    wants_possible: bool,
+    budgets: Budgets,
+    /// The text of the user's models.
+    pub models: Vec<String>,
+}
+
+pub struct Engine {
+    pub settings: Settings,
+    pub models: Models,
+    pub cache: Cache,
+    pub progress: Progress,
+}
+
+/// With zero threads, it has one for each core.
+pub fn pool(threads: usize) -> Result<ThreadPool, ThreadPoolBuildError> {
+    ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build()
+}
+
+impl Engine {
+    pub fn new(input: &Input) -> Result<Self, Failure> {
+        let (progress, (models, texts)) =
+            (Progress::new(input.verbose), input::load_models(&input.models)?);
+        let wants_possible = input.lowest_confidence() == Confidence::Possible;
+        let settings = Settings {
+            rules: input.rules(),
+            wants_possible,
+            budgets: input.budgets,
+            models: texts,
+        };
+        Ok(Self { settings, models, cache: Cache::new(&input.caching), progress })
+    }
+
+    pub fn analyse<'p>(&'p self, linked: &'p Linked) -> Analysis<'p> {
+        let _spinner = self.progress.bar("Analysing", 1);
+        let analysis = Analysis::new(&linked.program, &self.models, linked.main);
+        let to = &analysis.pointers.to;
+        let largest = analysis.summaries.components.iter().map(Vec::len).max().unwrap_or(0);
+        self.progress.detail(format!(
+            "summarised {} instances, at most {largest} in one cycle, with {} objects and {} classes of threads",
+            to.instances.len(),
+            to.objects.len(),
+            to.classes.len(),
+        ));
+        analysis
+    }
+
+    pub fn run(&self, program: &Linked, trace: Option<Trace>, focus: Option<&Focus>) -> Outcome {
+        let Settings { rules, wants_possible, budgets, .. } = &self.settings;
+        let options = Options {
+            rules,
+            wants_possible: *wants_possible || focus.is_some(),
+            budgets: *budgets,
+            memory: self.cache.is_on().then_some(&self.cache),
+            trace,
+            focus,
+        };
+        let outcome =
+            canary_checkers::check(&self.analyse(program), &options, &self.progress.stages());
+        self.progress.detail(format!("{:?}", outcome.tally));
+        outcome
+    }
+
+    /// The outcome of that very program from the cache, or else what `check` gives.
+    pub fn recall_or<E>(
+        &self,
+        linked: &Linked,
+        check: impl FnOnce() -> Result<Outcome, E>,
+    ) -> Result<Outcome, E> {
+        if !self.cache.is_on() {
+            return check();
+        }
+        let root = paths::repository_root();
+        let key = self.key(linked, &root);
+        if let Some((old, mut outcome)) = self.cache.get::<(String, Outcome)>(&key) {
+            outcome
+                .findings
+                .iter_mut()
+                .for_each(|finding| results::relocate(finding, &PathBuf::from(&old), &root));
+            self.progress.detail("the verdicts are from the cache");
+            return Ok(outcome);
+        }
+        check().inspect(|outcome| self.cache.put(&key, &(root.to_string_lossy(), outcome)))
+    }
+
+    /// Linking has dropped what no thread reaches, so a change to that keeps the key.
+    fn key(&self, Linked { program, main }: &Linked, root: &Path) -> Key {
+        let canary_ir::Program { symbols, layouts, locations, strings, constructors } = program;
+        let strings = strings
+            .values()
+            .iter()
+            .map(|text| Path::new(text).strip_prefix(root).map_err(|_| text));
+        let code = (symbols, layouts, locations, strings.collect::<Vec<_>>(), constructors, main);
+        Key::of(&("verdicts", ANALYSER, canary_checkers::z3_version(), &self.settings, code))
+    }
+}

@@ -1,0 +1,110 @@
+//! What checking some programs has given, before triage. Shards hand it on as it is.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use canary_checkers::{Finding, Frame, Outcome};
+use serde::{Deserialize, Serialize};
+
+use crate::input::Loaded;
+use crate::paths;
+use crate::text::some_of;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Results {
+    pub units: usize,
+    /// Each is an input or a program that was not checked.
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
+    /// The source files that have code: the user's, and those of Cargo's dependencies.
+    pub own_files: BTreeSet<String>,
+    pub other_files: BTreeSet<String>,
+    pub programs: Vec<Checked>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Checked {
+    /// Its place among the programs of its build.
+    pub index: usize,
+    pub outcome: Result<Outcome, String>,
+    /// The file and the name of those of its functions that a baseline names.
+    pub functions: Vec<(String, String)>,
+}
+
+fn names<'a>(paths: impl Iterator<Item = &'a Path>) -> Option<String> {
+    Some(some_of(paths.map(paths::for_display))).filter(|names| !names.is_empty())
+}
+
+impl Results {
+    pub fn new(loaded: &Loaded, mut programs: Vec<Checked>) -> Self {
+        let bare = names(loaded.without_debug_information()).map(|names| {
+            format!("no debug information in {names}; compile with -g to see lines and names")
+        });
+        let skipped = names(loaded.skipped.iter().map(AsRef::as_ref))
+            .map(|names| format!("not read, being neither C nor C++: {names}"));
+        let mut files: BTreeSet<String> = loaded.source_files().map(str::to_owned).collect();
+        for finding in programs.iter_mut().flat_map(Checked::findings) {
+            finding.for_each_frame(&mut |frame| files.extend(frame.file.clone()));
+        }
+        let (other_files, own_files) =
+            files.into_iter().partition(|file| loaded.dependencies.have(file));
+        Self {
+            units: loaded.units.len(),
+            errors: loaded.failures.iter().map(ToString::to_string).collect(),
+            warnings: bare.into_iter().chain(skipped).chain(loaded.warnings.clone()).collect(),
+            own_files,
+            other_files,
+            programs,
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        self.units += other.units;
+        self.errors.extend(other.errors);
+        self.warnings.extend(other.warnings);
+        self.own_files.extend(other.own_files);
+        self.other_files.extend(other.other_files);
+        self.programs.extend(other.programs);
+    }
+
+    pub fn all_errors(&self) -> impl Iterator<Item = &String> {
+        self.errors
+            .iter()
+            .chain(self.programs.iter().filter_map(|each| each.outcome.as_ref().err()))
+    }
+
+    /// One workspace's dependency may be another's member.
+    pub fn is_dependency(&self, file: &str) -> bool {
+        self.other_files.contains(file) && !self.own_files.contains(file)
+    }
+
+    /// For results that were made in another checkout.
+    pub fn relocate(&mut self, old: &Path, new: &Path) {
+        let shift = |mut file: String| {
+            paths::relocate(&mut file, old, new);
+            file
+        };
+        for files in [&mut self.own_files, &mut self.other_files] {
+            *files = std::mem::take(files).into_iter().map(shift).collect();
+        }
+        for error in &mut self.errors {
+            *error = error.replace(&format!("{}/", old.display()), &format!("{}/", new.display()));
+        }
+        for program in &mut self.programs {
+            program.functions.iter_mut().for_each(|(file, _)| paths::relocate(file, old, new));
+            program.findings().for_each(|finding| relocate(finding, old, new));
+        }
+    }
+}
+
+impl Checked {
+    pub fn findings(&mut self) -> impl Iterator<Item = &mut Finding> {
+        self.outcome.iter_mut().flat_map(|outcome| &mut outcome.findings)
+    }
+}
+
+pub fn relocate(finding: &mut Finding, old: &Path, new: &Path) {
+    finding.for_each_frame(&mut |frame: &mut Frame| {
+        frame.file.iter_mut().for_each(|file| paths::relocate(file, old, new));
+    });
+}
