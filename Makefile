@@ -1,8 +1,10 @@
 CANARY = target/release/canary
 TOOLS = target/tools/bin
 PYTHON_FILES = benchmarks/score benchmarks/corpus/prepare
+HARNESS = benchmarks/harness
+BENCH_FOLDER ?= $(HOME)/.cache/canary-benchmarks
 
-.PHONY: demo build deb test lint
+.PHONY: demo build deb test test-slurm lint bench
 
 demo: build
 	$(CANARY) check examples/logger.c --exit-zero
@@ -20,9 +22,18 @@ test: deb
 	tests/validate-sarif $(CANARY)
 	tests/check-package
 
+test-slurm: build
+	@scripts/setup slurm
+	tests/slurm $(CANARY)
+
 lint:
 	@scripts/setup tools
 	cargo fmt --all --check
 	cargo clippy --release --locked --workspace --all-targets -- -D warnings
-	$(TOOLS)/ruff check --no-cache $(PYTHON_FILES)
+	$(TOOLS)/ruff check --no-cache $(PYTHON_FILES) $(HARNESS)
 	$(TOOLS)/mypy --strict --scripts-are-modules --cache-dir target/mypy $(PYTHON_FILES)
+	$(TOOLS)/mypy --strict --cache-dir target/mypy $(HARNESS)/*.py
+
+bench: build
+	@scripts/setup bench
+	python3 $(HARNESS) $(CANARY) $(BENCH_FOLDER)

@@ -150,6 +150,7 @@ impl Checker<'_> {
                     &script,
                     self.options.budgets.whole_steps,
                     self.options.rules.iter().any(|rule| rule.follows_taint()),
+                    |scene| !scene.cuts.exhausted,
                 ),
                 script,
             ))
@@ -226,6 +227,7 @@ impl Checker<'_> {
         let mut all = Decided::default();
         all.outcome.tally =
             Tally { surveyed_programs: 1, contexts: survey.context_count(), ..Tally::default() };
+        self.watcher.begin("Pairing", 1);
         let causes = self.causes(&survey, &mut all.outcome.tally);
         all.outcome.remarks.extend(
             self.options
@@ -258,30 +260,26 @@ impl Checker<'_> {
         let is_asked =
             self.options.focus.map(|focus| move |stack: &[Site]| focus.is_in(self.analysis, stack));
         let wanted: Wanted<'_> = is_asked.as_ref().map(|test| test as _);
-        let found: Vec<Vec<Lead>> = pairings
-            .par_iter()
-            .map(|&(_, (source, sink))| survey.leads(source, sink, wanted))
-            .collect();
+        let found = pairings
+            .iter()
+            .map(|&(_, acts)| survey.leads(acts, wanted, self.options.wants_possible));
         let mut causes: IndexMap<Cause, (&Rule, Vec<Lead>, usize), FxBuildHasher> =
             IndexMap::default();
         let mut protected = FxHashSet::default();
         for (&(rule, _), leads) in pairings.iter().zip(found) {
-            tally.leads += leads.len();
-            for lead in leads {
-                if lead.protection.is_some() && !self.options.wants_possible {
-                    protected.insert(lead.source.last().copied());
-                } else {
-                    causes
-                        .entry(Cause::new(
-                            self.analysis,
-                            rule,
-                            (lead.source_class, &lead.source),
-                            (lead.sink_class, &lead.sink),
-                        ))
-                        .or_insert((rule, Vec::new(), 0))
-                        .1
-                        .push(lead);
-                }
+            tally.leads += leads.found.len() + leads.set_aside.len();
+            protected.extend(leads.set_aside);
+            let cause = |lead: &Lead| {
+                Cause::new(
+                    self.analysis,
+                    rule,
+                    (lead.source_class, &lead.source),
+                    (lead.sink_class, &lead.sink),
+                )
+            };
+            let keys: Vec<Cause> = leads.found.par_iter().map(cause).collect();
+            for (key, lead) in keys.into_iter().zip(leads.found) {
+                causes.entry(key).or_insert((rule, Vec::new(), 0)).1.push(lead);
             }
         }
         tally.protected_sources = protected.len();
@@ -322,17 +320,26 @@ impl Checker<'_> {
         causes
     }
 
-    fn episode(&self, lead: &Lead, rule: &Rule) -> (Scene, Script) {
-        let unfold = |script| {
-            (
-                Scene::new(
-                    self.analysis,
-                    &script,
-                    self.options.budgets.episode_steps,
-                    rule.follows_taint(),
-                ),
-                script,
-            )
+    fn episode(
+        &self,
+        lead: &Lead,
+        rule: &'static Rule,
+        admit: impl Fn(Setting<'_>, &Candidate) -> Option<bool>,
+    ) -> (Scene, Script) {
+        let unfold = |script: Script| {
+            let is_queried = |scene: &Scene| {
+                let setting = Setting { analysis: self.analysis, script: &script, scene };
+                !queries(
+                    setting,
+                    rule,
+                    |each| admit(setting, each),
+                    self.options.focus,
+                    &mut Outcome::default(),
+                )
+                .is_empty()
+            };
+            let steps = self.options.budgets.episode_steps;
+            (Scene::new(self.analysis, &script, steps, rule.follows_taint(), is_queried), script)
         };
         let full = unfold(lead.script.clone());
         if full.0.cuts.exhausted { unfold(lead.script.lean()) } else { full }
@@ -362,9 +369,11 @@ impl Checker<'_> {
             let may_be_protected = is_led.then(|| {
                 !matches!(lead.protection, None | Some(Protected::By(_)))
                     || survey.protection.has_won_update(&source, lead.sink_class)
-                    || survey
-                        .protection
-                        .has_won_update(&setting.stack(candidate.sink), lead.source_class)
+                    || survey.protection.sink_has_won(
+                        &source,
+                        &setting.stack(candidate.sink),
+                        lead.source_class,
+                    )
                     || survey
                         .protection
                         .released(
@@ -377,11 +386,10 @@ impl Checker<'_> {
         };
         let (mut all, mut untried) = (Decided::default(), leads.len());
         for lead in &leads[..allowed] {
-            let (scene, script) = self.episode(lead, rule);
-
-            let mut decided = self.examine(scene, &script, &[rule], |setting, candidate| {
-                admit(lead, setting, candidate)
-            });
+            let admit =
+                |setting: Setting<'_>, candidate: &Candidate| admit(lead, setting, candidate);
+            let (scene, script) = self.episode(lead, rule, admit);
+            let mut decided = self.examine(scene, &script, &[rule], admit);
             if self.options.focus.is_some() {
                 let remark =
                     |stage, text: &str| Remark::on_lead(self.analysis, rule, lead, stage, text);

@@ -13,7 +13,10 @@ fn cargo(project: &Project, arguments: &str) -> Command {
         [folder].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())),
     );
     let mut command = Command::new(env!("CARGO"));
-    command.current_dir(project.path("")).env("PATH", path.unwrap());
+    command
+        .current_dir(project.path(""))
+        .env("PATH", path.unwrap())
+        .env("CANARY_CACHE_DIR", project.cache());
     command.env_remove("CARGO_TARGET_DIR").env_remove("RUSTFLAGS").env_remove("OUT_DIR");
     command.args(["canary", "--offline", "--format=json"]).args(arguments.split_whitespace());
     command

@@ -63,3 +63,57 @@ fn a_destructor_that_runs_only_if_the_thread_did_not_start() {
         int main(void) { pthread_join(start()->thread, 0); }";
     assert_eq!(findings(source), [""; 0]);
 }
+
+#[test]
+fn a_join_of_another_object_of_one_type_is_not_the_threads_join() {
+    let source = "struct service { pthread_t thread; int ticks; };
+        static void *run(void *p) { ((struct service *)p)->ticks++; return 0; }
+        int main(void) { struct service *a = calloc(1, sizeof *a), *b = calloc(1, sizeof *b);
+            pthread_create(&a->thread, 0, run, a); pthread_create(&b->thread, 0, run, b);
+            pthread_join(a->thread, 0); free(a); free(b); }";
+    assert_eq!(findings(source), ["use-after-free a.c:5"]);
+}
+
+#[test]
+fn a_variable_that_a_copied_closure_has_captured() {
+    let source = "#include <atomic>
+#include <functional>
+#include <thread>
+#include <vector>
+void open_file(int);
+static void open_all(const std::vector<int> &files, int threads) {
+    std::atomic<size_t> next(0);
+    std::atomic<bool> failed(false);
+    std::function<void()> work([&] {
+        for (size_t at; (at = next.fetch_add(1)) < files.size() && !failed;) open_file(files[at]);
+    });
+    std::vector<std::thread> helpers;
+    for (int i = 1; i < threads; i++) helpers.emplace_back(work);
+    work();
+    for (auto &helper : helpers) helper.detach();
+}
+int main(int n, char **) { std::vector<int> files(n); while (n--) { open_all(files, n); open_all(files, n + 1); open_all(files, n + 2); } }";
+    for (end, expected) in [("detach", &["use-after-scope a.cpp:10"][..]), ("join", &[])] {
+        let project = Project::with("a.cpp", source.replace("detach", end));
+        assert_eq!(project.check("a.cpp --whole-steps 0").findings(), expected);
+    }
+}
+
+#[test]
+fn the_object_that_a_task_unpacks_and_calls_a_method_of() {
+    let source = "#include <mutex>
+        #include <pthread.h>
+        struct Store { int flushes = 0, size = 0; void flush() { flushes++; } };
+        struct Job { Store *store; int priority; };
+        static void flush(void *p) { Job job = *static_cast<Job *>(p); job.store->flush(); }
+        static struct { std::mutex lock; void (*run)(void *); void *argument; } pool;
+        static void *work(void *) { pool.lock.lock(); auto run = pool.run; void *p = pool.argument; pool.lock.unlock(); if (run) run(p); return 0; }
+        static void submit(Store *store) { std::lock_guard held(pool.lock); pool.run = flush; pool.argument = new Job{store, 1}; }
+        static Store *open() { Store *store = new Store; store->size = 1; return store; }
+        static void close(Store *store) { delete store; }
+        int main(int n, char **) { pthread_t t; pthread_create(&t, 0, work, 0); while (n--) { Store *store = open(); submit(store); close(store); } }";
+    assert_eq!(
+        Project::with("a.cpp", source).check("a.cpp --whole-steps 0").findings(),
+        ["use-after-free a.cpp:3"]
+    );
+}

@@ -28,7 +28,8 @@ int main(void) {
 
 pub const NONE: [&str; 0] = [];
 
-pub struct Project(TempDir);
+/// The folder, and its own cache.
+pub struct Project(TempDir, TempDir);
 
 pub struct Run {
     pub code: i32,
@@ -38,7 +39,7 @@ pub struct Run {
 
 impl Project {
     pub fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap())
     }
 
     pub fn with(name: &str, contents: impl AsRef<[u8]>) -> Self {
@@ -49,6 +50,10 @@ impl Project {
 
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
+    }
+
+    pub fn cache(&self) -> &Path {
+        self.1.path()
     }
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
@@ -78,6 +83,7 @@ impl Project {
         let folder = Path::new(env!("CARGO_BIN_EXE_canary")).parent().unwrap();
         let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
         let mut command = Command::new("sh");
+        command.env("CANARY_CACHE_DIR", self.cache());
         let run =
             Run::of(command.current_dir(self.0.path()).env("PATH", path).args(["-ec", script]));
         assert_eq!(run.code, 0, "{}{}", run.out, run.err);
@@ -99,7 +105,10 @@ impl Project {
 
     pub fn command(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_canary"));
-        command.current_dir(self.0.path()).env_remove("CANARY_CLANG");
+        command
+            .current_dir(self.0.path())
+            .env_remove("CANARY_CLANG")
+            .env("CANARY_CACHE_DIR", self.cache());
         command
     }
 

@@ -11,6 +11,7 @@ use crate::pointers::Pointers;
 use crate::points_to::Site;
 use crate::summaries::Summaries;
 use crate::trust::Trust;
+use crate::writes::Writes;
 
 pub struct Analysis<'p> {
     pub pointers: Pointers<'p>,
@@ -28,9 +29,9 @@ impl<'p> Analysis<'p> {
     pub fn new(program: &'p Program, models: &'p Models, main: SymbolId) -> Self {
         let pointers = Pointers::new(program, models, main);
         let escape = Escape::new(&pointers);
-        let summaries = Summaries::new(&pointers, &escape);
-        let lifetimes = Lifetimes::new(&pointers, &summaries);
         let anchors = Anchors::new(&pointers, &escape);
+        let summaries = Summaries::new(&pointers, &escape, &anchors);
+        let lifetimes = Lifetimes::new(&pointers, &summaries);
         let roots = pointers
             .to
             .classes
@@ -38,8 +39,9 @@ impl<'p> Analysis<'p> {
             .iter()
             .map(|class| &class.entry)
             .chain(&pointers.to.constructors);
-        let written =
-            roots.fold(RoaringBitmap::new(), |all, &root| all | &summaries.of(root).writes);
+        let mut writes = Writes::default();
+        roots.for_each(|&root| writes.add_all(&summaries.of(root).writes));
+        let written = summaries.wide.cells(&writes);
         let trust = Trust::new(&pointers);
         Self { pointers, escape, summaries, lifetimes, anchors, written, trust }
     }

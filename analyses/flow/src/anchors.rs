@@ -5,20 +5,23 @@
 //! made only once, or what a thread or its task was handed. All other evidence is a path of loads
 //! from an anchor, or an allocation that a scene sees happen.
 
-use canary_ir::{Op, Operand, ValueId};
+use canary_ir::{Language, Op, Operand, ValueId};
 use canary_models::Effect;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::classes::Classes;
 use crate::escape::Escape;
 use crate::once::is_in_loop;
 use crate::pointers::Pointers;
-use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin};
+use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, is_virtual};
 
 /// A spawn whose argument may be more objects than this singles out none.
 const MOST_ARGUMENTS: usize = 4;
 /// How many calls below a thread's entry a call through a pointer still runs a task.
 const DEEPEST_TASK: usize = 2;
+
+/// In instructions.
+const LARGEST_SHIM: usize = 64;
 
 /// From the strongest evidence to the weakest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +51,11 @@ fn is_growth(pointers: &Pointers<'_>, object: ObjectId) -> bool {
     matches!(pointers.to.objects[object].origin, Origin::Heap(site) if pointers.body(site.instance).is_library && pointers.effects(site).any(|effect| matches!(effect, Effect::Reallocate { .. })))
 }
 
+fn only_object(pointers: &Pointers<'_>, cells: &[CellId]) -> Option<ObjectId> {
+    let first = pointers.to.object_of(*cells.first()?);
+    cells.iter().all(|&cell| pointers.to.object_of(cell) == first).then_some(first)
+}
+
 impl Anchors {
     pub fn new(pointers: &Pointers<'_>, escape: &Escape) -> Self {
         let to = &pointers.to;
@@ -63,7 +71,14 @@ impl Anchors {
                 .chain(to.of(spawn.site.instance, spawn.handle))
                 .map(|&cell| to.object_of(cell));
             anchors.add_owners(pointers, id, &handed.collect::<Vec<_>>());
-            anchors.add_tasks(pointers, id, pointers.task(id), DEEPEST_TASK);
+            anchors.add_tasks(
+                pointers,
+                escape,
+                id,
+                pointers.task(id),
+                DEEPEST_TASK,
+                &mut FxHashSet::default(),
+            );
         }
         for object in escape.objects() {
             let is_single = match to.objects[object].origin {
@@ -157,23 +172,60 @@ impl Anchors {
     fn add_tasks(
         &mut self,
         pointers: &Pointers<'_>,
+        escape: &Escape,
         class: ClassId,
         instance: InstanceId,
         depth: usize,
+        seen: &mut FxHashSet<(InstanceId, usize)>,
     ) {
+        let (to, body) = (&pointers.to, pointers.body(instance));
+        if !seen.insert((instance, depth)) {
+            return;
+        }
         for site in pointers.sites(instance) {
             let Op::Call { callee, arguments } = pointers.op(site) else { continue };
-            for target in pointers.callees(site).filter(|_| depth > 0) {
+            let is_virtual = is_virtual(body, site, *callee, arguments);
+            for target in pointers.callees(site) {
                 if callee.value().is_some() && (1..=2).contains(&arguments.len()) {
                     let cells = pointers.narrowed(target, Operand::Value(ValueId(0)));
-                    if cells
-                        .iter()
-                        .all(|&cell| pointers.to.object_of(cell) == pointers.to.object_of(cells[0]))
+                    // A method of what the thread makes for itself is no task.
+                    let is_own = |object| matches!(to.objects[object].origin, Origin::Heap(made) | Origin::Stack(made) if escape.code_of[class].contains(made.instance.0));
+                    if only_object(pointers, &cells)
+                        .is_some_and(|object| !(is_virtual && is_own(object)))
                     {
                         self.add(pointers, class, &cells, Role::Task);
                     }
+                    if !is_virtual && pointers.is_own_code(target) {
+                        self.add_receivers(pointers, class, target);
+                    }
                 }
-                self.add_tasks(pointers, class, target, depth - 1);
+                // The library's `function` and `bind` only pass a call on.
+                let is_passed_on =
+                    callee.value().is_some() && !is_virtual && pointers.body(target).is_library;
+                if let Some(depth) =
+                    Some(depth - usize::from(!is_passed_on)).filter(|&depth| depth > 0)
+                {
+                    self.add_tasks(pointers, escape, class, target, depth, seen);
+                }
+            }
+        }
+    }
+
+    /// In C++ a task is often a static function that unpacks its argument, and calls a method of an
+    /// object on the heap. That object is the task.
+    fn add_receivers(&mut self, pointers: &Pointers<'_>, class: ClassId, task: InstanceId) {
+        let body = pointers.body(task);
+        let is_shim = body.language == Language::Cpp && body.insts.len() <= LARGEST_SHIM;
+        let methods =
+            pointers.sites(task).filter(|_| is_shim).flat_map(|site| pointers.callees(site));
+        for method in methods
+            .filter(|&method| pointers.is_own_code(method) && pointers.body(method).parameters > 0)
+        {
+            let cells = pointers.narrowed(method, Operand::Value(ValueId(0)));
+            if only_object(pointers, &cells)
+                .is_some_and(|object| matches!(pointers.to.objects[object].origin, Origin::Heap(_)))
+            {
+                self.add(pointers, class, &cells, Role::Task);
             }
         }
     }

@@ -8,7 +8,7 @@ use roaring::RoaringBitmap;
 use rustc_hash::FxHashSet;
 
 use crate::pointers::Pointers;
-use crate::points_to::{CellId, ClassId, InstanceId, Origin, Site, Target};
+use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, Site, Target};
 use crate::summaries::Summaries;
 
 /// How many pointers may lie between an owner and the handle.
@@ -30,11 +30,12 @@ pub struct Bookkeeping<'a> {
 /// and still say nothing about whether it has a thread.
 fn parts_of(pointers: &Pointers<'_>, class: ClassId) -> RoaringBitmap {
     let (to, main) = (&pointers.to, pointers.to.classes[ClassId(0)].entry);
-    let reach = |mut pending: Vec<CellId>, avoided: &RoaringBitmap| {
+    let reach = |starts: Vec<CellId>, avoided: &RoaringBitmap| {
+        let mut pending = Vec::from_iter(starts.into_iter().map(|cell| to.object_of(cell)));
         let mut reached = RoaringBitmap::new();
-        while let Some(object) = pending.pop().map(|cell| to.object_of(cell)) {
+        while let Some(object) = pending.pop() {
             if !avoided.contains(object.0) && reached.insert(object.0) {
-                pending.extend(to.cells_of(object).flat_map(|cell| to.held_in(cell)));
+                pending.extend(pointers.held_by(object));
             }
         }
         reached
@@ -69,15 +70,24 @@ impl<'a> Bookkeeping<'a> {
             direct.flatten().map(|&cell| to.object_of(cell).0).collect();
         let parts = parts_of(pointers, class) - &owners;
         for _ in 0..FARTHEST_OWNER {
-            let leads = |&cell: &CellId| {
-                to.held_in(cell).iter().any(|&held| owners.contains(to.object_of(held).0))
+            let leads = |&object: &ObjectId| {
+                pointers.held_by(object).iter().any(|held| owners.contains(held.0))
             };
-            let holders: RoaringBitmap =
-                to.cells.ids().filter(leads).map(|cell| to.object_of(cell).0).collect();
+            let holders: RoaringBitmap = to
+                .objects
+                .ids()
+                .filter(leads)
+                .map(|object| to.object_of(to.objects[object].cells[0]).0)
+                .collect();
             owners |= holders - &parts;
         }
         let own = summaries.of(to.classes[class].entry);
-        Self { pointers, summaries, written: own.spawns.is_empty().then_some(&own.writes), owners }
+        Self {
+            pointers,
+            summaries,
+            written: own.spawns.is_empty().then_some(&summaries.written_by[class]),
+            owners,
+        }
     }
 
     /// Whether the branch that ends `block` is bookkeeping for a join in `joining`.

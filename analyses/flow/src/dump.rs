@@ -116,7 +116,7 @@ pub fn threads(analysis: &Analysis<'_>) -> String {
             "  {}{}: writes {} cells, frees {} objects; leaves running {}; joins {}",
             analysis.pointers.name(instance),
             context.unwrap_or_default(),
-            summary.writes.len(),
+            analysis.summaries.wide.cells(&summary.writes).len(),
             summary.frees.len(),
             classes(analysis, change.starts),
             classes(analysis, change.ends & analysis.lifetimes.with_families(summary.joins)),

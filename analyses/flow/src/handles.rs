@@ -52,10 +52,20 @@ fn first_index(body: &Function, mut address: Operand) -> Option<u64> {
     }
 }
 
+/// The C++ class or namespace of the user's function that the instruction runs for.
+fn scope<'p>(pointers: &Pointers<'p>, site: Site) -> Option<&'p str> {
+    let mut callers =
+        std::iter::successors(Some(site), |site| pointers.to.instances[site.instance].context);
+    let own = callers.find(|site| !pointers.body(site.instance).is_library)?.instance;
+    let name = Some(pointers.name(own)).filter(|_| pointers.body(own).language == Language::Cpp)?;
+    Some(name.trim_end_matches("::{lambda}").rsplit_once("::")?.0)
+}
+
 impl Handles {
     /// The points-to analysis follows a handle like a pointer. Where it loses one, a join of the
-    /// same field of the same struct is taken to be its join, and so is the join of a handle from
-    /// some collection, if there are many such threads. C++ and Rust have no such fields to go by.
+    /// same field of the same struct is taken to be its join, unless that is seen to join other objects' threads. So is the join of a handle from
+    /// some collection, if there are many such threads. C++ and Rust have no such fields to go by,
+    /// but a C++ class that starts threads of its own joins only those.
     pub fn new(pointers: &Pointers<'_>) -> Self {
         let (to, mut joins) = (&pointers.to, Vec::new());
         for (instance, known) in to.instances.iter() {
@@ -78,6 +88,12 @@ impl Handles {
         };
         let mut handles =
             Self { started: FxHashMap::default(), joined: joins.iter().map(followed).collect() };
+        let spawning: Vec<_> = to
+            .classes
+            .values()
+            .iter()
+            .filter_map(|class| scope(pointers, class.spawn?.site))
+            .collect();
         let ever_joined: Classes = handles.joined.values().copied().collect();
         for (id, spawn) in to.classes.iter().filter_map(|(id, class)| Some((id, class.spawn?))) {
             *handles.started.entry(spawn.site).or_default() |= Classes::of(id);
@@ -91,10 +107,33 @@ impl Handles {
                         Language::C => {
                             !pointers.happens_once(spawn.site) && first == Some(&CellId::ANYTHING)
                         }
-                        _ => first.is_none_or(|&cell| cell == CellId::ANYTHING),
+                        _ => {
+                            let is_others = |joining| {
+                                spawning.contains(&joining)
+                                    && scope(pointers, spawn.site).is_some_and(|own| own != joining)
+                            };
+                            first.is_none_or(|&cell| cell == CellId::ANYTHING)
+                                && !scope(pointers, site).is_some_and(is_others)
+                        }
                     }
                 };
-                if joined_slot.map_or_else(is_collected, |joined| slot == Some(joined)) {
+                let is_elsewhere = || {
+                    let own = to.of(spawn.site.instance, spawn.handle);
+                    let read = loaded_from(pointers, site, handle)
+                        .map_or(&[][..], |address| to.of(site.instance, address));
+                    let is_known = |cells: &[CellId]| {
+                        cells.first().is_some_and(|&first| first != CellId::ANYTHING)
+                    };
+                    is_known(own)
+                        && is_known(read)
+                        && !own.iter().any(|&cell| {
+                            read.iter().any(|&other| to.object_of(other) == to.object_of(cell))
+                        })
+                        && !handles.joined_at(site).is_empty()
+                };
+                if joined_slot
+                    .map_or_else(is_collected, |joined| slot == Some(joined) && !is_elsewhere())
+                {
                     *handles.joined.entry(site).or_default() |= Classes::of(id);
                 }
             }

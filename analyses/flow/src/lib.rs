@@ -25,5 +25,6 @@ pub mod shape;
 pub mod summaries;
 pub mod survey;
 pub mod trust;
+mod writes;
 
 pub use analysis::Analysis;

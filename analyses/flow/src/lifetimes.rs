@@ -3,6 +3,8 @@
 //! A join is matched to its spawn by the slot that the handle passed through, and is presumed to
 //! cover every thread of that class. A scene then checks the real handles where it can see them.
 
+use std::sync::OnceLock;
+
 use canary_ir::{BlockId, Op, Table, Terminator};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -48,7 +50,7 @@ pub struct Lifetimes {
 struct Context<'a> {
     pointers: &'a Pointers<'a>,
     summaries: &'a Summaries,
-    bookkeeping: Table<ClassId, Bookkeeping<'a>>,
+    bookkeeping: Table<ClassId, OnceLock<Bookkeeping<'a>>>,
 }
 
 impl Lifetimes {
@@ -58,9 +60,7 @@ impl Lifetimes {
         let context = Context {
             pointers,
             summaries,
-            bookkeeping: tracked
-                .map(|class| Bookkeeping::new(pointers, summaries, class))
-                .collect(),
+            bookkeeping: tracked.map(|_| OnceLock::new()).collect(),
         };
         let mut lifetimes = Self {
             changes: to.instances.ids().map(|_| Change::default()).collect(),
@@ -100,6 +100,13 @@ impl Lifetimes {
 
     pub fn with_families(&self, classes: Classes) -> Classes {
         classes.iter().filter_map(|class| self.families.get(class)).copied().collect()
+    }
+
+    pub fn descendants(&self, classes: Classes) -> Classes {
+        classes
+            .iter()
+            .map(|class| self.with_families(Classes::of(class)) - Classes::of(class))
+            .collect()
     }
 
     /// Which of several targets a call takes is the owner's bookkeeping too.
@@ -186,6 +193,8 @@ impl Lifetimes {
         for (joining, change) in own.iter() {
             for class in change.ends.iter() {
                 let Some(bookkeeping) = context.bookkeeping.get(class) else { continue };
+                let bookkeeping = bookkeeping
+                    .get_or_init(|| Bookkeeping::new(context.pointers, context.summaries, class));
                 let (mut pending, mut seen) =
                     (shape.controllers[joining].to_vec(), FxHashSet::default());
                 while let Some((branch, taken)) = pending.pop() {

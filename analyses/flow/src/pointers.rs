@@ -1,13 +1,15 @@
 //! What each instruction of each instance may touch, call or start.
 
+use std::borrow::Cow;
+
 use canary_ir::{Function, Op, Operand, Program, SymbolId, Table, Type, ValueId};
 use canary_models::{Effect, Model, Models};
+use rayon::prelude::*;
 use rustc_hash::FxHashSet;
-use smallvec::SmallVec;
 
 use crate::code::{Code, argument};
 use crate::points_to::{
-    CellId, ClassId, InstanceId, Origin, PointsTo, Site, Target, Views, Wrapper,
+    CellId, ClassId, InstanceId, ObjectId, Origin, PointsTo, Site, Target, Views, Wrapper,
 };
 use crate::shape::Shape;
 
@@ -17,6 +19,7 @@ pub struct Pointers<'p> {
     pub to: PointsTo,
     runs_once: Table<InstanceId, bool>,
     tasks: Table<ClassId, InstanceId>,
+    held: Table<ObjectId, Vec<ObjectId>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -34,8 +37,21 @@ impl<'p> Pointers<'p> {
         let code = Code::new(program, models);
         let views = Views::new(&code);
         let to = PointsTo::new(&code, &views, main);
+        let held_by = |object| {
+            let cells = to.cells_of(object);
+            let mut held = Vec::from_iter(
+                cells.flat_map(|cell| to.held_in(cell)).map(|&cell| to.object_of(cell)),
+            );
+            held.sort_unstable();
+            held.dedup();
+            held
+        };
+        let held = Vec::from_par_iter(
+            (0..to.objects.len() as u32).into_par_iter().map(ObjectId).map(held_by),
+        )
+        .into();
         let mut pointers =
-            Self { code, views, to, runs_once: Table::default(), tasks: Table::default() };
+            Self { code, views, to, held, runs_once: Table::default(), tasks: Table::default() };
         pointers.tasks = pointers
             .to
             .classes
@@ -86,6 +102,11 @@ impl<'p> Pointers<'p> {
         std::iter::once(argument.to_vec()).chain(held).collect()
     }
 
+    /// The objects that the pointers in this one may point into.
+    pub fn held_by(&self, object: ObjectId) -> &[ObjectId] {
+        &self.held[object]
+    }
+
     pub fn happens_once(&self, site: Site) -> bool {
         self.runs_once[site.instance] && !crate::once::is_in_loop(self, site)
     }
@@ -117,7 +138,7 @@ impl<'p> Pointers<'p> {
         self.body(instance).insts.ids().map(move |value| Site { instance, value })
     }
 
-    pub fn narrowed(&self, instance: InstanceId, operand: Operand) -> SmallVec<[CellId; 4]> {
+    pub fn narrowed(&self, instance: InstanceId, operand: Operand) -> Cow<'_, [CellId]> {
         self.to.narrowed(&self.code, &self.views, instance, operand)
     }
 
@@ -202,16 +223,9 @@ impl<'p> Pointers<'p> {
         }
     }
 
-    /// The cells that a write of `length` bytes through `pointer` may change.
-    pub fn written(
-        &self,
-        instance: InstanceId,
-        pointer: Operand,
-        length: u64,
-        mut visit: impl FnMut(CellId),
-    ) {
-        for &cell in self.to.of(instance, pointer).iter().filter(|&&cell| cell != CellId::ANYTHING)
-        {
+    /// The cells that a write of `length` bytes at one of `cells` may change.
+    pub fn written(&self, cells: &[CellId], length: u64, mut visit: impl FnMut(CellId)) {
+        for &cell in cells.iter().filter(|&&cell| cell != CellId::ANYTHING) {
             visit(cell);
             let start = self.to.cells[cell];
             // What is not of constant length stays within the array that it starts in.

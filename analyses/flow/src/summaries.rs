@@ -6,25 +6,25 @@ use canary_models::Effect;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
+use crate::anchors::Anchors;
 use crate::classes::Classes;
-
 use crate::escape::Escape;
 use crate::handles::Handles;
 use crate::order::bottom_up;
 use crate::pointers::{Pointers, Touch};
-use crate::points_to::{CellId, InstanceId, Site};
+use crate::points_to::{CellId, ClassId, InstanceId, Site};
 use crate::shape::LoopId;
+use crate::writes::{Wide, Writes};
 
 /// A loop is unfolded about this many times.
 const LOOP_WEIGHT: u32 = 2;
 
 #[derive(Clone, Default)]
 pub struct Summary {
-    /// The cells that it may write.
-    pub writes: RoaringBitmap,
+    pub writes: Writes,
     /// The cells of the locks, semaphores and barriers that it may use.
     pub synchronises: RoaringBitmap,
-    /// The objects that it may free.
+    /// The anchors that it may free.
     pub frees: RoaringBitmap,
     pub spawns: Classes,
     pub joins: Classes,
@@ -42,16 +42,27 @@ pub struct Summaries {
     summaries: Vec<Summary>,
     component_of: Table<InstanceId, u32>,
     pub handles: Handles,
+    pub wide: Wide,
+    /// The cells that the threads of each class may write.
+    pub written_by: Table<ClassId, RoaringBitmap>,
+    is_anchor: Table<CellId, bool>,
 }
 
 impl Summaries {
-    pub fn new(pointers: &Pointers<'_>, escape: &Escape) -> Self {
+    pub fn new(pointers: &Pointers<'_>, escape: &Escape, anchors: &Anchors) -> Self {
         let to = &pointers.to;
         let mut all = Self {
             components: Vec::new(),
             summaries: Vec::new(),
             component_of: to.instances.ids().map(|_| u32::MAX).collect(),
             handles: Handles::new(pointers),
+            wide: Wide::new(pointers),
+            written_by: Table::default(),
+            is_anchor: to
+                .cells
+                .ids()
+                .map(|cell| anchors.role(to.object_of(cell)).is_some())
+                .collect(),
         };
         let edges = to.instances.ids().flat_map(|caller| {
             to.all_callees(caller).into_iter().map(move |callee| (caller.0, callee.0))
@@ -71,6 +82,12 @@ impl Summaries {
                 all.summaries.push(summary);
             }
         }
+        all.written_by = to
+            .classes
+            .values()
+            .iter()
+            .map(|class| all.wide.cells(&all.of(class.entry).writes))
+            .collect();
         all
     }
 
@@ -84,22 +101,13 @@ impl Summaries {
     }
 
     /// The cells that the instruction may write, itself or in its callees.
-    pub fn add_writes(&self, pointers: &Pointers<'_>, site: Site, cells: &mut RoaringBitmap) {
-        pointers.touches(site, |pointer, touch| {
-            if let Touch::Write(length) = touch {
-                pointers.written(site.instance, pointer, length, |cell| _ = cells.insert(cell.0));
-            }
-        });
-        pointers.callees(site).for_each(|callee| *cells |= &self.of(callee).writes);
+    pub fn add_writes(&self, pointers: &Pointers<'_>, site: Site, writes: &mut Writes) {
+        self.wide.add(pointers, site, writes);
+        pointers.callees(site).for_each(|callee| writes.add_all(&self.of(callee).writes));
     }
 
-    pub fn loop_writes(
-        &self,
-        pointers: &Pointers<'_>,
-        instance: InstanceId,
-        id: LoopId,
-    ) -> RoaringBitmap {
-        let (body, mut cells) = (pointers.body(instance), RoaringBitmap::new());
+    pub fn loop_writes(&self, pointers: &Pointers<'_>, instance: InstanceId, id: LoopId) -> Writes {
+        let (body, mut cells) = (pointers.body(instance), Writes::default());
         let values = pointers.shape(instance).loops[id]
             .blocks
             .iter()
@@ -146,21 +154,20 @@ impl Summaries {
     }
 
     fn add_own(&self, pointers: &Pointers<'_>, escape: &Escape, site: Site, summary: &mut Summary) {
+        self.wide.add(pointers, site, &mut summary.writes);
         pointers.touches(site, |pointer, touch| {
             let cells = pointers.to.of(site.instance, pointer);
             summary.shares = summary.shares || is_shared(pointers, escape, cells);
             match touch {
-                Touch::Write(length) => pointers.written(site.instance, pointer, length, |cell| {
-                    _ = summary.writes.insert(cell.0)
-                }),
                 Touch::Synchronise => summary.synchronises.extend(cells.iter().map(|cell| cell.0)),
                 Touch::Free => summary.frees.extend(
                     pointers
                         .narrowed(site.instance, pointer)
                         .iter()
+                        .filter(|&&cell| self.is_anchor[cell])
                         .map(|&cell| pointers.to.object_of(cell).0),
                 ),
-                Touch::Read => {}
+                Touch::Read | Touch::Write(_) => {}
             }
         });
         for effect in pointers.effects(site) {
@@ -202,7 +209,7 @@ impl Summaries {
             };
             heaviest = heaviest.max(inner.weight);
             if merged.insert(self.component_of[callee]) {
-                summary.writes |= &inner.writes;
+                summary.writes.add_all(&inner.writes);
                 summary.synchronises |= &inner.synchronises;
                 summary.frees |= &inner.frees;
                 summary.spawns |= inner.spawns;

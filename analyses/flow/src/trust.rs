@@ -45,7 +45,8 @@ impl Trust {
 
     /// Whether all of the objects are trusted. `None` if there are none to go by.
     pub fn covers(&self, objects: impl Iterator<Item = ObjectId>) -> Option<bool> {
-        objects.map(|object| self.objects.contains(object.0)).reduce(|all, next| all && next)
+        let mut objects = objects.peekable();
+        objects.peek().is_some().then(|| objects.all(|object| self.objects.contains(object.0)))
     }
 }
 

@@ -60,7 +60,7 @@ fn check(
 ) -> io::Result<FxHashMap<String, BTreeSet<Finding>>> {
     let folder = tempfile::tempdir()?;
     let mut command = Command::new(canary);
-    command.args(["check", "--format", "json"]);
+    command.args(["check", "--no-cache", "--format", "json"]);
     command.args(jobs.map(|jobs| format!("--jobs={jobs}")));
     for case in cases {
         let path = folder.path().join(file_name(case));

@@ -19,7 +19,7 @@ const LIBRARY_CALL: usize = 30;
 pub struct Plan {
     pub wrappers: FxHashMap<SymbolId, Wrapper>,
     /// The instructions that all copies together may have.
-    pub budget: usize,
+    budget: usize,
     copies: Table<SymbolId, Option<Copied>>,
 }
 
@@ -91,6 +91,13 @@ impl Plan {
             None => copied.size <= LARGEST_HELPER && types.any(|ty| ty == Type::Pointer),
         };
         is_copied.then_some(copied)
+    }
+
+    /// Whether there is room for a copy once that much has been copied. What is near a spawn or a
+    /// join has twice as much, since one shared instance of it would mix up all threads.
+    pub fn has_room(&self, function: SymbolId, copied: usize) -> bool {
+        let is_near = self.copies[function].is_some_and(|copy| copy.distance.is_some());
+        copied < self.budget * (1 + usize::from(is_near))
     }
 
     pub fn copies(&self, function: SymbolId) -> bool {

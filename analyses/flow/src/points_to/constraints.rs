@@ -40,12 +40,13 @@ impl<'p> Solver<'_, 'p> {
             std::iter::successors(context, |site| self.out.instances[site.instance].context);
         let is_recursive =
             callers.any(|site| self.out.instances[site.instance].function == function);
-        let context = context
-            .filter(|_| !is_recursive && self.plan.is_some_and(|plan| self.copied < plan.budget));
+        let context = context.filter(|_| {
+            !is_recursive && self.plan.is_some_and(|plan| plan.has_room(function, self.copied))
+        });
         if let (None, Some(&shared)) = (context, self.shared.get(&function)) {
             return shared;
         }
-        let first_node = self.nodes(body.insts.len() + body.returns.len());
+        let first_node = self.nodes_for(function);
         let id = self.out.instances.push(Instance {
             function,
             context,

@@ -1,9 +1,35 @@
 //! Virtual calls. Each receiver goes only to the method in its own vtable.
 
-use canary_ir::{Function, Language, Op, Operand, Type, ValueId};
+use canary_ir::{Function, Language, Op, Operand, SymbolId, Type, ValueId};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::solver::{Solver, Use};
 use super::{CellId, Origin, Site};
+use crate::code::Code;
+
+const MOST_GUESSES: usize = 24;
+
+/// The methods that the program's vtables have at each distance from where objects point into them.
+pub fn methods(code: &Code<'_>) -> FxHashMap<i64, FxHashSet<SymbolId>> {
+    let stored =
+        code.bodies().flat_map(|(_, body)| body.insts.values()).filter_map(|inst| match inst.op {
+            Op::Store { value: Operand::Symbol(table, start @ 1..), .. } => Some((table, start)),
+            _ => None,
+        });
+    let mut methods: FxHashMap<_, FxHashSet<_>> = FxHashMap::default();
+    for (table, start) in FxHashSet::from_iter(stored) {
+        let entries = code
+            .program
+            .global(table)
+            .filter(|table| table.constant)
+            .into_iter()
+            .flat_map(|table| &table.pointers);
+        for &(at, method, _) in entries {
+            methods.entry(at.cast_signed() - start).or_default().insert(method);
+        }
+    }
+    methods
+}
 
 #[derive(Clone, Copy)]
 pub struct Dispatch {
@@ -11,6 +37,15 @@ pub struct Dispatch {
     /// Which argument is the receiver. It is the second if the result is returned in memory.
     pub position: u32,
     slot: i64,
+}
+
+pub fn is_virtual(
+    body: &Function,
+    site: Site,
+    callee: Operand,
+    arguments: &[(Operand, Type)],
+) -> bool {
+    Dispatch::of(body, site, callee, arguments).is_some()
 }
 
 impl Dispatch {
@@ -37,11 +72,23 @@ impl Dispatch {
 }
 
 impl Solver<'_, '_> {
-    /// Of a receiver that is not known, any vtable may be the one.
     pub fn receive(&mut self, dispatch: Dispatch, receiver: CellId) {
-        let tables =
-            if receiver == CellId::ANYTHING { self.vtables } else { self.out.contents[receiver] };
-        self.add_use(Some(tables), Use::Method(dispatch, receiver));
+        match receiver {
+            CellId::ANYTHING => self.guess(dispatch, receiver),
+            _ => self.add_use(Some(self.out.contents[receiver]), Use::Method(dispatch, receiver)),
+        }
+    }
+
+    /// Where the vtable is not known, any may be the one. If too many fit, the call is left without
+    /// a target, and counted: to call them all would join unrelated classes into one.
+    fn guess(&mut self, dispatch: Dispatch, receiver: CellId) {
+        let (code, methods) = (self.code, self.methods.get(&dispatch.slot));
+        let fits = |method: &&SymbolId| {
+            code.body(**method).is_some_and(|body| self.fits(dispatch.site, body))
+        };
+        if methods.into_iter().flatten().filter(fits).nth(MOST_GUESSES).is_none() {
+            self.add_use(Some(self.vtables), Use::Method(dispatch, receiver));
+        }
     }
 
     pub fn call_method(&mut self, dispatch: Dispatch, receiver: CellId, table: CellId) {

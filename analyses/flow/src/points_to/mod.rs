@@ -9,11 +9,16 @@ mod cloning;
 mod constraints;
 mod dispatch;
 mod flat;
+mod kinds;
 mod solver;
 mod views;
 mod wrappers;
 
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
 use canary_ir::{LayoutId, Operand, SymbolId, Table, ValueId, id};
+pub use dispatch::is_virtual;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 pub use views::Views;
@@ -36,6 +41,11 @@ id!(
 id!(
     /// All the threads that one spawn starts at one entry. Class 0 is the main thread.
     ClassId, "T"
+);
+
+id!(
+    /// A points-to set, which many values may share.
+    SetId, "s"
 );
 
 /// An instruction of an instance.
@@ -140,26 +150,39 @@ pub struct PointsTo {
     contents: Table<CellId, u32>,
     /// The node of all cells at which each struct is seen to start.
     structs: FxHashMap<LayoutId, u32>,
+    /// Those of them that [`Self::narrowed`] keeps.
+    instances_of: FxHashMap<LayoutId, OnceLock<Vec<CellId>>>,
 }
 
 impl PointsTo {
     pub fn new(code: &Code<'_>, views: &Views, main: SymbolId) -> Self {
-        let outline = solver::solve(code, views, main, None);
-        let wrappers = wrappers::recognise(code, views, &outline);
+        let kinds = kinds::Kinds::new(code);
+        let wrappers =
+            wrappers::recognise(code, views, &solver::solve(code, views, &kinds, main, None));
         let plan = cloning::Plan::new(code, wrappers);
-        let mut points_to = solver::solve(code, views, main, Some(&plan));
+        let mut points_to = solver::solve(code, views, &kinds, main, Some(&plan));
         points_to.wrappers = plan.wrappers;
+        points_to.instances_of =
+            points_to.structs.keys().map(|&view| (view, OnceLock::new())).collect();
         points_to
     }
 
     /// The cells that `operand` may point at, in order.
     pub fn of(&self, instance: InstanceId, operand: Operand) -> &[CellId] {
+        self.set_id(instance, operand).map_or(&[], |set| self.set(set))
+    }
+
+    pub fn set(&self, id: SetId) -> &[CellId] {
+        &self.sets[id.0 as usize]
+    }
+
+    pub fn set_id(&self, instance: InstanceId, operand: Operand) -> Option<SetId> {
         let node = match operand {
             Operand::Value(value) => Some(self.instances[instance].first_node + value.0),
             Operand::Symbol(symbol, offset) => self.constants.get(&(symbol, offset)).copied(),
             Operand::Int(_) | Operand::Undefined => None,
         };
-        node.map_or(&[], |node| &self.sets[self.set_of[node as usize] as usize])
+        node.map(|node| SetId(self.set_of[node as usize]))
     }
 
     /// Like [`Self::of`], without the cells that cannot be the struct that the function takes the
@@ -170,7 +193,7 @@ impl PointsTo {
         views: &Views,
         instance: InstanceId,
         operand: Operand,
-    ) -> SmallVec<[CellId; 4]> {
+    ) -> Cow<'_, [CellId]> {
         let cells = self.of(instance, operand);
         let Some(view) =
             operand.value().and_then(|value| views.of(self.instances[instance].function, value))
@@ -182,6 +205,13 @@ impl PointsTo {
             let Cell { object, offset } = self.cells[cell];
             match self.objects[object] {
                 Object { origin: Origin::Unseen(_), .. } => false,
+                // A variable may start like a larger struct, but it cannot be one.
+                Object { origin: Origin::Stack(_), layout: Some(layout), .. }
+                    if all.is_some()
+                        && code.program.layouts[layout].size < code.program.layouts[view].size =>
+                {
+                    false
+                }
                 Object { layout: Some(layout), .. } => {
                     code.program.layouts.admits(layout, offset.into(), view)
                 }
@@ -190,7 +220,12 @@ impl PointsTo {
                 }
             }
         };
-        all.map_or(cells, |&node| &self.sets[node as usize]).iter().copied().filter(fits).collect()
+        let fitting = |node: u32| self.sets[node as usize].iter().copied().filter(fits).collect();
+        match all.zip(self.instances_of.get(&view)) {
+            Some((&node, known)) => Cow::Borrowed(known.get_or_init(|| fitting(node))),
+            None if cells.iter().all(fits) => cells.into(),
+            None => cells.iter().copied().filter(fits).collect(),
+        }
     }
 
     /// The cells that a pointer stored in `cell` may point at.

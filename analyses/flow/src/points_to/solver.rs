@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cloning::Plan;
 use super::dispatch::Dispatch;
+use super::kinds::{Kind, Kinds};
 use super::{Cell, CellId, Class, InstanceId, Object, ObjectId, Origin, PointsTo, Site, Views};
 use crate::code::Code;
 
@@ -20,9 +21,15 @@ const MOST_UNTYPED_COPY: u32 = 8;
 /// A set with more cells of data than this becomes [`CellId::ANYTHING`].
 const MOST_CELLS: usize = 32;
 
-/// Beside it, a set of Rust takes no more functions and vtables than this. With no struct types to
-/// keep them apart, every set that has overflowed would come to hold all of them.
-const MOST_RUST_CODE: usize = 16;
+/// Beside it, a set takes no more functions and vtables than this. The library's containers have no
+/// struct types to keep them apart, so every set that has overflowed would come to hold all of them.
+fn most_code(language: Language) -> usize {
+    match language {
+        Language::C => usize::MAX,
+        Language::Cpp => 32,
+        Language::Rust => 16,
+    }
+}
 
 /// What is done for each cell that reaches a node.
 #[derive(Clone, Copy)]
@@ -62,6 +69,8 @@ struct Links<'p> {
     uses: Vec<Use<'p>>,
     /// Its set holds cells of one struct, and may be as large as it needs.
     is_typed: bool,
+    /// The code that its set keeps once it has overflowed.
+    keeps: Kind,
     /// It is that field of every such struct, and one node does the work for all that are.
     field: Option<AnyField>,
 }
@@ -77,6 +86,7 @@ struct AnyField {
 pub struct Solver<'a, 'p> {
     pub code: &'a Code<'p>,
     pub views: &'a Views,
+    kinds: &'a Kinds,
     /// `None` in the first run, which has no heap and no copies.
     pub plan: Option<&'a Plan>,
     pub out: PointsTo,
@@ -90,6 +100,7 @@ pub struct Solver<'a, 'p> {
     pub exit_values: Node,
     /// Holds each address in a vtable that the code names.
     pub vtables: Node,
+    pub methods: FxHashMap<i64, FxHashSet<SymbolId>>,
     links: Vec<Links<'p>>,
     edges: FxHashSet<(Node, Node)>,
     queue: VecDeque<Node>,
@@ -97,17 +108,24 @@ pub struct Solver<'a, 'p> {
     copies: Table<ObjectId, Vec<Use<'p>>>,
     unmirrored: Vec<(CellId, Mirror)>,
     admitted: FxHashMap<(CellId, LayoutId), bool>,
-    is_code: Table<CellId, bool>,
+    kind_of: Table<CellId, Kind>,
     most_code: usize,
     /// Where the arrays in flat objects start, and their strides.
     pub arrays: FxHashMap<ObjectId, Vec<(u32, u32)>>,
     fields: FxHashMap<(LayoutId, i64), AnyField>,
 }
 
-pub fn solve(code: &Code<'_>, views: &Views, main: SymbolId, plan: Option<&Plan>) -> PointsTo {
+pub fn solve(
+    code: &Code<'_>,
+    views: &Views,
+    kinds: &Kinds,
+    main: SymbolId,
+    plan: Option<&Plan>,
+) -> PointsTo {
     let mut solver = Solver {
         code,
         views,
+        kinds,
         plan,
         out: PointsTo::default(),
         shared: FxHashMap::default(),
@@ -117,6 +135,7 @@ pub fn solve(code: &Code<'_>, views: &Views, main: SymbolId, plan: Option<&Plan>
         specific: 0,
         exit_values: 1,
         vtables: 2,
+        methods: super::dispatch::methods(code),
         links: Vec::new(),
         edges: FxHashSet::default(),
         queue: VecDeque::new(),
@@ -124,12 +143,13 @@ pub fn solve(code: &Code<'_>, views: &Views, main: SymbolId, plan: Option<&Plan>
         copies: Table::default(),
         unmirrored: Vec::new(),
         admitted: FxHashMap::default(),
-        is_code: Table::default(),
-        most_code: if code.bodies().any(|(_, body)| body.language == Language::Rust) {
-            MOST_RUST_CODE
-        } else {
-            usize::MAX
-        },
+        kind_of: Table::default(),
+        most_code: code
+            .bodies()
+            .filter(|(_, body)| !body.is_library)
+            .map(|(_, body)| most_code(body.language))
+            .min()
+            .unwrap_or(usize::MAX),
         arrays: FxHashMap::default(),
         fields: FxHashMap::default(),
     };
@@ -155,10 +175,16 @@ pub fn solve(code: &Code<'_>, views: &Views, main: SymbolId, plan: Option<&Plan>
 }
 
 /// Adds the sorted `cells` to the sorted `set`, and appends those that are new to `fresh`.
-fn merge(set: &mut Vec<CellId>, cells: &[CellId], fresh: &mut Vec<CellId>) {
+fn merge(set: &mut Vec<CellId>, cells: impl Iterator<Item = CellId>, fresh: &mut Vec<CellId>) {
     let (before, mut rest) = (fresh.len(), &set[..]);
-    for &cell in cells {
-        rest = &rest[rest.partition_point(|&known| known < cell)..];
+    for cell in cells {
+        // Sets that meet are often nearly the same.
+        let skipped = match rest {
+            [first, ..] if *first >= cell => 0,
+            [_, second, ..] if *second >= cell => 1,
+            _ => rest.partition_point(|&known| known < cell),
+        };
+        rest = &rest[skipped..];
         if rest.first() != Some(&cell) {
             fresh.push(cell);
         }
@@ -209,31 +235,40 @@ impl<'p> Solver<'_, 'p> {
         first as Node
     }
 
+    /// The first of the nodes for the values and the results of an instance.
+    pub fn nodes_for(&mut self, function: SymbolId) -> Node {
+        let kinds = self.kinds.of(function);
+        let first = self.nodes(kinds.len() + self.code.function(function).returns.len());
+        self.links[first as usize..]
+            .iter_mut()
+            .zip(kinds)
+            .for_each(|(links, &kind)| links.keeps = kind);
+        first
+    }
+
     pub fn insert(&mut self, node: Node, cells: &[CellId]) {
-        let Self { links, out: PointsTo { sets, .. }, is_code, most_code, .. } = self;
-        let (Links { fresh, is_typed, .. }, set) =
+        let Self { links, out: PointsTo { sets, .. }, kind_of, most_code, .. } = self;
+        let (Links { fresh, is_typed, keeps, .. }, set) =
             (&mut links[node as usize], &mut sets[node as usize]);
-        let (was_idle, known) = (fresh.is_empty(), set.len());
         let is_open = |set: &[CellId]| set.first() == Some(&CellId::ANYTHING) && !*is_typed;
-        if is_open(set) && set.len() > *most_code {
+        let is_full = |set: &[CellId]| {
+            let mut data = set.iter().filter(|&&cell| kind_of[cell] == Kind::Data);
+            set.len() > MOST_CELLS && !*is_typed && data.nth(MOST_CELLS).is_some()
+        };
+        let is_kept = |cell: &CellId| Kind::Data < kind_of[*cell] && kind_of[*cell] <= *keeps;
+        let (was_idle, was_open) = (fresh.is_empty(), is_open(set));
+        if was_open && (*keeps == Kind::Data || set.len() > *most_code) {
             return;
-        } else if is_open(set) {
-            merge(
-                set,
-                &cells.iter().copied().filter(|&cell| is_code[cell]).collect::<Vec<_>>(),
-                fresh,
-            );
-        } else {
-            merge(set, cells, fresh);
-            let is_full = || {
-                set.len() > MOST_CELLS
-                    && set.iter().filter(|&&cell| !is_code[cell]).count() > MOST_CELLS
-            };
-            if set.len() > known && !*is_typed && (is_open(set) || is_full()) {
-                for cells in [&mut *set, &mut *fresh] {
-                    cells.retain(|&cell| is_code[cell]);
-                    cells.insert(0, CellId::ANYTHING);
-                }
+        }
+        let overflows = was_open || is_open(cells) || is_full(cells);
+        match overflows {
+            true => merge(set, cells.iter().copied().filter(is_kept), fresh),
+            false => merge(set, cells.iter().copied(), fresh),
+        }
+        if !was_open && (overflows || is_full(set)) {
+            for cells in [&mut *set, &mut *fresh] {
+                cells.retain(is_kept);
+                cells.insert(0, CellId::ANYTHING);
             }
         }
         if was_idle && !fresh.is_empty() {
@@ -338,7 +373,11 @@ impl<'p> Solver<'_, 'p> {
         }
         let (id, contents) = (self.out.cells.push(cell), self.nodes(1));
         self.out.contents.push(contents);
-        self.is_code.push(self.symbol_at(id).is_some() || self.is_vtable(object));
+        self.kind_of.push(match self.symbol_at(id) {
+            Some(_) => Kind::Function,
+            None if self.is_vtable(object) => Kind::Vtable,
+            None => Kind::Data,
+        });
         self.out.cell_ids.insert(cell, id);
         self.out.objects[object].cells.push(id);
         self.unmirrored.extend(self.mirrors[object].iter().map(|&mirror| (id, mirror)));
@@ -432,19 +471,20 @@ impl<'p> Solver<'_, 'p> {
                 moved.push(self.tail(object));
             }
         }
+        let is_code = self.kind_of[from] != Kind::Data;
         let bytes = match (self.out.objects[object].origin, self.out.objects[object].layout) {
             (Origin::Handle(_), _) => return,
             (Origin::Symbol(symbol), None) => match program.global(symbol) {
-                Some(_) if self.is_code[from] && layouts[view].is_struct() => return,
+                Some(_) if is_code && layouts[view].is_struct() => return,
                 Some(table) if step.indices.is_empty() => {
                     let end = i64::from(offset).saturating_add(step.bytes).cast_unsigned();
-                    let is_entry = !self.is_code[from] || table.pointer_at(end).is_some();
+                    let is_entry = !is_code || table.pointer_at(end).is_some();
                     if end >= layouts[table.layout].size || !is_entry {
                         return;
                     }
                     step.bytes
                 }
-                Some(_) if self.is_code[from] => return,
+                Some(_) if is_code => return,
                 Some(table) => {
                     return moved.extend(
                         table

@@ -1,6 +1,6 @@
 //! Which struct the code takes each pointer to point at.
 
-use canary_ir::{Function, LayoutId, Op, Operand, SymbolId, Table, Type, ValueId};
+use canary_ir::{Function, LayoutId, Layouts, Op, Operand, Shape, SymbolId, Table, Type, ValueId};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -8,9 +8,24 @@ use crate::code::Code;
 
 /// A place that holds a pointer: a field of a struct, or a global.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Slot {
+pub enum Slot {
     Field(LayoutId, i64),
     Global(SymbolId, i64),
+}
+
+impl Slot {
+    /// Whether it is a field of a struct with a name, outside any union or array of bytes.
+    pub fn is_one_member(self, layouts: &Layouts) -> bool {
+        let Self::Field(layout, offset) = self else { return false };
+        let members =
+            std::iter::successors(Some((layout, offset.cast_unsigned())), |&(layout, offset)| {
+                layouts.descend(layout, offset)
+            });
+        matches!(layouts[layout].shape, Shape::Struct { name: Some(_), .. })
+            && members.map(|member| &layouts[member.0].shape).all(|shape| {
+                matches!(shape, Shape::Struct { union: false, .. } | Shape::Scalar(Type::Pointer))
+            })
+    }
 }
 
 /// `None` in these maps means that there are views, and that they disagree.
@@ -35,7 +50,7 @@ fn note<K: Eq + std::hash::Hash>(
     });
 }
 
-fn slot(function: &Function, address: Operand) -> Option<Slot> {
+pub fn slot(function: &Function, address: Operand) -> Option<Slot> {
     match (address, function.definition(address)) {
         (Operand::Symbol(symbol, offset), _) => Some(Slot::Global(symbol, offset)),
         (_, Some(Op::Offset(offset))) => Some(Slot::Field(offset.view, offset.folded)),

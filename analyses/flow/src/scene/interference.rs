@@ -8,7 +8,6 @@ use std::collections::VecDeque;
 
 use canary_solve::{Arms, Term};
 use indexmap::IndexMap;
-use roaring::RoaringBitmap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::memory::{Memory, MemoryId, Outcome, Slot};
@@ -21,6 +20,7 @@ use super::{
 use crate::Analysis;
 use crate::points_to::{InstanceId, Site};
 use crate::shape::LoopId;
+use crate::writes::Writes;
 
 const MOST_ROUNDS: usize = 8;
 const MOST_EPISODE_ROUNDS: usize = 3;
@@ -50,7 +50,7 @@ pub struct Carried {
     /// Unknown pointers, by the variable that says whether each is null.
     pub pointers: FxHashMap<Term, Term>,
     pub facts: FxHashMap<RegionId, Facts>,
-    pub loop_writes: FxHashMap<(InstanceId, LoopId), RoaringBitmap>,
+    pub loop_writes: FxHashMap<(InstanceId, LoopId), Writes>,
     /// The event that made each region, in this round.
     pub births: FxHashMap<RegionId, EventId>,
     /// The joins of this round. A thread that one waits for may not have been spawned yet.
@@ -79,6 +79,7 @@ pub fn settle(
     script: &Script,
     budget: usize,
     follows_taint: bool,
+    is_queried: impl FnOnce(&Scene) -> bool,
 ) -> Scene {
     let (mut scene, mut carried) = (Scene::default(), Carried::default());
     loop {
@@ -108,8 +109,14 @@ pub fn settle(
             || unfolder.scene.rounds
                 == if unfolder.is_whole() { MOST_ROUNDS } else { MOST_EPISODE_ROUNDS }
         {
-            unfolder.connect();
+            let accesses = unfolder.connect();
             unfolder.scene.cuts.unsettled = has_grown;
+            if is_queried(&unfolder.scene) {
+                for (event, state) in accesses {
+                    let held = unfolder.surely_held(unfolder.scene.events[event].thread, state);
+                    unfolder.scene.held.insert(event, held);
+                }
+            }
             return unfolder.scene;
         }
         let Unfolder { scene: Scene { terms, places, regions, rounds, .. }, carried: old, .. } =
@@ -316,7 +323,8 @@ impl Unfolder<'_> {
     }
 
     /// Gives each shared cell its stores, and each read the store that hides all earlier ones.
-    fn connect(&mut self) {
+    /// Returns those stores and reads, each with its state of memory.
+    fn connect(&mut self) -> Vec<(EventId, MemoryId)> {
         let mut nodes: Vec<Vec<MemoryId>> = Vec::new();
         while let Some((&slot, &like)) = self.carried.cells.get_index(nodes.len()) {
             let candidates = self.relevant(slot).to_vec();
@@ -346,10 +354,7 @@ impl Unfolder<'_> {
             .iter()
             .map(|read| read.event)
             .zip(self.carried.states.iter().copied());
-        for (event, state) in stores.chain(reads).collect::<Vec<_>>() {
-            let held = self.surely_held(self.scene.events[event].thread, state);
-            self.scene.held.insert(event, held);
-        }
+        let accesses = stores.chain(reads).collect();
         self.scene.allocations = std::mem::take(&mut self.carried.births);
         let trust = |(&region, facts): (&RegionId, &Facts)| {
             Some((region, self.analysis.trust.covers(facts.within.iter().map(|within| within.0))?))
@@ -367,5 +372,6 @@ impl Unfolder<'_> {
             self.scene.events[event].kind =
                 super::EventKind::Join(places.into_iter().filter_map(thread_at).collect());
         }
+        accesses
     }
 }

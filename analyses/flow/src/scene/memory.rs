@@ -222,7 +222,7 @@ impl Unfolder<'_> {
                     Writer::Loop(..) if slot.ty != Type::Pointer => return false,
                     Writer::Loop(instance, id) => &self.carried.loop_writes[&(instance, id)],
                 };
-                cells.iter().any(|cell| written.contains(cell.0))
+                cells.iter().any(|&cell| self.analysis.summaries.wide.has(written, cell))
                     && !born
                         .zip(self.memory.event(at))
                         .is_some_and(|(born, call)| self.scene.leads_to(call, born))

@@ -259,14 +259,16 @@ pub struct Scene {
 }
 
 impl Scene {
-    /// `budget` is the number of instructions that one round may unfold.
+    /// `budget` is the number of instructions that one round may unfold. [`Self::held`] is costly,
+    /// and is worked out only for a scene that `is_queried`.
     pub fn new(
         analysis: &Analysis<'_>,
         script: &Script,
         budget: usize,
         follows_taint: bool,
+        is_queried: impl FnOnce(&Self) -> bool,
     ) -> Self {
-        interference::settle(analysis, script, budget, follows_taint)
+        interference::settle(analysis, script, budget, follows_taint, is_queried)
     }
 
     /// The stores to the shared cell in which the pointer with that mark arose.

@@ -129,8 +129,7 @@ impl<'a> Unfolder<'a> {
             }
             // A thread in between is not unfolded, and may start the one that matters at any time.
             Script::Episode { second, .. } => {
-                let family =
-                    self.analysis.lifetimes.with_families(Classes::of(class)) - Classes::of(class);
+                let family = self.analysis.lifetimes.descendants(Classes::of(class));
                 return self.presume_spawned(family & Classes::of(second.class));
             }
         };

@@ -10,6 +10,7 @@ use super::unfold::Unfolder;
 use super::{Address, Doubt, Mark, Meaning, PlaceId, Region, RegionId};
 use crate::anchors::Role;
 use crate::points_to::{CellId, ObjectId, Origin, Site};
+use crate::writes::Writes;
 
 /// An unknown pointer is followed to at most this many of the globals that it may point at.
 const MOST_GLOBALS: usize = 2;
@@ -312,14 +313,14 @@ impl Unfolder<'_> {
             return false;
         };
         let (to, summaries) = (&self.analysis.pointers.to, &self.analysis.summaries);
-        let writes = |instance| summaries.of(instance).writes.contains(cell.0);
+        let writes = |instance| summaries.wide.has(&summaries.of(instance).writes, cell);
         let writes_before = |call: &Site| {
-            let mut cells = roaring::RoaringBitmap::new();
+            let mut cells = Writes::default();
             let mut earlier =
                 self.analysis.pointers.sites(call.instance).take(call.value.0 as usize);
             earlier.any(|site| {
                 summaries.add_writes(&self.analysis.pointers, site, &mut cells);
-                cells.contains(cell.0) || !self.analysis.change_at(site).starts.is_empty()
+                summaries.wide.has(&cells, cell) || !self.analysis.change_at(site).starts.is_empty()
             })
         };
         let is_only_run = first.above.iter().all(|&call| self.analysis.pointers.happens_once(call));

@@ -1,17 +1,19 @@
 //! Walks the code of one class of threads, and notes what it does with pointers that it can name.
 
 use std::collections::VecDeque;
+use std::sync::OnceLock;
 
-use canary_ir::{Op, Operand, Table, Terminator, Type, ValueId, id};
+use canary_ir::{Inst, Op, Operand, Table, Terminator, Type, ValueId, id};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 
 use super::Act;
 use super::values::{Path, Value};
 use crate::Analysis;
 use crate::classes::Classes;
 use crate::pointers::Touch;
-use crate::points_to::{ClassId, InstanceId, ObjectId, Origin, Site};
+use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, Site};
 
 id!(ContextId, "x");
 
@@ -19,6 +21,7 @@ id!(ContextId, "x");
 const MOST_CONTEXTS: u8 = 8;
 /// A pointer that may be more abstract objects than this is not matched with new objects.
 const MOST_OBJECTS: usize = 2;
+const MOST_COPIES: usize = 16;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Context {
@@ -71,8 +74,31 @@ struct Walker<'a> {
     is_main: bool,
     walk: Walk,
     counts: FxHashMap<InstanceId, u8>,
-    /// The anchor of each value, whatever the context.
-    anchored: FxHashMap<Site, Option<(ObjectId, u32)>>,
+    facts: &'a Table<InstanceId, OnceLock<Facts>>,
+}
+
+/// What is so of an instance in any context, and for any class.
+pub struct Facts {
+    /// The anchor that the points-to set of each pointer singles out.
+    anchors: Table<ValueId, Option<(ObjectId, u32)>>,
+    /// Whether it calls a source of tainted data.
+    has_source: bool,
+}
+
+impl Facts {
+    fn new(Analysis { pointers, anchors, .. }: &Analysis<'_>, instance: InstanceId) -> Self {
+        let anchor = |(value, inst): (ValueId, &Inst)| {
+            let cells = (inst.ty == Type::Pointer)
+                .then(|| pointers.narrowed(instance, Operand::Value(value)));
+            anchors.of(pointers, &cells?)
+        };
+        Self {
+            anchors: pointers.body(instance).insts.iter().map(anchor).collect(),
+            has_source: pointers
+                .sites(instance)
+                .any(|site| pointers.models(site).any(|model| model.source.is_some())),
+        }
+    }
 }
 
 struct Frame {
@@ -86,13 +112,17 @@ struct Frame {
 }
 
 impl Walk {
-    pub fn new(analysis: &Analysis<'_>, class: ClassId) -> Self {
+    pub fn new(
+        analysis: &Analysis<'_>,
+        class: ClassId,
+        facts: &Table<InstanceId, OnceLock<Facts>>,
+    ) -> Self {
         let mut walker = Walker {
             analysis,
             is_main: class.0 == 0,
             walk: Self::default(),
             counts: FxHashMap::default(),
-            anchored: FxHashMap::default(),
+            facts,
         };
         let instance = analysis.pointers.to.classes[class].entry;
         walker.visit(Context { instance, arguments: Box::default(), running: Classes::NONE });
@@ -160,9 +190,7 @@ impl Walker<'_> {
             values: vec![Value::default(); body.insts.len()].into(),
             running: context.running,
             at_entry: context.running,
-            has_source: self.analysis.pointers.sites(instance).any(|site| {
-                self.analysis.pointers.models(site).any(|model| model.source.is_some())
-            }),
+            has_source: self.facts(instance).has_source,
         };
         frame.values.values_mut()[..context.arguments.len()].copy_from_slice(&context.arguments);
         let mut results = Vec::new();
@@ -183,6 +211,10 @@ impl Walker<'_> {
         id
     }
 
+    fn facts(&self, instance: InstanceId) -> &Facts {
+        self.facts[instance].get_or_init(|| Facts::new(self.analysis, instance))
+    }
+
     fn operand(&self, frame: &Frame, operand: Operand) -> Value {
         match operand {
             Operand::Value(value) => frame.values[value],
@@ -200,11 +232,8 @@ impl Walker<'_> {
     }
 
     /// The value, pointing into the anchor that its points-to set singles out, if that does.
-    fn anchor(&mut self, site: Site, value: Value) -> Value {
-        let Analysis { pointers, anchors, .. } = self.analysis;
-        let find =
-            || anchors.of(pointers, &pointers.narrowed(site.instance, Operand::Value(site.value)));
-        match *self.anchored.entry(site).or_insert_with(find) {
+    fn anchor(&self, site: Site, value: Value) -> Value {
+        match self.facts(site.instance).anchors[site.value] {
             Some((anchor, offset)) if value.anchor.is_none() => {
                 Value { anchor: Some(anchor), offset: offset.cast_signed(), ..value }
             }
@@ -308,8 +337,18 @@ impl Walker<'_> {
     /// The escaped objects on the heap or a stack that the pointer may be, if they are few.
     fn escaped(&self, instance: InstanceId, pointer: Operand) -> impl Iterator<Item = ObjectId> {
         let Analysis { pointers: crate::pointers::Pointers { to, .. }, escape, .. } = self.analysis;
+        let variable = |&cell: &CellId| match to.objects[to.object_of(cell)].origin {
+            Origin::Stack(site) => Some((to.instances[site.instance].function, site.value)),
+            _ => None,
+        };
+        // One variable is an object in each instance of its function.
+        let is_one_variable = |cells: &[CellId]| {
+            cells.len() <= MOST_COPIES
+                && variable(&cells[0]).is_some()
+                && cells.iter().all(|cell| variable(cell) == variable(&cells[0]))
+        };
         let objects = Some(to.of(instance, pointer))
-            .filter(|cells| cells.len() <= MOST_OBJECTS)
+            .filter(|cells| cells.len() <= MOST_OBJECTS || is_one_variable(cells))
             .into_iter()
             .flatten();
         let can_die = |&object: &ObjectId| {
@@ -347,7 +386,7 @@ impl Walker<'_> {
             matches!(self.analysis.pointers.to.objects[*anchor].origin, Origin::Symbol(_))
         };
         let anchor = value.anchor.filter(|anchor| !is_global(anchor)).map(Path::of);
-        let mut subjects: Vec<Subject> =
+        let mut subjects: SmallVec<[Subject; 4]> =
             anchor.into_iter().chain(value.path).map(Subject::Path).collect();
         if value.anchor.is_none() {
             subjects.extend(self.escaped(site.instance, pointer).map(if value.is_fresh {

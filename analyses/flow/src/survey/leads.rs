@@ -1,12 +1,16 @@
 //! Pairs the sightings of two threads, and chooses the episode that will decide each pair.
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::sync::Arc;
 
 use canary_ir::Op;
+use rayon::prelude::*;
 use roaring::RoaringBitmap;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::contexts::{ContextId, Sighting, Subject};
+use super::protection::Guards;
 use super::values::Value;
 use super::{Act, Survey};
 use crate::Analysis;
@@ -61,6 +65,29 @@ pub enum Protected {
     ByBeingAnother,
 }
 
+#[derive(Default)]
+pub struct Leads {
+    pub found: Vec<Lead>,
+    /// The sources of those that may be protected, unless they were asked for.
+    pub set_aside: Vec<Site>,
+}
+
+#[derive(Clone, Copy)]
+struct Pairing<'a> {
+    /// The act of the sources, and what they do it to.
+    about: (Act, Subject),
+    sink: Act,
+    wanted: Wanted<'a>,
+    with_protected: bool,
+}
+
+/// What is so of a source, whichever class has the sink.
+struct SourceFacts {
+    stack: Vec<Site>,
+    is_once: bool,
+    guards: OnceCell<Guards>,
+}
+
 #[derive(Clone, Copy)]
 struct Side {
     class: ClassId,
@@ -87,49 +114,56 @@ pub fn teardown(analysis: &Analysis<'_>, stack: &[Site], class: ClassId) -> Opti
 impl Survey<'_> {
     /// The leads in which one thread does `source` to a pointer, and another then does `sink`.
     /// Only those are given that have a stack which is `wanted`.
-    pub fn leads(&self, source: Act, sink: Act, wanted: Wanted<'_>) -> Vec<Lead> {
-        let mut leads = Vec::new();
-        for (class, walk) in self.walks.iter() {
-            for (&(_, subject), sources) in walk.sightings.iter().filter(|(key, _)| key.0 == source)
-            {
-                let counterpart = match subject {
-                    Subject::Path(_) => subject,
-                    Subject::New(object) => Subject::Any(object),
-                    Subject::Any(object) => Subject::New(object),
-                };
-                for (other, walk) in self.walks.iter() {
-                    if let Some(sinks) = walk.sightings.get(&(sink, counterpart)) {
-                        self.pair_all(
-                            (class, sources),
-                            (other, sinks),
-                            (source, subject),
-                            wanted,
-                            &mut leads,
-                        );
-                    }
+    pub fn leads(
+        &self,
+        (source, sink): (Act, Act),
+        wanted: Wanted<'_>,
+        with_protected: bool,
+    ) -> Leads {
+        let groups = self
+            .walks
+            .iter()
+            .flat_map(|(class, walk)| walk.sightings.iter().map(move |group| (class, group)));
+        let groups: Vec<_> = groups.filter(|(_, (key, _))| key.0 == source).collect();
+        let pair = |&(class, (&about, sources)): &(ClassId, (&(Act, Subject), &Vec<Sighting>))| {
+            self.pair_all((class, sources), Pairing { about, sink, wanted, with_protected })
+        };
+        let mut all = Leads::default();
+        for leads in groups.par_iter().flat_map_iter(pair).collect::<Vec<_>>() {
+            all.found.extend(leads.found);
+            all.set_aside.extend(leads.set_aside);
+        }
+        all
+    }
+
+    /// Gives the leads into each class.
+    fn pair_all(
+        &self,
+        (class, sources): (ClassId, &[Sighting]),
+        pairing: Pairing<'_>,
+    ) -> Vec<Leads> {
+        let counterpart = match pairing.about.1 {
+            path @ Subject::Path(_) => path,
+            Subject::New(object) => Subject::Any(object),
+            Subject::Any(object) => Subject::New(object),
+        };
+        let others = self.walks.iter().filter_map(|(other, walk)| {
+            Some((other, walk.sightings.get(&(pairing.sink, counterpart))?))
+        });
+        let mut others: Vec<_> = others
+            .map(|sinks| (sinks, FxHashMap::<Site, usize>::default(), Leads::default()))
+            .collect();
+        for &sighting in sources {
+            let (source, facts) = (Side { class, sighting }, OnceCell::new());
+            for ((other, sinks), tried, leads) in &mut others {
+                let tried = tried.entry(sighting.site).or_default();
+                if *tried < MOST_SOURCE_CONTEXTS {
+                    *tried +=
+                        usize::from(self.pair(source, &facts, (*other, sinks), pairing, leads));
                 }
             }
         }
-        leads
-    }
-
-    fn pair_all(
-        &self,
-        sources: (ClassId, &[Sighting]),
-        sinks: (ClassId, &[Sighting]),
-        about: (Act, Subject),
-        wanted: Wanted<'_>,
-        leads: &mut Vec<Lead>,
-    ) {
-        let mut tried: Vec<Site> = Vec::new();
-        for &sighting in sources.1 {
-            if tried.iter().filter(|&&site| site == sighting.site).count() >= MOST_SOURCE_CONTEXTS {
-                continue;
-            }
-            let (source, known) = (Side { class: sources.0, sighting }, leads.len());
-            self.pair(source, sinks, about, wanted, leads);
-            tried.extend((leads.len() > known).then_some(sighting.site));
-        }
+        others.into_iter().map(|other| other.2).collect()
     }
 
     fn sites(&self, side: Side) -> Vec<Site> {
@@ -142,15 +176,16 @@ impl Survey<'_> {
         is_library(side.sighting.site) && self.sites(side).into_iter().all(is_library)
     }
 
-    /// Adds the nearest sinks that nothing may protect, or else the nearest one of all.
+    /// Adds the nearest sinks that nothing may protect, or else the nearest one of all. Says whether
+    /// there is any.
     fn pair(
         &self,
         source: Side,
+        facts: &OnceCell<SourceFacts>,
         (class, sinks): (ClassId, &[Sighting]),
-        about: (Act, Subject),
-        wanted: Wanted<'_>,
-        leads: &mut Vec<Lead>,
-    ) {
+        Pairing { about, wanted, with_protected, .. }: Pairing<'_>,
+        leads: &mut Leads,
+    ) -> bool {
         let parallel = sinks
             .iter()
             .map(|&sighting| Side { class, sighting })
@@ -161,23 +196,38 @@ impl Survey<'_> {
             .filter(|&sink| (takes_any || is_wanted(sink)) && !self.is_plumbing(sink))
             .take(MOST_SINKS_WEIGHED)
             .peekable();
-        let Some(&nearest) = parallel.peek() else { return };
-        let (stack, mut frames) = (self.sites(source), FxHashSet::default());
-        let unrelated = Arc::new(self.unrelated_waits(&stack, [source.class, class], about.1));
-        let guards = self.protection.guards(&stack).without(&unrelated);
-        let is_once = about.0 != Act::SetLate
-            && stack.iter().any(|&site| is_initialiser(&self.analysis.pointers, site));
+        let Some(&nearest) = parallel.peek() else { return false };
+        let SourceFacts { stack, is_once, guards } = facts.get_or_init(|| {
+            let stack = self.sites(source);
+            let is_once = about.0 != Act::SetLate
+                && stack.iter().any(|&site| is_initialiser(&self.analysis.pointers, site));
+            SourceFacts { stack, is_once, guards: OnceCell::new() }
+        });
         let doubt = is_once
             .then_some(Protected::ByOnce)
-            .or_else(|| self.doubt(&stack, source, class, about.1))
+            .or_else(|| self.doubt(stack, source, class, about.1))
             .or_else(|| {
-                self.protection.has_won_update(&stack, class).then_some(Protected::ByUpdate)
+                self.protection.has_won_update(stack, class).then_some(Protected::ByUpdate)
             });
+        if doubt.is_some() && !with_protected {
+            leads.set_aside.push(source.sighting.site);
+            return true;
+        }
+        let (unrelated, mut frames) = (
+            Arc::new(self.unrelated_waits(stack, [source.class, class], about.1)),
+            FxHashSet::default(),
+        );
+        let guards = guards.get_or_init(|| self.protection.guards(stack));
+        let guards = if unrelated.is_empty() {
+            Cow::Borrowed(guards)
+        } else {
+            Cow::Owned(guards.clone().without(&unrelated))
+        };
         let protection = |sink: Side| {
             let sites = self.sites(sink);
             let awaited = || {
                 self.protection
-                    .awaited(&stack, &sites)
+                    .awaited(stack, &sites)
                     .filter(|_| sink.sighting.running.contains(source.class))
             };
             doubt
@@ -190,15 +240,23 @@ impl Survey<'_> {
                 })
                 .or_else(|| {
                     self.protection
-                        .has_won_update(&sites, source.class)
+                        .sink_has_won(stack, &sites, source.class)
                         .then_some(Protected::ByUpdate)
                 })
         };
-        let is_open =
-            |sink: &Side| protection(*sink).is_none() && frames.insert(sink.sighting.context);
-        let open: Vec<Side> = parallel.filter(is_open).take(MOST_SINKS).collect();
-        let chosen = if open.is_empty() { vec![nearest] } else { open.clone() };
-        leads.extend(chosen.into_iter().filter_map(|sink| {
+        let is_open = |sink: &Side| {
+            !frames.contains(&sink.sighting.context)
+                && protection(*sink).is_none()
+                && frames.insert(sink.sighting.context)
+        };
+        let mut chosen: Vec<Side> = parallel.filter(is_open).take(MOST_SINKS).collect();
+        if chosen.is_empty() && !with_protected {
+            leads.set_aside.push(source.sighting.site);
+            return true;
+        }
+        chosen.extend(chosen.is_empty().then_some(nearest));
+        let known = leads.found.len();
+        leads.found.extend(chosen.into_iter().filter_map(|sink| {
             Some(Lead {
                 script: self.script(source, sink, about)?,
                 source: stack.clone(),
@@ -211,6 +269,7 @@ impl Survey<'_> {
                 is_fresh: source.sighting.is_fresh,
             })
         }));
+        leads.found.len() > known
     }
 
     /// A pool's wait for work protects what is handed over with the work. It does not protect the
@@ -233,8 +292,8 @@ impl Survey<'_> {
         let task = |class| pointers.to.instances[pointers.task(class)].function;
         let others =
             pointers.to.classes.iter().filter(|class| !ends.map(task).contains(&task(class.0)));
-        let written = others
-            .fold(RoaringBitmap::new(), |all, class| all | &summaries.of(class.1.entry).writes);
+        let written =
+            others.fold(RoaringBitmap::new(), |all, class| all | &summaries.written_by[class.0]);
         (self.protection.guards(stack).all - self.protection.guards(&stack[dispatch + 1..]).all)
             & written
     }
@@ -282,6 +341,9 @@ impl Survey<'_> {
     }
 
     fn are_parallel(&self, source: Side, sink: Side, (act, subject): (Act, Subject)) -> bool {
+        if self.are_cousins(source, sink, subject) {
+            return false;
+        }
         if source.sighting.running.contains(sink.class)
             || sink.sighting.running.contains(source.class)
         {
@@ -302,6 +364,20 @@ impl Survey<'_> {
             Subject::New(_) | Subject::Any(_) => true,
         };
         act != Act::SetLate && is_common && self.siblings[source.class].contains(sink.class)
+    }
+
+    /// Whether the two run together only under different threads of one class, which has then handed
+    /// each its own instance of the subject.
+    fn are_cousins(&self, one: Side, other: Side, subject: Subject) -> bool {
+        let Analysis { anchors, lifetimes, .. } = self.analysis;
+        let has_started = |parent: Side, child: Side| {
+            (parent.sighting.running - lifetimes.descendants(parent.sighting.running))
+                .contains(child.class)
+        };
+        self.cousins[one.class].contains(other.class)
+            && matches!(subject, Subject::Path(path) if anchors.role(path.root) == Some(Role::Argument))
+            && !has_started(one, other)
+            && !has_started(other, one)
     }
 
     /// Whether all threads of the class mean one instance of the anchor, and one element of it.

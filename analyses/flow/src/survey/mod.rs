@@ -10,9 +10,11 @@ mod leads;
 mod protection;
 mod values;
 
+use std::sync::OnceLock;
+
 use canary_ir::Table;
 use contexts::Walk;
-pub use leads::{Lead, Protected, Wanted, teardown};
+pub use leads::{Lead, Leads, Protected, Wanted, teardown};
 pub use protection::Protection;
 use rayon::prelude::*;
 
@@ -41,6 +43,9 @@ pub struct Survey<'a> {
     walks: Table<ClassId, Walk>,
     /// The classes that may be running when each is spawned, or that may be spawned while it runs.
     pub siblings: Table<ClassId, Classes>,
+    /// The classes that descend from the same class as each, other than main's, and that are not
+    /// started while it runs but by another thread of that class.
+    cousins: Table<ClassId, Classes>,
     pub protection: Protection<'a>,
 }
 
@@ -48,15 +53,41 @@ impl<'a> Survey<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
         let classes: Vec<ClassId> =
             analysis.pointers.to.classes.ids().take(Classes::CAPACITY).collect();
-        let walks: Vec<Walk> =
-            classes.par_iter().map(|&class| Walk::new(analysis, class)).collect();
-        let mut siblings: Table<ClassId, Classes> = classes.iter().map(|_| Classes::NONE).collect();
-        for &(started, running) in walks.iter().flat_map(|walk| &walk.spawns) {
-            let started = analysis.lifetimes.with_families(started);
-            started.iter().for_each(|class| siblings[class] |= running);
-            running.iter().for_each(|class| siblings[class] |= started);
+        let facts = analysis.pointers.to.instances.ids().map(|_| OnceLock::new()).collect();
+        let walks: Vec<Walk> = classes
+            .par_iter()
+            .with_max_len(1)
+            .map(|&class| Walk::new(analysis, class, &facts))
+            .collect();
+        let relate = |spawns: &mut dyn Iterator<Item = (Classes, Classes)>| {
+            let mut siblings: Table<ClassId, Classes> =
+                classes.iter().map(|_| Classes::NONE).collect();
+            for (started, running) in spawns {
+                started.iter().for_each(|class| siblings[class] |= running);
+                running.iter().for_each(|class| siblings[class] |= started);
+            }
+            siblings
+        };
+        let (lifetimes, spawns) =
+            (&analysis.lifetimes, || walks.iter().flat_map(|walk| &walk.spawns));
+        let siblings = relate(
+            &mut spawns().map(|&(started, running)| (lifetimes.with_families(started), running)),
+        );
+        let direct = relate(
+            &mut spawns()
+                .map(|&(started, running)| (started, running - lifetimes.descendants(running))),
+        );
+        let families =
+            || classes[1..].iter().map(|&parent| lifetimes.descendants(Classes::of(parent)));
+        let kin = |class| families().filter(|family| family.contains(class)).collect::<Classes>();
+        let cousins = classes.iter().map(|&class| kin(class) - direct[class]).collect();
+        Self {
+            analysis,
+            walks: walks.into(),
+            siblings,
+            cousins,
+            protection: Protection::new(analysis),
         }
-        Self { analysis, walks: walks.into(), siblings, protection: Protection::new(analysis) }
     }
 
     pub fn has_sighting(&self, sites: &[Site]) -> bool {

@@ -27,6 +27,9 @@ const HEAVIEST_LOCKER: u32 = 80;
 /// The cells that a releasing store through a bare pointer may be to.
 const MOST_RELEASED: usize = 4;
 
+/// Of more cells than this, it is quicker to ask first whether any is in a set.
+const MOST_PROBED: u64 = 32;
+
 type Cells = Arc<RoaringBitmap>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,7 +46,7 @@ enum Question {
 }
 
 /// The cells on which it depends that a source is reached, with its pointer.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Guards {
     pub(super) all: RoaringBitmap,
     /// Those that the pointer is loaded through.
@@ -54,6 +57,14 @@ impl Guards {
     pub fn without(self, cells: &RoaringBitmap) -> Self {
         Self { all: self.all - cells, origin: self.origin - cells }
     }
+}
+
+fn first_common(one: &RoaringBitmap, other: &RoaringBitmap) -> Option<CellId> {
+    let (small, large) = if one.len() <= other.len() { (one, other) } else { (other, one) };
+    if small.len() > MOST_PROBED && small.is_disjoint(large) {
+        return None;
+    }
+    small.iter().find(|&cell| large.contains(cell)).map(CellId)
 }
 
 pub struct Protection<'a> {
@@ -108,18 +119,12 @@ impl<'a> Protection<'a> {
     /// if it has already put the object where the source finds it, and left that critical section.
     pub fn released(&self, stack: &[Site], guards: &Guards) -> Option<CellId> {
         let among = |wanted: &RoaringBitmap| {
-            let cells = stack
-                .iter()
-                .map(|&site| self.releases_after(site))
-                .chain(
-                    stack
-                        .iter()
-                        .skip_while(|&&site| self.held_lock(site).is_none())
-                        .skip(1)
-                        .map(|&site| self.writes_before(site)),
-                )
-                .find(|cells| !cells.is_disjoint(wanted))?;
-            (&*cells & wanted).min().map(CellId)
+            let locked =
+                || stack.iter().skip_while(|&&site| self.held_lock(site).is_none()).skip(1);
+            let mut after = stack.iter().map(|&site| self.releases_after(site));
+            after.find_map(|cells| first_common(&cells, wanted)).or_else(|| {
+                locked().find_map(|&site| first_common(&self.writes_before(site), wanted))
+            })
         };
         let has_handed_over =
             || stack.iter().any(|&site| !self.last_section(site).is_disjoint(&guards.origin));
@@ -135,9 +140,7 @@ impl<'a> Protection<'a> {
             .map(|&site| self.guards_of(site, false))
             .filter(|waits| !waits.is_empty())
             .find_map(|waits| {
-                earlier
-                    .iter()
-                    .find_map(|&site| (&*self.releases_after(site) & &*waits).min().map(CellId))
+                earlier.iter().find_map(|&site| first_common(&self.releases_after(site), &waits))
             })
     }
 
@@ -294,9 +297,8 @@ impl<'a> Protection<'a> {
                     _ => {}
                 }
             }
-            for callee in pointers
-                .callees(site)
-                .filter(|&callee| depth > 0 && summaries.of(callee).spawns.is_empty())
+            for callee in
+                pointers.callees(site).filter(|&callee| depth > 0 && !self.hands_out_work(callee))
             {
                 *cells |= &*self.awaits(callee, depth - 1, with_polls);
                 if summaries.of(callee).waits && summaries.of(callee).weight <= HEAVIEST_LOCKER {
@@ -307,6 +309,15 @@ impl<'a> Protection<'a> {
         if with_polls {
             self.polls_in(instance, block, cells);
         }
+    }
+
+    /// In a large program nearly any callee may spawn, as by way of its logger. One that may also
+    /// join is tearing down.
+    fn hands_out_work(&self, callee: InstanceId) -> bool {
+        let (summary, change) =
+            (self.analysis.summaries.of(callee), self.analysis.lifetimes.of(callee));
+        let is_cpp = self.analysis.pointers.body(callee).language == Language::Cpp;
+        !summary.spawns.is_empty() && !(is_cpp && !(change.ends | summary.joins).is_empty())
     }
 
     /// Adds the cells that the block loads anew each time it decides whether to leave its loop.
@@ -357,7 +368,7 @@ impl<'a> Protection<'a> {
             // A write into some buffer is no release, whatever its points-to set may hold.
             let is_field = matches!(pointers.body(site.instance).definition(pointer), Some(Op::Offset(offset)) if pointers.code.program.layouts[offset.view].is_struct());
             let is_precise = is_field || pointers.to.of(site.instance, pointer).len() <= MOST_RELEASED;
- if (matches!(touch, Touch::Write(..=8)) || signals) && (is_precise || matches!(pointers.op(site), Op::Update { .. } | Op::CompareExchange { .. })) {
+if (matches!(touch, Touch::Write(..=8)) || signals) && (is_precise || matches!(pointers.op(site), Op::Update { .. } | Op::CompareExchange { .. })) {
                 cells.extend(pointers.to.of(site.instance, pointer).iter().map(|cell| cell.0));
             }
         });
@@ -503,7 +514,7 @@ impl<'a> Protection<'a> {
                     .for_each(|at| add_lowered(pointers, at, DEEPEST, cells));
             });
         }
-        let theirs = &self.analysis.summaries.of(pointers.to.classes[class].entry).writes;
+        let theirs = &self.analysis.summaries.written_by[class];
         (cells & theirs).iter().map(CellId).find(|&cell| {
             self.analysis.anchors.of(pointers, &[cell]).is_some_and(|at| at.0 == object)
         })
@@ -513,7 +524,7 @@ impl<'a> Protection<'a> {
     /// as the last owner of an `Arc` or a `shared_ptr` does. C has no such types to go by.
     pub fn has_won_update(&self, stack: &[Site], class: ClassId) -> bool {
         let pointers = &self.analysis.pointers;
-        let theirs = &self.analysis.summaries.of(pointers.to.classes[class].entry).writes;
+        let theirs = &self.analysis.summaries.written_by[class];
         let last_own = stack.iter().rposition(|site| !pointers.body(site.instance).is_library);
         stack
             .iter()
@@ -533,6 +544,16 @@ impl<'a> Protection<'a> {
                     && !cells.is_empty();
                 is_arc || cells.contains(UNKNOWN_CELL) || !cells.is_disjoint(theirs)
             })
+    }
+
+    /// The same for a sink. What that wins does not keep a variable of C++ in scope.
+    pub fn sink_has_won(&self, source: &[Site], sink: &[Site], class: ClassId) -> bool {
+        let pointers = &self.analysis.pointers;
+        let ends_scope = |site: &Site| {
+            matches!(pointers.op(*site), Op::ScopeEnd(_))
+                && pointers.body(site.instance).language == Language::Cpp
+        };
+        !source.last().is_some_and(ends_scope) && self.has_won_update(sink, class)
     }
 
     fn calls_earlier(&self, stack: &[Site], is_meant: impl Fn(InstanceId) -> bool) -> bool {

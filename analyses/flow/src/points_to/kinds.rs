@@ -1,0 +1,96 @@
+//! Which pointers cannot be to code, judging by what is done with them.
+//!
+//! A set that has overflowed keeps its functions and vtables, so that calls still resolve. Through
+//! untyped containers those would reach nearly every such set, and be most of the solver's work.
+
+use canary_ir::{Function, Op, Operand, SymbolId, Table, Type, ValueId};
+use rustc_hash::FxHashMap;
+
+use super::views::{Slot, slot};
+use crate::code::Code;
+
+/// Evidence crosses at least one call or one field in a round.
+const ROUNDS: usize = 4;
+
+/// What a cell is, or the most that a pointer may be to.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Data,
+    Vtable,
+    #[default]
+    Function,
+}
+
+pub struct Kinds {
+    values: Table<SymbolId, Table<ValueId, Kind>>,
+    slots: FxHashMap<Slot, Kind>,
+}
+
+impl Kinds {
+    pub fn new(code: &Code<'_>) -> Self {
+        let unknown = |symbol| {
+            vec![Kind::Function; code.body(symbol).map_or(0, |body| body.insts.len())].into()
+        };
+        let mut kinds = Self {
+            values: code.program.symbols.ids().map(unknown).collect(),
+            slots: FxHashMap::default(),
+        };
+        for _ in 0..ROUNDS {
+            for (symbol, body) in code.bodies() {
+                kinds.learn(code, symbol, body);
+            }
+        }
+        kinds
+    }
+
+    pub fn of(&self, function: SymbolId) -> &[Kind] {
+        self.values[function].values()
+    }
+
+    /// Uses come after definitions, so it goes backwards.
+    fn learn(&mut self, code: &Code<'_>, symbol: SymbolId, body: &Function) {
+        let (layouts, mut kinds) =
+            (&code.program.layouts, std::mem::take(&mut self.values[symbol]));
+        // A member of a union may be a function in one place and data in another.
+        let field = |address| slot(body, address).filter(|slot| slot.is_one_member(layouts));
+        for value in (0..body.insts.len() as u32).rev().map(ValueId) {
+            let (inst, own) = (&body.insts[value], kinds[value]);
+            let mut limit = |operand: Operand, kind: Kind| {
+                operand.value().into_iter().for_each(|value| kinds[value] = kinds[value].min(kind));
+            };
+            match inst.op {
+                Op::Store { address, .. }
+                | Op::Update { address, .. }
+                | Op::CompareExchange { address, .. } => limit(address, Kind::Data),
+                Op::Copy { to, .. } | Op::Fill { to, .. } => limit(to, Kind::Data),
+                Op::Load { address, .. } => {
+                    // A vtable holds only functions and numbers.
+                    let holds_more = inst.ty == Type::Pointer && own < Kind::Function;
+                    limit(address, if holds_more { Kind::Data } else { Kind::Vtable });
+                    if let Some(field) = field(address).filter(|_| inst.ty == Type::Pointer) {
+                        let known = self.slots.entry(field).or_default();
+                        *known = own.min(*known);
+                        limit(Operand::Value(value), *known);
+                    }
+                }
+                Op::Offset(ref offset) => {
+                    let is_field = layouts[layouts.element(offset.view)].is_struct();
+                    let kind = if is_field { Kind::Data } else { own };
+                    limit(offset.base, kind);
+                    limit(Operand::Value(value), kind);
+                }
+                Op::Phi(_) | Op::Select { .. } | Op::Cast { .. } => {
+                    inst.op.for_each_operand(|operand| limit(operand, own))
+                }
+                Op::Call { callee: Operand::Symbol(callee, _), ref arguments } => {
+                    let taken = code.body(callee).map_or(0, |body| body.parameters as usize);
+                    for (given, &kind) in arguments.iter().zip(self.of(callee)).take(taken) {
+                        limit(given.0, kind);
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.values[symbol] = kinds;
+    }
+}

@@ -1,0 +1,103 @@
+//! Sets of cells that code may write.
+//!
+//! A write through "any string" is to thousands of cells, and nearly every function has one under it.
+//! So such a *wide* write has one number, after those of the cells, which stands for them all.
+
+use canary_ir::{Operand, Table};
+use indexmap::IndexSet;
+use rayon::prelude::*;
+use roaring::RoaringBitmap;
+use rustc_hash::FxBuildHasher;
+
+use crate::pointers::{Pointers, Touch};
+use crate::points_to::{CellId, InstanceId, SetId, Site};
+
+const LARGEST_NARROW: usize = 48;
+
+#[derive(Clone, Default)]
+pub struct Writes(RoaringBitmap);
+
+pub struct Wide {
+    /// The set and the length of each wide write, and its cells.
+    writes: IndexSet<(SetId, u64), FxBuildHasher>,
+    cells: Vec<RoaringBitmap>,
+    /// The numbers of those that each cell is in.
+    covering: Table<CellId, Vec<u32>>,
+}
+
+impl Writes {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn add_all(&mut self, other: &Self) {
+        self.0 |= &other.0;
+    }
+}
+
+fn wide_write(
+    pointers: &Pointers<'_>,
+    instance: InstanceId,
+    pointer: Operand,
+    length: u64,
+) -> Option<(SetId, u64)> {
+    let set = pointers.to.set_id(instance, pointer)?;
+    (pointers.to.set(set).len() > LARGEST_NARROW).then_some((set, length.max(8)))
+}
+
+impl Wide {
+    pub fn new(pointers: &Pointers<'_>) -> Self {
+        let of_instance = |instance| {
+            let mut found = Vec::new();
+            for site in pointers.sites(instance) {
+                pointers.touches(site, |pointer, touch| {
+                    if let Touch::Write(length) = touch {
+                        found.extend(wide_write(pointers, instance, pointer, length));
+                    }
+                });
+            }
+            found
+        };
+        let instances = (0..pointers.to.instances.len() as u32).into_par_iter().map(InstanceId);
+        let writes = IndexSet::from_iter(instances.flat_map_iter(of_instance).collect::<Vec<_>>());
+        let expand = |index: usize| {
+            let ((set, length), mut cells) = (writes[index], RoaringBitmap::new());
+            pointers.written(pointers.to.set(set), length, |cell| _ = cells.insert(cell.0));
+            cells
+        };
+        let cells: Vec<_> = (0..writes.len()).into_par_iter().map(expand).collect();
+        let mut covering: Table<CellId, Vec<u32>> =
+            pointers.to.cells.ids().map(|_| Vec::new()).collect();
+        for (members, number) in cells.iter().zip(covering.len() as u32..) {
+            members.iter().for_each(|cell| covering[CellId(cell)].push(number));
+        }
+        Self { writes, cells, covering }
+    }
+
+    /// Adds what the instruction itself may write.
+    pub fn add(&self, pointers: &Pointers<'_>, site: Site, writes: &mut Writes) {
+        pointers.touches(site, |pointer, touch| {
+            let Touch::Write(length) = touch else { return };
+            match wide_write(pointers, site.instance, pointer, length)
+                .and_then(|wide| self.writes.get_index_of(&wide))
+            {
+                Some(index) => _ = writes.0.insert((self.covering.len() + index) as u32),
+                None => pointers.written(pointers.to.of(site.instance, pointer), length, |cell| {
+                    _ = writes.0.insert(cell.0)
+                }),
+            }
+        });
+    }
+
+    pub fn has(&self, writes: &Writes, cell: CellId) -> bool {
+        writes.0.contains(cell.0)
+            || self.covering[cell].iter().any(|&number| writes.0.contains(number))
+    }
+
+    pub fn cells(&self, writes: &Writes) -> RoaringBitmap {
+        let (first, mut cells) = (self.covering.len() as u32, writes.0.clone());
+        cells.remove_range(first..);
+        writes.0.range(first..).for_each(|number| cells |= &self.cells[(number - first) as usize]);
+        cells
+    }
+}

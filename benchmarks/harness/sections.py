@@ -1,0 +1,153 @@
+"""The benchmarks. Each prints one table in Markdown."""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import geometric_mean
+
+import generated
+import plot
+from measure import BENCHMARKS, Bench, Run, must, row, run, table
+
+CORPUS = ["zstd", "xz", "webp", "libuv", "leveldb", "sqlite", "rdkafka"]
+LARGER = ["nng", "zmq", "redis"]
+PLANTS = [
+    "zstd-no-join", "xz-no-join", "xz-null-outbuf", "webp-no-join", "libuv-early-free", "leveldb-no-wait",
+    "leveldb-no-retain", "sqlite-no-join", "rdkafka-no-join", "nng-no-join", "zmq-no-join", "redis-free-job",
+]
+PEER_LIMIT = 300
+SOLVER_BUDGET = 2_000_000
+AS_BITCODE = "-emit-llvm -O1 -Xclang -disable-llvm-passes -fno-strict-return"
+
+
+def cost(run: Run) -> str:
+    return f"{'stopped' if run.is_stopped else f'{run.seconds:.1f} s'}, {run.megabytes} MB"
+
+
+def objects(folder: Path) -> list[str]:
+    return (folder / "Makefile").read_text().split("OBJECTS = ")[1].splitlines()[0].split()
+
+
+def build(bench: Bench) -> None:
+    table("Beside the build", "Subject", "Results", "Build", "Cold check", "Ratio", "One worker", "Gain of two")
+    for subject in CORPUS + LARGER:
+        folder = bench.prepare(subject)
+        made = must(["make", "-s", "-B", "-j2"], folder)
+        cold = bench.check(folder, "--jobs=2")
+        alone = bench.check(folder, "--jobs=1") if subject in CORPUS else None
+        if alone and alone.out != cold.out:
+            raise SystemExit(f"{subject}: one worker and two give different reports")
+        workers = [f"{alone.seconds:.1f} s", f"{alone.seconds / cold.seconds:.2f}"] if alone else ["", ""]
+        row(subject, cold.findings(), f"{made.seconds:.1f} s", cost(cold), f"{cold.seconds / made.seconds:.2f}", *workers)
+
+
+def peer(bench: Bench) -> None:
+    """saber has one thread, so two of its runs share the two cores."""
+    table("Beside saber", "Subject", "canary", "saber", "Times as fast")
+    folders = {subject: bench.prepare(subject) for subject in CORPUS}
+    for folder in folders.values():
+        if not (folder / "program.bc").exists():
+            must([BENCHMARKS / "peers/link-bitcode", folder], folder)
+    run([BENCHMARKS / "peers/svf", "saber", "--help"], bench.work)
+
+    def saber(folder: Path) -> Run:
+        result = run([BENCHMARKS / "peers/svf", "saber", "-dfree", "program.bc"], folder, PEER_LIMIT)
+        if result.code != 0 and not result.is_stopped:
+            print(f"saber ended with {result.code} on {folder.name}: {result.err[-200:]}")
+        return result
+
+    ours = [bench.check(folder, "program.bc") for folder in folders.values()]
+    with ThreadPoolExecutor(2) as pool:
+        pairs = dict(zip(folders, zip(ours, pool.map(saber, folders.values()))))
+    for subject, (own, theirs) in pairs.items():
+        row(subject, cost(own), cost(theirs), f"{theirs.seconds / own.seconds:.1f}")
+    row("Geometric mean", "", "", f"{geometric_mean(b.seconds / a.seconds for a, b in pairs.values()):.1f}")
+    (bench.work / "speed.svg").write_text(plot.draw(pairs))
+
+
+def plants(bench: Bench) -> None:
+    print("\n## Plants\n", flush=True)
+    with tempfile.TemporaryDirectory() as cache:
+        paths = [BENCHMARKS / f"corpus/plants/{plant}.toml" for plant in PLANTS]
+        print(run([BENCHMARKS / "score", "real", bench.canary, *paths, f"--flag=--cache-dir={cache}"], bench.work, 3600).out)
+
+
+def rescan(bench: Bench) -> None:
+    table("A rescan of librdkafka", "Edit", "Rescan", "Cold check", "Ratio", "Same report")
+    folder = bench.prepare("rdkafka")
+    edits = [
+        ("None", "src/rdkafka_topic.c", "", ""),
+        ("One line of code that the threads run", "src/rdkafka_timer.c", "rtmr->rtmr_interval = 0;", "rtmr->rtmr_interval = -1;"),
+    ]
+    with tempfile.TemporaryDirectory() as cache:
+        cold = bench.check(folder, "--cache-dir", cache)
+        for name, file, old, new in edits:
+            text = (folder / file).read_text()
+            if old not in text:
+                raise SystemExit(f"{file} has no {old}")
+            (folder / file).write_text(text.replace(old, new, 1))
+            warm = bench.check(folder, "--cache-dir", cache)
+            cold = bench.check(folder) if old else cold
+            (folder / file).write_text(text)
+            row(name, f"{warm.seconds:.1f} s", f"{cold.seconds:.1f} s", f"{warm.seconds / cold.seconds:.2f}", warm.out == cold.out)
+
+
+def shards(bench: Bench) -> None:
+    table("A repository of three planted libraries", "Scan", "Findings", "Same report")
+    for plant in ["xz-no-join", "libuv-early-free", "zstd-no-join"]:
+        folder = bench.prepare(plant.split("-")[0], plant, "repository").parent
+    whole = bench.check(folder, command="scan")
+    parts = [bench.work / f"shard-{index}.json" for index in (1, 2)]
+    for index, part in enumerate(parts, 1):
+        bench.check(folder, f"--shard={index}/2", "--output", part, command="scan")
+    merged = must([bench.canary, "merge", "--format=json", "--exit-zero", *parts], folder)
+    row("Two shards, merged", merged.findings(), merged.out == whole.out)
+    if shutil.which("sbatch"):
+        row("On Slurm, with a task killed", "", run([BENCHMARKS / "../tests/slurm", bench.canary, folder], folder).code == 0)
+
+
+def scaling(bench: Bench) -> None:
+    table("Growth", "Threads", "Lines", "Findings", "Check", "Times the time", "Times the memory")
+    for sizes in [[(4, 500), (4, 5000)], [(10, 100), (100, 100)]]:
+        first = None
+        for threads, functions in sizes:
+            lines = generated.write(bench.work / "generated.c", threads, functions)
+            must(["clang-22", "-g", "-c", *AS_BITCODE.split(), "generated.c", "-o", "generated.bc"], bench.work)
+            result = bench.check(bench.work, "generated.bc")
+            first = first or result
+            ratios = [f"{result.seconds / first.seconds:.1f}", f"{result.megabytes / first.megabytes:.1f}"]
+            row(threads, lines, result.findings(), cost(result), *ratios)
+
+
+def cubes(bench: Bench) -> None:
+    """The second way spends on a whole query what the third may spend on it and on its eight cubes."""
+    table("Hard queries", "Way", "Outran the first budget", "Decided by cubes", "Left undecided", "Time")
+    folder = bench.prepare("xz", "xz-no-join", "repository")
+    cases = sorted((BENCHMARKS / "../tests/cases/idiom").glob("*.c"))
+    for name, solver, splits in [("Whole", 1, 0), ("Whole, with 5 times the budget", 5, 0), ("Cubes", 1, 3)]:
+        config = bench.work / "budgets.toml"
+        config.write_text(f"budgets = {{ solver = {solver * SOLVER_BUDGET}, splits = {splits} }}\n")
+        runs = [bench.check(folder, "-v", "--config", config, *inputs) for inputs in (cases, ["."])]
+        totals = [
+            sum(int(number) for each in runs for number in re.findall(rf"\b{key}: (\d+)", each.err))
+            for key in ("cubed_queries", "decided_by_cubes", "undecided_queries")
+        ]
+        row(name, *totals, f"{sum(each.seconds for each in runs):.1f} s")
+
+
+def rocksdb(bench: Bench) -> None:
+    table("RocksDB, from bitcode", "Plant", "Results", "Where", "Check")
+    for plant in ["rocksdb-no-join"]:
+        folder = bench.prepare("rocksdb", plant)
+        must(["make", "-s", "-j2", f"EXTRA={AS_BITCODE}", *objects(folder)], folder)
+        result = bench.check(folder, *objects(folder))
+        places = re.findall(r'"location": \{\s+"file": "([^"]*)",\s+"line": (\d+)', result.out)
+        row(plant, result.findings(), ", ".join(":".join(place) for place in places), cost(result))
+
+
+ALL: dict[str, Callable[[Bench], None]] = {
+    section.__name__: section for section in [build, plants, rescan, shards, scaling, cubes, rocksdb, peer]
+}
