@@ -80,6 +80,7 @@ def rescan(bench: Bench) -> None:
     folder = bench.prepare("rdkafka")
     edits = [
         ("None", "src/rdkafka_topic.c", "", ""),
+        ("One line that the client does not reach", "src/rdkafka_admin.c", "rd_assert(rkqu);", "rd_assert(rkqu != NULL);"),
         ("One line of code that the threads run", "src/rdkafka_timer.c", "rtmr->rtmr_interval = 0;", "rtmr->rtmr_interval = -1;"),
     ]
     with tempfile.TemporaryDirectory() as cache:
@@ -140,7 +141,7 @@ def cubes(bench: Bench) -> None:
 
 def rocksdb(bench: Bench) -> None:
     table("RocksDB, from bitcode", "Plant", "Results", "Where", "Check")
-    for plant in ["rocksdb-no-join"]:
+    for plant in ["rocksdb-no-wait"]:
         folder = bench.prepare("rocksdb", plant)
         must(["make", "-s", "-j2", f"EXTRA={AS_BITCODE}", *objects(folder)], folder)
         result = bench.check(folder, *objects(folder))

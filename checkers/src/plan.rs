@@ -1,5 +1,7 @@
 //! Chooses the scenes of a program: one for all of it if that fits, and otherwise one for each lead.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use canary_flow::points_to::Site;
 use canary_flow::scene::{Scene, Script};
 use canary_flow::survey::{Lead, Protected, Protection, Survey, Wanted};
@@ -156,7 +158,18 @@ impl Checker<'_> {
             ))
             .filter(|(scene, _)| !scene.cuts.exhausted)
         };
-        let (scene, script) = unfold(FULL).or_else(|| unfold(FULL.lean()))?;
+        let main = self.analysis.pointers.to.classes.values()[0].entry;
+        let (scene, script) = match self.analysis.summaries.of(main).weight as usize
+            > self.options.budgets.whole_steps
+            && rayon::current_num_threads() > 1
+        {
+            // The first is unlikely to fit, so the second does not wait for it.
+            true => {
+                let (full, lean) = rayon::join(|| unfold(FULL), || unfold(FULL.lean()));
+                full.or(lean)?
+            }
+            false => unfold(FULL).or_else(|| unfold(FULL.lean()))?,
+        };
         let (calls, threads) = (scene.cuts.calls, scene.cuts.threads);
         self.watcher.begin("Solving", 1);
         let mut decided = self.examine(scene, &script, self.options.rules, |_, _| Some(false));
@@ -384,8 +397,12 @@ impl Checker<'_> {
             })?;
             (self.options.wants_possible || !may_be_protected).then_some(may_be_protected)
         };
-        let (mut all, mut untried) = (Decided::default(), leads.len());
-        for lead in &leads[..allowed] {
+        // Only what comes up to the first likely finding is kept, whichever episode ends first.
+        let first_likely = AtomicUsize::new(usize::MAX);
+        let try_lead = |(index, lead): (usize, &Lead)| {
+            if first_likely.load(Ordering::Relaxed) < index {
+                return Decided::default();
+            }
             let admit =
                 |setting: Setting<'_>, candidate: &Candidate| admit(lead, setting, candidate);
             let (scene, script) = self.episode(lead, rule, admit);
@@ -404,13 +421,18 @@ impl Checker<'_> {
                     lead.protection.map(|by| remark("survey", &why::protection(self.analysis, by))),
                 );
             }
-            all.absorb(decided);
-            untried -= 1;
-            if all.found.iter().any(|found| found.finding.confidence >= Confidence::Likely) {
-                untried = 0;
-                break;
+            if decided.found.iter().any(|found| found.finding.confidence >= Confidence::Likely) {
+                first_likely.fetch_min(index, Ordering::Relaxed);
             }
-        }
+            decided
+        };
+        let each: Vec<Decided> =
+            leads[..allowed].par_iter().with_max_len(1).enumerate().map(try_lead).collect();
+        let (first_likely, mut all) = (first_likely.into_inner(), Decided::default());
+        each.into_iter()
+            .take(first_likely.saturating_add(1))
+            .for_each(|decided| all.absorb(decided));
+        let untried = if first_likely < allowed { 0 } else { leads.len() - allowed };
         let left = leads[leads.len() - untried..].iter().filter(|_| self.options.focus.is_some());
         all.outcome.remarks.extend(left.map(|lead| {
             Remark::on_lead(

@@ -11,8 +11,6 @@ int main() {
   rocksdb::Options options;
   options.create_if_missing = true;
   options.write_buffer_size = 256 << 10;
-  options.max_subcompactions = 4;
-  options.target_file_size_base = 64 << 10;
   std::unique_ptr<rocksdb::DB> db;
   if (!rocksdb::DB::Open(options, "client.db", &db).ok()) std::abort();
 

@@ -3,11 +3,12 @@
 //! A set that has overflowed keeps its functions and vtables, so that calls still resolve. Through
 //! untyped containers those would reach nearly every such set, and be most of the solver's work.
 
-use canary_ir::{Function, Op, Operand, SymbolId, Table, Type, ValueId};
+use canary_ir::{Function, Inst, Language, Op, Operand, SymbolId, Table, Type, ValueId};
+use canary_models::Effect;
 use rustc_hash::FxHashMap;
 
 use super::views::{Slot, slot};
-use crate::code::Code;
+use crate::code::{Code, argument};
 
 /// Evidence crosses at least one call or one field in a round.
 const ROUNDS: usize = 4;
@@ -29,7 +30,15 @@ pub struct Kinds {
 impl Kinds {
     pub fn new(code: &Code<'_>) -> Self {
         let unknown = |symbol| {
-            vec![Kind::Function; code.body(symbol).map_or(0, |body| body.insts.len())].into()
+            let of = |body: &Function, inst: &Inst| match (body.language, inst.ty) {
+                // C++ and Rust pass small structs as numbers.
+                (Language::C, Type::Int(_)) => Kind::Data,
+                _ => Kind::Function,
+            };
+            code.body(symbol)
+                .into_iter()
+                .flat_map(|body| body.insts.values().iter().map(move |inst| of(body, inst)))
+                .collect()
         };
         let mut kinds = Self {
             values: code.program.symbols.ids().map(unknown).collect(),
@@ -59,9 +68,18 @@ impl Kinds {
                 operand.value().into_iter().for_each(|value| kinds[value] = kinds[value].min(kind));
             };
             match inst.op {
-                Op::Store { address, .. }
-                | Op::Update { address, .. }
-                | Op::CompareExchange { address, .. } => limit(address, Kind::Data),
+                Op::Store { address, value, .. } => {
+                    limit(address, Kind::Data);
+                    limit(
+                        value,
+                        field(address)
+                            .and_then(|field| self.slots.get(&field).copied())
+                            .unwrap_or_default(),
+                    );
+                }
+                Op::Update { address, .. } | Op::CompareExchange { address, .. } => {
+                    limit(address, Kind::Data)
+                }
                 Op::Copy { to, .. } | Op::Fill { to, .. } => limit(to, Kind::Data),
                 Op::Load { address, .. } => {
                     // A vtable holds only functions and numbers.
@@ -79,13 +97,21 @@ impl Kinds {
                     limit(offset.base, kind);
                     limit(Operand::Value(value), kind);
                 }
-                Op::Phi(_) | Op::Select { .. } | Op::Cast { .. } => {
+                Op::Phi(_) | Op::Select { .. } if inst.ty == Type::Pointer => {
                     inst.op.for_each_operand(|operand| limit(operand, own))
                 }
                 Op::Call { callee: Operand::Symbol(callee, _), ref arguments } => {
                     let taken = code.body(callee).map_or(0, |body| body.parameters as usize);
                     for (given, &kind) in arguments.iter().zip(self.of(callee)).take(taken) {
                         limit(given.0, kind);
+                    }
+                    let used = code
+                        .model(callee)
+                        .map(|model| code.pointers_used(model, arguments))
+                        .unwrap_or_default();
+                    used.iter().for_each(|used| limit(arguments[used.position].0, Kind::Data));
+                    if let Some(Effect::Free { pointer }) = code.effect(callee) {
+                        limit(argument(arguments, pointer), Kind::Data);
                     }
                 }
                 _ => {}

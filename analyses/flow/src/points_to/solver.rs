@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use canary_ir::{Language, LayoutId, Offset, Shape, SymbolId, Table, Type, ValueId};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::cloning::Plan;
 use super::dispatch::Dispatch;
@@ -137,7 +137,10 @@ pub fn solve(
         vtables: 2,
         methods: super::dispatch::methods(code),
         links: Vec::new(),
-        edges: FxHashSet::default(),
+        edges: FxHashSet::with_capacity_and_hasher(
+            plan.map_or(0, |_| 2 * code.program.instruction_count()),
+            FxBuildHasher,
+        ),
         queue: VecDeque::new(),
         mirrors: Table::default(),
         copies: Table::default(),

@@ -5,7 +5,8 @@
 
 use canary_ir::Type;
 use canary_solve::{Arith, Node as TermNode, Relation, Term};
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::tree::Tree;
@@ -83,6 +84,7 @@ struct Relevant {
     nodes: Vec<MemoryId>,
     writes_seen: usize,
     calls_seen: usize,
+    nodes_seen: usize,
 }
 
 pub struct Memory {
@@ -92,8 +94,9 @@ pub struct Memory {
     by_region: FxHashMap<RegionId, Vec<usize>>,
     /// The calls and loops, with the cells that each may write.
     calls: Vec<(MemoryId, Writer)>,
-    relevant: FxHashMap<Slot, Relevant>,
-    known: FxHashMap<(MemoryId, Slot), Term>,
+    relevant: IndexMap<Slot, Relevant, FxBuildHasher>,
+    /// By the node, and the slot's place in `relevant`.
+    known: FxHashMap<(MemoryId, u32), Term>,
 }
 
 impl Default for Memory {
@@ -104,7 +107,7 @@ impl Default for Memory {
             writes: Vec::new(),
             by_region: FxHashMap::default(),
             calls: Vec::new(),
-            relevant: FxHashMap::default(),
+            relevant: IndexMap::default(),
             known: FxHashMap::default(),
         }
     }
@@ -203,7 +206,19 @@ impl Unfolder<'_> {
 
     /// The writes and calls of all threads that may touch the slot, in order.
     pub fn relevant(&mut self, slot: Slot) -> &[MemoryId] {
-        let mut relevant = self.memory.relevant.remove(&slot).unwrap_or_default();
+        let index = self.relevant_index(slot);
+        &self.memory.relevant[index].nodes
+    }
+
+    /// Brings the slot's entry up to date, and gives its place.
+    fn relevant_index(&mut self, slot: Slot) -> usize {
+        let entry = self.memory.relevant.entry(slot);
+        let (index, entry) = (entry.index(), entry.or_default());
+        if entry.nodes_seen == self.memory.nodes.len() {
+            return index;
+        }
+        let mut relevant = std::mem::take(entry);
+        relevant.nodes_seen = self.memory.nodes.len();
         let (known, writes) = (
             relevant.nodes.len(),
             self.memory.by_region.get(&slot.address.region).map_or(&[][..], Vec::as_slice),
@@ -233,7 +248,8 @@ impl Unfolder<'_> {
             relevant.nodes[known..].sort_unstable();
         }
         (relevant.writes_seen, relevant.calls_seen) = (writes.len(), self.memory.calls.len());
-        &self.memory.relevant.entry(slot).insert_entry(relevant).into_mut().nodes
+        self.memory.relevant[index] = relevant;
+        index
     }
 
     pub fn birth(&self, region: RegionId) -> Option<EventId> {
@@ -265,8 +281,9 @@ impl Unfolder<'_> {
     }
 
     pub fn read_local(&mut self, mut at: MemoryId, slot: Slot, like: Option<Site>) -> Term {
+        let index = self.relevant_index(slot);
         let last = loop {
-            let relevant = self.relevant(slot);
+            let relevant = &self.memory.relevant[index].nodes;
             let Some(&last) = relevant[..relevant.partition_point(|&node| node <= at)].last()
             else {
                 return self.initial(slot, like);
@@ -277,11 +294,11 @@ impl Unfolder<'_> {
             }
             at = self.memory.parent(at);
         };
-        if let Some(&known) = self.memory.known.get(&(last, slot)) {
+        if let Some(&known) = self.memory.known.get(&(last, index as u32)) {
             return known;
         }
         let value = self.read_node(last, slot, like);
-        self.memory.known.insert((last, slot), value);
+        self.memory.known.insert((last, index as u32), value);
         value
     }
 

@@ -317,7 +317,8 @@ impl<'a> Protection<'a> {
         let (summary, change) =
             (self.analysis.summaries.of(callee), self.analysis.lifetimes.of(callee));
         let is_cpp = self.analysis.pointers.body(callee).language == Language::Cpp;
-        !summary.spawns.is_empty() && !(is_cpp && !(change.ends | summary.joins).is_empty())
+        let tears_down = is_cpp && !(change.ends | summary.joins).is_empty();
+        !summary.spawns.is_empty() && !tears_down
     }
 
     /// Adds the cells that the block loads anew each time it decides whether to leave its loop.
@@ -366,9 +367,14 @@ impl<'a> Protection<'a> {
             .any(|effect| matches!(effect, Effect::Release { .. } | Effect::Arrive { .. }));
         pointers.touches(site, |pointer, touch| {
             // A write into some buffer is no release, whatever its points-to set may hold.
-            let is_field = matches!(pointers.body(site.instance).definition(pointer), Some(Op::Offset(offset)) if pointers.code.program.layouts[offset.view].is_struct());
-            let is_precise = is_field || pointers.to.of(site.instance, pointer).len() <= MOST_RELEASED;
-if (matches!(touch, Touch::Write(..=8)) || signals) && (is_precise || matches!(pointers.op(site), Op::Update { .. } | Op::CompareExchange { .. })) {
+            let is_field = match pointers.body(site.instance).definition(pointer) {
+                Some(Op::Offset(offset)) => pointers.code.program.layouts[offset.view].is_struct(),
+                _ => false,
+            };
+            let is_precise = is_field
+                || pointers.to.of(site.instance, pointer).len() <= MOST_RELEASED
+                || matches!(pointers.op(site), Op::Update { .. } | Op::CompareExchange { .. });
+            if (matches!(touch, Touch::Write(..=8)) || signals) && is_precise {
                 cells.extend(pointers.to.of(site.instance, pointer).iter().map(|cell| cell.0));
             }
         });
