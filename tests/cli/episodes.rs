@@ -117,3 +117,17 @@ fn the_object_that_a_task_unpacks_and_calls_a_method_of() {
         ["use-after-free a.cpp:3"]
     );
 }
+
+#[test]
+fn what_clears_up_after_a_spawn_that_failed_in_a_callee() {
+    let source = "struct signal { pthread_mutex_t *lock; };
+        struct worker { pthread_t thread; pthread_mutex_t lock; struct signal wake; };
+        static struct worker reaper;
+        static void *run(void *p) { pthread_mutex_lock(reaper.wake.lock); return p; }
+        static void clear(void) { reaper.wake.lock = 0; }
+        static int spawn(void) { return pthread_create(&reaper.thread, 0, run, 0) ? 12 : 0; }
+        static void start(void) { reaper.wake.lock = &reaper.lock; if (spawn() != 0) clear(); }
+        int main(void) { start(); }";
+    assert_eq!(findings(source), [""; 0]);
+    assert_eq!(findings(&source.replace("!= 0", "== 0")), ["null-dereference a.c:7"]);
+}

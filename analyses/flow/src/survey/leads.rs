@@ -438,9 +438,10 @@ impl Survey<'_> {
         let mut start = stack
             .iter()
             .rposition(|frame| !walk.context(frame.0).0.arguments.iter().any(is_origin))?;
-        if self.protection.outermost_lock(&self.sites(second), first.class).is_some() {
-            start =
-                start.min(self.protection.outermost_lock(&sites, second.class).unwrap_or(start));
+        if self.protection.sections.outermost_lock(&self.sites(second), first.class).is_some() {
+            start = start.min(
+                self.protection.sections.outermost_lock(&sites, second.class).unwrap_or(start),
+            );
         }
         if act == Act::SetLate {
             start = stack[..=start].iter().rposition(|frame| !is_running(frame.0))?;
@@ -448,7 +449,10 @@ impl Survey<'_> {
         let mut size = 0;
         for above in (start.saturating_sub(MOST_EXTRA_FRAMES)..start).rev() {
             size += self.analysis.pointers.body(sites[above].instance).insts.len();
-            if size > MOST_EXTRA_INSTRUCTIONS || !is_running(stack[above].0) {
+            // What clears up after a failed spawn is refuted only by a scene that sees the spawn.
+            let is_of_use = is_running(stack[above].0)
+                || self.protection.follows_test_of_spawn(sites[above], second.class);
+            if size > MOST_EXTRA_INSTRUCTIONS || !is_of_use {
                 break;
             }
             start = above;

@@ -8,6 +8,7 @@ mod contexts;
 mod counts;
 mod leads;
 mod protection;
+mod sections;
 mod values;
 
 use std::sync::OnceLock;

@@ -6,15 +6,16 @@
 //! only after the sink, or in the sink's critical section. The head of a pool's loop and its way out
 //! come before no such write, so a wait for the pool's jobs does not protect them.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use canary_ir::{BlockId, Language, Op, Operand, Table, Terminator, ValueId};
+use canary_ir::{BlockId, Language, Op, Operand, Terminator, ValueId};
 use canary_models::Effect;
 use dashmap::DashMap;
 use roaring::RoaringBitmap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::counts::{UNKNOWN_CELL, add_lowered, add_updated};
+use super::sections::{HEAVIEST_LOCKER, Sections};
 use crate::Analysis;
 use crate::pointers::Touch;
 use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Site};
@@ -22,8 +23,7 @@ use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Site};
 /// How many calls down a wait, a releasing store or the load behind a result is looked for.
 const DEEPEST: u8 = 3;
 const NEAR_FRAMES: usize = 6;
-/// A function that only takes or gives up a lock is no heavier.
-const HEAVIEST_LOCKER: u32 = 80;
+
 /// The cells that a releasing store through a bare pointer may be to.
 const MOST_RELEASED: usize = 4;
 
@@ -71,15 +71,12 @@ pub struct Protection<'a> {
     analysis: &'a Analysis<'a>,
     /// An answer depends only on its question, so it does not matter which thread finds it first.
     answers: DashMap<Question, Cells, FxBuildHasher>,
-    /// What [`Self::locks`] gives for each instruction.
-    lockings: Table<InstanceId, OnceLock<Box<[i8]>>>,
-    held: DashMap<Site, Option<Site>, FxBuildHasher>,
+    pub(super) sections: Sections<'a>,
 }
 
 impl<'a> Protection<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
-        let lockings = analysis.pointers.to.instances.ids().map(|_| OnceLock::new()).collect();
-        Self { analysis, answers: DashMap::default(), lockings, held: DashMap::default() }
+        Self { analysis, answers: DashMap::default(), sections: Sections::new(analysis) }
     }
 
     fn answer(&self, question: Question, work: impl FnOnce(&mut RoaringBitmap)) -> Cells {
@@ -119,8 +116,9 @@ impl<'a> Protection<'a> {
     /// if it has already put the object where the source finds it, and left that critical section.
     pub fn released(&self, stack: &[Site], guards: &Guards) -> Option<CellId> {
         let among = |wanted: &RoaringBitmap| {
-            let locked =
-                || stack.iter().skip_while(|&&site| self.held_lock(site).is_none()).skip(1);
+            let locked = || {
+                stack.iter().skip_while(|&&site| self.sections.held_lock(site).is_none()).skip(1)
+            };
             let mut after = stack.iter().map(|&site| self.releases_after(site));
             after.find_map(|cells| first_common(&cells, wanted)).or_else(|| {
                 locked().find_map(|&site| first_common(&self.writes_before(site), wanted))
@@ -154,10 +152,10 @@ impl<'a> Protection<'a> {
                 .filter(|&value| value < site.value);
             let mut earlier = earlier
                 .map(|value| Site { value, ..site })
-                .skip_while(|&call| self.locks(call) == 0);
-            if earlier.next().is_some_and(|call| self.locks(call) < 0) {
+                .skip_while(|&call| self.sections.locks(call) == 0);
+            if earlier.next().is_some_and(|call| self.sections.locks(call) < 0) {
                 earlier
-                    .take_while(|&call| self.locks(call) == 0)
+                    .take_while(|&call| self.sections.locks(call) == 0)
                     .for_each(|call| self.add_writes(call, DEEPEST, cells));
             }
         })
@@ -440,7 +438,7 @@ impl<'a> Protection<'a> {
                     }
                 }
             }
-            if let Some(lock) = self.held_lock(site) {
+            if let Some(lock) = self.sections.held_lock(site) {
                 let section =
                     body.insts.ids().filter(|&value| lock.value < value && value < site.value);
                 section.for_each(|value| self.add_writes(at(value), DEEPEST, cells));
@@ -448,57 +446,21 @@ impl<'a> Protection<'a> {
         })
     }
 
-    /// Whether the instruction takes a lock, gives one up, or neither or both.
-    fn locks(&self, site: Site) -> i32 {
-        let all = || {
-            self.analysis
-                .pointers
-                .sites(site.instance)
-                .map(|site| self.locks_anew(site) as i8)
-                .collect()
-        };
-        self.lockings[site.instance].get_or_init(all)[site.value.0 as usize].into()
-    }
-
-    /// A light callee is not recursive.
-    fn locks_anew(&self, site: Site) -> i32 {
-        let pointers = &self.analysis.pointers;
-        let own = pointers.effects(site).map(|effect| match effect {
-            Effect::Lock { .. } => 1,
-            Effect::Unlock { .. } => -1,
-            _ => 0,
-        });
-        let is_light =
-            |&callee: &InstanceId| self.analysis.summaries.of(callee).weight <= HEAVIEST_LOCKER;
-        let inner = pointers
-            .callees(site)
-            .filter(is_light)
-            .flat_map(|callee| pointers.sites(callee))
-            .map(|site| self.locks(site));
-        own.chain(inner).sum::<i32>().signum()
-    }
-
-    /// The call of the same function that takes a lock which is still held at the instruction.
-    fn held_lock(&self, site: Site) -> Option<Site> {
-        let known = self.held.get(&site).map(|known| *known);
-        known.unwrap_or_else(|| *self.held.entry(site).insert(self.find_held_lock(site)))
-    }
-
-    fn find_held_lock(&self, site: Site) -> Option<Site> {
+    /// Whether the instruction is on one side of a test of what a call that starts the class returned.
+    pub fn follows_test_of_spawn(&self, site: Site, class: ClassId) -> bool {
         let (body, shape) = (
             self.analysis.pointers.body(site.instance),
             self.analysis.pointers.shape(site.instance),
         );
-        let earlier = shape
-            .dominators(body.block_of(site.value))
-            .flat_map(|block| body.blocks[block].values().rev());
-        let mut depth = 0;
-        earlier.filter(|&value| value < site.value).map(|value| Site { value, ..site }).find(
-            |&call| {
-                depth += self.locks(call);
-                depth > 0
-            },
-        )
+        let mut tested = FxHashSet::default();
+        for &(branch, _) in &shape.controllers[body.block_of(site.value)] {
+            if let Some(on) = body.blocks[branch].terminator.condition() {
+                self.reads(site.instance, on, 0, &mut tested, &mut RoaringBitmap::new());
+            }
+        }
+        tested
+            .into_iter()
+            .any(|value| self.analysis.change_at(Site { value, ..site }).starts.contains(class))
     }
 
     /// A count in the object that decides whether the stack frees it, and that the class takes part in.
@@ -589,25 +551,5 @@ impl<'a> Protection<'a> {
             self.analysis.pointers.body(callee).language != Language::C
                 && (summary.joins & summary.spawns).contains(class)
         })
-    }
-
-    /// The first frame of the stack that holds a lock which threads of that class take too.
-    pub fn outermost_lock(&self, stack: &[Site], class: ClassId) -> Option<usize> {
-        let Analysis { pointers, summaries, .. } = self.analysis;
-        let theirs = &summaries.of(pointers.to.classes[class].entry).synchronises;
-        let is_common = |lock: Site| {
-            let mut is_common = pointers
-                .callees(lock)
-                .any(|callee| !summaries.of(callee).synchronises.is_disjoint(theirs));
-            pointers.touches(lock, |pointer, _| {
-                is_common |= pointers
-                    .to
-                    .of(lock.instance, pointer)
-                    .iter()
-                    .any(|cell| theirs.contains(cell.0))
-            });
-            is_common
-        };
-        stack.iter().position(|&site| self.held_lock(site).is_some_and(is_common))
     }
 }
