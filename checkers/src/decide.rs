@@ -91,7 +91,7 @@ impl Decided {
 pub fn decide(
     analysis: &Analysis<'_>,
     script: &Script,
-    mut scene: Scene,
+    scene: &mut Scene,
     queries: Vec<(Query, bool)>,
     options: &Options<'_>,
 ) -> Decided {
@@ -101,12 +101,12 @@ pub fn decide(
         // The rest of such a scene is as hard, so it gets only what is cheap.
         let is_hard =
             all.outcome.tally.undecided_queries >= MOST_UNDECIDED && options.focus.is_none();
-        let problems = encode(&mut scene, queries.by_ref().take(BATCH), is_hard);
+        let problems = encode(scene, queries.by_ref().take(BATCH), is_hard);
         if is_hard {
             let tried = problems.iter().filter(|problem| problem.serial.is_some()).count();
             serial_left = serial_left.saturating_sub(tried);
         }
-        let setting = Setting { analysis, script, scene: &scene };
+        let setting = Setting { analysis, script, scene };
         let each: Vec<Decided> = problems
             .par_iter()
             .with_max_len(1)

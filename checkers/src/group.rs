@@ -9,16 +9,22 @@ use canary_flow::survey::teardown;
 use canary_ir::SymbolId;
 
 use crate::finding::{Finding, Pair};
+use crate::meeting::Field;
 use crate::rules::Rule;
 use crate::search::{Candidate, Setting};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Cause {
     rule: &'static str,
-    /// What the thread that is left running runs.
-    thread: SymbolId,
-    /// `None` for a global that is null from the start.
-    teardown: Option<SymbolId>,
+    root: Root,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Root {
+    /// What the thread that is left running runs, and the function that tears down. A global that is
+    /// null from the start has none.
+    Teardown(SymbolId, Option<SymbolId>),
+    Topic([Field; 2]),
 }
 
 pub struct Found {
@@ -45,13 +51,15 @@ impl Cause {
             };
         Self {
             rule: rule.id,
-            thread: function(pointers.task(thread)),
-            teardown: teardown.map(function),
+            root: Root::Teardown(function(pointers.task(thread)), teardown.map(function)),
         }
     }
 
     pub fn of_candidate(setting: Setting<'_>, rule: &'static Rule, candidate: &Candidate) -> Self {
-        let Candidate { source, sink, .. } = *candidate;
+        let Candidate { source, sink, ref meeting, .. } = *candidate;
+        if let Some(meeting) = meeting {
+            return Self { rule: rule.id, root: Root::Topic(meeting.topic) };
+        }
         let stack = source.event.map(|event| setting.stack(event)).unwrap_or_default();
         let class = setting.scene.threads[source.thread(setting.scene)].class;
         Self::new(
@@ -67,7 +75,8 @@ impl Cause {
 /// line from several stores is one missing check.
 fn is_same_fault(one: &Finding, other: &Finding) -> bool {
     let (a, b) = (one.pair(), other.pair());
-    one.rule == other.rule && (a.sink == b.sink || (a.source == b.sink && a.sink == b.source))
+    let is_alike = a.sink == b.sink && (one.rule.flow().is_some() || a.source == b.source);
+    one.rule == other.rule && (is_alike || (a.source == b.sink && a.sink == b.source))
 }
 
 /// Of each group, the first of the highest confidence stands for the rest.

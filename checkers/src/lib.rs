@@ -9,6 +9,8 @@ mod encode;
 mod finding;
 mod frames;
 mod group;
+mod locks;
+mod meeting;
 mod narrate;
 mod plan;
 pub mod rules;

@@ -45,6 +45,13 @@ pub fn schedule(
         Witness { scene, encoding, model, parts: BTreeMap::new(), needed: BTreeMap::new() };
     witness.add(fault.sink, Part::Sink);
     fault.source.event.into_iter().for_each(|source| witness.add(source, Part::Source));
+    if let Some(meeting) = &fault.meeting {
+        meeting
+            .stuck
+            .iter()
+            .chain(&meeting.shown)
+            .for_each(|&event| witness.add(event, Part::Setup));
+    }
     while witness.add_causes() {}
     let mut parts = Vec::from_iter(witness.parts.clone());
     if let Subject::Object(region) = fault.source.subject {
@@ -55,7 +62,9 @@ pub fn schedule(
         (scene.events[event].place, scene.events[event].site)
             != (scene.events[fault.sink].place, scene.events[fault.sink].site)
     };
-    parts.retain(|&(event, part)| part == Part::Sink || is_apart(event));
+    parts.retain(|&(event, part)| {
+        part == Part::Sink || (part == Part::Source && fault.meeting.is_some()) || is_apart(event)
+    });
     parts.sort_by_key(|&(event, part)| (part, std::cmp::Reverse(witness.time(event))));
     parts.truncate(MOST_STEPS);
     parts.sort_by_key(|&(event, part)| {

@@ -1,26 +1,32 @@
 //! Follows each source of a rule to the sinks that its value reaches in another thread.
 
+use std::sync::Arc;
+
 use canary_flow::Analysis;
 use canary_flow::points_to::{ClassId, Site};
-use canary_flow::scene::{EventId, EventKind, Mark, Scene, Script, Store, ThreadId};
+use canary_flow::scene::{EventId, Mark, Scene, Script, Store, ThreadId};
 use canary_flow::trust::is_unsafe;
 use canary_solve::Term;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::rules::{Rule, Source, Subject};
+use crate::locks::Locks;
+use crate::meeting::Meeting;
+use crate::rules::{Flow, Rule, Search, Source, Subject};
 use crate::{Focus, Outcome, Remark, Tally};
 
 /// The most candidates that one formula chooses among.
 const MOST_PER_QUERY: usize = 96;
 
 /// A source and a sink that one value flows to. It is the seed of a formula, and not yet evidence.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Candidate {
     pub source: Source,
     pub sink: EventId,
     /// That the sink's pointer is the source's.
     pub when: Term,
+    /// If it is there, it says all that the fault needs.
+    pub meeting: Option<Arc<Meeting>>,
 }
 
 /// Candidates of which any one makes the same finding.
@@ -43,8 +49,8 @@ impl Setting<'_> {
         let event = &self.scene.events[event];
         let mut stack: Vec<Site> =
             std::iter::once(event.site).chain(self.scene.places.calls(event.place)).collect();
-        if let (Script::Episode { first, .. }, ThreadId(0)) = (self.script, event.thread) {
-            stack.extend(first.above.iter().rev());
+        if let Script::Episode { first, second, .. } = self.script {
+            stack.extend(if event.thread.0 == 0 { first } else { second }.above.iter().rev());
         }
         stack.reverse();
         let outside =
@@ -64,7 +70,7 @@ impl Setting<'_> {
 }
 
 /// Whether the memory is trusted, or else no code on either stack could misuse it.
-fn is_trusted(setting: Setting<'_>, candidate: &Candidate) -> bool {
+pub fn is_trusted(setting: Setting<'_>, candidate: &Candidate) -> bool {
     let Setting { scene, analysis, .. } = setting;
     let region = match candidate.source.subject {
         Subject::Object(region) => Some(region),
@@ -109,6 +115,26 @@ fn crosses(scene: &Scene, source: &Source, sink: ThreadId) -> bool {
         || scene.stores_over(label).any(|store| scene.events[store.event].thread != sink)
 }
 
+fn flows(setting: Setting<'_>, flow: &Flow, mut visit: impl FnMut(Candidate)) {
+    let scene = setting.scene;
+    let mut sinks: FxHashMap<Subject, Vec<(EventId, Term)>> = FxHashMap::default();
+    for (id, event) in scene.events.iter() {
+        (flow.sinks)(scene, &event.kind)
+            .into_iter()
+            .for_each(|(when, subject)| sinks.entry(subject).or_default().push((id, when)));
+    }
+    for source in (flow.sources)(scene) {
+        for &(sink, when) in sinks.get(&source.subject).into_iter().flatten() {
+            let candidate = Candidate { source, sink, when, meeting: None };
+            if crosses(scene, &source, scene.events[sink].thread)
+                && !is_trusted(setting, &candidate)
+            {
+                visit(candidate);
+            }
+        }
+    }
+}
+
 /// `admit` may turn a candidate down, or put it in a query apart from those that it calls `false`.
 pub fn queries(
     setting: Setting<'_>,
@@ -118,52 +144,42 @@ pub fn queries(
     outcome: &mut Outcome,
 ) -> Vec<(Query, bool)> {
     let Outcome { tally, remarks, .. } = outcome;
-    let scene = setting.scene;
-    let mut sinks: FxHashMap<Subject, Vec<(EventId, Term)>> = FxHashMap::default();
-    for (id, event) in scene.events.iter() {
-        (rule.sinks)(scene, &event.kind)
-            .into_iter()
-            .for_each(|(when, subject)| sinks.entry(subject).or_default().push((id, when)));
-    }
-    let joins: Vec<EventId> = scene
-        .events
-        .iter()
-        .filter(|event| matches!(event.1.kind, EventKind::Join(_)))
-        .map(|event| event.0)
-        .collect();
+    let (scene, joins) = (setting.scene, setting.scene.joins());
     let mut groups: IndexMap<_, Vec<Candidate>, FxBuildHasher> = IndexMap::default();
-    for source in (rule.sources)(scene) {
-        let origin = source.event.map(|event| setting.site(event)).ok_or(source.subject);
-        for &(sink, when) in sinks.get(&source.subject).into_iter().flatten() {
-            let candidate = Candidate { source, sink, when };
-            if focus.is_some_and(|focus| {
-                !source.event.into_iter().chain([sink]).any(|event| focus.has_event(setting, event))
-            }) {
-                continue;
-            }
-            let Some(flag) = Some(&candidate)
-                .filter(|_| {
-                    crosses(scene, &source, scene.events[sink].thread)
-                        && !is_trusted(setting, &candidate)
-                })
-                .and_then(&mut admit)
-            else {
-                continue;
+    let mut add =
+        |candidate: Candidate| {
+            let Candidate { source, sink, ref meeting, .. } = candidate;
+            let is_asked = |focus: &Focus| {
+                source.event.into_iter().chain([sink]).any(|event| focus.has_event(setting, event))
+            };
+            let Some(flag) = focus.is_none_or(is_asked).then(|| admit(&candidate)).flatten() else {
+                return;
             };
             tally.candidates += 1;
-            if source.event.is_some_and(|source| scene.happens_before(&joins, sink, source)) {
+            if source
+                .event
+                .is_some_and(|source| source != sink && scene.happens_before(&joins, sink, source))
+            {
                 tally.ordered_candidates += 1;
                 let text = "refuted: spawns and joins put the sink before the source";
-                remarks.extend(focus.map(|_| {
+                return remarks.extend(focus.map(|_| {
                     Remark::on_candidate(setting, rule, &candidate, "happens-before", text)
                 }));
-            } else {
-                // Each pair that is asked about gets an answer of its own.
-                groups
-                    .entry(((origin, focus.map(|_| setting.site(sink))), setting.class(sink), flag))
-                    .or_default()
-                    .push(candidate);
             }
+            let origin = || source.event.map(|event| setting.site(event)).ok_or(source.subject);
+            let topic = meeting
+                .as_ref()
+                .map(|meeting| meeting.topic)
+                .ok_or_else(|| (origin(), setting.class(sink)));
+            // Each pair that is asked about gets an answer of its own.
+            let asked = focus.map(|_| (origin(), setting.site(sink)));
+            let flag = flag || meeting.as_ref().is_some_and(|meeting| meeting.is_doubtful);
+            groups.entry((topic, asked, flag)).or_default().push(candidate);
+        };
+    match &rule.search {
+        Search::Flow(flow) => flows(setting, flow, add),
+        Search::Meeting { candidates, .. } => {
+            candidates(&Locks::new(setting)).into_iter().for_each(&mut add)
         }
     }
     let query = |((.., flag), candidates): ((_, _, bool), Vec<Candidate>)| {
@@ -182,6 +198,7 @@ fn thin(scene: &Scene, mut candidates: Vec<Candidate>, tally: &mut Tally) -> Vec
                 c.source.subject,
                 scene.events[c.sink].thread,
                 scene.events[c.sink].site,
+                c.meeting.as_ref().and(c.source.event).map(|event| scene.events[event].site),
             ))
         };
         let (first, rest): (Vec<_>, Vec<_>) = candidates.into_iter().partition(is_new);

@@ -73,6 +73,7 @@ pub(crate) fn protection(analysis: &Analysis<'_>, by: Protected) -> String {
         Protected::ByUpdate => {
             "one end depends on an atomic update that both threads take part in".to_owned()
         }
+        Protected::ByOwnership => "the threads may take turns to own the object".to_owned(),
         Protected::ByOnce => "the source is in an initialiser that runs once".to_owned(),
         Protected::ByEarlierJoin => {
             "an earlier call, too large to unfold, may have joined the thread".to_owned()
@@ -119,12 +120,15 @@ impl Focus {
     }
 
     /// What the analysis of the whole program has already settled.
-    pub(crate) fn on_program(&self, analysis: &Analysis<'_>) -> Option<Remark> {
+    pub(crate) fn on_program(&self, analysis: &Analysis<'_>, is_settled: bool) -> Option<Remark> {
         if self.sites(analysis).is_empty() {
             return Some(Remark::general(
                 "call graph",
                 "no thread calls the function that holds the line",
             ));
+        }
+        if !is_settled {
+            return None;
         }
         if analysis.trust.is_total {
             return Some(Remark::general("call graph", "all the code that runs is safe Rust"));

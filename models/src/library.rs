@@ -25,6 +25,7 @@ pub struct Library {
     trusted: Vec<String>,
     scopes: Vec<String>,
     onces: Vec<String>,
+    reentrant: Vec<String>,
     pub unknown: Vec<String>,
     pub runs_main: String,
     pub runs_tests: String,
@@ -64,6 +65,10 @@ impl Library {
 
     pub fn is_trusted(&self, function: &str) -> bool {
         self.trusted.iter().any(|prefix| function.starts_with(prefix))
+    }
+
+    pub fn is_reentrant(&self, function: &str) -> bool {
+        self.reentrant.iter().any(|prefix| function.starts_with(prefix))
     }
 
     pub fn is_once(&self, function: &str) -> bool {

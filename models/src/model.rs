@@ -131,6 +131,28 @@ pub enum Effect {
     /// Gives up the lock and takes it again. It may wake at any time.
     Wait {
         lock: Argument,
+        /// The condition variable, if nothing but a signal of it is sure to end the wait.
+        condition: Option<Argument>,
+    },
+    /// Signals a condition variable.
+    Notify {
+        condition: Argument,
+    },
+    /// Initialises a lock or a condition variable. Whether its holder may lock it again is up to the
+    /// `attributes` that it is given, or is so if the lowest bit of its `kind` is set.
+    Init {
+        object: Argument,
+        attributes: Option<Argument>,
+        kind: Option<Argument>,
+    },
+    /// Unless the `kind` is zero, a lock with these attributes may be locked again by its holder.
+    SetKind {
+        attributes: Argument,
+        kind: Argument,
+    },
+    /// Ends the life of a lock, a condition variable, a semaphore or a barrier.
+    Destroy {
+        object: Argument,
     },
     /// Sets the count of a semaphore, or the number of threads that a barrier waits for.
     SetCount {

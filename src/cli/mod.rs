@@ -101,7 +101,7 @@ pub struct Paths {
 /// How to analyse.
 #[derive(Args)]
 pub struct Input {
-    /// The rules to run, with commas between them [default: all but taint-flow]
+    /// The rules to run, with commas between them [default: the five on pointers; see `canary explain`]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = PossibleValuesParser::new(rule_names()))]
     pub rules: Vec<String>,
     /// Start at this function, for a library without `main`. Several run one after another

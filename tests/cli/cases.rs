@@ -7,6 +7,10 @@ use std::path::{Path, PathBuf};
 
 use crate::project::{NONE, Project, ROOT};
 
+const FLOW_RULES: &str =
+    "use-after-free,double-free,null-dereference,uninitialized-pointer,use-after-scope,taint-flow";
+const SYNC_RULES: &str = "data-race,deadlock,sync-misuse";
+
 fn files(folder: &str) -> Vec<PathBuf> {
     let mut files: Vec<_> = fs::read_dir(Path::new(ROOT).join("tests/cases").join(folder))
         .unwrap()
@@ -20,8 +24,9 @@ fn files(folder: &str) -> Vec<PathBuf> {
 /// What is wrong with the findings on one file.
 fn judge(file: &Path, flags: &[&str]) -> Vec<String> {
     let (source, name) = (fs::read_to_string(file).unwrap(), file.file_name().unwrap().display());
+    let rules = if file.parent().unwrap().ends_with("races") { SYNC_RULES } else { FLOW_RULES };
     let run = Project::new().canary_with(
-        [&["check", file.to_str().unwrap(), "--rules=all", "--format=json"], flags].concat(),
+        [&["check", file.to_str().unwrap(), "--rules", rules, "--format=json"], flags].concat(),
     );
     let (mut problems, mut is_found) = (Vec::new(), false);
     for finding in run.json()["findings"].as_array().unwrap() {
@@ -95,6 +100,11 @@ fn bitcode_gives_the_same_finding_at_any_level_of_optimisation() {
             "{flags}: {findings:?}"
         );
     }
+}
+
+#[test]
+fn races() {
+    assert_eq!(judge_all("races", &[]), NONE);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! The stages that look at a whole program once, in order.
 
-use canary_ir::{Program, SymbolId};
+use std::sync::OnceLock;
+
+use canary_ir::{Operand, Program, SymbolId};
 use canary_models::Models;
 use roaring::RoaringBitmap;
 
@@ -9,6 +11,7 @@ use crate::escape::Escape;
 use crate::lifetimes::{Change, Lifetimes};
 use crate::pointers::Pointers;
 use crate::points_to::Site;
+use crate::reentrant::Reentrant;
 use crate::summaries::Summaries;
 use crate::trust::Trust;
 use crate::writes::Writes;
@@ -21,8 +24,8 @@ pub struct Analysis<'p> {
     pub anchors: Anchors,
     /// The cells that any code may write.
     pub written: RoaringBitmap,
-
     pub trust: Trust,
+    reentrant: OnceLock<Reentrant>,
 }
 
 impl<'p> Analysis<'p> {
@@ -43,11 +46,29 @@ impl<'p> Analysis<'p> {
         roots.for_each(|&root| writes.add_all(&summaries.of(root).writes));
         let written = summaries.wide.cells(&writes);
         let trust = Trust::new(&pointers);
-        Self { pointers, escape, summaries, lifetimes, anchors, written, trust }
+        Self {
+            pointers,
+            escape,
+            summaries,
+            lifetimes,
+            anchors,
+            written,
+            trust,
+            reentrant: OnceLock::new(),
+        }
     }
 
     pub fn program(&self) -> &'p Program {
         self.pointers.code.program
+    }
+
+    /// Whether the holder of the lock that the stack's last instruction takes may take it again.
+    pub fn is_reentrant(&self, stack: &[Site], lock: Operand) -> bool {
+        self.reentrant.get_or_init(|| Reentrant::new(&self.pointers)).may_be(
+            &self.pointers,
+            stack,
+            lock,
+        )
     }
 
     /// What the instruction does to the set of running classes.

@@ -77,7 +77,7 @@ pub fn cell(analysis: &Analysis<'_>, cell: CellId) -> String {
 
 /// The classes of threads, what may run in parallel, what escapes, and the summaries.
 pub fn threads(analysis: &Analysis<'_>) -> String {
-    let (to, survey, mut lines) = (&analysis.pointers.to, Survey::new(analysis), Vec::new());
+    let (to, survey, mut lines) = (&analysis.pointers.to, Survey::new(analysis, false), Vec::new());
     for (id, class) in to.classes.iter() {
         let spawn = class
             .spawn

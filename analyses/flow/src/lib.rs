@@ -20,6 +20,7 @@ mod once;
 mod order;
 pub mod pointers;
 pub mod points_to;
+mod reentrant;
 pub mod scene;
 pub mod shape;
 pub mod summaries;

@@ -156,6 +156,11 @@ impl<'p> Pointers<'p> {
         self.wrapper(instance).is_none() && !self.body(instance).is_library
     }
 
+    /// Whether it stands in for a function of a standard library, or is the stub of one.
+    pub fn is_stand_in(&self, instance: InstanceId) -> bool {
+        self.body(instance).is_library && self.body(instance).location.is_none()
+    }
+
     /// The models of the library functions that `site` may call.
     pub fn models(&self, site: Site) -> impl Iterator<Item = &'p Model> {
         let targets =
@@ -267,7 +272,7 @@ fn effect_touches(
         | Effect::CreateKey { key: slot } => visit(given(slot), Touch::Write(8)),
         Effect::Lock { lock: object, .. }
         | Effect::Unlock { lock: object }
-        | Effect::Wait { lock: object }
+        | Effect::Wait { lock: object, .. }
         | Effect::SetCount { object, .. }
         | Effect::Acquire { semaphore: object }
         | Effect::Release { semaphore: object }

@@ -88,6 +88,18 @@ pub enum CastOp {
     Signed,
 }
 
+/// How an access to memory, or a fence, orders what its thread does around it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Order {
+    /// It is not atomic.
+    Plain,
+    Relaxed,
+    Acquire,
+    Release,
+    /// It acquires and releases, or is sequentially consistent.
+    Both,
+}
+
 /// `base + bytes + Σ index × stride`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Offset {
@@ -111,26 +123,29 @@ pub enum Op {
     },
     Load {
         address: Operand,
-        atomic: bool,
+        order: Order,
     },
     Store {
         address: Operand,
         value: Operand,
         ty: Type,
-        atomic: bool,
+        order: Order,
     },
     /// Atomically gives the old value, and stores `old op value`, or `value` if there is no `op`.
     Update {
         address: Operand,
         op: Option<BinaryOp>,
         value: Operand,
+        order: Order,
     },
     /// Atomically gives the old value, and stores `new` if that equals `expected`.
     CompareExchange {
         address: Operand,
         expected: Operand,
         new: Operand,
+        order: Order,
     },
+    Fence(Order),
     Offset(Box<Offset>),
     Binary {
         op: BinaryOp,
@@ -306,7 +321,7 @@ impl Function {
 macro_rules! visit_operands {
     ($op:expr, $visit:expr, $iter:ident, $($reference:tt)+) => {
         match $op {
-            Op::Param(_) | Op::Alloca { .. } | Op::Result { .. } | Op::Unknown => {}
+            Op::Param(_) | Op::Alloca { .. } | Op::Result { .. } | Op::Fence(_) | Op::Unknown => {}
             Op::Load { address: a, .. }
             | Op::Cast { value: a, .. }
             | Op::ScopeStart(a)
@@ -316,7 +331,7 @@ macro_rules! visit_operands {
             | Op::Update { address: a, value: b, .. }
             | Op::Binary { left: a, right: b, .. }
             | Op::Compare { left: a, right: b, .. } => [a, b].into_iter().for_each($visit),
-            Op::CompareExchange { address: a, expected: b, new: c }
+            Op::CompareExchange { address: a, expected: b, new: c, .. }
             | Op::Select { condition: a, then: b, otherwise: c }
             | Op::Copy { to: a, from: b, length: c, .. }
             | Op::Fill { to: a, byte: b, length: c } => [a, b, c].into_iter().for_each($visit),
@@ -334,6 +349,17 @@ macro_rules! visit_operands {
 }
 
 impl Op {
+    pub fn order(&self) -> Order {
+        match *self {
+            Self::Load { order, .. }
+            | Self::Store { order, .. }
+            | Self::Update { order, .. }
+            | Self::CompareExchange { order, .. }
+            | Self::Fence(order) => order,
+            _ => Order::Plain,
+        }
+    }
+
     pub fn for_each_operand(&self, mut visit: impl FnMut(Operand)) {
         let mut visit = |operand: &Operand| visit(*operand);
         visit_operands!(self, visit, iter, &);

@@ -15,8 +15,8 @@ mod unwinding;
 
 pub use describe::Describer;
 pub use function::{
-    BinaryOp, Block, CastOp, CompareOp, Function, Inst, Language, Offset, Op, Operand, Terminator,
-    Type,
+    BinaryOp, Block, CastOp, CompareOp, Function, Inst, Language, Offset, Op, Operand, Order,
+    Terminator, Type,
 };
 pub use ids::{BlockId, Id, LayoutId, LocationId, StringId, SymbolId, Table, ValueId};
 pub use layout::{Field, Layout, Layouts, Shape};

@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use crate::{Definition, Function, LocationId, Op, Operand, Program, Symbol, Terminator, Type};
+use crate::{
+    Definition, Function, LocationId, Op, Operand, Order, Program, Symbol, Terminator, Type,
+};
 
 impl Display for Type {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -104,13 +106,12 @@ impl Program {
                 let scaled: String = indices.map(|((_, by), i)| format!(" + {i} * {by}")).collect();
                 return format!("offset {} + {}{scaled}", operands[0], offset.bytes);
             }
-            Op::Load { atomic: true, .. } => "atomic load".to_owned(),
             Op::Load { .. } => "load".to_owned(),
-            Op::Store { atomic: true, ty, .. } => format!("atomic store {ty}"),
             Op::Store { ty, .. } => format!("store {ty}"),
-            Op::Update { op: Some(op), .. } => format!("atomic {}", lowercase(op)),
-            Op::Update { op: None, .. } => "atomic exchange".to_owned(),
-            Op::CompareExchange { .. } => "atomic compare-exchange".to_owned(),
+            Op::Update { op: Some(op), .. } => lowercase(op),
+            Op::Update { op: None, .. } => "exchange".to_owned(),
+            Op::CompareExchange { .. } => "compare-exchange".to_owned(),
+            Op::Fence(_) => "fence".to_owned(),
             Op::Binary { op, .. } => lowercase(op),
             Op::Compare { op, .. } => lowercase(op),
             Op::Cast { op, from, .. } => format!("{} cast {from}", lowercase(op)),
@@ -121,7 +122,11 @@ impl Program {
             Op::ScopeEnd(_) => "scope-end".to_owned(),
             Op::VariadicStart(_) => "variadic-start".to_owned(),
         };
-        format!("{mnemonic} {}", operands.join(", "))
+        let atomic = match op.order() {
+            Order::Plain => String::new(),
+            order => format!("atomic {} ", lowercase(order)),
+        };
+        format!("{atomic}{mnemonic} {}", operands.join(", "))
     }
 
     fn terminator(&self, terminator: &Terminator) -> String {

@@ -1,9 +1,20 @@
 //! Lifts one instruction to the operands of its result, one for each leaf.
 
-use canary_ir::{BinaryOp, CastOp, CompareOp, Language, Offset, Op, Operand, Type};
+use canary_ir::{BinaryOp, CastOp, CompareOp, Language, Offset, Op, Operand, Order, Type};
 
 use crate::body::Body;
-use crate::llvm::{Opcode, Predicate, TypeKind, UpdateOp, Value, ValueKind};
+use crate::llvm::{Opcode, Ordering, Predicate, TypeKind, UpdateOp, Value, ValueKind};
+
+fn order(source: Value<'_>) -> Order {
+    use Ordering::*;
+    match source.ordering() {
+        LLVMAtomicOrderingNotAtomic => Order::Plain,
+        LLVMAtomicOrderingUnordered | LLVMAtomicOrderingMonotonic => Order::Relaxed,
+        LLVMAtomicOrderingAcquire => Order::Acquire,
+        LLVMAtomicOrderingRelease => Order::Release,
+        LLVMAtomicOrderingAcquireRelease | LLVMAtomicOrderingSequentiallyConsistent => Order::Both,
+    }
+}
 
 fn binary_op(opcode: Opcode) -> Option<BinaryOp> {
     Some(match opcode {
@@ -52,6 +63,10 @@ impl<'m> Body<'_, 'm> {
             LLVMStore => Some(self.store(source)),
             LLVMCall | LLVMInvoke => self.call(source),
             LLVMAtomicCmpXchg => self.compare_exchange(source),
+            LLVMFence => {
+                self.emit(Op::Fence(order(source)), Type::Void);
+                Some(Vec::new())
+            }
             LLVMFreeze => Some(self.leaves(source.operand(0))),
             LLVMExtractValue | LLVMInsertValue | LLVMExtractElement | LLVMInsertElement => {
                 self.member(source)
@@ -133,15 +148,15 @@ impl<'m> Body<'_, 'm> {
     }
 
     fn load(&mut self, source: Value<'m>) -> Vec<Operand> {
-        let (base, atomic) = (self.operand(source.operand(0)), source.is_atomic());
+        let (base, order) = (self.operand(source.operand(0)), order(source));
         let leaves = self.unit.leaves(source.ty());
         if leaves.is_empty() {
             // The value is too large to keep, and the access still counts.
-            self.emit(Op::Load { address: base, atomic }, Type::Int(8));
+            self.emit(Op::Load { address: base, order }, Type::Int(8));
         }
         let load = |(bytes, ty)| {
             let address = self.leaf_address(base, bytes);
-            self.emit(Op::Load { address, atomic }, ty)
+            self.emit(Op::Load { address, order }, ty)
         };
         leaves.into_iter().map(load).collect()
     }
@@ -157,7 +172,7 @@ impl<'m> Body<'_, 'm> {
         }
         for ((bytes, ty), value) in leaves.into_iter().zip(self.leaves(stored)) {
             let address = self.leaf_address(base, bytes);
-            self.emit(Op::Store { address, value, ty, atomic: source.is_atomic() }, Type::Void);
+            self.emit(Op::Store { address, value, ty, order: order(source) }, Type::Void);
         }
         Vec::new()
     }
@@ -171,9 +186,16 @@ impl<'m> Body<'_, 'm> {
             UpdateOp::LLVMAtomicRMWBinOpAnd => Some(BinaryOp::And),
             UpdateOp::LLVMAtomicRMWBinOpOr => Some(BinaryOp::Or),
             UpdateOp::LLVMAtomicRMWBinOpXor => Some(BinaryOp::Xor),
-            _ => return Op::Update { address, op: None, value: Operand::Undefined },
+            _ => {
+                return Op::Update {
+                    address,
+                    op: None,
+                    value: Operand::Undefined,
+                    order: order(source),
+                };
+            }
         };
-        Op::Update { address, op, value }
+        Op::Update { address, op, value, order: order(source) }
     }
 
     /// A weak exchange is taken as a strong one: a spurious failure only repeats its loop.
@@ -181,8 +203,9 @@ impl<'m> Body<'_, 'm> {
         let ty = self.unit.scalar(source.operand(1).ty())?;
         let [address, expected, new] = [0, 1, 2].map(|index| self.operand(source.operand(index)));
         let replaced = self.replaced_update(address, ty);
-        let old = replaced
-            .unwrap_or_else(|| self.emit(Op::CompareExchange { address, expected, new }, ty));
+        let old = replaced.unwrap_or_else(|| {
+            self.emit(Op::CompareExchange { address, expected, new, order: order(source) }, ty)
+        });
         let swapped = Op::Compare { op: CompareOp::Eq, left: old, right: expected, ty };
         Some(vec![old, self.emit(swapped, Type::Int(1))])
     }

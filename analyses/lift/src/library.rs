@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use canary_ir::{Language, Op, Operand, Type};
+use canary_ir::{Language, Op, Operand, Order, Type};
 use canary_models::{Library, hooks};
 use rustc_hash::FxHashMap;
 
@@ -144,7 +144,7 @@ impl<'m> Body<'_, 'm> {
         let ty = Type::Int(Some(bytes).filter(|bytes| [1, 2, 4, 8].contains(bytes))? as u8 * 8);
         let [left, right] = [0, 1].map(|index| {
             let address = self.operand(call.operand(index));
-            self.emit(Op::Load { address, atomic: false }, ty)
+            self.emit(Op::Load { address, order: Order::Plain }, ty)
         });
         let op = canary_ir::CompareOp::Ne;
         let condition = self.emit(Op::Compare { op, left, right, ty }, Type::Int(1));

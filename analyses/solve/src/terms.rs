@@ -152,6 +152,12 @@ impl Terms {
         self.intern(Node::Marked(term, label), self.bits(term), self.bounds(term))
     }
 
+    /// Whether the term is a variable that stands for arithmetic too costly to solve.
+    pub fn is_abstracted(&self, term: Term) -> bool {
+        matches!(self.node(term), Node::Variable { .. })
+            && self.abstracted.values().any(|&variable| variable == term)
+    }
+
     pub fn mark(&self, term: Term) -> Option<u32> {
         match *self.node(term) {
             Node::Marked(_, label) => Some(label),

@@ -5,6 +5,7 @@
 //! stores of each shared cell that a guard reads, the joins on the way, and the critical sections
 //! around any of those. Memory is sequentially consistent.
 
+mod needs;
 mod reads;
 mod sections;
 
@@ -37,6 +38,9 @@ impl Schedules {
     /// The serial schedule in which the query's sources come first, if its scene has one.
     pub fn serial(scene: &Scene, query: &Query) -> Option<Self> {
         let last = query.candidates.iter().map(|candidate| candidate.source.event).max()??;
+        if query.candidates[0].meeting.as_ref().is_some_and(|meeting| !meeting.stuck.is_empty()) {
+            return None;
+        }
         let thread = scene.events[last].thread;
         let other = scene.events[query.candidates[0].sink].thread;
         let is_apart = |candidate: &Candidate| {
@@ -133,6 +137,11 @@ impl<'a> Encoder<'a> {
             self.orders.clear();
         }
         for candidate in &query.candidates {
+            if let Some(meeting) = &candidate.meeting {
+                let fault = self.need(&meeting.need);
+                self.out.faults.push(fault);
+                continue;
+            }
             let mut parts =
                 vec![self.happens(candidate.sink), candidate.when, candidate.source.when];
             if let Some(source) = candidate.source.event {

@@ -1,6 +1,6 @@
 use canary_flow::survey::Act;
 
-use super::{Story, frees, objects_freed};
+use super::{Flow, Search, Story, frees, objects_freed};
 
 rule! {
     /// Two threads may both free the same memory.
@@ -24,10 +24,12 @@ rule! {
         id: "double-free",
         cwe: 415,
         is_default: true,
-        leads: &[(Act::Free, Act::Free)],
-        sources: frees,
-        sinks: objects_freed,
-        describe: describe,
+        search: Search::Flow(Flow {
+            leads: &[(Act::Free, Act::Free)],
+            sources: frees,
+            sinks: objects_freed,
+            describe,
+        }),
     }
 }
 

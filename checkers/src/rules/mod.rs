@@ -1,9 +1,12 @@
 //! The rules. Each names its sources, its sinks, and what to tell the user.
 
 use canary_flow::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene, ThreadId};
-use canary_flow::survey::Act;
+use canary_flow::survey::{Act, Lead, Survey};
 use canary_solve::{Arms, Term};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::locks::Locks;
+use crate::search::Candidate;
 
 /// Declares a rule whose doc comment is also its documentation for users. The first paragraph is
 /// the summary, and the second says why it matters.
@@ -14,20 +17,26 @@ macro_rules! rule {
     };
 }
 
+mod data_race;
+mod deadlock;
 mod double_free;
 mod null_dereference;
+mod sync_misuse;
 mod taint_flow;
 mod uninitialized_pointer;
 mod use_after_free;
 mod use_after_scope;
 
-pub static ALL: [&Rule; 6] = [
+pub static ALL: [&Rule; 9] = [
     &use_after_free::USE_AFTER_FREE,
     &double_free::DOUBLE_FREE,
     &null_dereference::NULL_DEREFERENCE,
     &uninitialized_pointer::UNINITIALIZED_POINTER,
     &use_after_scope::USE_AFTER_SCOPE,
     &taint_flow::TAINT_FLOW,
+    &data_race::DATA_RACE,
+    &deadlock::DEADLOCK,
+    &sync_misuse::SYNC_MISUSE,
 ];
 
 #[derive(Debug)]
@@ -37,13 +46,34 @@ pub struct Rule {
     pub cwe: u32,
     pub is_default: bool,
     lines: &'static [&'static str],
-    /// What the survey pairs: the act of a source, and that of a sink.
-    pub(crate) leads: &'static [(Act, Act)],
-    pub(crate) sources: fn(&Scene) -> Vec<Source>,
-    pub(crate) sinks: fn(&Scene, &EventKind) -> Vec<(Term, Subject)>,
-    /// The finding's message, and the hint at its fix.
-    pub(crate) describe: fn(&Story<'_>) -> (String, String),
+    pub(crate) search: Search,
 }
+
+#[derive(Debug)]
+pub(crate) enum Search {
+    Flow(Flow),
+    /// For faults that lie in how events of threads meet.
+    Meeting {
+        /// Each list is of one cause.
+        leads: fn(&Survey<'_>, bool) -> Vec<Vec<Lead>>,
+        candidates: fn(&Locks<'_>) -> Vec<Candidate>,
+        /// Whether safe Rust, and a program of one thread, can have it.
+        is_universal: bool,
+    },
+}
+
+/// For faults in which a value flows from a source to a sink.
+#[derive(Debug)]
+pub(crate) struct Flow {
+    /// What the survey pairs: the act of a source, and that of a sink.
+    pub leads: &'static [(Act, Act)],
+    pub sources: fn(&Scene) -> Vec<Source>,
+    pub sinks: fn(&Scene, &EventKind) -> Vec<(Term, Subject)>,
+    pub describe: Describe,
+}
+
+/// Gives a finding's message, and the hint at its fix.
+pub(crate) type Describe = fn(&Story<'_>) -> (String, String);
 
 /// What flows from a source to a sink.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,6 +103,12 @@ pub(crate) struct Story<'a> {
     pub sink_thread: &'a str,
     /// Whether the source is a store, rather than how the memory started out.
     pub is_stored: bool,
+    /// What the sink reads or writes, or the lock or its kin that it is on.
+    pub place: &'a str,
+    /// The lock that the fault is about besides, with the thread that holds it.
+    pub held: Option<(&'a str, &'a str)>,
+    /// Whether the source writes, and whether the sink does.
+    pub writes: [bool; 2],
 }
 
 impl PartialEq for Rule {
@@ -100,7 +136,15 @@ impl Rule {
     }
 
     pub(crate) fn follows_taint(&self) -> bool {
-        self.leads.iter().any(|lead| lead.0 == Act::Taint)
+        self.flow().is_some_and(|flow| flow.leads.iter().any(|lead| lead.0 == Act::Taint))
+    }
+
+    pub(crate) fn flow(&self) -> Option<&Flow> {
+        if let Search::Flow(flow) = &self.search { Some(flow) } else { None }
+    }
+
+    pub(crate) fn is_universal(&self) -> bool {
+        matches!(self.search, Search::Meeting { is_universal: true, .. })
     }
 
     /// In Markdown.

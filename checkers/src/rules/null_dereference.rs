@@ -2,7 +2,7 @@ use canary_flow::scene::{EventKind, Mark, Scene};
 use canary_flow::survey::Act;
 use canary_solve::Term;
 
-use super::{Source, Story, Subject, bad_pointers, marked};
+use super::{Flow, Search, Source, Story, Subject, bad_pointers, marked};
 
 rule! {
     /// A thread may go through a pointer that another thread has cleared, or has not yet set.
@@ -26,10 +26,12 @@ rule! {
         id: "null-dereference",
         cwe: 476,
         is_default: true,
-        leads: &[(Act::Clear, Act::Use), (Act::SetLate, Act::Use)],
-        sources: sources,
-        sinks: sinks,
-        describe: describe,
+        search: Search::Flow(Flow {
+            leads: &[(Act::Clear, Act::Use), (Act::SetLate, Act::Use)],
+            sources,
+            sinks,
+            describe,
+        }),
     }
 }
 

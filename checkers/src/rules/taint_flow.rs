@@ -2,7 +2,7 @@ use canary_flow::scene::{EventKind, Mark, Scene};
 use canary_flow::survey::Act;
 use canary_solve::Term;
 
-use super::{Source, Story, Subject};
+use super::{Flow, Search, Source, Story, Subject};
 
 rule! {
     /// Untrusted or secret data may reach a dangerous call by way of another thread.
@@ -26,10 +26,12 @@ rule! {
         id: "taint-flow",
         cwe: 668,
         is_default: false,
-        leads: &[(Act::Taint, Act::Consume)],
-        sources: sources,
-        sinks: sinks,
-        describe: describe,
+        search: Search::Flow(Flow {
+            leads: &[(Act::Taint, Act::Consume)],
+            sources,
+            sinks,
+            describe,
+        }),
     }
 }
 

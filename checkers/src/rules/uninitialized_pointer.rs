@@ -2,7 +2,7 @@ use canary_flow::scene::{EventKind, Mark, Scene};
 use canary_flow::survey::Act;
 use canary_solve::Term;
 
-use super::{Source, Story, Subject, bad_pointers, marked};
+use super::{Flow, Search, Source, Story, Subject, bad_pointers, marked};
 
 rule! {
     /// A thread may go through a pointer in shared memory before anything is stored there.
@@ -26,10 +26,12 @@ rule! {
         id: "uninitialized-pointer",
         cwe: 824,
         is_default: true,
-        leads: &[(Act::SetLate, Act::Use)],
-        sources: sources,
-        sinks: sinks,
-        describe: describe,
+        search: Search::Flow(Flow {
+            leads: &[(Act::SetLate, Act::Use)],
+            sources,
+            sinks,
+            describe,
+        }),
     }
 }
 

@@ -1,6 +1,6 @@
 use canary_flow::survey::Act;
 
-use super::{Story, frees, objects_used};
+use super::{Flow, Search, Story, frees, objects_used};
 
 rule! {
     /// One thread may use memory after another has freed it.
@@ -25,10 +25,12 @@ rule! {
         id: "use-after-free",
         cwe: 416,
         is_default: true,
-        leads: &[(Act::Free, Act::Use)],
-        sources: frees,
-        sinks: objects_used,
-        describe: describe,
+        search: Search::Flow(Flow {
+            leads: &[(Act::Free, Act::Use)],
+            sources: frees,
+            sinks: objects_used,
+            describe,
+        }),
     }
 }
 

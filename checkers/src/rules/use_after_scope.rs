@@ -2,7 +2,7 @@ use canary_flow::scene::{EventKind, Scene};
 use canary_flow::survey::Act;
 use canary_solve::Term;
 
-use super::{Source, Story, Subject, objects_used};
+use super::{Flow, Search, Source, Story, Subject, objects_used};
 
 rule! {
     /// A thread may use another thread's local variable after that variable's scope has ended.
@@ -27,10 +27,12 @@ rule! {
         id: "use-after-scope",
         cwe: 825,
         is_default: true,
-        leads: &[(Act::EndScope, Act::Use)],
-        sources: sources,
-        sinks: objects_used,
-        describe: describe,
+        search: Search::Flow(Flow {
+            leads: &[(Act::EndScope, Act::Use)],
+            sources,
+            sinks: objects_used,
+            describe,
+        }),
     }
 }
 

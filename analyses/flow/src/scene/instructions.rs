@@ -104,7 +104,7 @@ impl<'a> Unfolder<'a> {
             Op::Load { address, .. } => {
                 let access = self.access_operand(frame, address, false)?;
                 let value = self.load(&access, ty);
-                return Some(if self.follows_taint && ty == Type::Int(8) {
+                return Some(if self.extras.follows_taint && ty == Type::Int(8) {
                     self.label_byte(&access, value)
                 } else {
                     value
@@ -115,7 +115,7 @@ impl<'a> Unfolder<'a> {
                     (self.operand(frame, value, ty), self.access_operand(frame, address, true)?);
                 self.store(&access, Term::TRUE, Data::Scalar(value));
             }
-            Op::Update { address, op, value } => {
+            Op::Update { address, op, value, .. } => {
                 let (value, access) =
                     (self.operand(frame, value, ty), self.access_operand(frame, address, true)?);
                 let old = self.load(&access, ty);
@@ -123,7 +123,7 @@ impl<'a> Unfolder<'a> {
                 self.store(&access, Term::TRUE, Data::Scalar(new));
                 return Some(old);
             }
-            Op::CompareExchange { address, expected, new } => {
+            Op::CompareExchange { address, expected, new, .. } => {
                 let (expected, new) =
                     (self.operand(frame, expected, ty), self.operand(frame, new, ty));
                 let access = self.access_operand(frame, address, true)?;
@@ -148,6 +148,7 @@ impl<'a> Unfolder<'a> {
                 );
                 self.fill(to, Some(byte), length);
             }
+            Op::Fence(_) if self.extras.watches_sync => _ = self.event(EventKind::Signal),
             Op::VariadicStart(list) => {
                 let (list, length) =
                     (self.pointer(frame, list), self.scene.terms.constant(64, VA_LIST_BYTES));

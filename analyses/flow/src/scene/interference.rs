@@ -14,8 +14,8 @@ use super::memory::{Memory, MemoryId, Outcome, Slot};
 use super::unfold::{Cursor, State, Unfolder};
 use super::unknown::{Facts, Key};
 use super::{
-    Address, EventId, Meaning, Place, PlaceId, Read, ReadId, RegionId, Scene, Script, SharedCell,
-    SharedCellId, Store, ThreadId,
+    Address, EventId, Extras, Meaning, Place, PlaceId, Read, ReadId, RegionId, Scene, Script,
+    SharedCell, SharedCellId, Store, ThreadId,
 };
 use crate::Analysis;
 use crate::points_to::{InstanceId, Site};
@@ -59,6 +59,8 @@ pub struct Carried {
     pub scopes: Vec<(EventId, PlaceId)>,
     /// The locks that each thread takes in this round, and whether it ever shares them.
     pub locks: FxHashMap<ThreadId, IndexMap<Term, bool, FxBuildHasher>>,
+    /// The state of memory at each event, if the scene watches synchronisation.
+    pub memories: Vec<MemoryId>,
     foreign: FxHashMap<(PlaceId, Slot), Foreign>,
     contended: FxHashSet<(PlaceId, Address)>,
     loaded: IndexMap<(ThreadId, Slot), Loaded, FxBuildHasher>,
@@ -78,7 +80,7 @@ pub fn settle(
     analysis: &Analysis<'_>,
     script: &Script,
     budget: usize,
-    follows_taint: bool,
+    extras: Extras,
     is_queried: impl FnOnce(&Scene) -> bool,
 ) -> Scene {
     let (mut scene, mut carried) = (Scene::default(), Carried::default());
@@ -88,7 +90,7 @@ pub fn settle(
             analysis,
             script,
             budget,
-            follows_taint,
+            extras,
             first_term: scene.terms.count(),
             scene,
             carried,
@@ -111,6 +113,7 @@ pub fn settle(
         {
             let accesses = unfolder.connect();
             unfolder.scene.cuts.unsettled = has_grown;
+            unfolder.find_holds();
             if is_queried(&unfolder.scene) {
                 for (event, state) in accesses {
                     let held = unfolder.surely_held(unfolder.scene.events[event].thread, state);
@@ -119,9 +122,12 @@ pub fn settle(
             }
             return unfolder.scene;
         }
-        let Unfolder { scene: Scene { terms, places, regions, rounds, .. }, carried: old, .. } =
-            unfolder;
-        scene = Scene { terms, places, regions, rounds, ..Scene::default() };
+        let Unfolder {
+            scene: Scene { terms, places, regions, forgotten, rounds, .. },
+            carried: old,
+            ..
+        } = unfolder;
+        scene = Scene { terms, places, regions, forgotten, rounds, ..Scene::default() };
         let Carried { variables, pointers, facts, loop_writes, foreign, contended, .. } = old;
         carried = Carried {
             variables,
@@ -359,6 +365,8 @@ impl Unfolder<'_> {
         let trust = |(&region, facts): (&RegionId, &Facts)| {
             Some((region, self.analysis.trust.covers(facts.within.iter().map(|within| within.0))?))
         };
+        let object = |(&region, facts): (&RegionId, &Facts)| Some((region, *facts.within.first()?));
+        self.scene.objects = self.carried.facts.iter().filter_map(object).collect();
         self.scene.trusted = self.carried.facts.iter().filter_map(trust).collect();
         for (event, scope) in std::mem::take(&mut self.carried.scopes) {
             let places = self.scene.threads.values().iter().map(|thread| thread.place);

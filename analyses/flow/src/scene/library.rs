@@ -26,7 +26,8 @@ impl<'a> Unfolder<'a> {
         };
         touched.read =
             uses.iter().filter(|used| !used.writes).filter_map(|used| access(self, used)).collect();
-        let label = if self.follows_taint { self.taint_reads(model, &touched) } else { None };
+        let label =
+            if self.extras.follows_taint { self.taint_reads(model, &touched) } else { None };
         for used in uses.iter().filter(|used| used.writes) {
             let Some((_, written)) = access(self, used) else { continue };
             for &(when, address) in &written.targets {
@@ -75,6 +76,9 @@ impl<'a> Unfolder<'a> {
     }
 
     fn succeed(&mut self, model: &Model, call: &Call<'a>) -> Values {
+        if self.extras.watches_sync {
+            self.note_call(model, call);
+        }
         let results = model.does.map(|effect| self.effect(effect, call)).unwrap_or_default();
         let returned = match model.returns {
             Returns::Anything => results.first().copied(),

@@ -288,6 +288,7 @@ impl<'a> Unfolder<'a> {
             return (now, None);
         }
         let unknown = self.unknown(self.here(1), Hint::of(self.at.site, ty));
+        self.scene.forgotten.insert(unknown);
         (self.scene.terms.select(skips, unknown, now), None)
     }
 }

@@ -173,7 +173,7 @@ impl Unfolder<'_> {
         state.memory = self.memory.add(state.memory, Node::Write(index));
         self.memory.writes.push(Write { event, address, when, data, memory: state.memory });
         self.memory.by_region.entry(address.region).or_default().push(index);
-        if self.follows_taint {
+        if self.extras.follows_taint {
             self.write_shadow(event, address, when, data);
         }
     }
@@ -345,7 +345,10 @@ impl Unfolder<'_> {
     /// The unknown value that a write or a call left in the slot.
     pub fn left_by(&mut self, node: MemoryId, slot: Slot, like: Option<Site>) -> Term {
         let event = &self.scene.events[self.memory.event(node).expect("the node writes")];
-        self.unknown(Key::Slot(event.place, event.site, slot, false), Hint { ty: slot.ty, like })
+        let value = self
+            .unknown(Key::Slot(event.place, event.site, slot, false), Hint { ty: slot.ty, like });
+        self.scene.forgotten.insert(value);
+        value
     }
 
     pub fn outcome(&mut self, node: MemoryId, slot: Slot, like: Option<Site>) -> Outcome {

@@ -12,6 +12,7 @@ mod interference;
 mod library;
 mod loops;
 mod memory;
+mod operations;
 mod order;
 mod paths;
 mod regions;
@@ -25,12 +26,13 @@ mod unknown;
 use canary_ir::{Operand, SymbolId, Table, id};
 use canary_models::Taint;
 use canary_solve::{Arms, Term, Terms};
+pub use operations::{Hold, Operation, Verb};
 pub use regions::{Address, Mark, Region, RegionId, Regions};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 pub use unfold::{Place, PlaceId, Places};
 
 use crate::Analysis;
-use crate::points_to::{ClassId, InstanceId, Site};
+use crate::points_to::{ClassId, InstanceId, ObjectId, Site};
 
 id!(
     /// The events of one thread are numbered in program order.
@@ -39,6 +41,14 @@ id!(
 id!(ThreadId, "t");
 id!(ReadId, "r");
 id!(SharedCellId, "m");
+
+/// What only some rules need of a scene.
+#[derive(Clone, Copy, Default)]
+pub struct Extras {
+    pub follows_taint: bool,
+    /// Whether it has [`Scene::operations`] and [`Scene::holds`], and an event for each fence.
+    pub watches_sync: bool,
+}
 
 /// What to unfold.
 #[derive(Clone, Debug)]
@@ -63,6 +73,16 @@ impl Script {
         match self {
             Self::Episode { first, .. } if !first.is_sink => first.above.len(),
             _ => 0,
+        }
+    }
+
+    /// Whether the instruction is one that the scene is there for.
+    pub fn is_about(&self, site: Site) -> bool {
+        match self {
+            Self::Whole { .. } => true,
+            Self::Episode { first, second, .. } => {
+                [first, second].iter().any(|strand| strand.sites.last() == Some(&site))
+            }
         }
     }
 
@@ -154,7 +174,7 @@ pub enum EventKind {
         pointer: Operand,
         locks: Vec<(Term, EventId)>,
     },
-    /// A step of a semaphore, a barrier or a once-call.
+    /// A fence, or a step of a semaphore, a barrier or a once-call.
     Signal,
     /// Stands for the writes of a call or of iterations that were not unfolded.
     Skipped,
@@ -252,6 +272,14 @@ pub struct Scene {
     pub allocations: FxHashMap<RegionId, EventId>,
     /// Whether each region is trusted, if its abstract objects are known.
     pub trusted: FxHashMap<RegionId, bool>,
+    /// An abstract object that each region may be in, with its offset there.
+    pub objects: FxHashMap<RegionId, (ObjectId, u32)>,
+    /// The variables that stand for numbers which calls or iterations that were not unfolded have set.
+    pub forgotten: FxHashSet<Term>,
+    /// In the order of their events.
+    pub operations: Vec<Operation>,
+    /// The locks that its thread may hold at each event.
+    pub holds: Table<EventId, Vec<Hold>>,
     pub cuts: Cuts,
     pub rounds: usize,
     pub steps: usize,
@@ -265,10 +293,10 @@ impl Scene {
         analysis: &Analysis<'_>,
         script: &Script,
         budget: usize,
-        follows_taint: bool,
+        extras: Extras,
         is_queried: impl FnOnce(&Self) -> bool,
     ) -> Self {
-        interference::settle(analysis, script, budget, follows_taint, is_queried)
+        interference::settle(analysis, script, budget, extras, is_queried)
     }
 
     /// The stores to the shared cell in which the pointer with that mark arose.

@@ -15,6 +15,21 @@ impl Scene {
         }
     }
 
+    /// The event before this one in its thread, or else the spawn of that thread.
+    pub fn previous(&self, event: EventId) -> Option<EventId> {
+        let thread = self.events[event].thread;
+        let before = event.0.checked_sub(1).map(EventId);
+        before.filter(|&before| self.events[before].thread == thread).or(self.threads[thread].spawn)
+    }
+
+    pub fn joins(&self) -> Vec<EventId> {
+        self.events
+            .iter()
+            .filter(|event| matches!(event.1.kind, EventKind::Join(_)))
+            .map(|event| event.0)
+            .collect()
+    }
+
     /// Whether `first` comes before `second` in program order, or before the spawn of its thread.
     pub fn leads_to(&self, first: EventId, second: EventId) -> bool {
         let (from, to) = (self.events[first].thread, self.events[second].thread);

@@ -12,7 +12,7 @@ use super::calls::Call;
 use super::instructions::Pointer;
 use super::memory::{MemoryId, Slot};
 use super::unfold::{Start, Unfolder, Values};
-use super::{Address, EventId, EventKind, Place, Region, Script, Thread, ThreadId};
+use super::{Address, EventId, EventKind, Place, Region, Script, Thread, ThreadId, Verb};
 use crate::classes::Classes;
 use crate::points_to::{ClassId, InstanceId};
 
@@ -20,14 +20,14 @@ const MOST_THREADS: usize = 24;
 const MOST_EPISODE_THREADS: usize = 3;
 
 /// The words of a lock's `Held` region: which event took it, and how often it is taken.
-const TAKER: i64 = 0;
-const DEPTH: i64 = 4;
+pub const TAKER: i64 = 0;
+pub const DEPTH: i64 = 4;
 /// The words of a `State` region. A semaphore and a once-call have only the first.
 const COUNT: i64 = 0;
 const ARRIVED: i64 = 4;
 const GENERATION: i64 = 8;
 
-const WORD: Type = Type::Int(32);
+pub const WORD: Type = Type::Int(32);
 
 impl<'a> Unfolder<'a> {
     pub fn synchronise(&mut self, effect: Effect, call: &Call<'a>) -> Option<Term> {
@@ -44,8 +44,12 @@ impl<'a> Unfolder<'a> {
             }
             Effect::Lock { lock, shared } => self.lock(call.pointer(lock)?, shared),
             Effect::Unlock { lock } => self.unlock(call.pointer(lock)?),
-            Effect::Wait { lock } => {
+            Effect::Wait { lock, condition } => {
+                if let Some(condition) = condition.and_then(|condition| call.pointer(condition)) {
+                    self.note(condition, Verb::Sleep);
+                }
                 self.unlock(call.pointer(lock)?);
+                self.note(call.pointer(lock)?, Verb::Lock { shared: false });
                 self.lock(call.pointer(lock)?, false);
             }
             Effect::SetCount { object, count } => {
@@ -384,6 +388,7 @@ impl<'a> Unfolder<'a> {
             let new = this.scene.terms.add(count, change);
             if change < 0 {
                 let is_open = this.compare(CompareOp::SLt, zero, count);
+                this.note_empty(event, semaphore, is_open);
                 this.store_at(event, state.plus(COUNT), is_open, new);
                 this.assume(is_open);
             } else {

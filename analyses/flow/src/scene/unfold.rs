@@ -13,8 +13,8 @@ use super::loops::ActiveLoop;
 use super::memory::{Memory, MemoryId};
 use super::paths::PathId;
 use super::{
-    Address, Event, EventId, EventKind, Region, RegionId, Scene, Script, SecondStarts, Thread,
-    ThreadId,
+    Address, Event, EventId, EventKind, Extras, Region, RegionId, Scene, Script, SecondStarts,
+    Thread, ThreadId,
 };
 use crate::Analysis;
 use crate::points_to::{ClassId, InstanceId, Site};
@@ -154,7 +154,7 @@ pub struct Unfolder<'a> {
     pub analysis: &'a Analysis<'a>,
     pub script: &'a Script,
     pub budget: usize,
-    pub follows_taint: bool,
+    pub extras: Extras,
     /// How many terms there were before this round.
     pub first_term: usize,
     pub scene: Scene,
@@ -273,7 +273,8 @@ impl<'a> Unfolder<'a> {
 
     pub fn event_when(&mut self, when: Term, kind: EventKind) -> Option<EventId> {
         let Cursor { thread, place, site, .. } = self.at;
-        let path = self.at.state?.path;
+        let State { path, memory } = self.at.state?;
+        self.carried.memories.extend(self.extras.watches_sync.then_some(memory));
         let guard = self.scene.terms.and(self.scene.paths.guard(path), when);
         Some(self.scene.events.push(Event { thread, place, site, guard, kind, path }))
     }

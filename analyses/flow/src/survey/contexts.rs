@@ -9,11 +9,14 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::Act;
+use super::holdings::Locking;
 use super::values::{Path, Value};
 use crate::Analysis;
 use crate::classes::Classes;
 use crate::pointers::Touch;
 use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, Site};
+
+mod places;
 
 id!(ContextId, "x");
 
@@ -34,7 +37,9 @@ pub struct Context {
 #[derive(Default)]
 pub struct Visit {
     result: Value,
-    calls: Vec<(ValueId, ContextId)>,
+    pub calls: Vec<(ValueId, ContextId)>,
+    /// In order.
+    pub lockings: Vec<(ValueId, Locking)>,
     /// The call on a shortest way here from the thread's entry, and the length of that way.
     pub caller: Option<(ContextId, ValueId)>,
     pub depth: u32,
@@ -67,11 +72,13 @@ pub struct Walk {
     pub sightings: IndexMap<(Act, Subject), Vec<Sighting>, FxBuildHasher>,
     /// The classes of each spawn, with those that may be running at it.
     pub spawns: Vec<(Classes, Classes)>,
+    pub joins: Vec<Sighting>,
 }
 
 struct Walker<'a> {
     analysis: &'a Analysis<'a>,
     is_main: bool,
+    watches_sync: bool,
     walk: Walk,
     counts: FxHashMap<InstanceId, u8>,
     facts: &'a Table<InstanceId, OnceLock<Facts>>,
@@ -111,15 +118,29 @@ struct Frame {
     has_source: bool,
 }
 
+impl Frame {
+    fn sighting(&self, site: Site, is_fresh: bool) -> Sighting {
+        Sighting {
+            context: self.context,
+            site,
+            running: self.running,
+            ended: self.at_entry - self.running,
+            is_fresh,
+        }
+    }
+}
+
 impl Walk {
     pub fn new(
         analysis: &Analysis<'_>,
         class: ClassId,
         facts: &Table<InstanceId, OnceLock<Facts>>,
+        watches_sync: bool,
     ) -> Self {
         let mut walker = Walker {
             analysis,
             is_main: class.0 == 0,
+            watches_sync,
             walk: Self::default(),
             counts: FxHashMap::default(),
             facts,
@@ -143,9 +164,9 @@ impl Walk {
     fn find_shortest_callers(&mut self) {
         let mut queue = VecDeque::from([ContextId(0)]);
         while let Some(caller) = queue.pop_front() {
-            let Visit { calls, depth, .. } = &mut self.contexts[caller.0 as usize];
+            let Visit { calls, depth, .. } = &self.contexts[caller.0 as usize];
             let depth = *depth + 1;
-            for (call, callee) in std::mem::take(calls) {
+            for (call, callee) in calls.clone() {
                 let visit = &mut self.contexts[callee.0 as usize];
                 if callee.0 > 0 && visit.caller.is_none() {
                     (visit.caller, visit.depth) = (Some((caller, call)), depth);
@@ -245,6 +266,9 @@ impl Walker<'_> {
         let inst = &self.analysis.pointers.body(site.instance).insts[site.value];
         if !(self.is_main && (frame.running | frame.at_entry).is_empty()) {
             self.note_acts(frame, site);
+        }
+        if self.watches_sync {
+            self.note_places(frame, site);
         }
         let fresh = Value { is_fresh: true, ..Value::default() };
         let value = match inst.op {
@@ -360,14 +384,7 @@ impl Walker<'_> {
     }
 
     fn note(&mut self, frame: &Frame, site: Site, act: Act, subject: Subject, is_fresh: bool) {
-        let sighting = Sighting {
-            context: frame.context,
-            site,
-            running: frame.running,
-            ended: frame.at_entry - frame.running,
-            is_fresh,
-        };
-        self.walk.sightings.entry((act, subject)).or_default().push(sighting);
+        self.walk.sightings.entry((act, subject)).or_default().push(frame.sighting(site, is_fresh));
     }
 
     fn note_object(&mut self, frame: &Frame, site: Site, act: Act, pointer: Operand) {

@@ -15,7 +15,7 @@ pub fn add_lowered(pointers: &Pointers<'_>, site: Site, depth: u8, cells: &mut R
             || (op == BinaryOp::Add && by == Operand::Int(u64::MAX >> (64 - inst.ty.bits())))
     };
     let address = match inst.op {
-        Op::Update { address, op: Some(op), value } if lowers(op, value) => Some(address),
+        Op::Update { address, op: Some(op), value, .. } if lowers(op, value) => Some(address),
         Op::Binary { op, left, right: right @ Operand::Int(_) } if lowers(op, right) => {
             match body.definition(left) {
                 Some(&Op::Load { address, .. }) => Some(address),

@@ -10,22 +10,20 @@ use roaring::RoaringBitmap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::contexts::{ContextId, Sighting, Subject};
+use super::holdings::{Locks, WayId};
 use super::protection::Guards;
-use super::values::Value;
+
 use super::{Act, Survey};
 use crate::Analysis;
 use crate::anchors::Role;
 use crate::once::is_initialiser;
 use crate::points_to::{CellId, ClassId, InstanceId, Site};
-use crate::scene::{Script, SecondStarts, Strand};
+use crate::scene::Script;
 
 /// The contexts in which one source is tried, and the sinks that are looked at and tried for it.
 const MOST_SOURCE_CONTEXTS: usize = 2;
 const MOST_SINKS_WEIGHED: usize = 200;
 const MOST_SINKS: usize = 2;
-/// An episode starts above what it must, for the guards there, while it stays within these.
-const MOST_EXTRA_FRAMES: usize = 3;
-const MOST_EXTRA_INSTRUCTIONS: usize = 250;
 
 /// A test of a stack. `None` passes all.
 pub type Wanted<'a> = Option<&'a (dyn Fn(&[Site]) -> bool + Sync)>;
@@ -63,6 +61,8 @@ pub enum Protected {
     ByCount(CellId),
     /// The source is in a walk over a tree of such objects, and the thread has only one of them.
     ByBeingAnother,
+    /// No lock shows that the place is shared, and the threads may take turns to own its object.
+    ByOwnership,
 }
 
 #[derive(Default)]
@@ -89,9 +89,19 @@ struct SourceFacts {
 }
 
 #[derive(Clone, Copy)]
-struct Side {
-    class: ClassId,
-    sighting: Sighting,
+pub(super) struct Side {
+    pub class: ClassId,
+    pub sighting: Sighting,
+    /// `None` is the shortest.
+    pub way: Option<WayId>,
+    /// The depth of a frame that its episode has to hold.
+    pub top: usize,
+}
+
+impl Side {
+    pub fn new(class: ClassId, sighting: Sighting) -> Self {
+        Self { class, sighting, way: None, top: usize::MAX }
+    }
 }
 
 /// The function of the stack that tears down what threads of that class use: the outermost that
@@ -154,7 +164,7 @@ impl Survey<'_> {
             .map(|sinks| (sinks, FxHashMap::<Site, usize>::default(), Leads::default()))
             .collect();
         for &sighting in sources {
-            let (source, facts) = (Side { class, sighting }, OnceCell::new());
+            let (source, facts) = (Side::new(class, sighting), OnceCell::new());
             for ((other, sinks), tried, leads) in &mut others {
                 let tried = tried.entry(sighting.site).or_default();
                 if *tried < MOST_SOURCE_CONTEXTS {
@@ -166,12 +176,55 @@ impl Survey<'_> {
         others.into_iter().map(|other| other.2).collect()
     }
 
-    fn sites(&self, side: Side) -> Vec<Site> {
-        self.walks[side.class].stack(side.sighting).into_iter().map(|frame| frame.1).collect()
+    pub(super) fn frames(&self, side: Side) -> Vec<(ContextId, Site)> {
+        let walk = &self.walks[side.class];
+        match side.way {
+            Some(way) => self.holdings[side.class].stack(walk, way, side.sighting),
+            None => walk.stack(side.sighting),
+        }
+    }
+
+    pub(super) fn sites(&self, side: Side) -> Vec<Site> {
+        self.frames(side).into_iter().map(|frame| frame.1).collect()
+    }
+
+    /// Each way to the sighting, with the locks that are held there.
+    pub(super) fn ways(
+        &self,
+        class: ClassId,
+        sighting: Sighting,
+    ) -> impl Iterator<Item = (Side, Locks)> {
+        let holdings = &self.holdings[class];
+        holdings.ways_to(sighting.context).iter().map(move |&way| {
+            (
+                Side { way: Some(way), ..Side::new(class, sighting) },
+                holdings.held(self.analysis, way, sighting.site),
+            )
+        })
+    }
+
+    pub(super) fn lead(
+        &self,
+        [source, sink]: [Side; 2],
+        script: Script,
+        subject: Subject,
+        protection: Option<Protected>,
+    ) -> Lead {
+        Lead {
+            script,
+            source: self.sites(source),
+            sink: self.sites(sink),
+            source_class: source.class,
+            sink_class: sink.class,
+            protection,
+            unrelated: Arc::default(),
+            rank: self.rank(subject),
+            is_fresh: source.sighting.is_fresh,
+        }
     }
 
     /// Whether it is in the standard library's code around a thread's task.
-    fn is_plumbing(&self, side: Side) -> bool {
+    pub(super) fn is_plumbing(&self, side: Side) -> bool {
         let is_library = |site: Site| self.analysis.pointers.body(site.instance).is_library;
         is_library(side.sighting.site) && self.sites(side).into_iter().all(is_library)
     }
@@ -188,7 +241,7 @@ impl Survey<'_> {
     ) -> bool {
         let parallel = sinks
             .iter()
-            .map(|&sighting| Side { class, sighting })
+            .map(|&sighting| Side::new(class, sighting))
             .filter(|&sink| self.are_parallel(source, sink, about));
         let is_wanted = |side: Side| wanted.is_none_or(|wanted| wanted(&self.sites(side)));
         let takes_any = is_wanted(source);
@@ -203,9 +256,13 @@ impl Survey<'_> {
                 && stack.iter().any(|&site| is_initialiser(&self.analysis.pointers, site));
             SourceFacts { stack, is_once, guards: OnceCell::new() }
         });
+        let ended = match about {
+            (Act::Destroy | Act::Init, Subject::Path(place)) => Subject::Path(place.owner()),
+            _ => about.1,
+        };
         let doubt = is_once
             .then_some(Protected::ByOnce)
-            .or_else(|| self.doubt(stack, source, class, about.1))
+            .or_else(|| self.doubt(stack, source, class, ended))
             .or_else(|| {
                 self.protection.has_won_update(stack, class).then_some(Protected::ByUpdate)
             });
@@ -257,17 +314,13 @@ impl Survey<'_> {
         chosen.extend(chosen.is_empty().then_some(nearest));
         let known = leads.found.len();
         leads.found.extend(chosen.into_iter().filter_map(|sink| {
-            Some(Lead {
-                script: self.script(source, sink, about)?,
-                source: stack.clone(),
-                sink: self.sites(sink),
-                source_class: source.class,
-                sink_class: class,
-                protection: protection(sink),
-                unrelated: unrelated.clone(),
-                rank: self.rank(about.1),
-                is_fresh: source.sighting.is_fresh,
-            })
+            let lead = self.lead(
+                [source, sink],
+                self.script(source, sink, about)?,
+                about.1,
+                protection(sink),
+            );
+            Some(Lead { unrelated: unrelated.clone(), ..lead })
         }));
         leads.found.len() > known
     }
@@ -300,7 +353,7 @@ impl Survey<'_> {
 
     /// Freeing what a thread was handed says that the thread is this code's to join. For any other
     /// object, a join that may have come earlier is a doubt.
-    fn doubt(
+    pub(super) fn doubt(
         &self,
         stack: &[Site],
         source: Side,
@@ -340,7 +393,12 @@ impl Survey<'_> {
         }
     }
 
-    fn are_parallel(&self, source: Side, sink: Side, (act, subject): (Act, Subject)) -> bool {
+    pub(super) fn are_parallel(
+        &self,
+        source: Side,
+        sink: Side,
+        (act, subject): (Act, Subject),
+    ) -> bool {
         if self.are_cousins(source, sink, subject) {
             return false;
         }
@@ -408,71 +466,5 @@ impl Survey<'_> {
             let Some(given) = pointers.arguments(call).get(value.0 as usize) else { return false };
             (site, argument) = (call, given.0);
         }
-    }
-
-    /// The thread that knows the other to be running comes first, and starts in the middle.
-    fn script(&self, source: Side, sink: Side, (act, subject): (Act, Subject)) -> Option<Script> {
-        let is_turned = match (
-            source.sighting.running.contains(sink.class),
-            (sink.sighting.running | sink.sighting.ended).contains(source.class),
-        ) {
-            (false, false) => matches!(subject, Subject::Any(_)),
-            (knows, _) => !knows,
-        };
-        let (first, second) = if is_turned { (sink, source) } else { (source, sink) };
-        let (walk, mut sites) = (&self.walks[first.class], self.sites(first));
-        let stack = walk.stack(first.sighting);
-        let is_sibling = !(first.sighting.running | first.sighting.ended).contains(second.class);
-        let is_running = |context: ContextId| {
-            is_sibling || walk.context(context).0.running.contains(second.class)
-        };
-        // The scene has to see where the pointer comes from, to know which instance it is.
-        let is_origin = |value: &Value| match subject {
-            _ if value.is_fresh && first.sighting.is_fresh => true,
-            Subject::Path(path) if value.is_element && value.anchor == Some(path.root) => {
-                !path.is_root()
-            }
-            Subject::Path(path) => value.path.is_some_and(|start| start.leads_to(path)),
-            Subject::New(_) | Subject::Any(_) => value.anchor.is_none() && value.path.is_some(),
-        };
-        let mut start = stack
-            .iter()
-            .rposition(|frame| !walk.context(frame.0).0.arguments.iter().any(is_origin))?;
-        if self.protection.sections.outermost_lock(&self.sites(second), first.class).is_some() {
-            start = start.min(
-                self.protection.sections.outermost_lock(&sites, second.class).unwrap_or(start),
-            );
-        }
-        if act == Act::SetLate {
-            start = stack[..=start].iter().rposition(|frame| !is_running(frame.0))?;
-        }
-        let mut size = 0;
-        for above in (start.saturating_sub(MOST_EXTRA_FRAMES)..start).rev() {
-            size += self.analysis.pointers.body(sites[above].instance).insts.len();
-            // What clears up after a failed spawn is refuted only by a scene that sees the spawn.
-            let is_of_use = is_running(stack[above].0)
-                || self.protection.follows_test_of_spawn(sites[above], second.class);
-            if size > MOST_EXTRA_INSTRUCTIONS || !is_of_use {
-                break;
-            }
-            start = above;
-        }
-        let below = sites.split_off(start);
-        Some(Script::Episode {
-            first: Strand { class: first.class, above: sites, sites: below, is_sink: is_turned },
-            second: Strand {
-                class: second.class,
-                above: Vec::new(),
-                sites: self.sites(second),
-                is_sink: !is_turned,
-            },
-            second_starts: match (is_running(stack[start].0), first.sighting.is_fresh) {
-                (true, true) => SecondStarts::Either,
-                (true, false) => SecondStarts::Before,
-                (false, _) => SecondStarts::Within,
-            },
-            is_early: act == Act::SetLate,
-            is_lean: false,
-        })
     }
 }

@@ -6,8 +6,12 @@
 
 mod contexts;
 mod counts;
+mod deadlocks;
+mod holdings;
 mod leads;
 mod protection;
+mod races;
+mod script;
 mod sections;
 mod values;
 
@@ -15,6 +19,7 @@ use std::sync::OnceLock;
 
 use canary_ir::Table;
 use contexts::Walk;
+use holdings::Holdings;
 pub use leads::{Lead, Leads, Protected, Wanted, teardown};
 pub use protection::Protection;
 use rayon::prelude::*;
@@ -37,11 +42,22 @@ pub enum Act {
     Taint,
     /// Passes it to a function that must not be given such data.
     Consume,
+    /// The subject of this act, and of those below, is the place that the pointer points at.
+    Read,
+    Write,
+    Init,
+    Destroy,
+    /// Uses a lock, a condition variable or their kin.
+    Synchronise,
+    /// Waits for a lock.
+    Lock,
 }
 
 pub struct Survey<'a> {
     analysis: &'a Analysis<'a>,
     walks: Table<ClassId, Walk>,
+    /// Empty unless it watches synchronisation.
+    holdings: Table<ClassId, Holdings>,
     /// The classes that may be running when each is spawned, or that may be spawned while it runs.
     pub siblings: Table<ClassId, Classes>,
     /// The classes that descend from the same class as each, other than main's, and that are not
@@ -51,14 +67,15 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(analysis: &'a Analysis<'a>) -> Self {
+    /// Only one that `watches_sync` sees the acts on places, and which locks are held at them.
+    pub fn new(analysis: &'a Analysis<'a>, watches_sync: bool) -> Self {
         let classes: Vec<ClassId> =
             analysis.pointers.to.classes.ids().take(Classes::CAPACITY).collect();
         let facts = analysis.pointers.to.instances.ids().map(|_| OnceLock::new()).collect();
         let walks: Vec<Walk> = classes
             .par_iter()
             .with_max_len(1)
-            .map(|&class| Walk::new(analysis, class, &facts))
+            .map(|&class| Walk::new(analysis, class, &facts, watches_sync))
             .collect();
         let relate = |spawns: &mut dyn Iterator<Item = (Classes, Classes)>| {
             let mut siblings: Table<ClassId, Classes> =
@@ -82,9 +99,12 @@ impl<'a> Survey<'a> {
             || classes[1..].iter().map(|&parent| lifetimes.descendants(Classes::of(parent)));
         let kin = |class| families().filter(|family| family.contains(class)).collect::<Classes>();
         let cousins = classes.iter().map(|&class| kin(class) - direct[class]).collect();
+        let watched = walks.par_iter().filter(|_| watches_sync);
+        let holdings = Vec::from_par_iter(watched.map(|walk| Holdings::new(analysis, walk))).into();
         Self {
             analysis,
             walks: walks.into(),
+            holdings,
             siblings,
             cousins,
             protection: Protection::new(analysis),

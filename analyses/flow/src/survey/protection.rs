@@ -142,6 +142,35 @@ impl<'a> Protection<'a> {
             })
     }
 
+    /// The cells that the instruction goes through.
+    pub fn cells_at(&self, site: Site) -> RoaringBitmap {
+        let (pointers, mut cells) = (&self.analysis.pointers, RoaringBitmap::new());
+        pointers.touches(site, |pointer, _| {
+            cells.extend(pointers.to.of(site.instance, pointer).iter().map(|cell| cell.0))
+        });
+        cells
+    }
+
+    /// Whether the stack's last instruction loads what decides if its thread waits for a condition.
+    pub fn is_awaited(&self, stack: &[Site]) -> bool {
+        let Analysis { pointers, summaries, .. } = self.analysis;
+        let waits = |site: Site| {
+            pointers.effects(site).any(|effect| matches!(effect, Effect::Wait { .. }))
+                || pointers.callees(site).any(|callee| {
+                    summaries.of(callee).waits && summaries.of(callee).weight <= HEAVIEST_LOCKER
+                })
+        };
+        let decides = |load: &Site| {
+            let body = pointers.body(load.instance);
+            let mut waiting = pointers.sites(load.instance).filter(|&site| waits(site));
+            waiting.any(|wait| {
+                self.controls(load.instance, body.block_of(wait.value), &mut RoaringBitmap::new())
+                    .contains(&load.value)
+            })
+        };
+        stack.iter().rev().take(2).any(decides)
+    }
+
     /// What is written in a critical section that ends just before the instruction, in its block.
     fn last_section(&self, site: Site) -> Cells {
         self.answer(Question::LastSection(site), |cells| {

@@ -32,6 +32,13 @@ impl Path {
             && self.steps[..length] == longer.steps[..length]
     }
 
+    /// The path without its last step.
+    pub fn owner(mut self) -> Self {
+        self.length = self.length.saturating_sub(1);
+        self.steps[usize::from(self.length)] = 0;
+        self
+    }
+
     pub fn is_root(self) -> bool {
         self.length == 0
     }

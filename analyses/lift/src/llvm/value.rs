@@ -148,10 +148,15 @@ impl<'m> Value<'m> {
         }
     }
 
-    /// Of a load or a store.
-    pub fn is_atomic(self) -> bool {
-        // SAFETY: loads and stores have an ordering.
-        (unsafe { LLVMGetOrdering(self.0) }) != LLVMAtomicOrdering::LLVMAtomicOrderingNotAtomic
+    /// Of a load, a store, an atomic update or a fence. That of an exchange is for its success.
+    pub fn ordering(self) -> LLVMAtomicOrdering {
+        // SAFETY: each of these instructions has the ordering that it is asked for.
+        unsafe {
+            match self.opcode() {
+                Some(Opcode::LLVMAtomicCmpXchg) => LLVMGetCmpXchgSuccessOrdering(self.0),
+                _ => LLVMGetOrdering(self.0),
+            }
+        }
     }
 
     /// The path of an `extractvalue` or an `insertvalue`.

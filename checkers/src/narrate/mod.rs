@@ -1,5 +1,7 @@
 //! Puts a schedule into the words and the places of the user's source.
 
+mod meetings;
+
 use canary_flow::points_to::Site;
 use canary_flow::scene::{EventId, EventKind, Region, ThreadId};
 use canary_ir::{Describer, Language, Op, Operand, Type};
@@ -264,6 +266,9 @@ impl Narrator<'_> {
     }
 
     fn action(&self, event: EventId, part: Part) -> String {
+        if let Some(action) = self.action_in_meeting(event, part) {
+            return action;
+        }
         let (pointer, place) = (self.pointer(event), || self.place(event));
         let is_bad_pointer =
             part == Part::Source && matches!(self.fault.source.subject, Subject::Pointer(_));
@@ -388,11 +393,35 @@ impl Narrator<'_> {
     fn describe(&self) -> (String, String) {
         let (scene, Candidate { source, sink, .. }) = (self.setting.scene, self.fault);
         let name = |thread| format!("thread `{}`", self.thread_name(thread));
-        (self.rule.describe)(&Story {
+        let meeting = self.fault.meeting.as_deref();
+        let describe =
+            meeting.map(|meeting| meeting.describe).or(self.rule.flow().map(|flow| flow.describe));
+        let held = meeting
+            .and_then(|meeting| meeting.held)
+            .map(|lock| (quoted(self.pointer(lock), "a lock"), name(scene.events[lock].thread)));
+        let writes = |event: EventId| {
+            matches!(scene.events[event].kind, EventKind::Access { writes: true, .. })
+        };
+        let [object, place] =
+            [source.event, Some(*sink)].map(|event| event.and_then(|event| self.subject(event)));
+        describe.expect("a candidate is of a flow or a meeting")(&Story {
             pointer: &quoted(self.pointer(*sink), "a pointer"),
-            object: &quoted(source.event.and_then(|event| self.place(event)), "the object"),
+            place: &quoted(
+                place.or(object.clone().filter(|_| self.operation(*sink).is_none())),
+                if self.operation(*sink).is_some() { "a lock" } else { "shared memory" },
+            ),
+            object: &quoted(
+                object,
+                if source.event.and_then(|event| self.operation(event)).is_some() {
+                    "another"
+                } else {
+                    "the object"
+                },
+            ),
             source_thread: &name(source.thread(scene)),
             sink_thread: &name(scene.events[*sink].thread),
+            held: held.as_ref().map(|(lock, holder)| (lock.as_str(), holder.as_str())),
+            writes: [source.event.is_some_and(writes), writes(*sink)],
             is_stored: source.event.is_some_and(|event| {
                 !matches!(scene.events[event].kind, EventKind::Allocate(_) | EventKind::Spawn(_))
             }),

@@ -1,0 +1,157 @@
+//! What a scene says of locks, without what it is unsure of.
+
+use canary_flow::scene::{Address, EventId, EventKind, Hold, Operation, Region, Script, Verb};
+use canary_ir::Op;
+use canary_models::Effect;
+
+use crate::meeting::{Field, Need};
+use crate::search::Setting;
+
+pub struct Locks<'a> {
+    pub setting: Setting<'a>,
+    /// Those of the program, and not of what the standard library does for itself.
+    pub operations: Vec<Operation>,
+    joins: Vec<EventId>,
+    /// The unlocks that no lock of the scene is sure to match.
+    pub loose_unlocks: Vec<Operation>,
+    /// The calls that were not unfolded.
+    skipped: Vec<EventId>,
+}
+
+impl<'a> Locks<'a> {
+    pub fn new(setting: Setting<'a>) -> Self {
+        let Setting { scene, analysis, .. } = setting;
+        let pointers = &analysis.pointers;
+        let is_own = |operation: &Operation| {
+            let site = scene.events[operation.event].site;
+            !pointers.is_stand_in(site.instance)
+                || pointers
+                    .effects(site)
+                    .any(|effect| matches!(effect, Effect::Wait { .. } | Effect::Join { .. }))
+        };
+        let operations = Vec::from_iter(scene.operations.iter().copied().filter(is_own));
+        let is_loose = |operation: &Operation| {
+            matches!(operation.verb, Verb::Unlock | Verb::Wait)
+                && !scene.holds[operation.event]
+                    .iter()
+                    .any(|hold| hold.is_sure && hold.address == operation.address)
+        };
+        let calls = scene.events.iter().filter(|(_, event)| {
+            matches!((&event.kind, pointers.op(event.site)), (EventKind::Skipped, Op::Call { .. }))
+        });
+        Self {
+            setting,
+            loose_unlocks: operations.iter().copied().filter(is_loose).collect(),
+            operations,
+            joins: scene.joins(),
+            skipped: calls.map(|event| event.0).collect(),
+        }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        matches!(self.setting.script, Script::Whole { .. })
+    }
+
+    pub fn is_meant(&self, event: EventId) -> bool {
+        self.setting.script.is_about(self.setting.scene.events[event].site)
+    }
+
+    /// Whether the event is at, or in a call from, an instruction that the scene is there for.
+    pub fn is_under_end(&self, event: EventId) -> bool {
+        self.setting.stack(event).into_iter().any(|site| self.setting.script.is_about(site))
+    }
+
+    pub fn is_before(&self, first: EventId, second: EventId) -> bool {
+        self.setting.scene.happens_before(&self.joins, first, second)
+    }
+
+    /// Whether the events are of two threads, and no spawn or join puts them in order.
+    pub fn are_parallel(&self, one: EventId, other: EventId) -> bool {
+        let events = &self.setting.scene.events;
+        events[one].thread != events[other].thread
+            && !self.is_before(one, other)
+            && !self.is_before(other, one)
+    }
+
+    pub fn field(&self, operation: &Operation) -> Field {
+        Field::of(self.setting, operation.event, operation.pointer, operation.address)
+    }
+
+    pub fn is_shared(&self, lock: EventId) -> bool {
+        matches!(self.setting.scene.events[lock].kind, EventKind::Lock { shared: true, .. })
+    }
+
+    /// Whether one lock is sure to be held at both events, and keeps them apart.
+    pub fn are_excluded(&self, one: EventId, other: EventId) -> bool {
+        let sure = |event| self.setting.scene.holds[event].iter().filter(|hold| hold.is_sure);
+        let is_exclusive = |hold: &Hold| hold.takers.iter().all(|taker| !self.is_shared(taker.1));
+        sure(one).any(|ours| {
+            sure(other).any(|theirs| {
+                ours.address == theirs.address && (is_exclusive(ours) || is_exclusive(theirs))
+            })
+        })
+    }
+
+    pub fn is_unknown(&self, address: Address) -> bool {
+        matches!(self.setting.scene.regions.get(address.region), Region::Unknown(_))
+    }
+
+    /// Whether the scene may have two names for one place.
+    pub fn are_confusable(&self, one: Address, other: Address) -> bool {
+        one != other
+            && (self.is_unknown(one)
+                || self.is_unknown(other)
+                || (one.region == other.region && one.index != other.index))
+    }
+
+    /// The calls between two events of one thread that were not unfolded.
+    pub fn skipped_between(
+        &self,
+        first: EventId,
+        second: EventId,
+    ) -> impl Iterator<Item = EventId> {
+        let from = self.skipped.partition_point(|&call| call <= first);
+        self.skipped[from..].iter().copied().take_while(move |&call| call < second)
+    }
+
+    /// Whether the call, which was not unfolded, may lock or unlock.
+    pub fn synchronises(&self, call: EventId) -> bool {
+        let Setting { scene, analysis, .. } = self.setting;
+        analysis
+            .pointers
+            .callees(scene.events[call].site)
+            .any(|callee| !analysis.summaries.of(callee).synchronises.is_empty())
+    }
+
+    /// Each lock that the thread may hold at the event: where it is, its `Lock`, and that it is held.
+    pub fn held(&self, event: EventId) -> impl Iterator<Item = (Address, EventId, Need)> {
+        let Setting { scene, analysis, .. } = self.setting;
+        // The survey has followed the locks of an episode through its calls, up to its ends.
+        let is_surveyed = !self.is_whole() && !matches!(scene.events[event].kind, EventKind::End);
+        let takers = scene.holds[event]
+            .iter()
+            .flat_map(|hold| hold.takers.iter().map(|&(when, lock)| (hold.address, lock, when)));
+        let is_reliable = move |&(address, lock, _): &(Address, EventId, _)| {
+            let may_give_up = |unlock: &Operation| {
+                lock < unlock.event
+                    && unlock.event < event
+                    && self.are_confusable(unlock.address, address)
+            };
+            let site = scene.events[lock].site;
+            let is_own = analysis.pointers.effects(site).any(|effect| match effect {
+                Effect::Lock { .. } => !analysis.pointers.is_stand_in(site.instance),
+                effect => matches!(effect, Effect::Wait { .. }),
+            });
+            is_own
+                && !self.loose_unlocks.iter().any(may_give_up)
+                && (is_surveyed
+                    || !self.skipped_between(lock, event).any(|call| self.synchronises(call)))
+        };
+        takers.filter(is_reliable).map(|(address, lock, when)| (address, lock, Need::Holds(when)))
+    }
+}
+
+/// Whether two addresses may be one, for all that their constants say.
+pub fn may_be_same(one: Address, other: Address) -> bool {
+    one.region == other.region && (one.index != other.index || one.offset == other.offset)
+}

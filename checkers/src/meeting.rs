@@ -1,0 +1,110 @@
+//! A fault that lies in how some events meet, and not in a value that flows between them.
+
+use std::sync::Arc;
+
+use canary_flow::points_to::ObjectId;
+use canary_flow::scene::{Address, EventId, Region};
+use canary_ir::{LayoutId, Op, Operand};
+use canary_solve::Term;
+
+use crate::rules::{Describe, Source, Subject};
+use crate::search::{Candidate, Setting};
+
+/// What a schedule has to be like.
+#[derive(Clone)]
+pub enum Need {
+    Holds(Term),
+    /// The thread's run passes through the event, if it gets so far.
+    OnWay(EventId),
+    Happens(EventId),
+    /// The thread has done all that comes before the event, and the schedule ends there.
+    Next(EventId),
+    Before(EventId, EventId),
+    /// Of that many bytes at each address.
+    Overlap([(Address, u64); 2]),
+    Not(Box<Need>),
+    All(Vec<Need>),
+    Any(Vec<Need>),
+}
+
+/// A field or a global, whichever instance it is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Field {
+    Member(LayoutId, i64),
+    Within(ObjectId, i64),
+    Unknown,
+}
+
+pub struct Meeting {
+    pub need: Need,
+    /// Meetings with one topic are one finding.
+    pub topic: [Field; 2],
+    pub describe: Describe,
+    /// The `Lock` that the message names.
+    pub held: Option<EventId>,
+    /// The events at which threads wait for ever.
+    pub stuck: Vec<EventId>,
+    /// More events that the schedule is to show.
+    pub shown: Vec<EventId>,
+    /// Whether something that the scene has left out may prevent it.
+    pub is_doubtful: bool,
+}
+
+impl Need {
+    pub fn same(one: Address, other: Address) -> Self {
+        Self::Overlap([(one, 1), (other, 1)])
+    }
+
+    pub fn negated(self) -> Self {
+        Self::Not(Box::new(self))
+    }
+
+    /// That both events happen, in this order.
+    pub fn in_turn(first: EventId, second: EventId) -> Self {
+        Self::All(vec![Self::OnWay(first), Self::Before(first, second), Self::Happens(second)])
+    }
+}
+
+impl Field {
+    /// The event goes through `pointer`, to that address.
+    pub fn of(setting: Setting<'_>, event: EventId, pointer: Operand, address: Address) -> Self {
+        let Setting { analysis, scene, .. } = setting;
+        let (to, layouts) = (&analysis.pointers.to, &analysis.program().layouts);
+        let is_global = matches!(scene.regions.get(address.region), Region::Symbol(_));
+        let within = |&(object, start): &(ObjectId, u32)| {
+            let offset = address.offset + i64::from(start);
+            let fold = |layout: LayoutId| {
+                layouts
+                    .fold(layout, offset.cast_unsigned() % layouts[layout].size.max(1))
+                    .cast_signed()
+            };
+            Self::Within(object, to.objects[object].layout.map_or(offset, fold))
+        };
+        match analysis.pointers.body(scene.events[event].site.instance).definition(pointer) {
+            Some(Op::Offset(offset)) if layouts[offset.view].is_struct() && !is_global => {
+                Self::Member(offset.view, offset.folded)
+            }
+            _ => scene.objects.get(&address.region).map_or(Self::Unknown, within),
+        }
+    }
+}
+
+impl Meeting {
+    pub fn new(need: Vec<Need>, topic: Field, describe: Describe) -> Self {
+        Self {
+            need: Need::All(need),
+            topic: [topic; 2],
+            describe,
+            held: None,
+            stuck: Vec::new(),
+            shown: Vec::new(),
+            is_doubtful: false,
+        }
+    }
+
+    pub fn between(self, source: EventId, sink: EventId, at: Address) -> Candidate {
+        let source =
+            Source { subject: Subject::Object(at.region), event: Some(source), when: Term::TRUE };
+        Candidate { source, sink, when: Term::TRUE, meeting: Some(Arc::new(self)) }
+    }
+}

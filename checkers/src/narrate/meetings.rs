@@ -1,0 +1,52 @@
+//! The words for the steps of races, deadlocks and misuse.
+
+use canary_flow::scene::{EventId, EventKind, Operation, Verb};
+
+use super::{Narrator, quoted};
+use crate::schedule::Part;
+
+impl Narrator<'_> {
+    pub(super) fn operation(&self, event: EventId) -> Option<&Operation> {
+        self.setting.scene.operations.iter().find(|operation| operation.event == event)
+    }
+
+    /// The lock or its kin that the event is on, or else the memory.
+    pub(super) fn subject(&self, event: EventId) -> Option<String> {
+        let site = self.setting.scene.events[event].site;
+        match self.operation(event) {
+            Some(operation) if self.own_site(event) == site => {
+                self.setting.describer(site).object(operation.pointer)
+            }
+            Some(_) => self.pointer(event),
+            None => self.place(event),
+        }
+    }
+
+    pub(super) fn action_in_meeting(&self, event: EventId, part: Part) -> Option<String> {
+        let (meeting, kind) =
+            (self.fault.meeting.as_ref()?, &self.setting.scene.events[event].kind);
+        let (is_stuck, is_end) = (meeting.stuck.contains(&event), part <= Part::Source);
+        let named = |verb: &str, otherwise| {
+            Some(format!("{verb} {}", quoted(self.subject(event), otherwise)))
+        };
+        match (self.operation(event).map(|operation| operation.verb), kind) {
+            (_, EventKind::Join(_)) if is_stuck => Some("waits for the thread to end".to_owned()),
+            (_, EventKind::End) => Some("returns, and still holds the lock".to_owned()),
+            (Some(Verb::Sleep), _) if is_stuck => named("waits for a signal of", "a condition"),
+            (Some(_), _) if is_stuck => named("waits for", "a lock"),
+            (_, _) if !is_end => None,
+            (Some(Verb::Init), _) => named("initialises", "it"),
+            (Some(Verb::Destroy), _) => named("destroys", "it"),
+            (Some(Verb::Lock { .. } | Verb::Try), _) => named("locks", "a lock"),
+            (Some(Verb::Unlock), _) => named("unlocks", "a lock"),
+            (Some(Verb::Wait), _) => named("waits for a condition with", "a lock"),
+            (Some(Verb::Wake), _) => named("signals", "it"),
+            (Some(Verb::Sleep | Verb::Pass), _) => named("waits on", "it"),
+            (Some(Verb::Join), _) => named("joins", "the thread"),
+            (None, EventKind::Access { writes, .. }) => {
+                named(if *writes { "writes" } else { "reads" }, "shared memory")
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,275 @@
+use canary_flow::scene::{Address, EventId, EventKind, Region, RegionId, ThreadId};
+use canary_ir::{Op, Operand, Order};
+use canary_solve::Term;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+
+use super::{Search, Story};
+use crate::locks::Locks;
+use crate::meeting::{Field, Meeting, Need};
+use crate::search::{Candidate, Setting, is_trusted};
+
+rule! {
+    /// Two threads may access the same memory at once, and one of them writes it.
+    ///
+    /// That is undefined behaviour in C, C++ and Rust: an update can be lost, a value can be torn,
+    /// and the compiler may keep a stale copy. Two atomic accesses do not race. A flag orders other
+    /// memory only if it is stored with release and loaded with acquire, so a relaxed one publishes
+    /// nothing.
+    ///
+    /// ## Example
+    ///
+    /// ```c
+    /// pthread_mutex_lock(&lock);
+    /// jobs_done++;                 // in each worker
+    /// pthread_mutex_unlock(&lock);
+    ///
+    /// printf("%d\n", jobs_done);   // in main, without the lock
+    /// ```
+    ///
+    /// ## Remedy
+    ///
+    /// Hold one lock at every access, make the variable atomic, or finish writing it before the other
+    /// thread can see it.
+    DATA_RACE {
+        id: "data-race",
+        cwe: 362,
+        is_default: false,
+        search: Search::Meeting { leads: |survey, _| survey.races(), candidates, is_universal: false },
+    }
+}
+
+/// The pairs that are kept for two instructions in two threads.
+const MOST_EACH: usize = 12;
+/// How many releases after an access, and acquires before one, are told apart.
+const MOST_BARRIERS: usize = 4;
+
+#[derive(Clone, Copy)]
+struct Access {
+    event: EventId,
+    pointer: Operand,
+    when: Term,
+    address: Address,
+    size: u64,
+    writes: bool,
+    is_atomic: bool,
+}
+
+/// The events that may order memory between threads, each list in order.
+#[derive(Default)]
+struct Barriers {
+    releases: Vec<EventId>,
+    acquires: Vec<EventId>,
+    relaxed: Vec<EventId>,
+}
+
+fn accesses(locks: &Locks<'_>) -> IndexMap<RegionId, Vec<Access>, FxBuildHasher> {
+    let (Setting { scene, analysis, .. }, mut all) =
+        (locks.setting, IndexMap::<_, Vec<_>, _>::default());
+    for (event, at) in scene.events.iter().filter(|event| locks.is_meant(event.0)) {
+        let EventKind::Access { pointer, ref arms, writes, .. } = at.kind else { continue };
+        let inst = &analysis.pointers.body(at.site.instance).insts[at.site.value];
+        let size = match inst.op {
+            _ if analysis.pointers.is_stand_in(at.site.instance) => continue,
+            Op::Store { ty, .. } => ty.bytes(),
+            Op::Copy { length: Operand::Int(bytes), .. }
+            | Op::Fill { length: Operand::Int(bytes), .. } => bytes,
+            Op::Copy { .. } | Op::Fill { .. } | Op::Call { .. } => 1,
+            _ => inst.ty.bytes(),
+        };
+        for &(when, leaf) in arms {
+            let Some(address) = scene.regions.address(&scene.terms, leaf) else { continue };
+            let is_atomic = inst.op.order() != Order::Plain;
+            all.entry(address.region).or_default().push(Access {
+                event,
+                pointer,
+                when,
+                address,
+                size,
+                writes,
+                is_atomic,
+            });
+        }
+    }
+    all.retain(|&region, _| !matches!(scene.regions.get(region), Region::Handle(_)));
+    all
+}
+
+impl Access {
+    fn conflicts(&self, other: &Self) -> bool {
+        let gap = i128::from(other.address.offset) - i128::from(self.address.offset);
+        let overlaps = gap < self.size.into() && -gap < other.size.into();
+        (self.writes || other.writes)
+            && !(self.is_atomic && other.is_atomic)
+            && (overlaps || self.address.index != other.address.index)
+    }
+
+    /// Whether its index comes from iterations or calls that were not unfolded.
+    fn is_anywhere(&self, Setting { scene, .. }: Setting<'_>) -> bool {
+        let mut terms = Vec::new();
+        self.address
+            .index
+            .into_iter()
+            .for_each(|index| scene.terms.collect(index, &mut FxHashSet::default(), &mut terms));
+        terms.iter().any(|term| scene.forgotten.contains(term) || scene.terms.is_abstracted(*term))
+    }
+}
+
+impl Barriers {
+    fn new(Setting { scene, analysis, .. }: Setting<'_>) -> Self {
+        let mut all = Self::default();
+        for (id, event) in scene.events.iter() {
+            let op = analysis.pointers.op(event.site);
+            let order = match event.kind {
+                _ if analysis.pointers.is_stand_in(event.site.instance) => Order::Both,
+                EventKind::Lock { .. } | EventKind::Join(_) => Order::Acquire,
+                EventKind::Unlock { .. } | EventKind::Spawn(_) | EventKind::End => Order::Release,
+                EventKind::Signal | EventKind::Skipped if matches!(op, Op::Call { .. }) => {
+                    Order::Both
+                }
+                EventKind::Signal | EventKind::Access { .. } => op.order(),
+                _ => Order::Plain,
+            };
+            all.relaxed.extend((order == Order::Relaxed).then_some(id));
+            all.releases.extend(
+                (matches!(order, Order::Release | Order::Both) && !matches!(op, Op::Load { .. }))
+                    .then_some(id),
+            );
+            all.acquires.extend(
+                (matches!(order, Order::Acquire | Order::Both) && !matches!(op, Op::Store { .. }))
+                    .then_some(id),
+            );
+        }
+        all
+    }
+
+    /// That nothing orders the two, although `first` is earlier: its thread releases nothing until the
+    /// other has come, or the other's acquires nothing since. `None` if no relaxed access is near either.
+    fn leave_unordered(
+        &self,
+        Setting { scene, .. }: Setting<'_>,
+        first: EventId,
+        second: EventId,
+    ) -> Option<Need> {
+        let thread = |event: EventId| scene.events[event].thread;
+        let after = |all: &[EventId]| {
+            Vec::from_iter(
+                all[all.partition_point(|&event| event <= first)..]
+                    .iter()
+                    .copied()
+                    .take(MOST_BARRIERS)
+                    .take_while(|&event| thread(event) == thread(first)),
+            )
+        };
+        let before = |all: &[EventId]| {
+            Vec::from_iter(
+                all[..all.partition_point(|&event| event < second)]
+                    .iter()
+                    .copied()
+                    .rev()
+                    .take(MOST_BARRIERS)
+                    .take_while(|&event| thread(event) == thread(second)),
+            )
+        };
+        let (releases, acquires) = (after(&self.releases), before(&self.acquires));
+        let is_near = after(&self.relaxed)
+            .first()
+            .is_some_and(|next| releases.first().is_none_or(|release| next < release))
+            || before(&self.relaxed).first() > acquires.first();
+        let outside = |barriers: &[EventId], order: &dyn Fn(EventId) -> Need| {
+            let each = barriers.iter().enumerate().map(|(index, &barrier)| match index + 1 {
+                MOST_BARRIERS => order(barrier),
+                _ => Need::Any(vec![Need::OnWay(barrier).negated(), order(barrier)]),
+            });
+            Vec::from_iter(each)
+        };
+        is_near.then(|| {
+            let unreleased = outside(&releases, &|release| Need::Before(second, release));
+            let mut unacquired = outside(&acquires, &|acquire| Need::Before(acquire, first));
+            unacquired.extend(
+                scene.threads[thread(second)].spawn.map(|spawn| Need::Before(spawn, first)),
+            );
+            Need::Any(vec![Need::All(unreleased), Need::All(unacquired)])
+        })
+    }
+}
+
+fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {
+    let (setting, scene) = (locks.setting, locks.setting.scene);
+    let (barriers, mut all) = (Barriers::new(setting), Vec::new());
+    let mut counts = FxHashMap::<[(ThreadId, _); 2], usize>::default();
+    for accesses in accesses(locks).values() {
+        for (index, one) in accesses.iter().enumerate() {
+            let thread = scene.events[one.event].thread;
+            let others = accesses[index..]
+                .partition_point(|other| scene.events[other.event].thread == thread);
+            for other in accesses[index + others..].iter().filter(|other| one.conflicts(other)) {
+                let count = counts
+                    .entry([one, other].map(|access| {
+                        (scene.events[access.event].thread, scene.events[access.event].site)
+                    }))
+                    .or_default();
+                if *count >= MOST_EACH
+                    || locks.are_excluded(one.event, other.event)
+                    || !locks.are_parallel(one.event, other.event)
+                {
+                    continue;
+                }
+                *count += 1;
+                // Without relaxed accesses, two that nothing orders can also come one right after the other.
+                let next = Some(EventId(one.event.0 + 1))
+                    .filter(|&next| scene.events[next].thread == thread);
+                let adjacent =
+                    Need::All(Vec::from_iter(next.map(|next| Need::Before(other.event, next))));
+                let forwards = barriers.leave_unordered(setting, one.event, other.event);
+                all.push(candidate(locks, one, other, forwards.unwrap_or(adjacent)));
+                let backwards = barriers.leave_unordered(setting, other.event, one.event);
+                all.extend(backwards.map(|unordered| candidate(locks, other, one, unordered)));
+            }
+        }
+    }
+    all.retain(|candidate| !is_trusted(setting, candidate));
+    all
+}
+
+fn candidate(locks: &Locks<'_>, first: &Access, second: &Access, unordered: Need) -> Candidate {
+    let (setting, mut need) =
+        (locks.setting, vec![Need::in_turn(first.event, second.event), unordered]);
+    need.extend([first.when, second.when].map(Need::Holds));
+    let is_indexed = first.address.index != second.address.index;
+    need.extend(
+        is_indexed
+            .then_some(Need::Overlap([first, second].map(|access| (access.address, access.size)))),
+    );
+    let narrower = if first.size < second.size { first } else { second };
+    let topic = Field::of(setting, narrower.event, narrower.pointer, narrower.address);
+    let held = [first, second].into_iter().find_map(|access| {
+        let sure = setting.scene.holds[access.event].iter().rfind(|hold| hold.is_sure)?;
+        Some(sure.takers[0].1)
+    });
+    let is_doubtful = is_indexed && (first.is_anywhere(setting) || second.is_anywhere(setting));
+    Meeting { held, is_doubtful, ..Meeting::new(need, topic, describe) }.between(
+        first.event,
+        second.event,
+        first.address,
+    )
+}
+
+fn describe(story: &Story<'_>) -> (String, String) {
+    let Story { place, source_thread, sink_thread, writes, held, .. } = story;
+    let [other, own] =
+        [if writes[0] { "writes" } else { "reads" }, if writes[1] { "write" } else { "read" }];
+    let message = format!("{sink_thread} may {own} {place} while {source_thread} {other} it");
+    match held {
+        Some((lock, holder)) => (
+            format!("{message}, and {lock}, which {holder} holds there, does not keep them apart"),
+            format!("hold {lock} at both accesses, and for writing where one writes"),
+        ),
+        None => (
+            message,
+            format!(
+                "guard {place} with one lock, or make it atomic. A flag that publishes it needs release and acquire"
+            ),
+        ),
+    }
+}

@@ -1,0 +1,23 @@
+// A method calls another of its object, and both lock a recursive mutex.
+#include <mutex>
+#include <thread>
+
+class Gauge {
+    std::recursive_mutex lock;
+    int level = 0;
+
+public:
+    int read() {
+        std::unique_lock held(lock);
+        return level;
+    }
+    void raise() {
+        std::unique_lock held(lock);
+        level = read() + 1;
+    }
+};
+
+int main() {
+    Gauge gauge;
+    std::thread([&] { gauge.raise(); }).join();
+}

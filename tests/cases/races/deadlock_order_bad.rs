@@ -1,0 +1,18 @@
+// Safe code takes two mutexes in opposite orders.
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+fn main() {
+    let locks = Arc::new((Mutex::new(1), Mutex::new(2)));
+    let theirs = locks.clone();
+    let worker = thread::spawn(move || {
+        let stock = theirs.0.lock().unwrap();
+        *theirs.1.lock().unwrap() += *stock; // expect: deadlock
+    });
+    {
+        let orders = locks.1.lock().unwrap();
+        let count = *orders;
+        *locks.0.lock().unwrap() -= count; // expect: deadlock
+    }
+    worker.join().unwrap();
+}

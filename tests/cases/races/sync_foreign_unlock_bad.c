@@ -1,0 +1,16 @@
+// A worker unlocks the mutex that its parent has locked.
+#include <pthread.h>
+
+static pthread_mutex_t busy = PTHREAD_MUTEX_INITIALIZER;
+
+static void *finish(void *unused) {
+    pthread_mutex_unlock(&busy); // expect: sync-misuse
+    return unused;
+}
+
+int main(void) {
+    pthread_t thread;
+    pthread_mutex_lock(&busy);
+    pthread_create(&thread, NULL, finish, NULL);
+    pthread_join(thread, NULL);
+}
