@@ -28,6 +28,8 @@ const MOST_SPLITS: u8 = 10;
 /// A formula of this many terms is solved as quickly as its outline.
 const SMALL_FORMULA: usize = 400;
 
+const FIRST_MEETINGS: usize = 16;
+
 /// Queries are solved this many at a time, until so many are left undecided.
 const BATCH: usize = 4;
 const MOST_UNDECIDED: usize = 2;
@@ -129,13 +131,29 @@ fn encode(
         let encoding = encoder.encode(query, schedules);
         Attempt { strict: encoder.without_doubts(&encoding), encoding }
     };
-    let problem = |(query, may_be_protected)| {
+    let problem = |(query, may_be_protected): (Query, bool)| {
         let all = (!only_serial).then(|| attempt(&query, Schedules::All));
         let is_large = all.as_ref().is_some_and(|all| all.encoding.size > SMALL_FORMULA);
         let outline = is_large.then(|| attempt(&query, Schedules::Outline));
-        let serial = Schedules::serial(scene, &query)
+        // Later meetings have all the earlier ones in their past, and are far harder.
+        let first = &query.candidates[0];
+        let head = first.meeting.as_ref().map(|_| Query {
+            candidates: query
+                .candidates
+                .iter()
+                .filter(|each| each.source.event == first.source.event)
+                .take(FIRST_MEETINGS)
+                .cloned()
+                .collect(),
+            ..query
+        });
+        let serial = Schedules::serial(scene, head.as_ref().unwrap_or(&query))
+            .or(head
+                .as_ref()
+                .filter(|head| head.candidates.len() < query.candidates.len())
+                .map(|_| Schedules::All))
             .filter(|_| is_large || only_serial)
-            .map(|serial| attempt(&query, serial));
+            .map(|schedules| attempt(head.as_ref().unwrap_or(&query), schedules));
         Problem { query, may_be_protected, all, outline, serial }
     };
     let problems = queries.map(problem).collect();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use canary_flow::points_to::ObjectId;
 use canary_flow::scene::{Address, EventId, Region};
-use canary_ir::{LayoutId, Op, Operand};
+use canary_ir::{LayoutId, LocationId, Op, Operand};
 use canary_solve::Term;
 
 use crate::rules::{Describe, Source, Subject};
@@ -39,6 +39,8 @@ pub struct Meeting {
     pub need: Need,
     /// Meetings with one topic are one finding.
     pub topic: [Field; 2],
+    /// The user's calls, if an end is inside a standard library. All that those do is one query.
+    pub calls: Option<[Option<LocationId>; 2]>,
     pub describe: Describe,
     /// The `Lock` that the message names.
     pub held: Option<EventId>,
@@ -94,6 +96,7 @@ impl Meeting {
         Self {
             need: Need::All(need),
             topic: [topic; 2],
+            calls: None,
             describe,
             held: None,
             stuck: Vec::new(),

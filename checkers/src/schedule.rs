@@ -71,6 +71,7 @@ pub fn schedule(
         (
             part == Part::Sink,
             witness.time(event),
+            !encoding.events.contains(&event),
             std::cmp::Reverse(scene.events[event].thread),
             event,
         )

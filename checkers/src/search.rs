@@ -6,6 +6,7 @@ use canary_flow::Analysis;
 use canary_flow::points_to::{ClassId, Site};
 use canary_flow::scene::{EventId, Mark, Scene, Script, Store, ThreadId};
 use canary_flow::trust::is_unsafe;
+use canary_ir::LocationId;
 use canary_solve::Term;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
@@ -62,6 +63,16 @@ impl Setting<'_> {
     /// The last of [`Self::stack`].
     pub fn site(&self, event: EventId) -> Site {
         self.stack(event).pop().unwrap_or(self.scene.events[event].site)
+    }
+
+    /// Where the user's own code is at the event.
+    pub fn own_location(&self, event: EventId) -> Option<LocationId> {
+        let locations = &self.analysis.program().locations;
+        let chain = |site: Site| {
+            let innermost = self.analysis.pointers.body(site.instance).insts[site.value].location;
+            std::iter::successors(innermost, |&at| locations[at].inlined_at)
+        };
+        self.stack(event).into_iter().rev().flat_map(chain).find(|&at| !locations[at].is_library)
     }
 
     pub fn class(&self, event: EventId) -> ClassId {
@@ -169,7 +180,7 @@ pub fn queries(
             let origin = || source.event.map(|event| setting.site(event)).ok_or(source.subject);
             let topic = meeting
                 .as_ref()
-                .map(|meeting| meeting.topic)
+                .map(|meeting| meeting.calls.ok_or(meeting.topic))
                 .ok_or_else(|| (origin(), setting.class(sink)));
             // Each pair that is asked about gets an answer of its own.
             let asked = focus.map(|_| (origin(), setting.site(sink)));
@@ -179,7 +190,11 @@ pub fn queries(
     match &rule.search {
         Search::Flow(flow) => flows(setting, flow, add),
         Search::Meeting { candidates, .. } => {
-            candidates(&Locks::new(setting)).into_iter().for_each(&mut add)
+            let mut all = candidates(&Locks::new(setting));
+            all.sort_by_key(|candidate| {
+                candidate.source.event.map_or(0, |source| source.0) + candidate.sink.0
+            });
+            all.into_iter().for_each(&mut add)
         }
     }
     let query = |((.., flag), candidates): ((_, _, bool), Vec<Candidate>)| {

@@ -108,6 +108,35 @@ fn races() {
 }
 
 #[test]
+fn races_in_episodes_have_these_known_limits() {
+    let limits = [
+        // The survey has no lead for a wait, for a cycle of three, or for misuse within one thread.
+        "deadlock_nested_wait",
+        "deadlock_ring",
+        "deadlock_semaphore",
+        "sync_double_join",
+        "sync_foreign_unlock",
+        "sync_reopen",
+        "sync_wait_unlocked",
+        // Only possible: the index is not known, or the threads may take turns.
+        "race_array_slices",
+        "race_array_strides",
+        "race_barrier_phases",
+        "race_fences",
+        "race_handed_over",
+        "race_other_lock",
+        "race_read_lock",
+        "race_relaxed_flag",
+    ];
+    let in_c = files("races").into_iter().filter(|file| file.extension().unwrap() == "c");
+    let problems = in_c.flat_map(|file| judge(&file, &["--whole-steps=0"]));
+    assert_eq!(
+        BTreeSet::from_iter(problems),
+        BTreeSet::from(limits.map(|name| format!("missed: {name}_bad.c")))
+    );
+}
+
+#[test]
 fn taint() {
     assert_eq!(judge_all("taint", &[]), NONE);
 }

@@ -14,6 +14,7 @@ mod html;
 mod languages;
 mod libraries;
 mod limits;
+mod locks;
 mod manual;
 mod project;
 mod reports;

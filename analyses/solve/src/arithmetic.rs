@@ -196,6 +196,17 @@ impl Terms {
         }
     }
 
+    /// Signed division by a power of two, as C++ does to count elements. Z3 would build a whole divider.
+    fn halved(&mut self, a: Term, times: u32) -> Term {
+        let bits = self.bits(a);
+        let [zero, rest, times] =
+            [0, (1 << times) - 1, times.into()].map(|value| self.constant(bits, value));
+        let is_negative = self.compare(Relation::SignedLess, a, zero);
+        let rounding = self.select(is_negative, rest, zero);
+        let rounded = self.arith(Arith::Add, a, rounding);
+        self.arith(Arith::AShr, rounded, times)
+    }
+
     fn with_constant(&mut self, op: Arith, a: Term, b: Term, constant: u64) -> Term {
         let bits = self.bits(a);
         let signed = sign_extend(constant, bits);
@@ -207,6 +218,11 @@ impl Terms {
                 a
             }
             (Arith::Mul | Arith::UDiv | Arith::SDiv, _) if constant == 1 => a,
+            (Arith::SDiv, _)
+                if constant.is_power_of_two() && constant >> (self.bits(a) - 1) == 0 =>
+            {
+                self.halved(a, constant.trailing_zeros())
+            }
             (Arith::Sub, _) => self.add(a, signed.wrapping_neg()),
             (Arith::Shl, _) => {
                 let factor = self.constant(bits, Arith::Shl.apply(1, constant, bits));

@@ -37,10 +37,15 @@ pub enum Schedules {
 impl Schedules {
     /// The serial schedule in which the query's sources come first, if its scene has one.
     pub fn serial(scene: &Scene, query: &Query) -> Option<Self> {
-        let last = query.candidates.iter().map(|candidate| candidate.source.event).max()??;
-        if query.candidates[0].meeting.as_ref().is_some_and(|meeting| !meeting.stuck.is_empty()) {
-            return None;
-        }
+        let sources = query.candidates.iter().map(|candidate| candidate.source.event);
+        let last = match &query.candidates[0].meeting {
+            None => sources.max()??,
+            // The thread stops right at the source, or before it if it is stuck there.
+            Some(meeting) => match sources.min()?? {
+                source if meeting.stuck.contains(&source) => scene.previous(source)?,
+                source => Some(source).filter(|_| meeting.stuck.is_empty())?,
+            },
+        };
         let thread = scene.events[last].thread;
         let other = scene.events[query.candidates[0].sink].thread;
         let is_apart = |candidate: &Candidate| {

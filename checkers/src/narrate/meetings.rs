@@ -1,9 +1,17 @@
 //! The words for the steps of races, deadlocks and misuse.
 
+use canary_flow::Analysis;
+use canary_flow::points_to::Site;
 use canary_flow::scene::{EventId, EventKind, Operation, Verb};
+use canary_ir::{Language, Op, Operand};
+use canary_models::Effect;
 
 use super::{Narrator, quoted};
+use crate::frames::frames;
 use crate::schedule::Part;
+
+/// In instructions.
+const LARGEST_WRAPPER: usize = 32;
 
 impl Narrator<'_> {
     pub(super) fn operation(&self, event: EventId) -> Option<&Operation> {
@@ -12,14 +20,74 @@ impl Narrator<'_> {
 
     /// The lock or its kin that the event is on, or else the memory.
     pub(super) fn subject(&self, event: EventId) -> Option<String> {
-        let site = self.setting.scene.events[event].site;
-        match self.operation(event) {
-            Some(operation) if self.own_site(event) == site => {
-                self.setting.describer(site).object(operation.pointer)
+        let scene = self.setting.scene;
+        let (address, pointer) = match (self.operation(event), &scene.events[event].kind) {
+            (Some(operation), _) => (Some(operation.address), operation.pointer),
+            (_, &EventKind::Lock { address, pointer, .. }) => {
+                (scene.regions.address(&scene.terms, address), pointer)
             }
-            Some(_) => self.pointer(event),
-            None => self.place(event),
+            (_, &EventKind::Unlock { pointer, .. }) => (None, pointer),
+            _ => return self.place(event),
+        };
+        // A call into the library may name a guard, where another on the same object names that.
+        let name = |(event, pointer)| {
+            let (stack, pointer) = self.outside_wrappers(event, pointer);
+            let site = *stack
+                .last()
+                .filter(|site| !self.setting.analysis.pointers.body(site.instance).is_library)?;
+            self.setting.describer(site).object(pointer)
+        };
+        let alike = scene.operations.iter().filter(|other| Some(other.address) == address);
+        std::iter::once((event, pointer))
+            .chain(alike.map(|other| (other.event, other.pointer)))
+            .find_map(name)
+            .or_else(|| self.pointer(event))
+    }
+
+    /// The event's stack without the functions that only pass a lock on, and the lock as its last frame has it.
+    fn outside_wrappers(&self, event: EventId, mut pointer: Operand) -> (Vec<Site>, Operand) {
+        let (Analysis { pointers, summaries, .. }, mut stack) =
+            (self.setting.analysis, self.setting.stack(event));
+        let synchronises = |&site: &Site| {
+            pointers.effects(site).next().is_some_and(|effect| !matches!(effect, Effect::Exit {}))
+                || pointers
+                    .callees(site)
+                    .any(|callee| !summaries.of(callee).synchronises.is_empty())
+        };
+        while let [.., call, inner] = stack[..] {
+            let (body, given) = (pointers.body(inner.instance), pointers.arguments(call));
+            let passed = match body.definition(body.base_of(pointer)) {
+                _ if body.insts.len() > LARGEST_WRAPPER
+                    || pointers.sites(inner.instance).filter(synchronises).count() > 1 =>
+                {
+                    None
+                }
+                _ if pointers.is_stand_in(inner.instance) => None,
+                Some(&Op::Param(position)) => given.get(position as usize),
+                // The constructor of a guard stores its argument first.
+                Some(Op::Load { .. }) if body.language == Language::Cpp => given.get(1),
+                _ => None,
+            };
+            let Some(passed) = passed else { break };
+            pointer = passed.0;
+            stack.pop();
         }
+        (stack, pointer)
+    }
+
+    /// A step on a lock is shown at the call of a wrapper that is in another file.
+    pub(super) fn shown_stack(&self, event: EventId) -> Vec<Site> {
+        let (stack, analysis) = (self.setting.stack(event), self.setting.analysis);
+        let pointer = match (self.operation(event), &self.setting.scene.events[event].kind) {
+            _ if self.fault.meeting.is_none() => return stack,
+            (Some(operation), _) => operation.pointer,
+            (_, &EventKind::Lock { pointer, .. } | &EventKind::Unlock { pointer, .. }) => pointer,
+            _ => return stack,
+        };
+        let (outer, file) = (self.outside_wrappers(event, pointer).0, |stack: &[Site]| {
+            frames(analysis, stack, false).swap_remove(0).file
+        });
+        if file(&outer) == file(&stack) { stack } else { outer }
     }
 
     pub(super) fn action_in_meeting(&self, event: EventId, part: Part) -> Option<String> {
@@ -34,7 +102,9 @@ impl Narrator<'_> {
             (_, EventKind::End) => Some("returns, and still holds the lock".to_owned()),
             (Some(Verb::Sleep), _) if is_stuck => named("waits for a signal of", "a condition"),
             (Some(_), _) if is_stuck => named("waits for", "a lock"),
-            (_, _) if !is_end => None,
+            (_, EventKind::Lock { shared: false, .. }) => named("locks", "a lock"),
+            (_, EventKind::Unlock { .. }) => named("unlocks", "a lock"),
+            _ if !is_end => None,
             (Some(Verb::Init), _) => named("initialises", "it"),
             (Some(Verb::Destroy), _) => named("destroys", "it"),
             (Some(Verb::Lock { .. } | Verb::Try), _) => named("locks", "a lock"),

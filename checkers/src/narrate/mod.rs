@@ -259,7 +259,7 @@ impl Narrator<'_> {
         }
         let stack = frames(
             self.setting.analysis,
-            &self.setting.stack(event),
+            &self.shown_stack(event),
             matches!(at.kind, EventKind::ScopeEnd(_)),
         );
         Step { thread: self.thread_index(at.thread), action, stack }
@@ -398,12 +398,15 @@ impl Narrator<'_> {
             meeting.map(|meeting| meeting.describe).or(self.rule.flow().map(|flow| flow.describe));
         let held = meeting
             .and_then(|meeting| meeting.held)
-            .map(|lock| (quoted(self.pointer(lock), "a lock"), name(scene.events[lock].thread)));
+            .map(|lock| (quoted(self.subject(lock), "a lock"), name(scene.events[lock].thread)));
         let writes = |event: EventId| {
             matches!(scene.events[event].kind, EventKind::Access { writes: true, .. })
         };
-        let [object, place] =
-            [source.event, Some(*sink)].map(|event| event.and_then(|event| self.subject(event)));
+        let [object, place] = [source.event, Some(*sink)].map(|event| {
+            event.and_then(
+                |event| if meeting.is_some() { self.subject(event) } else { self.place(event) },
+            )
+        });
         describe.expect("a candidate is of a flow or a meeting")(&Story {
             pointer: &quoted(self.pointer(*sink), "a pointer"),
             place: &quoted(

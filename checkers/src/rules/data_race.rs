@@ -53,6 +53,7 @@ struct Access {
     size: u64,
     writes: bool,
     is_atomic: bool,
+    is_in_library: bool,
 }
 
 /// The events that may order memory between threads, each list in order.
@@ -71,6 +72,12 @@ fn accesses(locks: &Locks<'_>) -> IndexMap<RegionId, Vec<Access>, FxBuildHasher>
         let inst = &analysis.pointers.body(at.site.instance).insts[at.site.value];
         let size = match inst.op {
             _ if analysis.pointers.is_stand_in(at.site.instance) => continue,
+            // The stub of a library's function only guesses what that writes.
+            Op::Fill { byte: Operand::Undefined, .. }
+                if analysis.pointers.body(at.site.instance).is_library =>
+            {
+                continue;
+            }
             Op::Store { ty, .. } => ty.bytes(),
             Op::Copy { length: Operand::Int(bytes), .. }
             | Op::Fill { length: Operand::Int(bytes), .. } => bytes,
@@ -79,7 +86,8 @@ fn accesses(locks: &Locks<'_>) -> IndexMap<RegionId, Vec<Access>, FxBuildHasher>
         };
         for &(when, leaf) in arms {
             let Some(address) = scene.regions.address(&scene.terms, leaf) else { continue };
-            let is_atomic = inst.op.order() != Order::Plain;
+            let (is_atomic, is_in_library) =
+                (inst.op.order() != Order::Plain, analysis.program().is_in_library(inst.location));
             all.entry(address.region).or_default().push(Access {
                 event,
                 pointer,
@@ -88,10 +96,15 @@ fn accesses(locks: &Locks<'_>) -> IndexMap<RegionId, Vec<Access>, FxBuildHasher>
                 size,
                 writes,
                 is_atomic,
+                is_in_library,
             });
         }
     }
-    all.retain(|&region, _| !matches!(scene.regions.get(region), Region::Handle(_)));
+    // What another library defines, such as `std::cout`, is that library's to guard.
+    all.retain(|&region, _| match scene.regions.get(region) {
+        Region::Symbol(symbol) => analysis.program().global(symbol).is_some(),
+        region => !matches!(region, Region::Handle(_)),
+    });
     all
 }
 
@@ -248,7 +261,11 @@ fn candidate(locks: &Locks<'_>, first: &Access, second: &Access, unordered: Need
         Some(sure.takers[0].1)
     });
     let is_doubtful = is_indexed && (first.is_anywhere(setting) || second.is_anywhere(setting));
-    Meeting { held, is_doubtful, ..Meeting::new(need, topic, describe) }.between(
+    let calls = (first.is_in_library || second.is_in_library).then(|| {
+        let [one, other] = [first, second].map(|access| setting.own_location(access.event));
+        [one.min(other), one.max(other)]
+    });
+    Meeting { held, calls, is_doubtful, ..Meeting::new(need, topic, describe) }.between(
         first.event,
         second.event,
         first.address,

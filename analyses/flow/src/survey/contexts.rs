@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use canary_ir::{Inst, Op, Operand, Table, Terminator, Type, ValueId, id};
 use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::Act;
@@ -63,6 +63,8 @@ pub struct Sighting {
     /// The classes that were running at the frame's entry, and have been joined since.
     pub ended: Classes,
     pub is_fresh: bool,
+    /// Whether an act on a place is on some element of an array.
+    pub is_element: bool,
 }
 
 #[derive(Default)]
@@ -73,6 +75,8 @@ pub struct Walk {
     /// The classes of each spawn, with those that may be running at it.
     pub spawns: Vec<(Classes, Classes)>,
     pub joins: Vec<Sighting>,
+    /// The anchors that it takes for arrays of structs.
+    pub arrays: FxHashSet<ObjectId>,
 }
 
 struct Walker<'a> {
@@ -126,6 +130,7 @@ impl Frame {
             running: self.running,
             ended: self.at_entry - self.running,
             is_fresh,
+            is_element: false,
         }
     }
 }

@@ -165,6 +165,7 @@ impl Survey<'_> {
                 running: visited.running,
                 ended: Classes::NONE,
                 is_fresh: false,
+                is_element: false,
             };
             let (source, about) = (
                 Side { class, sighting, way: Some(way), top: held.depth },

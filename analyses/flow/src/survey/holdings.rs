@@ -79,10 +79,14 @@ impl LockName {
                 .map(|set| to.set(set))
                 .filter(|cells| cells.first().is_some_and(|&cell| cell != CellId::ANYTHING))
         };
-        (self.path.is_some() && self.path == other.path)
-            || cells(self).zip(cells(other)).is_none_or(|(ours, theirs)| {
-                ours.iter().any(|cell| theirs.binary_search(cell).is_ok())
-            })
+        if let Some((ours, theirs)) = self.path.zip(other.path)
+            && (ours == theirs || (ours.owner().is_root() && theirs.owner().is_root()))
+        {
+            return ours == theirs;
+        }
+        cells(self)
+            .zip(cells(other))
+            .is_none_or(|(ours, theirs)| ours.iter().any(|cell| theirs.binary_search(cell).is_ok()))
     }
 
     /// Which of the held locks this one most likely is.
@@ -283,7 +287,13 @@ impl Holdings {
         let mut next = WayId(0);
         while let Some(&Way { context, depth, .. }) = all.ways.get(next) {
             let (caller, visit) = walk.context(context);
-            for &(value, callee) in &visit.calls {
+            let (body, shape) =
+                (analysis.pointers.body(caller.instance), analysis.pointers.shape(caller.instance));
+            // What reports a crash goes everywhere, and takes no lock.
+            let is_crash = |call: ValueId| {
+                shape.is_doomed[body.block_of(call)] && !shape.is_doomed[BlockId(0)]
+            };
+            for &(value, callee) in visit.calls.iter().filter(|call| !is_crash(call.0)) {
                 let held = all.held(analysis, next, Site { instance: caller.instance, value });
                 all.add_way(Way {
                     context: callee,

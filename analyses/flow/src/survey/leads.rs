@@ -289,6 +289,17 @@ impl Survey<'_> {
             };
             doubt
                 .or_else(|| self.protection.released(&sites, &guards).map(Protected::By))
+                .or_else(|| {
+                    let mut ways = (about.0 == Act::Destroy)
+                        .then(|| self.ways(class, sink.sighting))
+                        .into_iter()
+                        .flatten();
+                    ways.find_map(|(side, held)| {
+                        self.protection
+                            .written_before(&self.sites(side)[held.last()?.depth..], &guards)
+                    })
+                    .map(Protected::By)
+                })
                 .or_else(|| awaited().map(Protected::ByWaitFor))
                 .or_else(|| {
                     self.protection

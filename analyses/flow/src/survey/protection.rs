@@ -142,6 +142,11 @@ impl<'a> Protection<'a> {
             })
     }
 
+    /// One of the guards that is written before the stack's last instruction, by those frames.
+    pub fn written_before(&self, frames: &[Site], guards: &Guards) -> Option<CellId> {
+        frames.iter().find_map(|&site| first_common(&self.writes_before(site), &guards.all))
+    }
+
     /// The cells that the instruction goes through.
     pub fn cells_at(&self, site: Site) -> RoaringBitmap {
         let (pointers, mut cells) = (&self.analysis.pointers, RoaringBitmap::new());
@@ -161,14 +166,34 @@ impl<'a> Protection<'a> {
                 })
         };
         let decides = |load: &Site| {
-            let body = pointers.body(load.instance);
-            let mut waiting = pointers.sites(load.instance).filter(|&site| waits(site));
-            waiting.any(|wait| {
-                self.controls(load.instance, body.block_of(wait.value), &mut RoaringBitmap::new())
-                    .contains(&load.value)
-            })
+            let (body, shape) = (pointers.body(load.instance), pointers.shape(load.instance));
+            let (mut tested, mut cells) = (FxHashSet::default(), RoaringBitmap::new());
+            for wait in pointers.sites(load.instance).filter(|&site| waits(site)) {
+                let Some(around) = shape.innermost[body.block_of(wait.value)] else { continue };
+                // The test of a loop that is left from inside controls nothing.
+                let leaves = |block: &&canary_ir::Block| {
+                    block.terminator.successors().any(|to| !shape.loops[around].contains(to))
+                };
+                let tests = shape.loops[around]
+                    .blocks
+                    .iter()
+                    .map(|&block| &body.blocks[block])
+                    .filter(leaves);
+                for on in tests.filter_map(|block| block.terminator.condition()) {
+                    self.reads(load.instance, on, 0, &mut tested, &mut cells);
+                }
+            }
+            tested.contains(&load.value)
         };
-        stack.iter().rev().take(2).any(decides)
+        let is_predicate = |load: &Site| {
+            summaries.of(load.instance).weight <= HEAVIEST_LOCKER
+                && summaries.of(load.instance).writes.is_empty()
+        };
+        stack
+            .iter()
+            .rev()
+            .take(1 + usize::from(stack.last().is_some_and(is_predicate)))
+            .any(decides)
     }
 
     /// What is written in a critical section that ends just before the instruction, in its block.

@@ -32,6 +32,10 @@ impl Path {
             && self.steps[..length] == longer.steps[..length]
     }
 
+    pub fn first_step(self) -> i32 {
+        self.steps[0]
+    }
+
     /// The path without its last step.
     pub fn owner(mut self) -> Self {
         self.length = self.length.saturating_sub(1);

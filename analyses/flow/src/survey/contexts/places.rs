@@ -3,7 +3,7 @@
 use canary_ir::{Op, Operand};
 use canary_models::Effect;
 
-use super::{Frame, Subject, Walker};
+use super::{Frame, Sighting, Subject, Walker};
 use crate::code::argument;
 use crate::points_to::Site;
 use crate::survey::Act;
@@ -14,6 +14,15 @@ impl Walker<'_> {
         let pointers = &self.analysis.pointers;
         match *pointers.op(site) {
             _ if pointers.is_stand_in(site.instance) => {}
+            Op::Offset(ref offset)
+                if !offset.indices.is_empty() && offset.bytes == offset.folded =>
+            {
+                let view = &pointers.code.program.layouts[offset.view];
+                let is_array = view.is_struct() && offset.indices[0].1.cast_unsigned() == view.size;
+                self.walk
+                    .arrays
+                    .extend(self.operand(frame, offset.base).anchor.filter(|_| is_array));
+            }
             Op::Load { address, .. } => self.note_data(frame, site, Act::Read, address),
             Op::Store { address, .. }
             | Op::Update { address, .. }
@@ -33,7 +42,12 @@ impl Walker<'_> {
     fn note_data(&mut self, frame: &Frame, site: Site, act: Act, address: Operand) {
         let (to, trust) = (&self.analysis.pointers.to, &self.analysis.trust);
         let objects = to.of(site.instance, address).iter().map(|&cell| to.object_of(cell));
-        if !self.operand(frame, address).is_fresh && trust.covers(objects) != Some(true) {
+        let (value, started) = (self.operand(frame, address), frame.running - frame.at_entry);
+        let is_handed =
+            |anchor| started.iter().any(|class| self.analysis.anchors.is_handed_to(anchor, class));
+        if (!value.is_fresh || value.anchor.is_some_and(is_handed))
+            && trust.covers(objects) != Some(true)
+        {
             self.note_place(frame, site, act, address);
         }
     }
@@ -42,14 +56,18 @@ impl Walker<'_> {
         let (value, is_alone) =
             (self.operand(frame, pointer), self.is_main && frame.running.is_empty());
         if let Some(path) = value.pointee().filter(|_| !is_alone) {
-            self.note(frame, site, act, Subject::Path(path), value.is_fresh);
+            let sighting =
+                Sighting { is_element: value.is_element, ..frame.sighting(site, value.is_fresh) };
+            self.walk.sightings.entry((act, Subject::Path(path))).or_default().push(sighting);
         }
     }
 
     fn note_effect(&mut self, frame: &Frame, site: Site, effect: Effect, is_sure: bool) {
         let given = |position| argument(self.analysis.pointers.arguments(site), position);
         let (object, act) = match effect {
-            Effect::Init { object, .. } => (object, Act::Init),
+            Effect::Init { object, .. } if !self.operand(frame, given(object)).is_fresh => {
+                (object, Act::Init)
+            }
             Effect::Destroy { object } => (object, Act::Destroy),
             Effect::Lock { lock: object, .. }
             | Effect::Unlock { lock: object }
