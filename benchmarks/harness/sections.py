@@ -1,5 +1,6 @@
 """The benchmarks. Each prints one table in Markdown."""
 
+import json
 import re
 import shutil
 import tempfile
@@ -17,6 +18,10 @@ LARGER = ["nng", "zmq", "redis"]
 PLANTS = [
     "zstd-no-join", "xz-no-join", "xz-null-outbuf", "webp-no-join", "libuv-early-free", "leveldb-no-wait",
     "leveldb-no-retain", "sqlite-no-join", "rdkafka-no-join", "nng-no-join", "zmq-no-join", "redis-free-job",
+]
+LOCK_PLANTS = [
+    "zstd-unlocked-busy", "xz-unlocked-free-list", "libuv-unlocked-post", "leveldb-unlocked-schedule",
+    "zstd-unlocked-contexts", "libuv-unlocked-done", "xz-inverted-locks", "libuv-inverted-locks", "leveldb-inverted-locks",
 ]
 PEER_LIMIT = 300
 SOLVER_BUDGET = 2_000_000
@@ -71,8 +76,20 @@ def peer(bench: Bench) -> None:
 def plants(bench: Bench) -> None:
     print("\n## Plants\n", flush=True)
     with tempfile.TemporaryDirectory() as cache:
-        paths = [BENCHMARKS / f"corpus/plants/{plant}.toml" for plant in PLANTS]
+        paths = [BENCHMARKS / f"corpus/plants/{plant}.toml" for plant in PLANTS + LOCK_PLANTS]
         print(run([BENCHMARKS / "score", "real", bench.canary, *paths, f"--flag=--cache-dir={cache}"], bench.work, 3600).out)
+
+
+def rules(bench: Bench) -> None:
+    """The second ratio leaves out the compiler, which both runs share."""
+    table("All rules", "Subject", "Races", "Deadlocks and misuse", "Default", "All", "Ratio", "Ratio of the analysis")
+    for subject in CORPUS:
+        default, every = (bench.check(bench.prepare(subject), "-v", *flags) for flags in ([], ["--rules=all"]))
+        found = [finding["rule"] for finding in json.loads(every.out)["findings"]]
+        lifted = [float(re.findall(r"([\d.]+) s\] lifted", each.err)[0]) for each in (default, every)]
+        ratios = [every.seconds / default.seconds, (every.seconds - lifted[1]) / (default.seconds - lifted[0])]
+        locks = found.count("deadlock") + found.count("sync-misuse")
+        row(subject, found.count("data-race"), locks, f"{default.seconds:.1f} s", f"{every.seconds:.1f} s", *(f"{ratio:.2f}" for ratio in ratios))
 
 
 def rescan(bench: Bench) -> None:
@@ -150,5 +167,5 @@ def rocksdb(bench: Bench) -> None:
 
 
 ALL: dict[str, Callable[[Bench], None]] = {
-    section.__name__: section for section in [build, plants, rescan, shards, scaling, cubes, rocksdb, peer]
+    section.__name__: section for section in [build, plants, rules, rescan, shards, scaling, cubes, rocksdb, peer]
 }

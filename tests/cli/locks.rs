@@ -12,7 +12,7 @@ fn in_episodes(source: &str) -> Vec<String> {
 #[test]
 fn a_race_is_one_finding_for_each_field_and_names_the_lock() {
     let project = Project::with("a.c", "#include <pthread.h>
-        static struct { pthread_mutex_t lock; int hits, misses; } cache;
+        static struct cache { int hits, misses; pthread_mutex_t lock; } cache;
         static void *run(void *p) { pthread_mutex_lock(&cache.lock);
             cache.hits++; cache.hits++;
             cache.misses++; pthread_mutex_unlock(&cache.lock); return p; }

@@ -141,12 +141,17 @@ fn stray(locks: &Locks<'_>, unlock: &Operation) -> Option<Candidate> {
     let (scene, event) = (locks.setting.scene, unlock.event);
     let is_own = |other: EventId| scene.events[other].thread == scene.events[event].thread;
     let is_lock = |other: &&Operation| matches!(other.verb, Verb::Lock { .. } | Verb::Try);
+    // A loop that backs off and tries again, as `std::lock` does, forgets which locks it has.
+    let is_retried = |lock: &Operation| {
+        lock.verb == Verb::Try
+            && scene.places.iterations(scene.events[lock.event].place).next().is_some()
+    };
     let is_unclear = unlock.address.index.is_some()
         || locks.is_unknown(unlock.address)
         || locks.operations.iter().filter(is_lock).any(|lock| {
             is_own(lock.event)
                 && lock.event < event
-                && locks.are_confusable(lock.address, unlock.address)
+                && (is_retried(lock) || locks.are_confusable(lock.address, unlock.address))
         })
         || locks
             .skipped_between(EventId(0), event)

@@ -18,6 +18,9 @@ int main(void) {
     mtx_init(&lock, mtx_plain);
     cnd_init(&changed);
     thrd_create(&thread, prepare, 0);
-    if (!is_ready) cnd_wait(&changed, &lock); // expect: sync-misuse
+    if (!is_ready) {
+        cnd_wait(&changed, &lock); // expect: sync-misuse
+        mtx_unlock(&lock);
+    }
     thrd_join(thread, 0);
 }

@@ -64,7 +64,7 @@ impl Places {
     }
 
     /// The place of each loop that the place is in, the innermost first.
-    pub(super) fn iterations(&self, id: PlaceId) -> impl Iterator<Item = PlaceId> {
+    pub fn iterations(&self, id: PlaceId) -> impl Iterator<Item = PlaceId> {
         self.within_thread(id).filter_map(|id| match self.get(id) {
             Place::Iteration(parent, ..) => Some(parent),
             _ => None,
