@@ -131,3 +131,14 @@ fn what_clears_up_after_a_spawn_that_failed_in_a_callee() {
     assert_eq!(findings(source), [""; 0]);
     assert_eq!(findings(&source.replace("!= 0", "== 0")), ["null-dereference a.c:7"]);
 }
+
+#[test]
+fn a_walk_along_a_list_is_no_wait_for_the_thread_that_adds_to_it() {
+    let source = "struct item { struct item *next; };
+        struct service { pthread_t thread; struct item *items; };
+        static void *run(void *p) { struct service *s = p; struct item *new = malloc(8); new->next = s->items; s->items = new; return 0; }
+        static struct service *start(void) { struct service *s = calloc(1, sizeof *s); pthread_create(&s->thread, 0, run, s); return s; }
+        static int stop(struct service *s) { int n = 0; for (struct item *i = s->items; i; i = i->next) n++; free(s); return n; }
+        int main(void) { return stop(start()); }";
+    assert_eq!(findings(source), ["use-after-free a.c:6"]);
+}

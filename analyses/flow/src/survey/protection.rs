@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use canary_ir::{BlockId, Language, Op, Operand, Terminator, ValueId};
+use canary_ir::{BlockId, Language, Op, Operand, Order, Terminator, ValueId};
 use canary_models::Effect;
 use dashmap::DashMap;
 use roaring::RoaringBitmap;
@@ -389,9 +389,18 @@ impl<'a> Protection<'a> {
                 Op::Load { .. } | Op::Call { .. } | Op::Update { .. } | Op::CompareExchange { .. }
             )
         };
-        let is_reloaded = values
-            .iter()
-            .any(|&value| around.contains(body.block_of(value)) && loads(body.op(value)));
+        // A loop that only moves on along a list or an array waits for nothing.
+        let moves = |value: ValueId| {
+            let mut sources = FxHashSet::default();
+            self.reads(instance, Operand::Value(value), 0, &mut sources, &mut RoaringBitmap::new());
+            matches!(body.op(value), Op::Load { order: Order::Plain, .. })
+                && sources.iter().any(|&phi| {
+                    matches!(body.op(phi), Op::Phi(_)) && body.block_of(phi) == around.header
+                })
+        };
+        let is_reloaded = values.iter().any(|&value| {
+            around.contains(body.block_of(value)) && loads(body.op(value)) && !moves(value)
+        });
         let mut inside = around.blocks.iter().flat_map(|&block| body.blocks[block].values());
         if is_reloaded
             && inside
