@@ -24,7 +24,8 @@ LOCK_PLANTS = [
     "zstd-unlocked-contexts", "libuv-unlocked-done", "xz-inverted-locks", "libuv-inverted-locks", "leveldb-inverted-locks",
 ]
 PEER_LIMIT = 300
-SOLVER_BUDGET = 2_000_000
+# A tenth of the default, which hardly any query outruns.
+SOLVER_BUDGET = 200_000
 AS_BITCODE = "-emit-llvm -O1 -Xclang -disable-llvm-passes -fno-strict-return"
 
 
@@ -97,7 +98,7 @@ def rescan(bench: Bench) -> None:
     folder = bench.prepare("rdkafka")
     edits = [
         ("None", "src/rdkafka_topic.c", "", ""),
-        ("One line that the client does not reach", "src/rdkafka_admin.c", "rd_assert(rkqu);", "rd_assert(rkqu != NULL);"),
+        ("One line that the client does not reach", "src/rdkafka_admin.c", "if (num_partitions < -1 ||", "if (num_partitions < -2 ||"),
         ("One line of code that the threads run", "src/rdkafka_timer.c", "rtmr->rtmr_interval = 0;", "rtmr->rtmr_interval = -1;"),
     ]
     with tempfile.TemporaryDirectory() as cache:
@@ -142,28 +143,27 @@ def scaling(bench: Bench) -> None:
 
 def cubes(bench: Bench) -> None:
     """The second way spends on a whole query what the third may spend on it and on its eight cubes."""
-    table("Hard queries", "Way", "Outran the first budget", "Decided by cubes", "Left undecided", "Time")
-    folder = bench.prepare("xz", "xz-no-join", "repository")
-    cases = sorted((BENCHMARKS / "../tests/cases/idiom").glob("*.c"))
+    table("Hard queries", "Way", "Split", "Decided by cubes", "Left undecided", "Time")
+    cases = sorted(case for kind in ("idiom", "sync", "races") for case in (BENCHMARKS / "../tests/cases" / kind).glob("*.c"))
     for name, solver, splits in [("Whole", 1, 0), ("Whole, with 5 times the budget", 5, 0), ("Cubes", 1, 3)]:
         config = bench.work / "budgets.toml"
         config.write_text(f"budgets = {{ solver = {solver * SOLVER_BUDGET}, splits = {splits} }}\n")
-        runs = [bench.check(folder, "-v", "--config", config, *inputs) for inputs in (cases, ["."])]
-        totals = [
-            sum(int(number) for each in runs for number in re.findall(rf"\b{key}: (\d+)", each.err))
-            for key in ("cubed_queries", "decided_by_cubes", "undecided_queries")
-        ]
-        row(name, *totals, f"{sum(each.seconds for each in runs):.1f} s")
+        result = bench.check(bench.work, "-v", "--rules=all", "--config", config, *cases)
+        keys = ("cubed_queries", "decided_by_cubes", "undecided_queries")
+        row(name, *(sum(map(int, re.findall(rf"\b{key}: (\d+)", result.err))) for key in keys), f"{result.seconds:.1f} s")
 
 
 def rocksdb(bench: Bench) -> None:
-    table("RocksDB, from bitcode", "Plant", "Results", "Where", "Check")
-    for plant in ["rocksdb-no-wait"]:
-        folder = bench.prepare("rocksdb", plant)
-        must(["make", "-s", "-j2", f"EXTRA={AS_BITCODE}", *objects(folder)], folder)
-        result = bench.check(folder, *objects(folder))
-        places = re.findall(r'"location": \{\s+"file": "([^"]*)",\s+"line": (\d+)', result.out)
-        row(plant, result.findings(), ", ".join(":".join(place) for place in places), cost(result))
+    """The clean library differs in one unit, so only that one is compiled again."""
+    table("RocksDB, from bitcode", "Library", "Results", "Where", "Check")
+    folder, clean = bench.prepare("rocksdb", "rocksdb-no-wait"), bench.prepare("rocksdb")
+    units, edited = objects(folder), "rocksdb/db/db_impl/db_impl.o"
+    must(["make", "-s", "-j2", f"EXTRA={AS_BITCODE}", *units], folder)
+    must(["make", "-s", f"EXTRA={AS_BITCODE}", edited], clean)
+    for name, inputs in [("With the plant", units), ("Clean", [str(clean / unit) if unit == edited else unit for unit in units])]:
+        result = bench.check(folder, *inputs)
+        ends = [(each["source"]["function"], each["sink"]["function"]) for each in json.loads(result.out)["findings"]]
+        row(name, len(ends), "; ".join(" to ".join(pair) for pair in ends), cost(result))
 
 
 ALL: dict[str, Callable[[Bench], None]] = {

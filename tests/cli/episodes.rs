@@ -142,3 +142,26 @@ fn a_walk_along_a_list_is_no_wait_for_the_thread_that_adds_to_it() {
         int main(void) { return stop(start()); }";
     assert_eq!(findings(source), ["use-after-free a.c:6"]);
 }
+
+#[test]
+fn only_a_wait_for_the_count_of_tasks_protects_their_object() {
+    let source = "#include <condition_variable>
+        #include <pthread.h>
+        static struct { std::mutex lock; void (*run)(void *); void *argument; } pool;
+        static void *work(void *) { pool.lock.lock(); auto run = pool.run; void *p = pool.argument; pool.lock.unlock(); if (run) run(p); return 0; }
+        static void submit(void (*run)(void *), void *p) { std::lock_guard held(pool.lock); pool.run = run; pool.argument = p; }
+        struct Store { int flushed = 0, flushes = 0, purges = 0; std::mutex lock; std::condition_variable done;
+            void flush() { flushed++; std::lock_guard held(lock); purges = 0; flushes--; done.notify_all(); }
+            static void run(void *p) { static_cast<Store *>(p)->flush(); }
+            void put() { std::lock_guard held(lock); flushes++; submit(run, this); }
+            void close() { std::unique_lock held(lock); while (flushes || purges) done.wait(held); } };
+        static Store *open() { return new Store; }
+        static void end(Store *store) { store->close(); delete store; }
+        int main(int n, char **) { pthread_t t; pthread_create(&t, 0, work, 0); while (n--) { Store *store = open(); store->put(); end(store); } }";
+    for (test, expected) in
+        [("flushes || purges", &[][..]), ("purges", &["use-after-free a.cpp:7"])]
+    {
+        let project = Project::with("a.cpp", source.replace("flushes || purges", test));
+        assert_eq!(project.check("a.cpp --whole-steps 0").findings(), expected);
+    }
+}

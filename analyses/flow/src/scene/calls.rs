@@ -1,12 +1,13 @@
 //! Resolves a call, and chooses between unfolding its callee and applying the callee's summary.
 
-use canary_ir::{Op, Operand, SymbolId, Type, ValueId};
+use canary_ir::{Language, Op, Operand, SymbolId, Type, ValueId};
 use canary_solve::Term;
 
 use super::instructions::Pointer;
 use super::unfold::{Arrival, Frame, Unfolder, Values};
 use super::unknown::Hint;
 use super::{Doubt, EventKind, Region, Script, SecondStarts};
+use crate::anchors::Role;
 use crate::classes::Classes;
 use crate::points_to::{ClassId, InstanceId, Site, Target};
 
@@ -138,7 +139,7 @@ impl<'a> Unfolder<'a> {
         let (to, site) = (&self.analysis.pointers.to, self.at.site);
         match (call.strand.first(), to.targets(site)) {
             (Some(next), _) => {
-                if !self.is_told_by_argument(next.instance) {
+                if !self.is_told_by_argument(next.instance) && !self.leads_to_task(call.strand) {
                     let is_it = self.doubt(self.here(1), Doubt::UnknownTarget);
                     self.assume(is_it);
                 }
@@ -174,6 +175,25 @@ impl<'a> Unfolder<'a> {
             other != callee && taken(other) == taken(callee) && is_typed(other) == is_typed(callee)
         };
         !pointers.to.callees(self.at.site).any(is_rival)
+    }
+
+    /// Whether the library's wrappers and a shim pass the call on to a method of a task, whose type tells the target.
+    fn leads_to_task(&self, strand: &[Site]) -> bool {
+        let (pointers, anchors) = (&self.analysis.pointers, &self.analysis.anchors);
+        let is_method = |site: &Site| {
+            let body = pointers.body(site.instance);
+            let receiver = || {
+                anchors.of(pointers, &pointers.narrowed(site.instance, Operand::Value(ValueId(0))))
+            };
+            body.language == Language::Cpp
+                && body.parameters > 0
+                && receiver().is_some_and(|task| anchors.role(task.0) == Some(Role::Task))
+        };
+        strand
+            .iter()
+            .filter(|site| pointers.is_own_code(site.instance))
+            .nth(1)
+            .is_some_and(is_method)
     }
 
     fn is_light(&self, target: Target) -> bool {

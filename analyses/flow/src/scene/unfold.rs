@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use canary_ir::{BlockId, Function, Id, Op, Operand, Table, Terminator, Type, ValueId, id};
+use canary_ir::{
+    BlockId, Function, Id, Language, Op, Operand, Table, Terminator, Type, ValueId, id,
+};
 use canary_solve::Term;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
@@ -345,6 +347,12 @@ impl<'a> Unfolder<'a> {
             returns: Vec::new(),
         };
         for (value, &argument) in (0..body.parameters).map(ValueId).zip(arguments) {
+            let argument = match body.insts[value].ty {
+                Type::Pointer if !strand.is_empty() && body.language == Language::Cpp => {
+                    self.recognise_task(Site { instance, value }, argument)
+                }
+                _ => argument,
+            };
             frame.values[value] =
                 Some(self.scene.terms.resize(argument, body.insts[value].ty.bits(), false));
         }

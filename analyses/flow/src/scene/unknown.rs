@@ -234,6 +234,26 @@ impl Unfolder<'_> {
         target
     }
 
+    /// A task may pass through memory of no type, and be known again only as the callee's parameter.
+    pub fn recognise_task(&mut self, parameter: Site, argument: Term) -> Term {
+        let (pointers, anchors) = (&self.analysis.pointers, &self.analysis.anchors);
+        let is_lost =
+            |address: Address| matches!(self.scene.regions.get(address.region), Region::Unknown(_));
+        let is_unknown = self
+            .scene
+            .terms
+            .arms(argument)
+            .iter()
+            .all(|arm| self.address(arm.1).is_none_or(is_lost));
+        let cells = pointers.narrowed(parameter.instance, Operand::Value(parameter.value));
+        match anchors.of(pointers, &cells) {
+            Some(task) if is_unknown && anchors.role(task.0) == Some(Role::Task) => {
+                self.anchor_address(task, &cells)
+            }
+            _ => argument,
+        }
+    }
+
     fn anchor_address(&mut self, (anchor, offset): (ObjectId, u32), cells: &[CellId]) -> Term {
         let region = self.scene.regions.intern(Region::Anchor(anchor));
         let within =

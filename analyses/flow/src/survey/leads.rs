@@ -280,15 +280,24 @@ impl Survey<'_> {
         } else {
             Cow::Owned(guards.clone().without(&unrelated))
         };
+        let beside_tickets = |sink: &[Site]| {
+            let (Act::Free, Subject::Path(object)) = about else { return None };
+            let tickets =
+                object.is_root().then(|| self.tickets.of(self.analysis, sink, object.root))?;
+            (!tickets.is_empty()).then(|| &guards.all - tickets)
+        };
         let protection = |sink: Side| {
             let sites = self.sites(sink);
+            let narrowed =
+                beside_tickets(&sites).map(|others| guards.clone().into_owned().without(&others));
+            let guards = narrowed.as_ref().unwrap_or(&guards);
             let awaited = || {
                 self.protection
                     .awaited(stack, &sites)
                     .filter(|_| sink.sighting.running.contains(source.class))
             };
             doubt
-                .or_else(|| self.protection.released(&sites, &guards).map(Protected::By))
+                .or_else(|| self.protection.released(&sites, guards).map(Protected::By))
                 .or_else(|| {
                     let mut ways = (about.0 == Act::Destroy)
                         .then(|| self.ways(class, sink.sighting))
@@ -296,7 +305,7 @@ impl Survey<'_> {
                         .flatten();
                     ways.find_map(|(side, held)| {
                         self.protection
-                            .written_before(&self.sites(side)[held.last()?.depth..], &guards)
+                            .written_before(&self.sites(side)[held.last()?.depth..], guards)
                     })
                     .map(Protected::By)
                 })
@@ -331,7 +340,9 @@ impl Survey<'_> {
                 about.1,
                 protection(sink),
             );
-            Some(Lead { unrelated: unrelated.clone(), ..lead })
+            let unrelated = beside_tickets(&lead.sink)
+                .map_or_else(|| unrelated.clone(), |others| Arc::new(others | &*unrelated));
+            Some(Lead { unrelated, ..lead })
         }));
         leads.found.len() > known
     }

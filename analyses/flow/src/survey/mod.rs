@@ -13,6 +13,7 @@ mod protection;
 mod races;
 mod script;
 mod sections;
+mod tickets;
 mod values;
 
 use std::sync::OnceLock;
@@ -23,6 +24,7 @@ use holdings::Holdings;
 pub use leads::{Lead, Leads, Protected, Wanted, teardown};
 pub use protection::Protection;
 use rayon::prelude::*;
+use tickets::Tickets;
 
 use crate::Analysis;
 use crate::classes::Classes;
@@ -63,6 +65,7 @@ pub struct Survey<'a> {
     /// The classes that descend from the same class as each, other than main's, and that are not
     /// started while it runs but by another thread of that class.
     cousins: Table<ClassId, Classes>,
+    tickets: Tickets,
     pub protection: Protection<'a>,
 }
 
@@ -107,6 +110,7 @@ impl<'a> Survey<'a> {
             holdings,
             siblings,
             cousins,
+            tickets: Tickets::new(analysis.program()),
             protection: Protection::new(analysis),
         }
     }
