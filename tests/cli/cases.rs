@@ -108,6 +108,19 @@ fn races() {
 }
 
 #[test]
+fn correct_programs_have_no_race_and_no_deadlock() {
+    let is_ok = |file: &PathBuf| file.to_str().unwrap().ends_with("_ok.c");
+    let correct = ["basic", "sync", "idiom"].into_iter().flat_map(files).filter(is_ok);
+    let run = Project::new().canary_with(
+        ["check", "--format=json", "--rules", SYNC_RULES]
+            .map(PathBuf::from)
+            .into_iter()
+            .chain(correct),
+    );
+    assert_eq!(run.findings(), NONE);
+}
+
+#[test]
 fn races_in_episodes_have_these_known_limits() {
     let limits = [
         // The survey has no lead for a wait, for a cycle of three, or for misuse within one thread.

@@ -1,6 +1,6 @@
 //! Which locks their holder may take again.
 
-use canary_ir::{Op, Operand};
+use canary_ir::{Language, Op, Operand};
 use canary_models::{Effect, Library};
 use roaring::RoaringBitmap;
 
@@ -76,15 +76,15 @@ impl Reentrant {
                 .chain(callee)
                 .any(|name| Library::get().is_reentrant(name))
         };
-        let is_in_c = stack
+        let is_posix = stack
             .last()
-            .is_some_and(|site| pointers.body(site.instance).language != canary_ir::Language::Rust);
+            .is_some_and(|site| pointers.body(site.instance).language != Language::Rust);
         let is_lost = cells.first().is_none_or(|&cell| cell == CellId::ANYTHING)
             || self.0.contains(CellId::ANYTHING.0);
         (is_lost && !self.0.is_empty())
             || cells
                 .iter()
-                .any(|&cell| self.0.contains(cell.0) || (is_in_c && starts_unusual(cell)))
+                .any(|&cell| self.0.contains(cell.0) || (is_posix && starts_unusual(cell)))
             || stack.iter().any(is_named)
     }
 }

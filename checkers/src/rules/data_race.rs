@@ -258,7 +258,7 @@ fn candidate(locks: &Locks<'_>, first: &Access, second: &Access, unordered: Need
     let topic = Field::of(setting, narrower.event, narrower.pointer, narrower.address);
     let held = [first, second].into_iter().find_map(|access| {
         let sure = setting.scene.holds[access.event].iter().rfind(|hold| hold.is_sure)?;
-        Some(sure.takers[0].1)
+        Some(sure.takers.first()?.1)
     });
     let is_doubtful = is_indexed && (first.is_anywhere(setting) || second.is_anywhere(setting));
     let calls = (first.is_in_library || second.is_in_library).then(|| {

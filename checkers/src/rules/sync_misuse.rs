@@ -160,8 +160,7 @@ fn stray(locks: &Locks<'_>, unlock: &Operation) -> Option<Candidate> {
         return None;
     }
     let holds = scene.holds[event].iter().filter(|hold| hold.address == unlock.address);
-    let is_held =
-        Need::Any(holds.flat_map(|hold| &hold.takers).map(|taker| Need::Holds(taker.0)).collect());
+    let is_held = Need::Any(holds.map(|hold| Need::Holds(hold.when)).collect());
     let need = vec![Need::Happens(event), Need::Holds(unlock.when), is_held.negated()];
     let describe =
         if unlock.verb == Verb::Wait { waits_unlocked as Describe } else { unlocks_unheld };

@@ -49,7 +49,9 @@ pub struct Operation {
 pub struct Hold {
     pub address: Address,
     pub is_sure: bool,
-    /// The thread holds the lock if one of the conditions holds, since that `Lock`.
+    /// That the thread holds it.
+    pub when: Term,
+    /// That it has since each `Lock`. Of very many, some are left out.
     pub takers: SmallVec<[(Term, EventId); 1]>,
 }
 
@@ -141,8 +143,9 @@ impl<'a> Unfolder<'a> {
             Some((terms.and(when, is_held), taker)).filter(|arm| arm.0 != Term::FALSE)
         };
         let takers: SmallVec<_> = arms.into_iter().filter_map(taken_by).collect();
-        (known != Some(true) && !takers.is_empty()).then_some(Hold {
+        (known != Some(true)).then_some(Hold {
             address,
+            when: is_held,
             is_sure: known == Some(false),
             takers,
         })

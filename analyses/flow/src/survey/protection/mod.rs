@@ -6,6 +6,8 @@
 //! only after the sink, or in the sink's critical section. The head of a pool's loop and its way out
 //! come before no such write, so a wait for the pool's jobs does not protect them.
 
+mod owners;
+
 use std::sync::Arc;
 
 use canary_ir::{BlockId, Language, Op, Operand, Order, Terminator, ValueId};
@@ -14,11 +16,10 @@ use dashmap::DashMap;
 use roaring::RoaringBitmap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::counts::{UNKNOWN_CELL, add_lowered, add_updated};
 use super::sections::{HEAVIEST_LOCKER, Sections};
 use crate::Analysis;
 use crate::pointers::Touch;
-use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Site};
+use crate::points_to::{CellId, InstanceId, Site};
 
 /// How many calls down a wait, a releasing store or the load behind a result is looked for.
 const DEEPEST: u8 = 3;
@@ -506,113 +507,6 @@ impl<'a> Protection<'a> {
                     body.insts.ids().filter(|&value| lock.value < value && value < site.value);
                 section.for_each(|value| self.add_writes(at(value), DEEPEST, cells));
             }
-        })
-    }
-
-    /// Whether the instruction is on one side of a test of what a call that starts the class returned.
-    pub fn follows_test_of_spawn(&self, site: Site, class: ClassId) -> bool {
-        let (body, shape) = (
-            self.analysis.pointers.body(site.instance),
-            self.analysis.pointers.shape(site.instance),
-        );
-        let mut tested = FxHashSet::default();
-        for &(branch, _) in &shape.controllers[body.block_of(site.value)] {
-            if let Some(on) = body.blocks[branch].terminator.condition() {
-                self.reads(site.instance, on, 0, &mut tested, &mut RoaringBitmap::new());
-            }
-        }
-        tested
-            .into_iter()
-            .any(|value| self.analysis.change_at(Site { value, ..site }).starts.contains(class))
-    }
-
-    /// A count in the object that decides whether the stack frees it, and that the class takes part in.
-    pub fn shared_count(&self, stack: &[Site], object: ObjectId, class: ClassId) -> Option<CellId> {
-        let (pointers, mut cells) = (&self.analysis.pointers, RoaringBitmap::new());
-        for site in stack.iter().rev().take(DEEPEST.into()) {
-            let block = pointers.body(site.instance).block_of(site.value);
-            cells |= &*self.answer(Question::Counts(site.instance, block), |cells| {
-                let deciding = self.controls(site.instance, block, &mut RoaringBitmap::new());
-                let is_light = |&at: &Site| {
-                    pointers.callees(at).all(|callee| {
-                        self.analysis.summaries.of(callee).weight <= 4 * HEAVIEST_LOCKER
-                    })
-                };
-                deciding
-                    .into_iter()
-                    .map(|value| Site { value, ..*site })
-                    .filter(is_light)
-                    .for_each(|at| add_lowered(pointers, at, DEEPEST, cells));
-            });
-        }
-        let theirs = &self.analysis.summaries.written_by[class];
-        (cells & theirs).iter().map(CellId).find(|&cell| {
-            self.analysis.anchors.of(pointers, &[cell]).is_some_and(|at| at.0 == object)
-        })
-    }
-
-    /// Whether the stack is reached only by winning an atomic update that the class takes part in,
-    /// as the last owner of an `Arc` or a `shared_ptr` does. C has no such types to go by.
-    pub fn has_won_update(&self, stack: &[Site], class: ClassId) -> bool {
-        let pointers = &self.analysis.pointers;
-        let theirs = &self.analysis.summaries.written_by[class];
-        let last_own = stack.iter().rposition(|site| !pointers.body(site.instance).is_library);
-        stack
-            .iter()
-            .enumerate()
-            .filter(|(_, site)| pointers.body(site.instance).language != Language::C)
-            .any(|(depth, site)| {
-                let block = pointers.body(site.instance).block_of(site.value);
-                let cells = self.answer(Question::Updates(site.instance, block), |cells| {
-                    let deciding = self.controls(site.instance, block, &mut RoaringBitmap::new());
-                    deciding.into_iter().for_each(|value| {
-                        add_updated(pointers, Site { value, ..*site }, DEEPEST, cells)
-                    });
-                });
-                // An episode does not know an enum's variant, and may take any pointer in one for an `Arc`.
-                let is_arc = Some(depth) >= last_own
-                    && pointers.body(site.instance).language == Language::Rust
-                    && !cells.is_empty();
-                is_arc || cells.contains(UNKNOWN_CELL) || !cells.is_disjoint(theirs)
-            })
-    }
-
-    /// The same for a sink. What that wins does not keep a variable of C++ in scope.
-    pub fn sink_has_won(&self, source: &[Site], sink: &[Site], class: ClassId) -> bool {
-        let pointers = &self.analysis.pointers;
-        let ends_scope = |site: &Site| {
-            matches!(pointers.op(*site), Op::ScopeEnd(_))
-                && pointers.body(site.instance).language == Language::Cpp
-        };
-        !source.last().is_some_and(ends_scope) && self.has_won_update(sink, class)
-    }
-
-    fn calls_earlier(&self, stack: &[Site], is_meant: impl Fn(InstanceId) -> bool) -> bool {
-        let pointers = &self.analysis.pointers;
-        let earlier = |call: &Site| {
-            pointers
-                .sites(call.instance)
-                .take(call.value.0 as usize)
-                .any(|site| pointers.callees(site).any(&is_meant))
-        };
-        stack.iter().any(earlier)
-    }
-
-    /// Whether a heavy call before the stack's own may have joined the class.
-    pub fn may_have_joined(&self, stack: &[Site], class: ClassId) -> bool {
-        self.calls_earlier(stack, |callee| {
-            let summary = self.analysis.summaries.of(callee);
-            summary.joins.contains(class) && summary.weight > 4 * HEAVIEST_LOCKER
-        })
-    }
-
-    /// Whether a call before the stack's own both starts and joins the class, as a scope of threads
-    /// does. In C++ and Rust, the way to such a join leads through containers and closures.
-    pub fn has_left_scope(&self, stack: &[Site], class: ClassId) -> bool {
-        self.calls_earlier(stack, |callee| {
-            let summary = self.analysis.summaries.of(callee);
-            self.analysis.pointers.body(callee).language != Language::C
-                && (summary.joins & summary.spawns).contains(class)
         })
     }
 }
