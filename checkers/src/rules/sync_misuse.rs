@@ -6,7 +6,7 @@ use rustc_hash::FxBuildHasher;
 
 use super::{Describe, Search, Story};
 use crate::locks::{Locks, may_be_same};
-use crate::meeting::{Meeting, Need};
+use crate::meeting::{Field, Meeting, Need};
 use crate::search::{Candidate, Setting};
 
 rule! {
@@ -129,7 +129,10 @@ fn sequence(locks: &Locks<'_>, first: &Operation, second: &Operation) -> Option<
             && first.verb != Verb::Join
             && locks.skipped_between(first.event, second.event).next().is_some());
 
-    Some(Meeting { is_doubtful, ..Meeting::new(need, locks.field(first), describe) }.between(
+    // One early teardown destroys all the locks of an object.
+    let owner = scene.objects.get(&first.address.region).filter(|_| first.verb == Verb::Destroy);
+    let topic = owner.map_or_else(|| locks.field(first), |owner| Field::Within(owner.0, 0));
+    Some(Meeting { is_doubtful, ..Meeting::new(need, topic, describe) }.between(
         first.event,
         second.event,
         first.address,
