@@ -154,14 +154,16 @@ fn only_a_wait_for_the_count_of_tasks_protects_their_object() {
             void flush() { flushed++; std::lock_guard held(lock); purges = 0; flushes--; done.notify_all(); }
             static void run(void *p) { static_cast<Store *>(p)->flush(); }
             void put() { std::lock_guard held(lock); flushes++; submit(run, this); }
-            void close() { std::unique_lock held(lock); while (flushes || purges) done.wait(held); } };
+            void close() { std::unique_lock held(lock); while (purges) done.wait(held); stop(held, true); }
+            using Held = std::unique_lock<std::mutex>;
+            void stop(Held &held, bool waits) { if (waits) drain(held); }
+            void drain(Held &held) { settle(held); }
+            void settle(Held &held) { while (flushes) done.wait(held); } };
         static Store *open() { return new Store; }
         static void end(Store *store) { store->close(); delete store; }
         int main(int n, char **) { pthread_t t; pthread_create(&t, 0, work, 0); while (n--) { Store *store = open(); store->put(); end(store); } }";
-    for (test, expected) in
-        [("flushes || purges", &[][..]), ("purges", &["use-after-free a.cpp:7"])]
-    {
-        let project = Project::with("a.cpp", source.replace("flushes || purges", test));
+    for (test, expected) in [("true", &[][..]), ("false", &["use-after-free a.cpp:7"])] {
+        let project = Project::with("a.cpp", source.replace("true", test));
         assert_eq!(project.check("a.cpp --whole-steps 0").findings(), expected);
     }
 }

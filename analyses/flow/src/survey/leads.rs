@@ -282,8 +282,9 @@ impl Survey<'_> {
         };
         let beside_tickets = |sink: &[Site]| {
             let (Act::Free, Subject::Path(object)) = about else { return None };
-            let tickets =
-                object.is_root().then(|| self.tickets.of(self.analysis, sink, object.root))?;
+            let tickets = object
+                .is_root()
+                .then(|| self.tickets.of(self.analysis, stack, sink, object.root))?;
             (!tickets.is_empty()).then(|| &guards.all - tickets)
         };
         let protection = |sink: Side| {

@@ -3,17 +3,36 @@
 //! An object with such a count says how its owner is to wait. So the other waits on the way to its
 //! end, of which a large destructor has many, are not for that task.
 
-use canary_ir::{BinaryOp, Function, LayoutId, Op, Operand, Program, SymbolId, ValueId};
+use std::collections::VecDeque;
+
+use canary_ir::{
+    BinaryOp, BlockId, CompareOp, Function, LayoutId, Op, Operand, Program, SymbolId, Table,
+    Terminator, Type, ValueId,
+};
+use dashmap::DashMap;
 use roaring::RoaringBitmap;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::Analysis;
+use crate::pointers::Pointers;
 use crate::points_to::{ObjectId, Site};
 
 type Field = (LayoutId, i64);
 
+/// How many calls down a wait for the count is looked for, through calls of how many targets.
+const DEEPEST: usize = 8;
+const MOST_TARGETS: usize = 4;
+
 /// The fields that are raised by a function that passes each function on.
-pub struct Tickets(FxHashMap<SymbolId, FxHashSet<Field>>);
+pub struct Tickets {
+    raised: FxHashMap<SymbolId, FxHashSet<Field>>,
+    awaited: DashMap<(Site, Field), bool, FxBuildHasher>,
+}
+
+fn field_at(body: &Function, address: Operand) -> Option<Field> {
+    let Op::Offset(offset) = body.definition(address)? else { return None };
+    Some((offset.view, offset.folded))
+}
 
 /// The field that the instruction steps by one, its address, and whether that is upwards.
 fn step(program: &Program, body: &Function, value: ValueId) -> Option<(Field, Operand, bool)> {
@@ -36,12 +55,92 @@ fn step(program: &Program, body: &Function, value: ValueId) -> Option<(Field, Op
         (BinaryOp::Add, -1) | (BinaryOp::Sub, 1) => false,
         _ => return None,
     };
-    let Op::Offset(offset) = body.definition(address)? else { return None };
-    program.layouts[offset.view].is_struct().then_some((
-        (offset.view, offset.folded),
-        address,
-        is_up,
-    ))
+    let field = field_at(body, address)?;
+    program.layouts[field.0].is_struct().then_some((field, address, is_up))
+}
+
+/// The blocks that a call with those arguments may run.
+fn live_blocks(body: &Function, arguments: &[(Operand, Type)]) -> Vec<BlockId> {
+    let constant = |mut operand: Operand| loop {
+        match *body.definition(operand)? {
+            Op::Cast { value, .. } => operand = value,
+            Op::Param(position) => match arguments.get(position as usize)?.0 {
+                Operand::Int(number) => return Some(number != 0),
+                _ => return None,
+            },
+            _ => return None,
+        }
+    };
+    let mut is_live: Table<BlockId, bool> = body.blocks.ids().map(|id| id.0 == 0).collect();
+    for (id, block) in body.blocks.iter() {
+        let dead = match block.terminator {
+            Terminator::Branch { condition, then, otherwise } => {
+                let holds = match body.definition(condition) {
+                    Some(&Op::Compare {
+                        op: op @ (CompareOp::Eq | CompareOp::Ne),
+                        left,
+                        right: Operand::Int(0),
+                        ..
+                    }) => constant(left).map(|is_set| is_set == (op == CompareOp::Ne)),
+                    _ => constant(condition),
+                };
+                holds.map(|holds| if holds { otherwise } else { then })
+            }
+            _ => None,
+        };
+        if is_live[id] {
+            block
+                .terminator
+                .successors()
+                .filter(|&next| Some(next) != dead)
+                .for_each(|next| is_live[next] = true);
+        }
+    }
+    body.blocks.ids().filter(|&id| is_live[id]).collect()
+}
+
+/// Whether what runs before the instruction in its function has a loop that looks at the field, and does not raise it.
+fn awaits(pointers: &Pointers<'_>, site: Site, field: Field) -> bool {
+    let (mut pending, mut seen) = (VecDeque::from([(site, &[][..], 0)]), FxHashSet::default());
+    while let Some((Site { instance, value: end }, arguments, depth)) = pending.pop_front() {
+        let (body, shape) = (pointers.body(instance), pointers.shape(instance));
+        let raises = || {
+            body.insts.ids().any(|value| {
+                step(pointers.code.program, body, value)
+                    .is_some_and(|step| step.0 == field && step.2)
+            })
+        };
+        for block in live_blocks(body, arguments) {
+            // A predicate is called from the loop, and does not hold it.
+            let is_repeated =
+                || shape.innermost[block].is_some() || pointers.to.all_callees(instance).is_empty();
+            for value in body.blocks[block].values().filter(|&value| value < end) {
+                let call = Site { instance, value };
+                match *body.op(value) {
+                    Op::Load { address, .. }
+                        if field_at(body, address) == Some(field) && is_repeated() && !raises() =>
+                    {
+                        return true;
+                    }
+                    Op::Call { ref arguments, .. }
+                        if depth < DEEPEST && pointers.to.targets(call).len() <= MOST_TARGETS =>
+                    {
+                        let constants = Vec::from_iter(arguments.iter().map(|given| {
+                            Some(given.0).filter(|given| matches!(given, Operand::Int(_)))
+                        }));
+                        let callees = pointers.callees(call).filter(|&callee| {
+                            seen.insert((pointers.to.instances[callee].function, constants.clone()))
+                        });
+                        pending.extend(callees.map(|instance| {
+                            (Site { instance, value: ValueId(u32::MAX) }, &arguments[..], depth + 1)
+                        }));
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+    false
 }
 
 impl Tickets {
@@ -66,14 +165,20 @@ impl Tickets {
                 }
             }
         }
-        Self(raised)
+        Self { raised, awaited: DashMap::default() }
     }
 
-    /// The cells of the object in which the task that the stack runs is counted.
-    pub fn of(&self, analysis: &Analysis<'_>, stack: &[Site], object: ObjectId) -> RoaringBitmap {
+    /// The cells of the object in which the task that the stack runs is counted, unless the `end` waits for one.
+    pub fn of(
+        &self,
+        analysis: &Analysis<'_>,
+        end: &[Site],
+        stack: &[Site],
+        object: ObjectId,
+    ) -> RoaringBitmap {
         let (pointers, mut cells) = (&analysis.pointers, RoaringBitmap::new());
         let raised = |site: &Site| {
-            self.0
+            self.raised
                 .get(&pointers.to.instances[site.instance].function)
                 .filter(|fields| !fields.is_empty())
         };
@@ -85,7 +190,16 @@ impl Tickets {
         for frame in &stack[task..] {
             let body = pointers.body(frame.instance);
             let steps = body.insts.ids().filter_map(|value| step(analysis.program(), body, value));
-            for (_, address, _) in steps.filter(|step| !step.2 && fields.contains(&step.0)) {
+            for (field, address, _) in steps.filter(|step| !step.2 && fields.contains(&step.0)) {
+                let waits = |&site: &Site| {
+                    *self
+                        .awaited
+                        .entry((site, field))
+                        .or_insert_with(|| awaits(&analysis.pointers, site, field))
+                };
+                if end.iter().any(waits) {
+                    return RoaringBitmap::new();
+                }
                 let is_own = |cell: &&_| {
                     analysis.anchors.of(pointers, &[**cell]).is_some_and(|at| at.0 == object)
                 };
