@@ -6,8 +6,8 @@
 use std::collections::VecDeque;
 
 use canary_ir::{
-    BinaryOp, BlockId, CompareOp, Function, LayoutId, Op, Operand, Program, SymbolId, Table,
-    Terminator, Type, ValueId,
+    BinaryOp, BlockId, CompareOp, Function, Op, Operand, Program, SymbolId, Table, Terminator,
+    Type, ValueId,
 };
 use dashmap::DashMap;
 use roaring::RoaringBitmap;
@@ -17,7 +17,8 @@ use crate::Analysis;
 use crate::pointers::Pointers;
 use crate::points_to::{ObjectId, Site};
 
-type Field = (LayoutId, i64);
+/// The size of a struct, and an offset in it. Units that name its fields and units that do not have different layouts for it.
+type Field = (u64, i64);
 
 /// How many calls down a wait for the count is looked for, through calls of how many targets.
 const DEEPEST: usize = 8;
@@ -29,9 +30,10 @@ pub struct Tickets {
     awaited: DashMap<(Site, Field), bool, FxBuildHasher>,
 }
 
-fn field_at(body: &Function, address: Operand) -> Option<Field> {
+fn field_at(program: &Program, body: &Function, address: Operand) -> Option<Field> {
     let Op::Offset(offset) = body.definition(address)? else { return None };
-    Some((offset.view, offset.folded))
+    let view = &program.layouts[offset.view];
+    view.is_struct().then_some((view.size, offset.folded))
 }
 
 /// The field that the instruction steps by one, its address, and whether that is upwards.
@@ -55,8 +57,7 @@ fn step(program: &Program, body: &Function, value: ValueId) -> Option<(Field, Op
         (BinaryOp::Add, -1) | (BinaryOp::Sub, 1) => false,
         _ => return None,
     };
-    let field = field_at(body, address)?;
-    program.layouts[field.0].is_struct().then_some((field, address, is_up))
+    Some((field_at(program, body, address)?, address, is_up))
 }
 
 /// The blocks that a call with those arguments may run.
@@ -99,15 +100,14 @@ fn live_blocks(body: &Function, arguments: &[(Operand, Type)]) -> Vec<BlockId> {
     body.blocks.ids().filter(|&id| is_live[id]).collect()
 }
 
-/// Whether what runs before the instruction in its function has a loop that looks at the field, and does not raise it.
+/// Whether what runs before the instruction in its function has a loop that looks at the field, and does not count in it.
 fn awaits(pointers: &Pointers<'_>, site: Site, field: Field) -> bool {
     let (mut pending, mut seen) = (VecDeque::from([(site, &[][..], 0)]), FxHashSet::default());
     while let Some((Site { instance, value: end }, arguments, depth)) = pending.pop_front() {
         let (body, shape) = (pointers.body(instance), pointers.shape(instance));
-        let raises = || {
+        let steps = || {
             body.insts.ids().any(|value| {
-                step(pointers.code.program, body, value)
-                    .is_some_and(|step| step.0 == field && step.2)
+                step(pointers.code.program, body, value).is_some_and(|step| step.0 == field)
             })
         };
         for block in live_blocks(body, arguments) {
@@ -118,7 +118,9 @@ fn awaits(pointers: &Pointers<'_>, site: Site, field: Field) -> bool {
                 let call = Site { instance, value };
                 match *body.op(value) {
                     Op::Load { address, .. }
-                        if field_at(body, address) == Some(field) && is_repeated() && !raises() =>
+                        if field_at(pointers.code.program, body, address) == Some(field)
+                            && is_repeated()
+                            && !steps() =>
                     {
                         return true;
                     }
