@@ -243,7 +243,7 @@ impl Cycles<'_> {
         };
         let meeting = Meeting {
             topic,
-            held: cycle[cycle.len() - 1].taken,
+
             stuck: waits.iter().map(|wait| wait.event).collect(),
             shown: cycle.iter().filter_map(|edge| edge.taken).collect(),
             ..Meeting::new(need.collect(), Field::Unknown, describe)

@@ -109,9 +109,7 @@ impl Survey<'_> {
     fn inversion(&self, (one, other): (&Nesting, &Nesting), locks: [Path; 2]) -> Option<Lead> {
         let is_gate = |held: &Held| {
             let excludes = |theirs: &Held| {
-                *theirs != other.outer
-                    && !(held.shared && theirs.shared)
-                    && theirs.name.may_be(held.name, &self.analysis.pointers.to)
+                *theirs != other.outer && theirs.excludes(held, &self.analysis.pointers.to)
             };
             *held != one.outer && other.all.iter().any(excludes)
         };

@@ -99,6 +99,13 @@ impl LockName {
     }
 }
 
+impl Held {
+    /// Whether two threads may be unable to hold these at once.
+    pub fn excludes(&self, other: &Self, to: &PointsTo) -> bool {
+        !(self.shared && other.shared) && self.name.may_be(other.name, to)
+    }
+}
+
 impl Change {
     fn is_empty(&self) -> bool {
         self.takes.is_empty() && self.gives.is_empty()

@@ -77,13 +77,7 @@ impl Survey<'_> {
             let ways =
                 sightings.into_iter().flatten().flat_map(|&sighting| self.ways(class, sighting));
             let is_new = |(side, held): &(Side, Locks)| {
-                let Site { instance, value } = side.sighting.site;
-                seen.insert((
-                    self.analysis.pointers.to.instances[instance].function,
-                    value,
-                    side.sighting.running,
-                    held.len(),
-                ))
+                seen.insert((self.code(*side), side.sighting.running, held.len()))
             };
             let access = |(side, held): (Side, Locks)| {
                 // A lock that is taken nearby is shown.
@@ -111,7 +105,12 @@ impl Survey<'_> {
                 && (self.are_parallel(one.side, other.side, about)
                     || self.is_common_to_siblings(one, other, place)
                     || self.is_common_to_siblings(other, one, place))
-                && !one.held.iter().any(|held| self.excludes(held, other))
+                && !one.held.iter().any(|ours| {
+                    other
+                        .held
+                        .iter()
+                        .any(|theirs| ours.excludes(theirs, &self.analysis.pointers.to))
+                })
         };
         let pairs = accesses
             .iter()
@@ -128,7 +127,7 @@ impl Survey<'_> {
         pairs.retain(|(loose, other)| {
             seen.insert([loose, other].map(|access| {
                 (
-                    self.code(access),
+                    self.code(access.side),
                     self.analysis.pointers.to.instances
                         [self.analysis.pointers.task(access.side.class)]
                     .function,
@@ -165,15 +164,8 @@ impl Survey<'_> {
         weighed.into_iter().filter_map(lead).take(MOST_LEADS).collect()
     }
 
-    fn excludes(&self, held: &Held, access: &Access) -> bool {
-        access.held.iter().any(|theirs| {
-            !(held.shared && theirs.shared)
-                && held.name.may_be(theirs.name, &self.analysis.pointers.to)
-        })
-    }
-
-    fn code(&self, access: &Access) -> (SymbolId, ValueId) {
-        let Site { instance, value } = access.side.sighting.site;
+    fn code(&self, side: Side) -> (SymbolId, ValueId) {
+        let Site { instance, value } = side.sighting.site;
         (self.analysis.pointers.to.instances[instance].function, value)
     }
 
@@ -343,7 +335,7 @@ impl Survey<'_> {
                 access.held.iter().any(|each| each.name.may_be(held.name, &pointers.to))
             });
             let count = |some: &[&Access]| {
-                FxHashSet::from_iter(some.iter().map(|access| self.code(access))).len()
+                FxHashSet::from_iter(some.iter().map(|access| self.code(access.side))).len()
             };
             guarded.iter().any(|access| access.side.class == loose.side.class)
                 && count(&guarded) >= count(&unguarded)
