@@ -21,7 +21,16 @@ const KEYS: [&str; 8] = [
     "baseline",
     "budgets",
 ];
-const BUDGETS: [&str; 5] = ["whole-steps", "episode-steps", "episodes", "solver", "splits"];
+const BUDGETS: [&str; 8] = [
+    "whole-steps",
+    "episode-steps",
+    "episodes",
+    "solver",
+    "splits",
+    "runs",
+    "run-steps",
+    "confirm-steps",
+];
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]

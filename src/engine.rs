@@ -3,8 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use canary_checkers::rules::Rule;
-use canary_checkers::{Budgets, Confidence, Focus, Options, Outcome, Trace};
+use canary_checkers::{Budgets, Confidence, Focus, Options, Outcome, Runner, Running, Trace};
 use canary_flow::Analysis;
+use canary_flow::code::Code;
 use canary_models::Models;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
@@ -24,6 +25,7 @@ pub struct Settings {
     rules: Vec<&'static Rule>,
     wants_possible: bool,
     budgets: Budgets,
+    running: Running,
     /// The text of the user's models.
     pub models: Vec<String>,
 }
@@ -49,6 +51,11 @@ impl Engine {
             rules: input.rules(),
             wants_possible,
             budgets: input.budgets,
+            running: Running {
+                confirms: input.confirm,
+                arguments: input.arguments.clone(),
+                ..input.running.clone()
+            },
             models: texts,
         };
         Ok(Self { settings, models, cache: Cache::new(&input.caching), progress })
@@ -69,7 +76,7 @@ impl Engine {
     }
 
     pub fn run(&self, program: &Linked, trace: Option<Trace>, focus: Option<&Focus>) -> Outcome {
-        let Settings { rules, wants_possible, budgets, .. } = &self.settings;
+        let Settings { rules, wants_possible, budgets, running, .. } = &self.settings;
         let options = Options {
             rules,
             wants_possible: *wants_possible || focus.is_some(),
@@ -77,11 +84,30 @@ impl Engine {
             memory: self.cache.is_on().then_some(&self.cache),
             trace,
             focus,
+            models: &self.models,
+            running,
         };
-        let outcome =
-            canary_checkers::check(&self.analyse(program), &options, &self.progress.stages());
+        let outcome = match running.is_search {
+            true => self.with_runner(program, |runner| runner.explore()),
+            false => {
+                canary_checkers::check(&self.analyse(program), &options, &self.progress.stages())
+            }
+        };
         self.progress.detail(format!("{:?}", outcome.tally));
         outcome
+    }
+
+    pub fn with_runner<T>(&self, linked: &Linked, work: impl FnOnce(&Runner<'_>) -> T) -> T {
+        let _spinner = self.progress.bar("Running", 1);
+        let (Settings { rules, budgets, running, .. }, models) = (&self.settings, &self.models);
+        work(&Runner {
+            code: &Code::new(&linked.program, models),
+            models,
+            main: linked.main,
+            rules,
+            budgets: *budgets,
+            running,
+        })
     }
 
     /// The outcome of that very program from the cache, or else what `check` gives.

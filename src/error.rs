@@ -28,6 +28,14 @@ pub enum Error {
     OutputIsInput(String),
     #[error("{path}: the baseline cannot be written: {cause}")]
     Baseline { path: String, cause: io::Error },
+    #[error("{path}: the schedule cannot be saved: {cause}")]
+    Schedule { path: String, cause: io::Error },
+    #[error("{path}: the schedule does not fit: {why}")]
+    Misfit { path: String, why: String },
+    #[error("no program reaches a function named `{0}`")]
+    NotReached(String),
+    #[error("`canary explore` does not look for {0}; `canary check` does")]
+    NotRun(&'static str),
     #[error("--diff {0}")]
     Diff(String),
     #[error("{path}: the build cannot be recorded: {cause}")]

@@ -14,6 +14,7 @@ mod progress;
 mod report;
 mod results;
 mod scan;
+mod schedules;
 mod text;
 mod triage;
 

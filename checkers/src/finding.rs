@@ -1,8 +1,10 @@
-//! What the search gives to the reports. Nothing here refers back to the program.
+//! What the search gives to the reports. They need nothing else of the program.
 
+use canary_explore::Site;
 use serde::{Deserialize, Serialize};
 
 use crate::rules::Rule;
+use crate::run::Saved;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -45,6 +47,11 @@ pub struct Step {
     pub action: String,
     /// The innermost frame first. There is at least one.
     pub stack: Vec<Frame>,
+    /// The same stack in the program, the outermost first, for as long as that is at hand.
+    #[serde(skip)]
+    pub(crate) sites: Vec<Site>,
+    #[serde(skip)]
+    pub(crate) is_in_main_thread: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,6 +75,9 @@ pub struct Finding {
     pub source: usize,
     /// Those with the same root cause, by their places. They have no others of their own.
     pub others: Vec<Finding>,
+    /// The run that has met the fault.
+    #[serde(default)]
+    pub saved: Option<Box<Saved>>,
 }
 
 impl Step {

@@ -2,15 +2,17 @@
 
 use canary_flow::Analysis;
 use canary_flow::points_to::Site;
-use canary_ir::{Location, LocationId, Op, Operand, Terminator};
+use canary_ir::{
+    Function, Location, LocationId, Op, Operand, Program, SymbolId, Terminator, ValueId,
+};
 
 use crate::finding::Frame;
 
 /// Code that is inlined from these is shown at the user's call of it.
 const SYSTEM_FOLDERS: [&str; 3] = ["/usr/include/", "/usr/lib/", "/usr/local/include/"];
 
-pub fn frame_at(analysis: &Analysis<'_>, location: &Location) -> Frame {
-    let strings = &analysis.program().strings;
+pub fn frame_at(program: &Program, location: &Location) -> Frame {
+    let strings = &program.strings;
     Frame {
         file: Some(strings[location.file].clone()),
         line: location.line,
@@ -20,43 +22,55 @@ pub fn frame_at(analysis: &Analysis<'_>, location: &Location) -> Frame {
 }
 
 /// What the compiler made up is shown at the nearest code that it did not.
-fn location(analysis: &Analysis<'_>, site: Site, is_end: bool) -> Option<LocationId> {
-    let (body, locations) = (analysis.pointers.body(site.instance), &analysis.program().locations);
+fn location(
+    program: &Program,
+    body: &Function,
+    value: ValueId,
+    is_end: bool,
+) -> Option<LocationId> {
+    let locations = &program.locations;
     let returns = body
         .blocks
         .values()
         .iter()
         .filter(|block| is_end && matches!(block.terminator, Terminator::Return(_)));
-    let own = body.insts[site.value]
-        .location
-        .into_iter()
-        .chain(returns.filter_map(|block| block.location));
-    let (earlier, later) = body.insts.values().split_at(site.value.0 as usize);
-    let starts = later.iter().filter(
-        |inst| matches!(inst.op, Op::ScopeStart(slot) if slot == Operand::Value(site.value)),
-    );
+    let own =
+        body.insts[value].location.into_iter().chain(returns.filter_map(|block| block.location));
+    let (earlier, later) = body.insts.values().split_at(value.0 as usize);
+    let starts = later
+        .iter()
+        .filter(|inst| matches!(inst.op, Op::ScopeStart(slot) if slot == Operand::Value(value)));
     let nearby = starts.chain(earlier.iter().rev()).filter_map(|inst| inst.location);
     own.chain(nearby).chain(body.location).find(|&location| locations[location].line > 0)
 }
 
-/// The frames of the stack, the innermost first, without those of system and standard libraries.
+pub fn sites(analysis: &Analysis<'_>, stack: &[Site]) -> Vec<(SymbolId, ValueId)> {
+    stack
+        .iter()
+        .map(|site| (analysis.pointers.to.instances[site.instance].function, site.value))
+        .collect()
+}
+
 pub fn frames(analysis: &Analysis<'_>, stack: &[Site], is_end: bool) -> Vec<Frame> {
-    let (program, mut frames) = (analysis.program(), Vec::new());
+    frames_of(analysis.program(), &sites(analysis, stack), is_end)
+}
+
+/// The frames of the stack, the innermost first, without those of system and standard libraries.
+pub fn frames_of(program: &Program, stack: &[(SymbolId, ValueId)], is_end: bool) -> Vec<Frame> {
+    let mut frames = Vec::new();
     let is_system = |at: &Location| {
         at.is_library
             || SYSTEM_FOLDERS.iter().any(|folder| program.strings[at.file].starts_with(folder))
     };
-    for &site in stack.iter().rev() {
-        match location(analysis, site, is_end) {
+    for &(function, value) in stack.iter().rev() {
+        let body = program.function(function).expect("a stack is of functions with bodies");
+        match location(program, body, value, is_end) {
             Some(found) => frames.extend(
-                program.inlining_chain(found).map(|at| (is_system(at), frame_at(analysis, at))),
+                program.inlining_chain(found).map(|at| (is_system(at), frame_at(program, at))),
             ),
             None => {
-                let function = analysis.pointers.name(site.instance).to_owned();
-                frames.push((
-                    analysis.pointers.body(site.instance).is_library,
-                    Frame { file: None, line: 0, column: 0, function },
-                ));
+                let function = program.name(function).to_owned();
+                frames.push((body.is_library, Frame { file: None, line: 0, column: 0, function }));
             }
         }
     }

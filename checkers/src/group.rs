@@ -25,6 +25,8 @@ enum Root {
     /// null from the start has none.
     Teardown(SymbolId, Option<SymbolId>),
     Topic([Field; 2]),
+    /// The hash of what a fault of the executor's is about.
+    Run(u64),
 }
 
 pub struct Found {
@@ -53,6 +55,10 @@ impl Cause {
             rule: rule.id,
             root: Root::Teardown(function(pointers.task(thread)), teardown.map(function)),
         }
+    }
+
+    pub fn of_run(rule: &'static Rule, topic: u64) -> Self {
+        Self { rule: rule.id, root: Root::Run(topic) }
     }
 
     pub fn of_candidate(setting: Setting<'_>, rule: &'static Rule, candidate: &Candidate) -> Self {

@@ -14,13 +14,16 @@ mod meeting;
 mod narrate;
 mod plan;
 pub mod rules;
+mod run;
 mod schedule;
 mod search;
 mod tally;
 mod why;
 
+pub use canary_explore::Strategy;
 pub use canary_solve::{Answer, Memory, z3_version};
 pub use finding::{Confidence, Finding, Frame, Pair, Step};
 pub use plan::{Budgets, Options, Outcome, Trace, Watcher, check};
+pub use run::{Entry, Replayed, Runner, Running, Saved, functions_named};
 pub use tally::Tally;
 pub use why::{Focus, Remark};

@@ -189,6 +189,7 @@ pub fn queries(
         };
     match &rule.search {
         Search::Flow(flow) => flows(setting, flow, add),
+        Search::Run(_) => {}
         Search::Meeting { candidates, .. } => {
             let mut all = candidates(&Locks::new(setting));
             all.sort_by_key(|candidate| {

@@ -3,15 +3,19 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
+use canary_explore::Cut;
 use serde::{Deserialize, Serialize};
 
 macro_rules! tally {
     ($($(#[$doc:meta])* $name:ident,)*) => {
         #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+        #[serde(default)]
         pub struct Tally {
             $($(#[$doc])* pub $name: usize,)*
             /// The functions with neither a body nor a model that were given shared memory, and how often.
             pub unknown_functions: BTreeMap<String, usize>,
+            /// Why searches of the executor were not complete, and how many for each reason.
+            pub search_cuts: BTreeMap<Cut, usize>,
         }
 
         impl AddAssign for Tally {
@@ -19,6 +23,9 @@ macro_rules! tally {
                 $(self.$name += other.$name;)*
                 for (name, count) in other.unknown_functions {
                     *self.unknown_functions.entry(name).or_default() += count;
+                }
+                for (cut, count) in other.search_cuts {
+                    *self.search_cuts.entry(cut).or_default() += count;
                 }
             }
         }
@@ -60,4 +67,12 @@ tally! {
     omitted_threads,
     /// Scenes that ran out of steps or of rounds.
     incomplete_scenes,
+    /// The programs that the executor has searched.
+    searches,
+    complete_searches,
+    runs,
+    run_steps,
+    cutoff_events,
+    /// Findings that the executor has tried to run into their faults, in vain.
+    unconfirmed_findings,
 }

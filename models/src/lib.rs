@@ -5,23 +5,26 @@
 
 mod library;
 mod model;
+mod run;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use library::{Library, hooks};
 pub use model::{Argument, Contents, Effect, Model, Returns, Taint};
+pub use run::{Routine, Run};
 use serde::Deserialize;
 
 /// The bitcode of `stand-ins/`: simple bodies for functions of the standard libraries.
 pub const STAND_INS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stand-ins.bc"));
 
-const BUILT_IN: [(&str, &str); 6] = [
+const BUILT_IN: [(&str, &str); 7] = [
     ("cpp.toml", include_str!("../tables/cpp.toml")),
     ("rust.toml", include_str!("../tables/rust.toml")),
     ("own.toml", include_str!("../tables/own.toml")),
     ("libc.toml", include_str!("../tables/libc.toml")),
     ("pthreads.toml", include_str!("../tables/pthreads.toml")),
     ("c11-threads.toml", include_str!("../tables/c11-threads.toml")),
+    ("runs.toml", include_str!("../tables/runs.toml")),
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +43,8 @@ struct Table {
     /// Other symbols of a function in the same table.
     #[serde(default)]
     aliases: BTreeMap<String, String>,
+    #[serde(default)]
+    runs: BTreeMap<String, Run>,
 }
 
 #[derive(Debug, Default)]
@@ -48,6 +53,7 @@ pub struct Models {
     overriding: BTreeSet<String>,
     functions: BTreeMap<String, Model>,
     aliases: BTreeMap<String, String>,
+    runs: BTreeMap<String, Run>,
 }
 
 impl Models {
@@ -72,6 +78,8 @@ impl Models {
         }
         self.overriding.extend(table.functions.keys().chain(table.aliases.keys()).cloned());
         table.aliases.keys().for_each(|alias| _ = self.functions.remove(alias));
+        table.functions.keys().for_each(|name| _ = self.runs.remove(name));
+        self.runs.extend(table.runs);
         self.functions.extend(table.functions);
         self.aliases.extend(table.aliases);
         Ok(())
@@ -87,6 +95,10 @@ impl Models {
 
     pub fn get(&self, symbol: &str) -> Option<&Model> {
         self.functions.get(symbol).or_else(|| self.functions.get(self.aliases.get(symbol)?))
+    }
+
+    pub fn run(&self, symbol: &str) -> Option<&Run> {
+        self.runs.get(symbol).or_else(|| self.runs.get(self.aliases.get(symbol)?))
     }
 }
 

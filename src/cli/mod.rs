@@ -1,5 +1,6 @@
 //! The command line.
 
+mod explore;
 mod scan;
 mod selection;
 
@@ -9,9 +10,10 @@ use std::path::PathBuf;
 
 use bytesize::ByteSize;
 use canary_checkers::rules::{ALL, Rule};
-use canary_checkers::{Budgets, Confidence};
+use canary_checkers::{Budgets, Confidence, Running};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+pub use explore::{Explore, ExploreFlags};
 pub use scan::{Merge, Scan, ScanFlags, Shard};
 pub use selection::Selection;
 
@@ -41,6 +43,8 @@ pub enum Command {
     },
     /// Check a project folder, a compilation database, sources or bitcode
     Check(Check),
+    /// Run a program symbolically, over its inputs and its schedules
+    Explore(Explore),
     /// Check every program in a repository
     Scan(Scan),
     /// Join the reports of the shards of a scan
@@ -101,7 +105,7 @@ pub struct Paths {
 /// How to analyse.
 #[derive(Args)]
 pub struct Input {
-    /// The rules to run, with commas between them [default: the five on pointers; see `canary explain`]
+    /// The rules to run, with commas between them [default: the five on pointers, and for `explore` all but taint-flow; see `canary explain`]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = PossibleValuesParser::new(rule_names()))]
     pub rules: Vec<String>,
     /// Start at this function, for a library without `main`. Several run one after another
@@ -116,6 +120,12 @@ pub struct Input {
     /// The lowest confidence to report [default: likely]
     #[arg(long, value_name = "LEVEL", value_parser = confidence_levels())]
     pub min_confidence: Option<Confidence>,
+    /// Run the program along each finding's schedule, and mark those that reach their fault as confirmed
+    #[arg(long)]
+    pub confirm: bool,
+    /// An argument for `main` where the program is run. Without any, its arguments are symbolic
+    #[arg(long = "argument", value_name = "TEXT", allow_hyphen_values = true)]
+    pub arguments: Vec<String>,
     /// The configuration [default: the nearest canary.toml]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
@@ -136,6 +146,9 @@ pub struct Input {
     /// More arguments for the compiler of every source, other than cargo's rustc
     #[arg(last = true, value_name = "COMPILER_ARGS")]
     pub compiler_arguments: Vec<OsString>,
+    // Only `canary explore` gives this.
+    #[arg(skip)]
+    pub running: Running,
     // Only the configuration gives these.
     #[arg(skip)]
     pub budgets: Budgets,
@@ -185,6 +198,9 @@ pub struct Output {
     /// Report only the findings with a step in the lines that have changed since this git revision
     #[arg(long, value_name = "REV")]
     pub diff: Option<String>,
+    /// Write the schedule of each finding that was run to a file in this folder, for `explore --replay`
+    #[arg(long, value_name = "DIR")]
+    pub save_schedules: Option<PathBuf>,
     /// Also report findings that lie wholly in the dependencies of a Cargo workspace
     #[arg(long)]
     pub dependencies: bool,

@@ -20,6 +20,18 @@ pub fn run(
     engine: &Engine,
     output: &Output,
 ) -> Result<u8, Error> {
+    let (triage, workload) = open(request, input, engine, output)?;
+    let results = workload.results(&triage, |_| true, |linked| Ok(engine.run(linked, None, None)));
+    publish(&results, triage, None, output, input.keep_going)
+}
+
+/// Meets every error that can be met before the analysis.
+pub fn open<'a>(
+    request: &Request<'_>,
+    input: &'a Input,
+    engine: &'a Engine,
+    output: &'a Output,
+) -> Result<(Triage<'a>, Workload<'a>), Error> {
     let triage = Triage::prepare(input, output)?;
     let workload = Workload::open(request, input, engine)?;
     let given = if let Request::Paths(paths) = request { *paths } else { &[] };
@@ -28,8 +40,7 @@ pub fn run(
         output,
         given.iter().chain(workload.loaded.units.iter().map(|unit| &unit.path)),
     )?;
-    let results = workload.results(&triage, |_| true, |linked| Ok(engine.run(linked, None, None)));
-    publish(&results, triage, None, output, input.keep_going)
+    Ok((triage, workload))
 }
 
 /// Writes the report, and gives the exit code.
@@ -57,6 +68,9 @@ pub fn publish(
         Some(path) => fs::write(path, text)
             .map_err(|cause| Error::Output { path: paths::for_display(path), cause })?,
         None => super::print(&text)?,
+    }
+    if let Some(folder) = &output.save_schedules {
+        crate::schedules::save(folder, &report.findings, &report.sources)?;
     }
     let is_accepted = output.exit_zero || output.write_baseline.is_some();
     Ok(if has_failed {

@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod doctor;
 mod dump;
+mod explore;
 mod manual;
 mod scan;
 mod why;
@@ -29,6 +30,7 @@ pub fn run(command: Command) -> Result<u8, Error> {
                 check::run(request, input, engine, &output)
             })
         }
+        Command::Explore(flags) => explore::run(flags),
         Command::Why(Why { place, paths, input }) => {
             configured(Request::Paths(&paths.paths), input, |request, input, engine| {
                 why::run(&Workload::open(request, input, engine)?, &place)
@@ -75,16 +77,28 @@ fn configured(
     mut input: Input,
     work: impl FnOnce(&Request<'_>, &Input, &Engine) -> Result<u8, Error> + Send,
 ) -> Result<u8, Error> {
+    configure(&request, &mut input)?;
+    in_pool(request, &input, work)
+}
+
+fn configure(request: &Request<'_>, input: &mut Input) -> Result<(), Error> {
     let project = match request {
         Request::Paths(paths) => {
             paths.first().map(AsRef::as_ref).filter(|path: &&Path| path.is_dir())
         }
         Request::Cargo(selection) => selection.manifest_path.as_deref().and_then(Path::parent),
     };
-    config::apply(&mut input, &Path::new(".").join(project.unwrap_or(Path::new(""))))?;
-    let engine = Engine::new(&input)?;
-    let code = engine::pool(input.jobs.map_or(0, usize::from))?
-        .install(|| work(&request, &input, &engine));
+    Ok(config::apply(input, &Path::new(".").join(project.unwrap_or(Path::new(""))))?)
+}
+
+fn in_pool(
+    request: Request<'_>,
+    input: &Input,
+    work: impl FnOnce(&Request<'_>, &Input, &Engine) -> Result<u8, Error> + Send,
+) -> Result<u8, Error> {
+    let engine = Engine::new(input)?;
+    let code =
+        engine::pool(input.jobs.map_or(0, usize::from))?.install(|| work(&request, input, &engine));
     engine.cache.trim(input.caching.cache_size.0);
     code
 }

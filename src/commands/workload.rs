@@ -118,5 +118,9 @@ fn harnesses(input: &Input, loaded: &Loaded) -> Result<Vec<Program>, Error> {
     if groups.is_empty() && !input.entries.is_empty() && input.entries != ["main"] {
         groups.push(Vec::new());
     }
+    // `--from` needs no `--entry` in a library.
+    if groups.is_empty() && !input.running.from.is_empty() && loaded.starts().is_empty() {
+        groups.push(input.running.from.iter().map(String::as_str).collect());
+    }
     groups.iter().map(|group| input::harness::build(loaded, &input.entries, group)).collect()
 }

@@ -84,6 +84,8 @@ pub enum Cause {
     Config(String),
     #[error("it is not the report of a shard: {0}")]
     Shard(String),
+    #[error("it is not a saved schedule: {0}")]
+    Schedule(String),
     #[error("it is not a usable baseline: {0}")]
     Baseline(String),
     #[error("{0}")]

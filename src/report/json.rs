@@ -35,6 +35,12 @@ pub fn json(report: &Report) -> String {
                 "fixed": absent.fixed,
                 "unchecked": absent.unchecked,
             })),
+            "search": (report.tally.searches > 0).then(|| json!({
+                "programs": report.tally.searches,
+                "complete": report.tally.complete_searches,
+                "runs": report.tally.runs,
+                "cutoff_events": report.tally.cutoff_events,
+            })),
             "notes": notes,
         },
     });

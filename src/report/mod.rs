@@ -41,6 +41,14 @@ impl Report {
     }
 
     fn extent(&self) -> String {
+        // The executor alone counts neither spawn sites nor candidates.
+        if self.tally.runs > 0 && self.tally.spawns == 0 {
+            let (programs, units) = (count(self.programs, "program"), count(self.units, "unit"));
+            return format!(
+                "Ran {programs} from {units}: {}.",
+                count(self.tally.functions, "function")
+            );
+        }
         format!(
             "Checked {} from {}: {}, {}, {}.",
             count(self.programs, "program"),

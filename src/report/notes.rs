@@ -31,6 +31,7 @@ pub fn gather(results: &Results, triaged: &Triaged) -> Vec<Note> {
         (tally.summarised_calls, "call", "on shared memory summarised, and not unfolded"),
         (tally.omitted_threads, "thread", "not unfolded"),
         (tally.unresolved_calls, "call", "through a pointer with no known target"),
+        (tally.unconfirmed_findings, "finding", "not reached by a run, and so not confirmed"),
         (withheld.suppressed, "finding", "suppressed by a comment"),
         (withheld.excluded, "finding", "in excluded paths"),
         (withheld.in_dependencies, "finding", "wholly in dependencies, which --dependencies shows"),
@@ -49,9 +50,23 @@ pub fn gather(results: &Results, triaged: &Triaged) -> Vec<Note> {
     notes.extend(
         cuts.chain(absent.and_then(|absent| fixed(&absent.fixed)))
             .chain(unknown_functions(tally))
+            .chain(searches(tally))
             .map(|text| Note { level: "note", text }),
     );
     notes
+}
+
+fn searches(tally: &Tally) -> Option<String> {
+    let reasons = Vec::from_iter(tally.search_cuts.keys().map(|cut| cut.describe())).join("; ");
+    let runs = count(tally.runs, "run");
+    Some(match (tally.searches, tally.searches - tally.complete_searches.min(tally.searches)) {
+        (0, _) => return None,
+        (_, 0) => format!("the executor's search is complete, after {runs}"),
+        (1, _) => format!("the executor's search is not complete, after {runs}: {reasons}"),
+        (all, open) => format!(
+            "the executor's search of {open} of {all} programs is not complete, after {runs}: {reasons}"
+        ),
+    })
 }
 
 fn unknown_functions(tally: &Tally) -> Option<String> {

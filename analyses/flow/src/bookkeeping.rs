@@ -147,9 +147,11 @@ impl<'a> Bookkeeping<'a> {
                     .model(symbol)
                     .is_some_and(|model| model.reads.is_empty() && model.writes.is_empty()),
             }),
-            Op::Update { .. } | Op::CompareExchange { .. } | Op::Result { .. } | Op::Unknown => {
-                false
-            }
+            Op::Update { .. }
+            | Op::CompareExchange { .. }
+            | Op::Result { .. }
+            | Op::Opaque(_)
+            | Op::Unknown => false,
             ref op => {
                 let mut all = true;
                 op.for_each_operand(|operand| all = all && self.is_record(instance, operand, seen));

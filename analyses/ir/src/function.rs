@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{BlockId, LayoutId, LocationId, StringId, SymbolId, Table, ValueId};
+use crate::{BlockId, LayoutId, LocationId, Opaque, StringId, SymbolId, Table, ValueId};
 
-/// The type of a register. A float is an integer of its width that no operation understands, and
+/// The type of a register. A float is an integer of its width that only [`Op::Opaque`] understands, and
 /// an aggregate is split into one register per leaf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Type {
@@ -196,6 +196,8 @@ pub enum Op {
     ScopeEnd(Operand),
     /// Points a `va_list` at the extra arguments.
     VariadicStart(Operand),
+    /// To a static analysis this is [`Op::Unknown`], and so [`Op::for_each_operand`] skips its operands.
+    Opaque(Box<Opaque>),
     Unknown,
 }
 
@@ -321,7 +323,8 @@ impl Function {
 macro_rules! visit_operands {
     ($op:expr, $visit:expr, $iter:ident, $($reference:tt)+) => {
         match $op {
-            Op::Param(_) | Op::Alloca { .. } | Op::Result { .. } | Op::Fence(_) | Op::Unknown => {}
+            Op::Param(_) | Op::Alloca { .. } | Op::Result { .. } | Op::Fence(_) => {}
+            Op::Opaque(_) | Op::Unknown => {}
             Op::Load { address: a, .. }
             | Op::Cast { value: a, .. }
             | Op::ScopeStart(a)
@@ -366,6 +369,9 @@ impl Op {
     }
 
     pub fn for_each_operand_mut(&mut self, mut visit: impl FnMut(&mut Operand)) {
+        if let Self::Opaque(opaque) = self {
+            opaque.operands.iter_mut().for_each(&mut visit);
+        }
         visit_operands!(self, visit, iter_mut, &mut);
     }
 }

@@ -9,6 +9,7 @@ mod function;
 mod ids;
 mod layout;
 mod link;
+mod opaque;
 mod program;
 mod text;
 mod unwinding;
@@ -21,5 +22,6 @@ pub use function::{
 pub use ids::{BlockId, Id, LayoutId, LocationId, StringId, SymbolId, Table, ValueId};
 pub use layout::{Field, Layout, Layouts, Shape};
 pub use link::{defines, link};
+pub use opaque::{Opaque, OpaqueOp};
 pub use program::{Definition, Global, Linkage, Location, Program, Symbol};
 pub use unwinding::prune_unwinding;

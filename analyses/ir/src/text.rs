@@ -93,6 +93,10 @@ impl Program {
             Op::Param(index) => return format!("param {index}"),
             Op::Alloca { layout, .. } => return format!("alloca {}", self.layouts[*layout].size),
             Op::Result { call, index } => return format!("result {call:?}, {index}"),
+            Op::Opaque(opaque) => {
+                operands.extend(opaque.operands.iter().map(|&operand| self.operand(operand)));
+                return format!("opaque {:?} {}", opaque.op, operands.join(", "));
+            }
             Op::Unknown => return "unknown".to_owned(),
             Op::Call { .. } => {
                 return format!("call {}({})", operands[0], operands[1..].join(", "));

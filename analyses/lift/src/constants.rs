@@ -51,6 +51,9 @@ impl<'m> Unit<'m> {
             }
             ValueKind::LLVMConstantPointerNullValueKind => Operand::Int(0),
             ValueKind::LLVMConstantFPValueKind if value.is_null() => Operand::Int(0),
+            ValueKind::LLVMConstantFPValueKind => {
+                value.float_bits().map_or(Operand::Undefined, Operand::Int)
+            }
             ValueKind::LLVMConstantExprValueKind => {
                 self.expression(value).unwrap_or(Operand::Undefined)
             }

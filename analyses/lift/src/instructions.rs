@@ -4,6 +4,7 @@ use canary_ir::{BinaryOp, CastOp, CompareOp, Language, Offset, Op, Operand, Orde
 
 use crate::body::Body;
 use crate::llvm::{Opcode, Ordering, Predicate, TypeKind, UpdateOp, Value, ValueKind};
+use crate::opaque;
 
 fn order(source: Value<'_>) -> Order {
     use Ordering::*;
@@ -106,7 +107,12 @@ impl<'m> Body<'_, 'm> {
             LLVMSExt => return self.cast(CastOp::Signed, source.operand(0), ty),
             LLVMZExt | LLVMTrunc | LLVMPtrToInt | LLVMPtrToAddr | LLVMIntToPtr | LLVMBitCast
             | LLVMAddrSpaceCast => return self.cast(CastOp::Unsigned, source.operand(0), ty),
-            _ => Op::Binary { op: binary_op(opcode)?, left: operand(0), right: operand(1) },
+            _ => match binary_op(opcode) {
+                Some(op) => Op::Binary { op, left: operand(0), right: operand(1) },
+                None => {
+                    self.opaque(opaque::of_instruction(source)?, source, source.operand_count())?
+                }
+            },
         };
         Some(self.emit(op, ty))
     }

@@ -1,9 +1,10 @@
 //! LLVM's intrinsic functions, as plain instructions. Any other gives an unknown value.
 
-use canary_ir::{BinaryOp, CastOp, CompareOp, Op, Operand, Type};
+use canary_ir::{BinaryOp, CastOp, CompareOp, Op, OpaqueOp, Operand, Type};
 
 use crate::body::Body;
 use crate::llvm::Value;
+use crate::opaque;
 
 /// The size of a `va_list` on x86-64, which is the smallest of the targets that use a struct.
 const VA_LIST_BYTES: u64 = 24;
@@ -45,7 +46,10 @@ impl<'m> Body<'_, 'm> {
             [extreme @ ("umin" | "umax" | "smin" | "smax"), ..] => {
                 return self.extreme(extreme, call);
             }
-            _ => return None,
+            _ => {
+                let op = self.opaque(opaque::of_intrinsic(parts.first()?)?, call, count)?;
+                return Some(vec![self.emit(op, self.unit.scalar(call.ty())?)]);
+            }
         };
         self.emit(op, Type::Void);
         Some(Vec::new())
@@ -55,7 +59,6 @@ impl<'m> Body<'_, 'm> {
         self.cast(CastOp::Unsigned, call.operand(2), Type::Int(64)).unwrap_or(Operand::Undefined)
     }
 
-    /// Whether an unsigned sum or difference overflowed is worked out, and for any other left open.
     fn checked(&mut self, operation: &str, call: Value<'m>) -> Option<Vec<Operand>> {
         let op = match operation {
             "sadd" | "uadd" => BinaryOp::Add,
@@ -68,7 +71,9 @@ impl<'m> Body<'_, 'm> {
         let overflowed = match operation {
             "uadd" => Op::Compare { op: CompareOp::ULt, left: result, right: left, ty },
             "usub" => Op::Compare { op: CompareOp::ULt, left, right, ty },
-            _ => Op::Unknown,
+            "sadd" => self.opaque(OpaqueOp::AddOverflows, call, 2)?,
+            "ssub" => self.opaque(OpaqueOp::SubOverflows, call, 2)?,
+            _ => self.opaque(OpaqueOp::MulOverflows { signed: operation == "smul" }, call, 2)?,
         };
         Some(vec![result, self.emit(overflowed, Type::Int(1))])
     }

@@ -13,6 +13,7 @@ mod library;
 #[allow(unsafe_code)]
 mod llvm;
 mod names;
+mod opaque;
 mod producer;
 mod types;
 mod unit;

@@ -33,6 +33,7 @@ pub struct Bounds {
     pub high: i64,
 }
 
+#[inline]
 pub fn sign_extend(value: u64, bits: u8) -> i64 {
     (value << (64 - bits)).cast_signed() >> (64 - bits)
 }
@@ -76,7 +77,8 @@ impl Bounds {
 
 impl Arith {
     /// As SMT-LIB defines it, division by zero and long shifts included. The caller truncates.
-    pub(crate) fn apply(self, a: u64, b: u64, bits: u8) -> u64 {
+    #[inline]
+    pub fn apply(self, a: u64, b: u64, bits: u8) -> u64 {
         let (signed_a, signed_b) = (sign_extend(a, bits), sign_extend(b, bits));
         match self {
             Self::Add => a.wrapping_add(b),
@@ -105,7 +107,8 @@ impl Arith {
 }
 
 impl Relation {
-    pub(crate) fn holds(self, a: u64, b: u64, bits: u8) -> bool {
+    #[inline]
+    pub fn holds(self, a: u64, b: u64, bits: u8) -> bool {
         match self {
             Self::Equal => a == b,
             Self::UnsignedLess => a < b,
@@ -278,6 +281,9 @@ impl Terms {
 
     /// The same operands give the same variable, and only its bounds are known.
     fn abstraction(&mut self, op: Arith, a: Term, b: Term) -> Term {
+        if self.is_exact {
+            return self.raw(op, a, b);
+        }
         if let Some(&known) = self.abstracted.get(&(op, a, b)) {
             return known;
         }

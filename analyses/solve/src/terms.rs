@@ -16,6 +16,11 @@ impl Term {
     pub fn number(self) -> u32 {
         self.0
     }
+
+    /// `number` is that of a term.
+    pub fn from_number(number: u32) -> Self {
+        Self(number)
+    }
 }
 
 impl From<bool> for Term {
@@ -77,6 +82,7 @@ pub struct Terms {
     variables: u32,
     /// Variables that stand for arithmetic too costly to solve.
     pub(crate) abstracted: FxHashMap<(Arith, Term, Term), Term>,
+    pub(crate) is_exact: bool,
 }
 
 impl Default for Terms {
@@ -86,6 +92,7 @@ impl Default for Terms {
             shapes: Vec::new(),
             variables: 0,
             abstracted: FxHashMap::default(),
+            is_exact: false,
         };
         terms.constant(1, 0);
         terms.constant(1, 1);
@@ -94,6 +101,11 @@ impl Default for Terms {
 }
 
 impl Terms {
+    /// These never put a variable in place of a product or a quotient.
+    pub fn exact() -> Self {
+        Self { is_exact: true, ..Self::default() }
+    }
+
     pub(crate) fn intern(&mut self, node: Node, bits: u8, bounds: Bounds) -> Term {
         let (index, is_new) = self.nodes.insert_full(node);
         if is_new {

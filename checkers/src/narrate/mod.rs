@@ -2,7 +2,7 @@
 
 mod meetings;
 
-use canary_flow::points_to::Site;
+use canary_flow::points_to::{ClassId, Site};
 use canary_flow::scene::{EventId, EventKind, Region, ThreadId};
 use canary_ir::{Describer, Language, Op, Operand, Type};
 use canary_models::Library;
@@ -10,17 +10,17 @@ use canary_solve::Term;
 use rustc_hash::FxHashSet;
 
 use crate::finding::{Confidence, Finding, Frame, Step};
-use crate::frames::{frame_at, frames};
+use crate::frames::{frame_at, frames, sites};
 use crate::rules::{Rule, Story, Subject};
 use crate::schedule::Part;
 use crate::search::{Candidate, Setting};
 
-fn quoted(name: Option<String>, otherwise: &str) -> String {
+pub fn quoted(name: Option<String>, otherwise: &str) -> String {
     name.map_or_else(|| otherwise.to_owned(), |name| format!("`{name}`"))
 }
 
 /// `worker::{closure#0}` for `app::pool::worker::{closure#0}`.
-fn without_modules(path: &str) -> &str {
+pub fn without_modules(path: &str) -> &str {
     let named = path.split("::{").next().unwrap_or(path);
     &path[named.rfind("::").map_or(0, |at| at + 2)..]
 }
@@ -62,6 +62,7 @@ pub fn finding(
         source: fault.source.event.and_then(number).map_or(0, |number| number - 1),
         steps,
         others: Vec::new(),
+        saved: None,
     }
 }
 
@@ -262,7 +263,9 @@ impl Narrator<'_> {
             &self.shown_stack(event),
             matches!(at.kind, EventKind::ScopeEnd(_)),
         );
-        Step { thread: self.thread_index(at.thread), action, stack }
+        let sites = sites(self.setting.analysis, &self.setting.stack(event));
+        let is_in_main_thread = self.setting.scene.threads[at.thread].class == ClassId(0);
+        Step { thread: self.thread_index(at.thread), action, stack, sites, is_in_main_thread }
     }
 
     fn action(&self, event: EventId, part: Part) -> String {
@@ -378,7 +381,7 @@ impl Narrator<'_> {
         let (program, sink) = (analysis.program(), self.setting.site(self.fault.sink));
         let name = self.setting.describer(sink).place(Operand::Symbol(symbol, address.offset), 8);
         let declared =
-            program.global(symbol)?.location.map(|at| frame_at(analysis, &program.locations[at]));
+            program.global(symbol)?.location.map(|at| frame_at(program, &program.locations[at]));
         let frame = Frame {
             function: program.name(symbol).to_owned(),
             ..declared.unwrap_or(Frame { file: None, line: 0, column: 0, function: String::new() })
@@ -387,6 +390,8 @@ impl Narrator<'_> {
             thread: self.thread_index(ThreadId(0)),
             action: format!("starts with {} null", quoted(name, "a global")),
             stack: vec![frame],
+            sites: Vec::new(),
+            is_in_main_thread: true,
         })
     }
 

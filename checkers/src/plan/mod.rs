@@ -7,6 +7,7 @@ use canary_flow::scene::{Extras, Scene, Script};
 use canary_flow::survey::Protection;
 use canary_flow::{Analysis, dump};
 use canary_ir::Op;
+use canary_models::Models;
 use canary_solve::Memory;
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::decide::{Decided, decide};
 use crate::group::group;
 use crate::rules::Rule;
+use crate::run::{Runner, Running, confirm};
 use crate::search::{Candidate, Setting, queries};
 use crate::{Finding, Focus, Remark, Tally};
 
@@ -33,6 +35,8 @@ pub struct Options<'a> {
     pub trace: Option<Trace>,
     /// Keeps to the candidates at one line, and says what becomes of each.
     pub focus: Option<&'a Focus>,
+    pub models: &'a Models,
+    pub running: &'a Running,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -47,6 +51,11 @@ pub struct Budgets {
     pub solver: u32,
     /// A query that outruns those is split on this many atoms.
     pub splits: u8,
+    /// The runs of the executor's search of one program, and the instructions of them all.
+    pub runs: usize,
+    pub run_steps: u64,
+    /// The instructions of the runs that are steered along one finding.
+    pub confirm_steps: u64,
 }
 
 impl Default for Budgets {
@@ -57,6 +66,9 @@ impl Default for Budgets {
             episodes: 400,
             solver: 2_000_000,
             splits: 3,
+            runs: 50_000,
+            run_steps: 400_000_000,
+            confirm_steps: 4_000_000_000,
         }
     }
 }
@@ -88,7 +100,10 @@ pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watch
     let checker = Checker { analysis, options, watcher };
     let has_threads = analysis.pointers.to.classes.len() > 1;
     let can_fail = |rule: &&Rule| {
-        rule.is_universal() || (has_threads && (!analysis.trust.is_total || rule.follows_taint()))
+        rule.is_universal()
+            || (rule.is_static()
+                && has_threads
+                && (!analysis.trust.is_total || rule.follows_taint()))
     };
     let rules = Vec::from_iter(options.rules.iter().copied().filter(can_fail));
     if let Some(remark) =
@@ -103,7 +118,7 @@ pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watch
         decided.absorb(checker.episodes(&open));
     }
     decided.outcome.tally += measure(analysis);
-    Outcome { findings: group(decided.found), ..decided.outcome }
+    checker.run(decided)
 }
 
 fn extras(rules: &[&Rule]) -> Extras {
@@ -137,6 +152,30 @@ fn measure(analysis: &Analysis<'_>) -> Tally {
 }
 
 impl Checker<'_> {
+    /// Adds what the executor finds and confirms.
+    fn run(&self, Decided { mut found, mut outcome }: Decided) -> Outcome {
+        let (&Options { models, budgets, running, .. }, pointers) =
+            (self.options, &self.analysis.pointers);
+        let is_wanted = self.options.focus.is_none() && self.options.trace.is_none();
+        let rules = Vec::from_iter(
+            self.options.rules.iter().copied().filter(|rule| is_wanted && !rule.is_static()),
+        );
+        let main = pointers.to.instances[pointers.to.classes.values()[0].entry].function;
+        let runner = Runner { code: &pointers.code, models, main, rules: &rules, budgets, running };
+        if !rules.is_empty() {
+            self.watcher.begin("Exploring", 1);
+            let (more, tally) = runner.search();
+            found.extend(more);
+            outcome.tally += tally;
+        }
+        outcome.findings = group(found);
+        if running.confirms && is_wanted {
+            self.watcher.begin("Confirming", 1);
+            outcome.tally += confirm(&runner, &mut outcome.findings);
+        }
+        outcome
+    }
+
     fn unfold_whole(&self, extras: Extras) -> Option<(Scene, Script)> {
         const FULL: Script = Script::Whole { brief: false };
         self.watcher.begin("Unfolding", 1);

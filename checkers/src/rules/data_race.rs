@@ -272,7 +272,7 @@ fn candidate(locks: &Locks<'_>, first: &Access, second: &Access, unordered: Need
     )
 }
 
-fn describe(story: &Story<'_>) -> (String, String) {
+pub(super) fn describe(story: &Story<'_>) -> (String, String) {
     let Story { place, source_thread, sink_thread, writes, held, .. } = story;
     let [other, own] =
         [if writes[0] { "writes" } else { "reads" }, if writes[1] { "write" } else { "read" }];

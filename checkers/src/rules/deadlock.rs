@@ -310,6 +310,24 @@ fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {
     cycles.found
 }
 
+/// A run shows who holds the lock, and its other steps show why that thread does not go on.
+pub(super) fn stuck(story: &Story<'_>) -> (String, String) {
+    let Story { place, source_thread, sink_thread, .. } = story;
+    match story.held {
+        Some(_) if source_thread == sink_thread => locked_again(story),
+        Some(_) => (
+            format!("{sink_thread} may wait for ever for {place}, which {source_thread} holds"),
+            "take locks in one order, and unlock before a wait or a join and on every way out"
+                .to_owned(),
+        ),
+        None => (
+            format!("{sink_thread} may wait for ever on {place}, since no other thread can go on"),
+            "test the condition under the lock before each wait, and signal every change of it"
+                .to_owned(),
+        ),
+    }
+}
+
 fn cycle_of_locks(story: &Story<'_>) -> (String, String) {
     let Story { place, object, source_thread, sink_thread, .. } = story;
     (

@@ -1,5 +1,6 @@
 //! The rules. Each names its sources, its sinks, and what to tell the user.
 
+use canary_explore::Kind;
 use canary_flow::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene, ThreadId};
 use canary_flow::survey::{Act, Lead, Survey};
 use canary_solve::{Arms, Term};
@@ -17,17 +18,19 @@ macro_rules! rule {
     };
 }
 
+mod assertion_failure;
 mod data_race;
 mod deadlock;
 mod double_free;
 mod null_dereference;
+mod out_of_bounds;
 mod sync_misuse;
 mod taint_flow;
 mod uninitialized_pointer;
 mod use_after_free;
 mod use_after_scope;
 
-pub static ALL: [&Rule; 9] = [
+pub static ALL: [&Rule; 11] = [
     &use_after_free::USE_AFTER_FREE,
     &double_free::DOUBLE_FREE,
     &null_dereference::NULL_DEREFERENCE,
@@ -37,6 +40,8 @@ pub static ALL: [&Rule; 9] = [
     &data_race::DATA_RACE,
     &deadlock::DEADLOCK,
     &sync_misuse::SYNC_MISUSE,
+    &out_of_bounds::OUT_OF_BOUNDS,
+    &assertion_failure::ASSERTION_FAILURE,
 ];
 
 #[derive(Debug)]
@@ -60,6 +65,8 @@ pub(crate) enum Search {
         /// Whether safe Rust, and a program of one thread, can have it.
         is_universal: bool,
     },
+    /// For faults that only the executor finds.
+    Run(Describe),
 }
 
 /// For faults in which a value flows from a source to a sink.
@@ -143,6 +150,15 @@ impl Rule {
         if let Search::Flow(flow) = &self.search { Some(flow) } else { None }
     }
 
+    /// Whether the executor knows its faults.
+    pub fn can_be_run(&self) -> bool {
+        !self.follows_taint()
+    }
+
+    pub(crate) fn is_static(&self) -> bool {
+        !matches!(self.search, Search::Run(_))
+    }
+
     pub(crate) fn is_universal(&self) -> bool {
         matches!(self.search, Search::Meeting { is_universal: true, .. })
     }
@@ -162,6 +178,26 @@ impl Rule {
 
     pub fn reason(&self) -> String {
         self.paragraph(1)
+    }
+}
+
+/// The rule of a fault that the executor has met, and the words for it.
+pub(crate) fn of_fault(kind: Kind) -> (&'static Rule, Describe) {
+    let rule = match kind {
+        Kind::DataRace => return (&data_race::DATA_RACE, data_race::describe),
+        Kind::Deadlock => return (&deadlock::DEADLOCK, deadlock::stuck),
+        Kind::Misuse(misuse) => return (&sync_misuse::SYNC_MISUSE, sync_misuse::words_for(misuse)),
+        Kind::UseAfterFree => &use_after_free::USE_AFTER_FREE,
+        Kind::DoubleFree => &double_free::DOUBLE_FREE,
+        Kind::NullDereference => &null_dereference::NULL_DEREFERENCE,
+        Kind::UninitializedPointer => &uninitialized_pointer::UNINITIALIZED_POINTER,
+        Kind::UseAfterScope => &use_after_scope::USE_AFTER_SCOPE,
+        Kind::OutOfBounds => &out_of_bounds::OUT_OF_BOUNDS,
+        Kind::AssertionFailure => &assertion_failure::ASSERTION_FAILURE,
+    };
+    match rule.search {
+        Search::Flow(Flow { describe, .. }) | Search::Run(describe) => (rule, describe),
+        Search::Meeting { .. } => unreachable!("those have their own words, above"),
     }
 }
 

@@ -1,3 +1,4 @@
+use canary_explore::Misuse;
 use canary_flow::scene::{EventId, Operation, Region, Verb};
 use canary_flow::survey::{Act, Lead, Survey};
 use canary_ir::Language;
@@ -173,6 +174,17 @@ fn stray(locks: &Locks<'_>, unlock: &Operation) -> Option<Candidate> {
     let source = earlier
         .rfind(|lock| scene.leads_to(lock.event, event) && scene.is_on_way(lock.event, event));
     Some(meeting.between(source.map_or(event, |lock| lock.event), event, unlock.address))
+}
+
+pub(super) fn words_for(misuse: Misuse) -> Describe {
+    match misuse {
+        Misuse::InitialisedTwice => initialised_twice,
+        Misuse::UsedAfterDestroy => used_after_destroy,
+        Misuse::DestroyedHeld => destroyed_held,
+        Misuse::JoinedTwice => joined_twice,
+        Misuse::UnlocksUnheld => unlocks_unheld,
+        Misuse::WaitsUnlocked => waits_unlocked,
+    }
 }
 
 fn initialised_twice(story: &Story<'_>) -> (String, String) {

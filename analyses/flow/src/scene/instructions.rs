@@ -67,7 +67,7 @@ impl<'a> Unfolder<'a> {
         let ty = frame.body.insts[value].ty;
         let result = match *frame.body.op(value) {
             Op::Param(_) | Op::Result { .. } if frame.values[value].is_some() => return,
-            Op::Param(_) | Op::Result { .. } | Op::Phi(_) | Op::Unknown => {
+            Op::Param(_) | Op::Result { .. } | Op::Phi(_) | Op::Opaque(_) | Op::Unknown => {
                 Some(self.unknown(self.here(0), Hint::of(self.at.site, ty)))
             }
             Op::Alloca { .. } => Some(self.stack_slot(frame, value)),

@@ -42,6 +42,23 @@ impl<'m> Value<'m> {
         small.then(|| unsafe { LLVMConstIntGetZExtValue(self.0) })
     }
 
+    /// The bits of a constant `float` or `double`.
+    pub fn float_bits(self) -> Option<u64> {
+        let is_constant = self.kind() == ValueKind::LLVMConstantFPValueKind;
+        // SAFETY: the kind was checked, and the flag outlives the call.
+        let number = is_constant.then(|| unsafe { LLVMConstRealGetDouble(self.0, &mut 0) })?;
+        match self.ty().kind() {
+            TypeKind::LLVMFloatTypeKind => Some((number as f32).to_bits().into()),
+            TypeKind::LLVMDoubleTypeKind => Some(number.to_bits()),
+            _ => None,
+        }
+    }
+
+    pub fn float_predicate(self) -> Option<llvm_sys::LLVMRealPredicate> {
+        // SAFETY: the opcode is checked.
+        (self.opcode() == Some(Opcode::LLVMFCmp)).then(|| unsafe { LLVMGetFCmpPredicate(self.0) })
+    }
+
     pub fn signed_integer(self) -> Option<i64> {
         // SAFETY: `integer` checks the kind and the width.
         self.integer().map(|_| unsafe { LLVMConstIntGetSExtValue(self.0) })

@@ -1,0 +1,171 @@
+//! What a run can come to: a fault with the steps that lead to it, or a limit.
+
+use canary_ir::{Operand, SymbolId, ValueId};
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
+
+use crate::Schedule;
+
+/// An instruction, by its function.
+pub type Site = (SymbolId, ValueId);
+
+/// The main thread is 0. Any other has the same number in each run in which its parent starts it.
+pub type ThreadId = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    UseAfterFree,
+    DoubleFree,
+    NullDereference,
+    UninitializedPointer,
+    UseAfterScope,
+    DataRace,
+    Deadlock,
+    Misuse(Misuse),
+    OutOfBounds,
+    AssertionFailure,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Misuse {
+    InitialisedTwice,
+    UsedAfterDestroy,
+    DestroyedHeld,
+    JoinedTwice,
+    UnlocksUnheld,
+    WaitsUnlocked,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Verb {
+    Reads,
+    Writes,
+    Calls,
+    Allocates,
+    Frees,
+    LeavesScope,
+    SetsNull,
+    /// The pointer is that of a global, which is null from the start.
+    StartsNull,
+    Starts(ThreadId),
+    Joins(ThreadId),
+    Locks,
+    Unlocks,
+    /// It waits for a signal, a count or a barrier.
+    Waits,
+    Signals,
+    Initialises,
+    Destroys,
+    Fails,
+    /// It starts, or comes back from a pause or a wait.
+    GoesOn,
+}
+
+/// Why a search has not covered every run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Cut {
+    Runs,
+    Steps,
+    Turns,
+    Inputs,
+    Values,
+    Solver,
+    Threads,
+    Memory,
+    Unsupported,
+    Directed,
+}
+
+impl Cut {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Runs => "the budget of runs ended it",
+            Self::Steps => "the budget of steps ended it",
+            Self::Turns => "a run had too many turns",
+            Self::Inputs => "a run had too many symbolic values",
+            Self::Values => "only some values of a symbolic index, length or float were tried",
+            Self::Solver => "the solver's budget left a branch undecided",
+            Self::Threads => "there were too many threads",
+            Self::Memory => "a run needed too much memory or stack",
+            Self::Unsupported => "a thread did what a run cannot follow",
+            Self::Directed => "directed scheduling tries only some schedules",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct StackId(u32);
+
+/// Each stack is its last instruction and the stack of its caller.
+#[derive(Default)]
+pub struct Stacks(IndexSet<(Option<StackId>, Site), FxBuildHasher>);
+
+impl Stacks {
+    pub fn push(&mut self, caller: Option<StackId>, site: Site) -> StackId {
+        StackId(self.0.insert_full((caller, site)).0 as u32)
+    }
+
+    /// The innermost first.
+    pub fn sites(&self, stack: StackId) -> impl Iterator<Item = Site> {
+        let entry = |stack: StackId| self.0[stack.0 as usize];
+        std::iter::successors(Some(entry(stack)), move |own| own.0.map(entry)).map(|own| own.1)
+    }
+
+    pub fn top(&self, stack: StackId) -> Site {
+        self.0[stack.0 as usize].1
+    }
+}
+
+/// Something that a thread has done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Note {
+    pub thread: ThreadId,
+    pub verb: Verb,
+    pub stack: StackId,
+    /// What it goes through, as the last function of the stack has it.
+    pub pointer: Operand,
+    /// In steps.
+    pub time: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Fault {
+    pub kind: Kind,
+    pub source: Option<Note>,
+    pub sink: Note,
+    /// The other waits of a deadlock.
+    pub waits: Vec<Note>,
+    /// The first call of a function that may synchronise, and of which nothing is known.
+    pub unknown_call: Option<SymbolId>,
+    /// How many turns had begun.
+    pub turns: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    /// An index into the threads of its run.
+    pub thread: usize,
+    pub verb: Verb,
+    /// The outermost first.
+    pub stack: Vec<Site>,
+    pub pointer: Operand,
+    /// Whether the thread gets no further.
+    pub is_stuck: bool,
+}
+
+/// A fault, as a replay has met it.
+#[derive(Clone, Debug)]
+pub struct Witness {
+    pub kind: Kind,
+    /// What each thread runs.
+    pub threads: Vec<Option<SymbolId>>,
+    /// The last one is the fault.
+    pub steps: Vec<Step>,
+    pub source: usize,
+    pub unknown_call: Option<SymbolId>,
+    pub schedule: Schedule,
+}
+
+/// What tells a fault from the others of its program: its kind, its source and its sink.
+pub type Identity = (Kind, Option<Site>, Site);

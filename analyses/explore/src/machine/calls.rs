@@ -1,0 +1,180 @@
+//! Calls, returns and unwinding.
+
+use canary_ir::{BlockId, Function, Op, Operand, Order, SymbolId, Terminator, Type, ValueId};
+use smallvec::SmallVec;
+
+use super::access::Pointer;
+use super::{Action, Flow, Frame, Machine, Status, Stop, Value};
+use crate::fault::{Cut, Verb};
+use crate::memory::Storage;
+
+const DEEPEST_STACK: usize = 10_000;
+
+/// The first two fields of a `va_list` of x86-64, which say that no argument is left in a register.
+const NO_REGISTERS: u64 = 48 | 304 << 32;
+
+pub type Arguments = SmallVec<[Value; 8]>;
+
+impl<'p> Machine<'_, 'p> {
+    pub(super) fn call(
+        &mut self,
+        callee: Operand,
+        given: &'p [(Operand, Type)],
+        ty: Type,
+    ) -> Flow<Value> {
+        let symbol = match callee {
+            Operand::Symbol(symbol, 0) => symbol,
+            _ => self.function_at(callee)?,
+        };
+        let arguments: Arguments =
+            given.iter().map(|&(operand, ty)| self.get_as(operand, ty)).collect();
+        let Some(body) = self.image.code.body(symbol) else {
+            self.me.results.clear();
+            return self.library_call(symbol, given, &arguments, ty);
+        };
+        // A static finding may name the call of a wrapper.
+        if self.is_point(self.site()) {
+            self.announce(self.site(), Verb::Calls, Operand::Undefined, Action::default())?;
+        }
+        self.enter(symbol, body, &arguments, false)?;
+        Err(Stop::Moved)
+    }
+
+    pub(super) fn function_at(&mut self, pointer: Operand) -> Flow<SymbolId> {
+        let value = self.get(pointer);
+        let address = self.decide(value, 1);
+        match self.state.memory.find(address).map(|object| object.storage) {
+            Some(Storage::Code(symbol)) if address >= 1 << 31 => Ok(symbol),
+            _ => Err(self.bad_pointer(Pointer { operand: pointer, value }, Verb::Calls)),
+        }
+    }
+
+    pub(super) fn enter(
+        &mut self,
+        function: SymbolId,
+        body: &'p Function,
+        arguments: &[Value],
+        is_callback: bool,
+    ) -> Flow {
+        if self.me.frames.len() >= DEEPEST_STACK {
+            return Err(Stop::Cut(Cut::Memory));
+        }
+        let registers =
+            self.me.frames.last().map_or(0, |caller| caller.registers + caller.body.insts.len());
+        if self.me.registers.len() < registers + body.insts.len() {
+            self.me.registers.resize(registers + body.insts.len(), Value::default());
+        }
+        for index in 0..body.parameters as usize {
+            let (value, bits) = (
+                arguments.get(index).copied().unwrap_or_default(),
+                body.insts.values()[index].ty.bits(),
+            );
+            self.me.registers[registers + index] =
+                Value { bits: super::inputs::truncated(value.bits, bits.max(1)), ..value };
+        }
+        let (slots, next) = (self.me.slots.len(), body.parameters);
+        let frame = Frame {
+            function,
+            body,
+            block: BlockId(0),
+            next,
+            registers,
+            slots,
+            callers: None,
+            extras: 0,
+            is_callback,
+        };
+        self.me.frames.push(frame);
+        self.focus();
+        if body.variadic && !body.insts.is_empty() {
+            let extras = arguments.get(body.parameters as usize..).unwrap_or_default();
+            let area = self.new_slot(Some(8 * extras.len() as u64))?;
+            extras
+                .iter()
+                .zip(0..)
+                .for_each(|(&value, index)| self.write(area + 8 * index, 8, value));
+            self.frame_mut().extras = area;
+        }
+        Ok(())
+    }
+
+    pub(super) fn start_variadic(&mut self, list: Operand) -> Flow {
+        if !cfg!(target_arch = "x86_64") {
+            return Err(Stop::Cut(Cut::Unsupported));
+        }
+        let list = self.pointer(list);
+        let address = self.check(list, 24, Verb::Writes, Order::Plain)?;
+        self.write(address, 8, NO_REGISTERS.into());
+        self.write(address + 8, 8, self.frame().extras.into());
+        Ok(())
+    }
+
+    pub(super) fn leave(&mut self, values: &[Operand]) -> Flow {
+        // The process ends with `main`, whose variables last until then.
+        if self.me.id == 0 && self.me.frames.len() == 1 {
+            return Err(Stop::Ends(Status::Stopped));
+        }
+        let Frame { body, is_callback, .. } = *self.frame();
+        let types = body.returns.iter().copied().chain(std::iter::repeat(Type::Pointer));
+        let results: Arguments =
+            values.iter().zip(types).map(|(&value, ty)| self.get_as(value, ty)).collect();
+        self.drop_frames(1)?;
+        self.me.results.clear();
+        self.me.results.extend_from_slice(&results);
+        if self.me.frames.is_empty() {
+            return Err(Stop::Ends(Status::Finished));
+        }
+        if !is_callback {
+            let call = self.frame().next;
+            self.me.registers[self.base + call as usize] =
+                results.first().copied().unwrap_or_default();
+            self.frame_mut().next += 1;
+        }
+        Err(Stop::Moved)
+    }
+
+    /// Ends the last frames, and their stack slots.
+    pub(super) fn drop_frames(&mut self, count: usize) -> Flow {
+        let kept = self.me.frames.len() - count;
+        if let Some(first) = self.me.frames.get(kept) {
+            self.end_slots(first.slots)?;
+        }
+        self.me.frames.truncate(kept);
+        if kept > 0 {
+            self.focus();
+        }
+        Ok(())
+    }
+
+    /// Goes to the nearest landing pad. With none, the process ends.
+    pub(super) fn unwind(&mut self) -> Flow {
+        let landing = |frame: &Frame<'_>| match frame.body.blocks[frame.block].terminator {
+            Terminator::Invoke { call, landing, .. } if call == ValueId(frame.next) => {
+                Some(landing)
+            }
+            _ => None,
+        };
+        let frames = self.me.frames.iter().rev().enumerate();
+        let found = frames.filter_map(|(above, frame)| Some((above, landing(frame)?))).next();
+        let (above, landing) = found.ok_or(Stop::Ends(Status::Stopped))?;
+        self.drop_frames(above)?;
+        self.jump(landing).and(Err(Stop::Moved))
+    }
+
+    /// Whether the function may call another before it returns.
+    pub(super) fn may_call_later(&self) -> bool {
+        let Frame { body, block, next, .. } = *self.frame();
+        let is_call = |value: u32| matches!(body.op(ValueId(value)), Op::Call { .. });
+        let (mut seen, mut pending) = (vec![false; body.blocks.len()], vec![(block, next)]);
+        while let Some((block, next)) = pending.pop() {
+            if (next..body.blocks[block].end).any(is_call) {
+                return true;
+            }
+            let successors = body.blocks[block].terminator.successors();
+            let fresh =
+                successors.filter(|each| !std::mem::replace(&mut seen[each.0 as usize], true));
+            pending.extend(fresh.map(|each| (each, body.blocks[each].start)));
+        }
+        false
+    }
+}

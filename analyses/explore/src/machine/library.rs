@@ -1,0 +1,332 @@
+//! Calls of functions that have a model, or of which nothing is known.
+
+use canary_flow::code::{PointerUse, argument};
+use canary_ir::{CompareOp, Op, Operand, Order, Shape, SymbolId, Type};
+use canary_models::{Argument, Contents, Effect, Model, Returns, Routine, Run};
+
+use super::access::Pointer;
+use super::objects::whole;
+use super::{Action, Flow, Machine, Span, Stop, Value};
+use crate::fault::{Cut, Kind, Verb};
+use crate::memory::{LARGEST_OBJECT, POISON, Storage, UNKNOWN, offset_of, start_of};
+
+/// In bytes: the largest object that a function is taken to fill, if nothing says how much it writes.
+const LARGEST_RESULT: u64 = 4096;
+
+static NO_RUN: Run = Run {
+    size: Vec::new(),
+    range: None,
+    at_most: None,
+    usual: 0,
+    or: None,
+    wakes_one: false,
+    computes: None,
+};
+
+pub struct Call<'c> {
+    pub model: &'c Model,
+    pub run: &'c Run,
+    pub operands: &'c [(Operand, Type)],
+    pub values: &'c [Value],
+    pub ty: Type,
+}
+
+impl Call<'_> {
+    pub fn value(&self, position: Argument) -> Value {
+        self.values.get(usize::from(position)).copied().unwrap_or_default()
+    }
+
+    pub fn pointer(&self, position: Argument) -> Pointer {
+        Pointer { operand: argument(self.operands, position), value: self.value(position) }
+    }
+
+    pub fn bits(&self, position: Argument) -> u8 {
+        self.operands.get(usize::from(position)).map_or(64, |given| given.1.bits())
+    }
+}
+
+impl Machine<'_, '_> {
+    pub(super) fn library_call(
+        &mut self,
+        symbol: SymbolId,
+        operands: &[(Operand, Type)],
+        values: &[Value],
+        ty: Type,
+    ) -> Flow<Value> {
+        let (known, blank) = (self.image.code.model(symbol), Model::default());
+        let (model, run) = (known.unwrap_or(&blank), self.image.runs[symbol].unwrap_or(&NO_RUN));
+        let call = Call { model, run, operands, values, ty };
+        if known.is_none() && self.image.runs[symbol].is_none() {
+            return self.unknown_call(symbol, &call);
+        }
+        let mut uses = self.image.code.pointers_used(model, operands);
+        uses.retain(|used| !self.me.is_waking && !self.is_excused(used, values[used.position]));
+        self.announce_call(&call, &uses)?;
+        let computed = match run.computes {
+            Some(routine) => self.routine(routine, &call)?,
+            None => None,
+        };
+        if let Some(result) = computed {
+            return Ok(result);
+        }
+        for used in &uses {
+            self.use_pointer(&call, used)?;
+        }
+        let result = match model.does {
+            Some(effect) => self.effect(effect, &call)?,
+            None => None,
+        };
+        result.map_or_else(|| self.result(&call), Ok)
+    }
+
+    /// The library passes a dangling pointer for what is empty.
+    fn is_excused(&mut self, used: &PointerUse, pointer: Value) -> bool {
+        let is_unreal = |address| self.state.memory.find(address).is_none() || address >> 31 == 0;
+        used.nullable
+            && (pointer.bits == 0
+                || (self.image.is_in_library(self.site()) && is_unreal(pointer.bits)))
+            && self.decide(pointer, 2) == pointer.bits
+    }
+
+    fn announce_call(&mut self, call: &Call<'_>, uses: &[PointerUse]) -> Flow {
+        let synchronises = match call.model.does {
+            Some(effect) => self.sync_action(effect, call)?,
+            None => None,
+        };
+        let (site, gives_way) =
+            (self.site(), call.run.computes == Some(Routine::Yield) && self.state.has_threads);
+        if synchronises.is_none() && !gives_way && !self.is_point(site) {
+            return Ok(());
+        }
+        // How much of a string or a buffer is touched is not known yet.
+        let mut touched =
+            Vec::from_iter(uses.iter().map(|used| (used.position as Argument, used.writes)));
+        let mut verb = Verb::Calls;
+        match call.model.does {
+            Some(Effect::Copy { to, from, .. }) => touched.extend([(to, true), (from, false)]),
+            Some(
+                Effect::Fill { to, .. }
+                | Effect::Allocate { into: Some(to), .. }
+                | Effect::CreateKey { key: to },
+            ) => touched.push((to, true)),
+            Some(Effect::Free { .. } | Effect::Reallocate { .. }) => verb = Verb::Frees,
+            _ => {}
+        }
+        let (is_whole, mut pointer) =
+            (synchronises.is_none(), touched.first().map(|first| first.0));
+        let mut spans = Vec::new();
+        for (position, writes) in touched {
+            let address = self.resolve(call.pointer(position), 1);
+            let rest = (start_of(address) + LARGEST_OBJECT).saturating_sub(address);
+            spans.push(Span::new(address, if is_whole || writes { rest } else { 1 }, writes));
+        }
+        if let Some(Effect::Free { pointer: freed } | Effect::Reallocate { pointer: freed }) =
+            call.model.does
+        {
+            spans.push(whole(self.decide(call.value(freed), 2)));
+            pointer = Some(freed);
+        }
+        let pointer = pointer.map_or(Operand::Undefined, |position| call.pointer(position).operand);
+        match synchronises {
+            Some((verb, pointer, mut action)) => {
+                action.spans.extend(spans);
+                self.announce(site, verb, pointer, action)
+            }
+            None if gives_way => self.announce(
+                site,
+                Verb::GoesOn,
+                pointer,
+                Action { gives_way, ..Action::on(spans) },
+            ),
+            None => self.announce_accesses(site, verb, pointer, &spans),
+        }
+    }
+
+    fn use_pointer(&mut self, call: &Call<'_>, used: &PointerUse) -> Flow {
+        let at = call.pointer(used.position as Argument);
+        if used.writes {
+            let size = self.size(call).unwrap_or_else(|| self.extent(at).max(1));
+            return self.fill_checked(at, None, size);
+        }
+        let address = self.resolve(at, 0);
+        let is_freed = matches!(call.model.does, Some(Effect::Free { .. }));
+        match self.state.memory.find(address) {
+            Some(object) if is_freed && object.death.is_some() => Ok(()),
+            // The length may be zero.
+            Some(object) if offset_of(address) == object.size() => {
+                self.check(at, 0, Verb::Reads, Order::Plain).map(drop)
+            }
+            _ => self.check(at, 1, Verb::Reads, Order::Plain).map(drop),
+        }
+    }
+
+    fn size(&mut self, call: &Call<'_>) -> Option<u64> {
+        let factors = call.run.size.iter().map(|&position| self.length(call.value(position)));
+        factors.reduce(u64::saturating_mul)
+    }
+
+    /// How many bytes the caller means by a pointer: a member, or else a small object, or else a word.
+    fn extent(&self, at: Pointer) -> u64 {
+        let Some(object) = self.state.memory.find(at.value.bits) else { return 0 };
+        let (layouts, offset) = (&self.image.program.layouts, offset_of(at.value.bits));
+        let rest = if object.grows.is_some() {
+            LARGEST_RESULT
+        } else {
+            object.size().saturating_sub(offset)
+        };
+        let inside = match (at.operand, self.frame().body.definition(at.operand)) {
+            (_, Some(Op::Offset(member))) if layouts[member.view].is_struct() => {
+                Some((member.view, member.bytes.cast_unsigned() % layouts[member.view].size.max(1)))
+            }
+            (Operand::Symbol(symbol, 1..), _) => {
+                self.image.program.global(symbol).map(|global| (global.layout, offset))
+            }
+            _ => None,
+        };
+        let mut member = inside.and_then(|(layout, offset)| layouts.descend(layout, offset));
+        while let Some((layout, offset @ 1..)) =
+            member.filter(|at| matches!(layouts[at.0].shape, Shape::Struct { .. }))
+        {
+            member = layouts.descend(layout, offset);
+        }
+        match member {
+            Some((layout, offset)) => layouts[layout].size.saturating_sub(offset).min(rest),
+            None if offset == 0 && object.storage != Storage::Heap => rest.min(LARGEST_RESULT),
+            None => rest.min(8),
+        }
+    }
+
+    /// It fills in what is not yet initialised, and leaves the rest.
+    fn unknown_call(&mut self, symbol: SymbolId, call: &Call<'_>) -> Flow<Value> {
+        for position in
+            (0..call.operands.len().min(255)).filter(|&at| call.operands[at].1 == Type::Pointer)
+        {
+            let at = call.pointer(position as Argument);
+            let Some(object) =
+                self.state.memory.find(at.value.bits).filter(|object| object.death.is_none())
+            else {
+                continue;
+            };
+            match object.storage {
+                Storage::Code(_) if at.value.bits != 0 => {
+                    _ = self.tables.cuts.insert(Cut::Unsupported)
+                }
+                Storage::Stack | Storage::Heap | Storage::Global => {
+                    if self.is_shared(at.value.bits) {
+                        self.state.unknown_call.get_or_insert(symbol);
+                    }
+                    let (start, size) =
+                        (offset_of(at.value.bits) as usize, self.extent(at) as usize);
+                    let bytes = object.bytes.get(start..start + size).unwrap_or_default();
+                    let blank = Vec::from_iter(
+                        (0..).zip(bytes).filter(|byte| *byte.1 == POISON as u8).map(|byte| byte.0),
+                    );
+                    blank.into_iter().for_each(|index| {
+                        self.write_bytes(at.value.bits + index, &[0], &[UNKNOWN])
+                    });
+                }
+                _ => {}
+            }
+        }
+        self.result(call)
+    }
+
+    fn effect(&mut self, effect: Effect, call: &Call<'_>) -> Flow<Option<Value>> {
+        match effect {
+            Effect::Allocate { contents, into } => {
+                let size = self.size(call);
+                // Fresh pages are zeros, unless they map a file.
+                let contents = if size.is_some() && contents == Contents::Unknown {
+                    Contents::Zero
+                } else {
+                    contents
+                };
+                let address = Value::from(self.allocate(size, contents)?);
+                match into {
+                    Some(into) => self.put(call.pointer(into), 8, address)?,
+                    None => return Ok(Some(address)),
+                }
+            }
+            Effect::Reallocate { pointer } => {
+                let size = self.size(call);
+                return Ok(Some(self.reallocate(call.pointer(pointer), size)?.into()));
+            }
+            Effect::Free { pointer } => self.free(call.pointer(pointer))?,
+            Effect::Copy { to, from, length } => {
+                let length = self.length(call.value(length));
+                self.copy_checked(call.pointer(to), call.pointer(from), length)?;
+                if call.model.returns == Returns::Inside(to) {
+                    return Ok(Some(call.value(to).bits.wrapping_add(length).into()));
+                }
+            }
+            Effect::Fill { to, byte, length } => {
+                let (byte, length) =
+                    (byte.map(|byte| call.value(byte)), self.length(call.value(length)));
+                self.fill_checked(call.pointer(to), byte.or(Some(0.into())), length)?;
+            }
+            Effect::Exit {} | Effect::Block {} => return self.give_up(),
+            Effect::Throw {}
+                if self
+                    .image
+                    .program
+                    .is_in_library(self.frame().body.insts[self.site().1].location) =>
+            {
+                return self.give_up();
+            }
+            Effect::Throw {} => self.unwind()?,
+            _ => return self.synchronise(effect, call),
+        }
+        Ok(None)
+    }
+
+    pub(super) fn put(&mut self, at: Pointer, size: u64, value: Value) -> Flow {
+        let address = self.check(at, size, Verb::Writes, Order::Plain)?;
+        self.write(address, size, value);
+        Ok(())
+    }
+
+    pub(super) fn fail_assertion(&mut self) {
+        let sink = self.note(Verb::Fails, Operand::Undefined);
+        self.fault(Kind::AssertionFailure, None, sink);
+    }
+
+    fn result(&mut self, call: &Call<'_>) -> Flow<Value> {
+        let (Run { range, at_most, usual, or, .. }, ty) = (call.run, call.ty);
+        match (call.model.returns, ty) {
+            (_, Type::Void) => Ok(Value::default()),
+            (Returns::Value(value), _) => Ok(Value::of(value, ty)),
+            (Returns::Argument(position), _) => Ok(call.value(position)),
+            _ if !self.is_used(self.site().1) => Ok(Value::default()),
+            (Returns::Inside(position), _) if call.value(position).bits == 0 => Ok(0.into()),
+            (Returns::Inside(position), _) => {
+                // Most such functions find nothing in the end, which is what ends a loop around them.
+                let is_found = self.input(1, None, 0);
+                Ok(self.select(is_found, call.value(position), 0.into(), 64))
+            }
+            (Returns::Anything, Type::Pointer) => self.unknown(ty),
+            (Returns::Anything, Type::Int(bits)) => {
+                self.me.has_stale_errno = true;
+                if let Some(other) = *or {
+                    let is_other = self.input(1, None, 0);
+                    return Ok(self.select(
+                        is_other,
+                        Value::of(other, ty),
+                        Value::of(*usual, ty),
+                        bits,
+                    ));
+                }
+                let result = self.input(bits, *range, *usual);
+                let Some(most) = *at_most else { return Ok(result) };
+                let most = self.resize(call.value(most), call.bits(most), bits, false);
+                let is_more = self.compare(CompareOp::SLt, most, result, bits);
+                Ok(self.select(is_more, most, result, bits))
+            }
+        }
+    }
+}
+
+impl From<Cut> for Stop {
+    fn from(cut: Cut) -> Self {
+        Self::Cut(cut)
+    }
+}

@@ -1,0 +1,54 @@
+//! Floats and tricks with bits, which only a run of the program works out.
+
+use canary_ir::{Op, Opaque, OpaqueOp, Operand};
+
+use crate::body::Body;
+use crate::llvm::{Opcode, Value};
+
+pub fn of_instruction(source: Value<'_>) -> Option<OpaqueOp> {
+    use OpaqueOp::*;
+    Some(match source.opcode()? {
+        Opcode::LLVMFAdd => FloatAdd,
+        Opcode::LLVMFSub => FloatSub,
+        Opcode::LLVMFMul => FloatMul,
+        Opcode::LLVMFDiv => FloatDiv,
+        Opcode::LLVMFRem => FloatRem,
+        Opcode::LLVMFNeg => FloatNegate,
+        Opcode::LLVMFPExt | Opcode::LLVMFPTrunc => FloatResize,
+        Opcode::LLVMFCmp => FloatCompare(source.float_predicate()? as u8),
+        Opcode::LLVMFPToSI => FloatToInt { signed: true },
+        Opcode::LLVMFPToUI => FloatToInt { signed: false },
+        Opcode::LLVMSIToFP => IntToFloat { signed: true },
+        Opcode::LLVMUIToFP => IntToFloat { signed: false },
+        _ => return None,
+    })
+}
+
+pub fn of_intrinsic(name: &str) -> Option<OpaqueOp> {
+    use OpaqueOp::*;
+    Some(match name {
+        "fabs" => FloatAbs,
+        "fmuladd" | "fma" => FloatMulAdd,
+        "floor" => FloatFloor,
+        "ceil" => FloatCeil,
+        "ctlz" => LeadingZeros,
+        "cttz" => TrailingZeros,
+        "ctpop" => CountOnes,
+        "bswap" => SwapBytes,
+        "bitreverse" => ReverseBits,
+        "abs" => Abs,
+        "fshl" => FunnelLeft,
+        "fshr" => FunnelRight,
+        _ => return None,
+    })
+}
+
+impl<'m> Body<'_, 'm> {
+    /// `op` on the first `count` operands of `source`.
+    pub fn opaque(&self, op: OpaqueOp, source: Value<'m>, count: u32) -> Option<Op> {
+        let from = self.unit.scalar((count > 0).then(|| source.operand(0))?.ty())?;
+        let operands: Vec<Operand> =
+            (0..count.min(3)).map(|index| self.operand(source.operand(index))).collect();
+        Some(Op::Opaque(Box::new(Opaque { op, from, operands })))
+    }
+}

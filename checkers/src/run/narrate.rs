@@ -1,0 +1,276 @@
+//! Puts a run into the words and the places of the user's source.
+
+use std::hash::BuildHasher;
+
+use canary_explore::{Kind, Site, Step as Deed, Verb, Witness};
+use canary_ir::{Describer, Language, Op, Operand, SymbolId};
+use rustc_hash::FxBuildHasher;
+
+use super::Runner;
+use crate::frames::{frame_at, frames_of};
+use crate::group::{Cause, Found};
+use crate::narrate::{quoted, without_modules};
+use crate::rules::{self, Story};
+use crate::{Confidence, Finding, Frame, Step};
+
+/// Of the steps between a finding's spawns and its fault, only the last are shown.
+const MOST_STEPS: usize = 24;
+
+impl Runner<'_> {
+    fn own_site(&self, deed: &Deed) -> Option<Site> {
+        deed.stack.iter().copied().rfind(|site| !self.code.function(site.0).is_library)
+    }
+
+    /// `None` for what is done inside a function of the standard library.
+    fn describer(&self, deed: &Deed) -> Option<Describer<'_>> {
+        let function = self.code.function(deed.stack.last()?.0);
+        (!function.is_library).then_some(Describer { program: self.code.program, function })
+    }
+
+    fn pointer(&self, deed: &Deed) -> Option<String> {
+        self.describer(deed)?.pointer(deed.pointer)
+    }
+
+    /// The memory or the lock that the deed is on.
+    fn place(&self, deed: &Deed) -> Option<String> {
+        let (describer, &(_, value)) = (self.describer(deed)?, deed.stack.last()?);
+        let inst = &describer.function.insts[value];
+        match (deed.verb, &inst.op) {
+            (Verb::StartsNull, _) => describer.place(deed.pointer, 8),
+            (Verb::Reads | Verb::Writes | Verb::SetsNull, Op::Store { ty, .. }) => {
+                describer.place(deed.pointer, ty.bytes())
+            }
+            (Verb::Reads | Verb::Writes, Op::Call { .. } | Op::Copy { .. } | Op::Fill { .. }) => {
+                describer.place(deed.pointer, u64::MAX)
+            }
+            (Verb::Reads | Verb::Writes | Verb::SetsNull, _) => {
+                describer.place(deed.pointer, inst.ty.bytes())
+            }
+            (Verb::Frees, _) => describer.pointer(deed.pointer),
+            _ => describer.object(deed.pointer),
+        }
+    }
+
+    fn callee(&self, deed: &Deed) -> Option<String> {
+        let (function, value) = self.own_site(deed)?;
+        match *self.code.function(function).op(value) {
+            Op::Call { callee: Operand::Symbol(callee, _), .. } => {
+                Some(self.code.program.name(callee).to_owned())
+            }
+            _ => None,
+        }
+    }
+
+    fn action(&self, deed: &Deed, names: &[String]) -> String {
+        let named =
+            |verb: &str, otherwise| format!("{verb} {}", quoted(self.place(deed), otherwise));
+        let thread = |thread: usize| {
+            names.get(thread).map_or("a thread".to_owned(), |name| format!("thread `{name}`"))
+        };
+        match (deed.verb, self.callee(deed)) {
+            (Verb::Joins(other), _) if deed.is_stuck => {
+                format!("waits for {} to end", thread(other))
+            }
+            (Verb::Locks, _) if deed.is_stuck => named("waits for", "a lock"),
+            (Verb::Reads | Verb::Writes, Some(callee)) => {
+                format!("passes {} to `{callee}`", quoted(self.pointer(deed), "a pointer"))
+            }
+            (Verb::Reads, _) => named("reads", "shared memory"),
+            (Verb::Writes, _) => named("writes", "shared memory"),
+            (Verb::Calls | Verb::GoesOn, callee) => {
+                format!("calls {}", quoted(callee, "a function"))
+            }
+            (Verb::Allocates, None) => named("declares", "the object"),
+            (Verb::Allocates, _) => named("allocates", "the object"),
+            (Verb::Frees, _) => named("frees", "the object"),
+            (Verb::LeavesScope, _) => named("leaves the scope of", "the variable"),
+            (Verb::SetsNull, _) => named("sets", "a pointer") + " to null",
+            (Verb::StartsNull, _) => named("starts with", "a global") + " null",
+            (Verb::Starts(other), _) => format!("starts {}", thread(other)),
+            (Verb::Joins(other), _) => format!("joins {}", thread(other)),
+            (Verb::Locks, _) => named("locks", "a lock"),
+            (Verb::Unlocks, _) => named("unlocks", "a lock"),
+            (Verb::Waits, _) => named("waits on", "a condition"),
+            (Verb::Signals, _) => named("signals", "a condition"),
+            (Verb::Initialises, _) => named("initialises", "a lock"),
+            (Verb::Destroys, _) => named("destroys", "a lock"),
+            (Verb::Fails, _) => "fails the assertion".to_owned(),
+        }
+    }
+
+    /// A thread is named by the outermost function of the user's that it is seen in.
+    fn thread_names(&self, entries: &[Option<SymbolId>], deeds: &[Deed]) -> Vec<String> {
+        let name = |(thread, entry): (usize, &Option<SymbolId>)| {
+            let seen = deeds
+                .iter()
+                .filter(|deed| deed.thread == thread)
+                .flat_map(|deed| &deed.stack)
+                .map(|site| site.0);
+            let own = entry
+                .iter()
+                .copied()
+                .chain(seen)
+                .find(|&function| !self.code.function(function).is_library);
+            match own.map(|function| {
+                (self.code.program.name(function), self.code.function(function).language)
+            }) {
+                Some((name, Language::Rust)) => without_modules(name),
+                Some((name, _)) => name,
+                None if entry.is_some() => "thread",
+                None => "",
+            }
+        };
+        let plain = Vec::from_iter(entries.iter().enumerate().map(name));
+        let numbered = |(index, name): (usize, &&str)| match plain
+            .iter()
+            .filter(|other| *other == name)
+            .count()
+        {
+            1 => (*name).to_owned(),
+            _ => {
+                format!("{name} #{}", plain[..=index].iter().filter(|other| *other == name).count())
+            }
+        };
+        plain.iter().enumerate().map(numbered).collect()
+    }
+
+    fn stack(&self, deed: &Deed) -> Vec<Frame> {
+        let program = self.code.program;
+        if let (Verb::StartsNull, Operand::Symbol(symbol, _)) = (deed.verb, deed.pointer)
+            && let Some(declared) = program.global(symbol).and_then(|global| global.location)
+        {
+            return vec![Frame {
+                function: program.name(symbol).to_owned(),
+                ..frame_at(program, &program.locations[declared])
+            }];
+        }
+        frames_of(program, &deed.stack, deed.verb == Verb::LeavesScope)
+    }
+
+    /// The names of the threads, and the steps with the indices of their deeds. One call of the standard
+    /// library is one step, unless `is_kept` asks for a deed.
+    pub(super) fn tell(
+        &self,
+        entries: &[Option<SymbolId>],
+        deeds: &[Deed],
+        is_kept: impl Fn(usize) -> bool,
+    ) -> (Vec<String>, Vec<(usize, Step)>) {
+        let (names, mut steps) = (self.thread_names(entries, deeds), Vec::<(usize, Step)>::new());
+        for (index, deed) in deeds.iter().enumerate() {
+            let (action, stack) = (self.action(deed, &names), self.stack(deed));
+            let is_repeat = steps.last().is_some_and(|(_, last)| {
+                (last.thread, &last.action, last.frame()) == (deed.thread, &action, &stack[0])
+            });
+            if is_kept(index)
+                || (!is_repeat && self.own_site(deed).is_some() && entries[deed.thread].is_some())
+            {
+                steps.push((
+                    index,
+                    Step {
+                        thread: deed.thread,
+                        action,
+                        stack,
+                        sites: Vec::new(),
+                        is_in_main_thread: deed.thread == 0,
+                    },
+                ));
+            }
+        }
+        (names, steps)
+    }
+
+    pub(super) fn narrate(&self, witness: &Witness) -> Found {
+        let Witness { kind, threads: entries, steps: deeds, source, .. } = witness;
+        let is_kept =
+            |index: usize| index == *source || index + 1 == deeds.len() || deeds[index].is_stuck;
+        let (names, mut steps) = self.tell(entries, deeds, is_kept);
+        let first = steps.len().checked_sub(MOST_STEPS).map_or(0, |at| steps[at].0);
+        steps.retain(|&(index, _)| {
+            index >= first || is_kept(index) || matches!(deeds[index].verb, Verb::Starts(_))
+        });
+        let mut shown = Vec::from_iter(steps.iter().map(|step| step.1.thread));
+        shown.sort_unstable();
+        shown.dedup();
+        let (message, hint) = self.describe(witness, &names);
+        let (confidence, doubts) = match witness.unknown_call {
+            Some(callee) => {
+                let doubt = format!(
+                    "the run passes `{}`, which has no body and no model",
+                    self.code.program.name(callee)
+                );
+                (Confidence::Possible, vec![doubt])
+            }
+            None if self.running.from.is_empty() => (Confidence::Confirmed, Vec::new()),
+            None => (Confidence::Likely, Vec::new()),
+        };
+        let finding = Finding {
+            rule: rules::of_fault(*kind).0,
+            confidence,
+            message,
+            hint,
+            doubts,
+            threads: shown
+                .iter()
+                .map(|&thread| {
+                    Some(&names[thread][..])
+                        .filter(|name| !name.is_empty())
+                        .unwrap_or("main")
+                        .to_owned()
+                })
+                .collect(),
+            source: steps.iter().position(|step| step.0 == *source).unwrap_or(0),
+            steps: steps
+                .into_iter()
+                .map(|(_, step)| Step {
+                    thread: shown.partition_point(|&each| each < step.thread),
+                    ..step
+                })
+                .collect(),
+            others: Vec::new(),
+            saved: Some(Box::new(self.saved(witness.schedule.clone()))),
+        };
+        Found { cause: self.cause(witness, &finding), finding }
+    }
+
+    /// As on the static side: what one function frees under one thread, or the races on one place.
+    fn cause(&self, witness: &Witness, finding: &Finding) -> Cause {
+        let (sink, hasher) = (&witness.steps[witness.steps.len() - 1], FxBuildHasher);
+        let topic = match (witness.kind, self.place(sink)) {
+            (Kind::UseAfterFree | Kind::UseAfterScope, _) => hasher.hash_one((
+                &finding.source().frame().function,
+                finding.threads[finding.sink().thread].split(" #").next(),
+            )),
+            (Kind::DataRace, Some(place)) => {
+                hasher.hash_one((place.rsplit(['.', '>']).next(), &finding.sink().frame().file))
+            }
+            (Kind::OutOfBounds | Kind::AssertionFailure, _) => {
+                hasher.hash_one(finding.sink().frame())
+            }
+            _ => hasher.hash_one(finding.source().frame()),
+        };
+        Cause::of_run(finding.rule, topic)
+    }
+
+    fn describe(&self, witness: &Witness, names: &[String]) -> (String, String) {
+        let (source, sink) =
+            (&witness.steps[witness.source], &witness.steps[witness.steps.len() - 1]);
+        let [source_thread, sink_thread] =
+            [source, sink].map(|deed| format!("thread `{}`", names[deed.thread]));
+        let otherwise = match sink.verb {
+            Verb::Reads | Verb::Writes => "memory",
+            Verb::Joins(_) => "a thread",
+            _ => "a lock",
+        };
+        rules::of_fault(witness.kind).1(&Story {
+            pointer: &quoted(self.pointer(sink), "a pointer"),
+            object: &quoted(self.place(source), "the object"),
+            place: &quoted(self.place(sink), otherwise),
+            source_thread: &source_thread,
+            sink_thread: &sink_thread,
+            is_stored: source.verb == Verb::SetsNull,
+            held: (source.verb == Verb::Locks && witness.kind == Kind::Deadlock)
+                .then_some(("it", &source_thread)),
+            writes: [source, sink].map(|deed| deed.verb == Verb::Writes),
+        })
+    }
+}

@@ -1,0 +1,71 @@
+//! What a run of the program needs to know of a function, beyond its model.
+
+use serde::Deserialize;
+
+use crate::Argument;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case", default)]
+pub struct Run {
+    /// The arguments whose product is the number of bytes that it allocates, or writes at most.
+    pub size: Vec<Argument>,
+    /// The least and the most that it returns.
+    pub range: Option<[i64; 2]>,
+    /// It returns no more than this argument.
+    pub at_most: Option<Argument>,
+    /// What it returns unless the search chooses otherwise. It is cut down to `at_most`.
+    pub usual: i64,
+    /// It returns `usual` or this, and nothing else.
+    pub or: Option<i64>,
+    /// Whether its signal wakes one waiting thread, and not all.
+    pub wakes_one: bool,
+    pub computes: Option<Routine>,
+}
+
+/// The functions that are worked out. Each takes the arguments of its namesake in C.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Routine {
+    Strlen,
+    Strnlen,
+    Strcmp,
+    Strncmp,
+    Memcmp,
+    Strcpy,
+    Stpcpy,
+    Strncpy,
+    Strcat,
+    Strchr,
+    Strrchr,
+    Strstr,
+    Memchr,
+    Strdup,
+    Strndup,
+    Sprintf,
+    Snprintf,
+    Atoi,
+    Strtol,
+    Tolower,
+    Toupper,
+    Abs,
+    Sqrt,
+    Pow,
+    Log,
+    Log2,
+    Log10,
+    Exp,
+    /// The size of the object that its argument points at.
+    ObjectSize,
+    ErrnoLocation,
+    OwnHandle,
+    /// Whether its two arguments are.
+    Equal,
+    /// Lets other threads run.
+    Yield,
+    /// Is called when an assertion has failed.
+    Fail,
+    /// Drops the runs in which its argument is zero.
+    Assume,
+    /// Does what a run cannot follow, so that the thread ends there.
+    Unsupported,
+}
