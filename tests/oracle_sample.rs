@@ -8,3 +8,10 @@ fn agrees_with_every_interleaving() {
     let report = canary_oracle::compare(canary, 0..120, None).unwrap();
     assert!(report.passes(), "{report}");
 }
+
+#[test]
+fn the_executor_finds_the_faults_of_every_interleaving() {
+    let canary = Path::new(env!("CARGO_BIN_EXE_canary"));
+    let agreement = canary_oracle::compare_executor(canary, 0..100, &[]).unwrap();
+    assert!(agreement.passes() && agreement.complete == 100, "{agreement}");
+}

@@ -28,6 +28,12 @@ PEER_LIMIT = 300
 SOLVER_BUDGET = 200_000
 AS_BITCODE = "-emit-llvm -O1 -Xclang -disable-llvm-passes -fno-strict-return"
 
+# All but those of the executor.
+STATIC_RULES = (
+    "--rules=use-after-free,double-free,null-dereference,uninitialized-pointer,use-after-scope,"
+    "taint-flow,data-race,deadlock,sync-misuse"
+)
+
 
 def cost(run: Run) -> str:
     return f"{'stopped' if run.is_stopped else f'{run.seconds:.1f} s'}, {run.megabytes} MB"
@@ -85,7 +91,7 @@ def rules(bench: Bench) -> None:
     """The second ratio leaves out the compiler, which both runs share."""
     table("All rules", "Subject", "Races", "Deadlocks and misuse", "Default", "All", "Ratio", "Ratio of the analysis")
     for subject in CORPUS:
-        default, every = (bench.check(bench.prepare(subject), "-v", *flags) for flags in ([], ["--rules=all"]))
+        default, every = (bench.check(bench.prepare(subject), "-v", *flags) for flags in ([], [STATIC_RULES]))
         found = [finding["rule"] for finding in json.loads(every.out)["findings"]]
         lifted = [float(re.findall(r"([\d.]+) s\] lifted", each.err)[0]) for each in (default, every)]
         ratios = [every.seconds / default.seconds, (every.seconds - lifted[1]) / (default.seconds - lifted[0])]
@@ -148,7 +154,7 @@ def cubes(bench: Bench) -> None:
     for name, solver, splits in [("Whole", 1, 0), ("Whole, with 5 times the budget", 5, 0), ("Cubes", 1, 3)]:
         config = bench.work / "budgets.toml"
         config.write_text(f"budgets = {{ solver = {solver * SOLVER_BUDGET}, splits = {splits} }}\n")
-        result = bench.check(bench.work, "-v", "--rules=all", "--config", config, *cases)
+        result = bench.check(bench.work, "-v", STATIC_RULES, "--config", config, *cases)
         keys = ("cubed_queries", "decided_by_cubes", "undecided_queries")
         row(name, *(sum(map(int, re.findall(rf"\b{key}: (\d+)", result.err))) for key in keys), f"{result.seconds:.1f} s")
 

@@ -24,6 +24,8 @@ pub struct Library {
     namespaces: Vec<String>,
     trusted: Vec<String>,
     scopes: Vec<String>,
+    scoped_spawns: Vec<String>,
+    approximate: Vec<String>,
     onces: Vec<String>,
     reentrant: Vec<String>,
     pub unknown: Vec<String>,
@@ -69,6 +71,14 @@ impl Library {
 
     pub fn is_reentrant(&self, function: &str) -> bool {
         self.reentrant.iter().any(|prefix| function.starts_with(prefix))
+    }
+
+    pub fn is_scoped_spawn(&self, function: &str) -> bool {
+        self.scoped_spawns.iter().any(|spawn| spawn == function)
+    }
+
+    pub fn is_approximate(&self, function: &str) -> bool {
+        self.approximate.iter().any(|prefix| function.starts_with(prefix))
     }
 
     pub fn is_once(&self, function: &str) -> bool {

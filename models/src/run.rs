@@ -48,6 +48,7 @@ pub enum Routine {
     Tolower,
     Toupper,
     Abs,
+    Qsort,
     Sqrt,
     Pow,
     Log,

@@ -46,6 +46,7 @@ fn snippets(report: &Report, finding: &Finding, handler: &GraphicalReportHandler
         finding.confidence.name()
     ));
     let parts = match source.frame().file == sink.frame().file {
+        true if std::ptr::eq(source, sink) => vec![(heading, vec![sink])],
         true => vec![(heading, vec![sink, source])],
         false => vec![
             (heading, vec![sink]),

@@ -11,7 +11,7 @@ const FLOW_RULES: &str =
     "use-after-free,double-free,null-dereference,uninitialized-pointer,use-after-scope,taint-flow";
 const SYNC_RULES: &str = "data-race,deadlock,sync-misuse";
 
-fn files(folder: &str) -> Vec<PathBuf> {
+pub fn files(folder: &str) -> Vec<PathBuf> {
     let mut files: Vec<_> = fs::read_dir(Path::new(ROOT).join("tests/cases").join(folder))
         .unwrap()
         .map(|entry| entry.unwrap().path())

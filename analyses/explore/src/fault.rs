@@ -136,7 +136,7 @@ pub struct Fault {
     pub sink: Note,
     /// The other waits of a deadlock.
     pub waits: Vec<Note>,
-    /// The first call of a function that may synchronise, and of which nothing is known.
+    /// A function that the run has passed, and whose real body might have kept it from the fault.
     pub unknown_call: Option<SymbolId>,
     /// How many turns had begun.
     pub turns: usize,

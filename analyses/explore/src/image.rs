@@ -3,13 +3,14 @@
 use std::sync::OnceLock;
 
 use canary_flow::code::Code;
-use canary_ir::{Function, Program, SymbolId, Table};
+use canary_ir::{Function, Linkage, Program, SymbolId, Table};
 use canary_models::{Models, Run};
 use rustc_hash::FxHashMap;
 
 use crate::Context;
 use crate::fault::{Site, StackId, Stacks};
 use crate::liveness::Liveness;
+use crate::memory::address_of;
 
 /// A place in the user's source at which threads may be switched. It outlasts a change to the lifter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,7 +35,8 @@ pub struct Image<'p> {
     /// The arguments of `main` after its name. Without any, they are inputs.
     pub(crate) arguments: &'p [String],
     pub(crate) runs: Table<SymbolId, Option<&'p Run>>,
-    pub(crate) is_thread_local: Table<SymbolId, bool>,
+    /// `None` for what each thread has its own of.
+    pub(crate) addresses: Table<SymbolId, Option<u64>>,
     pub(crate) namesakes: Table<SymbolId, SymbolId>,
     by_name: FxHashMap<&'p str, SymbolId>,
     liveness: Table<SymbolId, OnceLock<Liveness>>,
@@ -54,8 +56,15 @@ impl<'p> Image<'p> {
             None => symbol,
         };
         let namesakes = ids().map(namesake).collect();
-        let is_thread_local =
-            |symbol| program.global(symbol).is_some_and(|global| global.thread_local);
+        let address = |symbol| {
+            let own = &program.symbols[symbol];
+            let is_absent = own.linkage == Linkage::Weak
+                && !own.is_defined()
+                && own.is_code()
+                && code.model(symbol).is_none();
+            let is_thread_local = program.global(symbol).is_some_and(|global| global.thread_local);
+            (!is_thread_local).then(|| if is_absent { 0 } else { address_of(symbol) })
+        };
         let run = |symbol| {
             models.run(&program.symbols[symbol].name).or_else(|| models.run(program.name(symbol)))
         };
@@ -65,7 +74,7 @@ impl<'p> Image<'p> {
             start,
             arguments,
             runs: ids().map(run).collect(),
-            is_thread_local: ids().map(is_thread_local).collect(),
+            addresses: ids().map(address).collect(),
             namesakes,
             by_name,
             liveness: ids().map(|_| OnceLock::new()).collect(),

@@ -2,13 +2,16 @@
 
 use canary_ir::SymbolId;
 
-use crate::fault::{Fault, Kind, Site, ThreadId, Witness};
+use crate::fault::{Fault, Kind, Note, Site, ThreadId, Witness};
 use crate::image::{Image, Point};
 use crate::machine::{Inputs, Machine, Races, Setup, State, Tables};
 use crate::schedule::Schedule;
 
 /// A thread that has had so many turns in a row may be spinning, and lets the others have one.
 const LONGEST_STREAK: u32 = 50_000;
+
+/// The steps that are spent on the finding's own line, once its fault has been met at another.
+const PATIENCE: u64 = 2_000_000;
 
 /// A step of the finding.
 #[derive(Clone)]
@@ -23,20 +26,36 @@ pub struct Goal<'a> {
     pub waypoints: Vec<Waypoint>,
     pub source: usize,
     pub is_race: bool,
-    /// Whether a fault of that kind, with those stacks for its source and its sinks, is the finding's.
-    pub accepts: &'a (dyn Fn(Kind, Option<&[Site]>, &[Vec<Site>]) -> bool + Sync),
+    pub fit: &'a Judge<'a>,
+}
+
+/// Is given the kind of a fault, and the stacks of its source and its sinks.
+type Judge<'a> = dyn Fn(Kind, Option<&[Site]>, &[Vec<Site>]) -> Option<Fit> + Sync + 'a;
+
+/// How a fault stands to a finding.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    /// It has the same cause, and is met at another line.
+    Near,
+    Exact,
 }
 
 impl Goal<'_> {
-    pub(crate) fn is_met(&self, tables: &Tables, fault: &Fault) -> bool {
-        let stack = |note: &crate::fault::Note| {
+    pub(crate) fn fit_of(&self, tables: &Tables, fault: &Fault) -> Option<Fit> {
+        let stack = |note: &Note| {
             let mut sites = Vec::from_iter(tables.stacks.sites(note.stack));
             sites.reverse();
             sites
         };
         let sinks = Vec::from_iter(fault.waits.iter().chain([&fault.sink]).map(stack));
-        fault.unknown_call.is_none()
-            && (self.accepts)(fault.kind, fault.source.as_ref().map(stack).as_deref(), &sinks)
+        let source = fault.source.as_ref().map(stack);
+        (self.fit)(fault.kind, source.as_deref(), &sinks).filter(|_| fault.unknown_call.is_none())
+    }
+
+    /// A replay knows where a bad pointer has come from, which the run before it does not.
+    fn fit_of_replayed(&self, witness: &Witness) -> Option<Fit> {
+        let sink = witness.steps.last()?.stack.clone();
+        (self.fit)(witness.kind, Some(&witness.steps[witness.source].stack), &[sink])
     }
 }
 
@@ -63,7 +82,8 @@ struct Course {
 }
 
 /// Tries the whole schedule, and then its two ends alone. Also gives the steps of the longest run.
-pub fn steer(image: &Image<'_>, goal: &Goal<'_>, most_steps: u64) -> (Option<Witness>, u64) {
+pub fn steer(image: &Image<'_>, goal: &Goal<'_>, most_steps: u64) -> (Option<(Witness, Fit)>, u64) {
+    let mut near = None;
     let (last, inputs) = (goal.waypoints.len() - 1, Inputs::Fixed(Default::default()));
     let (all, ends) = (Vec::from_iter(0..=last), vec![goal.source, last]);
     let (mut tables, mut start, mut left, mut longest) =
@@ -85,9 +105,20 @@ pub fn steer(image: &Image<'_>, goal: &Goal<'_>, most_steps: u64) -> (Option<Wit
             machine.advance(0);
             start = Some(machine.state.clone()).filter(|_| !machine.is_out_of_steps());
         }
-        if let Some(fault) = course.follow(&mut machine, goal) {
-            let schedule = Schedule::of(&machine, &setup, &fault);
-            return (schedule.witness(image, machine.identity(&fault), limit), machine.state.steps);
+        if let Some((fault, fit)) = course.follow(&mut machine, goal) {
+            let witness = Schedule::of(&machine, &setup, &fault).witness(
+                image,
+                machine.identity(&fault),
+                limit,
+            );
+            match witness
+                .filter(|witness| fit == Fit::Exact || goal.fit_of_replayed(witness).is_some())
+            {
+                Some(witness) if fit == Fit::Exact || machine.state.steps > PATIENCE => {
+                    return (Some((witness, fit)), machine.state.steps);
+                }
+                witness => near = near.or(witness.map(|witness| (witness, fit))),
+            }
         }
         left = left.saturating_sub(machine.state.steps - before);
         longest = longest.max(machine.state.steps);
@@ -95,7 +126,7 @@ pub fn steer(image: &Image<'_>, goal: &Goal<'_>, most_steps: u64) -> (Option<Wit
             break;
         }
     }
-    (None, longest)
+    (near, longest)
 }
 
 impl Course {
@@ -131,9 +162,12 @@ impl Course {
     }
 
     /// A thread that has come to a later waypoint than the next is held there, while any other can run.
-    fn follow(&mut self, machine: &mut Machine<'_, '_>, goal: &Goal<'_>) -> Option<Fault> {
-        let (mut checked, mut resting) = (0, Vec::new());
-        while !self.stops.is_empty() && !machine.is_out_of_steps() {
+    fn follow(&mut self, machine: &mut Machine<'_, '_>, goal: &Goal<'_>) -> Option<(Fault, Fit)> {
+        let (mut checked, mut resting, mut near) = (0, Vec::new(), None::<Fault>);
+        while !self.stops.is_empty()
+            && !machine.is_out_of_steps()
+            && near.as_ref().is_none_or(|fault| machine.state.steps < fault.sink.time + PATIENCE)
+        {
             let (last, streak) = machine.state.turns.last().copied().unwrap_or_default();
             if streak % LONGEST_STREAK == 0
                 || machine.pending(last).is_some_and(|action| action.gives_way)
@@ -163,15 +197,19 @@ impl Course {
                 }
                 None => machine.find_deadlock(),
             }
-            let found = machine.state.faults[checked..]
-                .iter()
-                .find(|fault| goal.is_met(machine.tables, fault));
-            if found.is_some() || best.is_none() {
-                return found.cloned();
+            for fault in &machine.state.faults[checked..] {
+                match goal.fit_of(machine.tables, fault) {
+                    Some(Fit::Exact) => return Some((fault.clone(), Fit::Exact)),
+                    Some(Fit::Near) if near.is_none() => near = Some(fault.clone()),
+                    _ => {}
+                }
             }
             checked = machine.state.faults.len();
+            if best.is_none() {
+                break;
+            }
         }
-        None
+        near.map(|fault| (fault, Fit::Near))
     }
 
     /// The source is never skipped, and is waited for again if the fault has not come of it.

@@ -15,6 +15,7 @@ pub enum Type {
 }
 
 impl Type {
+    #[inline]
     pub fn bits(self) -> u8 {
         match self {
             Self::Void => 0,
@@ -23,6 +24,7 @@ impl Type {
         }
     }
 
+    #[inline]
     pub fn bytes(self) -> u64 {
         u64::from(self.bits()).div_ceil(8)
     }

@@ -24,6 +24,7 @@ macro_rules! id {
                 Self(u32::try_from(index).expect("a table holds fewer than 2^32 entries"))
             }
 
+            #[inline]
             fn index(self) -> usize {
                 self.0 as usize
             }

@@ -40,6 +40,8 @@ pub enum OpaqueOp {
     MulOverflows {
         signed: bool,
     },
+    /// Arithmetic on vectors or on wide numbers, which ends a run's thread.
+    Unsupported,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -96,6 +98,7 @@ impl Opaque {
             Abs => signed(a).unsigned_abs() as u64,
             FunnelLeft => (both << (c % u64::from(bits)) >> bits) as u64,
             FunnelRight => (both >> (c % u64::from(bits))) as u64,
+            Unsupported => 0,
             AddOverflows => overflows(signed(a) + signed(b)),
             SubOverflows => overflows(signed(a) - signed(b)),
             MulOverflows { signed: true } => overflows(signed(a) * signed(b)),

@@ -54,7 +54,7 @@ fn compare_op(predicate: Predicate) -> (CompareOp, bool) {
 
 impl<'m> Body<'_, 'm> {
     pub fn instruction(&mut self, source: Value<'m>) -> Vec<Operand> {
-        self.known(source).unwrap_or_else(|| self.emit_leaves(source, |_| Op::Unknown))
+        self.known(source).unwrap_or_else(|| self.emit_leaves(source, |_| opaque::unknown(source)))
     }
 
     fn known(&mut self, source: Value<'m>) -> Option<Vec<Operand>> {

@@ -1,9 +1,25 @@
 //! Floats and tricks with bits, which only a run of the program works out.
 
-use canary_ir::{Op, Opaque, OpaqueOp, Operand};
+use canary_ir::{Op, Opaque, OpaqueOp, Operand, Type};
 
 use crate::body::Body;
-use crate::llvm::{Opcode, Value};
+use crate::llvm::{Opcode, TypeKind, Value};
+
+/// What is left of an instruction that is not understood. Assembly and most intrinsics ask the machine
+/// for something, and may give any value.
+pub fn unknown(source: Value<'_>) -> Op {
+    let is_vector = |value: Value<'_>| value.ty().kind() == TypeKind::LLVMVectorTypeKind;
+    let is_call =
+        matches!(source.opcode(), Some(Opcode::LLVMCall | Opcode::LLVMInvoke | Opcode::LLVMCallBr));
+    match is_call && !is_vector(source) && !is_vector(source.operand(0)) {
+        true => Op::Unknown,
+        false => Op::Opaque(Box::new(Opaque {
+            op: OpaqueOp::Unsupported,
+            from: Type::Int(64),
+            operands: Vec::new(),
+        })),
+    }
+}
 
 pub fn of_instruction(source: Value<'_>) -> Option<OpaqueOp> {
     use OpaqueOp::*;

@@ -77,7 +77,7 @@ impl Bounds {
 
 impl Arith {
     /// As SMT-LIB defines it, division by zero and long shifts included. The caller truncates.
-    #[inline]
+    #[inline(always)]
     pub fn apply(self, a: u64, b: u64, bits: u8) -> u64 {
         let (signed_a, signed_b) = (sign_extend(a, bits), sign_extend(b, bits));
         match self {

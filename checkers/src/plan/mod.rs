@@ -68,7 +68,7 @@ impl Default for Budgets {
             splits: 3,
             runs: 50_000,
             run_steps: 400_000_000,
-            confirm_steps: 4_000_000_000,
+            confirm_steps: 2_000_000_000,
         }
     }
 }

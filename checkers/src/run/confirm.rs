@@ -1,13 +1,13 @@
 //! Runs the program into the faults of static findings.
 
-use canary_explore::{Goal, Image, Kind, Plan, Site, Strategy, Waypoint, Witness};
+use canary_explore::{Fit, Goal, Image, Kind, Plan, Site, Strategy, Waypoint, Witness};
 use canary_ir::Program;
 use rayon::prelude::*;
 
 use super::Runner;
 use crate::frames::frames_of;
 use crate::rules;
-use crate::{Confidence, Finding, Step, Tally};
+use crate::{Confidence, Finding, Frame, Step, Tally};
 
 /// A search is not worth starting unless its budget has room for this many runs.
 const FEWEST_RUNS: u64 = 20;
@@ -24,25 +24,36 @@ fn is_at(program: &Program, stack: &[Site], step: &Step) -> bool {
     stack.last().is_some_and(|site| Some(site) == step.sites.last()) || passes(stack)
 }
 
-/// Whether a fault is the finding's own: one of its rule, at its line, and from its source.
-fn is_fault_of(
+/// A fault is the finding's own if it is of its rule, at its line, and from its source. It is near if the
+/// same thread meets what that source has done at another line.
+fn fit(
     program: &Program,
     finding: &Finding,
     kind: Kind,
     source: Option<&[Site]>,
     sinks: &[Vec<Site>],
-) -> bool {
+) -> Option<Fit> {
     let has_sink = |step| sinks.iter().any(|sink| is_at(program, sink, step));
     let has_source = |step| source.is_some_and(|source| is_at(program, source, step));
-    rules::of_fault(kind).0 == finding.rule
-        && match kind {
-            Kind::UseAfterFree => has_sink(finding.sink()) && has_source(finding.source()),
-            Kind::DataRace | Kind::DoubleFree => {
-                (has_sink(finding.sink()) && has_source(finding.source()))
-                    || (has_sink(finding.source()) && has_source(finding.sink()))
-            }
-            _ => has_sink(finding.sink()),
+    let is_exact = || match kind {
+        Kind::UseAfterFree => has_sink(finding.sink()) && has_source(finding.source()),
+        Kind::DataRace | Kind::DoubleFree => {
+            (has_sink(finding.sink()) && has_source(finding.source()))
+                || (has_sink(finding.source()) && has_source(finding.sink()))
         }
+        _ => has_sink(finding.sink()),
+    };
+    let is_near = || {
+        let entry = finding.sink().sites.first().map(|site| site.0);
+        finding.rule.flow().is_some()
+            && (source.is_none() || has_source(finding.source()))
+            && sinks.iter().flatten().any(|site| Some(site.0) == entry)
+    };
+    match rules::of_fault(kind).0 == finding.rule {
+        true if is_exact() => Some(Fit::Exact),
+        true => is_near().then_some(Fit::Near),
+        false => None,
+    }
 }
 
 fn waypoints(finding: &Finding) -> Vec<Waypoint> {
@@ -58,24 +69,25 @@ fn witnesses(
     runner: &Runner<'_>,
     image: &Image<'_>,
     findings: &[&mut Finding],
-) -> Vec<Option<Witness>> {
+) -> Vec<Option<(Witness, Fit)>> {
     let program = runner.code.program;
     let tests = Vec::from_iter(findings.iter().map(|finding| {
         move |kind, source: Option<&[Site]>, sinks: &[Vec<Site>]| {
-            is_fault_of(program, finding, kind, source, sinks)
+            fit(program, finding, kind, source, sinks)
         }
     }));
-    let goals = Vec::from_iter(findings.iter().zip(&tests).map(|(finding, accepts)| Goal {
+    let goals = Vec::from_iter(findings.iter().zip(&tests).map(|(finding, fit)| Goal {
         waypoints: waypoints(finding),
         source: finding.source,
         is_race: finding.rule == rules::of_fault(Kind::DataRace).0,
-        accepts,
+        fit,
     }));
     let steer = |goal| canary_explore::steer(image, goal, runner.budgets.confirm_steps);
     let (mut found, lengths): (Vec<_>, Vec<u64>) =
         goals.par_iter().with_max_len(1).map(steer).unzip();
     let is_open = |index: &usize| {
-        found[*index].is_none() && lengths[*index] < runner.budgets.run_steps / FEWEST_RUNS
+        found[*index].as_ref().is_none_or(|found| found.1 == Fit::Near)
+            && lengths[*index] < runner.budgets.run_steps / FEWEST_RUNS
     };
     let open = Vec::from_iter((0..goals.len()).filter(is_open));
     if !open.is_empty() {
@@ -88,10 +100,10 @@ fn witnesses(
             goals: &goals,
         };
         for (witness, goal) in canary_explore::explore(image, &plan).witnesses {
-            found[open[goal.unwrap_or(0)]] = Some(witness);
+            found[open[goal.unwrap_or(0)]] = Some((witness, Fit::Exact));
         }
     }
-    found
+    found.into_iter().map(|each| each.filter(|found| found.0.unknown_call.is_none())).collect()
 }
 
 pub fn confirm(runner: &Runner<'_>, findings: &mut [Finding]) -> Tally {
@@ -102,7 +114,14 @@ pub fn confirm(runner: &Runner<'_>, findings: &mut [Finding]) -> Tally {
     let found = runner.with_image(|image| witnesses(runner, image, &open));
     let unconfirmed_findings = found.iter().filter(|witness| witness.is_none()).count();
     for (finding, witness) in open.into_iter().zip(found) {
-        if let Some(witness) = witness {
+        if let Some((witness, fit)) = witness {
+            if let Some(sink) = witness.steps.last().filter(|_| fit == Fit::Near) {
+                let Frame { function, line, .. } =
+                    frames_of(runner.code.program, &sink.stack, false).swap_remove(0);
+                finding.message += &format!(
+                    "; in the run that confirms it, the fault comes at line {line} in `{function}`"
+                );
+            }
             finding.confidence = Confidence::Confirmed;
             finding.doubts.clear();
             finding.saved = Some(Box::new(runner.saved(witness.schedule)));

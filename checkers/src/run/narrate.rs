@@ -72,6 +72,9 @@ impl Runner<'_> {
                 format!("waits for {} to end", thread(other))
             }
             (Verb::Locks, _) if deed.is_stuck => named("waits for", "a lock"),
+            (Verb::Reads | Verb::Writes, Some(callee)) if self.describer(deed).is_none() => {
+                format!("calls `{callee}`")
+            }
             (Verb::Reads | Verb::Writes, Some(callee)) => {
                 format!("passes {} to `{callee}`", quoted(self.pointer(deed), "a pointer"))
             }
@@ -195,7 +198,7 @@ impl Runner<'_> {
         let (confidence, doubts) = match witness.unknown_call {
             Some(callee) => {
                 let doubt = format!(
-                    "the run passes `{}`, which has no body and no model",
+                    "the run passes `{}`, of which too little is known",
                     self.code.program.name(callee)
                 );
                 (Confidence::Possible, vec![doubt])

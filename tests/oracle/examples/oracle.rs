@@ -4,7 +4,8 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-const USAGE: &str = "usage: oracle CANARY_BINARY --count N --seed S [--jobs N] [--keep DIR]";
+const USAGE: &str =
+    "usage: oracle CANARY_BINARY --count N --seed S [--jobs N] [--keep DIR | --explore SCHEDULES]";
 
 fn main() -> ExitCode {
     match run() {
@@ -20,7 +21,7 @@ fn main() -> ExitCode {
 fn run() -> Result<bool, Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1);
     let canary = PathBuf::from(arguments.next().ok_or(USAGE)?);
-    let (mut count, mut seed, mut jobs, mut keep) = (None, None, None, None);
+    let (mut count, mut seed, mut jobs, mut keep, mut schedules) = (None, None, None, None, None);
     while let Some(option) = arguments.next() {
         let value = arguments.next().ok_or(USAGE)?;
         let bad_number = |_| format!("{option} takes a number, not `{value}`");
@@ -29,11 +30,21 @@ fn run() -> Result<bool, Box<dyn Error>> {
             "--seed" => seed = Some(value.parse::<u64>().map_err(bad_number)?),
             "--jobs" => jobs = Some(value.parse().map_err(bad_number)?),
             "--keep" => keep = Some(PathBuf::from(value)),
+            "--explore" => schedules = Some(value),
             _ => return Err(USAGE.into()),
         }
     }
     let (first, count) = seed.zip(count).ok_or(USAGE)?;
     let end = first.checked_add(count).ok_or("the seed is too large")?;
+    if let Some(schedules) = schedules {
+        let agreement = canary_oracle::compare_executor(
+            &canary,
+            first..end,
+            &[format!("--schedules={schedules}")],
+        )?;
+        println!("{agreement}");
+        return Ok(agreement.passes());
+    }
     let report = canary_oracle::compare(&canary, first..end, jobs)?;
     println!("{report}");
     if let Some(folder) = keep {

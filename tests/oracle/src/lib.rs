@@ -6,9 +6,10 @@
 //! - A seed alone decides a case, and nothing the product says feeds back into one.
 //! - The truth is exact under sequential consistency: a program too large to finish is dropped.
 //! - Every fault of a case takes two threads, since those are all that the product claims to find.
-//! - Only `compare` and the binary touch files and processes.
+//! - Only `compare`, `executor` and the binary touch files and processes.
 
 mod compare;
+mod executor;
 mod generate;
 mod interpret;
 mod language;
@@ -18,5 +19,6 @@ mod print;
 mod protocols;
 
 pub use compare::{Disagreement, Report, compare};
+pub use executor::{Agreement, compare_executor};
 pub use generate::Case;
 pub use language::Rule;

@@ -45,7 +45,6 @@ impl Machine<'_, '_> {
     fn is_simple(&self, address: Value, size: u64, order: Order) -> bool {
         !address.is_symbolic()
             && order == Order::Plain
-            && !self.setup.narrates
             && self.state.memory.find(address.bits).is_some_and(|object| {
                 object.is_plain(offset_of(address.bits), size)
                     && (!self.is_watching || object.is_private)
@@ -58,7 +57,9 @@ impl Machine<'_, '_> {
         if self.is_simple(at.value, size, order) {
             let number =
                 self.state.memory.get(at.value.bits).number(offset_of(at.value.bits), size);
-            return Ok(truncated(number, ty.bits()).into());
+            if !self.is_traced(number, size) {
+                return Ok(truncated(number, ty.bits()).into());
+            }
         }
         let (address, order) = self.begin_access(at, size, Verb::Reads, order)?;
         self.acquire_atomic(address, order);
@@ -68,7 +69,11 @@ impl Machine<'_, '_> {
     #[inline(always)]
     pub(super) fn store(&mut self, address: Operand, value: Value, ty: Type, order: Order) -> Flow {
         let (at, size) = (self.pointer(address), ty.bytes());
-        if self.is_simple(at.value, size, order) && !value.is_symbolic() && !self.is_hashing() {
+        if self.is_simple(at.value, size, order)
+            && !value.is_symbolic()
+            && !self.is_hashing()
+            && !self.is_traced(value.bits, size)
+        {
             self.publish(value);
             self.state.memory.get_mut(at.value.bits).set_number(
                 offset_of(at.value.bits),
@@ -303,7 +308,7 @@ impl Machine<'_, '_> {
         if self.state.shadow.words() > MOST_WORDS {
             self.tables.cuts.insert(Cut::Memory);
         } else if !ends_object {
-            self.state.steps += (end - start) / 8;
+            self.effort += 8 + end - start;
             self.state.shadow.record(start, end - start, new);
         }
     }
@@ -362,8 +367,8 @@ impl Machine<'_, '_> {
                 |index| if index < size { object.tag(offset + index) } else { PLAIN },
             );
         if tags == [PLAIN; 8] {
-            let is_bad = self.setup.narrates && size == 8 && (bits == 0 || bits == POISON);
-            let origin = if is_bad { self.origin_of(address) } else { 0 };
+            let origin =
+                if self.is_traced(bits, size as u64) { self.origin_of(address) } else { 0 };
             return Ok(Value { bits: truncated(bits, ty.bits()), term: 0, origin });
         }
         let term = self.assemble(&tags[..size], bits);
@@ -374,6 +379,9 @@ impl Machine<'_, '_> {
     /// Makes inputs of the bytes that nothing has read yet.
     fn draw_unknown(&mut self, address: u64, ty: Type) -> Flow {
         let (object, offset) = (self.state.memory.get(address), offset_of(address));
+        if object.tags.is_empty() {
+            return Ok(());
+        }
         let is_unknown = |index: &u64| object.tag((offset + index) as usize) == UNKNOWN;
         let unknown: smallvec::SmallVec<[u64; 8]> = (0..ty.bytes()).filter(is_unknown).collect();
         if unknown.len() as u64 == ty.bytes() {
@@ -390,7 +398,7 @@ impl Machine<'_, '_> {
 
     fn assemble(&mut self, tags: &[u32], number: u64) -> Term {
         let (bits, terms) = (8 * tags.len() as u8, self.terms());
-        if tags[0] % 8 == 0
+        if tags[0].is_multiple_of(8)
             && tags[0] != PLAIN
             && tags.iter().zip(tags[0]..).all(|(&tag, next)| tag == next)
         {
@@ -436,6 +444,7 @@ impl Machine<'_, '_> {
         let after = self.hash_of_bytes(address, bytes.len() as u64);
         self.add_to_hash(after.wrapping_sub(before));
         self.state.steps += bytes.len() as u64 / 64;
+        self.effort += if self.is_hashing() { bytes.len() as u64 } else { 0 };
     }
 
     /// A sum over the bytes, so that the writes of two threads may come in either order. Poison is zero.
@@ -451,12 +460,18 @@ impl Machine<'_, '_> {
         (0..if self.is_hashing() { size } else { 0 }).map(of_byte).fold(0, u64::wrapping_add)
     }
 
+    /// Whether it may be a bad pointer, whose origin is wanted.
+    #[inline(always)]
+    fn is_traced(&self, number: u64, size: u64) -> bool {
+        self.setup.narrates && size == 8 && (number == 0 || number == POISON)
+    }
+
     fn origin(&mut self, note: Note) -> u32 {
         self.state.origins.insert_full(Note { time: 0, ..note }, note.time).0 as u32 + 1
     }
 
     fn note_null(&mut self, address: u64, pointer: Operand, size: u64, value: Value) {
-        if self.setup.narrates && size == 8 && value.bits == 0 {
+        if self.is_traced(value.bits, size) && value.bits == 0 {
             let note = self.note(Verb::SetsNull, pointer);
             let origin = self.origin(note);
             self.state.nulls.insert(address, origin);

@@ -84,6 +84,11 @@ impl Machine<'_, '_> {
                 Action { point: Some(self.image.point(site)), note: Some(note), ..action };
             return Err(Stop::Yields);
         }
+        self.trace(note);
+        Ok(())
+    }
+
+    pub(super) fn trace(&mut self, note: Note) {
         if self.setup.narrates {
             let trace = &mut self.state.trace;
             if trace.len() >= LONGEST_TRACE {
@@ -92,7 +97,6 @@ impl Machine<'_, '_> {
             }
             trace.push(note);
         }
-        Ok(())
     }
 
     pub(super) fn is_point(&self, site: Site) -> bool {

@@ -1,11 +1,13 @@
 //! Calls, returns and unwinding.
 
-use canary_ir::{BlockId, Function, Op, Operand, Order, SymbolId, Terminator, Type, ValueId};
+use canary_ir::{BlockId, Function, Inst, Op, Operand, Order, SymbolId, Terminator, Type, ValueId};
+use canary_models::Library;
 use smallvec::SmallVec;
 
 use super::access::Pointer;
 use super::{Action, Flow, Frame, Machine, Status, Stop, Value};
 use crate::fault::{Cut, Verb};
+use crate::image::is_stand_in;
 use crate::memory::Storage;
 
 const DEEPEST_STACK: usize = 10_000;
@@ -29,12 +31,17 @@ impl<'p> Machine<'_, 'p> {
         let arguments: Arguments =
             given.iter().map(|&(operand, ty)| self.get_as(operand, ty)).collect();
         let Some(body) = self.image.code.body(symbol) else {
-            self.me.results.clear();
             return self.library_call(symbol, given, &arguments, ty);
         };
         // A static finding may name the call of a wrapper.
         if self.is_point(self.site()) {
             self.announce(self.site(), Verb::Calls, Operand::Undefined, Action::default())?;
+        }
+        if is_stand_in(body)
+            && self.state.approximation.is_none()
+            && self.is_approximate(symbol, body)
+        {
+            self.state.approximation = Some(symbol);
         }
         self.enter(symbol, body, &arguments, false)?;
         Err(Stop::Moved)
@@ -114,7 +121,10 @@ impl<'p> Machine<'_, 'p> {
         if self.me.id == 0 && self.me.frames.len() == 1 {
             return Err(Stop::Ends(Status::Stopped));
         }
-        let Frame { body, is_callback, .. } = *self.frame();
+        let Frame { body, is_callback, function, .. } = *self.frame();
+        if body.is_library && self.state.has_threads && self.image.code.is_scope(function) {
+            self.close_scope()?;
+        }
         let types = body.returns.iter().copied().chain(std::iter::repeat(Type::Pointer));
         let results: Arguments =
             values.iter().zip(types).map(|(&value, ty)| self.get_as(value, ty)).collect();
@@ -159,6 +169,35 @@ impl<'p> Machine<'_, 'p> {
         let (above, landing) = found.ok_or(Stop::Ends(Status::Stopped))?;
         self.drop_frames(above)?;
         self.jump(landing).and(Err(Stop::Moved))
+    }
+
+    /// Whether the thread is in a call of such a function, inlined or not.
+    pub(super) fn is_under(&self, is_meant: impl Fn(&str) -> bool) -> bool {
+        let program = self.image.program;
+        let insts =
+            self.me.frames.iter().filter_map(|frame| frame.body.insts.get(ValueId(frame.next)));
+        let names = insts.flat_map(|inst| {
+            let inlined = inst.location.into_iter().flat_map(|at| program.inlining_chain(at));
+            let callee = match inst.op {
+                Op::Call { callee: Operand::Symbol(callee, _), .. } => Some(program.name(callee)),
+                _ => None,
+            };
+            inlined.map(|at| program.strings[at.function].as_str()).chain(callee)
+        });
+        names.into_iter().any(is_meant)
+    }
+
+    /// Whether the stand-in or the stub makes up something that its caller goes on with.
+    fn is_approximate(&self, callee: SymbolId, body: &Function) -> bool {
+        let makes_up = |inst: &Inst| match inst.op {
+            Op::Unknown => inst.ty != Type::Pointer && self.is_used(self.site().1),
+            Op::Fill { byte, .. } => byte == Operand::Undefined,
+            _ => false,
+        };
+        (Library::get().is_approximate(self.image.program.name(callee))
+            || body.insts.values().iter().any(makes_up))
+            && !self
+                .is_under(|name| Library::get().is_trusted(name) && !Library::get().is_scope(name))
     }
 
     /// Whether the function may call another before it returns.

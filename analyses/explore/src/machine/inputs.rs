@@ -108,6 +108,7 @@ impl Machine<'_, '_> {
     }
 
     /// A call through a wrong prototype may have given the value another width.
+    #[cold]
     pub(super) fn term(&mut self, value: Value, bits: u8) -> Term {
         match value.is_symbolic() {
             true => self.terms().resize(Term::from_number(value.term), bits, false),
@@ -115,6 +116,7 @@ impl Machine<'_, '_> {
         }
     }
 
+    #[cold]
     pub(super) fn with_term(&mut self, bits: u64, term: Term) -> Value {
         if self.terms().as_constant(term).is_some() {
             return bits.into();
@@ -126,7 +128,7 @@ impl Machine<'_, '_> {
         Value { bits, term: term.number(), origin: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn binary(&mut self, op: BinaryOp, a: Value, b: Value, bits: u8) -> Value {
         let number = truncated(arith(op).apply(a.bits, b.bits, bits), bits);
         if a.term | b.term == 0 {
@@ -137,7 +139,7 @@ impl Machine<'_, '_> {
         self.with_term(number, term)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn compare(&mut self, op: CompareOp, a: Value, b: Value, bits: u8) -> Value {
         let (relation, a, b, is_negated) = match op {
             CompareOp::Eq => (Relation::Equal, a, b, false),
@@ -157,7 +159,7 @@ impl Machine<'_, '_> {
         self.with_term(holds, term)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn resize(&mut self, value: Value, from: u8, to: u8, signed: bool) -> Value {
         let wide = if signed { sign_extend(value.bits, from).cast_unsigned() } else { value.bits };
         if !value.is_symbolic() {
@@ -250,8 +252,11 @@ impl Machine<'_, '_> {
 
     /// Something that may happen, and usually does not.
     pub(super) fn chance(&mut self) -> bool {
-        let choice = self.input(1, None, 0);
-        self.holds(choice)
+        let (choice, changes) = (self.input(1, None, 0), self.me.changes);
+        let happens = self.holds(choice);
+        // Nothing keeps the input, so the decision on it is no part of the state.
+        self.me.changes = changes;
+        happens
     }
 
     /// An unknown pointer is null, or points at an object of its own.

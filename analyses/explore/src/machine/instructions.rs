@@ -1,15 +1,15 @@
 //! Runs the instructions and the terminators of a thread.
 
 use canary_ir::{
-    BinaryOp, BlockId, CastOp, CompareOp, Inst, Offset, Op, Opaque, Operand, Terminator, Type,
-    ValueId,
+    BinaryOp, BlockId, CastOp, CompareOp, Inst, Offset, Op, Opaque, OpaqueOp, Operand, Terminator,
+    Type, ValueId,
 };
 use smallvec::SmallVec;
 
 use super::inputs::{SOME_VALUES, truncated};
 use super::{Action, Flow, Frame, Machine, Status, Stop, Value};
 use crate::fault::Cut;
-use crate::memory::{POISON, address_of};
+use crate::memory::POISON;
 
 /// After so many times round its loops a thread pauses, in case it spins on a plain variable.
 const LAPS_IN_A_TURN: u32 = 2000;
@@ -45,10 +45,11 @@ impl<'p> Machine<'_, 'p> {
         match operand {
             Operand::Value(value) => self.me.registers[self.base + value.0 as usize],
             Operand::Int(number) => number.into(),
-            Operand::Symbol(symbol, offset) => match self.image.is_thread_local[symbol] {
-                true => self.thread_local(symbol).wrapping_add_signed(offset).into(),
-                false => address_of(symbol).wrapping_add_signed(offset).into(),
-            },
+            Operand::Symbol(symbol, offset) => {
+                let address =
+                    self.image.addresses[symbol].unwrap_or_else(|| self.thread_local(symbol));
+                address.wrapping_add_signed(offset).into()
+            }
             Operand::Undefined => POISON.into(),
         }
     }
@@ -120,6 +121,9 @@ impl<'p> Machine<'_, 'p> {
             }
             Op::Update { .. } | Op::CompareExchange { .. } => {
                 return self.update(&inst.op, inst.ty);
+            }
+            Op::Opaque(ref opaque) if opaque.op == OpaqueOp::Unsupported && self.is_used(at) => {
+                return Err(Cut::Unsupported.into());
             }
             Op::Opaque(ref opaque) => return Ok(self.opaque(opaque, inst.ty)),
             Op::Unknown if self.is_used(at) => return self.unknown(inst.ty),

@@ -29,6 +29,8 @@ pub struct Call<'c> {
     pub operands: &'c [(Operand, Type)],
     pub values: &'c [Value],
     pub ty: Type,
+    /// What a callback has returned, if the call is being run again after one.
+    pub returned: Value,
 }
 
 impl Call<'_> {
@@ -55,13 +57,16 @@ impl Machine<'_, '_> {
     ) -> Flow<Value> {
         let (known, blank) = (self.image.code.model(symbol), Model::default());
         let (model, run) = (known.unwrap_or(&blank), self.image.runs[symbol].unwrap_or(&NO_RUN));
-        let call = Call { model, run, operands, values, ty };
+        let returned = self.me.results.first().copied().unwrap_or_default();
+        let call = Call { model, run, operands, values, ty, returned };
         if known.is_none() && self.image.runs[symbol].is_none() {
+            self.me.results.clear();
             return self.unknown_call(symbol, &call);
         }
         let mut uses = self.image.code.pointers_used(model, operands);
         uses.retain(|used| !self.me.is_waking && !self.is_excused(used, values[used.position]));
         self.announce_call(&call, &uses)?;
+        self.me.results.clear();
         let computed = match run.computes {
             Some(routine) => self.routine(routine, &call)?,
             None => None,
@@ -307,13 +312,7 @@ impl Machine<'_, '_> {
             (Returns::Anything, Type::Int(bits)) => {
                 self.me.has_stale_errno = true;
                 if let Some(other) = *or {
-                    let is_other = self.input(1, None, 0);
-                    return Ok(self.select(
-                        is_other,
-                        Value::of(other, ty),
-                        Value::of(*usual, ty),
-                        bits,
-                    ));
+                    return Ok(Value::of(if self.chance() { other } else { *usual }, ty));
                 }
                 let result = self.input(bits, *range, *usual);
                 let Some(most) = *at_most else { return Ok(result) };

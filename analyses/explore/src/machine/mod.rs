@@ -141,6 +141,10 @@ struct Thread<'p> {
     slept_on: Option<Operand>,
     has_woken_spuriously: bool,
     has_stale_errno: bool,
+    /// The thread whose scope waits for it, and how many frames that had with the scope's.
+    scope: Option<(ThreadId, usize)>,
+    /// For each sort that is under way: its depth in the stack, how many are sorted, and where the next one is.
+    sorts: Vec<(usize, u64, u64)>,
     children: u32,
     inputs: u32,
     held: Vec<(u64, Note)>,
@@ -169,6 +173,8 @@ pub struct State<'p> {
     shadow: Shadow,
     has_threads: bool,
     unknown_call: Option<SymbolId>,
+    /// The first stand-in that has made something up.
+    approximation: Option<SymbolId>,
     /// The objects that stand for each object of the static analysis, in a run from a context.
     instances: Vec<(u32, u64)>,
     /// The stores of null by their addresses, and all that a bad pointer may come from.
@@ -198,6 +204,8 @@ pub struct Machine<'r, 'p> {
     /// The functions that have one of the setup's points.
     watched: Vec<bool>,
     most_steps: u64,
+    /// The work of hashing and of finding races, in steps. A replay does less of it.
+    pub effort: u64,
     /// The thread whose turn it is, and where its registers start.
     me: Thread<'p>,
     base: usize,
@@ -230,6 +238,7 @@ impl<'r, 'p> Machine<'r, 'p> {
             inputs,
             watched,
             most_steps,
+            effort: 0,
             me: Thread::default(),
             base: 0,
             is_granted: false,
@@ -252,7 +261,7 @@ impl<'r, 'p> Machine<'r, 'p> {
     }
 
     pub fn is_out_of_steps(&self) -> bool {
-        self.state.steps >= self.most_steps
+        self.state.steps + self.effort >= self.most_steps
     }
 
     /// What the thread does next, unless it has ended or only another thread can wake it.
@@ -315,7 +324,8 @@ impl<'r, 'p> Machine<'r, 'p> {
         let flags = [own.is_waking, own.has_woken_spuriously, own.has_stale_errno].map(u64::from);
         let mut words = vec![thread as u64, own.status as u64, own.pending.point.is_some().into()];
         words.extend(flags.into_iter().chain(own.locals.values().map(Value::identity)));
-        if own.status == Status::Finished {
+        words.extend(own.sorts.iter().flat_map(|sort| [sort.1, sort.2]));
+        if own.status == Status::Finished || !own.sorts.is_empty() {
             words.extend(own.results.iter().map(Value::identity));
         }
         for frame in own.frames.iter().filter(|_| own.status != Status::Stopped) {
@@ -403,7 +413,13 @@ impl<'r, 'p> Machine<'r, 'p> {
             old.kind == kind && old.sink.stack == sink.stack && stack(old.source) == stack(source)
         };
         if !self.state.faults.iter().any(is_same) {
-            let State { unknown_call, turn_count: turns, .. } = self.state;
+            let State { unknown_call, approximation, turn_count: turns, .. } = self.state;
+            // What is made up can fail a check or mislead one thread, and does not let two meet.
+            let is_local = kind == Kind::OutOfBounds
+                || source.is_none_or(|source| source.thread == sink.thread);
+            let is_traced = self.setup.narrates
+                || !matches!(kind, Kind::NullDereference | Kind::UninitializedPointer);
+            let unknown_call = unknown_call.or(approximation.filter(|_| is_local && is_traced));
             self.state.faults.push(Fault {
                 kind,
                 source,

@@ -2,6 +2,7 @@
 
 use canary_ir::{Operand, Order, SymbolId, Type};
 use canary_models::Contents;
+use smallvec::SmallVec;
 
 use super::access::Pointer;
 use super::inputs::SOME_VALUES;
@@ -126,6 +127,9 @@ impl Machine<'_, '_> {
             self.find_races(site, Span::new(start, size, true), verb, pointer, Order::Plain);
         }
         let death = (self.note_at(site, verb, pointer), self.me.clock.of(self.me.id));
+        if verb == Verb::Frees && self.state.has_threads && !self.is_point(site) {
+            self.trace(death.0);
+        }
         self.state.memory.get_mut(address).death = Some(Box::new(death));
         self.add_to_hash(hash_of([start]));
         if verb == Verb::Frees {
@@ -192,6 +196,7 @@ impl Machine<'_, '_> {
                 (self.state.memory.get(slot).is_private, self.state.memory.get(slot).size());
             if is_private {
                 self.forget_gates(slot);
+                self.effort += if self.is_hashing() { size / 4 } else { 0 };
                 self.add_to_hash(
                     hash_of([slot, size])
                         .wrapping_add(self.hash_of_bytes(slot, size))
@@ -261,18 +266,33 @@ impl Machine<'_, '_> {
         Ok(())
     }
 
-    fn move_bytes(&mut self, to: u64, from: u64, length: u64) {
+    pub(super) fn swap(&mut self, one: Pointer, other: Pointer, length: u64) -> Flow {
+        let [one, other] = [
+            self.check(one, length, Verb::Writes, Order::Plain)?,
+            self.check(other, length, Verb::Writes, Order::Plain)?,
+        ];
+        let (bytes, tags) = self.bytes_at(one, length);
+        self.move_bytes(one, other, length);
+        self.write_bytes(other, &bytes, &tags);
+        Ok(())
+    }
+
+    /// With their tags, unless all are plain.
+    fn bytes_at(&self, from: u64, length: u64) -> (SmallVec<[u8; 64]>, Vec<u32>) {
         let (object, start) = (self.state.memory.get(from), offset_of(from) as usize);
         let range = start..start + length as usize;
-        let bytes = smallvec::SmallVec::<[u8; 64]>::from_slice(
-            object.bytes.get(range.clone()).unwrap_or_default(),
-        );
+        let bytes = SmallVec::from_slice(object.bytes.get(range.clone()).unwrap_or_default());
         let tags = object
             .tags
             .get(range)
             .filter(|tags| tags.iter().any(|&tag| tag != 0))
             .unwrap_or_default()
             .to_vec();
+        (bytes, tags)
+    }
+
+    fn move_bytes(&mut self, to: u64, from: u64, length: u64) {
+        let (bytes, tags) = self.bytes_at(from, length);
         if !bytes.is_empty() {
             self.write_bytes(to, &bytes, &tags);
         }

@@ -6,12 +6,13 @@ use canary_solve::sign_extend;
 
 use super::access::Pointer;
 use super::library::Call;
-use super::{Flow, Machine, Value};
+use super::{Flow, Machine, Stop, Value};
 use crate::fault::{Cut, Verb};
 use crate::memory::{UNKNOWN, handle_of, offset_of};
 
-/// A string that nothing has read yet ends after at most so many characters.
+/// How long a string from outside the program may be, where it is measured and where it is compared.
 const LONGEST_UNKNOWN: u64 = 4;
+const LONGEST_COMPARED: u64 = 64;
 const WIDEST_FIELD: usize = 4096;
 
 impl Pointer {
@@ -40,6 +41,7 @@ impl Machine<'_, '_> {
                 let negated = self.binary(BinaryOp::Sub, 0.into(), first, bits);
                 Some(self.select(is_negative, negated, first, bits))
             }
+            Qsort => self.sort(call).map(|()| Some(0.into()))?,
             Sqrt => of_floats(float(0).sqrt()),
             Pow => of_floats(float(0).powf(float(1))),
             Log => of_floats(float(0).ln()),
@@ -67,6 +69,32 @@ impl Machine<'_, '_> {
             Unsupported => return Err(Cut::Unsupported.into()),
             _ => return self.string_routine(routine, call),
         })
+    }
+
+    /// One step of a sort by insertion. The call is run again each time that the comparison has returned.
+    fn sort(&mut self, call: &Call<'_>) -> Flow {
+        let (array, count, size) =
+            (self.fixed(call.pointer(0)), self.length(call.value(1)), self.length(call.value(2)));
+        let (element, depth) =
+            (|index: u64| array.plus(index.wrapping_mul(size)), self.me.frames.len());
+        let (mut sorted, mut at) = (1, 1);
+        if let Some((_, done, last)) = self.me.sorts.pop_if(|sort| sort.0 == depth) {
+            let is_greater = self.compare(CompareOp::SLt, 0.into(), call.returned, 32);
+            let is_moved = self.holds(is_greater);
+            if is_moved {
+                self.swap(element(last - 1), element(last), size)?;
+            }
+            (sorted, at) =
+                if is_moved && last > 1 { (done, last - 1) } else { (done + 1, done + 1) };
+        }
+        if sorted >= count {
+            return Ok(());
+        }
+        let comparison = self.function_at(call.pointer(3).operand)?;
+        let body = self.image.code.body(comparison).ok_or(Cut::Unsupported)?;
+        self.me.sorts.push((depth, sorted, at));
+        self.enter(comparison, body, &[element(at - 1).value, element(at).value], true)
+            .and(Err(Stop::Moved))
     }
 
     /// It lies in the thread's handle, and is any number after a call that may have failed.
@@ -118,7 +146,7 @@ impl Machine<'_, '_> {
                 let wanted = self.resize(call.value(1), call.bits(1), 8, false);
                 for step in 0..length {
                     let index = if routine == Strrchr { length - 1 - step } else { step };
-                    let byte = self.byte(first, index, false)?;
+                    let byte = self.byte(first, index, None)?;
                     if self.equals(byte, wanted, 8) {
                         return Ok(Some(first.plus(index).value));
                     }
@@ -168,13 +196,15 @@ impl Machine<'_, '_> {
         at
     }
 
-    fn byte(&mut self, string: Pointer, index: u64, is_text: bool) -> Flow<Value> {
+    /// Text that nothing has read yet ends at `longest`, or with its object.
+    fn byte(&mut self, string: Pointer, index: u64, longest: Option<u64>) -> Flow<Value> {
         let at = if index == 0 { string } else { string.plus(index) };
         let address = self.check(at, 1, Verb::Reads, Order::Plain)?;
         let (object, offset) = (self.state.memory.get(address), offset_of(address));
-        let is_last =
-            index >= LONGEST_UNKNOWN || (offset + 1 == object.size() && object.grows.is_none());
-        if is_text && is_last && object.tag(offset as usize) == UNKNOWN {
+        let is_last = offset + 1 == object.size() && object.grows.is_none();
+        if longest.is_some_and(|longest| index >= longest || is_last)
+            && object.tag(offset as usize) == UNKNOWN
+        {
             self.write(address, 1, 0.into());
         }
         self.state.steps += 1;
@@ -183,7 +213,7 @@ impl Machine<'_, '_> {
 
     fn string_length(&mut self, string: Pointer, most: u64) -> Flow<u64> {
         for index in 0..most {
-            let byte = self.byte(string, index, true)?;
+            let byte = self.byte(string, index, Some(LONGEST_UNKNOWN))?;
             if self.equals(byte, 0.into(), 8) {
                 return Ok(index);
             }
@@ -193,7 +223,10 @@ impl Machine<'_, '_> {
 
     fn order_of(&mut self, left: Pointer, right: Pointer, most: u64, is_text: bool) -> Flow<i64> {
         for index in 0..most {
-            let (a, b) = (self.byte(left, index, is_text)?, self.byte(right, index, is_text)?);
+            let (a, b) = (
+                self.byte(left, index, is_text.then_some(LONGEST_COMPARED))?,
+                self.byte(right, index, is_text.then_some(LONGEST_COMPARED))?,
+            );
             if !self.equals(a, b, 8) {
                 let is_less = self.compare(CompareOp::ULt, a, b, 8);
                 return Ok(if self.holds(is_less) { -1 } else { 1 });

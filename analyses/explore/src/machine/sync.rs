@@ -1,6 +1,6 @@
 //! Locks, condition variables, semaphores, barriers and once-calls.
 
-use canary_ir::{Language, Op, Operand, Order};
+use canary_ir::{Language, Operand, Order};
 use canary_models::{Argument, Effect, Library};
 
 use super::library::Call;
@@ -99,21 +99,9 @@ impl Machine<'_, '_> {
                 self.frame().body.language != Language::Rust
                     && (0..LOCK_BYTES).any(|at| global.integer_at(offset_of(lock) + at, 1) != 0)
             });
-        let is_named = |frame: &super::Frame<'_>| {
-            let Some(inst) = frame.body.insts.values().get(frame.next as usize) else {
-                return false;
-            };
-            let inlined = inst.location.into_iter().flat_map(|at| program.inlining_chain(at));
-            let callee = match inst.op {
-                Op::Call { callee: Operand::Symbol(callee, _), .. } => Some(program.name(callee)),
-                _ => None,
-            };
-            inlined
-                .map(|at| program.strings[at.function].as_str())
-                .chain(callee)
-                .any(|name| Library::get().is_reentrant(name))
-        };
-        gate.is_recursive || starts_unusual || self.me.frames.iter().any(is_named)
+        gate.is_recursive
+            || starts_unusual
+            || self.is_under(|name| Library::get().is_reentrant(name))
     }
 
     fn lock_need(&self, lock: u64, is_shared: bool) -> Need {

@@ -1,7 +1,7 @@
 //! Spawns, joins, and thread-specific values.
 
 use canary_ir::{Operand, SymbolId};
-use canary_models::{Contents, Effect};
+use canary_models::{Contents, Effect, Library};
 
 use super::library::Call;
 use super::{Action, Flow, Machine, Need, Span, Status, Stop, Thread, Value};
@@ -121,7 +121,9 @@ impl Machine<'_, '_> {
             arguments.iter().map(Value::identity).chain([id as u64, entry.0.into()]),
         ));
         self.state.has_threads = true;
+        let scope = self.scope_of_child();
         let child = Thread {
+            scope,
             clock: self.me.clock.clone(),
             family: self.family(),
             cause: self.me.last_turn,
@@ -141,6 +143,45 @@ impl Machine<'_, '_> {
         Ok(())
     }
 
+    /// A scoped thread is of the innermost scope that its parent has open, or else of its parent's.
+    fn scope_of_child(&self) -> Option<(ThreadId, usize)> {
+        let open =
+            self.me.frames.iter().rposition(|frame| self.image.code.is_scope(frame.function));
+        let scope = open.map(|frame| (self.me.id, frame + 1)).or(self.me.scope);
+        scope.filter(|_| self.is_under(|name| Library::get().is_scoped_spawn(name)))
+    }
+
+    /// Waits for each thread of the scope that the running function is.
+    pub(super) fn close_scope(&mut self) -> Flow {
+        let scope = Some((self.me.id, self.me.frames.len()));
+        // One that a scoped thread starts is not looked at before that has ended.
+        while let Some(id) = self
+            .thread_ids()
+            .filter(|&id| self.state.threads[id].scope == scope)
+            .min_by_key(|&id| self.ancestry(id))
+        {
+            let action = Action { need: Need::End(id), ..Action::default() };
+            self.announce(self.site(), Verb::Joins(id), Operand::Undefined, action)?;
+            self.state.threads[id].scope = None;
+            self.add_to_hash(hash_of([handle_of(id), 1]));
+            self.follow(id);
+        }
+        Ok(())
+    }
+
+    fn ancestry(&self, thread: ThreadId) -> (usize, ThreadId) {
+        let parents = std::iter::successors(Some(thread), |child| {
+            Some(self.tables.lineage.get_index(child.checked_sub(1)?)?.0)
+        });
+        (parents.take(MOST_THREADS).count(), thread)
+    }
+
+    fn follow(&mut self, ended: ThreadId) {
+        let thread = &self.state.threads[ended];
+        self.me.clock.join(&thread.clock);
+        self.me.family.join(&thread.family.with(ended, thread.clock.of(ended)));
+    }
+
     fn family(&self) -> crate::races::Clock {
         self.me.family.with(self.me.id, self.me.clock.of(self.me.id))
     }
@@ -158,9 +199,7 @@ impl Machine<'_, '_> {
         if let Some(earlier) = self.change_gate(handle.bits, |gate| gate.life.replace(note)) {
             self.misuse(Misuse::JoinedTwice, Some(earlier), note);
         }
-        let thread = &self.state.threads[id];
-        self.me.clock.join(&thread.clock);
-        self.me.family.join(&thread.family.with(id, thread.clock.of(id)));
-        Ok(thread.results.first().copied().unwrap_or_default())
+        self.follow(id);
+        Ok(self.state.threads[id].results.first().copied().unwrap_or_default())
     }
 }

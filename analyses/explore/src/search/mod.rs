@@ -21,15 +21,17 @@ use crate::fault::{Cut, Identity, Kind, Witness};
 use crate::image::{Image, Point};
 use crate::machine::{Machine, Races, Setup, Tables};
 use crate::schedule::Schedule;
-use crate::steer::Goal;
+use crate::steer::{Fit, Goal};
 
 /// How often directed scheduling learns points from its runs.
 const DIRECTED_ROUNDS: usize = 4;
+const MOST_SAMPLES: u64 = 2000;
 const MOST_WITNESSES: usize = 200;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Strategy {
-    /// One run for each partial order. If half the budget does not do, the rest goes to `Common`.
+    /// One run for each partial order. If half the budget does not do, the rest goes to
+    /// samples and to `Common`.
     #[default]
     Reduced,
     /// Directed, with all points in one partition.
@@ -97,6 +99,8 @@ pub fn explore(image: &Image<'_>, plan: &Plan<'_>) -> Exploration {
         Strategy::Reduced => {
             search.limits = Limits { runs: runs.div_ceil(2), steps: steps / 2 };
             if !search.with_wakeups(Orders::Distinct, Races::All) {
+                search.limits = Limits { runs: runs - runs / 4, steps: steps - steps / 4 };
+                search.sample();
                 search.limits = plan.limits;
                 search.directed(Strategy::Common);
             }
@@ -132,11 +136,11 @@ impl Search<'_, '_> {
 
     /// First with no spurious wake-up, and then with them. Gives whether it came to its end.
     fn with_wakeups(&mut self, orders: Orders<'_>, races: Races) -> bool {
-        self.to_fixed_point(orders, races, false)
-            && (!self.tables.has_waited || self.to_fixed_point(orders, races, true))
+        self.settle(orders, races, false)
+            && (!self.tables.has_waited || self.settle(orders, races, true))
     }
 
-    fn to_fixed_point(&mut self, orders: Orders<'_>, races: Races, wakes_spuriously: bool) -> bool {
+    fn settle(&mut self, orders: Orders<'_>, races: Races, wakes_spuriously: bool) -> bool {
         loop {
             let setup = Setup {
                 points: self.points.clone(),
@@ -147,9 +151,17 @@ impl Search<'_, '_> {
             };
             match self.explore_tree(&setup, orders) {
                 End::Racing(points) => self.points.extend(points),
-                End::Exhausted => return !self.tables.cuts.contains(&Cut::Steps),
+                End::Exhausted => return self.steps() < self.limits.steps,
                 End::Stopped => return false,
             }
+        }
+    }
+
+    /// A search that goes depth first, and is cut short, has varied only the end of its first run.
+    fn sample(&mut self) {
+        let mut seeds = 0..MOST_SAMPLES;
+        while seeds.next().is_some_and(|seed| self.settle(Orders::Sample(seed), Races::All, false))
+        {
         }
     }
 
@@ -198,9 +210,9 @@ impl Search<'_, '_> {
             }
             let is_open =
                 |index: &usize| self.found.witnesses.iter().all(|found| found.1 != Some(*index));
-            let goals = (0..self.plan.goals.len())
-                .filter(is_open)
-                .filter(|&index| self.plan.goals[index].is_met(machine.tables, fault));
+            let goals = (0..self.plan.goals.len()).filter(is_open).filter(|&index| {
+                self.plan.goals[index].fit_of(machine.tables, fault) == Some(Fit::Exact)
+            });
             let goals =
                 if self.plan.goals.is_empty() { vec![None] } else { goals.map(Some).collect() };
             if goals.is_empty() {
@@ -211,7 +223,7 @@ impl Search<'_, '_> {
             match Schedule::of(machine, setup, fault).witness(
                 self.image,
                 identity,
-                machine.state.steps + 1,
+                self.plan.limits.steps.saturating_mul(2),
             ) {
                 Some(witness) => self
                     .found

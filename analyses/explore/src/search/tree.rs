@@ -8,13 +8,14 @@ use rustc_hash::FxHashMap;
 use super::Search;
 use super::unfolding::{Configuration, Extension, Unfolding};
 use crate::fault::{Cut, ThreadId};
+use crate::hash_of;
 use crate::image::Point;
 use crate::machine::{Decision, Inputs, Machine, Setup, State};
 
 const MOST_TURNS: usize = 20_000;
 /// What a run and a turn count for against the budget of steps, besides their instructions.
 const RUN_STEPS: u64 = 500;
-const TURN_STEPS: u64 = 30;
+const TURN_STEPS: u64 = 100;
 
 /// Which orders of turns are tried.
 #[derive(Clone, Copy)]
@@ -25,6 +26,8 @@ pub enum Orders<'a> {
     Distinct,
     /// Only an action at one of these points changes places with another.
     At(&'a BTreeSet<Point>),
+    /// One, which this number chooses.
+    Sample(u64),
 }
 
 pub enum End {
@@ -74,7 +77,7 @@ impl<'p> Search<'_, 'p> {
             if !racing.is_empty() {
                 break End::Racing(racing);
             }
-            if !self.backtrack(&mut tree) {
+            if matches!(orders, Orders::Sample(_)) || !self.backtrack(&mut tree) {
                 break End::Exhausted;
             }
         };
@@ -91,9 +94,10 @@ impl<'p> Search<'_, 'p> {
         let most_steps = skipped + self.limits.steps.saturating_sub(self.steps());
         let mut machine =
             Machine::new(self.image, setup, &inputs, &mut tables, tree.standby.clone(), most_steps);
-        tree.run(&mut machine, orders);
+        self.found.steps += tree.run(&mut machine, orders);
         self.found.runs += 1;
         self.found.steps += machine.state.steps - skipped
+            + machine.effort
             + RUN_STEPS
             + TURN_STEPS * machine.state.turn_count as u64;
         let racing = std::mem::take(&mut machine.state.racing);
@@ -156,7 +160,8 @@ impl<'p> Search<'_, 'p> {
 }
 
 impl<'p> Tree<'p> {
-    fn run(&mut self, machine: &mut Machine<'_, 'p>, orders: Orders<'_>) {
+    /// Gives the effort of its bookkeeping, in steps.
+    fn run(&mut self, machine: &mut Machine<'_, 'p>, orders: Orders<'_>) -> u64 {
         let (mut configuration, mut asleep, mut decided) =
             (Configuration::default(), Vec::new(), 0);
         self.note_decisions(machine, &mut decided);
@@ -198,6 +203,7 @@ impl<'p> Tree<'p> {
             }
         }
         machine.find_deadlock();
+        configuration.effort.get()
     }
 
     /// The thread of the last run, or of the guide, or else the one that has just run.
@@ -232,7 +238,11 @@ impl<'p> Tree<'p> {
         if guided.is_none() {
             self.guide.clear();
         }
-        let thread = guided.or(ready.first().copied())?;
+        let sampled = match orders {
+            Orders::Sample(seed) => sample(seed, index, &ready),
+            _ => None,
+        };
+        let thread = guided.or(sampled).or(ready.first().copied())?;
         let others =
             ready.iter().filter(|&&other| other != thread && matches!(orders, Orders::Every));
         self.turns.push(Turn {
@@ -245,7 +255,7 @@ impl<'p> Tree<'p> {
 
     /// An alternative is needless if a run that is made anyway can have its extension.
     fn plan(&mut self, configuration: &Configuration, extension: &Extension, orders: Orders<'_>) {
-        if matches!(orders, Orders::Every) {
+        if matches!(orders, Orders::Every | Orders::Sample(_)) {
             return;
         }
         for alternative in configuration.alternatives(extension) {
@@ -288,4 +298,11 @@ impl<'p> Tree<'p> {
             *decided += 1;
         }
     }
+}
+
+/// Some samples switch at every turn, and others at one in 4, 16 or 64.
+fn sample(seed: u64, turn: usize, ready: &[ThreadId]) -> Option<ThreadId> {
+    let number = hash_of([seed, turn as u64]);
+    let switches = number.is_multiple_of(1 << (2 * (seed % 4)));
+    ready.get((number >> 32) as usize % ready.len().max(1)).copied().filter(|_| switches)
 }

@@ -3,6 +3,8 @@
 //! An event is a turn together with the events that it causally follows. It is a *cutoff* if a smaller
 //! history has led to the same state, and then nothing that would follow it is run.
 
+use std::cell::Cell;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -53,8 +55,11 @@ pub struct Alternative {
 pub struct Configuration {
     pub events: Vec<Event>,
     by_thread: Vec<Vec<usize>>,
-    by_object: FxHashMap<u64, Vec<usize>>,
+    /// The events on each object: all of them, and those that write.
+    by_object: FxHashMap<(u64, bool), Vec<usize>>,
     cutoffs: Vec<usize>,
+    /// How many events have been looked at, which counts against the budget of steps.
+    pub effort: Cell<u64>,
 }
 
 /// What a thread is about to do, and how that stands to the run.
@@ -99,8 +104,15 @@ impl Configuration {
         let (action, causes) = (machine.pending(thread)?.clone(), self.causes(machine, thread));
         let mut rivals = Vec::new();
         for span in &action.spans {
-            for &index in self.by_object.get(&start_of(span.start)).into_iter().flatten().rev() {
+            for &index in self
+                .by_object
+                .get(&(start_of(span.start), !span.writes))
+                .into_iter()
+                .flatten()
+                .rev()
+            {
                 let spans = &self.events[index].action.spans;
+                self.effort.set(self.effort.get() + 1);
                 if !causes.iter().any(|&cause| self.leads_to(index, cause)) {
                     rivals.extend(spans.iter().any(|other| other.conflicts(span)).then_some(index));
                 } else if spans
@@ -158,10 +170,13 @@ impl Configuration {
         self.cutoffs.extend(is_cutoff.then_some(index));
         self.by_thread.resize_with(self.by_thread.len().max(thread + 1), Vec::new);
         self.by_thread[thread].push(index);
-        action
-            .spans
-            .iter()
-            .for_each(|span| self.by_object.entry(start_of(span.start)).or_default().push(index));
+        for span in &action.spans {
+            for only_writes in
+                [false, true].into_iter().filter(|&only_writes| span.writes || !only_writes)
+            {
+                self.by_object.entry((start_of(span.start), only_writes)).or_default().push(index);
+            }
+        }
         let (latest_cause, fingerprint) =
             (causes.iter().chain(&rivals).copied().max(), fingerprint.unwrap_or(0));
         self.events.push(Event {
@@ -194,6 +209,7 @@ impl Configuration {
             let kept = extension.rivals[..position]
                 .iter()
                 .filter(|&&later| !self.leads_to(rival, later) && !self.events[later].is_cutoff);
+            self.effort.set(self.effort.get() + (self.events.len() - rival + position) as u64);
             let needed = Vec::from_iter(extension.causes.iter().chain(kept).copied());
             let is_needed = |index: usize| needed.iter().any(|&later| self.leads_to(index, later));
             if self.is_open_before(extension, position, is_needed) {
