@@ -159,6 +159,30 @@ def cubes(bench: Bench) -> None:
         row(name, *(sum(map(int, re.findall(rf"\b{key}: (\d+)", result.err))) for key in keys), f"{result.seconds:.1f} s")
 
 
+def schedules(bench: Bench) -> None:
+    """A search that its budget ends counts with the runs that it has made."""
+    table("Schedules", "Way", "Bugs found", "Complete", "Runs", "Runs where all ways end", "Time")
+    cases = sorted(case for kind in ("basic", "sync", "idiom", "explore") for case in (BENCHMARKS / "../tests/cases" / kind).glob("*.c"))
+    ways = ["every", "reduced", "one", "common", "singletons"]
+    results = {way: [bench.check(bench.work, case, "--schedules", way, command="explore") for case in cases] for way in ways}
+    searches = {way: [json.loads(each.out)["summary"]["search"] for each in results[way]] for way in ways}
+    ended = [index for index, search in enumerate(searches["every"]) if search["complete"]]
+    for way in ways:
+        found = sum(each.findings() > 0 for each in results[way])
+        totals = [sum(search[key] for search in searches[way]) for key in ("complete", "runs")]
+        seconds = sum(each.seconds for each in results[way])
+        row(way, found, *totals, sum(searches[way][index]["runs"] for index in ended), f"{seconds:.0f} s")
+    print(f"\nOf {len(cases)} programs, `every` ends on {len(ended)}.")
+
+
+def confirm(bench: Bench) -> None:
+    table("Confirming plants", "Plant", "Findings", "Confirmed", "Check")
+    for plant in ["libuv-early-free", "xz-no-join", "xz-null-outbuf", "zstd-no-join", "webp-no-join", "sqlite-no-join", "leveldb-no-wait", "leveldb-no-retain", "rdkafka-no-join"]:
+        result = bench.check(bench.prepare(plant.split("-")[0], plant), "--confirm")
+        levels = [each["confidence"] for each in json.loads(result.out)["findings"]]
+        row(plant, len(levels), levels.count("confirmed"), cost(result))
+
+
 def rocksdb(bench: Bench) -> None:
     """The clean library differs in one unit, so only that one is compiled again."""
     table("RocksDB, from bitcode", "Library", "Results", "Where", "Check")
@@ -173,5 +197,5 @@ def rocksdb(bench: Bench) -> None:
 
 
 ALL: dict[str, Callable[[Bench], None]] = {
-    section.__name__: section for section in [build, plants, rules, rescan, shards, scaling, cubes, rocksdb, peer]
+    section.__name__: section for section in [build, plants, rules, rescan, shards, scaling, cubes, schedules, confirm, rocksdb, peer]
 }

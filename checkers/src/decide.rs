@@ -1,7 +1,7 @@
 //! Decides the queries of one scene, in parallel.
 
 use canary_flow::Analysis;
-use canary_flow::scene::{Doubt, Scene, Script};
+use canary_flow::scene::{Doubt, EventId, EventKind, Scene, Script};
 use canary_solve::{Budget, Decision, Formula, Model, Stage, Term, Verdict};
 use rayon::prelude::*;
 
@@ -39,6 +39,7 @@ const MOST_SERIAL: usize = 24;
 
 const UNDECIDED: Refusal = ("solver", "undecided: the formula outran its budget");
 const PROTECTED: &str = "a wait or a count that was not decided may keep the two apart";
+const STRIPED: &str = "it needs two threads to take different locks of one array";
 const TRUNCATED: &str = "the formula was too large to hold every store";
 
 fn explain(doubt: Doubt) -> &'static str {
@@ -259,6 +260,23 @@ impl Problem {
     }
 }
 
+/// Whether two threads of an episode take different locks of one array, by indices that it does not know.
+/// Which lock guards which data is then an invariant that it cannot see.
+fn takes_other_stripe(setting: Setting<'_>, encoding: &Encoding, model: &Model) -> bool {
+    let (scene, is_episode) = (setting.scene, matches!(setting.script, Script::Episode { .. }));
+    let stripe = |&event: &EventId| {
+        let EventKind::Lock { address, .. } = scene.events[event].kind else { return None };
+        let at = scene.regions.address(&scene.terms, address).filter(|at| at.index.is_some())?;
+        model
+            .holds(scene.events[event].guard)
+            .then(|| (scene.events[event].thread, at.region, model.value(address)))
+    };
+    let taken = Vec::from_iter(encoding.events.iter().filter(|_| is_episode).filter_map(stripe));
+    taken.iter().any(|one| {
+        taken.iter().any(|other| one.0 != other.0 && one.1 == other.1 && one.2 != other.2)
+    })
+}
+
 fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) -> Decided {
     let (query, scene, mut decided) = (&problem.query, setting.scene, Decided::default());
     if options.trace == Some(Trace::Smt) {
@@ -286,6 +304,7 @@ fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) ->
             .into_iter()
             .chain(encoding.is_truncated.then_some(TRUNCATED)),
     );
+    doubts.extend(takes_other_stripe(setting, encoding, &model).then_some(STRIPED));
     doubts.sort_unstable();
     doubts.dedup();
     let verdict = if doubts.is_empty() {

@@ -74,6 +74,7 @@ pub(crate) fn protection(analysis: &Analysis<'_>, by: Protected) -> String {
             "one end depends on an atomic update that both threads take part in".to_owned()
         }
         Protected::ByOwnership => "the threads may take turns to own the object".to_owned(),
+        Protected::BySemaphore => "the sink's thread posts a semaphore when it is done, and the source may come after a wait for it".to_owned(),
         Protected::ByOnce => "the source is in an initialiser that runs once".to_owned(),
         Protected::ByEarlierJoin => {
             "an earlier call, too large to unfold, may have joined the thread".to_owned()

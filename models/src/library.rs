@@ -28,6 +28,7 @@ pub struct Library {
     approximate: Vec<String>,
     onces: Vec<String>,
     reentrant: Vec<String>,
+    pub initialisers: Vec<String>,
     pub unknown: Vec<String>,
     pub runs_main: String,
     pub runs_tests: String,

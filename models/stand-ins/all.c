@@ -39,6 +39,7 @@ _Noreturn void throw(void) __asm__("canary.throw");
 
 #include "cxxabi.c"
 #include "libcxx.c"
+#include "libevent.c"
 #include "libstdcxx.c"
 #include "rust.c"
 #include "strings.c"

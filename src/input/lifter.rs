@@ -107,6 +107,7 @@ impl<'a> Lifter<'a> {
             _ => self.bitcode(&read(unit.path())?, Origin::File),
         }?;
         safety::mark(&mut program);
+        super::initialisers::mark(&mut program);
         Ok(program)
     }
 

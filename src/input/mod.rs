@@ -6,6 +6,7 @@ pub mod clang;
 pub mod database;
 pub mod flags;
 pub mod harness;
+mod initialisers;
 mod lifter;
 mod programs;
 pub mod recorded;

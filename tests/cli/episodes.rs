@@ -167,3 +167,87 @@ fn only_a_wait_for_the_count_of_tasks_protects_their_object() {
         assert_eq!(project.check("a.cpp --whole-steps 0").findings(), expected);
     }
 }
+
+#[test]
+fn one_join_does_not_cover_a_loop_of_spawns() {
+    let source = "static pthread_t threads[8]; static int *blocks, next, oldest;
+        static void *decode(void *index) { blocks[(long)index] = 1; return 0; }
+        static void refill(void) { do pthread_create(&threads[next], 0, decode, (void *)(long)next); while (++next < 8 && rand());
+            pthread_join(threads[oldest++], 0); }
+        static void finish(void) { REST free(blocks); }
+        int main(void) { blocks = calloc(8, 4); refill(); finish(); }";
+    assert_eq!(findings(&source.replace("REST", "")), ["use-after-free a.c:5"]);
+    assert_eq!(
+        findings(
+            &source.replace("REST", "while (oldest < next) pthread_join(threads[oldest++], 0);")
+        ),
+        [""; 0]
+    );
+}
+
+#[test]
+fn a_semaphore_that_a_detached_thread_posts_last_is_its_join() {
+    let source = "#include <semaphore.h>
+        static sem_t idle; static int *buffer;
+        static void *sum(void *unused) { *buffer += 1; free(buffer); buffer = 0; sem_post(&idle); return 0; }
+        static void hand_out(void) { pthread_t t; WAIT buffer = malloc(4); pthread_create(&t, 0, sum, 0); }
+        int main(void) { sem_init(&idle, 0, 1); while (rand()) hand_out(); }";
+    assert_eq!(findings(&source.replace("WAIT", "sem_wait(&idle);")), [""; 0]);
+    assert!(findings(&source.replace("WAIT", "")).contains(&"null-dereference a.c:6".to_owned()));
+}
+
+#[test]
+fn a_worker_does_not_share_its_object_with_the_helper_of_another() {
+    let source = "struct coder { pthread_t helper; int *table; };
+        static struct coder *spare;
+        static void *help(void *p) { struct coder *coder = p; *coder->table = 1; return 0; }
+        static void resize(struct coder *coder) { coder->table = 0; coder->table = malloc(4); }
+        static void encode(struct coder *coder) { resize(coder); pthread_create(&coder->helper, 0, help, coder);  pthread_join(coder->helper, 0); }
+        static void *work(void *slot) { encode(*(struct coder **)slot); return 0; }
+        int main(void) { pthread_t t; while (rand()) { struct coder **slot = malloc(8); *slot = calloc(1, sizeof **slot); pthread_create(&t, 0, work, slot); } }";
+    assert_eq!(findings(source), [""; 0]);
+}
+
+#[test]
+fn locks_of_one_array_may_guard_what_their_indices_stand_for() {
+    let source = "static pthread_mutex_t *stripes; static int *old, *new; static unsigned moved, is_moving;
+        static void *find(void *unused) { unsigned bucket = rand(); pthread_mutex_lock(&stripes[bucket & 15]);
+        int *at = is_moving && bucket >= moved ? &old[bucket] : &new[bucket]; int seen = *at; pthread_mutex_unlock(&stripes[bucket & 15]); return (void *)(long)seen; }
+        static void *move(void *unused) { for (;;) { unsigned bucket = moved; pthread_mutex_lock(&stripes[bucket & 15]);
+        if (is_moving && ++moved == 64) { is_moving = 0; free(old); } pthread_mutex_unlock(&stripes[bucket & 15]); } }
+        int main(void) { pthread_t t; stripes = calloc(16, sizeof *stripes); is_moving = 1; old = calloc(64, 4); new = calloc(64, 4); pthread_create(&t, 0, find, 0); pthread_create(&t, 0, move, 0); }";
+    assert_eq!(findings(source), [""; 0]);
+}
+
+#[test]
+fn a_null_beside_the_initialising_of_a_global_lock_clears_nothing() {
+    let source = "static pthread_mutex_t lock; static int *current; static int one;
+        static void *crawl(void *unused) { pthread_mutex_lock(&lock); current = &one; rand(); int seen = *current; pthread_mutex_unlock(&lock); return (void *)(long)seen; }
+        static void *serve(void *unused) { pthread_t t; if (rand()) pthread_create(&t, 0, crawl, 0); return 0; }
+        static void set_up(void) { pthread_mutex_init(&lock, 0); current = 0; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, serve, 0); set_up(); }";
+    assert_eq!(findings(source), [""; 0]);
+}
+
+#[test]
+fn a_buffer_has_no_one_owner_if_its_maker_serves_other_objects_too() {
+    let source = "struct text { long size; char *bytes; };
+        static struct text banner; static _Thread_local struct text *own;
+        static void grow(struct text *text) { if (text->size < 0) { text->size = 0; grow(text); return; } text->bytes = malloc(64); text->size = text->bytes[1]; }
+        static void parse(void) { *own->bytes = 1; free(own->bytes); }
+        static void open_text(void) { own = calloc(1, sizeof *own); grow(own); for (int i = 0; i < 64; i++) own->size += rand(); }
+        static void *reload(void *unused) { while (banner.size) { open_text(); parse(); } return 0; }
+        int main(void) { pthread_t t; grow(&banner); open_text(); pthread_create(&t, 0, reload, 0); parse(); }";
+    assert_eq!(findings(source), [""; 0]);
+}
+
+#[test]
+fn a_null_that_sets_up_a_table_clears_nothing() {
+    let source = "#include <string.h>
+        static const char *escapes[256]; static char out[4];
+        static void *serve(void *unused) { unsigned char at = rand(); if (escapes[at]) memcpy(out, escapes[at], 3); return 0; }
+        static void set_up(void) { for (int i = 0; i < 256; i++) if (i % 2 == 0) escapes[i] = 0; else escapes[i] = \"xyz\"; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, serve, 0); set_up(); }";
+    let project = Project::with("a.c", HEADERS.to_owned() + source);
+    assert_eq!(project.check("a.c --whole-steps 0 --min-confidence possible").findings(), [""; 0]);
+}

@@ -293,3 +293,17 @@ fn a_library_needs_no_main_for_a_context() {
     assert_eq!(explore(source, "--from at").findings(), ["out-of-bounds a.c:1"]);
     explore(source, "--from at --rules taint-flow").fails_with(&["does not look for taint-flow"]);
 }
+
+#[test]
+fn a_cutoff_hides_no_race() {
+    // The store changes nothing, so the state after it has been seen before.
+    let source = "static int *_Atomic slot;
+static void *fill(void *unused) { slot = calloc(1, 4); return 0; }
+static void *drain(void *unused) { free(atomic_exchange(&slot, 0)); return 0; }
+int main(void) {
+    pthread_t thread; pthread_create(&thread, 0, fill, 0); pthread_create(&thread, 0, drain, 0);
+    if (slot) *slot = 0;
+    pthread_join(thread, 0);
+}";
+    assert_eq!(explore(source, "--rules use-after-free").findings(), ["use-after-free a.c:6"]);
+}

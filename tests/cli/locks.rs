@@ -99,3 +99,59 @@ fn a_function_that_returns_with_a_lock_for_its_caller_to_give_up() {
         ["deadlock a.c:6"]
     );
 }
+
+/// What both kinds of scene find.
+fn findings_of_either(source: &str, rule: &str) -> [Vec<String>; 2] {
+    let project =
+        Project::with("a.c", format!("#include <pthread.h>\n#include <stdlib.h>\n{source}"));
+    ["", "--whole-steps 0"]
+        .map(|flags| project.check(&format!("a.c --rules {rule} {flags}")).findings())
+}
+
+#[test]
+fn a_lock_that_its_definition_initialises_is_not_initialised_again() {
+    let source = "static pthread_mutex_t log_lock, lock =\r\n    PTHREAD_MUTEX_INITIALIZER;
+        static void *work(void *unused) { pthread_mutex_lock(&lock); pthread_mutex_unlock(&lock); return 0; }
+        static void set_up(void) { pthread_mutex_init(&log_lock, 0);
+            FIRST pthread_mutex_init(&lock, 0); }
+        int main(void) { pthread_t thread; set_up(); pthread_create(&thread, 0, work, 0); pthread_join(thread, 0); }";
+    let twice = source.replace("FIRST", "");
+    assert_eq!(findings_of_either(&twice, "sync-misuse"), [["sync-misuse a.c:7"]; 2]);
+    let project = Project::with("a.c", format!("#include <pthread.h>\n{twice}"));
+    assert_eq!(project.canary("explore a.c --format json").findings(), ["sync-misuse a.c:6"]);
+    let destroyed = source.replace("FIRST", "pthread_mutex_destroy(&lock);");
+    assert_eq!(findings_of_either(&destroyed, "sync-misuse"), [[""; 0]; 2]);
+}
+
+#[test]
+fn a_function_that_is_called_with_a_lock_may_return_with_it() {
+    let source = "static pthread_mutex_t lock; static int left;
+        static void step(void) { pthread_mutex_unlock(&lock); int more = rand(); pthread_mutex_lock(&lock);
+            if (!more) return;
+            pthread_mutex_unlock(&lock); rand(); pthread_mutex_lock(&lock); left--; }
+        static void *work(void *unused) { pthread_mutex_lock(&lock); while (left) step(); pthread_mutex_unlock(&lock); return 0; }
+        int main(void) { pthread_t thread; left = 9; while (rand()) pthread_create(&thread, 0, work, 0); }";
+    assert_eq!(findings_of_either(source, "deadlock"), [[""; 0]; 2]);
+}
+
+#[test]
+fn the_callbacks_of_an_event_loop_are_checked() {
+    let source = "struct event { void *fields[16]; }; void *event_base_new(void); int event_base_loop(void *, int);
+        int event_assign(struct event *, void *, int, short, void (*)(int, short, void *), void *), event_add(struct event *, void *);
+        static pthread_mutex_t lock; static int watchers; static struct event event;
+        static void watch(int fd, short kinds, void *unused) { pthread_mutex_lock(&lock);
+            if (rand()) { UNLOCK return; }
+            watchers++; pthread_mutex_unlock(&lock); }
+        static void *serve(void *base) { event_base_loop(base, 0); return 0; }
+        int main(void) { pthread_t thread; void *base = event_base_new(); event_assign(&event, base, 0, 2, watch, 0);
+            event_add(&event, 0); pthread_create(&thread, 0, serve, base); pthread_mutex_lock(&lock); pthread_mutex_unlock(&lock); }";
+    assert!(
+        findings_of_either(&source.replace("UNLOCK", ""), "deadlock")
+            .iter()
+            .all(|found| found.len() == 1)
+    );
+    assert_eq!(
+        findings_of_either(&source.replace("UNLOCK", "pthread_mutex_unlock(&lock);"), "deadlock"),
+        [[""; 0]; 2]
+    );
+}

@@ -30,6 +30,7 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Misuse {
     InitialisedTwice,
+    InitialisedByDefinition,
     UsedAfterDestroy,
     DestroyedHeld,
     JoinedTwice,

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use smallvec::SmallVec;
 
 use crate::fault::{Note, ThreadId};
+use crate::hash_of;
 use crate::image::Point;
 
 #[derive(Clone, Debug, Default)]
@@ -76,15 +77,28 @@ impl Shadow {
         }
     }
 
-    pub fn record(&mut self, address: u64, size: u64, new: Access) {
+    /// Gives the sum of a hash for each word that the thread had not yet touched from that point.
+    pub fn record(&mut self, address: u64, size: u64, new: Access) -> u64 {
+        let mut news = 0u64;
         let key =
             |access: &Access| (access.note.thread, access.point, access.writes, access.is_atomic);
         for word in address / 8..(address + size).div_ceil(8) {
             let (mask, accesses) =
                 (mask(word, address, size), Rc::make_mut(self.0.entry(word).or_default()));
+            if accesses.iter().all(|old| key(&old.1) != key(&new)) {
+                let Point { function, line, column } = new.point;
+                news = news.wrapping_add(hash_of([
+                    word,
+                    new.note.thread as u64,
+                    function.0.into(),
+                    line.into(),
+                    column.into(),
+                ]));
+            }
             accesses.retain(|old| old.0 & !mask != 0 || key(&old.1) != key(&new));
             accesses.push((mask, new));
         }
+        news
     }
 
     pub fn forget(&mut self, address: u64, size: u64) {

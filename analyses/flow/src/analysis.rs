@@ -3,14 +3,15 @@
 use std::sync::OnceLock;
 
 use canary_ir::{Operand, Program, SymbolId};
-use canary_models::Models;
+use canary_models::{Effect, Models};
 use roaring::RoaringBitmap;
 
 use crate::anchors::Anchors;
+use crate::code::argument;
 use crate::escape::Escape;
 use crate::lifetimes::{Change, Lifetimes};
 use crate::pointers::Pointers;
-use crate::points_to::Site;
+use crate::points_to::{CellId, Origin, Site};
 use crate::reentrant::Reentrant;
 use crate::summaries::Summaries;
 use crate::trust::Trust;
@@ -69,6 +70,27 @@ impl<'p> Analysis<'p> {
             stack,
             lock,
         )
+    }
+
+    /// Whether the cells are of one lock that its definition initialises, and that no code destroys.
+    pub fn is_initialised_for_good(&self, cells: &[CellId]) -> bool {
+        let (pointers, to, &[cell]) = (&self.pointers, &self.pointers.to, cells) else {
+            return false;
+        };
+        let destroys = |site: Site| {
+            pointers.effects(site).any(|effect| match effect {
+                Effect::Destroy { object } => {
+                    to.of(site.instance, argument(pointers.arguments(site), object)).contains(&cell)
+                }
+                _ => false,
+            })
+        };
+        let mut calls = to.instances.iter().flat_map(|(instance, known)| {
+            known.calls.keys().map(move |&value| Site { instance, value })
+        });
+        let Origin::Symbol(symbol) = to.objects[to.object_of(cell)].origin else { return false };
+        self.program().global(symbol).is_some_and(|global| global.is_initialised_lock)
+            && !calls.any(destroys)
     }
 
     /// What the instruction does to the set of running classes.

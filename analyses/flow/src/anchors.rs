@@ -109,7 +109,8 @@ impl Anchors {
         anchors
     }
 
-    /// The field of an anchor in which the function that allocates the buffer stores it.
+    /// The field of an anchor in which the function that allocates the buffer stores it. There is none
+    /// if that function also serves objects that are no anchors.
     fn owner_of(&self, pointers: &Pointers<'_>, object: ObjectId) -> Option<(ObjectId, u32)> {
         let Origin::Heap(site) = pointers.to.objects[object].origin else { return None };
         let body = pointers.body(site.instance);
@@ -123,10 +124,9 @@ impl Anchors {
         let is_buffer = pointers.to.objects[object].layout.is_none();
         let cells = Some(pointers.to.of(site.instance, address))
             .filter(|cells| cells.len() <= MOST_ARGUMENTS)?;
-        cells
-            .iter()
-            .find_map(|&cell| self.of(pointers, &[cell]))
-            .filter(|_| is_field && is_buffer && !is_in_loop(pointers, site))
+        let owners =
+            cells.iter().map(|&cell| self.of(pointers, &[cell])).collect::<Option<Vec<_>>>()?;
+        owners.first().copied().filter(|_| is_field && is_buffer && !is_in_loop(pointers, site))
     }
 
     fn add(&mut self, pointers: &Pointers<'_>, class: ClassId, cells: &[CellId], role: Role) {

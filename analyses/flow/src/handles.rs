@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::classes::Classes;
 use crate::code::argument;
+use crate::once::is_in_loop;
 use crate::pointers::Pointers;
 use crate::points_to::{CellId, Origin, Site};
 
@@ -52,11 +53,27 @@ fn first_index(body: &Function, mut address: Operand) -> Option<u64> {
     }
 }
 
+/// The instruction, and then each call that its instance is a copy for.
+fn chain(pointers: &Pointers<'_>, site: Site) -> impl Iterator<Item = Site> {
+    std::iter::successors(Some(site), |site| pointers.to.instances[site.instance].context)
+}
+
+/// Whether one function starts threads in a loop, and then joins one element of an array of handles.
+fn joins_one_of_many(pointers: &Pointers<'_>, spawn: Site, join: Site) -> bool {
+    let is_element = |site: Site, operand: Operand| {
+        let address = loaded_from(pointers, site, operand).unwrap_or(operand);
+        matches!(pointers.body(site.instance).definition(address), Some(Op::Offset(offset)) if !offset.indices.is_empty())
+    };
+    chain(pointers, join).take_while(|&call| !is_in_loop(pointers, call)).any(|call| {
+        pointers.arguments(call).iter().any(|given| is_element(call, given.0))
+            && chain(pointers, spawn)
+                .any(|start| start.instance == call.instance && is_in_loop(pointers, start))
+    })
+}
+
 /// The C++ class or namespace of the user's function that the instruction runs for.
 fn scope<'p>(pointers: &Pointers<'p>, site: Site) -> Option<&'p str> {
-    let mut callers =
-        std::iter::successors(Some(site), |site| pointers.to.instances[site.instance].context);
-    let own = callers.find(|site| !pointers.body(site.instance).is_library)?.instance;
+    let own = chain(pointers, site).find(|site| !pointers.body(site.instance).is_library)?.instance;
     let name = Some(pointers.name(own)).filter(|_| pointers.body(own).language == Language::Cpp)?;
     Some(name.trim_end_matches("::{lambda}").rsplit_once("::")?.0)
 }
@@ -142,7 +159,7 @@ impl Handles {
         handles
     }
 
-    /// A class whose only join is in a loop that starts after the first handle is not covered by it.
+    /// A class is not covered by a loop of joins that starts after the first handle, nor by one join for a loop of spawns.
     fn drop_partial_joins(&mut self, pointers: &Pointers<'_>, joins: &[(Site, Operand)]) {
         let first_joined = |&(site, handle): &(Site, Operand)| {
             first_index(pointers.body(site.instance), loaded_from(pointers, site, handle)?)
@@ -150,12 +167,14 @@ impl Handles {
         for (id, spawn) in
             pointers.to.classes.iter().filter_map(|(id, class)| Some((id, class.spawn?)))
         {
-            let Some(first) = first_index(pointers.body(spawn.site.instance), spawn.handle) else {
-                continue;
-            };
+            let first = first_index(pointers.body(spawn.site.instance), spawn.handle);
             let own: Vec<_> =
                 joins.iter().filter(|join| self.joined_at(join.0).contains(id)).collect();
-            if own.iter().all(|join| first_joined(join).is_some_and(|start| start > first)) {
+            let is_partial = |join: &&(Site, Operand)| {
+                first_joined(join).zip(first).is_some_and(|(start, first)| start > first)
+                    || joins_one_of_many(pointers, spawn.site, join.0)
+            };
+            if own.iter().all(is_partial) {
                 own.iter().for_each(|join| {
                     _ = self.joined.insert(join.0, self.joined_at(join.0) - Classes::of(id))
                 });

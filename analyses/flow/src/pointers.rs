@@ -107,6 +107,10 @@ impl<'p> Pointers<'p> {
         &self.held[object]
     }
 
+    pub fn runs_once(&self, instance: InstanceId) -> bool {
+        self.runs_once[instance]
+    }
+
     pub fn happens_once(&self, site: Site) -> bool {
         self.runs_once[site.instance] && !crate::once::is_in_loop(self, site)
     }

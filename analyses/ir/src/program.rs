@@ -49,6 +49,8 @@ pub struct Global {
     pub layout: LayoutId,
     pub constant: bool,
     pub thread_local: bool,
+    /// Whether its definition initialises it as a lock or a condition variable.
+    pub is_initialised_lock: bool,
     /// The initial bytes. Those past the end are zero.
     pub bytes: Vec<u8>,
     /// The addresses among the initial bytes, by ascending offset.

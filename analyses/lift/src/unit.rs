@@ -149,6 +149,7 @@ impl<'m> Unit<'m> {
             },
             constant: value.is_constant_global(),
             thread_local: value.is_thread_local(),
+            is_initialised_lock: false,
             bytes: Vec::new(),
             pointers: Vec::new(),
             location: variable.and_then(|variable| self.declared_at(variable)),

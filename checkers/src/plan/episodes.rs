@@ -210,6 +210,11 @@ impl Checker<'_> {
             let may_be_protected = is_led.then(|| {
                 !matches!(lead.protection, None | Some(Protected::By(_)))
                     || survey.protection.has_won_update(&source, lead.sink_class)
+                    || survey.protection.handed_back(
+                        &source,
+                        lead.source_class,
+                        &setting.stack(candidate.sink),
+                    )
                     || survey.protection.sink_has_won(
                         &source,
                         &setting.stack(candidate.sink),

@@ -43,6 +43,9 @@ fn leads(survey: &Survey<'_>, with_protected: bool) -> Vec<Vec<Lead>> {
             causes.entry(lead.source.last().copied()).or_default().push(lead);
         }
     }
+    for lead in survey.second_inits() {
+        causes.entry(lead.source.last().copied()).or_default().push(lead);
+    }
     causes.into_values().collect()
 }
 
@@ -75,6 +78,15 @@ fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {
                 .filter(may_follow)
                 .filter_map(|second| sequence(locks, first, second)),
         );
+        let cells = analysis.pointers.to.of(scene.events[first.event].site.instance, first.pointer);
+        if first.verb == Verb::Init && analysis.is_initialised_for_good(cells) {
+            let need = vec![Need::Happens(first.event), Need::Holds(first.when)];
+            all.push(Meeting::new(need, locks.field(first), initialised_by_definition).between(
+                first.event,
+                first.event,
+                first.address,
+            ));
+        }
         if first.verb == Verb::Destroy {
             for (_, lock, need) in locks.held(first.event).filter(|held| held.0 == first.address) {
                 let need = vec![Need::Happens(first.event), Need::Holds(first.when), need];
@@ -179,6 +191,7 @@ fn stray(locks: &Locks<'_>, unlock: &Operation) -> Option<Candidate> {
 pub(super) fn words_for(misuse: Misuse) -> Describe {
     match misuse {
         Misuse::InitialisedTwice => initialised_twice,
+        Misuse::InitialisedByDefinition => initialised_by_definition,
         Misuse::UsedAfterDestroy => used_after_destroy,
         Misuse::DestroyedHeld => destroyed_held,
         Misuse::JoinedTwice => joined_twice,
@@ -192,6 +205,16 @@ fn initialised_twice(story: &Story<'_>) -> (String, String) {
     (
         format!("{sink_thread} may initialise {place} after {source_thread} already has"),
         format!("initialise {place} once: before any thread starts, or under `pthread_once`"),
+    )
+}
+
+fn initialised_by_definition(story: &Story<'_>) -> (String, String) {
+    let Story { place, sink_thread, .. } = story;
+    (
+        format!(
+            "{sink_thread} may initialise {place}, which its definition has already initialised"
+        ),
+        format!("drop either this call or the initialiser of {place}"),
     )
 }
 

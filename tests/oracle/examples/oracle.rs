@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 const USAGE: &str =
-    "usage: oracle CANARY_BINARY --count N --seed S [--jobs N] [--keep DIR | --explore SCHEDULES]";
+    "usage: oracle CANARY_BINARY --count N --seed S [--jobs N] [--keep DIR] [--explore SCHEDULES]";
 
 fn main() -> ExitCode {
     match run() {
@@ -43,6 +43,9 @@ fn run() -> Result<bool, Box<dyn Error>> {
             &[format!("--schedules={schedules}")],
         )?;
         println!("{agreement}");
+        if let Some(folder) = keep {
+            agreement.keep(&folder)?;
+        }
         return Ok(agreement.passes());
     }
     let report = canary_oracle::compare(&canary, first..end, jobs)?;

@@ -81,6 +81,20 @@ impl Agreement {
         Some(())
     }
 
+    /// Writes each disagreement as a C file, with its truth at the end.
+    pub fn keep(&self, folder: &Path) -> io::Result<()> {
+        fs::create_dir_all(folder)?;
+        for Case { seed, source, truth } in
+            self.lacking.iter().chain(&self.refuted).copied().map(Case::generate)
+        {
+            fs::write(
+                folder.join(format!("seed_{seed}.c")),
+                format!("{source}\n// truth: {truth:?}\n"),
+            )?;
+        }
+        Ok(())
+    }
+
     pub fn passes(&self) -> bool {
         self.buggy > 0 && self.lacking.is_empty() && self.refuted.is_empty()
     }

@@ -309,7 +309,14 @@ impl Machine<'_, '_> {
             self.tables.cuts.insert(Cut::Memory);
         } else if !ends_object {
             self.effort += 8 + end - start;
-            self.state.shadow.record(start, end - start, new);
+            let news = self.state.shadow.record(start, end - start, new);
+            // A cutoff must not hide an access whose race has not been found yet.
+            if !is_atomic
+                && !self.is_point(site)
+                && !matches!(self.me.pending.note, Some(action) if action.stack == note.stack)
+            {
+                self.add_to_hash(news);
+            }
         }
     }
 

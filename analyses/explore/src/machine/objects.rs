@@ -16,6 +16,8 @@ use crate::memory::{
 
 /// A larger object loses its contents when it ends, and so a use of it ends its thread.
 const LARGEST_REMAINS: u64 = 1 << 16;
+/// The same, on a stack or before there are threads.
+const SMALL_REMAINS: u64 = 256;
 /// An object of no known size has this much room before it, for a header that a stand-in keeps there.
 const HEADER: u64 = 16;
 
@@ -134,7 +136,7 @@ impl Machine<'_, '_> {
         self.add_to_hash(hash_of([start]));
         if verb == Verb::Frees {
             self.state.shadow.forget(start, size);
-            if size > LARGEST_REMAINS || !self.state.has_threads {
+            if size > if self.state.has_threads { LARGEST_REMAINS } else { SMALL_REMAINS } {
                 self.state.memory.discard(address);
             }
         }
@@ -203,7 +205,7 @@ impl Machine<'_, '_> {
                         .wrapping_neg(),
                 );
                 self.me.spare_slots.push(slot);
-            } else if size > LARGEST_REMAINS / 256 || !self.state.has_threads {
+            } else if size > SMALL_REMAINS || !self.state.has_threads {
                 self.state.memory.discard(slot);
             }
         }

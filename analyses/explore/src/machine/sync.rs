@@ -187,6 +187,13 @@ impl Machine<'_, '_> {
             (Some(Verb::Initialises), Verb::Initialises) => {
                 self.misuse(Misuse::InitialisedTwice, life, note)
             }
+            (None, Verb::Initialises)
+                if symbol_at(address)
+                    .and_then(|symbol| self.image.program.global(symbol))
+                    .is_some_and(|global| global.is_initialised_lock) =>
+            {
+                self.misuse(Misuse::InitialisedByDefinition, None, note);
+            }
             (Some(Verb::Destroys), verb) if verb != Verb::Initialises => {
                 self.misuse(Misuse::UsedAfterDestroy, life, note)
             }

@@ -1,4 +1,5 @@
 //! Leads to deadlocks: locks that are taken in both orders, taken twice, held over a join, or kept.
+//! Those that are initialised twice are found in the same way.
 
 use canary_models::Effect;
 use indexmap::IndexMap;
@@ -92,8 +93,13 @@ impl Survey<'_> {
             }
             _ => false,
         };
+        (!outer.name.is_element && pointers.effects(site).any(waits))
+            .then(|| self.lead_alone(side, lock))
+    }
+
+    /// Nothing starts the main thread, so the episode has no second one.
+    fn lead_alone(&self, side: Side, lock: Path) -> Lead {
         let first = self.strand(side, true);
-        // Nothing starts the main thread, so the episode has no second one.
         let second = Strand { class: ClassId(0), ..first.clone() };
         let script = Script::Episode {
             first,
@@ -102,8 +108,20 @@ impl Survey<'_> {
             is_early: false,
             is_lean: false,
         };
-        (!outer.name.is_element && pointers.effects(site).any(waits))
-            .then(|| self.lead([side; 2], script, Subject::Path(lock), None))
+        self.lead([side; 2], script, Subject::Path(lock), None)
+    }
+
+    /// Leads to the calls that initialise a lock which its definition already has.
+    pub fn second_inits(&self) -> impl Iterator<Item = Lead> {
+        let inits = self
+            .walks
+            .iter()
+            .flat_map(|(class, walk)| walk.second_inits.iter().map(move |init| (class, init)));
+        inits.map(|(class, &(sighting, lock))| {
+            // A wrapper of the call is given the lock.
+            let side = Side::new(class, sighting);
+            self.lead_alone(Side { top: self.sites(side).len().saturating_sub(2), ..side }, lock)
+        })
     }
 
     fn inversion(&self, (one, other): (&Nesting, &Nesting), locks: [Path; 2]) -> Option<Lead> {

@@ -408,7 +408,9 @@ impl Holdings {
                     .filter_map(|caller| self.flows[self.ways[caller.0].context].as_ref())
             };
             let is_lost = |held: &&Held| {
-                !flow.exit.takes.iter().any(|other| other.name == held.name)
+                // A function that is called with the lock is to return with it.
+                !self.ways[way].held.iter().any(|other| other.name.may_be(held.name, to))
+                    && !flow.exit.takes.iter().any(|other| other.name == held.name)
                     && above()
                         .all(|flow| flow.exit.gives.iter().all(|name| !name.may_be(held.name, to)))
             };

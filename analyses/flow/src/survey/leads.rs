@@ -16,6 +16,7 @@ use super::protection::Guards;
 use super::{Act, Survey};
 use crate::Analysis;
 use crate::anchors::Role;
+use crate::classes::Classes;
 use crate::once::is_initialiser;
 use crate::points_to::{CellId, ClassId, InstanceId, Site};
 use crate::scene::Script;
@@ -55,6 +56,8 @@ pub enum Protected {
     ByUpdate,
     /// The source is in an initialiser that runs once, and may have run long before.
     ByOnce,
+    /// The sink's thread posts a semaphore after the sink, and the source may come after a wait for it.
+    BySemaphore,
     /// A call that is too large to unfold may have joined the thread.
     ByEarlierJoin,
     /// The object is freed when this count runs out, and the sink's thread holds references too.
@@ -313,6 +316,11 @@ impl Survey<'_> {
                 .or_else(|| awaited().map(Protected::ByWaitFor))
                 .or_else(|| {
                     self.protection
+                        .handed_back(stack, source.class, &sites)
+                        .then_some(Protected::BySemaphore)
+                })
+                .or_else(|| {
+                    self.protection
                         .has_left_scope(&sites, source.class)
                         .then_some(Protected::ByEarlierJoin)
                 })
@@ -448,17 +456,29 @@ impl Survey<'_> {
     }
 
     /// Whether the two run together only under different threads of one class, which has then handed
-    /// each its own instance of the subject.
+    /// each its own instance of the subject. One of the two may be such a parent, with no child running.
     fn are_cousins(&self, one: Side, other: Side, subject: Subject) -> bool {
         let Analysis { anchors, lifetimes, .. } = self.analysis;
         let has_started = |parent: Side, child: Side| {
             (parent.sighting.running - lifetimes.descendants(parent.sighting.running))
                 .contains(child.class)
         };
-        self.cousins[one.class].contains(other.class)
-            && matches!(subject, Subject::Path(path) if anchors.role(path.root) == Some(Role::Argument))
-            && !has_started(one, other)
-            && !has_started(other, one)
+        let is_anothers_child = |parent: Side, child: Side| {
+            let is_handed = |root| {
+                anchors.role(root) != Some(Role::Single) && anchors.is_handed_to(root, child.class)
+            };
+            parent.class != child.class
+                && parent.class.0 != 0
+                && lifetimes.descendants(Classes::of(parent.class)).contains(child.class)
+                && !(parent.sighting.running | parent.sighting.ended).contains(child.class)
+                && matches!(subject, Subject::Path(path) if is_handed(path.root) && !anchors.is_handed_to(path.root, parent.class))
+        };
+        is_anothers_child(one, other)
+            || is_anothers_child(other, one)
+            || self.cousins[one.class].contains(other.class)
+                && matches!(subject, Subject::Path(path) if anchors.role(path.root) == Some(Role::Argument))
+                && !has_started(one, other)
+                && !has_started(other, one)
     }
 
     /// Whether all threads of the class mean one instance of the anchor, and one element of it.

@@ -313,6 +313,11 @@ impl Survey<'_> {
         {
             return Some(Protected::ByOnce);
         }
+        if self.protection.handed_back(&ours, loose.side.class, &theirs)
+            || self.protection.handed_back(&theirs, other.side.class, &ours)
+        {
+            return Some(Protected::BySemaphore);
+        }
         for (stack, side, class) in
             [(&ours, loose.side, other.side.class), (&theirs, other.side, loose.side.class)]
         {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::OnceLock;
 
 use canary_ir::{Inst, Op, Operand, Table, Terminator, Type, ValueId, id};
+use canary_models::Effect;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -13,6 +14,7 @@ use super::holdings::Locking;
 use super::values::{Path, Value};
 use crate::Analysis;
 use crate::classes::Classes;
+use crate::code::argument;
 use crate::pointers::Touch;
 use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, Site};
 
@@ -75,6 +77,8 @@ pub struct Walk {
     /// The classes of each spawn, with those that may be running at it.
     pub spawns: Vec<(Classes, Classes)>,
     pub joins: Vec<Sighting>,
+    /// The calls that initialise a global which its definition already has.
+    pub second_inits: Vec<(Sighting, Path)>,
     /// The anchors that it takes for arrays of structs.
     pub arrays: FxHashSet<ObjectId>,
 }
@@ -324,11 +328,7 @@ impl Walker<'_> {
             self.walk.spawns.push((started, frame.running));
         }
         let allocates = |effect| {
-            matches!(
-                effect,
-                canary_models::Effect::Allocate { into: None, .. }
-                    | canary_models::Effect::Reallocate { .. }
-            )
+            matches!(effect, Effect::Allocate { into: None, .. } | Effect::Reallocate { .. })
         };
         let is_fresh = pointers.effects(site).any(allocates)
             && self.escaped(site.instance, Operand::Value(site.value)).next().is_some();
@@ -440,12 +440,39 @@ impl Walker<'_> {
                 let address = self.operand(frame, address);
                 let is_first =
                     !frame.running.is_empty() && (address.is_fresh || pointers.happens_once(site));
-                if let Some(path) = address.pointee().filter(|_| act == Act::Clear || is_first) {
+                let is_noted = if act == Act::Clear {
+                    !self.is_setup(site, address.is_element)
+                } else {
+                    is_first
+                };
+                if let Some(path) = address.pointee().filter(|_| is_noted) {
                     self.note(frame, site, act, Subject::Path(path), address.is_fresh);
                 }
             }
             _ => {}
         }
+    }
+
+    /// Whether the store of null is part of setting up: its function runs once, and also initialises
+    /// a global lock or sets other elements of the array.
+    fn is_setup(&self, site: Site, is_element: bool) -> bool {
+        let (pointers, to) = (&self.analysis.pointers, &self.analysis.pointers.to);
+        let sets_up = |other: Site| {
+            match (pointers.op(site), pointers.op(other)) {
+            (&Op::Store { address: own, .. }, &Op::Store { address, value, .. }) => {
+                is_element && value != Operand::Int(0) && to.of(site.instance, address) == to.of(site.instance, own)
+            }
+            _ => pointers.effects(other).any(|effect| {
+                matches!(effect, Effect::Init { object, .. } if matches!(argument(pointers.arguments(other), object), Operand::Symbol(..)))
+            }),
+        }
+        };
+        // `main` sets up and tears down too.
+        let is_main = site.instance == to.classes[ClassId(0)].entry;
+        pointers.runs_once(site.instance)
+            && !is_main
+            && self.analysis.summaries.of(site.instance).spawns.is_empty()
+            && pointers.sites(site.instance).any(sets_up)
     }
 
     /// Tainted data is followed only from the function that gets it.

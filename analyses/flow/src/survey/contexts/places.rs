@@ -8,6 +8,7 @@ use crate::code::argument;
 use crate::points_to::Site;
 use crate::survey::Act;
 use crate::survey::holdings::{LockName, Locking};
+use crate::survey::values::Path;
 
 impl Walker<'_> {
     pub(super) fn note_places(&mut self, frame: &Frame, site: Site) {
@@ -82,6 +83,20 @@ impl Walker<'_> {
         };
         let (pointer, value) = (given(object), self.operand(frame, given(object)));
         self.note_place(frame, site, act, pointer);
+        if act == Act::Init
+            && self
+                .analysis
+                .is_initialised_for_good(self.analysis.pointers.to.of(site.instance, pointer))
+        {
+            let anchor = self
+                .analysis
+                .pointers
+                .to
+                .of(site.instance, pointer)
+                .iter()
+                .map(|&cell| Path::of(self.analysis.pointers.to.object_of(cell)));
+            self.walk.second_inits.extend(anchor.map(|path| (frame.sighting(site, false), path)));
+        }
         let cells = self.analysis.pointers.to.set_id(site.instance, pointer);
         let name = LockName { path: value.pointee(), cells, is_element: value.is_element };
         let locking = match effect {

@@ -35,6 +35,7 @@ type Cells = Arc<RoaringBitmap>;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Question {
+    Semaphores,
     GuardsOf(Site, bool),
     Counts(InstanceId, BlockId),
     Updates(InstanceId, BlockId),
@@ -436,7 +437,7 @@ impl<'a> Protection<'a> {
             let is_precise = is_field
                 || pointers.to.of(site.instance, pointer).len() <= MOST_RELEASED
                 || matches!(pointers.op(site), Op::Update { .. } | Op::CompareExchange { .. });
-            if (matches!(touch, Touch::Write(..=8)) || signals) && is_precise {
+            if signals || (matches!(touch, Touch::Write(..=8)) && is_precise) {
                 cells.extend(pointers.to.of(site.instance, pointer).iter().map(|cell| cell.0));
             }
         });

@@ -1,10 +1,14 @@
 //! Whether a stack may have its object to itself: by a count, an atomic update, or a join.
 
+use std::collections::BTreeSet;
+
 use canary_ir::{Language, Op};
+use canary_models::Effect;
 use roaring::RoaringBitmap;
 use rustc_hash::FxHashSet;
 
 use super::{DEEPEST, Protection, Question};
+use crate::Analysis;
 use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Site};
 use crate::survey::counts::{UNKNOWN_CELL, add_lowered, add_updated};
 use crate::survey::sections::HEAVIEST_LOCKER;
@@ -97,6 +101,64 @@ impl Protection<'_> {
                 .any(|site| pointers.callees(site).any(&is_meant))
         };
         stack.iter().any(earlier)
+    }
+
+    /// Whether the sink's thread posts a semaphore when it is done, which a call may have waited for
+    /// before the source, or before the spawn of its thread. That is a join in all but name.
+    pub fn handed_back(&self, source: &[Site], class: ClassId, sink: &[Site]) -> bool {
+        let Analysis { pointers, summaries, .. } = self.analysis;
+        let acquires = |site: Site| {
+            pointers.effects(site).any(|effect| matches!(effect, Effect::Acquire { .. }))
+        };
+        let semaphores = self.answer(Question::Semaphores, |cells| {
+            let calls = pointers.to.instances.iter().flat_map(|(instance, known)| {
+                known.calls.keys().map(move |&value| Site { instance, value })
+            });
+            calls.filter(|&site| acquires(site)).for_each(|site| *cells |= self.cells_at(site));
+        });
+        let posted = sink
+            .iter()
+            .filter(|_| !semaphores.is_empty())
+            .fold(RoaringBitmap::new(), |all, &site| {
+                all | (&*self.releases_after(site) & &*semaphores)
+            });
+        let spawn = pointers.to.classes[class].spawn.map(|spawn| spawn.site);
+        let spawns =
+            std::iter::successors(spawn, |site| pointers.to.instances[site.instance].context);
+        let awaited = |site: Site| {
+            let mut waiters = pointers
+                .callees(site)
+                .map(|callee| summaries.of(callee))
+                .filter(|summary| summary.waits);
+            (acquires(site) && !self.cells_at(site).is_disjoint(&posted))
+                || waiters.any(|summary| !summary.synchronises.is_disjoint(&posted))
+        };
+        !posted.is_empty()
+            && source
+                .iter()
+                .copied()
+                .chain(spawns)
+                .flat_map(|site| self.calls_before(site))
+                .any(awaited)
+    }
+
+    /// Those of its function that may have run before it, in an earlier iteration too.
+    fn calls_before(&self, site: Site) -> Vec<Site> {
+        let (body, shape) = (
+            self.analysis.pointers.body(site.instance),
+            self.analysis.pointers.shape(site.instance),
+        );
+        let home = body.block_of(site.value);
+        let (mut pending, mut earlier) = (vec![home], BTreeSet::new());
+        while let Some(block) = pending.pop() {
+            pending.extend(shape.predecessors[block].iter().filter(|&&from| earlier.insert(from)));
+        }
+        let own = body.blocks[home].values().take_while(|&value| value < site.value);
+        let values = earlier.into_iter().flat_map(|block| body.blocks[block].values()).chain(own);
+        values
+            .filter(|&value| matches!(body.op(value), Op::Call { .. }))
+            .map(|value| Site { value, ..site })
+            .collect()
     }
 
     /// Whether a heavy call before the stack's own may have joined the class.
