@@ -1,5 +1,7 @@
 //! What a scene says of locks, without what it is unsure of.
 
+use std::cell::Cell;
+
 use canary_flow::scene::{Address, EventId, EventKind, Hold, Operation, Region, Script, Verb};
 use canary_ir::Op;
 use canary_models::Effect;
@@ -16,6 +18,8 @@ pub struct Locks<'a> {
     pub loose_unlocks: Vec<Operation>,
     /// The calls that were not unfolded.
     skipped: Vec<EventId>,
+    /// The searches among these that have run out of steps.
+    pub cuts: Cell<usize>,
 }
 
 impl<'a> Locks<'a> {
@@ -44,6 +48,7 @@ impl<'a> Locks<'a> {
             loose_unlocks: operations.iter().copied().filter(is_loose).collect(),
             operations,
             joins: scene.joins(),
+            cuts: Cell::new(0),
             skipped: calls.map(|event| event.0).collect(),
         }
     }

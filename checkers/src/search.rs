@@ -191,11 +191,13 @@ pub fn queries(
         Search::Flow(flow) => flows(setting, flow, add),
         Search::Run(_) => {}
         Search::Meeting { candidates, .. } => {
-            let mut all = candidates(&Locks::new(setting));
+            let locks = Locks::new(setting);
+            let mut all = candidates(&locks);
             all.sort_by_key(|candidate| {
                 candidate.source.event.map_or(0, |source| source.0) + candidate.sink.0
             });
-            all.into_iter().for_each(&mut add)
+            all.into_iter().for_each(&mut add);
+            tally.unexamined += locks.cuts.get();
         }
     }
     let query = |((.., flag), candidates): ((_, _, bool), Vec<Candidate>)| {

@@ -1,7 +1,7 @@
 //! What the static analysis knows of the state in the middle of a program.
 
 use canary_flow::Analysis;
-use canary_flow::points_to::{CellId, Origin, Site as FlowSite};
+use canary_flow::points_to::{CellId, Origin};
 use canary_ir::{Op, Operand, SymbolId};
 
 use crate::fault::Site;
@@ -70,9 +70,7 @@ impl Context<'_> {
     /// The numbers that a parameter is given, if every call gives a constant.
     pub(crate) fn constants_given(&self, (function, parameter): Site) -> Option<Vec<u64>> {
         let (pointers, to) = (&self.analysis.pointers, &self.analysis.pointers.to);
-        let calls = to.instances.iter().flat_map(|(instance, known)| {
-            known.calls.keys().map(move |&value| FlowSite { instance, value })
-        });
+        let calls = to.call_sites();
         let calls = calls.filter(|&site| {
             to.targets(site).iter().any(|&target| to.function_of(target) == function)
         });

@@ -178,6 +178,11 @@ impl Memory {
         self.arenas.get(arena)?.get(number).map(Rc::as_ref)
     }
 
+    /// Unlike [`Self::find`], it gives nothing in the range of the null pointer.
+    pub fn object(&self, address: u64) -> Option<&Object> {
+        self.find(address).filter(|_| address >> OFFSET_BITS != 0)
+    }
+
     /// `address` names an object.
     #[inline]
     pub fn get(&self, address: u64) -> &Object {

@@ -85,12 +85,10 @@ impl<'p> Analysis<'p> {
                 _ => false,
             })
         };
-        let mut calls = to.instances.iter().flat_map(|(instance, known)| {
-            known.calls.keys().map(move |&value| Site { instance, value })
-        });
+
         let Origin::Symbol(symbol) = to.objects[to.object_of(cell)].origin else { return false };
         self.program().global(symbol).is_some_and(|global| global.is_initialised_lock)
-            && !calls.any(destroys)
+            && !to.call_sites().any(destroys)
     }
 
     /// What the instruction does to the set of running classes.

@@ -85,15 +85,13 @@ impl Handles {
     /// but a C++ class that starts threads of its own joins only those.
     pub fn new(pointers: &Pointers<'_>) -> Self {
         let (to, mut joins) = (&pointers.to, Vec::new());
-        for (instance, known) in to.instances.iter() {
-            for site in known.calls.keys().map(|&value| Site { instance, value }) {
-                joins.extend(pointers.effects(site).filter_map(|effect| match effect {
-                    Effect::Join { handle, .. } => {
-                        Some((site, argument(pointers.arguments(site), handle)))
-                    }
-                    _ => None,
-                }));
-            }
+        for site in to.call_sites() {
+            joins.extend(pointers.effects(site).filter_map(|effect| match effect {
+                Effect::Join { handle, .. } => {
+                    Some((site, argument(pointers.arguments(site), handle)))
+                }
+                _ => None,
+            }));
         }
         let class = |&cell: &CellId| match to.objects[to.object_of(cell)].origin {
             Origin::Handle(class) => Classes::of(class),

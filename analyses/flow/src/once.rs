@@ -16,10 +16,8 @@ pub fn runs_once(pointers: &Pointers<'_>) -> Table<InstanceId, bool> {
     let to = &pointers.to;
     let mut callers: Table<InstanceId, Vec<Site>> =
         to.instances.ids().map(|_| Vec::new()).collect();
-    for (instance, known) in to.instances.iter() {
-        for site in known.calls.keys().map(|&value| Site { instance, value }) {
-            to.callees(site).for_each(|callee| callers[callee].push(site));
-        }
+    for site in to.call_sites() {
+        to.callees(site).for_each(|callee| callers[callee].push(site));
     }
     for class in to.classes.values() {
         callers[class.entry].extend(class.spawn.map(|spawn| spawn.site));

@@ -1,6 +1,6 @@
 //! Which locks their holder may take again.
 
-use canary_ir::{Language, Op, Operand};
+use canary_ir::{Language, Operand};
 use canary_models::{Effect, Library};
 use roaring::RoaringBitmap;
 
@@ -17,9 +17,7 @@ pub struct Reentrant(RoaringBitmap);
 impl Reentrant {
     pub fn new(pointers: &Pointers<'_>) -> Self {
         let to = &pointers.to;
-        let calls = to.instances.iter().flat_map(|(instance, known)| {
-            known.calls.keys().map(move |&value| Site { instance, value })
-        });
+        let calls = to.call_sites();
         let effects = Vec::from_iter(
             calls.flat_map(|site| pointers.effects(site).map(move |effect| (site, effect))),
         );
@@ -66,15 +64,7 @@ impl Reentrant {
         };
         let is_named = |&site: &Site| {
             let inst = &pointers.body(site.instance).insts[site.value];
-            let inlined = inst.location.into_iter().flat_map(|at| program.inlining_chain(at));
-            let callee = match inst.op {
-                Op::Call { callee: Operand::Symbol(callee, _), .. } => Some(program.name(callee)),
-                _ => None,
-            };
-            inlined
-                .map(|at| program.strings[at.function].as_str())
-                .chain(callee)
-                .any(|name| Library::get().is_reentrant(name))
+            program.functions_at(inst).any(|name| Library::get().is_reentrant(name))
         };
         let is_posix = stack
             .last()

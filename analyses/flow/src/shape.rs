@@ -1,5 +1,7 @@
 //! The control flow of one function: dominators, loops and control dependence.
 
+use std::collections::BTreeSet;
+
 use canary_ir::{BlockId, Function, Id, Op, Operand, Table, Terminator, ValueId, id};
 use petgraph::algo::dominators::simple_fast;
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -110,6 +112,15 @@ impl Shape {
             }
         }
         marked
+    }
+
+    /// The blocks that may have run before `block`, which in a loop is one of them.
+    pub fn blocks_before(&self, block: BlockId) -> BTreeSet<BlockId> {
+        let (mut pending, mut earlier) = (vec![block], BTreeSet::new());
+        while let Some(block) = pending.pop() {
+            pending.extend(self.predecessors[block].iter().filter(|&&from| earlier.insert(from)));
+        }
+        earlier
     }
 
     /// From the innermost outwards.

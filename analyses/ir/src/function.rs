@@ -304,6 +304,24 @@ impl Function {
         BlockId(blocks.partition_point(|block| block.end <= value.0) as u32)
     }
 
+    /// Whether the function may call another between that instruction and its return.
+    pub fn may_call_after(&self, value: ValueId) -> bool {
+        let (mut seen, mut pending) =
+            (vec![false; self.blocks.len()], vec![(self.block_of(value), value.0 + 1)]);
+        while let Some((block, next)) = pending.pop() {
+            if (next..self.blocks[block].end)
+                .any(|later| matches!(self.op(ValueId(later)), Op::Call { .. }))
+            {
+                return true;
+            }
+            let successors = self.blocks[block].terminator.successors();
+            let fresh =
+                successors.filter(|each| !std::mem::replace(&mut seen[each.0 as usize], true));
+            pending.extend(fresh.map(|each| (each, self.blocks[each].start)));
+        }
+        false
+    }
+
     pub fn name_of(&self, value: ValueId) -> Option<StringId> {
         let found = self.names.binary_search_by_key(&value, |&(value, _)| value);
         found.ok().map(|index| self.names[index].1)

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Function, LayoutId, Layouts, LocationId, StringId, SymbolId, Table};
+use crate::{
+    Function, Inst, LayoutId, Layouts, LocationId, Op, Operand, StringId, SymbolId, Table,
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Program {
@@ -145,6 +147,16 @@ impl Program {
 
     pub fn is_in_library(&self, location: Option<LocationId>) -> bool {
         location.is_some_and(|location| self.locations[location].is_library)
+    }
+
+    /// The source functions that the instruction is in, and the one that it calls.
+    pub fn functions_at(&self, inst: &Inst) -> impl Iterator<Item = &str> {
+        let inlined = inst.location.into_iter().flat_map(|at| self.inlining_chain(at));
+        let callee = match inst.op {
+            Op::Call { callee: Operand::Symbol(callee, _), .. } => Some(self.name(callee)),
+            _ => None,
+        };
+        inlined.map(|at| self.strings[at.function].as_str()).chain(callee)
     }
 
     /// The location, and then each call that it was inlined into.

@@ -42,6 +42,7 @@ impl Checker<'_> {
         for rule in rules {
             causes.extend(self.share_budget(self.meetings(&survey, rule, &mut all.outcome.tally)));
         }
+        all.outcome.tally.unexamined += survey.crowded_places.load(Ordering::Relaxed);
         all.outcome.remarks.extend(
             self.options
                 .focus
@@ -79,7 +80,10 @@ impl Checker<'_> {
             tally.protected_sources += usize::from(has_any && leads.is_empty());
             (!leads.is_empty()).then_some((rule, leads, 0))
         };
-        leads(survey, self.options.wants_possible).into_iter().filter_map(pursuit).collect()
+        let (causes, set_aside) = leads(survey, self.options.wants_possible);
+        let pursuits = causes.into_iter().filter_map(pursuit).collect();
+        tally.protected_sources += set_aside;
+        pursuits
     }
 
     fn flows(

@@ -35,7 +35,7 @@ rule! {
         id: "data-race",
         cwe: 362,
         is_default: false,
-        search: Search::Meeting { leads: |survey, _| survey.races(), candidates, is_universal: false },
+        search: Search::Meeting { leads: |survey, _| (survey.races(), 0), candidates, is_universal: false },
     }
 }
 

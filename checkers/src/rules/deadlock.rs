@@ -32,7 +32,7 @@ rule! {
         id: "deadlock",
         cwe: 833,
         is_default: false,
-        search: Search::Meeting { leads: |survey, _| survey.deadlocks(), candidates, is_universal: true },
+        search: Search::Meeting { leads: |survey, _| (survey.deadlocks(), 0), candidates, is_universal: true },
     }
 }
 
@@ -307,6 +307,7 @@ fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {
             cycles.extend(start, &mut Vec::new());
         }
     }
+    locks.cuts.set(usize::from(cycles.steps >= MOST_STEPS));
     cycles.found
 }
 

@@ -59,8 +59,7 @@ pub(crate) enum Search {
     Flow(Flow),
     /// For faults that lie in how events of threads meet.
     Meeting {
-        /// Each list is of one cause.
-        leads: fn(&Survey<'_>, bool) -> Vec<Vec<Lead>>,
+        leads: fn(&Survey<'_>, bool) -> Causes,
         candidates: fn(&Locks<'_>) -> Vec<Candidate>,
         /// Whether safe Rust, and a program of one thread, can have it.
         is_universal: bool,
@@ -68,6 +67,9 @@ pub(crate) enum Search {
     /// For faults that only the executor finds.
     Run(Describe),
 }
+
+/// The leads of each cause, and how many sources were set aside, which something may protect.
+type Causes = (Vec<Vec<Lead>>, usize);
 
 /// For faults in which a value flows from a source to a sink.
 #[derive(Debug)]

@@ -3,9 +3,9 @@ use canary_flow::scene::{EventId, Operation, Region, Verb};
 use canary_flow::survey::{Act, Lead, Survey};
 use canary_ir::Language;
 use indexmap::IndexMap;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::{Describe, Search, Story};
+use super::{Causes, Describe, Search, Story};
 use crate::locks::{Locks, may_be_same};
 use crate::meeting::{Field, Meeting, Need};
 use crate::search::{Candidate, Setting};
@@ -36,17 +36,20 @@ rule! {
     }
 }
 
-fn leads(survey: &Survey<'_>, with_protected: bool) -> Vec<Vec<Lead>> {
+fn leads(survey: &Survey<'_>, with_protected: bool) -> Causes {
+    let mut set_aside = FxHashSet::default();
     let mut causes = IndexMap::<_, Vec<Lead>, FxBuildHasher>::default();
     for acts in [(Act::Destroy, Act::Synchronise), (Act::Init, Act::Init)] {
-        for lead in survey.leads(acts, None, with_protected).found {
+        let leads = survey.leads(acts, None, with_protected);
+        set_aside.extend(leads.set_aside);
+        for lead in leads.found {
             causes.entry(lead.source.last().copied()).or_default().push(lead);
         }
     }
     for lead in survey.second_inits() {
         causes.entry(lead.source.last().copied()).or_default().push(lead);
     }
-    causes.into_values().collect()
+    (causes.into_values().collect(), set_aside.len())
 }
 
 fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {

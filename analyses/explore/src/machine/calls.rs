@@ -51,7 +51,7 @@ impl<'p> Machine<'_, 'p> {
         let value = self.get(pointer);
         let address = self.decide(value, 1);
         match self.state.memory.find(address).map(|object| object.storage) {
-            Some(Storage::Code(symbol)) if address >= 1 << 31 => Ok(symbol),
+            Some(Storage::Code(symbol)) => Ok(symbol),
             _ => Err(self.bad_pointer(Pointer { operand: pointer, value }, Verb::Calls)),
         }
     }
@@ -176,15 +176,7 @@ impl<'p> Machine<'_, 'p> {
         let program = self.image.program;
         let insts =
             self.me.frames.iter().filter_map(|frame| frame.body.insts.get(ValueId(frame.next)));
-        let names = insts.flat_map(|inst| {
-            let inlined = inst.location.into_iter().flat_map(|at| program.inlining_chain(at));
-            let callee = match inst.op {
-                Op::Call { callee: Operand::Symbol(callee, _), .. } => Some(program.name(callee)),
-                _ => None,
-            };
-            inlined.map(|at| program.strings[at.function].as_str()).chain(callee)
-        });
-        names.into_iter().any(is_meant)
+        insts.flat_map(|inst| program.functions_at(inst)).any(is_meant)
     }
 
     /// Whether the stand-in or the stub makes up something that its caller goes on with.
@@ -198,22 +190,5 @@ impl<'p> Machine<'_, 'p> {
             || body.insts.values().iter().any(makes_up))
             && !self
                 .is_under(|name| Library::get().is_trusted(name) && !Library::get().is_scope(name))
-    }
-
-    /// Whether the function may call another before it returns.
-    pub(super) fn may_call_later(&self) -> bool {
-        let Frame { body, block, next, .. } = *self.frame();
-        let is_call = |value: u32| matches!(body.op(ValueId(value)), Op::Call { .. });
-        let (mut seen, mut pending) = (vec![false; body.blocks.len()], vec![(block, next)]);
-        while let Some((block, next)) = pending.pop() {
-            if (next..body.blocks[block].end).any(is_call) {
-                return true;
-            }
-            let successors = body.blocks[block].terminator.successors();
-            let fresh =
-                successors.filter(|each| !std::mem::replace(&mut seen[each.0 as usize], true));
-            pending.extend(fresh.map(|each| (each, body.blocks[each].start)));
-        }
-        false
     }
 }

@@ -86,7 +86,7 @@ impl Machine<'_, '_> {
 
     /// The library passes a dangling pointer for what is empty.
     fn is_excused(&mut self, used: &PointerUse, pointer: Value) -> bool {
-        let is_unreal = |address| self.state.memory.find(address).is_none() || address >> 31 == 0;
+        let is_unreal = |address| self.state.memory.object(address).is_none();
         used.nullable
             && (pointer.bits == 0
                 || (self.image.is_in_library(self.site()) && is_unreal(pointer.bits)))

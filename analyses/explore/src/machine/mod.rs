@@ -8,11 +8,13 @@
 mod access;
 mod action;
 mod calls;
+mod contents;
 mod deadlock;
 mod inputs;
 mod instructions;
 mod library;
 mod objects;
+mod order;
 mod routines;
 mod start;
 mod sync;

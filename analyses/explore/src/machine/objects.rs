@@ -83,7 +83,7 @@ impl Machine<'_, '_> {
     /// Whether there is an object to free.
     pub(super) fn can_free(&mut self, at: Pointer) -> Flow<bool> {
         let address = self.decide(at.value, 2);
-        let Some(object) = self.state.memory.find(address).filter(|_| address >> 31 != 0) else {
+        let Some(object) = self.state.memory.object(address) else {
             return if address == 0 { Ok(false) } else { Err(self.bad_pointer(at, Verb::Frees)) };
         };
         match (object.storage, object.death.as_deref().copied()) {
@@ -237,7 +237,10 @@ impl Machine<'_, '_> {
         let Some(slot) = self.slot(operand).filter(|&slot| self.is_live_and_shared(slot)) else {
             return Ok(());
         };
-        if self.me.id != 0 || self.me.frames.len() > 1 || self.may_call_later() {
+        if self.me.id != 0
+            || self.me.frames.len() > 1
+            || self.frame().body.may_call_after(self.site().1)
+        {
             self.announce_accesses(self.site(), Verb::LeavesScope, operand, &[whole(slot)])?;
             self.end_object(self.site(), slot, Verb::LeavesScope, operand);
         }

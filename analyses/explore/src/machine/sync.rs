@@ -138,7 +138,7 @@ impl Machine<'_, '_> {
         };
         let gate = self.resolve(call.pointer(position), 1);
         let mut action = Action::on([Span::new(gate, 1, true)]);
-        let is_real = self.state.memory.find(gate).is_some() && gate >> 31 != 0;
+        let is_real = self.state.memory.object(gate).is_some();
         match effect {
             _ if call.model.fails.is_some() => action.gives_way = true,
             _ if !is_real => {}

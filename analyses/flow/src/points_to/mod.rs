@@ -237,6 +237,13 @@ impl PointsTo {
         self.instances[site.instance].calls.get(&site.value).map_or(&[], SmallVec::as_slice)
     }
 
+    /// Every call that has a target, in no order.
+    pub fn call_sites(&self) -> impl Iterator<Item = Site> {
+        self.instances.iter().flat_map(|(instance, known)| {
+            known.calls.keys().map(move |&value| Site { instance, value })
+        })
+    }
+
     pub fn callees(&self, site: Site) -> impl Iterator<Item = InstanceId> {
         self.targets(site).iter().filter_map(|target| match *target {
             Target::Body(callee) => Some(callee),

@@ -379,26 +379,11 @@ impl<'a> Unfolder<'a> {
         self.at.slots.retain(|known| known.1 != site);
     }
 
-    fn may_call_after(&self, frame: &Frame<'a>) -> bool {
-        let (home, here) = (frame.body.block_of(self.at.site.value), self.at.site.value);
-        let is_call = |value| matches!(frame.body.op(value), Op::Call { .. });
-        let (mut pending, mut seen) =
-            (Vec::from_iter(frame.body.blocks[home].terminator.successors()), Vec::new());
-        while let Some(block) = pending.pop() {
-            if !seen.contains(&block) {
-                seen.push(block);
-                pending.extend(frame.body.blocks[block].terminator.successors());
-            }
-        }
-        let later = seen.into_iter().flat_map(|block| frame.body.blocks[block].values());
-        frame.body.blocks[home].values().filter(|&value| value > here).chain(later).any(is_call)
-    }
-
     fn end_scope(&mut self, frame: &Frame<'a>, slot: Operand) {
         let address = self.operand(frame, slot, Type::Pointer);
         let is_main = frame.instance == self.analysis.pointers.to.classes[ClassId(0)].entry;
         // The process ends with `main`, and its threads with it.
-        let is_last = is_main && !self.may_call_after(frame);
+        let is_last = is_main && !frame.body.may_call_after(self.at.site.value);
         // Optimised code may keep one address for all iterations.
         let is_reused = !frame.loops.is_empty()
             && slot.value().is_some_and(|slot| frame.shape.hoisted.contains(&slot));

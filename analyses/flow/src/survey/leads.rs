@@ -16,7 +16,6 @@ use super::protection::Guards;
 use super::{Act, Survey};
 use crate::Analysis;
 use crate::anchors::Role;
-use crate::classes::Classes;
 use crate::once::is_initialiser;
 use crate::points_to::{CellId, ClassId, InstanceId, Site};
 use crate::scene::Script;
@@ -421,93 +420,6 @@ impl Survey<'_> {
             }
             Subject::Path(_) => 2,
             Subject::New(_) | Subject::Any(_) => 3,
-        }
-    }
-
-    pub(super) fn are_parallel(
-        &self,
-        source: Side,
-        sink: Side,
-        (act, subject): (Act, Subject),
-    ) -> bool {
-        if self.are_cousins(source, sink, subject) {
-            return false;
-        }
-        if source.sighting.running.contains(sink.class)
-            || sink.sighting.running.contains(source.class)
-        {
-            return act != Act::SetLate || source.sighting.running.contains(sink.class);
-        }
-        // What a thread did to what it was handed is still so once it has been joined.
-        if sink.sighting.ended.contains(source.class) {
-            return act == Act::Free
-                && matches!(subject, Subject::Path(path) if self.analysis.anchors.is_handed_to(path.root, source.class));
-        }
-        let to = &self.analysis.pointers.to;
-        let entry = |side: Side| to.instances[self.analysis.pointers.task(side.class)].function;
-        // Two threads of one entry have each their own argument and their own tasks.
-        let is_common = match subject {
-            Subject::Path(path) => {
-                entry(source) != entry(sink) || self.is_common(source.class, path.root)
-            }
-            Subject::New(_) | Subject::Any(_) => true,
-        };
-        act != Act::SetLate && is_common && self.siblings[source.class].contains(sink.class)
-    }
-
-    /// Whether the two run together only under different threads of one class, which has then handed
-    /// each its own instance of the subject. One of the two may be such a parent, with no child running.
-    fn are_cousins(&self, one: Side, other: Side, subject: Subject) -> bool {
-        let Analysis { anchors, lifetimes, .. } = self.analysis;
-        let has_started = |parent: Side, child: Side| {
-            (parent.sighting.running - lifetimes.descendants(parent.sighting.running))
-                .contains(child.class)
-        };
-        let is_anothers_child = |parent: Side, child: Side| {
-            let is_handed = |root| {
-                anchors.role(root) != Some(Role::Single) && anchors.is_handed_to(root, child.class)
-            };
-            parent.class != child.class
-                && parent.class.0 != 0
-                && lifetimes.descendants(Classes::of(parent.class)).contains(child.class)
-                && !(parent.sighting.running | parent.sighting.ended).contains(child.class)
-                && matches!(subject, Subject::Path(path) if is_handed(path.root) && !anchors.is_handed_to(path.root, parent.class))
-        };
-        is_anothers_child(one, other)
-            || is_anothers_child(other, one)
-            || self.cousins[one.class].contains(other.class)
-                && matches!(subject, Subject::Path(path) if anchors.role(path.root) == Some(Role::Argument))
-                && !has_started(one, other)
-                && !has_started(other, one)
-    }
-
-    /// Whether all threads of the class mean one instance of the anchor, and one element of it.
-    fn is_common(&self, class: ClassId, anchor: crate::points_to::ObjectId) -> bool {
-        let pointers = &self.analysis.pointers;
-        let Some(spawn) = pointers.to.classes[class].spawn else { return false };
-        let is_argument = pointers
-            .to
-            .of(spawn.site.instance, spawn.argument)
-            .iter()
-            .any(|&cell| pointers.to.object_of(cell) == anchor);
-        if !is_argument {
-            return matches!(self.analysis.anchors.role(anchor), Some(Role::Single | Role::Owner));
-        }
-        // The argument is the same in each iteration of the loop that spawns.
-        let (mut site, mut argument) = (spawn.site, spawn.argument);
-        loop {
-            let (body, shape) = (pointers.body(site.instance), pointers.shape(site.instance));
-            let Some(value) = argument.value() else { return true };
-            if let Some(around) = shape.innermost[body.block_of(site.value)] {
-                return !shape.loops[around].contains(body.block_of(value));
-            }
-            let Some(call) =
-                pointers.to.instances[site.instance].context.filter(|_| value.0 < body.parameters)
-            else {
-                return false;
-            };
-            let Some(given) = pointers.arguments(call).get(value.0 as usize) else { return false };
-            (site, argument) = (call, given.0);
         }
     }
 }

@@ -9,6 +9,7 @@ mod counts;
 mod deadlocks;
 mod holdings;
 mod leads;
+mod parallel;
 mod protection;
 mod races;
 mod script;
@@ -17,6 +18,7 @@ mod tickets;
 mod values;
 
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicUsize;
 
 use canary_ir::Table;
 use contexts::Walk;
@@ -67,6 +69,8 @@ pub struct Survey<'a> {
     cousins: Table<ClassId, Classes>,
     tickets: Tickets,
     pub protection: Protection<'a>,
+    /// The places with more pairs of accesses than were weighed.
+    pub crowded_places: AtomicUsize,
 }
 
 impl<'a> Survey<'a> {
@@ -112,6 +116,7 @@ impl<'a> Survey<'a> {
             cousins,
             tickets: Tickets::new(analysis.program()),
             protection: Protection::new(analysis),
+            crowded_places: AtomicUsize::new(0),
         }
     }
 

@@ -5,6 +5,7 @@
 //! shared at that time, and may be protected otherwise.
 
 use std::cell::LazyCell;
+use std::sync::atomic::Ordering;
 
 use canary_ir::{Op, Operand, Order, SymbolId, Table, ValueId};
 use indexmap::IndexSet;
@@ -156,6 +157,11 @@ impl Survey<'_> {
                 };
                 weighed.push((doubt.or_else(turns), [other.side, loose.side]));
             }
+        }
+        if (pairs.len() > MOST_WEIGHED || accesses.len() >= MOST_ACCESSES)
+            && weighed.iter().all(|pair| pair.0.is_some())
+        {
+            self.crowded_places.fetch_add(1, Ordering::Relaxed);
         }
         weighed.sort_by_key(|pair| pair.0.is_some());
         let lead = |(protection, [source, sink]): (_, [Side; 2])| {

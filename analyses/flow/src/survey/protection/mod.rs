@@ -306,12 +306,9 @@ impl<'a> Protection<'a> {
             if is_near {
                 self.controls(site.instance, home, cells);
             }
-            let (mut pending, mut earlier) = (vec![home], FxHashSet::from_iter([home]));
-            while let Some(block) = pending.pop() {
-                pending
-                    .extend(shape.predecessors[block].iter().filter(|&&from| earlier.insert(from)));
-            }
-            for block in earlier {
+            for block in
+                shape.blocks_before(home).into_iter().filter(|&block| block != home).chain([home])
+            {
                 let end = if block == home { site.value.0 } else { u32::MAX };
                 self.waits_in(site.instance, block, end, DEEPEST, is_near, cells);
             }

@@ -1,7 +1,5 @@
 //! Whether a stack may have its object to itself: by a count, an atomic update, or a join.
 
-use std::collections::BTreeSet;
-
 use canary_ir::{Language, Op};
 use canary_models::Effect;
 use roaring::RoaringBitmap;
@@ -111,9 +109,7 @@ impl Protection<'_> {
             pointers.effects(site).any(|effect| matches!(effect, Effect::Acquire { .. }))
         };
         let semaphores = self.answer(Question::Semaphores, |cells| {
-            let calls = pointers.to.instances.iter().flat_map(|(instance, known)| {
-                known.calls.keys().map(move |&value| Site { instance, value })
-            });
+            let calls = pointers.to.call_sites();
             calls.filter(|&site| acquires(site)).for_each(|site| *cells |= self.cells_at(site));
         });
         let posted = sink
@@ -149,12 +145,12 @@ impl Protection<'_> {
             self.analysis.pointers.shape(site.instance),
         );
         let home = body.block_of(site.value);
-        let (mut pending, mut earlier) = (vec![home], BTreeSet::new());
-        while let Some(block) = pending.pop() {
-            pending.extend(shape.predecessors[block].iter().filter(|&&from| earlier.insert(from)));
-        }
         let own = body.blocks[home].values().take_while(|&value| value < site.value);
-        let values = earlier.into_iter().flat_map(|block| body.blocks[block].values()).chain(own);
+        let values = shape
+            .blocks_before(home)
+            .into_iter()
+            .flat_map(|block| body.blocks[block].values())
+            .chain(own);
         values
             .filter(|&value| matches!(body.op(value), Op::Call { .. }))
             .map(|value| Site { value, ..site })
