@@ -220,13 +220,14 @@ fn locks_of_one_array_may_guard_what_their_indices_stand_for() {
 }
 
 #[test]
-fn a_null_beside_the_initialising_of_a_global_lock_clears_nothing() {
+fn a_null_that_sets_up_for_a_thread_which_is_started_later_clears_nothing() {
     let source = "static pthread_mutex_t lock; static int *current; static int one;
         static void *crawl(void *unused) { pthread_mutex_lock(&lock); current = &one; rand(); int seen = *current; pthread_mutex_unlock(&lock); return (void *)(long)seen; }
         static void *serve(void *unused) { pthread_t t; if (rand()) pthread_create(&t, 0, crawl, 0); return 0; }
-        static void set_up(void) { pthread_mutex_init(&lock, 0); current = 0; }
-        int main(void) { pthread_t t; pthread_create(&t, 0, serve, 0); set_up(); }";
-    assert_eq!(findings(source), [""; 0]);
+        static void set_up(void) { current = 0; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, serve, 0); set_up(); LATER }";
+    assert_eq!(findings(&source.replace("LATER", "pthread_create(&t, 0, crawl, 0);")), [""; 0]);
+    assert_eq!(findings(&source.replace("LATER", "")), ["null-dereference a.c:5"]);
 }
 
 #[test]

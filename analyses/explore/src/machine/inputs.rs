@@ -1,8 +1,9 @@
 //! Values, the inputs that they may depend on, and the decisions that a run makes on those.
 
+use canary_flow::scene::arith;
 use canary_ir::{BinaryOp, CompareOp, Type};
 use canary_models::Contents;
-use canary_solve::{Arith, Bounds, Relation, Term, Terms, sign_extend};
+use canary_solve::{Bounds, Relation, Term, Terms, sign_extend};
 use rustc_hash::FxHashMap;
 
 use super::{Flow, Machine};
@@ -81,25 +82,6 @@ impl Value {
 #[inline]
 pub fn truncated(number: u64, bits: u8) -> u64 {
     number & (u64::MAX >> (64 - bits))
-}
-
-#[inline]
-fn arith(op: BinaryOp) -> Arith {
-    match op {
-        BinaryOp::Add => Arith::Add,
-        BinaryOp::Sub => Arith::Sub,
-        BinaryOp::Mul => Arith::Mul,
-        BinaryOp::UDiv => Arith::UDiv,
-        BinaryOp::SDiv => Arith::SDiv,
-        BinaryOp::URem => Arith::URem,
-        BinaryOp::SRem => Arith::SRem,
-        BinaryOp::Shl => Arith::Shl,
-        BinaryOp::LShr => Arith::LShr,
-        BinaryOp::AShr => Arith::AShr,
-        BinaryOp::And => Arith::And,
-        BinaryOp::Or => Arith::Or,
-        BinaryOp::Xor => Arith::Xor,
-    }
 }
 
 impl Machine<'_, '_> {

@@ -27,7 +27,9 @@ pub struct Access {
     elsewhere: Term,
 }
 
-fn arith(op: BinaryOp) -> Arith {
+/// The solver's name for the operation.
+#[inline]
+pub fn arith(op: BinaryOp) -> Arith {
     match op {
         BinaryOp::Add => Arith::Add,
         BinaryOp::Sub => Arith::Sub,

@@ -26,6 +26,7 @@ mod unknown;
 use canary_ir::{Operand, SymbolId, Table, id};
 use canary_models::Taint;
 use canary_solve::{Arms, Term, Terms};
+pub use instructions::arith;
 pub use operations::{Hold, Operation, Verb};
 pub use regions::{Address, Mark, Region, RegionId, Regions};
 use rustc_hash::{FxHashMap, FxHashSet};

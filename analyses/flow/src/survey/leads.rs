@@ -262,7 +262,7 @@ impl Survey<'_> {
             (Act::Destroy | Act::Init, Subject::Path(place)) => Subject::Path(place.owner()),
             _ => about.1,
         };
-        let doubt = is_once
+        let doubt = (*is_once || (about.0 == Act::Clear && self.sets_up_for(source, class)))
             .then_some(Protected::ByOnce)
             .or_else(|| self.doubt(stack, source, class, ended))
             .or_else(|| {

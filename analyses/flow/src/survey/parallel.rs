@@ -66,6 +66,22 @@ impl Survey<'_> {
                 && !has_started(other, one)
     }
 
+    /// Whether the source runs once, and its thread has yet to start the task of that class. Another
+    /// thread could start it too, but a program sets up for its threads before it lets any do that.
+    pub(super) fn sets_up_for(&self, source: Side, class: ClassId) -> bool {
+        let (Analysis { pointers, lifetimes, .. }, running) =
+            (self.analysis, source.sighting.running);
+        let has_task = |other| {
+            pointers.to.instances[pointers.task(other)].function
+                == pointers.to.instances[pointers.task(class)].function
+        };
+        let mut starts = self.walks[source.class].spawns.iter().flat_map(|spawn| spawn.0.iter());
+        pointers.happens_once(source.sighting.site)
+            && lifetimes.descendants(running).contains(class)
+            && !(running - lifetimes.descendants(running)).iter().any(has_task)
+            && starts.any(has_task)
+    }
+
     /// Whether all threads of the class mean one instance of the anchor, and one element of it.
     fn is_common(&self, class: ClassId, anchor: ObjectId) -> bool {
         let pointers = &self.analysis.pointers;

@@ -1,11 +1,9 @@
 //! Notes what a thread does with pointers: it uses, frees, clears and sets them, and passes data on.
 
 use canary_ir::{Op, Operand, Type};
-use canary_models::Effect;
 use smallvec::SmallVec;
 
 use super::{Frame, Subject, Walker};
-use crate::code::argument;
 use crate::pointers::Touch;
 use crate::points_to::{ClassId, ObjectId, Origin, Site};
 use crate::survey::Act;
@@ -65,7 +63,7 @@ impl Walker<'_> {
                 let is_first =
                     !frame.running.is_empty() && (address.is_fresh || pointers.happens_once(site));
                 let is_noted = if act == Act::Clear {
-                    !self.is_setup(site, address.is_element)
+                    !(address.is_element && self.fills_table(site))
                 } else {
                     is_first
                 };
@@ -77,26 +75,21 @@ impl Walker<'_> {
         }
     }
 
-    /// Whether the store of null is part of setting up: its function runs once, and also initialises
-    /// a global lock or sets other elements of the array.
-    fn is_setup(&self, site: Site, is_element: bool) -> bool {
-        let (pointers, to) = (&self.analysis.pointers, &self.analysis.pointers.to);
-        let sets_up = |other: Site| {
-            match (pointers.op(site), pointers.op(other)) {
-            (&Op::Store { address: own, .. }, &Op::Store { address, value, .. }) => {
-                is_element && value != Operand::Int(0) && to.of(site.instance, address) == to.of(site.instance, own)
+    /// Whether the store of null is in a function that runs once, and that sets other elements of the array.
+    fn fills_table(&self, site: Site) -> bool {
+        let pointers = &self.analysis.pointers;
+        let stored = |site: Site| match *pointers.op(site) {
+            Op::Store { address, value, .. } => {
+                Some((pointers.to.of(site.instance, address), value == Operand::Int(0)))
             }
-            _ => pointers.effects(other).any(|effect| {
-                matches!(effect, Effect::Init { object, .. } if matches!(argument(pointers.arguments(other), object), Operand::Symbol(..)))
-            }),
-        }
+            _ => None,
         };
+        let sets = stored(site).map(|(cells, _)| (cells, false));
         // `main` sets up and tears down too.
-        let is_main = site.instance == to.classes[ClassId(0)].entry;
+        let is_main = site.instance == pointers.to.classes[ClassId(0)].entry;
         pointers.runs_once(site.instance)
             && !is_main
-            && self.analysis.summaries.of(site.instance).spawns.is_empty()
-            && pointers.sites(site.instance).any(sets_up)
+            && pointers.sites(site.instance).any(|other| stored(other) == sets)
     }
 
     /// Tainted data is followed only from the function that gets it.
