@@ -8,10 +8,18 @@ use std::{env, fs};
 const SOURCE: &str = "src/capture/preload.c";
 const SUBCOMMAND: &str = "record-step";
 
-/// The code that a lifted unit depends on, and what a verdict depends on besides.
+/// The code that a lifted unit depends on, and what a verdict and a shard depend on besides.
 const LIFTER: [&str; 5] =
     ["analyses/ir/src", "analyses/lift/src", "models", "src/input/clang.rs", "src/input/units.rs"];
-const ANALYSER: [&str; 3] = ["analyses/flow/src", "analyses/solve/src", "checkers/src"];
+const ANALYSER: [&str; 7] = [
+    "analyses/explore/src",
+    "analyses/flow/src",
+    "analyses/solve/src",
+    "checkers/src",
+    "src/engine.rs",
+    "src/results.rs",
+    "src/scan/shards.rs",
+];
 
 fn main() {
     let mut hasher = DefaultHasher::new();

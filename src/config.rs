@@ -47,11 +47,14 @@ struct File {
 
 /// Patterns as in `.gitignore`, from the folder of the configuration.
 #[derive(Default)]
-pub struct Excluded(Option<Gitignore>);
+pub struct Excluded {
+    matcher: Option<Gitignore>,
+    pub patterns: Vec<String>,
+}
 
 impl Excluded {
     pub fn has(&self, file: &Path) -> bool {
-        self.0.as_ref().is_some_and(|patterns| {
+        self.matcher.as_ref().is_some_and(|patterns| {
             let inside = paths::relative(file, patterns.path());
             inside.is_some_and(|inside| {
                 patterns.matched_path_or_any_parents(inside, false).is_ignore()
@@ -109,7 +112,7 @@ fn parse(text: &str) -> Result<File, String> {
 fn vet(kind: &str, name: &str, known: &[&str]) -> Result<(), String> {
     match known.contains(&name) {
         true => Ok(()),
-        false => Err(format!("`{name}` is no {kind}; {}", text::suggestion(name, known))),
+        false => Err(format!("`{name}` is no {kind}; {}", crate::wording::suggestion(name, known))),
     }
 }
 
@@ -121,8 +124,7 @@ impl File {
         }
         if let Some(name) = &self.min_confidence {
             vet("level of confidence", name, &Confidence::ALL.map(Confidence::name))?;
-            let level = Confidence::ALL.into_iter().find(|level| level.name() == name);
-            input.min_confidence = input.min_confidence.or(level);
+            input.min_confidence = input.min_confidence.or(Confidence::named(name));
         }
         if input.entries.is_empty() && input.concurrent.is_empty() {
             input.entries = self.entries;
@@ -136,7 +138,8 @@ impl File {
             let added = patterns.add_line(None, anchored.as_ref().unwrap_or(pattern));
             added.map_err(|error| format!("in `exclude`: {error}"))?;
         }
-        input.excluded = Excluded(Some(patterns.build().map_err(|error| error.to_string())?));
+        let matcher = Some(patterns.build().map_err(|error| error.to_string())?);
+        input.excluded = Excluded { matcher, patterns: self.exclude };
         input.configured_baseline = self.baseline.map(|path| folder.join(path));
         input.budgets = self.budgets;
         Ok(())

@@ -66,9 +66,9 @@ pub enum Error {
 }
 
 pub fn show(error: &impl Display) {
-    eprintln!("error: {}", crate::text::printable(&error.to_string()));
+    eprintln!("error: {}", crate::wording::printable(&error.to_string()));
 }
 
 pub fn warn(text: &impl Display) {
-    eprintln!("warning: {}", crate::text::printable(&text.to_string()));
+    eprintln!("warning: {}", crate::wording::printable(&text.to_string()));
 }

@@ -29,6 +29,11 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// A file that debug information or a build names. That can be a device or a pipe, which would never end.
+pub fn read_named(path: &Path) -> Option<Vec<u8>> {
+    path.is_file().then(|| read(path, LARGEST_BINARY).ok()).flatten()
+}
+
 /// 128 bits, in hexadecimal.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     Sha256::digest(bytes)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
@@ -36,7 +41,7 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 
 /// A reader sees the old file or the new, even if this process is killed. A symbolic link stays one.
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = path.canonicalize().unwrap_or_else(|_| crate::paths::absolute(path));
+    let path = crate::paths::real(path);
     let existing = fs::metadata(&path).ok();
     if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
         return fs::write(path, bytes);

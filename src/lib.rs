@@ -17,6 +17,7 @@ mod scan;
 mod schedules;
 mod text;
 mod triage;
+mod wording;
 
 use std::process::ExitCode;
 

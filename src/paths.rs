@@ -19,6 +19,11 @@ pub fn absolute(path: &Path) -> PathBuf {
     out
 }
 
+/// The path without symbolic links, if the file is there.
+pub fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| absolute(path))
+}
+
 /// The path from `base`, if it is under it, also by way of symbolic links.
 pub fn relative(path: &Path, base: &Path) -> Option<PathBuf> {
     let direct = path.strip_prefix(base).ok().map(Path::to_owned);

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::input::Loaded;
 use crate::paths;
-use crate::text::some_of;
+use crate::wording::some_of;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Results {

@@ -54,7 +54,7 @@ pub fn save(folder: &Path, findings: &[Finding], sources: &Sources) -> Result<()
         });
         let text = serde_json::to_string(&file).expect("a schedule has no map") + "\n";
         files::replace(&path, text.as_bytes()).map_err(|cause| fail(&path, cause))?;
-        eprintln!("saved {}", text::printable(&paths::for_display(&path)));
+        eprintln!("saved {}", crate::wording::printable(&paths::for_display(&path)));
         names.push(stem);
     }
     Ok(())

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -102,7 +103,11 @@ class Bench:
         folder = self.work / under / (plant or subject)
         if not folder.exists():
             planted = ["--plant", str(BENCHMARKS / f"corpus/plants/{plant}.toml")] if plant else []
-            must([BENCHMARKS / "corpus/prepare", subject, folder, *planted], self.work)
+            try:
+                must([BENCHMARKS / "corpus/prepare", subject, folder, *planted], self.work)
+            except BaseException:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
         return folder
 
 

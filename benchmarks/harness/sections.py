@@ -84,7 +84,8 @@ def plants(bench: Bench) -> None:
     print("\n## Plants\n", flush=True)
     with tempfile.TemporaryDirectory() as cache:
         paths = [BENCHMARKS / f"corpus/plants/{plant}.toml" for plant in PLANTS + LOCK_PLANTS]
-        print(run([BENCHMARKS / "score", "real", bench.canary, *paths, f"--flag=--cache-dir={cache}"], bench.work, 3600).out)
+        scored = run([BENCHMARKS / "score", "real", bench.canary, *paths, f"--flag=--cache-dir={cache}"], bench.work, 3600)
+        print(scored.out, scored.err, sep="")
 
 
 def rules(bench: Bench) -> None:
@@ -114,9 +115,11 @@ def rescan(bench: Bench) -> None:
             if old not in text:
                 raise SystemExit(f"{file} has no {old}")
             (folder / file).write_text(text.replace(old, new, 1))
-            warm = bench.check(folder, "--cache-dir", cache)
-            cold = bench.check(folder) if old else cold
-            (folder / file).write_text(text)
+            try:
+                warm = bench.check(folder, "--cache-dir", cache)
+                cold = bench.check(folder) if old else cold
+            finally:
+                (folder / file).write_text(text)
             row(name, f"{warm.seconds:.1f} s", f"{cold.seconds:.1f} s", f"{warm.seconds / cold.seconds:.2f}", warm.out == cold.out)
 
 

@@ -20,6 +20,10 @@ pub enum Confidence {
 impl Confidence {
     pub const ALL: [Self; 3] = [Self::Possible, Self::Likely, Self::Confirmed];
 
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|level| level.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Possible => "possible",

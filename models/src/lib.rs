@@ -1,6 +1,6 @@
 //! What library functions do: models in TOML, stand-ins in C, and what tells the standard libraries.
 //!
-//! Every name that the product knows is in `tables/` or `stand-ins/`. The engine asks for a model by
+//! Every library function that the product knows is in `tables/` or `stand-ins/`. The engine asks for a model by
 //! the symbol of a function that has no body, and never looks at a name itself. This crate does no I/O.
 
 mod library;

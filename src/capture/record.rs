@@ -136,7 +136,7 @@ impl Record {
         unseen.sort();
         unseen.dedup();
         (!unseen.is_empty()).then(|| {
-            let names = crate::text::some_of(unseen.into_iter());
+            let names = crate::wording::some_of(unseen.into_iter());
             format!("linked, but not seen compiled or with no source left, and so not read: {names}; clean the build and record it again")
         })
     }

@@ -53,7 +53,7 @@ pub struct Input {
 }
 
 fn digest_of(path: &Path) -> Option<String> {
-    path.is_file().then(|| fs::read(path).ok()).flatten().map(files::digest)
+    files::read_named(path).map(files::digest)
 }
 
 /// `words` start with the tool's name.

@@ -19,7 +19,7 @@ pub struct Explore {
     pub output: Output,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct ExploreFlags {
     /// Start a thread in this function, from an unknown state. It may be repeated
     #[arg(long, value_name = "FUNCTION")]
@@ -41,9 +41,10 @@ pub struct ExploreFlags {
     pub replay: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Default, ValueEnum)]
 pub enum Schedules {
     /// One for each partial order, and directed ones if those are too many
+    #[default]
     Reduced,
     /// Directed: switch at any of the points that matter to a fault
     One,

@@ -90,6 +90,9 @@ pub struct Cargo {
     /// Print one stage of the analysis, in place of a report
     #[arg(long, value_enum, value_name = "STAGE", conflicts_with = "why")]
     pub dump: Option<Stage>,
+    /// Run a saved schedule again, step by step, in place of a check
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["why", "dump", "arguments"])]
+    pub replay: Option<PathBuf>,
     #[command(flatten, next_help_heading = "Passed to cargo")]
     pub selection: Selection,
 }
@@ -271,12 +274,7 @@ pub fn rule_names() -> Vec<&'static str> {
 }
 
 fn confidence_levels() -> impl TypedValueParser<Value = Confidence> {
-    let level = |name: String| {
-        Confidence::ALL
-            .into_iter()
-            .find(|level| level.name() == name)
-            .expect("the name is one of them")
-    };
+    let level = |name: String| Confidence::named(&name).expect("the name is one of them");
     PossibleValuesParser::new(Confidence::ALL.map(Confidence::name)).map(level)
 }
 
@@ -291,11 +289,13 @@ impl Input {
         self.min_confidence.unwrap_or(Confidence::Likely)
     }
 
+    pub fn names(&self, rule: &Rule) -> bool {
+        self.rules.iter().any(|name| name == rule.id || name == "all")
+    }
+
     pub fn rules(&self) -> Vec<&'static Rule> {
-        let is_named =
-            |rule: &&Rule| self.rules.iter().any(|name| name == rule.id || name == "all");
         ALL.into_iter()
-            .filter(|rule| if self.rules.is_empty() { rule.is_default } else { is_named(rule) })
+            .filter(|rule| if self.rules.is_empty() { rule.is_default } else { self.names(rule) })
             .collect()
     }
 }

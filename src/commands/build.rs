@@ -8,7 +8,7 @@ use std::{fs, io};
 use crate::capture::record::{self, Record};
 use crate::capture::{Preload, step};
 use crate::error::{self, Error};
-use crate::text::count;
+use crate::wording::count;
 use crate::{files, input, paths};
 
 pub fn run(words: &[OsString]) -> Result<u8, Error> {

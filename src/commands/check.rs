@@ -2,13 +2,13 @@
 
 use std::fs;
 use std::io::{self, IsTerminal};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::workload::Workload;
 use crate::cli::{Format, Input, Output};
 use crate::engine::Engine;
 use crate::error::Error;
-use crate::input::Request;
+use crate::input::{Request, description};
 use crate::paths;
 use crate::report::{self, Report};
 use crate::results::Results;
@@ -35,11 +35,9 @@ pub fn open<'a>(
     let triage = Triage::prepare(input, output)?;
     let workload = Workload::open(request, input, engine)?;
     let given = if let Request::Paths(paths) = request { *paths } else { &[] };
-    vet_output(
-        input,
-        output,
-        given.iter().chain(workload.loaded.units.iter().map(|unit| &unit.path)),
-    )?;
+    let described = Vec::from_iter(given.iter().filter_map(|folder| description(folder).ok()));
+    let units = workload.loaded.units.iter().map(|unit| &unit.path);
+    vet_output(input, output, given.iter().chain(&described).chain(units))?;
     Ok((triage, workload))
 }
 
@@ -90,9 +88,8 @@ pub fn vet_output<'a>(
     let settings =
         [&input.config, &flags.baseline, &flags.write_baseline, &input.configured_baseline];
     let mut inputs = read.chain(&input.models).chain(settings.into_iter().flatten());
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| paths::absolute(path));
-    let (path, own) = (paths::for_display(output), real(output));
-    if inputs.any(|input| real(input) == own) {
+    let (path, own) = (paths::for_display(output), paths::real(output));
+    if inputs.any(|input| paths::real(input) == own) {
         return Err(Error::OutputIsInput(path));
     }
     fs::metadata(paths::absolute(output).with_file_name(""))

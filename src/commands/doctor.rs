@@ -58,7 +58,7 @@ pub fn run() -> Result<u8, Error> {
         };
         text += &format!("{state:>9}  {name}: {}\n", detail.trim_end());
     }
-    super::print(&crate::text::printable(&text))?;
+    super::print(&crate::wording::printable(&text))?;
     let has_error = checks.iter().any(|(_, is_needed, verdict)| *is_needed && verdict.is_err());
     Ok(if has_error { crate::FAILURE } else { 0 })
 }

@@ -21,6 +21,6 @@ pub fn run(workload: &Workload<'_>, stage: Stage, dot: bool) -> Result<u8, Error
             (Stage::Smt, _) => traced(Trace::Smt),
         }
     });
-    super::print(&crate::text::printable(&dumps.concat()))?;
+    super::print(&crate::wording::printable(&dumps.concat()))?;
     Ok(if workload.has_failed() { crate::FAILURE } else { 0 })
 }

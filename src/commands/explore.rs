@@ -5,20 +5,24 @@ use std::path::Path;
 use canary_checkers::rules::ALL;
 use canary_checkers::{Entry, Replayed, functions_named};
 
-use super::check::{open, publish};
+use super::check::{open, publish, vet_output};
 use super::workload::Workload;
-use crate::cli::{Explore, ExploreFlags, Format, Input, Output};
+use crate::cli::{ExploreFlags, Format, Input, Output};
 use crate::engine::Engine;
 use crate::error::Error;
 use crate::input::Request;
 use crate::results::{Checked, Results};
 use crate::schedules;
-use crate::text::printable;
+use crate::wording::printable;
 use crate::{paths, report};
 
-pub fn run(Explore { paths, flags, mut input, output }: Explore) -> Result<u8, Error> {
-    let (request, replayed) =
-        (Request::Paths(&paths.paths), flags.replay.as_deref().map(schedules::open).transpose()?);
+pub fn run(
+    request: Request<'_>,
+    flags: &ExploreFlags,
+    mut input: Input,
+    output: &Output,
+) -> Result<u8, Error> {
+    let replayed = flags.replay.as_deref().map(schedules::open).transpose()?;
     input.running.is_search = true;
     input.running.strategy = flags.schedules.into();
     (input.running.from, input.running.targets) = (flags.from.clone(), flags.targets.clone());
@@ -30,11 +34,12 @@ pub fn run(Explore { paths, flags, mut input, output }: Explore) -> Result<u8, E
         }
     }
     super::configure(&request, &mut input)?;
-    fill_in(&mut input, &flags);
+    fill_in(&mut input, flags);
+    vet_output(&input, output, flags.replay.iter())?;
     super::in_pool(request, &input, |request, input, engine| {
         match flags.replay.as_deref().zip(replayed) {
-            Some((path, file)) => replay(request, input, engine, &output, path, &file),
-            None => search(request, input, engine, &output),
+            Some((path, file)) => replay(request, input, engine, output, path, &file),
+            None => search(request, input, engine, output),
         }
     })
 }
@@ -42,10 +47,9 @@ pub fn run(Explore { paths, flags, mut input, output }: Explore) -> Result<u8, E
 fn fill_in(input: &mut Input, flags: &ExploreFlags) {
     input.budgets.runs = flags.runs.unwrap_or(input.budgets.runs);
     input.budgets.run_steps = flags.run_steps.unwrap_or(input.budgets.run_steps);
-    let is_named = |id: &str| {
-        input.rules.is_empty() || input.rules.iter().any(|name| name == id || name == "all")
-    };
-    let runnable = ALL.iter().filter(|rule| rule.can_be_run() && is_named(rule.id));
+    let runnable = ALL
+        .iter()
+        .filter(|rule| rule.can_be_run() && (input.rules.is_empty() || input.names(rule)));
     let rules = Vec::from_iter(runnable.map(|rule| rule.id.to_owned()));
     if !rules.is_empty() {
         input.rules = rules;

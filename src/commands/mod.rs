@@ -11,12 +11,11 @@ mod why;
 mod workload;
 
 use std::io::{self, Write};
-
 use std::path::Path;
 
 use workload::Workload;
 
-use crate::cli::{Cargo, Check, Command, Dump, Input, Scan, Stage, Why};
+use crate::cli::{Cargo, Check, Command, Dump, Explore, ExploreFlags, Input, Scan, Stage, Why};
 use crate::config;
 use crate::engine::{self, Engine};
 use crate::error::Error;
@@ -30,7 +29,9 @@ pub fn run(command: Command) -> Result<u8, Error> {
                 check::run(request, input, engine, &output)
             })
         }
-        Command::Explore(flags) => explore::run(flags),
+        Command::Explore(Explore { paths, flags, input, output }) => {
+            explore::run(Request::Paths(&paths.paths), &flags, input, &output)
+        }
         Command::Why(Why { place, paths, input }) => {
             configured(Request::Paths(&paths.paths), input, |request, input, engine| {
                 why::run(&Workload::open(request, input, engine)?, &place)
@@ -44,18 +45,7 @@ pub fn run(command: Command) -> Result<u8, Error> {
                 dump::run(&Workload::open(request, input, engine)?, stage, dot)
             })
         }
-        Command::Cargo(cargo) => {
-            let Cargo { input, output, why, dump, selection } = *cargo;
-            configured(Request::Cargo(&selection), input, |request, input, engine| {
-                match (why, dump) {
-                    (Some(place), _) => why::run(&Workload::open(request, input, engine)?, &place),
-                    (_, Some(stage)) => {
-                        dump::run(&Workload::open(request, input, engine)?, stage, false)
-                    }
-                    _ => check::run(request, input, engine, &output),
-                }
-            })
-        }
+        Command::Cargo(flags) => cargo(*flags),
         Command::Scan(Scan { flags, input, output }) => configured(
             Request::Paths(std::slice::from_ref(&flags.folder)),
             input,
@@ -69,6 +59,23 @@ pub fn run(command: Command) -> Result<u8, Error> {
         Command::Doctor => doctor::run(),
         Command::LiftWorker => Ok(crate::input::worker::serve().map_or(crate::FAILURE, |()| 0)),
     }
+}
+
+fn cargo(Cargo { input, output, why, dump, replay, selection }: Cargo) -> Result<u8, Error> {
+    let request = Request::Cargo(&selection);
+    if replay.is_some() {
+        return explore::run(
+            request,
+            &ExploreFlags { replay, ..ExploreFlags::default() },
+            input,
+            &output,
+        );
+    }
+    configured(request, input, |request, input, engine| match (why, dump) {
+        (Some(place), _) => why::run(&Workload::open(request, input, engine)?, &place),
+        (_, Some(stage)) => dump::run(&Workload::open(request, input, engine)?, stage, false),
+        _ => check::run(request, input, engine, &output),
+    })
 }
 
 /// Reads the configuration, and does the work in a pool of threads.

@@ -1,6 +1,7 @@
 //! `canary scan` and `canary merge`.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::slice;
@@ -121,6 +122,9 @@ impl Scanner<'_> {
         let names =
             Vec::from_iter(projects.iter().map(|project| paths::for_display(&project.path)));
         let (policy, input) = (&self.triage.policy, self.input);
+        // Each shard may have a checkout of its own.
+        let portable =
+            |word: &OsString| word.to_string_lossy().replace(&*root.to_string_lossy(), "");
         Part {
             release: ANALYSER.to_owned(),
             scan: Key::of(&(
@@ -129,6 +133,8 @@ impl Scanner<'_> {
                 policy.lowest,
                 &input.entries,
                 &input.concurrent,
+                &input.excluded.patterns,
+                Vec::from_iter(input.compiler_arguments.iter().map(portable)),
             ))
             .text()
             .to_owned(),

@@ -7,7 +7,7 @@ use canary_checkers::{Focus, Frame, Remark};
 use super::workload::Workload;
 use crate::error::Error;
 use crate::input::Linked;
-use crate::{paths, text};
+use crate::paths;
 
 pub fn run(workload: &Workload<'_>, (file, line): &(PathBuf, u32)) -> Result<u8, Error> {
     let (absolute, place) = (paths::absolute(file), format!("{}:{line}", file.display()));
@@ -24,7 +24,7 @@ pub fn run(workload: &Workload<'_>, (file, line): &(PathBuf, u32)) -> Result<u8,
     }
     remarks.sort();
     remarks.dedup();
-    super::print(&text::printable(&describe(&place, &remarks)))?;
+    super::print(&crate::wording::printable(&describe(&place, &remarks)))?;
     Ok(if workload.has_failed() { crate::FAILURE } else { 0 })
 }
 

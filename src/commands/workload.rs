@@ -9,8 +9,8 @@ use crate::engine::Engine;
 use crate::error::{self, Error};
 use crate::input::{self, Linked, Loaded, Request, Start};
 use crate::results::{Checked, Results};
-use crate::text::{count, some_of};
 use crate::triage::Triage;
+use crate::wording::{count, some_of};
 
 pub struct Workload<'a> {
     input: &'a Input,
@@ -27,8 +27,15 @@ impl<'a> Workload<'a> {
         input: &'a Input,
         engine: &'a Engine,
     ) -> Result<Self, Error> {
-        let workload = Self::load(request, input, engine)?;
-        workload.vet().map(|()| workload)
+        let mut workload = Self::load(request, input, engine)?;
+        workload.vet()?;
+        if workload.starts().is_empty() {
+            workload
+                .loaded
+                .warnings
+                .push("every `main` is excluded, so nothing was checked".to_owned());
+        }
+        Ok(workload)
     }
 
     fn vet(&self) -> Result<(), Error> {

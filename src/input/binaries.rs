@@ -8,7 +8,7 @@ use object::{Object, ObjectSection};
 
 use super::units::{Executable, Unit};
 use super::{Cause, Loaded};
-use crate::{files, paths, text};
+use crate::{files, paths};
 
 const MAGIC: &[u8] = b"BC\xC0\xDE";
 /// Those of `-fembed-bitcode` and of `-ffat-lto-objects`.
@@ -100,7 +100,8 @@ pub fn units(path: &Path, loaded: &mut Loaded) -> Result<Vec<Unit>, Cause> {
         return Err(Cause::NoBitcode);
     }
     if !bare.is_empty() {
-        let (archive, names) = (paths::for_display(path), text::some_of(bare.into_iter()));
+        let (archive, names) =
+            (paths::for_display(path), crate::wording::some_of(bare.into_iter()));
         loaded
             .warnings
             .push(format!("members of {archive} with no bitcode, and so not read: {names}"));

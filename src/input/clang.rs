@@ -86,8 +86,12 @@ impl Clang {
             // Otherwise falling off the end of a function is lifted as unreachable.
             Language::Cpp => &["-x", "c++", "-fno-strict-return"],
         };
+        // Debug information names a header from `PWD`, and `..` leads out of a symbolic link's target.
+        let climbs = source.folder.is_symlink() && flags.iter().any(|flag| flag.contains(".."));
+        let folder =
+            if climbs { crate::paths::real(&source.folder) } else { source.folder.clone() };
         let mut command = Command::new(&self.0);
-        command.current_dir(&source.folder).env("PWD", &source.folder).stdin(Stdio::null());
+        command.current_dir(&folder).env("PWD", &folder).stdin(Stdio::null());
         command
             .args(language)
             .args(flags)

@@ -76,6 +76,9 @@ fn expand_into(
     out: &mut Vec<Option<String>>,
 ) -> Result<(), String> {
     for word in words {
+        if out.len() >= MOST_WORDS {
+            return Err(format!("has more than canary's limit of {MOST_WORDS} words"));
+        }
         let Some(name) = word.strip_prefix('@') else {
             out.push(Some(word));
             continue;
@@ -83,9 +86,6 @@ fn expand_into(
         let failed = |why: String| format!("names the response file {name}, and {why}");
         let depth =
             depth.checked_sub(1).ok_or_else(|| failed("that includes itself".to_owned()))?;
-        if out.len() > MOST_WORDS {
-            return Err(format!("has more than canary's limit of {MOST_WORDS} words"));
-        }
         let text = text::read_settings(&folder.join(name))
             .map_err(|error| failed(Cause::from(error).to_string()))?;
         let inner = shell_words::split(&text.replace('\r', ""))

@@ -1,7 +1,6 @@
 //! Marks the functions of Rust that the compiler has proved safe, which bitcode does not say.
 
 use std::collections::HashMap;
-use std::fs;
 use std::path::Path;
 
 use canary_ir::{Definition, Language, LocationId, Program};
@@ -13,8 +12,8 @@ pub fn mark(unit: &mut Program) {
     let mut is_safe = |at: LocationId| {
         let (file, path) = (locations[at].file, Path::new(&strings[locations[at].file]));
         let read = || {
-            path.is_file()
-                && fs::read(path).is_ok_and(|bytes| !has_unsafe(&String::from_utf8_lossy(&bytes)))
+            crate::files::read_named(path)
+                .is_some_and(|bytes| !has_unsafe(&String::from_utf8_lossy(&bytes)))
         };
         locations[at].is_library || *files.entry(file).or_insert_with(read)
     };

@@ -116,7 +116,7 @@ pub fn description(project: &Path) -> Result<PathBuf, Cause> {
         _ if project.join("Cargo.toml").is_file() => Err(Cause::CargoPackage),
         0 => Err(Cause::NoDatabase),
         1 => Ok(found.remove(0)),
-        _ => Err(Cause::SeveralBuilds(crate::text::some_of(
+        _ => Err(Cause::SeveralBuilds(crate::wording::some_of(
             found.iter().map(|path| paths::for_display(path)),
         ))),
     }

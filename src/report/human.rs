@@ -9,7 +9,7 @@ use miette::{
 
 use super::Report;
 use crate::paths;
-use crate::text::{count, printable};
+use crate::wording::{count, printable};
 
 const WIDTH: usize = 100;
 /// How many callers of a source or a sink, and how many other pairs, are listed.

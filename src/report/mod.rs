@@ -16,8 +16,8 @@ use notes::Note;
 pub use sarif::sarif;
 
 use crate::results::Results;
-use crate::text::count;
 use crate::triage::Triaged;
+use crate::wording::count;
 
 pub struct Report {
     triaged: Triaged,

@@ -3,8 +3,8 @@
 use canary_checkers::Tally;
 
 use crate::results::Results;
-use crate::text::{count, some_of};
 use crate::triage::{Entry, Triaged};
+use crate::wording::{count, some_of};
 
 pub struct Note {
     /// As SARIF names them: `error`, `warning` or `note`.

@@ -31,7 +31,7 @@ pub fn sarif(report: &Report, is_successful: bool) -> String {
     if left_out > 0 {
         let text = format!(
             "{} of lower confidence, or past the limit of results, left out",
-            crate::text::count(left_out, "finding")
+            crate::wording::count(left_out, "finding")
         );
         notifications.push(json!({ "level": "note", "message": message(&text) }));
     }

@@ -58,6 +58,14 @@ pub fn find(root: &Path, excluded: &Excluded) -> Vec<Project> {
     let root = paths::absolute(root);
     let mut folders: Vec<_> = walk(&root, false).filter(|path| path.is_dir()).collect();
     folders.sort_by_key(|folder| folder.components().count());
+    let (mut projects, covered) = builds(&root, &folders, excluded);
+    projects.extend(workspaces(&folders, excluded));
+    projects.extend(loose(&root, &covered, excluded));
+    projects
+}
+
+/// With them, the folders whose sources they speak for.
+fn builds(root: &Path, folders: &[PathBuf], excluded: &Excluded) -> (Vec<Project>, Vec<PathBuf>) {
     let (mut projects, mut covered, mut compiled) = (Vec::new(), Vec::new(), HashSet::new());
     // A record knows more than a database of the same files.
     for name in [record::PATH, "compile_commands.json"] {
@@ -72,7 +80,7 @@ pub fn find(root: &Path, excluded: &Excluded) -> Vec<Project> {
             let holds_all = |folder: &&Path| {
                 files
                     .iter()
-                    .filter(|file| file.starts_with(&root))
+                    .filter(|file| file.starts_with(root))
                     .all(|file| file.starts_with(folder))
             };
             covered.extend(
@@ -85,8 +93,12 @@ pub fn find(root: &Path, excluded: &Excluded) -> Vec<Project> {
             projects.push(Project { path, kind: Kind::Build });
         }
     }
-    let mut members = HashSet::new();
-    for folder in &folders {
+    (projects, covered)
+}
+
+fn workspaces(folders: &[PathBuf], excluded: &Excluded) -> Vec<Project> {
+    let (mut projects, mut members) = (Vec::new(), HashSet::new());
+    for folder in folders {
         let path = folder.join("Cargo.toml");
         if path.is_file() && !members.contains(&path) && !excluded.has(&path) {
             let selection = Box::new(Selection::whole_workspace(path.clone()));
@@ -94,11 +106,15 @@ pub fn find(root: &Path, excluded: &Excluded) -> Vec<Project> {
             projects.push(Project { path, kind: Kind::Cargo(selection) });
         }
     }
+    projects
+}
+
+fn loose(root: &Path, covered: &[PathBuf], excluded: &Excluded) -> Vec<Project> {
     let mut loose: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
-    for file in walk(&root, true).filter(|file| file.is_file() && !excluded.has(file)) {
+    for file in walk(root, true).filter(|file| file.is_file() && !excluded.has(file)) {
         let is_in_package = || {
             file.ancestors()
-                .take_while(|folder| folder.starts_with(&root))
+                .take_while(|folder| folder.starts_with(root))
                 .any(|folder| folder.join("Cargo.toml").is_file())
         };
         let is_source = match file.extension().is_some_and(|extension| extension == "rs") {
@@ -114,6 +130,5 @@ pub fn find(root: &Path, excluded: &Excluded) -> Vec<Project> {
         }
     }
     let loose = loose.into_iter().filter(|(_, files)| files.iter().any(|file| has_main(file)));
-    projects.extend(loose.map(|(path, files)| Project { path, kind: Kind::Loose(files) }));
-    projects
+    loose.map(|(path, files)| Project { path, kind: Kind::Loose(files) }).collect()
 }

@@ -94,7 +94,7 @@ pub fn join(mut parts: Vec<Part>) -> Result<Results, Error> {
             .filter(|index| parts.binary_search_by_key(index, |part| part.shard.index).is_err());
         return Err(Error::Merge(format!(
             "these shards are missing: {}",
-            text::some_of(missing.map(|index| format!("{index}/{count}")))
+            crate::wording::some_of(missing.map(|index| format!("{index}/{count}")))
         )));
     }
     let (root, mut projects) = (paths::repository_root(), BTreeMap::<usize, Results>::new());

@@ -65,24 +65,37 @@ fn entries(findings: &[Finding], sources: &Sources) -> Vec<Entry> {
 
 /// Which of each side have a partner on the other. An entry stands for one pair, so a copy of a bug
 /// is new. Each round takes what the stricter ones have left.
-fn pair_up(old: &[Entry], new: &[Entry]) -> (Vec<bool>, Vec<bool>) {
+fn pair_up(old: &[Entry], new: &[Entry], sources: &Sources) -> (Vec<bool>, Vec<bool>) {
     fn whole(end: &End) -> String {
         format!("{:?}{:?}{}", end.file, end.function, end.text.replace(' ', ""))
     }
-    let rounds: [fn(&Entry) -> String; 5] = [
-        |entry| whole(&entry.source) + &whole(&entry.sink),
+    fn texts(entry: &Entry) -> String {
+        format!("{:?}{}", entry.source.text, entry.sink.text).replace(' ', "")
+    }
+    let any: &dyn Fn(&Entry) -> bool = &|_| true;
+    let has_texts = |entry: &Entry| !entry.source.text.is_empty() && !entry.sink.text.is_empty();
+    let has_left = |entry: &Entry| has_texts(entry) && entry.is_gone(sources);
+    // Each has the old entries that take part, and what a pair must agree in.
+    let rounds: [(_, fn(&Entry) -> String); 6] = [
+        (any, |entry| whole(&entry.source) + &whole(&entry.sink)),
         // A file has moved to another folder.
-        |entry| entry.fingerprint.clone(),
-        // A file or a function has been renamed.
-        |entry| format!("{:?}{}", entry.source.text, entry.sink.text).replace(' ', ""),
+        (any, |entry| entry.fingerprint.clone()),
+        // A function has been renamed.
+        (&has_texts, |entry| {
+            format!("{:?}{:?}{}", entry.source.file, entry.sink.file, texts(entry))
+        }),
+        // A file has been renamed, or the code has moved to another.
+        (&has_left, texts),
         // One end has been edited, or the solver has chosen another line of the same function.
-        |entry| whole(&entry.source) + &entry.sink.function,
-        |entry| whole(&entry.sink) + &entry.source.function,
+        (any, |entry| whole(&entry.source) + &entry.sink.function),
+        (any, |entry| whole(&entry.sink) + &entry.source.function),
     ];
     let (mut is_found, mut is_known) = (vec![false; old.len()], vec![false; new.len()]);
-    for key in rounds {
+    for (takes_part, key) in rounds {
         let mut waiting: HashMap<_, Vec<usize>> = HashMap::new();
-        for (index, entry) in old.iter().enumerate().rev().filter(|each| !is_found[each.0]) {
+        for (index, entry) in
+            old.iter().enumerate().rev().filter(|each| !is_found[each.0] && takes_part(each.1))
+        {
             waiting.entry((&entry.rule, key(entry))).or_default().push(index);
         }
         for (entry, is_known) in new.iter().zip(&mut is_known).filter(|each| !*each.1) {
@@ -127,17 +140,24 @@ impl Scope<'_> {
                 + tally.omitted_threads
                 + set_aside
                 == 0
+                && tally.searches == tally.complete_searches
         };
         let programs = self.programs(entry);
         !self.policy.is_partial && !programs.is_empty() && programs.iter().all(is_whole)
     }
+}
 
-    /// Whether the line is no longer in its file.
-    fn is_gone(&self, end: &End) -> bool {
+impl Entry {
+    /// Whether one of its lines is no longer in its file.
+    fn is_gone(&self, sources: &Sources) -> bool {
         let squeezed = |text: &str| text.split_whitespace().collect::<String>();
-        end.file.as_ref().is_some_and(|file| {
-            let text = text::read(&self.sources.root.join(file));
-            !text.is_ok_and(|text| squeezed(&text).contains(&squeezed(&end.text)))
+        [&self.source, &self.sink].into_iter().any(|end| {
+            end.file.as_ref().is_some_and(|file| {
+                let bytes = files::read_named(&sources.root.join(file));
+                !bytes.is_some_and(|bytes| {
+                    squeezed(&text::decode(&bytes)).contains(&squeezed(&end.text))
+                })
+            })
         })
     }
 }
@@ -167,11 +187,11 @@ impl Baseline {
 
     /// For each member of each finding, whether it is in here.
     pub fn knows(&self, findings: &[Finding], sources: &Sources) -> Vec<bool> {
-        pair_up(&self.entries, &entries(findings, sources)).1
+        pair_up(&self.entries, &entries(findings, sources), sources).1
     }
 
     fn missing(self, found: &[Finding], sources: &Sources) -> impl Iterator<Item = Entry> {
-        let is_found = pair_up(&self.entries, &entries(found, sources)).0;
+        let is_found = pair_up(&self.entries, &entries(found, sources), sources).0;
         self.entries.into_iter().zip(is_found).filter(|each| !each.1).map(|each| each.0)
     }
 
@@ -182,7 +202,7 @@ impl Baseline {
         Absent { fixed, unchecked: unchecked.len() }
     }
 
-    /// What is accepted in code that this run has not looked at stays accepted, while that code lasts.
+    /// What is accepted in code that this run has not checked in full stays accepted, while that code lasts.
     pub fn rewrite(
         self,
         path: &Path,
@@ -190,11 +210,7 @@ impl Baseline {
         found: &[Finding],
         scope: &Scope<'_>,
     ) -> Result<(), Error> {
-        let stays = |entry: &Entry| {
-            scope.programs(entry).is_empty()
-                && !scope.is_gone(&entry.source)
-                && !scope.is_gone(&entry.sink)
-        };
+        let stays = |entry: &Entry| !scope.is_fixed(entry) && !entry.is_gone(scope.sources);
         let mut entries = entries(reported, scope.sources);
         entries.extend(self.missing(found, scope.sources).filter(stays));
         entries.sort();

@@ -11,7 +11,7 @@ use canary_checkers::{Finding, Frame, Step};
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use super::sources::lines;
-use crate::error::Error;
+use crate::error::{self, Error};
 use crate::text;
 
 pub struct Revision {
@@ -56,12 +56,16 @@ impl Revision {
             failed("git knows no such commit; in a shallow clone, fetch it first".to_owned())
         })?;
         let commit = String::from_utf8_lossy(&commit).trim().to_owned();
-        // A shallow clone may lack the point at which they parted.
-        let parted = git(&root, &["merge-base", &commit, "HEAD"]);
-        Ok(Self {
-            commit: parted.map_or(commit, |base| String::from_utf8_lossy(&base).trim().to_owned()),
-            root,
-        })
+        let commit = match git(&root, &["merge-base", &commit, "HEAD"]) {
+            Ok(base) => String::from_utf8_lossy(&base).trim().to_owned(),
+            Err(_) => {
+                error::warn(&format!(
+                    "git does not know where HEAD parted from {name}, so the latest commit of that is compared; in a shallow clone, fetch more history"
+                ));
+                commit
+            }
+        };
+        Ok(Self { commit, root })
     }
 
     /// Each changed file, with the name that it had if it is not new.

@@ -1,7 +1,6 @@
 //! The source files that findings point into.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use canary_checkers::{Finding, Frame};
@@ -26,9 +25,10 @@ impl Sources {
         let steps = findings.iter().flat_map(Finding::members).flat_map(|finding| &finding.steps);
         let mut files = BTreeMap::new();
         for file in steps.flat_map(|step| &step.stack).filter_map(|frame| frame.file.as_ref()) {
-            // Debug information can name a device or a pipe, which would never end.
-            if !files.contains_key(file) && Path::new(file).is_file() {
-                files.insert(file.clone(), lines(&fs::read(file).unwrap_or_default()));
+            if !files.contains_key(file)
+                && let Some(bytes) = crate::files::read_named(Path::new(file))
+            {
+                files.insert(file.clone(), lines(&bytes));
             }
         }
         Self { files, root: paths::repository_root() }

@@ -1,6 +1,5 @@
 //! Comments of the form `canary-ignore RULE, RULE: REASON`.
 
-use std::fs;
 use std::path::Path;
 
 use canary_checkers::Finding;
@@ -72,8 +71,12 @@ fn parse(comment: &str) -> Vec<Result<&'static Rule, String>> {
             "it needs a rule and a reason, as in `{MARKER} use-after-free: REASON`"
         ))];
     };
-    let unknown =
-        |name| format!("`{name}` is no rule; {}", text::suggestion(name, &ALL.map(|rule| rule.id)));
+    let unknown = |name| {
+        format!(
+            "`{name}` is no rule; {}",
+            crate::wording::suggestion(name, &ALL.map(|rule| rule.id))
+        )
+    };
     names
         .split(',')
         .map(str::trim)
@@ -82,8 +85,7 @@ fn parse(comment: &str) -> Vec<Result<&'static Rule, String>> {
 }
 
 fn read(file: &str) -> Vec<Suppression<'_>> {
-    let bytes =
-        Path::new(file).is_file().then(|| fs::read(file).ok()).flatten().unwrap_or_default();
+    let bytes = crate::files::read_named(Path::new(file)).unwrap_or_default();
     if !String::from_utf8_lossy(&bytes).contains(MARKER) {
         return Vec::new();
     }

@@ -213,3 +213,13 @@ fn errors_name_their_cause() {
     run(&project, "-p other").fails_with(&["other", "cargo cannot build it"]);
     project.canary("check .").fails_with(&["run `cargo canary`"]);
 }
+
+#[test]
+fn a_saved_schedule_is_replayed() {
+    let project = Project::with("src/main.rs", BUGGY_RUST);
+    package(&project, ".", "app", "");
+    let found = run(&project, "--confirm --save-schedules out").findings();
+    project.shell("mv out/*.json run.json");
+    let replayed = run(&project, "--replay run.json");
+    assert_eq!((replayed.code, replayed.findings()), (1, found), "{}", replayed.err);
+}

@@ -146,3 +146,15 @@ fn compiler_arguments_reach_clang() {
         [0, 1]
     );
 }
+
+#[test]
+fn a_header_is_named_rightly_from_a_build_folder_that_is_a_link() {
+    let (worker, main) = BUGGY.split_once("int main").unwrap();
+    let project = Project::with("real/include/worker.h", worker);
+    project.write("real/a.c", format!("#include \"worker.h\"\nint main{main}"));
+    let entry = json!({ "directory": project.path("build"), "file": "../a.c", "command": "cc -I../include -c ../a.c" });
+    project.write("real/out/compile_commands.json", json!([entry]).to_string());
+    project.shell("ln -s real/out build");
+    assert_eq!(project.check(".").findings(), ["use-after-free real/include/worker.h:4"]);
+    project.check(". -o build/compile_commands.json").fails_with(&["overwrite"]);
+}

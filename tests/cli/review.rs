@@ -104,6 +104,10 @@ fn a_new_bug_does_not_hide_under_an_old_one() {
         project.check("copy.c a.c --baseline known.json").findings(),
         ["use-after-free copy.c:3"]
     );
+    assert_eq!(
+        project.check("copy.c --baseline known.json").findings(),
+        ["use-after-free copy.c:3"]
+    );
     project.edit(
         "a.c",
         "static void *logger(void *log) {",
@@ -130,8 +134,14 @@ fn only_what_was_analysed_is_called_fixed() {
         assert_eq!(absent(flags), (0, 1), "{flags}");
     }
     assert_eq!(absent("a.c --min-confidence confirmed"), (0, 0));
-    project
-        .shell("canary check idle.c --write-baseline known.json; git diff --exit-code known.json");
+    for flags in ["idle.c", "a.c --config tight.toml"] {
+        project.shell(&format!(
+            "canary check {flags} --write-baseline known.json; git diff --exit-code known.json"
+        ));
+    }
+    let cut =
+        project.canary("explore a.c --run-steps 1 --baseline known.json --format json").json();
+    assert_eq!(cut["summary"]["baseline"]["unchecked"], 1);
     project.edit("a.c", "    free(log);\n", "");
     assert_eq!(absent("a.c broken.c --keep-going"), (0, 1));
     assert_eq!(absent("a.c"), (1, 0));
@@ -148,4 +158,23 @@ fn a_file_that_is_no_baseline_is_refused_and_kept() {
     project.check("a.c --write-baseline a.c").fails_with(&["not a usable baseline"]);
     project.check("a.c --baseline known.json --output known.json").fails_with(&["overwrite"]);
     assert_eq!(fs::read_to_string(project.path("a.c")).unwrap(), OLD);
+}
+
+#[test]
+fn an_entry_survives_a_renamed_function() {
+    let project = repository();
+    project.write(
+        "a.c",
+        OLD.replace("logger", "writer").replace("int main(void) {", "static int run(void) {")
+            + "int main(void) { return run(); }",
+    );
+    assert_eq!(project.check("a.c --baseline known.json").findings(), NONE);
+}
+
+#[test]
+fn a_revision_with_no_common_history_is_compared_with_a_warning() {
+    let project = repository();
+    project.shell(&format!("git checkout -q --orphan other; touch more; {COMMIT}"));
+    let run = project.check("a.c --diff main");
+    assert!(run.code == 0 && run.err.contains("fetch more history"), "{}", run.err);
 }

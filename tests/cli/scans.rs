@@ -57,6 +57,8 @@ fn a_merge_that_would_lose_findings_is_refused() {
     project.canary("merge a").fails_with(&["missing: 2/2"]);
     project.canary("merge a b a").fails_with(&["1/2 is given twice"]);
     project.canary("merge a other").fails_with(&["different scans"]);
+    project.canary("scan --shard 2/2 -o other -- -DOTHER");
+    project.canary("merge a other").fails_with(&["different scans"]);
     project.canary("merge whole").fails_with(&["whole: it is not the report of a shard"]);
     project.canary("scan --shard 0/2").fails_with(&["from 1 to N"]);
     project.edit("a", "\"thread\": 0", "\"thread\": 9");

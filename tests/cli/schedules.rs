@@ -85,3 +85,10 @@ fn a_schedule_that_does_not_fit_is_an_error() {
         .canary("explore a.c --replay run.json")
         .fails_with(&["run.json", "not a saved schedule"]);
 }
+
+#[test]
+fn a_report_does_not_overwrite_the_schedule() {
+    saved(BUGGY, "explore")
+        .canary("explore a.c --replay run.json -o run.json")
+        .fails_with(&["overwrite"]);
+}
