@@ -48,6 +48,7 @@ fn explain(doubt: Doubt) -> &'static str {
             "it passes a call that waits for other threads, and was not unfolded"
         }
         Doubt::UnknownTarget => "it needs a call through a pointer to take one of several targets",
+        Doubt::BarrierLeader => "it needs a thread to be the one that a barrier singles out",
         Doubt::UnknownIndex => "it needs two indices that are not known to be equal",
         Doubt::ForgottenValue => "it needs a pointer to survive a call that may overwrite it",
         Doubt::UnknownCallee => {

@@ -16,11 +16,14 @@ macro_rules! tally {
             pub unknown_functions: BTreeMap<String, usize>,
             /// Why searches of the executor were not complete, and how many for each reason.
             pub search_cuts: BTreeMap<Cut, usize>,
+            /// The function and the line at which a thread of a search first did what a run cannot follow.
+            pub unsupported: Option<(String, u32)>,
         }
 
         impl AddAssign for Tally {
             fn add_assign(&mut self, other: Self) {
                 $(self.$name += other.$name;)*
+                self.unsupported = self.unsupported.take().or(other.unsupported);
                 for (name, count) in other.unknown_functions {
                     *self.unknown_functions.entry(name).or_default() += count;
                 }

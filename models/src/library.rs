@@ -26,6 +26,10 @@ pub struct Library {
     scopes: Vec<String>,
     scoped_spawns: Vec<String>,
     approximate: Vec<String>,
+    opaque: Vec<String>,
+    printers: Vec<String>,
+    pub starters: Vec<String>,
+    pub atomic: String,
     onces: Vec<String>,
     reentrant: Vec<String>,
     pub initialisers: Vec<String>,
@@ -80,6 +84,14 @@ impl Library {
 
     pub fn is_approximate(&self, function: &str) -> bool {
         self.approximate.iter().any(|prefix| function.starts_with(prefix))
+    }
+
+    pub fn is_opaque(&self, function: &str) -> bool {
+        self.opaque.iter().any(|prefix| function.starts_with(prefix))
+    }
+
+    pub fn is_printer(&self, function: &str) -> bool {
+        self.printers.iter().any(|prefix| function.starts_with(prefix))
     }
 
     pub fn is_once(&self, function: &str) -> bool {

@@ -58,6 +58,12 @@ pub fn gather(results: &Results, triaged: &Triaged) -> Vec<Note> {
 
 fn searches(tally: &Tally) -> Option<String> {
     let reasons = Vec::from_iter(tally.search_cuts.keys().map(|cut| cut.describe())).join("; ");
+    let reasons = match &tally.unsupported {
+        Some((function, line)) => {
+            format!("{reasons} (a run first stopped at line {line} in `{function}`)")
+        }
+        None => reasons,
+    };
     let runs = count(tally.runs, "run");
     Some(match (tally.searches, tally.searches - tally.complete_searches.min(tally.searches)) {
         (0, _) => return None,

@@ -216,7 +216,7 @@ fn errors_name_their_cause() {
 
 #[test]
 fn a_saved_schedule_is_replayed() {
-    let project = Project::with("src/main.rs", BUGGY_RUST);
+    let project = Project::with("src/main.rs", format!("{BUGGY_RUST}fn main() {{ race() }}"));
     package(&project, ".", "app", "");
     let found = run(&project, "--confirm --save-schedules out").findings();
     project.shell("mv out/*.json run.json");

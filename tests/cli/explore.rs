@@ -5,10 +5,10 @@ use std::fs;
 use crate::cases::files;
 use crate::project::{BUGGY, NONE, Project, Run};
 
-const HEAD: &str = "#include <assert.h>\n#include <pthread.h>\n#include <stdatomic.h>\n#include <stdio.h>\n\
+pub const HEAD: &str = "#include <assert.h>\n#include <pthread.h>\n#include <stdatomic.h>\n#include <stdio.h>\n\
 #include <stdlib.h>\n#include <string.h>\n#include <unistd.h>\n#line 1\n";
 
-fn explore(source: &str, flags: &str) -> Run {
+pub fn explore(source: &str, flags: &str) -> Run {
     let arguments = ["explore", "a.c", "--format=json"].into_iter().chain(flags.split_whitespace());
     Project::with("a.c", format!("{HEAD}{source}")).canary_with(arguments)
 }
@@ -17,11 +17,11 @@ fn runs(run: &Run) -> u64 {
     run.json()["summary"]["search"]["runs"].as_u64().unwrap()
 }
 
-fn is_complete(run: &Run) -> bool {
+pub fn is_complete(run: &Run) -> bool {
     run.json()["summary"]["search"]["complete"] == 1
 }
 
-fn confidence(run: &Run) -> String {
+pub fn confidence(run: &Run) -> String {
     run.json()["findings"][0]["confidence"].as_str().unwrap().to_owned()
 }
 

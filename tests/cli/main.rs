@@ -20,6 +20,7 @@ mod manual;
 mod project;
 mod reports;
 mod review;
+mod runtime;
 mod scans;
 mod schedules;
 mod suppressions;

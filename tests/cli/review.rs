@@ -161,13 +161,11 @@ fn a_file_that_is_no_baseline_is_refused_and_kept() {
 }
 
 #[test]
-fn an_entry_survives_a_renamed_function() {
-    let project = repository();
-    project.write(
-        "a.c",
-        OLD.replace("logger", "writer").replace("int main(void) {", "static int run(void) {")
-            + "int main(void) { return run(); }",
-    );
+fn an_entry_survives_renamed_functions() {
+    let project = Project::with("a.c", BUGGY);
+    project.check("a.c --write-baseline known.json");
+    let renamed = BUGGY.replace("worker", "helper").replace("int main", "static int run");
+    project.write("a.c", renamed + "int main(void) { return run(); }");
     assert_eq!(project.check("a.c --baseline known.json").findings(), NONE);
 }
 

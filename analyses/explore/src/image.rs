@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use canary_flow::code::Code;
 use canary_ir::{Function, Linkage, Program, SymbolId, Table};
-use canary_models::{Models, Run};
+use canary_models::{Library, Models, Routine, Run};
 use rustc_hash::FxHashMap;
 
 use crate::Context;
@@ -38,6 +38,9 @@ pub struct Image<'p> {
     /// `None` for what each thread has its own of.
     pub(crate) addresses: Table<SymbolId, Option<u64>>,
     pub(crate) namesakes: Table<SymbolId, SymbolId>,
+    /// The functions that are atomic sections, and whether the program has any section.
+    pub(crate) sections: Table<SymbolId, bool>,
+    pub(crate) has_sections: bool,
     by_name: FxHashMap<&'p str, SymbolId>,
     liveness: Table<SymbolId, OnceLock<Liveness>>,
 }
@@ -68,7 +71,13 @@ impl<'p> Image<'p> {
         let run = |symbol| {
             models.run(&program.symbols[symbol].name).or_else(|| models.run(program.name(symbol)))
         };
+        let sections: Table<_, _> =
+            ids().map(|symbol| program.name(symbol).starts_with(&Library::get().atomic)).collect();
+        let begins =
+            |symbol| run(symbol).is_some_and(|run| run.computes == Some(Routine::AtomicBegin));
         Self {
+            has_sections: sections.values().contains(&true) || ids().any(begins),
+            sections,
             code,
             program,
             start,

@@ -28,6 +28,16 @@ pub struct Role {
     pub replacement: Option<String>,
 }
 
+impl Role {
+    /// Whether the library's function gets a stub, and not its own body.
+    pub fn is_stubbed(&self, function: Value<'_>) -> bool {
+        let is_opaque =
+            || self.source_name.as_ref().is_some_and(|name| Library::get().is_opaque(name));
+        self.is_library
+            && (function.is_declaration() || function.has_attribute("noreturn") || is_opaque())
+    }
+}
+
 /// By the symbol's name, since inlining deletes functions.
 pub type Roles = FxHashMap<String, Role>;
 
@@ -88,7 +98,10 @@ pub fn simplify(module: &Module, roles: &Roles) -> Result<(), String> {
             |name: &String| Library::get().is_scope(name) || *name == Library::get().makes_bounded;
         let is_kept = role.replacement.is_some()
             || role.source_name.as_ref().is_some_and(is_named)
-            || function.has_attribute("noreturn");
+            || role.is_stubbed(function);
+        if role.language == Language::Cpp {
+            module.keep_null_accesses(function);
+        }
         module.allow_passes(function, role.is_library && !is_kept);
         has_library |= role.is_library;
     }

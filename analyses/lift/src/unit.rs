@@ -53,10 +53,9 @@ pub fn lift(module: &Module, roles: &Roles, known: &BTreeSet<String>, origin: Or
     let is_rust = roles.values().any(|role| role.language == Language::Rust);
     for &(value, role) in symbols.iter().filter(|(_, role)| role.replacement.is_none()) {
         let symbol = unit.symbols[&value];
-        let is_stub = role.is_library
-            && value.kind() == ValueKind::LLVMFunctionValueKind
+        let is_stub = value.kind() == ValueKind::LLVMFunctionValueKind
             && origin != Origin::StandIns
-            && (value.is_declaration() || value.has_attribute("noreturn"));
+            && role.is_stubbed(value);
         if is_stub {
             let stub = body::stub(&mut unit, value, role);
             let symbol = &mut unit.program.symbols[symbol];

@@ -17,7 +17,7 @@ use crate::group::group;
 use crate::rules::Rule;
 use crate::run::{Runner, Running, confirm};
 use crate::search::{Candidate, Setting, queries};
-use crate::{Finding, Focus, Remark, Tally};
+use crate::{Confidence, Finding, Focus, Remark, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trace {
@@ -157,15 +157,24 @@ impl Checker<'_> {
         let (&Options { models, budgets, running, .. }, pointers) =
             (self.options, &self.analysis.pointers);
         let is_wanted = self.options.focus.is_none() && self.options.trace.is_none();
-        let rules = Vec::from_iter(
-            self.options.rules.iter().copied().filter(|rule| is_wanted && !rule.is_static()),
-        );
+        let searches = is_wanted && self.options.rules.iter().any(|rule| !rule.is_static());
+        // A search that runs anyway also speaks for the rules that the static side is quiet on.
+        let is_quiet = |rule: &&Rule| {
+            !found.iter().any(|each| {
+                each.finding.rule == *rule && each.finding.confidence >= Confidence::Likely
+            })
+        };
+        let rules = Vec::from_iter(self.options.rules.iter().copied().filter(is_quiet));
         let main = pointers.to.instances[pointers.to.classes.values()[0].entry].function;
         let runner = Runner { code: &pointers.code, models, main, rules: &rules, budgets, running };
-        if !rules.is_empty() {
+        if searches {
             self.watcher.begin("Exploring", 1);
             let (more, tally) = runner.search();
-            found.extend(more);
+            let crosses = |finding: &Finding| finding.source().thread != finding.sink().thread;
+            found.extend(
+                more.into_iter()
+                    .filter(|each| each.finding.rule.flow().is_none() || crosses(&each.finding)),
+            );
             outcome.tally += tally;
         }
         outcome.findings = group(found);

@@ -11,6 +11,7 @@ use canary_models::Models;
 pub(crate) use confirm::confirm;
 use serde::{Deserialize, Serialize};
 
+use crate::frames::frames_of;
 use crate::group::{Found, group};
 use crate::rules::{self, Rule};
 use crate::{Budgets, Outcome, Step, Tally};
@@ -136,6 +137,10 @@ impl Runner<'_> {
             runs: search.runs,
             cutoff_events: search.cutoffs,
             run_steps: search.steps as usize,
+            unsupported: (!search.unsupported.is_empty()).then(|| {
+                let frame = frames_of(self.code.program, &search.unsupported, false).swap_remove(0);
+                (frame.function, frame.line)
+            }),
             search_cuts: search.cuts.iter().map(|&cut| (cut, 1)).collect(),
             ..Tally::default()
         };

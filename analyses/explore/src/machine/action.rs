@@ -10,6 +10,10 @@ use crate::image::Point;
 /// The most notes that a run keeps. It then forgets all but the spawns of the older half.
 const LONGEST_TRACE: usize = 20_000;
 
+/// The gate of the atomic sections, in the range of the null pointer. A section is one turn, whose
+/// accesses are not known beforehand. So it writes this, and every other action reads it.
+const SECTIONS: u64 = 2;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Span {
     pub start: u64,
@@ -76,16 +80,35 @@ impl Machine<'_, '_> {
         site: Site,
         verb: Verb,
         pointer: Operand,
-        action: Action,
+        mut action: Action,
     ) -> Flow {
         let note = self.note_at(site, verb, pointer);
-        if !std::mem::take(&mut self.is_granted) {
+        let goes_on = self.me.sections > 0
+            && !matches!(action.need, Need::End(_))
+            && action.need.is_met(|gate| self.opening(gate));
+        if !std::mem::take(&mut self.is_granted) && !goes_on {
+            action.spans.extend(self.image.has_sections.then(|| Span::new(SECTIONS, 1, false)));
             self.me.pending =
                 Action { point: Some(self.image.point(site)), note: Some(note), ..action };
             return Err(Stop::Yields);
         }
         self.trace(note);
         Ok(())
+    }
+
+    pub(super) fn begin_section(&mut self) -> Flow {
+        if self.state.has_threads {
+            let action = Action::on([Span::new(SECTIONS, 1, true)]);
+            self.announce(self.site(), Verb::Calls, Operand::Undefined, action)?;
+        }
+        self.acquire(SECTIONS);
+        self.me.sections += 1;
+        Ok(())
+    }
+
+    pub(super) fn end_section(&mut self) {
+        self.me.sections = self.me.sections.saturating_sub(1);
+        self.release(SECTIONS);
     }
 
     pub(super) fn trace(&mut self, note: Note) {

@@ -1,6 +1,8 @@
 //! Calls, returns and unwinding.
 
-use canary_ir::{BlockId, Function, Inst, Op, Operand, Order, SymbolId, Terminator, Type, ValueId};
+use canary_ir::{
+    BlockId, Function, Inst, Language, Op, Operand, Order, SymbolId, Terminator, Type, ValueId,
+};
 use canary_models::Library;
 use smallvec::SmallVec;
 
@@ -26,6 +28,7 @@ impl<'p> Machine<'_, 'p> {
     ) -> Flow<Value> {
         let symbol = match callee {
             Operand::Symbol(symbol, 0) => symbol,
+            _ if self.is_foreign(callee) => return self.foreign_call(ty),
             _ => self.function_at(callee)?,
         };
         let arguments: Arguments =
@@ -34,7 +37,9 @@ impl<'p> Machine<'_, 'p> {
             return self.library_call(symbol, given, &arguments, ty);
         };
         // A static finding may name the call of a wrapper.
-        if self.is_point(self.site()) {
+        if self.image.sections[symbol] {
+            self.begin_section()?;
+        } else if self.is_point(self.site()) {
             self.announce(self.site(), Verb::Calls, Operand::Undefined, Action::default())?;
         }
         if is_stand_in(body)
@@ -45,6 +50,18 @@ impl<'p> Machine<'_, 'p> {
         }
         self.enter(symbol, body, &arguments, false)?;
         Err(Stop::Moved)
+    }
+
+    /// In a run from a context, such a function may well be the program's own.
+    fn is_foreign(&mut self, callee: Operand) -> bool {
+        let address = self.get(callee).bits;
+        self.image.context().is_none()
+            && self.frame().body.language == Language::Cpp
+            && self
+                .state
+                .memory
+                .object(address)
+                .is_some_and(|object| object.storage == Storage::Foreign)
     }
 
     pub(super) fn function_at(&mut self, pointer: Operand) -> Flow<SymbolId> {
@@ -125,6 +142,12 @@ impl<'p> Machine<'_, 'p> {
         if body.is_library && self.state.has_threads && self.image.code.is_scope(function) {
             self.close_scope()?;
         }
+        if self.me.frames.len() == 1 {
+            self.destroy_specifics()?;
+        }
+        if self.image.sections[function] {
+            self.end_section();
+        }
         let types = body.returns.iter().copied().chain(std::iter::repeat(Type::Pointer));
         let results: Arguments =
             values.iter().zip(types).map(|(&value, ty)| self.get_as(value, ty)).collect();
@@ -186,8 +209,9 @@ impl<'p> Machine<'_, 'p> {
             Op::Fill { byte, .. } => byte == Operand::Undefined,
             _ => false,
         };
-        (Library::get().is_approximate(self.image.program.name(callee))
-            || body.insts.values().iter().any(makes_up))
+        let name = self.image.program.name(callee);
+        (Library::get().is_approximate(name) || body.insts.values().iter().any(makes_up))
+            && !Library::get().is_printer(name)
             && !self
                 .is_under(|name| Library::get().is_trusted(name) && !Library::get().is_scope(name))
     }

@@ -203,7 +203,7 @@ impl<'p> Machine<'_, 'p> {
         registers.iter_mut().zip(&values).for_each(|(register, value)| *register = *value);
         let frame = self.frame_mut();
         (frame.block, frame.next) = (target, block.start + values.len() as u32);
-        if target <= from && self.state.has_threads {
+        if target <= from && self.state.has_threads && self.me.sections == 0 {
             self.laps += 1;
             if self.laps >= LAPS_IN_A_TURN {
                 self.me.pending = Action::default();

@@ -20,10 +20,12 @@ static NO_RUN: Run = Run {
     usual: 0,
     or: None,
     wakes_one: false,
+    errno: None,
     computes: None,
 };
 
 pub struct Call<'c> {
+    pub symbol: SymbolId,
     pub model: &'c Model,
     pub run: &'c Run,
     pub operands: &'c [(Operand, Type)],
@@ -58,7 +60,7 @@ impl Machine<'_, '_> {
         let (known, blank) = (self.image.code.model(symbol), Model::default());
         let (model, run) = (known.unwrap_or(&blank), self.image.runs[symbol].unwrap_or(&NO_RUN));
         let returned = self.me.results.first().copied().unwrap_or_default();
-        let call = Call { model, run, operands, values, ty, returned };
+        let call = Call { symbol, model, run, operands, values, ty, returned };
         if known.is_none() && self.image.runs[symbol].is_none() {
             self.me.results.clear();
             return self.unknown_call(symbol, &call);
@@ -96,6 +98,14 @@ impl Machine<'_, '_> {
     fn announce_call(&mut self, call: &Call<'_>, uses: &[PointerUse]) -> Flow {
         let synchronises = match call.model.does {
             Some(effect) => self.sync_action(effect, call)?,
+            None if call.run.computes == Some(Routine::SemGetvalue) && self.state.has_threads => {
+                let at = call.pointer(0);
+                Some((
+                    Verb::Reads,
+                    at.operand,
+                    Action::on([Span::new(self.resolve(at, 1), 1, false)]),
+                ))
+            }
             None => None,
         };
         let (site, gives_way) =
@@ -199,6 +209,13 @@ impl Machine<'_, '_> {
             None if offset == 0 && object.storage != Storage::Heap => rest.min(LARGEST_RESULT),
             None => rest.min(8),
         }
+    }
+
+    /// A function that code outside the program has given, as in the vtable of one of its objects.
+    pub(super) fn foreign_call(&mut self, ty: Type) -> Flow<Value> {
+        self.state.approximation.get_or_insert(self.frame().function);
+        self.me.results.clear();
+        if self.is_used(self.site().1) { self.unknown(ty) } else { Ok(Value::default()) }
     }
 
     /// It fills in what is not yet initialised, and leaves the rest.

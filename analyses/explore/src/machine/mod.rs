@@ -8,15 +8,19 @@
 mod access;
 mod action;
 mod calls;
+mod characters;
 mod contents;
 mod deadlock;
+mod formats;
 mod inputs;
 mod instructions;
+mod jumps;
 mod library;
 mod objects;
 mod order;
 mod routines;
 mod start;
+mod strings;
 mod sync;
 mod threads;
 
@@ -77,6 +81,8 @@ pub struct Tables {
     /// Each thread but the first, as its parent and how many that had started before it.
     pub lineage: IndexSet<(ThreadId, u32), FxBuildHasher>,
     pub cuts: BTreeSet<Cut>,
+    /// The first place at which a thread did what a run cannot follow.
+    pub unsupported: Option<StackId>,
     pub conflicts: FxHashSet<Conflict>,
     pub has_waited: bool,
 }
@@ -145,8 +151,14 @@ struct Thread<'p> {
     has_stale_errno: bool,
     /// The thread whose scope waits for it, and how many frames that had with the scope's.
     scope: Option<(ThreadId, usize)>,
-    /// For each sort that is under way: its depth in the stack, how many are sorted, and where the next one is.
+    /// For each sort or binary search that is under way: its depth in the stack, and two indices.
     sorts: Vec<(usize, u64, u64)>,
+    /// The jump buffers of its cleanup handlers, and what it ends with once those have run.
+    cleanups: Vec<u64>,
+    last_word: Value,
+    destructor_calls: u32,
+    /// How many atomic sections it is in.
+    sections: u32,
     children: u32,
     inputs: u32,
     held: Vec<(u64, Note)>,
@@ -174,8 +186,10 @@ pub struct State<'p> {
     released: FxHashMap<u64, Clock>,
     shadow: Shadow,
     has_threads: bool,
+    /// By the keys of thread-specific values.
+    destructors: BTreeMap<u64, SymbolId>,
     unknown_call: Option<SymbolId>,
-    /// The first stand-in that has made something up.
+    /// The first function that has made something up.
     approximation: Option<SymbolId>,
     /// The objects that stand for each object of the static analysis, in a run from a context.
     instances: Vec<(u32, u64)>,
@@ -313,8 +327,17 @@ impl<'r, 'p> Machine<'r, 'p> {
             Stop::Ends(status) => self.me.status = status,
             Stop::Cut(cut) => {
                 self.tables.cuts.insert(cut);
+                if cut == Cut::Unsupported
+                    && self.tables.unsupported.is_none()
+                    && !self.me.frames.is_empty()
+                {
+                    self.tables.unsupported = Some(self.stack_at(self.site()));
+                }
                 self.me.status = Status::Stopped;
             }
+        }
+        if self.me.sections > 0 && self.me.status == Status::Stopped {
+            self.end_section();
         }
         let id = self.me.id;
         self.state.threads[id] = std::mem::take(&mut self.me);
@@ -326,6 +349,7 @@ impl<'r, 'p> Machine<'r, 'p> {
         let flags = [own.is_waking, own.has_woken_spuriously, own.has_stale_errno].map(u64::from);
         let mut words = vec![thread as u64, own.status as u64, own.pending.point.is_some().into()];
         words.extend(flags.into_iter().chain(own.locals.values().map(Value::identity)));
+        words.extend([own.sections.into(), own.last_word.identity()].iter().chain(&own.cleanups));
         words.extend(own.sorts.iter().flat_map(|sort| [sort.1, sort.2]));
         if own.status == Status::Finished || !own.sorts.is_empty() {
             words.extend(own.results.iter().map(Value::identity));

@@ -1,28 +1,17 @@
-//! The functions of the C library that a run works out, strings above all.
+//! The functions of the C library that a run works out.
 
-use canary_ir::{BinaryOp, CompareOp, Order, Type};
-use canary_models::{Argument, Contents, Routine};
-use canary_solve::sign_extend;
+use canary_ir::{BinaryOp, CompareOp, Order};
+use canary_models::Routine;
 
 use super::access::Pointer;
+use super::characters::classes;
 use super::library::Call;
 use super::{Flow, Machine, Stop, Value};
 use crate::fault::{Cut, Verb};
 use crate::memory::{UNKNOWN, handle_of, offset_of};
 
-/// How long a string from outside the program may be, where it is measured and where it is compared.
-const LONGEST_UNKNOWN: u64 = 4;
-const LONGEST_COMPARED: u64 = 64;
-const WIDEST_FIELD: usize = 4096;
-
-impl Pointer {
-    fn plus(self, bytes: u64) -> Self {
-        Self {
-            value: Value { bits: self.value.bits.wrapping_add(bytes), term: 0, ..self.value },
-            ..self
-        }
-    }
-}
+/// The descriptor that every pipe is read by. The next one writes it.
+const PIPE: u64 = 1000;
 
 impl Machine<'_, '_> {
     /// `None` leaves the call to its model.
@@ -67,6 +56,23 @@ impl Machine<'_, '_> {
             Assume if self.equals(first, 0.into(), call.bits(0)) => return self.give_up(),
             Assume => Some(0.into()),
             Unsupported => return Err(Cut::Unsupported.into()),
+            Guess if self.is_used(self.site().1) || !call.model.writes.is_empty() => {
+                self.guess(call)
+            }
+            Guess => None,
+            Bsearch => Some(self.bisect(call)?),
+            ClassTable | LowerTable | UpperTable => Some(self.character_table(routine, call)?),
+            IsClass if first.is_symbolic() => self.guess(call),
+            IsClass => {
+                Some(Value::of(i64::from(classes(first.bits as i32)) & call.run.usual, call.ty))
+            }
+            Sprintf | Snprintf | Vsprintf | Vsnprintf => self.print(routine, call)?,
+            Sscanf => self.scan(call)?,
+            Atoi | Strtol => self.read_number(routine, call)?,
+            Setjmp | Longjmp | PushCleanup | PopCleanup | NextCleanup | AtomicBegin | AtomicEnd
+            | PthreadKeyCreate | PthreadKeyDelete | ThrdJoin | SemGetvalue | Pipe | Read => {
+                self.thread_routine(routine, call)?
+            }
             _ => return self.string_routine(routine, call),
         })
     }
@@ -90,11 +96,11 @@ impl Machine<'_, '_> {
         if sorted >= count {
             return Ok(());
         }
-        let comparison = self.function_at(call.pointer(3).operand)?;
-        let body = self.image.code.body(comparison).ok_or(Cut::Unsupported)?;
-        self.me.sorts.push((depth, sorted, at));
-        self.enter(comparison, body, &[element(at - 1).value, element(at).value], true)
-            .and(Err(Stop::Moved))
+        self.call_back(
+            call.pointer(3),
+            [element(at - 1).value, element(at).value],
+            (depth, sorted, at),
+        )
     }
 
     /// It lies in the thread's handle, and is any number after a call that may have failed.
@@ -106,217 +112,99 @@ impl Machine<'_, '_> {
         address
     }
 
-    fn string_routine(&mut self, routine: Routine, call: &Call<'_>) -> Flow<Option<Value>> {
+    pub(super) fn set_errno(&mut self, number: Option<u32>) {
+        self.me.has_stale_errno = number.is_none();
+        self.write(handle_of(self.me.id), 4, u64::from(number.unwrap_or(0)).into());
+    }
+
+    /// Leaves the call to its model. Its result is then made up, unless its argument is from outside anyway.
+    pub(super) fn guess<T>(&mut self, call: &Call<'_>) -> Option<T> {
+        let is_unread = |value: &Value| {
+            let (object, offset) = (self.state.memory.object(value.bits), offset_of(value.bits));
+            object.is_some_and(|object| {
+                object.tag(offset as usize) == UNKNOWN
+                    || (object.grows.is_some() && object.size() == 0)
+            })
+        };
+        if !call.values.first().is_some_and(is_unread) {
+            self.state.approximation.get_or_insert(call.symbol);
+        }
+        None
+    }
+
+    fn thread_routine(&mut self, routine: Routine, call: &Call<'_>) -> Flow<Option<Value>> {
         use Routine::*;
         let (first, second) = (call.pointer(0), call.pointer(1));
-        let most = match routine {
-            Strnlen | Strndup | Snprintf => self.length(call.value(1)),
-            Strncmp | Memcmp | Strncpy | Memchr => self.length(call.value(2)),
-            _ => u64::MAX,
-        };
-        Ok(Some(match routine {
-            Strlen | Strnlen => self.string_length(first, most)?.into(),
-            Strcmp | Strncmp | Memcmp => {
-                Value::of(self.order_of(first, second, most, routine != Memcmp)?, call.ty)
+        match routine {
+            Setjmp => self.set_jump(first)?,
+            Longjmp => {
+                let is_zero = self.equals(second.value, 0.into(), 32);
+                return self.long_jump(first, if is_zero { 1.into() } else { second.value });
             }
-            Strcpy | Stpcpy | Strncpy | Strcat => {
-                let start = if routine == Strcat { self.string_length(first, most)? } else { 0 };
-                let (length, to) =
-                    (self.string_length(second, most)?, self.fixed(first).plus(start));
-                self.copy_checked(to, second, length)?;
-                self.fill_checked(
-                    to.plus(length),
-                    Some(0.into()),
-                    if routine == Strncpy { most - length } else { 1 },
+            PushCleanup => self.me.cleanups.push(first.value.bits),
+            PopCleanup => _ = self.me.cleanups.pop(),
+            NextCleanup => return self.exit_thread(),
+            AtomicBegin => self.begin_section()?,
+            AtomicEnd => self.end_section(),
+            PthreadKeyDelete => _ = self.state.destructors.remove(&first.value.bits),
+            ThrdJoin => {
+                let result = self.join(first.value, first.operand)?;
+                if second.value.bits != 0 {
+                    self.put(second, 4, result)?;
+                }
+            }
+            SemGetvalue => {
+                let gate = self.check(first, 1, Verb::Reads, Order::Plain)?;
+                self.put(
+                    second,
+                    4,
+                    self.state.gates.get(&gate).map_or(0, |gate| gate.count).into(),
                 )?;
-                first.plus(if routine == Stpcpy { length } else { 0 }).value
             }
-            Strdup | Strndup => {
-                let length = self.string_length(first, most)?;
-                let copy = Pointer {
-                    value: self.allocate(Some(length + 1), Contents::Zero)?.into(),
-                    ..first
-                };
-                self.copy_checked(copy, first, length)?;
-                copy.value
+            Pipe => self.put(first, 8, (PIPE | (PIPE + 1) << 32).into())?,
+            // A read of a pipe waits for a write, which may be how two threads take turns.
+            Read if first.value.bits == PIPE && self.state.has_threads => {
+                self.state.unknown_call.get_or_insert(call.symbol);
+                return Ok(None);
             }
-            Strchr | Strrchr | Memchr => {
-                let length =
-                    if routine == Memchr { most } else { self.string_length(first, most)? + 1 };
-                let wanted = self.resize(call.value(1), call.bits(1), 8, false);
-                for step in 0..length {
-                    let index = if routine == Strrchr { length - 1 - step } else { step };
-                    let byte = self.byte(first, index, None)?;
-                    if self.equals(byte, wanted, 8) {
-                        return Ok(Some(first.plus(index).value));
-                    }
-                }
-                0.into()
-            }
-            _ => return self.text_routine(routine, call, most),
-        }))
+            _ => return Ok(None),
+        }
+        Ok(Some(0.into()))
     }
 
-    /// These are worked out only on text that depends on no input.
-    fn text_routine(
+    /// One step of a binary search, which is run again as a sort is.
+    fn bisect(&mut self, call: &Call<'_>) -> Flow<Value> {
+        let (array, count, size) =
+            (self.fixed(call.pointer(1)), self.length(call.value(2)), self.length(call.value(3)));
+        let (depth, mut low, mut high) = (self.me.frames.len(), 0, count);
+        let middle = |low: u64, high: u64| array.plus(low.midpoint(high).wrapping_mul(size)).value;
+        if let Some(last) = self.me.sorts.pop_if(|sort| sort.0 == depth) {
+            (_, low, high) = last;
+            if self.equals(call.returned, 0.into(), 32) {
+                return Ok(middle(low, high));
+            }
+            let is_less = self.compare(CompareOp::SLt, call.returned, 0.into(), 32);
+            (low, high) = if self.holds(is_less) {
+                (low, low.midpoint(high))
+            } else {
+                (low.midpoint(high) + 1, high)
+            };
+        }
+        if low >= high {
+            return Ok(0.into());
+        }
+        self.call_back(call.pointer(4), [call.value(0), middle(low, high)], (depth, low, high))
+    }
+
+    fn call_back<T>(
         &mut self,
-        routine: Routine,
-        call: &Call<'_>,
-        most: u64,
-    ) -> Flow<Option<Value>> {
-        let first = call.pointer(0);
-        if let Routine::Sprintf | Routine::Snprintf = routine {
-            let Some(text) = self.format(call, if routine == Routine::Sprintf { 1 } else { 2 })?
-            else {
-                return Ok(None);
-            };
-            if most > 0 {
-                let kept = [&text[..text.len().min((most - 1) as usize)], &[0]].concat();
-                let address = self.check(first, kept.len() as u64, Verb::Writes, Order::Plain)?;
-                self.write_bytes(address, &kept, &[]);
-            }
-            return Ok(Some((text.len() as u64).into()));
-        }
-        let Some(text) = self.text(first, u64::MAX)? else { return Ok(None) };
-        if routine == Routine::Strstr {
-            let Some(part) = self.text(call.pointer(1), u64::MAX)? else { return Ok(None) };
-            let found = (0..=text.len()).find(|&start| text[start..].starts_with(&part));
-            return Ok(Some(found.map_or(0.into(), |start| first.plus(start as u64).value)));
-        }
-        let (number, length) =
-            parse(&text, if routine == Routine::Atoi { 10 } else { call.value(2).bits });
-        if routine == Routine::Strtol && call.value(1).bits != 0 {
-            self.put(call.pointer(1), 8, first.plus(length as u64).value)?;
-        }
-        Ok(Some(Value::of(number, call.ty)))
+        comparison: Pointer,
+        pair: [Value; 2],
+        progress: (usize, u64, u64),
+    ) -> Flow<T> {
+        let comparison = self.function_at(comparison.operand)?;
+        let body = self.image.code.body(comparison).ok_or(Cut::Unsupported)?;
+        self.me.sorts.push(progress);
+        self.enter(comparison, body, &pair, true).and(Err(Stop::Moved))
     }
-
-    fn fixed(&mut self, at: Pointer) -> Pointer {
-        self.resolve(at, 1);
-        at
-    }
-
-    /// Text that nothing has read yet ends at `longest`, or with its object.
-    fn byte(&mut self, string: Pointer, index: u64, longest: Option<u64>) -> Flow<Value> {
-        let at = if index == 0 { string } else { string.plus(index) };
-        let address = self.check(at, 1, Verb::Reads, Order::Plain)?;
-        let (object, offset) = (self.state.memory.get(address), offset_of(address));
-        let is_last = offset + 1 == object.size() && object.grows.is_none();
-        if longest.is_some_and(|longest| index >= longest || is_last)
-            && object.tag(offset as usize) == UNKNOWN
-        {
-            self.write(address, 1, 0.into());
-        }
-        self.state.steps += 1;
-        self.read(address, Type::Int(8))
-    }
-
-    fn string_length(&mut self, string: Pointer, most: u64) -> Flow<u64> {
-        for index in 0..most {
-            let byte = self.byte(string, index, Some(LONGEST_UNKNOWN))?;
-            if self.equals(byte, 0.into(), 8) {
-                return Ok(index);
-            }
-        }
-        Ok(most)
-    }
-
-    fn order_of(&mut self, left: Pointer, right: Pointer, most: u64, is_text: bool) -> Flow<i64> {
-        for index in 0..most {
-            let (a, b) = (
-                self.byte(left, index, is_text.then_some(LONGEST_COMPARED))?,
-                self.byte(right, index, is_text.then_some(LONGEST_COMPARED))?,
-            );
-            if !self.equals(a, b, 8) {
-                let is_less = self.compare(CompareOp::ULt, a, b, 8);
-                return Ok(if self.holds(is_less) { -1 } else { 1 });
-            }
-            if is_text && self.equals(a, 0.into(), 8) {
-                break;
-            }
-        }
-        Ok(0)
-    }
-
-    /// `None` if it has a byte from outside the program. A replay has to tell that as the search did.
-    fn text(&mut self, string: Pointer, most: u64) -> Flow<Option<Vec<u8>>> {
-        let mut text = Vec::new();
-        for index in 0..most {
-            let address = self.check(
-                if index == 0 { string } else { string.plus(index) },
-                1,
-                Verb::Reads,
-                Order::Plain,
-            )?;
-            if self.state.memory.get(address).tag(offset_of(address) as usize) == UNKNOWN {
-                return Ok(None);
-            }
-            let byte = self.read(address, Type::Int(8))?;
-            match self.decide(byte, 2) as u8 {
-                0 => break,
-                byte => text.push(byte),
-            }
-        }
-        Ok(Some(text))
-    }
-
-    /// Knows integers, characters and strings, with a width.
-    fn format(&mut self, call: &Call<'_>, mut position: Argument) -> Flow<Option<Vec<u8>>> {
-        let Some(format) = self.text(call.pointer(position), u64::MAX)? else { return Ok(None) };
-        let (mut text, mut rest) = (Vec::new(), &format[..]);
-        while let Some(start) = rest.iter().position(|&byte| byte == b'%') {
-            text.extend(&rest[..start]);
-            rest = &rest[start + 1..];
-            let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
-            let (width, pad) = (
-                parse(&rest[..digits], 10).0 as usize,
-                if rest.starts_with(b"0") { b'0' } else { b' ' },
-            );
-            let end =
-                digits + rest[digits..].iter().take_while(|byte| b"ljzt".contains(byte)).count();
-            position = position.saturating_add((rest.get(end) != Some(&b'%')).into());
-            let field = match rest.get(end) {
-                Some(b'%') => Some(b"%".to_vec()),
-                Some(b's') if call.value(position).bits != 0 => {
-                    self.text(call.pointer(position), u64::MAX)?
-                }
-                Some(&kind @ (b'd' | b'i' | b'u' | b'x' | b'c')) => {
-                    let number = self.decide(call.value(position), 2);
-                    Some(match kind {
-                        b'u' => number.to_string().into_bytes(),
-                        b'x' => format!("{number:x}").into_bytes(),
-                        b'c' => vec![number as u8],
-                        _ => sign_extend(number, call.bits(position)).to_string().into_bytes(),
-                    })
-                }
-                _ => None,
-            };
-            let Some(field) = field.filter(|_| width <= WIDEST_FIELD) else { return Ok(None) };
-            text.extend(std::iter::repeat_n(pad, width.saturating_sub(field.len())).chain(field));
-            rest = &rest[end + 1..];
-        }
-        text.extend(rest);
-        Ok(Some(text))
-    }
-}
-
-/// As `strtol` does, but for overflow. Also gives how much of the text is the number.
-fn parse(text: &[u8], base: u64) -> (i64, usize) {
-    let rest = text.trim_ascii_start();
-    let (is_negative, rest) = (
-        rest.starts_with(b"-"),
-        rest.strip_prefix(b"-").or(rest.strip_prefix(b"+")).unwrap_or(rest),
-    );
-    let (base, rest) = match (base, rest) {
-        (0 | 16, [b'0', b'x' | b'X', rest @ ..]) => (16, rest),
-        (0, [b'0', ..]) => (8, rest),
-        (2..=36, _) => (base as u32, rest),
-        _ => (10, rest),
-    };
-    let digits = Vec::from_iter(rest.iter().map_while(|&byte| char::from(byte).to_digit(base)));
-    let number = digits
-        .iter()
-        .fold(0i64, |all, &digit| all.wrapping_mul(base.into()).wrapping_add(digit.into()));
-    let length = if digits.is_empty() { 0 } else { text.len() - rest.len() + digits.len() };
-    (if is_negative { number.wrapping_neg() } else { number }, length)
 }

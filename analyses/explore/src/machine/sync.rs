@@ -14,6 +14,11 @@ use crate::races::Clock;
 /// As many bytes as the smallest mutex of POSIX has. All are zero in a plain one.
 const LOCK_BYTES: u64 = 24;
 
+/// Linux's `PTHREAD_MUTEX_ERRORCHECK`, and the errors of such a mutex.
+const CHECKED: u64 = 2;
+const EDEADLK: i64 = 35;
+const EPERM: i64 = 1;
+
 /// What a run knows of one such object. Its bytes are left as they are.
 #[derive(Clone, Default)]
 pub struct Gate {
@@ -21,7 +26,9 @@ pub struct Gate {
     pub holders: Vec<ThreadId>,
     is_shared: bool,
     is_recursive: bool,
-    count: u64,
+    /// Whether locking it again, or unlocking it without holding it, is an error that the caller is told.
+    is_checked: bool,
+    pub count: u64,
     sleepers: Vec<ThreadId>,
     /// The last time that it was initialised, destroyed or joined.
     pub life: Option<Note>,
@@ -84,6 +91,10 @@ impl Machine<'_, '_> {
 
     fn has(&self, lock: u64) -> bool {
         self.me.held.iter().any(|held| held.0 == lock)
+    }
+
+    fn is_checked(&self, lock: u64) -> bool {
+        self.state.gates.get(&lock).is_some_and(|gate| gate.is_checked)
     }
 
     /// Whether the thread holds the lock, and may take it again.
@@ -235,13 +246,13 @@ impl Machine<'_, '_> {
         self.release(lock);
     }
 
-    fn release(&mut self, address: u64) {
+    pub(super) fn release(&mut self, address: u64) {
         let gate = self.state.gates.entry(address).or_default();
         if gate.is_shared { &mut gate.readers_clock } else { &mut gate.clock }.join(&self.me.clock);
         self.me.clock.tick(self.me.id);
     }
 
-    fn acquire(&mut self, address: u64) {
+    pub(super) fn acquire(&mut self, address: u64) {
         self.me.clock.join(&self.state.gates.entry(address).or_default().clock);
     }
 
@@ -270,10 +281,16 @@ impl Machine<'_, '_> {
                 if !self.lock_need(lock, shared).is_met(|gate| self.opening(gate)) {
                     return Ok(failure);
                 }
+                if self.has(lock) && self.is_checked(lock) {
+                    return Ok(failure.or(Some(Value::of(EDEADLK, call.ty))));
+                }
                 self.take(lock, note, shared);
             }
             Effect::Unlock { lock } => {
                 let (lock, note) = self.gate(call, lock, Verb::Unlocks)?;
+                if !self.has(lock) && self.is_checked(lock) && self.is_used(self.site().1) {
+                    return Ok(Some(Value::of(EPERM, call.ty)));
+                }
                 self.give_back(lock, note, Misuse::UnlocksUnheld);
             }
             Effect::Wait { lock, condition } => self.wait(call, lock, condition)?,
@@ -281,7 +298,7 @@ impl Machine<'_, '_> {
             Effect::Acquire { semaphore } => {
                 let (semaphore, _) = self.gate(call, semaphore, Verb::Waits)?;
                 if failure.is_some() && self.opening(semaphore) & Need::COUNT == 0 {
-                    self.me.has_stale_errno = true;
+                    self.set_errno(call.run.errno);
                     return Ok(failure);
                 }
                 self.change_gate(semaphore, |gate| gate.count = gate.count.saturating_sub(1));
@@ -308,6 +325,7 @@ impl Machine<'_, '_> {
     }
 
     fn manage(&mut self, effect: Effect, call: &Call<'_>) -> Flow {
+        let is_checked = matches!(effect, Effect::Init { attributes: Some(at), .. } if self.is_checked(call.value(at).bits));
         let (object, count, is_recursive) = match effect {
             Effect::Init { object, attributes, kind } => {
                 let attributes =
@@ -322,9 +340,9 @@ impl Machine<'_, '_> {
             }
             Effect::SetCount { object, count } => (object, self.length(call.value(count)), false),
             Effect::SetKind { attributes, kind } => {
-                let is_recursive = self.decide(call.value(kind), 2) != 0;
+                let kind = self.decide(call.value(kind), 2);
                 self.change_gate(call.value(attributes).bits, |gate| {
-                    gate.is_recursive = is_recursive
+                    (gate.is_recursive, gate.is_checked) = (kind != 0, kind == CHECKED)
                 });
                 return Ok(());
             }
@@ -340,7 +358,8 @@ impl Machine<'_, '_> {
         };
         let (address, note) = self.gate(call, object, Verb::Initialises)?;
         self.change_gate(address, |gate| {
-            (gate.count, gate.is_recursive, gate.life) = (count, is_recursive, Some(note))
+            (gate.count, gate.is_recursive, gate.life) = (count, is_recursive, Some(note));
+            gate.is_checked = is_checked;
         });
         Ok(())
     }

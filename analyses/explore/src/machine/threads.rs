@@ -1,7 +1,7 @@
 //! Spawns, joins, and thread-specific values.
 
 use canary_ir::{Operand, SymbolId};
-use canary_models::{Contents, Effect, Library};
+use canary_models::{Contents, Effect, Library, Routine};
 
 use super::library::Call;
 use super::{Action, Flow, Machine, Need, Span, Status, Stop, Thread, Value};
@@ -78,10 +78,8 @@ impl Machine<'_, '_> {
                 }
             }
             Effect::ExitThread { result } => {
-                let result = result.map(|at| call.value(at));
-                self.drop_frames(self.me.frames.len())?;
-                self.me.results = Vec::from_iter(result);
-                return Err(Stop::Ends(Status::Finished));
+                self.me.last_word = result.map(|at| call.value(at)).unwrap_or_default();
+                self.exit_thread()?;
             }
             Effect::CreateKey { key } => {
                 // Each thread numbers its own, so that no key depends on the schedule.
@@ -89,6 +87,10 @@ impl Machine<'_, '_> {
                 made.bits += 1;
                 let key_number = (self.me.id as u64) << 16 | made.bits;
                 self.put(call.pointer(key), 4, key_number.into())?;
+                if call.run.computes == Some(Routine::PthreadKeyCreate) && call.value(1).bits != 0 {
+                    let destructor = self.function_at(call.pointer(1).operand)?;
+                    self.state.destructors.insert(key_number, destructor);
+                }
             }
             Effect::GetSpecific { key } => {
                 let key = self.decide(call.value(key), 1).max(KEYS);
@@ -187,7 +189,7 @@ impl Machine<'_, '_> {
     }
 
     /// In a run from a context, a thread that was started before it is taken to have ended.
-    fn join(&mut self, handle: Value, operand: Operand) -> Flow<Value> {
+    pub(super) fn join(&mut self, handle: Value, operand: Operand) -> Flow<Value> {
         let Some(id) = self.thread_of(handle) else {
             return if self.image.context().is_some() {
                 Ok(0.into())

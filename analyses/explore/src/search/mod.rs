@@ -17,7 +17,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use tree::{End, Orders};
 
-use crate::fault::{Cut, Identity, Kind, Witness};
+use crate::fault::{Cut, Identity, Kind, Site, Witness};
 use crate::image::{Image, Point};
 use crate::machine::{Machine, Races, Setup, Tables};
 use crate::schedule::Schedule;
@@ -69,6 +69,8 @@ pub struct Exploration {
     pub cutoffs: usize,
     /// Empty if the search is complete.
     pub cuts: BTreeSet<Cut>,
+    /// The first stack at which a thread did what a run cannot follow, the outermost first.
+    pub unsupported: Vec<Site>,
 }
 
 struct Search<'r, 'p> {
@@ -111,6 +113,9 @@ pub fn explore(image: &Image<'_>, plan: &Plan<'_>) -> Exploration {
         }
     }
     search.found.cuts.append(&mut search.tables.cuts);
+    let Tables { unsupported, stacks, .. } = &search.tables;
+    search.found.unsupported = unsupported.iter().flat_map(|&stack| stacks.sites(stack)).collect();
+    search.found.unsupported.reverse();
     Exploration { steps: search.steps(), ..search.found }
 }
 

@@ -240,6 +240,8 @@ pub enum Doubt {
     UnknownIndex,
     /// It needs a call through an unknown pointer to take one of several like targets.
     UnknownTarget,
+    /// It needs a thread to be the last at a barrier, whose count an episode does not know.
+    BarrierLeader,
 }
 
 /// What the budgets left out.

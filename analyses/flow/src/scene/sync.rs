@@ -420,6 +420,11 @@ impl<'a> Unfolder<'a> {
         let now = self.shared_word(leaves?, state.plus(GENERATION));
         let has_passed = self.compare(CompareOp::Ne, now, generation);
         self.assume(has_passed);
+        let is_known = match self.is_whole() {
+            true => Term::TRUE,
+            false => self.doubt(self.here(u32::MAX - 2), super::Doubt::BarrierLeader),
+        };
+        let leader = self.scene.terms.select(is_known, leader, zero);
         Some(self.scene.terms.select(is_last, leader, zero))
     }
 

@@ -5,6 +5,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use canary_ir::Op;
+use canary_models::Library;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -165,7 +166,13 @@ impl Survey<'_> {
         let mut others: Vec<_> = others
             .map(|sinks| (sinks, FxHashMap::<Site, usize>::default(), Leads::default()))
             .collect();
-        for &sighting in sources {
+        if others.is_empty() {
+            return Vec::new();
+        }
+        let is_dead = |&sighting: &Sighting| {
+            pairing.about.0 == Act::Free && self.is_in_starter(Side::new(class, sighting))
+        };
+        for &sighting in sources.iter().filter(|sighting| !is_dead(sighting)) {
             let (source, facts) = (Side::new(class, sighting), OnceCell::new());
             for ((other, sinks), tried, leads) in &mut others {
                 let tried = tried.entry(sighting.site).or_default();
@@ -231,6 +238,18 @@ impl Survey<'_> {
         is_library(side.sighting.site) && self.sites(side).into_iter().all(is_library)
     }
 
+    /// Whether it is under the standard library's call that starts a thread.
+    fn is_in_starter(&self, side: Side) -> bool {
+        let (pointers, starters) = (&self.analysis.pointers, &Library::get().starters);
+        let insts = self
+            .sites(side)
+            .into_iter()
+            .map(|site| &pointers.body(site.instance).insts[site.value]);
+        insts
+            .flat_map(|inst| pointers.code.program.functions_at(inst))
+            .any(|name| starters.iter().any(|starter| starter == name))
+    }
+
     /// Adds the nearest sinks that nothing may protect, or else the nearest one of all. Says whether
     /// there is any.
     fn pair(
@@ -238,7 +257,7 @@ impl Survey<'_> {
         source: Side,
         facts: &OnceCell<SourceFacts>,
         (class, sinks): (ClassId, &[Sighting]),
-        Pairing { about, wanted, with_protected, .. }: Pairing<'_>,
+        Pairing { about, sink: act, wanted, with_protected }: Pairing<'_>,
         leads: &mut Leads,
     ) -> bool {
         let parallel = sinks
@@ -249,6 +268,7 @@ impl Survey<'_> {
         let takes_any = is_wanted(source);
         let mut parallel = parallel
             .filter(|&sink| (takes_any || is_wanted(sink)) && !self.is_plumbing(sink))
+            .filter(|&sink| act != Act::Free || !self.is_in_starter(sink))
             .take(MOST_SINKS_WEIGHED)
             .peekable();
         let Some(&nearest) = parallel.peek() else { return false };

@@ -102,6 +102,16 @@ impl Module {
         }
     }
 
+    /// Otherwise passes remove a branch that is sure to go through a null pointer.
+    pub fn keep_null_accesses(&self, function: Value<'_>) {
+        // SAFETY: the function is of this module, and the attribute takes no value.
+        unsafe {
+            let attribute =
+                LLVMCreateEnumAttribute(self.context, attribute_kind("null_pointer_is_valid"), 0);
+            LLVMAddAttributeAtIndex(function.0, llvm_sys::LLVMAttributeFunctionIndex, attribute);
+        }
+    }
+
     /// Passes delete values, so call it before taking any handle that is kept.
     pub fn run_passes(&self, pipeline: &str) -> Result<(), String> {
         let pipeline = CString::new(pipeline).expect("a pipeline is plain text");
