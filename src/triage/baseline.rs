@@ -76,7 +76,8 @@ fn pair_up(old: &[Entry], new: &[Entry], sources: &Sources) -> (Vec<bool>, Vec<b
     let has_texts = |entry: &Entry| !entry.source.text.is_empty() && !entry.sink.text.is_empty();
     let has_left = |entry: &Entry| has_texts(entry) && entry.is_gone(sources);
     // Each has the old entries that take part, and what a pair must agree in.
-    let rounds: [(_, fn(&Entry) -> String); 6] = [
+    type Key = fn(&Entry) -> String;
+    let rounds: [(_, Key); 6] = [
         (any, |entry| whole(&entry.source) + &whole(&entry.sink)),
         // A file has moved to another folder.
         (any, |entry| entry.fingerprint.clone()),
