@@ -14,8 +14,9 @@ const OLDEST_CLANG: u32 = 14;
 
 /// `-O1` gives lifetime markers and the bodies of inline library functions, and with the passes
 /// off the code stays as it was written. Warnings are off since newer clangs refuse, by default,
-/// code that GCC and older clangs only warn about.
+/// code that GCC and older clangs only warn about. Metadata on aliasing takes time, and is not read.
 const OWN_FLAGS: &str = "-c -emit-llvm -o - -g -O1 -Xclang -disable-llvm-passes -U_FORTIFY_SOURCE \
+                         -fno-strict-aliasing \
                          -Wno-everything -fno-crash-diagnostics -fno-color-diagnostics -ferror-limit=3";
 
 /// What clang reads from the environment.

@@ -20,9 +20,9 @@ pub fn mark(unit: &mut Program) {
             continue;
         };
         let path = Path::new(&strings[at.file]);
-        let text = files
-            .entry(at.file)
-            .or_insert_with(|| path.is_file().then(|| crate::text::read(path).ok()).flatten());
+        let text = files.entry(at.file).or_insert_with(|| {
+            crate::files::read_named(path).map(|bytes| crate::text::decode(&bytes))
+        });
         let lines =
             text.iter().flat_map(|text| text.lines()).skip(at.line.saturating_sub(1) as usize);
         global.is_initialised_lock =

@@ -37,9 +37,11 @@ pub fn serve() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
     while let Ok(request) = receive(&mut input) {
         let (origin, known) = postcard::from_bytes(&request).map_err(io::Error::other)?;
-        let reply: Reply = canary_lift::lift(&receive(&mut input)?, origin, &known)
-            .map_err(|error| error.to_string());
-        send(&mut output, &postcard::to_stdvec(&reply).map_err(io::Error::other)?)?;
+        let mut reply = |reply: Reply| {
+            send(&mut output, &postcard::to_stdvec(&reply).map_err(io::Error::other)?)
+        };
+        canary_lift::lift_then(&receive(&mut input)?, origin, &known, |program| reply(Ok(program)))
+            .unwrap_or_else(|error| reply(Err(error.to_string())))?;
     }
     Ok(())
 }

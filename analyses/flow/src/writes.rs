@@ -22,7 +22,7 @@ pub struct Wide {
     writes: IndexSet<(SetId, u64), FxBuildHasher>,
     cells: Vec<RoaringBitmap>,
     /// The numbers of those that each cell is in.
-    covering: Table<CellId, Vec<u32>>,
+    covering: Table<CellId, RoaringBitmap>,
 }
 
 impl Writes {
@@ -66,10 +66,10 @@ impl Wide {
             cells
         };
         let cells: Vec<_> = (0..writes.len()).into_par_iter().map(expand).collect();
-        let mut covering: Table<CellId, Vec<u32>> =
-            pointers.to.cells.ids().map(|_| Vec::new()).collect();
+        let mut covering: Table<CellId, RoaringBitmap> =
+            pointers.to.cells.ids().map(|_| RoaringBitmap::new()).collect();
         for (members, number) in cells.iter().zip(covering.len() as u32..) {
-            members.iter().for_each(|cell| covering[CellId(cell)].push(number));
+            members.iter().for_each(|cell| _ = covering[CellId(cell)].insert(number));
         }
         Self { writes, cells, covering }
     }
@@ -90,8 +90,7 @@ impl Wide {
     }
 
     pub fn has(&self, writes: &Writes, cell: CellId) -> bool {
-        writes.0.contains(cell.0)
-            || self.covering[cell].iter().any(|&number| writes.0.contains(number))
+        writes.0.contains(cell.0) || !self.covering[cell].is_disjoint(&writes.0)
     }
 
     pub fn cells(&self, writes: &Writes) -> RoaringBitmap {

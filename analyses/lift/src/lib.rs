@@ -57,6 +57,16 @@ pub enum Origin {
 
 /// `known` has the names of all models and stand-ins.
 pub fn lift(bytes: &[u8], origin: Origin, known: &BTreeSet<String>) -> Result<Program, Error> {
+    lift_then(bytes, origin, known, |program| program)
+}
+
+/// Gives the program to `deliver` before it frees LLVM's module, which is slow for a large one.
+pub fn lift_then<T>(
+    bytes: &[u8],
+    origin: Origin,
+    known: &BTreeSet<String>,
+    deliver: impl FnOnce(Program) -> T,
+) -> Result<T, Error> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     if bytes.is_empty() {
         return Err(Error::Empty);
@@ -70,7 +80,7 @@ pub fn lift(bytes: &[u8], origin: Origin, known: &BTreeSet<String>) -> Result<Pr
     }
     let roles = library::roles(&module, known, origin);
     library::simplify(&module, &roles).map_err(Error::Invalid)?;
-    Ok(unit::lift(&module, &roles, known, origin))
+    Ok(deliver(unit::lift(&module, &roles, known, origin)))
 }
 
 fn first_line(message: &str) -> String {
