@@ -33,6 +33,8 @@ pub enum Error {
     Syntax(toml::de::Error),
     #[error("the alias `{alias}` is of `{name}`, which has no model")]
     DanglingAlias { alias: String, name: String },
+    #[error("`main` cannot have a model, since the program starts in its body")]
+    Main,
 }
 
 #[derive(Deserialize)]
@@ -75,6 +77,9 @@ impl Models {
             |name: &String| table.functions.contains_key(name) || self.functions.contains_key(name);
         if let Some((alias, name)) = table.aliases.iter().find(|alias| !is_known(alias.1)) {
             return Err(Error::DanglingAlias { alias: alias.clone(), name: name.clone() });
+        }
+        if table.functions.contains_key("main") || table.aliases.contains_key("main") {
+            return Err(Error::Main);
         }
         self.overriding.extend(table.functions.keys().chain(table.aliases.keys()).cloned());
         table.aliases.keys().for_each(|alias| _ = self.functions.remove(alias));

@@ -77,6 +77,7 @@ fn broken_models_are_refused_with_the_cause() {
     for (text, cause) in [
         ("[functions]\nf = { raeds = [0] }", "unknown field `raeds`"),
         ("[aliases]\nf = \"g\"", "`g`, which has no model"),
+        ("[functions]\nmain = {}", "`main` cannot have a model"),
     ] {
         project.write("m.toml", text);
         project.canary("check a.c --models m.toml").fails_with(&["m.toml", cause]);

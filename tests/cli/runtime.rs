@@ -160,3 +160,12 @@ fn a_search_under_check_adds_what_the_static_side_has_missed() {
     let project = Project::with("a.c", format!("{HEAD}{source}"));
     assert_eq!(project.check("a.c --rules all").findings(), ["data-race a.c:1"]);
 }
+
+#[test]
+fn what_is_made_up_in_a_std_thread_confirms_nothing() {
+    let source = "#include <cassert>\n#include <sstream>\n#include <thread>\nstd::string text;
+        int main() { std::thread([] { std::ostringstream out; out << 1; text = out.str(); }).join(); assert(text.size() == 1); }";
+    let run = Project::with("a.cpp", source)
+        .canary("explore a.cpp --min-confidence possible --format json");
+    assert_eq!(confidence(&run), "possible");
+}

@@ -196,10 +196,14 @@ impl<'p> Machine<'_, 'p> {
 
     /// Whether the thread is in a call of such a function, inlined or not.
     pub(super) fn is_under(&self, is_meant: impl Fn(&str) -> bool) -> bool {
-        let program = self.image.program;
-        let insts =
-            self.me.frames.iter().filter_map(|frame| frame.body.insts.get(ValueId(frame.next)));
-        insts.flat_map(|inst| program.functions_at(inst)).any(is_meant)
+        self.functions_from(0).any(is_meant)
+    }
+
+    fn functions_from(&self, depth: usize) -> impl Iterator<Item = &str> {
+        let insts = self.me.frames[depth..]
+            .iter()
+            .filter_map(|frame| frame.body.insts.get(ValueId(frame.next)));
+        insts.flat_map(|inst| self.image.program.functions_at(inst))
     }
 
     /// Whether the stand-in or the stub makes up something that its caller goes on with.
@@ -210,9 +214,12 @@ impl<'p> Machine<'_, 'p> {
             _ => false,
         };
         let name = self.image.program.name(callee);
+        // The trusted code that has started the thread says nothing of what the user's code calls.
+        let own = self.me.frames.iter().rposition(|frame| !frame.body.is_library).unwrap_or(0);
         (Library::get().is_approximate(name) || body.insts.values().iter().any(makes_up))
             && !Library::get().is_printer(name)
             && !self
-                .is_under(|name| Library::get().is_trusted(name) && !Library::get().is_scope(name))
+                .functions_from(own)
+                .any(|name| Library::get().is_trusted(name) && !Library::get().is_scope(name))
     }
 }
