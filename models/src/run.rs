@@ -72,6 +72,10 @@ pub enum Routine {
     PthreadKeyDelete,
     Pipe,
     Read,
+    /// A clock that returns a number in `range`.
+    Time,
+    /// A clock that fills what its model writes: seconds, and a fraction in `range`.
+    ClockGettime,
     Sqrt,
     Pow,
     Log,

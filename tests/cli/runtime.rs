@@ -169,3 +169,22 @@ fn what_is_made_up_in_a_std_thread_confirms_nothing() {
         .canary("explore a.cpp --min-confidence possible --format json");
     assert_eq!(confidence(&run), "possible");
 }
+
+#[test]
+fn a_clock_does_not_go_back() {
+    agrees(
+        "#include <sys/time.h>\n#include <time.h>\nstatic struct timespec start;
+        static void *work(void *unused) { struct timespec now; clock_gettime(CLOCK_MONOTONIC, &now);
+            assert(now.tv_sec > start.tv_sec || now.tv_sec == start.tv_sec && now.tv_nsec >= start.tv_nsec); return 0; }",
+        "pthread_t thread; struct timeval day; time_t first = time(0), second;
+        clock_gettime(CLOCK_MONOTONIC, &start); pthread_create(&thread, 0, work, 0); pthread_join(thread, 0);
+        assert(!gettimeofday(&day, 0) && day.tv_usec < 1000000 && time(&second) >= first && second >= first);",
+    );
+}
+
+#[test]
+fn any_time_may_pass_between_two_readings() {
+    let source = "#include <time.h>\nint main(void) { time_t start = time(0); assert(time(0) - start < 3600); }";
+    let run = explore(source, "");
+    assert_eq!(run.findings(), ["assertion-failure a.c:2"]);
+}

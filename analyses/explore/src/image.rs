@@ -41,6 +41,8 @@ pub struct Image<'p> {
     /// The functions that are atomic sections, and whether the program has any section.
     pub(crate) sections: Table<SymbolId, bool>,
     pub(crate) has_sections: bool,
+    /// The functions whose bodies are not the real ones.
+    pub(crate) substitutes: Table<SymbolId, bool>,
     by_name: FxHashMap<&'p str, SymbolId>,
     liveness: Table<SymbolId, OnceLock<Liveness>>,
 }
@@ -75,7 +77,12 @@ impl<'p> Image<'p> {
             ids().map(|symbol| program.name(symbol).starts_with(&Library::get().atomic)).collect();
         let begins =
             |symbol| run(symbol).is_some_and(|run| run.computes == Some(Routine::AtomicBegin));
+        let is_substitute = |symbol| {
+            let is_opaque = || Library::get().is_opaque(program.name(symbol));
+            program.function(symbol).is_some_and(|body| is_stand_in(body) || is_opaque())
+        };
         Self {
+            substitutes: ids().map(is_substitute).collect(),
             has_sections: sections.values().contains(&true) || ids().any(begins),
             sections,
             code,

@@ -9,7 +9,6 @@ use smallvec::SmallVec;
 use super::access::Pointer;
 use super::{Action, Flow, Frame, Machine, Status, Stop, Value};
 use crate::fault::{Cut, Verb};
-use crate::image::is_stand_in;
 use crate::memory::Storage;
 
 const DEEPEST_STACK: usize = 10_000;
@@ -42,7 +41,7 @@ impl<'p> Machine<'_, 'p> {
         } else if self.is_point(self.site()) {
             self.announce(self.site(), Verb::Calls, Operand::Undefined, Action::default())?;
         }
-        if is_stand_in(body)
+        if self.image.substitutes[symbol]
             && self.state.approximation.is_none()
             && self.is_approximate(symbol, body)
         {
@@ -196,14 +195,25 @@ impl<'p> Machine<'_, 'p> {
 
     /// Whether the thread is in a call of such a function, inlined or not.
     pub(super) fn is_under(&self, is_meant: impl Fn(&str) -> bool) -> bool {
-        self.functions_from(0).any(is_meant)
+        self.open_calls().flat_map(|inst| self.image.program.functions_at(inst)).any(is_meant)
     }
 
-    fn functions_from(&self, depth: usize) -> impl Iterator<Item = &str> {
-        let insts = self.me.frames[depth..]
-            .iter()
-            .filter_map(|frame| frame.body.insts.get(ValueId(frame.next)));
-        insts.flat_map(|inst| self.image.program.functions_at(inst))
+    /// The instruction that each frame is at, the innermost first.
+    fn open_calls(&self) -> impl Iterator<Item = &Inst> {
+        self.me.frames.iter().rev().filter_map(|frame| frame.body.insts.get(ValueId(frame.next)))
+    }
+
+    /// Whether trusted code makes the call for itself. That which has started the thread, and into
+    /// which the user's code may be inlined, does not count.
+    fn is_trusted_call(&self, callee: &str) -> bool {
+        let program = self.image.program;
+        self.open_calls()
+            .filter_map(|inst| inst.location)
+            .flat_map(|location| program.inlining_chain(location))
+            .take_while(|location| location.is_library)
+            .map(|location| program.strings[location.function].as_str())
+            .chain([callee])
+            .any(|name| Library::get().is_trusted(name) && !Library::get().is_scope(name))
     }
 
     /// Whether the stand-in or the stub makes up something that its caller goes on with.
@@ -214,12 +224,8 @@ impl<'p> Machine<'_, 'p> {
             _ => false,
         };
         let name = self.image.program.name(callee);
-        // The trusted code that has started the thread says nothing of what the user's code calls.
-        let own = self.me.frames.iter().rposition(|frame| !frame.body.is_library).unwrap_or(0);
         (Library::get().is_approximate(name) || body.insts.values().iter().any(makes_up))
             && !Library::get().is_printer(name)
-            && !self
-                .functions_from(own)
-                .any(|name| Library::get().is_trusted(name) && !Library::get().is_scope(name))
+            && !self.is_trusted_call(name)
     }
 }

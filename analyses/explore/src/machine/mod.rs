@@ -23,6 +23,7 @@ mod start;
 mod strings;
 mod sync;
 mod threads;
+mod time;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -149,6 +150,8 @@ struct Thread<'p> {
     slept_on: Option<Operand>,
     has_woken_spuriously: bool,
     has_stale_errno: bool,
+    /// What each function that tells the time has last told it, or the thread that started it.
+    times: BTreeMap<SymbolId, [Value; 2]>,
     /// The thread whose scope waits for it, and how many frames that had with the scope's.
     scope: Option<(ThreadId, usize)>,
     /// For each sort or binary search that is under way: its depth in the stack, and two indices.

@@ -47,6 +47,8 @@ impl Machine<'_, '_> {
                 Some(self.resize(is_equal, 1, bits, false))
             }
             Yield => Some(0.into()),
+            Time => Some(self.read_ticks(call)?),
+            ClockGettime => Some(self.read_time(call)?),
             Fail => {
                 if !self.image.is_in_library(self.site()) {
                     self.fail_assertion();

@@ -126,6 +126,7 @@ impl Machine<'_, '_> {
         let scope = self.scope_of_child();
         let child = Thread {
             scope,
+            times: self.me.times.clone(),
             clock: self.me.clock.clone(),
             family: self.family(),
             cause: self.me.last_turn,
