@@ -82,6 +82,7 @@ fn ask(
                 .map_or(Answer::Unknown, Answer::Satisfiable),
         }
     });
+    // Only `cancel` can interrupt Z3, and what it says then is no answer to the script.
     let is_kept = start.elapsed() >= WORTH_REMEMBERING && !cancel.is_some_and(|cancel| cancel());
     if let Some(memory) = formula.memory.filter(|_| is_kept) {
         memory.remember(script, limit, &answer);
@@ -94,6 +95,8 @@ fn solver(script: &str, limit: u32) -> Solver {
     let solver = Tactic::new("smt").solver();
     let mut parameters = Params::new();
     parameters.set_u32("rlimit", limit.max(1));
+    // By default Z3 catches Ctrl-C and answers `unknown`, which would pass for a spent budget.
+    parameters.set_bool("ctrl_c", false);
     // Moments are only ever compared, which a solver of difference logic does far faster.
     parameters.set_bool("auto_config", false);
     parameters.set_u32("relevancy", 0);
