@@ -1,6 +1,6 @@
 CANARY = target/release/canary
 TOOLS = target/tools/bin
-PYTHON_FILES = benchmarks/score benchmarks/corpus/prepare
+PYTHON_FILES = benchmarks/score benchmarks/corpus/prepare benchmarks/apps/prepare
 HARNESS = benchmarks/harness
 BENCH_FOLDER ?= $(HOME)/.cache/canary-benchmarks
 

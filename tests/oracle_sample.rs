@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
+use canary_oracle::Setup;
+
 #[test]
 fn agrees_with_every_interleaving() {
     let canary = Path::new(env!("CARGO_BIN_EXE_canary"));
-    let report = canary_oracle::compare(canary, 0..120, None).unwrap();
+    let report = canary_oracle::compare(canary, 0..120, &Setup::default()).unwrap();
     assert!(report.passes(), "{report}");
 }
 

@@ -4,8 +4,8 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-const USAGE: &str =
-    "usage: oracle CANARY_BINARY --count N --seed S [--jobs N] [--keep DIR] [--explore SCHEDULES]";
+const USAGE: &str = "usage: oracle CANARY_BINARY --count N --seed S [--bury] [--flag FLAG] \
+                     [--jobs N] [--keep DIR] [--explore SCHEDULES]";
 
 fn main() -> ExitCode {
     match run() {
@@ -21,14 +21,20 @@ fn main() -> ExitCode {
 fn run() -> Result<bool, Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1);
     let canary = PathBuf::from(arguments.next().ok_or(USAGE)?);
-    let (mut count, mut seed, mut jobs, mut keep, mut schedules) = (None, None, None, None, None);
+    let (mut count, mut seed, mut keep, mut schedules) = (None, None, None, None);
+    let mut setup = canary_oracle::Setup::default();
     while let Some(option) = arguments.next() {
+        if option == "--bury" {
+            setup.buries = true;
+            continue;
+        }
         let value = arguments.next().ok_or(USAGE)?;
         let bad_number = |_| format!("{option} takes a number, not `{value}`");
         match option.as_str() {
             "--count" => count = Some(value.parse::<u64>().map_err(bad_number)?),
             "--seed" => seed = Some(value.parse::<u64>().map_err(bad_number)?),
-            "--jobs" => jobs = Some(value.parse().map_err(bad_number)?),
+            "--jobs" => setup.flags.push(format!("--jobs={value}")),
+            "--flag" => setup.flags.push(value),
             "--keep" => keep = Some(PathBuf::from(value)),
             "--explore" => schedules = Some(value),
             _ => return Err(USAGE.into()),
@@ -48,7 +54,7 @@ fn run() -> Result<bool, Box<dyn Error>> {
         }
         return Ok(agreement.passes());
     }
-    let report = canary_oracle::compare(&canary, first..end, jobs)?;
+    let report = canary_oracle::compare(&canary, first..end, &setup)?;
     println!("{report}");
     if let Some(folder) = keep {
         report.keep(&folder)?;

@@ -14,6 +14,8 @@ use crate::{Case, Rule};
 /// Enough to spread the cost of starting the product, and few enough for one command line.
 const BATCH: usize = 100;
 
+const BALLAST: &str = include_str!("../../../benchmarks/ballast.c");
+
 /// A rule as the product names it, and the line of the sink.
 type Finding = (String, usize);
 
@@ -32,12 +34,21 @@ pub struct Report {
     pub disagreements: Vec<Disagreement>,
 }
 
+/// How the product is run on the cases.
+#[derive(Default)]
+pub struct Setup {
+    /// Whether each function first calls unrelated code, which must change no verdict.
+    pub buries: bool,
+    /// Flags for `canary check`.
+    pub flags: Vec<String>,
+}
+
 /// Checks one case for each seed. An error of the product is an error here, and not a miss.
-pub fn compare(canary: &Path, seeds: Range<u64>, jobs: Option<usize>) -> io::Result<Report> {
+pub fn compare(canary: &Path, seeds: Range<u64>, setup: &Setup) -> io::Result<Report> {
     let mut report = Report::default();
     for batch in seeds.collect::<Vec<_>>().chunks(BATCH) {
         let cases: Vec<Case> = batch.iter().copied().map(Case::generate).collect();
-        let mut findings = check(canary, &cases, jobs)?;
+        let mut findings = check(canary, &cases, setup)?;
         for case in cases {
             let own = findings.remove(&file_name(&case)).unwrap_or_default();
             report.score(case, own);
@@ -53,18 +64,32 @@ fn file_name(case: &Case) -> String {
     format!("seed_{}.c", case.seed)
 }
 
+/// The program with a call of the ballast at the start of each function. Lines keep their numbers.
+fn buried(source: &str) -> String {
+    let bury = |line: &str| match line.starts_with(char::is_alphabetic) && line.ends_with(") {") {
+        true => format!("{line} ballast(7);\n"),
+        false => format!("{line}\n"),
+    };
+    "int ballast(int);\n#line 1\n".to_owned() + &source.lines().map(bury).collect::<String>()
+}
+
 fn check(
     canary: &Path,
     cases: &[Case],
-    jobs: Option<usize>,
+    setup: &Setup,
 ) -> io::Result<FxHashMap<String, BTreeSet<Finding>>> {
     let folder = tempfile::tempdir()?;
     let mut command = Command::new(canary);
     command.args(["check", "--no-cache", "--format", "json"]);
-    command.args(jobs.map(|jobs| format!("--jobs={jobs}")));
+    command.args(&setup.flags);
+    if setup.buries {
+        let ballast = folder.path().join("ballast.c");
+        fs::write(&ballast, BALLAST)?;
+        command.arg(ballast);
+    }
     for case in cases {
         let path = folder.path().join(file_name(case));
-        fs::write(&path, &case.source)?;
+        fs::write(&path, if setup.buries { buried(&case.source) } else { case.source.clone() })?;
         command.arg(path);
     }
     let output = command.output()?;
@@ -164,6 +189,15 @@ mod tests {
         report.score(case(BTreeSet::new()), BTreeSet::new());
         report.score(case([(Rule::UseAfterFree, 7)].into()), findings.collect());
         report.passes()
+    }
+
+    #[test]
+    fn burying_adds_a_call_to_each_function_and_no_line() {
+        let source = Case::generate(1).source;
+        let buried = buried(&source);
+        assert_eq!(buried.lines().count(), source.lines().count() + 2);
+        assert!(buried.contains("int main(void) { ballast(7);"), "{buried}");
+        assert!(buried.contains("(void *arg) { ballast(7);"), "{buried}");
     }
 
     #[test]

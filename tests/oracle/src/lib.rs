@@ -18,7 +18,7 @@ mod mutate;
 mod print;
 mod protocols;
 
-pub use compare::{Disagreement, Report, compare};
+pub use compare::{Disagreement, Report, Setup, compare};
 pub use executor::{Agreement, compare_executor};
 pub use generate::Case;
 pub use language::Rule;
