@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use canary_checkers::rules::Rule;
 use canary_checkers::{Budgets, Confidence, Focus, Options, Outcome, Runner, Running, Trace};
-use canary_flow::Analysis;
-use canary_flow::code::Code;
 use canary_models::Models;
+use canary_pointers::code::Code;
+use canary_threads::Analysis;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 

@@ -1,8 +1,8 @@
 //! Decides the queries of one scene, in parallel.
 
-use canary_flow::Analysis;
-use canary_flow::scene::{Doubt, EventId, EventKind, Scene, Script};
+use canary_slice::scene::{Doubt, EventId, EventKind, Scene, Script};
 use canary_solve::{Budget, Decision, Formula, Model, Stage, Term, Verdict};
+use canary_threads::Analysis;
 use rayon::prelude::*;
 
 use crate::encode::{Encoder, Encoding, Schedules, moment};

@@ -1,10 +1,10 @@
 //! Turns a stack of instructions into the frames of the user's source.
 
-use canary_flow::Analysis;
-use canary_flow::points_to::Site;
 use canary_ir::{
     Function, Location, LocationId, Op, Operand, Program, SymbolId, Terminator, ValueId,
 };
+use canary_pointers::points_to::Site;
+use canary_threads::Analysis;
 
 use crate::finding::Frame;
 

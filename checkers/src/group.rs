@@ -3,10 +3,10 @@
 //! A missing wait exposes every `free` of a destructor, so findings are grouped by the thread that
 //! is left running and the function that tears down. The other pairs are listed under the first.
 
-use canary_flow::Analysis;
-use canary_flow::points_to::{ClassId, Site};
-use canary_flow::survey::teardown;
 use canary_ir::SymbolId;
+use canary_pointers::points_to::{ClassId, Site};
+use canary_survey::teardown;
+use canary_threads::Analysis;
 
 use crate::finding::{Finding, Pair};
 use crate::meeting::Field;

@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use canary_flow::scene::{Address, EventId, EventKind, Hold, Operation, Region, Script, Verb};
 use canary_ir::Op;
 use canary_models::Effect;
+use canary_slice::scene::{Address, EventId, EventKind, Hold, Operation, Region, Script, Verb};
 
 use crate::meeting::{Field, Need};
 use crate::search::Setting;

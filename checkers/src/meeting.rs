@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use canary_flow::points_to::ObjectId;
-use canary_flow::scene::{Address, EventId, Region};
 use canary_ir::{LayoutId, LocationId, Op, Operand};
+use canary_pointers::points_to::ObjectId;
+use canary_slice::scene::{Address, EventId, Region};
 use canary_solve::Term;
 
 use crate::rules::{Describe, Source, Subject};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use canary_flow::scene::{EventId, EventKind, ReadId, Scene, ThreadId};
+use canary_slice::scene::{EventId, EventKind, ReadId, Scene, ThreadId};
 use canary_solve::Model;
 
 use crate::encode::{CUT, Encoding, moment};

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use canary_flow::Analysis;
-use canary_flow::points_to::{ClassId, Site};
-use canary_flow::scene::{EventId, Mark, Scene, Script, Store, ThreadId};
-use canary_flow::trust::is_unsafe;
 use canary_ir::LocationId;
+use canary_pointers::points_to::{ClassId, Site};
+use canary_pointers::trust::is_unsafe;
+use canary_slice::scene::{EventId, Mark, Scene, Script, Store, ThreadId};
 use canary_solve::Term;
+use canary_threads::Analysis;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 

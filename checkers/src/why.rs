@@ -1,10 +1,10 @@
 //! What became of the candidates at one line, for `canary why`.
 
-use canary_flow::points_to::Site;
-use canary_flow::scene::{EventId, EventKind};
-use canary_flow::survey::{Lead, Protected, Survey};
-use canary_flow::{Analysis, dump};
 use canary_ir::{Program, SymbolId, ValueId};
+use canary_pointers::points_to::Site;
+use canary_slice::scene::{EventId, EventKind};
+use canary_survey::{Lead, Protected, Survey};
+use canary_threads::{Analysis, dump};
 use rustc_hash::FxHashSet;
 
 use crate::finding::Pair;

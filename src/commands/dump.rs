@@ -1,7 +1,7 @@
 //! `canary dump`.
 
 use canary_checkers::Trace;
-use canary_flow::dump;
+use canary_threads::dump;
 
 use super::workload::Workload;
 use crate::cli::Stage;

@@ -149,7 +149,7 @@ impl Loaded {
         let units: Vec<&Program> =
             std::iter::once(start.unit).chain(others).chain([&self.stand_ins]).collect();
         let (mut program, main) = canary_ir::link(&units, start.function);
-        canary_flow::code::prune_unwinding(&mut program, models);
+        canary_pointers::code::prune_unwinding(&mut program, models);
         Linked { program, main }
     }
 }

@@ -1,8 +1,8 @@
 //! What the static analysis knows of the state in the middle of a program.
 
-use canary_flow::Analysis;
-use canary_flow::points_to::{CellId, Origin};
 use canary_ir::{Op, Operand, SymbolId};
+use canary_pointers::points_to::{CellId, Origin};
+use canary_threads::Analysis;
 
 use crate::fault::Site;
 

@@ -2,9 +2,9 @@
 
 use std::sync::OnceLock;
 
-use canary_flow::code::Code;
 use canary_ir::{Function, Linkage, Program, SymbolId, Table};
 use canary_models::{Library, Models, Routine, Run};
+use canary_pointers::code::Code;
 use rustc_hash::FxHashMap;
 
 use crate::Context;

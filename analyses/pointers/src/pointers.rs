@@ -131,6 +131,10 @@ impl<'p> Pointers<'p> {
         self.body(site.instance).op(site.value)
     }
 
+    pub fn is_call(&self, site: Site) -> bool {
+        matches!(self.op(site), Op::Call { .. })
+    }
+
     pub fn arguments(&self, site: Site) -> &'p [(Operand, Type)] {
         match self.op(site) {
             Op::Call { arguments, .. } => arguments,

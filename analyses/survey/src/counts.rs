@@ -3,8 +3,8 @@
 use canary_ir::{BinaryOp, Op, Operand};
 use roaring::RoaringBitmap;
 
-use crate::pointers::Pointers;
-use crate::points_to::{CellId, Site};
+use canary_pointers::pointers::Pointers;
+use canary_pointers::points_to::{CellId, Site};
 
 /// Adds the cells whose number the instruction lowers, itself or up to `depth` calls down.
 pub fn add_lowered(pointers: &Pointers<'_>, site: Site, depth: u8, cells: &mut RoaringBitmap) {

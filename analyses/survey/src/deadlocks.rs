@@ -10,10 +10,10 @@ use super::holdings::{Held, Locks};
 use super::leads::Side;
 use super::values::Path;
 use super::{Act, Lead, Protected, Survey};
-use crate::classes::Classes;
-use crate::code::argument;
-use crate::points_to::{ClassId, Site};
-use crate::scene::{Script, SecondStarts, Strand};
+use canary_pointers::code::argument;
+use canary_pointers::points_to::{ClassId, Site};
+use canary_slice::scene::{Script, SecondStarts, Strand};
+use canary_threads::classes::Classes;
 
 /// The places at which one class is looked at, of those that take one lock under another.
 const MOST_NESTINGS: usize = 3;

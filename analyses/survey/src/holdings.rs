@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 
 use super::contexts::{ContextId, Sighting, Walk};
 use super::values::Path;
-use crate::Analysis;
-use crate::points_to::{CellId, PointsTo, SetId, Site};
-use crate::shape::Shape;
+use canary_pointers::points_to::{CellId, PointsTo, SetId, Site};
+use canary_pointers::shape::Shape;
+use canary_threads::Analysis;
 
 id!(WayId, "w");
 

@@ -15,11 +15,11 @@ use super::holdings::{Locks, WayId};
 use super::protection::Guards;
 
 use super::{Act, Survey};
-use crate::Analysis;
-use crate::anchors::Role;
-use crate::once::is_initialiser;
-use crate::points_to::{CellId, ClassId, InstanceId, Site};
-use crate::scene::Script;
+use canary_pointers::once::is_initialiser;
+use canary_pointers::points_to::{CellId, ClassId, InstanceId, Site};
+use canary_slice::scene::Script;
+use canary_threads::Analysis;
+use canary_threads::anchors::Role;
 
 /// The contexts in which one source is tried, and the sinks that are looked at and tried for it.
 const MOST_SOURCE_CONTEXTS: usize = 2;
@@ -92,7 +92,7 @@ struct SourceFacts {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Side {
+pub(crate) struct Side {
     pub class: ClassId,
     pub sighting: Sighting,
     /// `None` is the shortest.
@@ -185,7 +185,7 @@ impl Survey<'_> {
         others.into_iter().map(|other| other.2).collect()
     }
 
-    pub(super) fn frames(&self, side: Side) -> Vec<(ContextId, Site)> {
+    pub(crate) fn frames(&self, side: Side) -> Vec<(ContextId, Site)> {
         let walk = &self.walks[side.class];
         match side.way {
             Some(way) => self.holdings[side.class].stack(walk, way, side.sighting),
@@ -193,12 +193,12 @@ impl Survey<'_> {
         }
     }
 
-    pub(super) fn sites(&self, side: Side) -> Vec<Site> {
+    pub(crate) fn sites(&self, side: Side) -> Vec<Site> {
         self.frames(side).into_iter().map(|frame| frame.1).collect()
     }
 
     /// Each way to the sighting, with the locks that are held there.
-    pub(super) fn ways(
+    pub(crate) fn ways(
         &self,
         class: ClassId,
         sighting: Sighting,
@@ -212,7 +212,7 @@ impl Survey<'_> {
         })
     }
 
-    pub(super) fn lead(
+    pub(crate) fn lead(
         &self,
         [source, sink]: [Side; 2],
         script: Script,
@@ -233,7 +233,7 @@ impl Survey<'_> {
     }
 
     /// Whether it is in the standard library's code around a thread's task.
-    pub(super) fn is_plumbing(&self, side: Side) -> bool {
+    pub(crate) fn is_plumbing(&self, side: Side) -> bool {
         let is_library = |site: Site| self.analysis.pointers.body(site.instance).is_library;
         is_library(side.sighting.site) && self.sites(side).into_iter().all(is_library)
     }
@@ -403,7 +403,7 @@ impl Survey<'_> {
 
     /// Freeing what a thread was handed says that the thread is this code's to join. For any other
     /// object, a join that may have come earlier is a doubt.
-    pub(super) fn doubt(
+    pub(crate) fn doubt(
         &self,
         stack: &[Site],
         source: Side,

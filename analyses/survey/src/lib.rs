@@ -28,9 +28,9 @@ pub use protection::Protection;
 use rayon::prelude::*;
 use tickets::Tickets;
 
-use crate::Analysis;
-use crate::classes::Classes;
-use crate::points_to::{ClassId, Site};
+use canary_pointers::points_to::{ClassId, Site};
+use canary_threads::Analysis;
+use canary_threads::classes::Classes;
 
 /// What a thread does with a pointer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]

@@ -3,13 +3,13 @@
 use super::contexts::Subject;
 use super::leads::Side;
 use super::{Act, Survey};
-use crate::Analysis;
-use crate::anchors::Role;
-use crate::classes::Classes;
-use crate::points_to::{ClassId, ObjectId};
+use canary_pointers::points_to::{ClassId, ObjectId};
+use canary_threads::Analysis;
+use canary_threads::anchors::Role;
+use canary_threads::classes::Classes;
 
 impl Survey<'_> {
-    pub(super) fn are_parallel(
+    pub(crate) fn are_parallel(
         &self,
         source: Side,
         sink: Side,
@@ -68,7 +68,7 @@ impl Survey<'_> {
 
     /// Whether the source runs once, and its thread has yet to start the task of that class. Another
     /// thread could start it too, but a program sets up for its threads before it lets any do that.
-    pub(super) fn sets_up_for(&self, source: Side, class: ClassId) -> bool {
+    pub(crate) fn sets_up_for(&self, source: Side, class: ClassId) -> bool {
         let (Analysis { pointers, lifetimes, .. }, running) =
             (self.analysis, source.sighting.running);
         let has_task = |other| {

@@ -18,10 +18,10 @@ use super::holdings::{Held, Locks};
 use super::leads::Side;
 use super::values::Path;
 use super::{Act, Lead, Protected, Survey};
-use crate::Analysis;
-use crate::anchors::Role;
-use crate::once::is_initialiser;
-use crate::points_to::{ClassId, Origin, Site};
+use canary_pointers::once::is_initialiser;
+use canary_pointers::points_to::{ClassId, Origin, Site};
+use canary_threads::Analysis;
+use canary_threads::anchors::Role;
 
 /// The reads, and likewise the writes, of one place that are looked at in one class.
 const MOST_ACCESSES: usize = 48;

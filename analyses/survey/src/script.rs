@@ -4,7 +4,7 @@ use super::contexts::{ContextId, Subject};
 use super::leads::Side;
 use super::values::Value;
 use super::{Act, Survey};
-use crate::scene::{Script, SecondStarts, Strand};
+use canary_slice::scene::{Script, SecondStarts, Strand};
 
 /// An episode starts above what it must, for the guards there, while it stays within these.
 const MOST_EXTRA_FRAMES: usize = 3;
@@ -12,7 +12,7 @@ const MOST_EXTRA_INSTRUCTIONS: usize = 250;
 
 impl Survey<'_> {
     /// The depth of the frame at which the pointer arises. A scene has to see that, to know which instance it is.
-    pub(super) fn origin(&self, side: Side, subject: Subject) -> Option<usize> {
+    pub(crate) fn origin(&self, side: Side, subject: Subject) -> Option<usize> {
         let is_origin = |value: &Value| match subject {
             _ if value.is_fresh && side.sighting.is_fresh => true,
             Subject::Path(path) if value.is_element && value.anchor == Some(path.root) => {
@@ -28,7 +28,7 @@ impl Survey<'_> {
     }
 
     /// The thread that knows the other to be running comes first, and starts in the middle.
-    pub(super) fn script(
+    pub(crate) fn script(
         &self,
         source: Side,
         sink: Side,

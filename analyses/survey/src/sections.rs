@@ -7,8 +7,8 @@ use canary_models::Effect;
 use dashmap::DashMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::Analysis;
-use crate::points_to::{ClassId, InstanceId, Site};
+use canary_pointers::points_to::{ClassId, InstanceId, Site};
+use canary_threads::Analysis;
 
 /// A function that only takes or gives up a lock is no heavier.
 pub const HEAVIEST_LOCKER: u32 = 80;

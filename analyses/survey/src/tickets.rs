@@ -13,9 +13,9 @@ use dashmap::DashMap;
 use roaring::RoaringBitmap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::Analysis;
-use crate::pointers::Pointers;
-use crate::points_to::{ObjectId, Site};
+use canary_pointers::pointers::Pointers;
+use canary_pointers::points_to::{ObjectId, Site};
+use canary_threads::Analysis;
 
 /// The size of a struct, and an offset in it. Units that name its fields and units that do not have different layouts for it.
 type Field = (u64, i64);

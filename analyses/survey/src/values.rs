@@ -1,6 +1,6 @@
 //! What the survey knows of a pointer.
 
-use crate::points_to::ObjectId;
+use canary_pointers::points_to::ObjectId;
 
 /// A longer path is too weak as evidence that two threads mean one object.
 const MOST_STEPS: usize = 3;

@@ -7,15 +7,15 @@ use canary_models::{Effect, Models};
 use roaring::RoaringBitmap;
 
 use crate::anchors::Anchors;
-use crate::code::argument;
-use crate::escape::Escape;
 use crate::lifetimes::{Change, Lifetimes};
-use crate::pointers::Pointers;
-use crate::points_to::{CellId, Origin, Site};
 use crate::reentrant::Reentrant;
 use crate::summaries::Summaries;
-use crate::trust::Trust;
 use crate::writes::Writes;
+use canary_pointers::code::argument;
+use canary_pointers::escape::Escape;
+use canary_pointers::pointers::Pointers;
+use canary_pointers::points_to::{CellId, Origin, Site};
+use canary_pointers::trust::Trust;
 
 pub struct Analysis<'p> {
     pub pointers: Pointers<'p>,

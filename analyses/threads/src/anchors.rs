@@ -10,10 +10,10 @@ use canary_models::Effect;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::classes::Classes;
-use crate::escape::Escape;
-use crate::once::is_in_loop;
-use crate::pointers::Pointers;
-use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, is_virtual};
+use canary_pointers::escape::Escape;
+use canary_pointers::once::is_in_loop;
+use canary_pointers::pointers::Pointers;
+use canary_pointers::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, is_virtual};
 
 /// A spawn whose argument may be more objects than this singles out none.
 const MOST_ARGUMENTS: usize = 4;

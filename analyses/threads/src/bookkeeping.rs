@@ -7,9 +7,9 @@ use canary_ir::{BlockId, CompareOp, Op, Operand, Type};
 use roaring::RoaringBitmap;
 use rustc_hash::FxHashSet;
 
-use crate::pointers::Pointers;
-use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, Site, Target};
 use crate::summaries::Summaries;
+use canary_pointers::pointers::Pointers;
+use canary_pointers::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, Site, Target};
 
 /// How many pointers may lie between an owner and the handle.
 const FARTHEST_OWNER: usize = 5;

@@ -5,10 +5,10 @@ use canary_models::Effect;
 use rustc_hash::FxHashMap;
 
 use crate::classes::Classes;
-use crate::code::argument;
-use crate::once::is_in_loop;
-use crate::pointers::Pointers;
-use crate::points_to::{CellId, Origin, Site};
+use canary_pointers::code::argument;
+use canary_pointers::once::is_in_loop;
+use canary_pointers::pointers::Pointers;
+use canary_pointers::points_to::{CellId, Origin, Site};
 
 pub struct Handles {
     started: FxHashMap<Site, Classes>,

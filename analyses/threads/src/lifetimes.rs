@@ -10,9 +10,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::bookkeeping::Bookkeeping;
 use crate::classes::Classes;
-use crate::pointers::Pointers;
-use crate::points_to::{ClassId, InstanceId, Site};
 use crate::summaries::Summaries;
+use canary_pointers::pointers::Pointers;
+use canary_pointers::points_to::{ClassId, InstanceId, Site};
 
 /// What running some code does to the set of running classes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

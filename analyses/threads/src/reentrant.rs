@@ -4,9 +4,9 @@ use canary_ir::{Language, Operand};
 use canary_models::{Effect, Library};
 use roaring::RoaringBitmap;
 
-use crate::code::argument;
-use crate::pointers::Pointers;
-use crate::points_to::{CellId, Origin, Site};
+use canary_pointers::code::argument;
+use canary_pointers::pointers::Pointers;
+use canary_pointers::points_to::{CellId, Origin, Site};
 
 /// The size of glibc's mutex. A plain one starts out as zeros.
 const LOCK_BYTES: u64 = 40;

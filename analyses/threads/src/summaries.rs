@@ -8,13 +8,13 @@ use roaring::RoaringBitmap;
 
 use crate::anchors::Anchors;
 use crate::classes::Classes;
-use crate::escape::Escape;
 use crate::handles::Handles;
-use crate::order::bottom_up;
-use crate::pointers::{Pointers, Touch};
-use crate::points_to::{CellId, ClassId, InstanceId, Site};
-use crate::shape::LoopId;
 use crate::writes::{Wide, Writes};
+use canary_pointers::escape::Escape;
+use canary_pointers::order::bottom_up;
+use canary_pointers::pointers::{Pointers, Touch};
+use canary_pointers::points_to::{CellId, ClassId, InstanceId, Site};
+use canary_pointers::shape::LoopId;
 
 /// A loop is unfolded about this many times.
 const LOOP_WEIGHT: u32 = 2;

@@ -9,8 +9,8 @@ use rayon::prelude::*;
 use roaring::RoaringBitmap;
 use rustc_hash::FxBuildHasher;
 
-use crate::pointers::{Pointers, Touch};
-use crate::points_to::{CellId, InstanceId, SetId, Site};
+use canary_pointers::pointers::{Pointers, Touch};
+use canary_pointers::points_to::{CellId, InstanceId, SetId, Site};
 
 const LARGEST_NARROW: usize = 48;
 

@@ -11,7 +11,7 @@ mod sections;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use canary_flow::scene::{Doubt, EventId, EventKind, Meaning, ReadId, Scene, ThreadId};
+use canary_slice::scene::{Doubt, EventId, EventKind, Meaning, ReadId, Scene, ThreadId};
 use canary_solve::{Moment, Node, Term, Terms};
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -1,6 +1,6 @@
 //! What a meeting needs of a schedule.
 
-use canary_flow::scene::{Address, EventId};
+use canary_slice::scene::{Address, EventId};
 use canary_solve::{Arith, Relation, Term};
 
 use super::{CUT, Encoder, moment};

@@ -1,6 +1,6 @@
 //! The load-store order: which store each shared load gets its value from.
 
-use canary_flow::scene::{EventId, ReadId, Store};
+use canary_slice::scene::{EventId, ReadId, Store};
 use canary_solve::{Moment, Term, Terms};
 
 use super::{Encoder, ReadOrder, Schedules, moment};

@@ -1,6 +1,6 @@
 //! Critical sections of one lock do not overlap.
 
-use canary_flow::scene::{EventId, EventKind};
+use canary_slice::scene::{EventId, EventKind};
 use canary_solve::Term;
 
 use super::Encoder;

@@ -1,10 +1,10 @@
 //! The words for the steps of races, deadlocks and misuse.
 
-use canary_flow::Analysis;
-use canary_flow::points_to::Site;
-use canary_flow::scene::{EventId, EventKind, Operation, Verb};
 use canary_ir::{Language, Op, Operand};
 use canary_models::Effect;
+use canary_pointers::points_to::Site;
+use canary_slice::scene::{EventId, EventKind, Operation, Verb};
+use canary_threads::Analysis;
 
 use super::{Narrator, quoted};
 use crate::frames::frames;

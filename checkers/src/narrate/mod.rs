@@ -2,10 +2,10 @@
 
 mod meetings;
 
-use canary_flow::points_to::{ClassId, Site};
-use canary_flow::scene::{EventId, EventKind, Region, ThreadId};
 use canary_ir::{Describer, Language, Op, Operand, Type};
 use canary_models::Library;
+use canary_pointers::points_to::{ClassId, Site};
+use canary_slice::scene::{EventId, EventKind, Region, ThreadId};
 use canary_solve::Term;
 use rustc_hash::FxHashSet;
 

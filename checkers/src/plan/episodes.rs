@@ -2,9 +2,9 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use canary_flow::points_to::Site;
-use canary_flow::scene::{Scene, Script};
-use canary_flow::survey::{Lead, Protected, Survey, Wanted};
+use canary_pointers::points_to::Site;
+use canary_slice::scene::{Scene, Script};
+use canary_survey::{Lead, Protected, Survey, Wanted};
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};

@@ -2,13 +2,13 @@
 
 mod episodes;
 
-use canary_flow::points_to::Site;
-use canary_flow::scene::{Extras, Scene, Script};
-use canary_flow::survey::Protection;
-use canary_flow::{Analysis, dump};
 use canary_ir::Op;
 use canary_models::Models;
+use canary_pointers::points_to::Site;
+use canary_slice::scene::{Extras, Scene, Script};
 use canary_solve::Memory;
+use canary_survey::Protection;
+use canary_threads::{Analysis, dump};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
@@ -252,8 +252,10 @@ impl Checker<'_> {
                 .or_default() += 1;
         }
         all.outcome.traces.extend(match self.options.trace {
-            Some(Trace::Graph) => Some(dump::scene(self.analysis, script, scene)),
-            Some(Trace::Dot) => Some(dump::dot(&dump::scene_graph(self.analysis, scene))),
+            Some(Trace::Graph) => Some(canary_slice::dump::scene(self.analysis, script, scene)),
+            Some(Trace::Dot) => {
+                Some(dump::dot(&canary_slice::dump::scene_graph(self.analysis, scene)))
+            }
             _ => None,
         });
         all

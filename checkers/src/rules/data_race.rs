@@ -1,5 +1,5 @@
-use canary_flow::scene::{Address, EventId, EventKind, Region, RegionId, ThreadId};
 use canary_ir::{Op, Operand, Order};
+use canary_slice::scene::{Address, EventId, EventKind, Region, RegionId, ThreadId};
 use canary_solve::Term;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};

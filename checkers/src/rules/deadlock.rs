@@ -1,5 +1,5 @@
-use canary_flow::scene::{Address, EventId, EventKind, Operation, ThreadId, Verb};
 use canary_models::Effect;
+use canary_slice::scene::{Address, EventId, EventKind, Operation, ThreadId, Verb};
 use rustc_hash::FxHashMap;
 
 use super::{Describe, Search, Story};

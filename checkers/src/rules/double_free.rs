@@ -1,4 +1,4 @@
-use canary_flow::survey::Act;
+use canary_survey::Act;
 
 use super::{Flow, Search, Story, frees, objects_freed};
 

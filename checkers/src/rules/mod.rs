@@ -1,9 +1,9 @@
 //! The rules. Each names its sources, its sinks, and what to tell the user.
 
 use canary_explore::Kind;
-use canary_flow::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene, ThreadId};
-use canary_flow::survey::{Act, Lead, Survey};
+use canary_slice::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene, ThreadId};
 use canary_solve::{Arms, Term};
+use canary_survey::{Act, Lead, Survey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::locks::Locks;

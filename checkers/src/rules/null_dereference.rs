@@ -1,6 +1,6 @@
-use canary_flow::scene::{EventKind, Mark, Scene};
-use canary_flow::survey::Act;
+use canary_slice::scene::{EventKind, Mark, Scene};
 use canary_solve::Term;
+use canary_survey::Act;
 
 use super::{Flow, Search, Source, Story, Subject, bad_pointers, marked};
 

@@ -1,7 +1,7 @@
 use canary_explore::Misuse;
-use canary_flow::scene::{EventId, Operation, Region, Verb};
-use canary_flow::survey::{Act, Lead, Survey};
 use canary_ir::Language;
+use canary_slice::scene::{EventId, Operation, Region, Verb};
+use canary_survey::{Act, Lead, Survey};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 

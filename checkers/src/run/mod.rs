@@ -4,10 +4,10 @@ mod confirm;
 mod narrate;
 
 use canary_explore::{Context, Image, Kind, Limits, Plan, Schedule, Start, Strategy};
-use canary_flow::Analysis;
-use canary_flow::code::Code;
 use canary_ir::{Program, SymbolId};
 use canary_models::Models;
+use canary_pointers::code::Code;
+use canary_threads::Analysis;
 pub(crate) use confirm::confirm;
 use serde::{Deserialize, Serialize};
 

@@ -1,8 +1,8 @@
 //! Values, the inputs that they may depend on, and the decisions that a run makes on those.
 
-use canary_flow::scene::arith;
 use canary_ir::{BinaryOp, CompareOp, Type};
 use canary_models::Contents;
+use canary_slice::scene::arith;
 use canary_solve::{Bounds, Relation, Term, Terms, sign_extend};
 use rustc_hash::FxHashMap;
 

@@ -1,8 +1,8 @@
 //! Calls of functions that have a model, or of which nothing is known.
 
-use canary_flow::code::{PointerUse, argument};
 use canary_ir::{CompareOp, Op, Operand, Order, Shape, SymbolId, Type};
 use canary_models::{Argument, Contents, Effect, Model, Returns, Routine, Run};
+use canary_pointers::code::{PointerUse, argument};
 
 use super::access::Pointer;
 use super::objects::whole;

@@ -7,9 +7,9 @@ use super::instructions::Pointer;
 use super::unfold::{Arrival, Frame, Unfolder, Values};
 use super::unknown::Hint;
 use super::{Doubt, EventKind, Region, Script, SecondStarts};
-use crate::anchors::Role;
-use crate::classes::Classes;
-use crate::points_to::{ClassId, InstanceId, Site, Target};
+use canary_pointers::points_to::{ClassId, InstanceId, Site, Target};
+use canary_threads::anchors::Role;
+use canary_threads::classes::Classes;
 
 /// A callee of this weight is unfolded whatever it touches.
 const LIGHT: u32 = 400;

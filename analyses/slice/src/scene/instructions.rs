@@ -10,7 +10,7 @@ use super::regions::WILD;
 use super::unfold::{Frame, Unfolder};
 use super::unknown::{Hint, Key};
 use super::{Address, EventId, EventKind, Region, Scene};
-use crate::points_to::{ClassId, Origin, Site};
+use canary_pointers::points_to::{ClassId, Origin, Site};
 
 /// The size of the `va_list` that is taken to be filled in.
 const VA_LIST_BYTES: u64 = 24;

@@ -17,10 +17,10 @@ use super::{
     Address, EventId, Extras, Meaning, Place, PlaceId, Read, ReadId, RegionId, Scene, Script,
     SharedCell, SharedCellId, Store, ThreadId,
 };
-use crate::Analysis;
-use crate::points_to::{InstanceId, Site};
-use crate::shape::LoopId;
-use crate::writes::Writes;
+use canary_pointers::points_to::{InstanceId, Site};
+use canary_pointers::shape::LoopId;
+use canary_threads::Analysis;
+use canary_threads::writes::Writes;
 
 const MOST_ROUNDS: usize = 8;
 const MOST_EPISODE_ROUNDS: usize = 3;

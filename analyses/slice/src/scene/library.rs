@@ -10,8 +10,8 @@ use super::memory::{Data, Slot};
 use super::taint::Touched;
 use super::unfold::{Unfolder, Values};
 use super::{Address, Doubt, EventKind, Mark, Region};
-use crate::code::PointerUse;
-use crate::points_to::{Origin, Site};
+use canary_pointers::code::PointerUse;
+use canary_pointers::points_to::{Origin, Site};
 
 /// How far into an object a pointer may be moved by a search in it.
 const FARTHEST_INSIDE: i64 = 1 << 24;

@@ -13,8 +13,8 @@ use super::skipped::Skip;
 use super::unfold::{Arrival, Frame, Unfolder, Values};
 use super::unknown::{Hint, Key};
 use super::{Meaning, Place, Script};
-use crate::points_to::Site;
-use crate::shape::{Loop, LoopId};
+use canary_pointers::points_to::Site;
+use canary_pointers::shape::{Loop, LoopId};
 
 /// The most iterations and instructions of a loop that is unrolled fully.
 const MOST_TRIPS: u64 = 10;

@@ -13,8 +13,8 @@ use super::tree::Tree;
 use super::unfold::Unfolder;
 use super::unknown::{Hint, Key};
 use super::{Address, Doubt, EventId, EventKind, Mark, RegionId};
-use crate::points_to::{InstanceId, Site};
-use crate::shape::LoopId;
+use canary_pointers::points_to::{InstanceId, Site};
+use canary_pointers::shape::LoopId;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MemoryId(u32);

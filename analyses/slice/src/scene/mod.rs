@@ -32,8 +32,8 @@ pub use regions::{Address, Mark, Region, RegionId, Regions};
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use unfold::{Place, PlaceId, Places};
 
-use crate::Analysis;
-use crate::points_to::{ClassId, InstanceId, ObjectId, Site};
+use canary_pointers::points_to::{ClassId, InstanceId, ObjectId, Site};
+use canary_threads::Analysis;
 
 id!(
     /// The events of one thread are numbered in program order.

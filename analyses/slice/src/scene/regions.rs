@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::PlaceId;
-use crate::points_to::ObjectId;
+use canary_pointers::points_to::ObjectId;
 
 id!(RegionId, "@");
 

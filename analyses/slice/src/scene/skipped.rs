@@ -8,7 +8,7 @@ use super::memory::{Data, Slot, Write};
 use super::unfold::Unfolder;
 use super::unknown::Key;
 use super::{EventId, EventKind, Meaning, Place, Region, RegionId};
-use crate::points_to::Site;
+use canary_pointers::points_to::Site;
 
 pub struct Skip {
     /// That any iterations are skipped.

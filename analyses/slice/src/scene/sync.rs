@@ -13,8 +13,8 @@ use super::instructions::Pointer;
 use super::memory::{MemoryId, Slot};
 use super::unfold::{Start, Unfolder, Values};
 use super::{Address, EventId, EventKind, Place, Region, Script, Thread, ThreadId, Verb};
-use crate::classes::Classes;
-use crate::points_to::{ClassId, InstanceId};
+use canary_pointers::points_to::{ClassId, InstanceId};
+use canary_threads::classes::Classes;
 
 const MOST_THREADS: usize = 24;
 const MOST_EPISODE_THREADS: usize = 3;
@@ -412,7 +412,7 @@ impl<'a> Unfolder<'a> {
         let place = self.at.place;
         self.at.place = self.scene.places.intern(Place::Iteration(
             place,
-            crate::shape::LoopId(u32::MAX),
+            canary_pointers::shape::LoopId(u32::MAX),
             self.at.site.value.0,
         ));
         let leaves = self.event(EventKind::Signal);

@@ -18,9 +18,9 @@ use super::{
     Address, Event, EventId, EventKind, Extras, Region, RegionId, Scene, Script, SecondStarts,
     Thread, ThreadId,
 };
-use crate::Analysis;
-use crate::points_to::{ClassId, InstanceId, Site};
-use crate::shape::{LoopId, Shape};
+use canary_pointers::points_to::{ClassId, InstanceId, Site};
+use canary_pointers::shape::{LoopId, Shape};
+use canary_threads::Analysis;
 
 id!(PlaceId, "p");
 

@@ -8,9 +8,9 @@ use smallvec::SmallVec;
 use super::memory::Slot;
 use super::unfold::Unfolder;
 use super::{Address, Doubt, Mark, Meaning, PlaceId, Region, RegionId};
-use crate::anchors::Role;
-use crate::points_to::{CellId, ObjectId, Origin, Site};
-use crate::writes::Writes;
+use canary_pointers::points_to::{CellId, ObjectId, Origin, Site};
+use canary_threads::anchors::Role;
+use canary_threads::writes::Writes;
 
 /// An unknown pointer is followed to at most this many of the globals that it may point at.
 const MOST_GLOBALS: usize = 2;

@@ -11,9 +11,9 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::Act;
 use super::holdings::Locking;
 use super::values::{Path, Value};
-use crate::Analysis;
-use crate::classes::Classes;
-use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, Site};
+use canary_pointers::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, Site};
+use canary_threads::Analysis;
+use canary_threads::classes::Classes;
 
 mod places;
 mod pointers;
@@ -363,7 +363,8 @@ impl Walker<'_> {
 
     /// The escaped objects on the heap or a stack that the pointer may be, if they are few.
     fn escaped(&self, instance: InstanceId, pointer: Operand) -> impl Iterator<Item = ObjectId> {
-        let Analysis { pointers: crate::pointers::Pointers { to, .. }, escape, .. } = self.analysis;
+        let Analysis { pointers: canary_pointers::pointers::Pointers { to, .. }, escape, .. } =
+            self.analysis;
         let variable = |&cell: &CellId| match to.objects[to.object_of(cell)].origin {
             Origin::Stack(site) => Some((to.instances[site.instance].function, site.value)),
             _ => None,

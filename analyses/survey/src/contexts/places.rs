@@ -4,11 +4,11 @@ use canary_ir::{Op, Operand};
 use canary_models::Effect;
 
 use super::{Frame, Sighting, Subject, Walker};
-use crate::code::argument;
-use crate::points_to::Site;
-use crate::survey::Act;
-use crate::survey::holdings::{LockName, Locking};
-use crate::survey::values::Path;
+use crate::Act;
+use crate::holdings::{LockName, Locking};
+use crate::values::Path;
+use canary_pointers::code::argument;
+use canary_pointers::points_to::Site;
 
 impl Walker<'_> {
     pub(super) fn note_places(&mut self, frame: &Frame, site: Site) {

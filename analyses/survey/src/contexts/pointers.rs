@@ -4,10 +4,10 @@ use canary_ir::{Op, Operand, Type};
 use smallvec::SmallVec;
 
 use super::{Frame, Subject, Walker};
-use crate::pointers::Touch;
-use crate::points_to::{ClassId, ObjectId, Origin, Site};
-use crate::survey::Act;
-use crate::survey::values::Path;
+use crate::Act;
+use crate::values::Path;
+use canary_pointers::pointers::Touch;
+use canary_pointers::points_to::{ClassId, ObjectId, Origin, Site};
 
 impl Walker<'_> {
     fn note(&mut self, frame: &Frame, site: Site, act: Act, subject: Subject, is_fresh: bool) {

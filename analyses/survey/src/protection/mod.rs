@@ -17,9 +17,9 @@ use roaring::RoaringBitmap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::sections::{HEAVIEST_LOCKER, Sections};
-use crate::Analysis;
-use crate::pointers::Touch;
-use crate::points_to::{CellId, InstanceId, Site};
+use canary_pointers::pointers::Touch;
+use canary_pointers::points_to::{CellId, InstanceId, Site};
+use canary_threads::Analysis;
 
 /// How many calls down a wait, a releasing store or the load behind a result is looked for.
 const DEEPEST: u8 = 3;

@@ -6,10 +6,10 @@ use roaring::RoaringBitmap;
 use rustc_hash::FxHashSet;
 
 use super::{DEEPEST, Protection, Question};
-use crate::Analysis;
-use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Site};
-use crate::survey::counts::{UNKNOWN_CELL, add_lowered, add_updated};
-use crate::survey::sections::HEAVIEST_LOCKER;
+use crate::counts::{UNKNOWN_CELL, add_lowered, add_updated};
+use crate::sections::HEAVIEST_LOCKER;
+use canary_pointers::points_to::{CellId, ClassId, InstanceId, ObjectId, Site};
+use canary_threads::Analysis;
 
 impl Protection<'_> {
     /// Whether the instruction is on one side of a test of what a call that starts the class returned.

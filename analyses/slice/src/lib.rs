@@ -1,0 +1,4 @@
+//! Slices: the part of a program that a path needs, from the start of the program to the fault.
+
+pub mod dump;
+pub mod scene;
