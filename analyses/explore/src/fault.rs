@@ -1,6 +1,7 @@
 //! What a run can come to: a fault with the steps that lead to it, or a limit.
 
 use canary_ir::{Operand, SymbolId, ValueId};
+pub use canary_slice::run::Verb;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
@@ -36,31 +37,6 @@ pub enum Misuse {
     JoinedTwice,
     UnlocksUnheld,
     WaitsUnlocked,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Verb {
-    Reads,
-    Writes,
-    Calls,
-    Allocates,
-    Frees,
-    LeavesScope,
-    SetsNull,
-    /// The pointer is that of a global, which is null from the start.
-    StartsNull,
-    Starts(ThreadId),
-    Joins(ThreadId),
-    Locks,
-    Unlocks,
-    /// It waits for a signal, a count or a barrier.
-    Waits,
-    Signals,
-    Initialises,
-    Destroys,
-    Fails,
-    /// It starts, or comes back from a pause or a wait.
-    GoesOn,
 }
 
 /// Why a search has not covered every run.

@@ -4,15 +4,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use canary_pointers::points_to::Site;
 use canary_slice::scene::{Scene, Script};
-use canary_survey::{Lead, Protected, Survey, Wanted};
-use indexmap::IndexMap;
+use canary_survey::{Lead, Survey};
 use rayon::prelude::*;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::{Checker, extras};
 use crate::decide::Decided;
-use crate::group::Cause;
-use crate::rules::{Rule, Search, Subject};
+use crate::rules::{Rule, Search};
 use crate::search::{Candidate, Setting, queries};
 use crate::{Confidence, Outcome, Remark, Tally, why};
 
@@ -22,14 +20,6 @@ const MOST_EPISODES_EACH: usize = 6;
 /// The leads of one cause, and how many of them there is a budget for.
 type Pursuit = (&'static Rule, Vec<Lead>, usize);
 
-/// Whether the candidate is a pointer that is still unset, where one of the stores would set it.
-fn is_set_late(setting: Setting<'_>, candidate: &Candidate, stores: &FxHashSet<Site>) -> bool {
-    let (scene, Subject::Pointer(label)) = (setting.scene, candidate.source.subject) else {
-        return false;
-    };
-    scene.stores_over(label).any(|store| stores.contains(&scene.events[store.event].site))
-}
-
 impl Checker<'_> {
     pub(super) fn episodes(&self, rules: &[&'static Rule]) -> Decided {
         self.watcher.begin("Surveying", 1);
@@ -38,7 +28,7 @@ impl Checker<'_> {
         all.outcome.tally =
             Tally { surveyed_programs: 1, contexts: survey.context_count(), ..Tally::default() };
         self.watcher.begin("Pairing", 1);
-        let mut causes = self.share_budget(self.flows(&survey, rules, &mut all.outcome.tally));
+        let mut causes = Vec::new();
         for rule in rules {
             causes.extend(self.share_budget(self.meetings(&survey, rule, &mut all.outcome.tally)));
         }
@@ -53,7 +43,7 @@ impl Checker<'_> {
         let each: Vec<Decided> = causes
             .par_iter()
             .with_max_len(1)
-            .map(|(rule, leads, allowed)| self.pursue(&survey, rule, leads, *allowed))
+            .map(|(rule, leads, allowed)| self.pursue(rule, leads, *allowed))
             .collect();
         each.into_iter().for_each(|decided| all.absorb(decided));
         all
@@ -84,44 +74,6 @@ impl Checker<'_> {
         let pursuits = causes.into_iter().filter_map(pursuit).collect();
         tally.protected_sources += set_aside;
         pursuits
-    }
-
-    fn flows(
-        &self,
-        survey: &Survey<'_>,
-        rules: &[&'static Rule],
-        tally: &mut Tally,
-    ) -> Vec<Pursuit> {
-        let acts = |rule: &'static Rule| rule.flow().into_iter().flat_map(|flow| flow.leads);
-        let pairings = Vec::from_iter(
-            rules.iter().flat_map(|&rule| acts(rule).map(move |&acts| (rule, acts))),
-        );
-        let is_asked =
-            self.options.focus.map(|focus| move |stack: &[Site]| focus.is_in(self.analysis, stack));
-        let wanted: Wanted<'_> = is_asked.as_ref().map(|test| test as _);
-        let found = pairings
-            .iter()
-            .map(|&(_, acts)| survey.leads(acts, wanted, self.options.wants_possible));
-        let mut causes: IndexMap<Cause, Pursuit, FxBuildHasher> = IndexMap::default();
-        let mut protected = FxHashSet::default();
-        for (&(rule, _), leads) in pairings.iter().zip(found) {
-            tally.leads += leads.found.len() + leads.set_aside.len();
-            protected.extend(leads.set_aside);
-            let cause = |lead: &Lead| {
-                Cause::new(
-                    self.analysis,
-                    rule,
-                    (lead.source_class, &lead.source),
-                    (lead.sink_class, &lead.sink),
-                )
-            };
-            let keys: Vec<Cause> = leads.found.par_iter().map(cause).collect();
-            for (key, lead) in keys.into_iter().zip(leads.found) {
-                causes.entry(key).or_insert((rule, Vec::new(), 0)).1.push(lead);
-            }
-        }
-        tally.protected_sources = protected.len();
-        causes.into_values().collect()
     }
 
     /// Puts the plainest leads first.
@@ -188,60 +140,14 @@ impl Checker<'_> {
     }
 
     /// Tries the leads of one cause until one gives a likely finding.
-    fn pursue(
-        &self,
-        survey: &Survey<'_>,
-        rule: &'static Rule,
-        leads: &[Lead],
-        allowed: usize,
-    ) -> Decided {
-        let sources: FxHashSet<Site> =
-            leads.iter().filter_map(|lead| lead.source.last().copied()).collect();
-        let admit = |lead: &Lead, setting: Setting<'_>, candidate: &Candidate| {
-            if candidate.meeting.is_some() {
-                return Some(lead.protection.is_some());
-            }
-            let source =
-                candidate.source.event.map(|event| setting.stack(event)).unwrap_or_default();
-            // A source whose own episodes start higher up needs those frames to be judged.
-            let is_for_it = |other: &Lead| {
-                other.source.last() == source.last()
-                    && other.script.frames_left_out() >= lead.script.frames_left_out()
-            };
-            let is_led = leads.iter().any(is_for_it)
-                || is_set_late(setting, candidate, &sources)
-                || rule.follows_taint();
-            let may_be_protected = is_led.then(|| {
-                !matches!(lead.protection, None | Some(Protected::By(_)))
-                    || survey.protection.has_won_update(&source, lead.sink_class)
-                    || survey.protection.handed_back(
-                        &source,
-                        lead.source_class,
-                        &setting.stack(candidate.sink),
-                    )
-                    || survey.protection.sink_has_won(
-                        &source,
-                        &setting.stack(candidate.sink),
-                        lead.source_class,
-                    )
-                    || survey
-                        .protection
-                        .released(
-                            &setting.stack(candidate.sink),
-                            &survey.protection.guards(&source).without(&lead.unrelated),
-                        )
-                        .is_some()
-            })?;
-            (self.options.wants_possible || !may_be_protected).then_some(may_be_protected)
-        };
+    fn pursue(&self, rule: &'static Rule, leads: &[Lead], allowed: usize) -> Decided {
         // Only what comes up to the first likely finding is kept, whichever episode ends first.
         let first_likely = AtomicUsize::new(usize::MAX);
         let try_lead = |(index, lead): (usize, &Lead)| {
             if first_likely.load(Ordering::Relaxed) < index {
                 return Decided::default();
             }
-            let admit =
-                |setting: Setting<'_>, candidate: &Candidate| admit(lead, setting, candidate);
+            let admit = |_: Setting<'_>, _: &Candidate| Some(lead.protection.is_some());
             let (mut scene, script) = self.episode(lead, rule, admit);
             let mut decided = self.record(&scene, &script);
             decided.absorb(self.examine(&mut scene, &script, &[rule], admit));

@@ -1,6 +1,7 @@
 //! Chooses the scenes of a program: one for all of it if that fits, and otherwise one for each lead.
 
 mod episodes;
+mod slices;
 
 use canary_ir::Op;
 use canary_models::Models;
@@ -114,8 +115,13 @@ pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watch
     let (mut decided, mut open) = checker.whole(&rules);
     // Episodes give smaller formulas, and so may decide what the whole program could not.
     open.retain(|_| has_threads);
-    if !open.is_empty() {
-        decided.absorb(checker.episodes(&open));
+    let (flows, others): (Vec<_>, Vec<_>) =
+        open.into_iter().partition(|rule| rule.flow().is_some());
+    if !flows.is_empty() {
+        decided.absorb(checker.slices(&flows));
+    }
+    if !others.is_empty() {
+        decided.absorb(checker.episodes(&others));
     }
     decided.outcome.tally += measure(analysis);
     checker.run(decided)

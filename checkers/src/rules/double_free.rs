@@ -1,4 +1,4 @@
-use canary_survey::Act;
+use canary_slice::run::Fault;
 
 use super::{Flow, Search, Story, frees, objects_freed};
 
@@ -25,7 +25,7 @@ rule! {
         cwe: 415,
         is_default: true,
         search: Search::Flow(Flow {
-            leads: &[(Act::Free, Act::Free)],
+            fault: Fault::DoubleFree,
             sources: frees,
             sinks: objects_freed,
             describe,

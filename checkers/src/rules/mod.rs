@@ -1,9 +1,10 @@
 //! The rules. Each names its sources, its sinks, and what to tell the user.
 
 use canary_explore::Kind;
+use canary_slice::run::Fault;
 use canary_slice::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene, ThreadId};
 use canary_solve::{Arms, Term};
-use canary_survey::{Act, Lead, Survey};
+use canary_survey::{Lead, Survey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::locks::Locks;
@@ -74,8 +75,7 @@ type Causes = (Vec<Vec<Lead>>, usize);
 /// For faults in which a value flows from a source to a sink.
 #[derive(Debug)]
 pub(crate) struct Flow {
-    /// What the survey pairs: the act of a source, and that of a sink.
-    pub leads: &'static [(Act, Act)],
+    pub fault: Fault,
     pub sources: fn(&Scene) -> Vec<Source>,
     pub sinks: fn(&Scene, &EventKind) -> Vec<(Term, Subject)>,
     pub describe: Describe,
@@ -145,7 +145,7 @@ impl Rule {
     }
 
     pub(crate) fn follows_taint(&self) -> bool {
-        self.flow().is_some_and(|flow| flow.leads.iter().any(|lead| lead.0 == Act::Taint))
+        self.flow().is_some_and(|flow| flow.fault == Fault::TaintFlow)
     }
 
     pub(crate) fn flow(&self) -> Option<&Flow> {
@@ -201,6 +201,12 @@ pub(crate) fn of_fault(kind: Kind) -> (&'static Rule, Describe) {
         Search::Flow(Flow { describe, .. }) | Search::Run(describe) => (rule, describe),
         Search::Meeting { .. } => unreachable!("those have their own words, above"),
     }
+}
+
+/// The rule of a fault in which a value flows.
+pub(crate) fn of_flow(fault: Fault) -> (&'static Rule, &'static Flow) {
+    let mut flows = ALL.into_iter().filter_map(|rule| Some((rule, rule.flow()?)));
+    flows.find(|(_, flow)| flow.fault == fault).expect("each fault has a rule")
 }
 
 fn objects(scene: &Scene, arms: &Arms) -> Vec<(Term, Subject)> {

@@ -1,6 +1,6 @@
+use canary_slice::run::Fault;
 use canary_slice::scene::{EventKind, Mark, Scene};
 use canary_solve::Term;
-use canary_survey::Act;
 
 use super::{Flow, Search, Source, Story, Subject, bad_pointers, marked};
 
@@ -27,7 +27,7 @@ rule! {
         cwe: 476,
         is_default: true,
         search: Search::Flow(Flow {
-            leads: &[(Act::Clear, Act::Use), (Act::SetLate, Act::Use)],
+            fault: Fault::NullDereference,
             sources,
             sinks,
             describe,

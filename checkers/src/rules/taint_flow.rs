@@ -1,6 +1,6 @@
+use canary_slice::run::Fault;
 use canary_slice::scene::{EventKind, Mark, Scene};
 use canary_solve::Term;
-use canary_survey::Act;
 
 use super::{Flow, Search, Source, Story, Subject};
 
@@ -27,7 +27,7 @@ rule! {
         cwe: 668,
         is_default: false,
         search: Search::Flow(Flow {
-            leads: &[(Act::Taint, Act::Consume)],
+            fault: Fault::TaintFlow,
             sources,
             sinks,
             describe,

@@ -1,4 +1,4 @@
-use canary_survey::Act;
+use canary_slice::run::Fault;
 
 use super::{Flow, Search, Story, frees, objects_used};
 
@@ -26,7 +26,7 @@ rule! {
         cwe: 416,
         is_default: true,
         search: Search::Flow(Flow {
-            leads: &[(Act::Free, Act::Use)],
+            fault: Fault::UseAfterFree,
             sources: frees,
             sinks: objects_used,
             describe,

@@ -1,6 +1,6 @@
+use canary_slice::run::Fault;
 use canary_slice::scene::{EventKind, Scene};
 use canary_solve::Term;
-use canary_survey::Act;
 
 use super::{Flow, Search, Source, Story, Subject, objects_used};
 
@@ -28,7 +28,7 @@ rule! {
         cwe: 825,
         is_default: true,
         search: Search::Flow(Flow {
-            leads: &[(Act::EndScope, Act::Use)],
+            fault: Fault::UseAfterScope,
             sources,
             sinks: objects_used,
             describe,

@@ -1,9 +1,9 @@
 //! What the executor does for the rules: it finds faults of its own, confirms findings, and replays.
 
 mod confirm;
-mod narrate;
+pub mod narrate;
 
-use canary_explore::{Context, Image, Kind, Limits, Plan, Schedule, Start, Strategy};
+use canary_explore::{Context, Image, Kind, Limits, Plan, Schedule, Start, Strategy, Witness};
 use canary_ir::{Program, SymbolId};
 use canary_models::Models;
 use canary_pointers::code::Code;
@@ -11,10 +11,11 @@ use canary_threads::Analysis;
 pub(crate) use confirm::confirm;
 use serde::{Deserialize, Serialize};
 
+use self::narrate::{Account, Narrator};
 use crate::frames::frames_of;
 use crate::group::{Found, group};
 use crate::rules::{self, Rule};
-use crate::{Budgets, Outcome, Step, Tally};
+use crate::{Budgets, Confidence, Outcome, Step, Tally};
 
 /// What the user has said about how to run a program.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -160,7 +161,8 @@ impl Runner<'_> {
             .with_image(|image| canary_explore::replay(image, schedule, finds_races, most_steps));
         let wanted = replay.witnesses.iter().filter(|witness| self.wants(witness.kind));
         let findings = group(wanted.map(|witness| self.narrate(witness)).collect());
-        let (threads, steps) = self.tell(&replay.threads, &replay.steps, |_| false);
+        let (threads, steps) =
+            Narrator { code: self.code }.tell(&replay.threads, &replay.steps, |_| false);
         Replayed {
             outcome: Outcome {
                 findings,
@@ -172,6 +174,20 @@ impl Runner<'_> {
             misfit: replay.misfit,
             is_out_of_steps: replay.is_out_of_steps,
         }
+    }
+
+    fn narrate(&self, witness: &Witness) -> Found {
+        let Witness { kind, ref threads, ref steps, source, unknown_call, ref schedule } = *witness;
+        let (rule, describe) = rules::of_fault(kind);
+        let (narrator, account) =
+            (Narrator { code: self.code }, Account { rule, describe, threads, steps, source });
+        let doubt = unknown_call.map(|callee| narrator.doubt_about(callee));
+        let mut finding = narrator.finding(account, Vec::from_iter(doubt));
+        if unknown_call.is_none() && self.running.from.is_empty() {
+            finding.confidence = Confidence::Confirmed;
+        }
+        finding.saved = Some(Box::new(self.saved(schedule.clone())));
+        Found { cause: narrator.cause(kind, account, &finding), finding }
     }
 
     fn saved(&self, run: Schedule) -> Saved {

@@ -2,21 +2,37 @@
 
 use std::hash::BuildHasher;
 
-use canary_explore::{Kind, Site, Step as Deed, Verb, Witness};
+use canary_explore::{Kind, Site, Step as Deed, Verb};
 use canary_ir::{Describer, Language, Op, Operand, SymbolId};
+use canary_pointers::code::Code;
 use rustc_hash::FxBuildHasher;
 
-use super::Runner;
 use crate::frames::{frame_at, frames_of};
-use crate::group::{Cause, Found};
+use crate::group::Cause;
 use crate::narrate::{quoted, without_modules};
-use crate::rules::{self, Story};
+use crate::rules::{self, Describe, Rule, Story};
 use crate::{Confidence, Finding, Frame, Step};
 
 /// Of the steps between a finding's spawns and its fault, only the last are shown.
 const MOST_STEPS: usize = 24;
 
-impl Runner<'_> {
+/// What a run has done on its way into a fault.
+#[derive(Clone, Copy)]
+pub struct Account<'a> {
+    pub rule: &'static Rule,
+    pub describe: Describe,
+    /// What each thread runs.
+    pub threads: &'a [Option<SymbolId>],
+    /// The last one is the fault.
+    pub steps: &'a [Deed],
+    pub source: usize,
+}
+
+pub struct Narrator<'a> {
+    pub code: &'a Code<'a>,
+}
+
+impl Narrator<'_> {
     fn own_site(&self, deed: &Deed) -> Option<Site> {
         deed.stack.iter().copied().rfind(|site| !self.code.function(site.0).is_library)
     }
@@ -173,7 +189,7 @@ impl Runner<'_> {
                         thread: deed.thread,
                         action,
                         stack,
-                        sites: Vec::new(),
+                        sites: deed.stack.clone(),
                         is_in_main_thread: deed.thread == 0,
                     },
                 ));
@@ -182,10 +198,11 @@ impl Runner<'_> {
         (names, steps)
     }
 
-    pub(super) fn narrate(&self, witness: &Witness) -> Found {
-        let Witness { kind, threads: entries, steps: deeds, source, .. } = witness;
+    /// The finding is likely, or with any doubt possible.
+    pub fn finding(&self, witness: Account<'_>, doubts: Vec<String>) -> Finding {
+        let Account { rule, threads: entries, steps: deeds, source, .. } = witness;
         let is_kept =
-            |index: usize| index == *source || index + 1 == deeds.len() || deeds[index].is_stuck;
+            |index: usize| index == source || index + 1 == deeds.len() || deeds[index].is_stuck;
         let (names, mut steps) = self.tell(entries, deeds, is_kept);
         let first = steps.len().checked_sub(MOST_STEPS).map_or(0, |at| steps[at].0);
         steps.retain(|&(index, _)| {
@@ -195,20 +212,9 @@ impl Runner<'_> {
         shown.sort_unstable();
         shown.dedup();
         let (message, hint) = self.describe(witness, &names);
-        let (confidence, doubts) = match witness.unknown_call {
-            Some(callee) => {
-                let doubt = format!(
-                    "the run passes `{}`, of which too little is known",
-                    self.code.program.name(callee)
-                );
-                (Confidence::Possible, vec![doubt])
-            }
-            None if self.running.from.is_empty() => (Confidence::Confirmed, Vec::new()),
-            None => (Confidence::Likely, Vec::new()),
-        };
-        let finding = Finding {
-            rule: rules::of_fault(*kind).0,
-            confidence,
+        Finding {
+            rule,
+            confidence: if doubts.is_empty() { Confidence::Likely } else { Confidence::Possible },
             message,
             hint,
             doubts,
@@ -221,7 +227,7 @@ impl Runner<'_> {
                         .to_owned()
                 })
                 .collect(),
-            source: steps.iter().position(|step| step.0 == *source).unwrap_or(0),
+            source: steps.iter().position(|step| step.0 == source).unwrap_or(0),
             steps: steps
                 .into_iter()
                 .map(|(_, step)| Step {
@@ -230,15 +236,18 @@ impl Runner<'_> {
                 })
                 .collect(),
             others: Vec::new(),
-            saved: Some(Box::new(self.saved(witness.schedule.clone()))),
-        };
-        Found { cause: self.cause(witness, &finding), finding }
+            saved: None,
+        }
+    }
+
+    pub fn doubt_about(&self, callee: SymbolId) -> String {
+        format!("the run passes `{}`, of which too little is known", self.code.program.name(callee))
     }
 
     /// As on the static side: what one function frees under one thread, or the races on one place.
-    fn cause(&self, witness: &Witness, finding: &Finding) -> Cause {
+    pub fn cause(&self, kind: Kind, witness: Account<'_>, finding: &Finding) -> Cause {
         let (sink, hasher) = (&witness.steps[witness.steps.len() - 1], FxBuildHasher);
-        let topic = match (witness.kind, self.place(sink)) {
+        let topic = match (kind, self.place(sink)) {
             (Kind::UseAfterFree | Kind::UseAfterScope, _) => hasher.hash_one((
                 &finding.source().frame().function,
                 finding.threads[finding.sink().thread].split(" #").next(),
@@ -254,7 +263,7 @@ impl Runner<'_> {
         Cause::of_run(finding.rule, topic)
     }
 
-    fn describe(&self, witness: &Witness, names: &[String]) -> (String, String) {
+    fn describe(&self, witness: Account<'_>, names: &[String]) -> (String, String) {
         let (source, sink) =
             (&witness.steps[witness.source], &witness.steps[witness.steps.len() - 1]);
         let [source_thread, sink_thread] =
@@ -264,14 +273,14 @@ impl Runner<'_> {
             Verb::Joins(_) => "a thread",
             _ => "a lock",
         };
-        rules::of_fault(witness.kind).1(&Story {
+        (witness.describe)(&Story {
             pointer: &quoted(self.pointer(sink), "a pointer"),
             object: &quoted(self.place(source), "the object"),
             place: &quoted(self.place(sink), otherwise),
             source_thread: &source_thread,
             sink_thread: &sink_thread,
             is_stored: source.verb == Verb::SetsNull,
-            held: (source.verb == Verb::Locks && witness.kind == Kind::Deadlock)
+            held: (source.verb == Verb::Locks && witness.rule == rules::of_fault(Kind::Deadlock).0)
                 .then_some(("it", &source_thread)),
             writes: [source, sink].map(|deed| deed.verb == Verb::Writes),
         })

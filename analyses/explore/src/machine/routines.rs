@@ -4,11 +4,11 @@ use canary_ir::{BinaryOp, CompareOp, Order};
 use canary_models::Routine;
 
 use super::access::Pointer;
-use super::characters::classes;
 use super::library::Call;
 use super::{Flow, Machine, Stop, Value};
 use crate::fault::{Cut, Verb};
 use crate::memory::{UNKNOWN, handle_of, offset_of};
+use canary_slice::characters::classes;
 
 /// The descriptor that every pipe is read by. The next one writes it.
 const PIPE: u64 = 1000;

@@ -1,0 +1,191 @@
+//! How far the effects of a call or of a loop reach, which says whether a stub may stand for it.
+//!
+//! ```c
+//! uint32_t crc(const char *p, size_t n);   // Numbers: a stub loses only data
+//! struct frame *frame_new(void);           // Pointers: a stub loses the shape of the heap
+//! void log_line(const char *text);         // Locks, if it takes a mutex
+//! void pool_wait(struct pool *pool);       // Threads: it orders threads, and is always run
+//! ```
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use canary_ir::{Block, Function, Id, Op, Operand, Order, SymbolId, Table, Terminator, Type};
+use canary_models::{Effect, Routine, Run};
+use canary_pointers::points_to::{InstanceId, Site, Target};
+use canary_pointers::shape::LoopId;
+use canary_threads::Analysis;
+use dashmap::DashMap;
+use roaring::RoaringBitmap;
+use rustc_hash::FxBuildHasher;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    #[default]
+    Numbers,
+    /// It allocates, frees or stores a pointer outside its frame.
+    Pointers,
+    Locks,
+    /// It starts, joins, waits for or signals a thread, or uses an atomic.
+    Threads,
+}
+
+/// The cells that a stub may write.
+pub type Written = Arc<RoaringBitmap>;
+
+pub struct Effects<'a> {
+    analysis: &'a Analysis<'a>,
+    /// The functions that give way to other threads, as `usleep` does.
+    yields: Table<SymbolId, bool>,
+    reaches: Table<InstanceId, Reach>,
+    returns: Table<SymbolId, bool>,
+    /// How many calls lie between each clone and a spawn.
+    distances: Table<InstanceId, Option<u8>>,
+    loops: DashMap<(InstanceId, LoopId), Reach, FxBuildHasher>,
+    written: DashMap<(InstanceId, Option<LoopId>), Written, FxBuildHasher>,
+}
+
+fn reach_of(effect: Effect) -> Reach {
+    match effect {
+        Effect::Copy { .. } | Effect::Fill { .. } | Effect::Exit {} | Effect::Throw {} => {
+            Reach::Numbers
+        }
+        Effect::Allocate { .. }
+        | Effect::Reallocate { .. }
+        | Effect::Free { .. }
+        | Effect::Init { .. }
+        | Effect::SetKind { .. }
+        | Effect::Destroy { .. }
+        | Effect::GetSpecific { .. } => Reach::Pointers,
+        Effect::Lock { .. } | Effect::Unlock { .. } => Reach::Locks,
+        _ => Reach::Threads,
+    }
+}
+
+impl<'a> Effects<'a> {
+    pub fn new(analysis: &'a Analysis<'a>, runs: &Table<SymbolId, Option<&Run>>) -> Self {
+        let clones = &analysis.pointers.to.instances;
+        let yields =
+            |run: &Option<&Run>| run.is_some_and(|run| run.computes == Some(Routine::Yield));
+        let mut effects = Self {
+            analysis,
+            yields: runs.values().iter().map(yields).collect(),
+            reaches: clones.ids().map(|_| Reach::Numbers).collect(),
+            returns: runs
+                .ids()
+                .map(|symbol| analysis.pointers.code.effect(symbol) != Some(Effect::Exit {}))
+                .collect(),
+            distances: distances(analysis),
+            loops: DashMap::default(),
+            written: DashMap::default(),
+        };
+        for members in &analysis.summaries.components {
+            let sites = members.iter().flat_map(|&member| analysis.pointers.sites(member));
+            let reach = sites.map(|site| effects.at(site)).max().unwrap_or_default();
+            for &member in members {
+                effects.reaches[member] = reach;
+                effects.returns[clones[member].function] =
+                    effects.has_way_out(analysis.pointers.body(member));
+            }
+        }
+        effects
+    }
+
+    fn has_way_out(&self, body: &Function) -> bool {
+        let mut is_reached = vec![false; body.blocks.len()];
+        is_reached[0] = true;
+        body.blocks.iter().any(|(id, block)| {
+            let goes_on = is_reached[id.index()] && !self.ends_process(body, block);
+            block.terminator.successors().for_each(|next| is_reached[next.index()] |= goes_on);
+            goes_on && matches!(block.terminator, Terminator::Return(_))
+        })
+    }
+
+    /// False for `exit`, and for a function that calls such a one on every path or loops for ever.
+    pub fn returns(&self, function: SymbolId) -> bool {
+        self.returns[function]
+    }
+
+    pub fn ends_process(&self, body: &Function, block: &Block) -> bool {
+        let never_returns = |value| matches!(*body.op(value), Op::Call { callee: Operand::Symbol(callee, _), .. } if !self.returns[callee]);
+        block.terminator.landing().is_none() && block.values().any(never_returns)
+    }
+
+    pub fn of_clone(&self, clone: InstanceId) -> Reach {
+        self.reaches[clone]
+    }
+
+    /// Of the instruction, with all that it calls.
+    pub fn at(&self, site: Site) -> Reach {
+        let pointers = &self.analysis.pointers;
+        let body = pointers.body(site.instance);
+        let is_local =
+            |address| matches!(body.definition(body.base_of(address)), Some(Op::Alloca { .. }));
+        let of_target = |&target: &Target| match target {
+            Target::Body(callee) if pointers.wrapper(callee).is_some() => Reach::Pointers,
+            Target::Body(callee) => self.reaches[callee],
+            Target::Library(symbol) if self.yields[symbol] => Reach::Threads,
+            Target::Library(symbol) => {
+                pointers.code.effect(symbol).map_or(Reach::Numbers, reach_of)
+            }
+        };
+        match *pointers.op(site) {
+            Op::Call { .. } => {
+                pointers.to.targets(site).iter().map(of_target).max().unwrap_or_default()
+            }
+            ref op if op.order() != Order::Plain => Reach::Threads,
+            Op::Store { address, ty: Type::Pointer, .. } if !is_local(address) => Reach::Pointers,
+            _ => Reach::Numbers,
+        }
+    }
+
+    pub fn of_loop(&self, instance: InstanceId, id: LoopId) -> Reach {
+        let pointers = &self.analysis.pointers;
+        *self.loops.entry((instance, id)).or_insert_with(|| {
+            let (body, blocks) =
+                (pointers.body(instance), &pointers.shape(instance).loops[id].blocks);
+            let values = blocks.iter().flat_map(|&block| body.blocks[block].values());
+            values.map(|value| self.at(Site { instance, value })).max().unwrap_or_default()
+        })
+    }
+
+    /// How many calls lie between the instruction and a spawn.
+    pub fn distance_to_spawn(&self, site: Site) -> Option<u8> {
+        let pointers = &self.analysis.pointers;
+        if pointers.effects(site).any(|effect| matches!(effect, Effect::Spawn { .. })) {
+            return Some(0);
+        }
+        let nearest = pointers.to.callees(site).filter_map(|callee| self.distances[callee]).min();
+        nearest.map(|distance| distance.saturating_add(1))
+    }
+
+    /// What the clone may write, or else one of its loops.
+    pub fn written(&self, clone: InstanceId, within: Option<LoopId>) -> Written {
+        let Analysis { pointers, summaries, .. } = self.analysis;
+        let cells = || match within {
+            Some(id) => summaries.wide.cells(&summaries.loop_writes(pointers, clone, id)),
+            None => summaries.wide.cells(&summaries.of(clone).writes),
+        };
+        self.written.entry((clone, within)).or_insert_with(|| cells().into()).clone()
+    }
+}
+
+fn distances(analysis: &Analysis<'_>) -> Table<InstanceId, Option<u8>> {
+    let to = &analysis.pointers.to;
+    let mut callers: Table<InstanceId, Vec<InstanceId>> =
+        to.instances.ids().map(|_| Vec::new()).collect();
+    for caller in to.instances.ids() {
+        to.all_callees(caller).into_iter().for_each(|callee| callers[callee].push(caller));
+    }
+    let mut distances: Table<InstanceId, Option<u8>> = to.instances.ids().map(|_| None).collect();
+    let spawns = to.classes.values().iter().filter_map(|class| class.spawn);
+    let mut pending = VecDeque::from_iter(spawns.map(|spawn| (spawn.site.instance, 0u8)));
+    while let Some((clone, distance)) = pending.pop_front() {
+        if distances[clone].is_none() {
+            distances[clone] = Some(distance);
+            pending
+                .extend(callers[clone].iter().map(|&caller| (caller, distance.saturating_add(1))));
+        }
+    }
+    distances
+}

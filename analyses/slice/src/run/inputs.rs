@@ -1,0 +1,546 @@
+//! Values that depend on inputs, and the choice of those inputs as a run goes.
+//!
+//! An input is a variable with a current value, and a branch on it adds a condition. To take the
+//! other side, the run looks for another value of one variable that keeps all earlier conditions:
+//!
+//! ```c
+//! int n = atoi(text);         // n is 0 for now
+//! if (n < 1) return -1;       // to go on, n becomes 1
+//! if (n > 1) start_pool(n);   // to enter, n becomes 2, which is still not below 1
+//! ```
+//!
+//! So the current values always satisfy every branch that was taken, and no solver is called. The
+//! search inverts the condition and tries a few neighbours, and can miss a side that is feasible. An
+//! expression that grows large, as a checksum does, is replaced by a variable of its own.
+
+use canary_ir::{BinaryOp, CompareOp};
+use canary_solve::sign_extend;
+use smallvec::SmallVec;
+
+use crate::scene::arith;
+
+/// In nodes.
+const LARGEST_EXPRESSION: u8 = 24;
+/// A variable with more conditions keeps its value.
+const MOST_CONDITIONS: usize = 48;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Value {
+    /// The number, extended with zeros, unless there is an expression.
+    pub bits: u64,
+    expression: u32,
+    /// Where a null pointer, an unset one or tainted data came from. Zero is nowhere.
+    pub origin: u32,
+}
+
+/// How much the first value of a variable says about what a real run would have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Trust {
+    #[default]
+    Guess,
+    /// It is what the call most often returns, or what the cell held before a stub.
+    Usual,
+    /// Only a plan may change it.
+    Firm,
+}
+
+/// A variable that is yet to be made.
+#[derive(Clone, Copy, Default)]
+pub struct Input {
+    pub first: u64,
+    /// The least and the most, as signed numbers.
+    pub range: Option<[i64; 2]>,
+    pub trust: Trust,
+    /// The stub that gave it, counted from one. Zero is the world outside the program.
+    pub stub: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct VariableId(u32);
+
+struct Variable {
+    input: Input,
+    value: u64,
+    bits: u8,
+    is_pinned: bool,
+    /// Each is a node, and whether it has to hold.
+    conditions: Vec<(u32, bool)>,
+    /// The first branch that depended on it, by its number in the run.
+    first_branch: Option<u32>,
+    /// What stands for an expression that this one was a part of.
+    heir: Option<VariableId>,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Variable(VariableId),
+    Constant(u64),
+    Binary(BinaryOp, u32, u32),
+    Compare(CompareOp, u32, u32),
+    /// With `true`, it extends the sign.
+    Resize(u32, bool),
+    Select(u32, u32, u32),
+}
+
+#[derive(Clone, Copy)]
+struct Node {
+    kind: Kind,
+    bits: u8,
+    size: u8,
+}
+
+pub struct Inputs {
+    nodes: Vec<Node>,
+    variables: Vec<Variable>,
+}
+
+type Variables = SmallVec<[VariableId; 4]>;
+
+impl From<u64> for Value {
+    #[inline]
+    fn from(bits: u64) -> Self {
+        Self { bits, expression: 0, origin: 0 }
+    }
+}
+
+impl Value {
+    #[inline]
+    pub fn is_symbolic(self) -> bool {
+        self.expression != 0
+    }
+
+    pub fn known(self) -> Option<u64> {
+        (!self.is_symbolic()).then_some(self.bits)
+    }
+
+    #[inline]
+    pub fn with_origin(self, origin: u32) -> Self {
+        Self { origin, ..self }
+    }
+}
+
+#[inline]
+pub fn truncated(number: u64, bits: u8) -> u64 {
+    number & (u64::MAX >> (64 - bits.max(1)))
+}
+
+#[inline]
+fn holds(op: CompareOp, a: u64, b: u64, bits: u8) -> bool {
+    match op {
+        CompareOp::Eq => a == b,
+        CompareOp::Ne => a != b,
+        CompareOp::ULt => a < b,
+        CompareOp::ULe => a <= b,
+        CompareOp::SLt => sign_extend(a, bits) < sign_extend(b, bits),
+        CompareOp::SLe => sign_extend(a, bits) <= sign_extend(b, bits),
+    }
+}
+
+#[inline]
+fn resized(number: u64, from: u8, to: u8, is_signed: bool) -> u64 {
+    truncated(if is_signed { sign_extend(number, from).cast_unsigned() } else { number }, to)
+}
+
+impl Default for Inputs {
+    fn default() -> Self {
+        let none = Node { kind: Kind::Constant(0), bits: 64, size: 1 };
+        Self { nodes: vec![none], variables: Vec::new() }
+    }
+}
+
+impl Inputs {
+    pub fn fresh(&mut self, bits: u8, input: Input) -> Value {
+        let id = self.next_variable();
+        self.variables.push(Variable {
+            input,
+            value: truncated(input.first, bits),
+            bits,
+            is_pinned: false,
+            conditions: Vec::new(),
+            first_branch: None,
+            heir: None,
+        });
+        self.add(Kind::Variable(id), bits, 1)
+    }
+
+    pub fn next_variable(&self) -> VariableId {
+        VariableId(self.variables.len() as u32)
+    }
+
+    fn variable(&self, id: VariableId) -> &Variable {
+        &self.variables[id.0 as usize]
+    }
+
+    fn variable_mut(&mut self, id: VariableId) -> &mut Variable {
+        &mut self.variables[id.0 as usize]
+    }
+
+    fn add(&mut self, kind: Kind, bits: u8, size: u8) -> Value {
+        self.nodes.push(Node { kind, bits, size });
+        Value { bits: 0, expression: self.nodes.len() as u32 - 1, origin: 0 }
+    }
+
+    fn node(&mut self, value: Value, bits: u8) -> u32 {
+        match value.expression {
+            0 => self.add(Kind::Constant(value.bits), bits, 1).expression,
+            node if self.nodes[node as usize].bits == bits => node,
+            node => {
+                let size = self.nodes[node as usize].size + 1;
+                self.add(Kind::Resize(node, false), bits, size).expression
+            }
+        }
+    }
+
+    fn combine(&mut self, kind: Kind, bits: u8, operands: &[u32]) -> Value {
+        let size = 1 + operands.iter().map(|&node| self.nodes[node as usize].size).sum::<u8>();
+        let whole = self.add(kind, bits, size);
+        if size <= LARGEST_EXPRESSION {
+            return whole;
+        }
+        let (parts, first) = (self.free_variables(whole), self.current(whole));
+        let Some(trust) = parts.iter().map(|&part| self.variable(part).input.trust).min() else {
+            return first.into();
+        };
+        let heir = self.next_variable();
+        parts.into_iter().for_each(|part| _ = self.variable_mut(part).heir.get_or_insert(heir));
+        self.fresh(bits, Input { first, trust, ..Input::default() })
+    }
+
+    #[inline]
+    pub fn binary(&mut self, op: BinaryOp, a: Value, b: Value, bits: u8) -> Value {
+        match a.expression | b.expression {
+            0 => truncated(arith(op).apply(a.bits, b.bits, bits), bits).into(),
+            _ => self.symbolic_binary(op, a, b, bits),
+        }
+    }
+
+    fn symbolic_binary(&mut self, op: BinaryOp, a: Value, b: Value, bits: u8) -> Value {
+        match (op, b.known(), self.nodes[a.expression as usize].kind) {
+            (BinaryOp::Add | BinaryOp::Sub | BinaryOp::Or | BinaryOp::LShr, Some(0), _) => {
+                return a;
+            }
+            (BinaryOp::And | BinaryOp::Mul, Some(0), _) => return 0.into(),
+            (BinaryOp::Mul, Some(1), _) => return a,
+            (BinaryOp::Sub, Some(amount), _) => {
+                let negated = truncated(amount.wrapping_neg(), bits);
+                return self.symbolic_binary(BinaryOp::Add, a, negated.into(), bits);
+            }
+            // A counter stays a small expression however often it is raised.
+            (BinaryOp::Add, Some(more), Kind::Binary(BinaryOp::Add, base, amount)) => {
+                if let Kind::Constant(amount) = self.nodes[amount as usize].kind {
+                    let (base, sum) = (Value { expression: base, ..a }, amount.wrapping_add(more));
+                    return self.symbolic_binary(op, base, truncated(sum, bits).into(), bits);
+                }
+            }
+            _ => {}
+        }
+        let (a, b) = (self.node(a, bits), self.node(b, bits));
+        self.combine(Kind::Binary(op, a, b), bits, &[a, b])
+    }
+
+    #[inline]
+    pub fn compare(&mut self, op: CompareOp, a: Value, b: Value, bits: u8) -> Value {
+        if a.expression == b.expression {
+            return u64::from(holds(op, a.bits, b.bits, bits)).into();
+        }
+        let (a, b) = (self.node(a, bits), self.node(b, bits));
+        self.combine(Kind::Compare(op, a, b), 1, &[a, b])
+    }
+
+    #[inline]
+    pub fn resize(&mut self, value: Value, from: u8, to: u8, is_signed: bool) -> Value {
+        if !value.is_symbolic() {
+            return Value { bits: resized(value.bits, from, to, is_signed), ..value };
+        }
+        if from == to && self.nodes[value.expression as usize].bits == to {
+            return value;
+        }
+        let node = self.node(value, from);
+        self.combine(Kind::Resize(node, is_signed), to, &[node]).with_origin(value.origin)
+    }
+
+    /// The lowest bits of a value of any width.
+    pub fn narrow(&mut self, value: Value, bits: u8) -> Value {
+        let from =
+            if value.is_symbolic() { self.nodes[value.expression as usize].bits } else { 64 };
+        self.resize(value, from, bits, false)
+    }
+
+    pub fn select(&mut self, condition: Value, then: Value, otherwise: Value, bits: u8) -> Value {
+        let nodes = [self.node(condition, 1), self.node(then, bits), self.node(otherwise, bits)];
+        self.combine(Kind::Select(nodes[0], nodes[1], nodes[2]), bits, &nodes)
+    }
+
+    /// What the value is, as long as no variable changes.
+    #[inline]
+    pub fn current(&self, value: Value) -> u64 {
+        if value.is_symbolic() { self.evaluate(value.expression) } else { value.bits }
+    }
+
+    fn evaluate(&self, node: u32) -> u64 {
+        let (Node { kind, bits, .. }, width) =
+            (self.nodes[node as usize], |node: u32| self.nodes[node as usize].bits);
+        match kind {
+            Kind::Variable(id) => self.variable(id).value,
+            Kind::Constant(number) => number,
+            Kind::Binary(op, a, b) => {
+                truncated(arith(op).apply(self.evaluate(a), self.evaluate(b), bits), bits)
+            }
+            Kind::Compare(op, a, b) => {
+                holds(op, self.evaluate(a), self.evaluate(b), width(a)).into()
+            }
+            Kind::Resize(a, is_signed) => resized(self.evaluate(a), width(a), bits, is_signed),
+            Kind::Select(condition, then, otherwise) => {
+                self.evaluate(if self.evaluate(condition) != 0 { then } else { otherwise })
+            }
+        }
+    }
+
+    fn visit(&self, node: u32, visit: &mut impl FnMut(VariableId)) {
+        match self.nodes[node as usize].kind {
+            Kind::Variable(id) => visit(id),
+            Kind::Constant(_) => {}
+            Kind::Resize(a, _) => self.visit(a, visit),
+            Kind::Binary(_, a, b) | Kind::Compare(_, a, b) => {
+                [a, b].into_iter().for_each(|operand| self.visit(operand, visit));
+            }
+            Kind::Select(a, b, c) => {
+                [a, b, c].into_iter().for_each(|operand| self.visit(operand, visit));
+            }
+        }
+    }
+
+    /// The newest first.
+    fn variables_of(&self, value: Value) -> Variables {
+        let mut found = Variables::new();
+        self.visit(value.expression, &mut |id| found.push(id));
+        found.sort_unstable_by(|a, b| b.cmp(a));
+        found.dedup();
+        found
+    }
+
+    fn free_variables(&self, value: Value) -> Variables {
+        let mut found = self.variables_of(value);
+        found.retain(|id| !self.variable(*id).is_pinned);
+        found
+    }
+
+    /// The least trust in a variable that can still change the value. `None` if none can.
+    pub fn trust(&self, value: Value) -> Option<Trust> {
+        self.free_variables(value).into_iter().map(|id| self.variable(id).input.trust).min()
+    }
+
+    pub fn newest_variable(&self, value: Value) -> Option<VariableId> {
+        self.variables_of(value).first().copied()
+    }
+
+    /// The stub that gave one of the value's variables, or else zero.
+    pub fn stub_of(&self, value: Value) -> u32 {
+        let stubs = self.variables_of(value).into_iter().map(|id| self.variable(id).input.stub);
+        stubs.max().unwrap_or(0)
+    }
+
+    /// The branches that first depended on the value's variables.
+    pub fn earlier_branches(&self, value: Value) -> impl Iterator<Item = u32> {
+        self.variables_of(value).into_iter().filter_map(|id| self.variable(id).first_branch)
+    }
+
+    pub fn note_branch(&mut self, value: Value, number: u32) {
+        for id in self.variables_of(value) {
+            self.variable_mut(id).first_branch.get_or_insert(number);
+        }
+    }
+
+    pub fn has_decided_a_branch(&self, id: VariableId) -> bool {
+        std::iter::successors(Some(id), |&id| self.variable(id).heir)
+            .any(|id| self.variable(id).first_branch.is_some())
+    }
+
+    pub fn has_changed(&self, id: VariableId) -> bool {
+        let Variable { input, value, bits, .. } = *self.variable(id);
+        value != truncated(input.first, bits)
+    }
+
+    /// Makes the value stay what it is now, as an address or a length has to.
+    #[inline]
+    pub fn pin(&mut self, value: Value) -> u64 {
+        if value.is_symbolic() {
+            self.variables_of(value)
+                .into_iter()
+                .for_each(|id| self.variable_mut(id).is_pinned = true);
+        }
+        self.current(value)
+    }
+
+    /// Whether [`Self::require`] would succeed.
+    pub fn allows(&mut self, condition: Value, wanted: bool) -> bool {
+        (self.current(condition) != 0) == wanted || self.change_for(condition, wanted).is_some()
+    }
+
+    /// Makes the condition be as wanted from now on, or else says that it found no way to.
+    pub fn require(&mut self, condition: Value, wanted: bool) -> bool {
+        if (self.current(condition) != 0) != wanted {
+            let Some((id, value)) = self.change_for(condition, wanted) else { return false };
+            self.variable_mut(id).value = value;
+        }
+        for id in self.free_variables(condition) {
+            let variable = self.variable_mut(id);
+            variable.conditions.push((condition.expression, wanted));
+            variable.is_pinned = variable.conditions.len() > MOST_CONDITIONS;
+        }
+        true
+    }
+
+    /// A new value for one variable, under which the condition is as wanted and all earlier ones hold.
+    fn change_for(&mut self, condition: Value, wanted: bool) -> Option<(VariableId, u64)> {
+        let mut variables = self.free_variables(condition);
+        variables.sort_by_key(|&id| self.variable(id).input.trust);
+        variables.into_iter().find_map(|id| {
+            let (mut tries, old) = (Vec::new(), self.variable(id).value);
+            self.invert(condition.expression, wanted.into(), id, &mut tries);
+            tries.extend([0, 1, 2, 16, 4096, u64::MAX]);
+            let found = tries.into_iter().find_map(|value| {
+                let value = truncated(value, self.variable(id).bits);
+                self.variable_mut(id).value = value;
+                ((self.current(condition) != 0) == wanted && self.is_consistent(id))
+                    .then_some(value)
+            });
+            self.variable_mut(id).value = old;
+            Some((id, found?))
+        })
+    }
+
+    fn is_consistent(&self, id: VariableId) -> bool {
+        let Variable { input, value, bits, ref conditions, .. } = *self.variable(id);
+        input.range.is_none_or(|[low, high]| (low..=high).contains(&sign_extend(value, bits)))
+            && conditions.iter().all(|&(node, wanted)| (self.evaluate(node) != 0) == wanted)
+    }
+
+    fn mentions(&self, node: u32, id: VariableId) -> bool {
+        let mut is_found = false;
+        self.visit(node, &mut |each| is_found |= each == id);
+        is_found
+    }
+
+    /// Adds the values of the variable that are likely to make the node `target`.
+    fn invert(&self, node: u32, target: u64, id: VariableId, tries: &mut Vec<u64>) {
+        let sides = |a, b| {
+            [(a, b, true), (b, a, false)].into_iter().filter(|side| self.mentions(side.0, id))
+        };
+        match self.nodes[node as usize].kind {
+            Kind::Variable(own) if own == id && tries.len() < 64 => tries.push(target),
+            Kind::Variable(_) | Kind::Constant(_) => {}
+            Kind::Resize(a, _) => self.invert(a, target, id, tries),
+            Kind::Select(condition, then, otherwise) => {
+                self.invert(then, target, id, tries);
+                self.invert(otherwise, target, id, tries);
+                self.invert(condition, (self.evaluate(condition) == 0).into(), id, tries);
+            }
+            Kind::Compare(_, a, b) => {
+                for (own, other, _) in sides(a, b) {
+                    for near in [0, 1, -1, 2] {
+                        self.invert(own, self.evaluate(other).wrapping_add_signed(near), id, tries);
+                    }
+                }
+            }
+            Kind::Binary(op, a, b) => {
+                for (own, other, is_left) in sides(a, b) {
+                    let (now, other) = (self.evaluate(own), self.evaluate(other));
+                    for operand in operands_for(op, target, now, other, is_left) {
+                        self.invert(own, operand, id, tries);
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// What an operand that is `now` should become, for `op` to give `target` beside the `other`.
+fn operands_for(
+    op: BinaryOp,
+    target: u64,
+    now: u64,
+    other: u64,
+    is_left: bool,
+) -> SmallVec<[u64; 2]> {
+    let only = match op {
+        BinaryOp::Add => target.wrapping_sub(other),
+        BinaryOp::Sub if is_left => target.wrapping_add(other),
+        BinaryOp::Sub => other.wrapping_sub(target),
+        BinaryOp::Xor => target ^ other,
+        BinaryOp::And => return [now & !other | target & other, now | other].into(),
+        BinaryOp::Mul if other != 0 => return [target / other, target.div_ceil(other)].into(),
+        BinaryOp::UDiv | BinaryOp::SDiv if is_left => target.wrapping_mul(other),
+        BinaryOp::Shl if is_left => target.unbounded_shr(other as u32),
+        BinaryOp::LShr | BinaryOp::AShr if is_left => target.unbounded_shl(other as u32),
+        _ => target,
+    };
+    SmallVec::from_slice(&[only])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_branch_moves_a_variable_within_the_earlier_ones() {
+        let mut inputs = Inputs::default();
+        let n = inputs.fresh(32, Input::default());
+        let [is_none, is_many, is_negative] = [(n, 1.into()), (1.into(), n), (n, 0.into())]
+            .map(|(a, b)| inputs.compare(CompareOp::SLt, a, b, 32));
+        assert!(inputs.require(is_none, false) && inputs.require(is_many, true));
+        assert_eq!(inputs.current(n), 2);
+        assert!(!inputs.require(is_negative, true));
+    }
+
+    #[test]
+    fn flags_are_decided_one_at_a_time() {
+        let mut inputs = Inputs::default();
+        let flags = inputs.fresh(32, Input::default());
+        for (mask, wanted) in [(4, true), (1, false), (0x30, true)] {
+            let masked = inputs.binary(BinaryOp::And, flags, mask.into(), 32);
+            let is_set = inputs.compare(CompareOp::Ne, masked, 0.into(), 32);
+            assert!(inputs.require(is_set, wanted));
+        }
+        assert_eq!(inputs.current(flags), 0x34);
+    }
+
+    #[test]
+    fn a_pinned_variable_and_a_range_hold() {
+        let mut inputs = Inputs::default();
+        let count = inputs.fresh(32, Input { range: Some([0, 9]), ..Input::default() });
+        let [is_ten, is_nine] = [10, 9].map(|n| inputs.compare(CompareOp::Eq, count, n.into(), 32));
+        assert!(!inputs.allows(is_ten, true) && inputs.allows(is_nine, true));
+        assert_eq!(inputs.pin(count), 0);
+        assert!(!inputs.allows(is_nine, true));
+    }
+
+    #[test]
+    fn every_branch_that_was_taken_still_holds_at_the_end() {
+        const OPS: [BinaryOp; 6] = [
+            BinaryOp::Add,
+            BinaryOp::Sub,
+            BinaryOp::Mul,
+            BinaryOp::And,
+            BinaryOp::LShr,
+            BinaryOp::URem,
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let mut inputs = Inputs::default();
+            let mut values = Vec::from_iter((0..3).map(|_| inputs.fresh(16, Input::default())));
+            values.extend([1, 7, 100].map(Value::from));
+            let mut taken = Vec::new();
+            for _ in 0..30 {
+                let [a, b, c] = [0; 3].map(|_| values[random.usize(..values.len())]);
+                values.push(inputs.binary(OPS[random.usize(..OPS.len())], a, b, 16));
+                let condition = inputs.compare(CompareOp::ULt, values[values.len() - 1], c, 16);
+                let wanted = random.bool();
+                taken.extend(inputs.require(condition, wanted).then_some((condition, wanted)));
+            }
+            assert!(
+                taken.iter().all(|&(condition, wanted)| (inputs.current(condition) != 0) == wanted)
+            );
+        }
+    }
+}

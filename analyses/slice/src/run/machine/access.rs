@@ -1,0 +1,352 @@
+//! Loads, stores and atomic updates: where they go, what they find, and what other threads see of them.
+
+use canary_ir::{BinaryOp, CompareOp, Op, Operand, Order, Type};
+
+use super::{Flow, Machine, STOPPED};
+use crate::run::inputs::{Input, Trust, Value, truncated};
+use crate::run::memory::{Address, Content, Extent, START, Storage, UNSET};
+use crate::run::scheduler::Status;
+use crate::run::sharing::Access;
+use crate::run::stubs::{Lean, Taken};
+use crate::run::trace::Verb;
+
+/// In place of a stub's number: a function without a body was given the memory.
+pub const UNKNOWN_CALLEE: u32 = u32::MAX;
+
+impl Machine<'_> {
+    /// The address that the pointer holds. An input is made to point at an object of its own.
+    #[inline(always)]
+    pub(super) fn resolve(&mut self, pointer: Operand, value: Value, verb: Verb) -> Flow<Address> {
+        match value.known().and_then(|bits| self.memory.address(bits)) {
+            Some(address) => Ok(address),
+            None => self.resolve_slowly(pointer, value, verb),
+        }
+    }
+
+    #[inline(never)]
+    fn resolve_slowly(&mut self, pointer: Operand, value: Value, verb: Verb) -> Flow<Address> {
+        if !value.is_symbolic() || value.origin != 0 {
+            let bits = self.inputs.current(value);
+            if self.memory.address(bits).is_none() {
+                return Err(self.bad_pointer(
+                    pointer,
+                    Value::from(bits).with_origin(value.origin),
+                    verb,
+                ));
+            }
+        }
+        if self.memory.address(self.inputs.current(value)).is_none() {
+            let target = self.foreign_object(self.inputs.stub_of(value));
+            let is_there = self.inputs.compare(CompareOp::Eq, value, target.into(), 64);
+            self.inputs.require(is_there, true);
+        }
+        self.memory.address(self.inputs.pin(value)).ok_or(STOPPED)
+    }
+
+    #[inline(always)]
+    fn is_shared(&self, at: Address) -> bool {
+        self.memory[at.object].is_published && self.has_threads()
+    }
+
+    /// Goes through the pointer, to an object that lives.
+    #[inline(always)]
+    pub(super) fn reach(&mut self, pointer: Operand, verb: Verb) -> Flow<Address> {
+        let value = self.get(pointer, Type::Pointer);
+        let at = self.resolve(pointer, value, verb)?;
+        if self.is_shared(at) {
+            self.use_shared(at, pointer, verb)?;
+        }
+        Ok(at)
+    }
+
+    #[inline(never)]
+    fn use_shared(&mut self, at: Address, pointer: Operand, verb: Verb) -> Flow {
+        let access = self.access(false);
+        if self.memory[at.object].death.is_some() {
+            self.meet_dead(at, pointer, verb)?;
+        }
+        self.hold(access.point, Some(at))?;
+        self.out.work += 3;
+        if !matches!(self.memory[at.object].storage, Storage::Global(_)) {
+            self.sharing.use_object(at.object, access);
+        }
+        Ok(())
+    }
+
+    /// A stub may go through what it is given.
+    pub(super) fn pass_pointer(&mut self, pointer: Operand) -> Flow {
+        let address =
+            self.get(pointer, Type::Pointer).known().and_then(|bits| self.memory.address(bits));
+        match address {
+            Some(at) if self.is_shared(at) => self.use_shared(at, pointer, Verb::Calls),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn access(&self, is_pivotal: bool) -> Access {
+        Access {
+            thread: self.me.id,
+            time: self.now,
+            point: self.point(),
+            lockset: self.me.lockset,
+            is_pivotal,
+        }
+    }
+
+    /// Notes an access that has been made, and lets a thread that was held for it go on.
+    fn share(&mut self, at: Address, writes: bool, is_pivotal: bool) {
+        let (access, instruction) = (self.access(is_pivotal), self.place().instruction());
+        self.sharing.access_cell(at, access, writes, &self.me.clock, instruction);
+        if is_pivotal {
+            self.out.sources.insert(instruction);
+        }
+        let ends_hold = is_pivotal || self.plan.holds_briefly;
+        if self.scheduler.has_held() && ends_hold && self.scheduler.release_at(|held| held == at) {
+            self.yields = Some(Status::Ready);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn load(&mut self, pointer: Operand, ty: Type, order: Order) -> Flow<Value> {
+        let at = self.reach(pointer, Verb::Reads)?;
+        let value = self.read(at, ty, pointer);
+        Ok(if self.is_shared(at) { self.finish_shared_load(at, value, ty, order) } else { value })
+    }
+
+    #[inline(never)]
+    fn finish_shared_load(&mut self, at: Address, value: Value, ty: Type, order: Order) -> Value {
+        self.share(at, false, false);
+        self.order(order);
+        match value.known() {
+            Some(0 | UNSET) if ty.can_hold_address() => self.trace_bad_pointer(at, value),
+            _ => value,
+        }
+    }
+
+    fn order(&mut self, order: Order) {
+        if order != Order::Plain {
+            self.allow_switch();
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn store(&mut self, pointer: Operand, value: Value, ty: Type, order: Order) -> Flow {
+        let at = self.reach(pointer, Verb::Writes)?;
+        match self.memory[at.object].is_published {
+            true => self.store_published(at, pointer, value, ty, order),
+            false => self.write(at, ty.bytes() as u32, value),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn store_published(
+        &mut self,
+        at: Address,
+        pointer: Operand,
+        mut value: Value,
+        ty: Type,
+        order: Order,
+    ) {
+        let mut is_pivotal = false;
+        if ty.can_hold_address() {
+            let old = self.memory[at.object].piece(at.offset, at.offset + 8);
+            let was_set = matches!(old.content, Content::Scalar(_))
+                && self.memory.address(old.value.bits).is_some();
+            let is_set = self.memory.address(self.inputs.current(value)).is_some();
+            is_pivotal = was_set != is_set;
+            if value.known() == Some(0) {
+                value = self.trace_null_store(pointer);
+            } else if is_set {
+                self.faults.note_pointer_set(at, self.me.id);
+            }
+        }
+        self.write(at, ty.bytes() as u32, value);
+        if self.has_threads() {
+            self.share(at, true, is_pivotal);
+            self.order(order);
+        }
+    }
+
+    pub(super) fn update(&mut self, op: &Op, ty: Type) -> Flow<Value> {
+        let (Op::Update { address, order, .. } | Op::CompareExchange { address, order, .. }) = *op
+        else {
+            unreachable!("the instruction is an update");
+        };
+        let at = self.reach(address, Verb::Writes)?;
+        let old = self.read(at, ty, address);
+        let new = match *op {
+            Op::Update { op, value, .. } => {
+                let value = self.get(value, ty);
+                Some(op.map_or(value, |op| self.inputs.binary(op, old, value, ty.bits())))
+            }
+            Op::CompareExchange { expected, new, .. } => {
+                let expected = self.get(expected, ty);
+                let is_equal = self.inputs.compare(CompareOp::Eq, old, expected, ty.bits());
+                let succeeds = self.inputs.current(is_equal) != 0;
+                self.inputs.require(is_equal, succeeds);
+                succeeds.then(|| self.get(new, ty))
+            }
+            _ => None,
+        };
+        match new {
+            Some(new) if self.memory[at.object].is_published => {
+                self.store_published(at, address, new, ty, order)
+            }
+            Some(new) => self.write(at, ty.bytes() as u32, new),
+            None => {}
+        }
+        Ok(if self.is_shared(at) { self.finish_shared_load(at, old, ty, order) } else { old })
+    }
+
+    #[inline(always)]
+    pub(super) fn write(&mut self, at: Address, size: u32, value: Value) {
+        self.me.stores += 1;
+        let object = &mut self.memory[at.object];
+        object.write(Extent::of(Content::Scalar(0), value, self.now).at(at.offset, size));
+        if size == 8 && object.is_published {
+            self.publish(value);
+        }
+    }
+
+    pub(super) fn publish(&mut self, value: Value) {
+        self.memory.publish(self.inputs.current(value), |value| self.inputs.current(value));
+    }
+
+    /// What a load through `pointer` finds at the address.
+    #[inline(always)]
+    pub(super) fn read(&mut self, at: Address, ty: Type, pointer: Operand) -> Value {
+        let end = at.offset + ty.bytes() as u32;
+        let piece = self.memory[at.object].piece(at.offset, end);
+        let is_plain =
+            piece.end == end && piece.content == Content::Scalar(0) && !piece.value.is_symbolic();
+        match self.stub_over(at, &piece, pointer) {
+            0 if is_plain => {
+                Value::from(truncated(piece.value.bits, ty.bits())).with_origin(piece.value.origin)
+            }
+            0 => self.assemble(at, ty),
+            stub => self.read_after_stub(at, ty, stub),
+        }
+    }
+
+    /// The stub that may have written the piece since it was last stored, or else zero.
+    #[inline(always)]
+    pub(super) fn stub_over(&mut self, at: Address, piece: &Extent, pointer: Operand) -> u32 {
+        if piece.stub != 0 || !self.stubs.has_any_since(piece.time) {
+            return piece.stub;
+        }
+        let (object, to) = (&self.memory[at.object], &self.subject.analysis.pointers.to);
+        let set = self.frame().clone.and_then(|clone| to.set_id(clone, pointer));
+        let Some(set) = set.filter(|_| !matches!(object.storage, Storage::Constant(_))) else {
+            return 0;
+        };
+        let owner = (!object.is_published).then_some(object.birth.thread);
+        self.stubs.writer((set, to.set(set)), owner, piece.time).unwrap_or(0)
+    }
+
+    /// The value of bytes that may lie in several extents, or in none.
+    #[inline(never)]
+    fn assemble(&mut self, at: Address, ty: Type) -> Value {
+        let (size, bits) = (ty.bytes() as u32, ty.bits());
+        let piece = self.memory[at.object].piece(at.offset, at.offset + size);
+        if piece.end < at.offset + size {
+            let split = piece.end - at.offset;
+            let [low, high] = [(0, split), (split, size - split)].map(|(offset, size)| {
+                let part = self.assemble_part(at.plus(offset), size);
+                self.inputs.resize(part, 8 * size as u8, bits, false)
+            });
+            let high = self.inputs.binary(BinaryOp::Shl, high, u64::from(8 * split).into(), bits);
+            return self.inputs.binary(BinaryOp::Or, high, low, bits);
+        }
+        let value = match (piece.content, self.memory[at.object].storage) {
+            (Content::Scalar(first), _) => {
+                let shifted = self.inputs.binary(
+                    BinaryOp::LShr,
+                    piece.value,
+                    u64::from(8 * first).into(),
+                    64,
+                );
+                self.inputs.narrow(shifted, bits)
+            }
+            (Content::Repeated, _) => {
+                truncated(u64::from_le_bytes([piece.value.bits as u8; 8]), bits).into()
+            }
+            (Content::Unset, _) if ty.can_hold_address() => UNSET.into(),
+            (Content::Initial, Storage::Global(symbol) | Storage::Constant(symbol)) => {
+                self.initial_value(symbol, at.offset.wrapping_sub(START).into(), ty)
+            }
+            _ => {
+                let value = self.unknown(ty, Input::default()).with_origin(piece.value.origin);
+                self.settle(at, size, value);
+                value
+            }
+        };
+        value.with_origin(piece.value.origin)
+    }
+
+    /// Padding is copied along with what lies beside it, and is no input.
+    fn assemble_part(&mut self, at: Address, size: u32) -> Value {
+        let piece = self.memory[at.object].piece(at.offset, at.offset + size);
+        match piece.content {
+            Content::Unset if piece.end == at.offset + size => {
+                truncated(UNSET, 8 * size as u8).into()
+            }
+            _ => self.assemble(at, Type::Int(8 * size as u8)),
+        }
+    }
+
+    /// Keeps a value that a load has made up, so that the next load finds the same.
+    fn settle(&mut self, at: Address, size: u32, value: Value) {
+        let stores = self.me.stores;
+        self.write(at, size, value);
+        self.me.stores = stores;
+    }
+
+    /// A pointer that is set is kept, and any other value becomes an input that starts out as the old one.
+    #[inline(never)]
+    fn read_after_stub(&mut self, at: Address, ty: Type, stub: u32) -> Value {
+        let size = ty.bytes() as u32;
+        let piece = self.memory[at.object].piece(at.offset, at.offset + size);
+        let old = (!matches!(piece.content, Content::Unset | Content::Unknown))
+            .then(|| self.assemble(at, ty));
+        let first = old.map(|old| self.inputs.current(old)).filter(|&first| first != UNSET);
+        let target =
+            first.and_then(|first| self.memory.address(first)).filter(|_| ty.can_hold_address());
+        let passed = (stub != UNKNOWN_CALLEE).then(|| self.stubs.get(stub));
+        let crosses_threads =
+            passed.is_some_and(|stub| stub.thread != self.me.id && stub.time > self.me.started);
+        let is_contended = crosses_threads
+            || passed.is_some_and(|stub| self.sharing.is_written_by_another(at, stub.thread));
+        let ended_before = |target: Address| {
+            self.memory[target.object]
+                .death
+                .as_ref()
+                .is_some_and(|death| passed.is_none_or(|stub| death.time < stub.time))
+        };
+        let (input, variable) = (
+            Input { stub: passed.map_or(0, |_| stub), ..Input::default() },
+            self.inputs.next_variable(),
+        );
+        let (value, taken) = match (old.zip(first), target) {
+            (Some((old, _)), Some(target)) if !ended_before(target) => {
+                (old, Taken::Pointer(target))
+            }
+            (Some((old, first)), None) => {
+                let trust = if is_contended { Trust::Firm } else { Trust::Usual };
+                let origin = if ty.can_hold_address() { 0 } else { old.origin };
+                (
+                    self.inputs
+                        .fresh(ty.bits(), Input { first, trust, ..input })
+                        .with_origin(origin),
+                    Taken::Input(variable),
+                )
+            }
+            _ => (self.unknown(ty, input), Taken::Input(variable)),
+        };
+        if passed.is_some() {
+            self.stubs.leans.push(Lean { stub, cell: at, taken, time: self.now, crosses_threads });
+        }
+        self.settle(at, size, value);
+        value
+    }
+}

@@ -1,0 +1,205 @@
+//! Takes a branch, and notes for the search how a later run could go the other way.
+
+use canary_ir::{BlockId, CompareOp, Operand, Terminator, Type};
+use fastrand::Rng;
+use rustc_hash::FxHashMap;
+
+use super::{Frame, Machine};
+use crate::run::guide::{Fork, successor};
+use crate::run::inputs::{Trust, Value};
+use crate::run::outcome::{Choice, Flip};
+use crate::run::plan::Point;
+use crate::run::subject::Edge;
+use crate::run::trace::ThreadId;
+
+/// What a choice adds to the cost of a call. Code that is full of them is better off as a stub.
+const CHOICE_COST: u32 = 400;
+/// What it adds to the work of the run.
+const CHOICE_WORK: u64 = 30;
+/// A choice that a plan makes for every time at a point holds for this many.
+const MOST_FORCED: u32 = 8;
+/// How many of a thread's last choices are blamed for an edge that it could not take.
+const BLAMED_CHOICES: usize = 3;
+/// Less than this is not worth blaming a choice for.
+const LEAST_GAIN: u32 = 20;
+/// The gain of not having stopped.
+const SURVIVAL_GAIN: u32 = 2000;
+
+pub struct Branches {
+    random: Rng,
+    occurrences: FxHashMap<Point, u32>,
+    /// The thread that has made each choice in the outcome's `alternatives`.
+    threads: Vec<ThreadId>,
+}
+
+impl Branches {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            random: Rng::with_seed(!seed),
+            occurrences: FxHashMap::default(),
+            threads: Vec::new(),
+        }
+    }
+
+    /// How often the run has come to the point before.
+    pub fn count(&mut self, point: Point) -> u32 {
+        let count = self.occurrences.entry(point).or_default();
+        std::mem::replace(count, *count + 1)
+    }
+
+    pub fn choices_made(&self) -> u32 {
+        self.threads.len() as u32
+    }
+}
+
+impl Machine<'_> {
+    #[inline(always)]
+    pub(super) fn branch(&mut self, terminator: &Terminator, on: Operand, ty: Type) -> BlockId {
+        let (value, Frame { function, block, shortens, .. }) = (self.get(on, ty), *self.frame());
+        if value.is_symbolic() {
+            return self.branch_on_input(terminator, value, ty);
+        }
+        let mut to = successor(terminator, value.bits);
+        if let Some(id) = shortens {
+            to = self.shorten(id, terminator).unwrap_or(to);
+        }
+        if self.cover(self.subject.edge(function, block, terminator, to)) {
+            self.note_other_ways(terminator, value, to, None);
+        }
+        to
+    }
+
+    #[inline(never)]
+    fn branch_on_input(&mut self, terminator: &Terminator, value: Value, ty: Type) -> BlockId {
+        let Frame { function, block, .. } = *self.frame();
+        let current = successor(terminator, self.inputs.current(value));
+        let is_open = |machine: &mut Self| match *terminator {
+            Terminator::Branch { then, .. } => machine.inputs.allows(value, current != then),
+            _ => true,
+        };
+        self.out.work += CHOICE_WORK;
+        let (to, made) = match self.inputs.trust(value) {
+            Some(trust) if is_open(self) => self.choose(terminator, value, ty, current, trust),
+            _ => (current, None),
+        };
+        if made.is_none() && ty.bits() == 1 {
+            // Another variable in the condition may yet change, and must not undo this.
+            self.inputs.require(value, self.inputs.current(value) != 0);
+        }
+        if self.cover(self.subject.edge(function, block, terminator, to)) {
+            self.note_other_ways(terminator, value, to, made);
+        }
+        self.inputs.note_branch(value, self.branches.choices_made().saturating_sub(1));
+        to
+    }
+
+    /// Gives the way, and the choice that would repeat it.
+    fn choose(
+        &mut self,
+        terminator: &Terminator,
+        value: Value,
+        ty: Type,
+        current: BlockId,
+        trust: Trust,
+    ) -> (BlockId, Option<Choice>) {
+        let (Frame { function, block, .. }, point) = (*self.frame(), self.point());
+        let occurrence = self.branches.count(point);
+        let around = self.loop_around(block, value);
+        let mut ranked = self.subject.guide(function).rank(&Fork { block, current, trust, around });
+        let always = || self.plan.choices.get(&(point, None)).filter(|_| occurrence < MOST_FORCED);
+        let planned = self.plan.choices.get(&(point, Some(occurrence))).or_else(always).copied();
+        // A run that gets nowhere may be in a loop whose end is decided elsewhere.
+        let is_stuck =
+            occurrence > self.plan.laps + 2 && self.now - self.progress > self.plan.patience / 16;
+        if is_stuck && self.branches.random.u8(..4) == 0 {
+            ranked.rotate_left(1);
+        }
+        let mut ways = planned.into_iter().chain(ranked.iter().copied());
+        let to = ways.find(|&to| self.steer(terminator, value, ty, to)).unwrap_or(current);
+        let choice = Choice { point, occurrence: Some(occurrence), to };
+        let other = ranked.into_iter().find(|&other| other != to).unwrap_or(to);
+        self.out.alternatives.push(Choice { to: other, ..choice });
+        self.branches.threads.push(self.me.id);
+        self.me.cost += CHOICE_COST;
+        (to, Some(choice))
+    }
+
+    /// Makes the inputs lead to that block, if a way is found.
+    fn steer(&mut self, terminator: &Terminator, value: Value, ty: Type, to: BlockId) -> bool {
+        let Terminator::Switch { cases, .. } = terminator else {
+            return self.inputs.require(value, successor(terminator, 1) == to);
+        };
+        let beyond = cases.iter().map(|case| case.0).max().map(|most| most.wrapping_add(1));
+        let labels = [self.inputs.current(value), 0]
+            .into_iter()
+            .chain(cases.iter().map(|case| case.0))
+            .chain(beyond);
+        labels.filter(|&label| successor(terminator, label) == to).take(4).any(|label| {
+            let is_equal = self.inputs.compare(CompareOp::Eq, value, label.into(), ty.bits());
+            self.inputs.require(is_equal, true)
+        })
+    }
+
+    /// For each way that no run has taken, offers the choice here or else the earlier ones that may have closed it.
+    #[inline(never)]
+    fn note_other_ways(
+        &mut self,
+        terminator: &Terminator,
+        value: Value,
+        taken: BlockId,
+        made: Option<Choice>,
+    ) {
+        if self.branches.threads.is_empty() {
+            return;
+        }
+        let Frame { function, block, .. } = *self.frame();
+        for to in terminator.successors().filter(|&to| to != taken) {
+            let edge = self.subject.edge(function, block, terminator, to);
+            if self.known.contains(edge as usize) || self.out.coverage.contains(edge as usize) {
+                continue;
+            }
+            let gain = self.subject.guide(function).gain(block, to, taken);
+            match made {
+                Some(made) => {
+                    let choice = Choice {
+                        to,
+                        occurrence: made.occurrence.filter(|&count| count > 0),
+                        ..made
+                    };
+                    self.out.flips.push(Flip { choice, edge, gain, distance: 0 });
+                }
+                None if gain < LEAST_GAIN => {}
+                None if value.is_symbolic() => {
+                    let earlier = Vec::from_iter(self.inputs.earlier_branches(value));
+                    self.blame(earlier, edge, gain);
+                }
+                None => self.blame(self.last_choices(), edge, gain),
+            }
+        }
+    }
+
+    fn last_choices(&self) -> Vec<u32> {
+        let recent = (0..self.branches.choices_made()).rev().take(64);
+        let own = recent.filter(|&index| self.branches.threads[index as usize] == self.me.id);
+        own.take(BLAMED_CHOICES).collect()
+    }
+
+    fn blame(&mut self, choices: Vec<u32>, edge: Edge, gain: u32) {
+        let blamed =
+            choices.into_iter().filter_map(|index| self.out.alternatives.get(index as usize));
+        let flips =
+            blamed.zip(1..).map(|(&choice, distance)| Flip { choice, edge, gain, distance });
+        self.out.flips.extend(flips);
+    }
+
+    /// The thread has exited or crashed, which one of its last choices may have led to.
+    pub(super) fn blame_stop(&mut self) {
+        if !self.me.frames.is_empty() && !self.faults.has_any() {
+            // No edge has this number, so the search never takes it for covered.
+            let edge = self.subject.edge_count as Edge
+                + self.subject.entry_edge(self.frame().function)
+                + self.frame().block.0;
+            self.blame(self.last_choices(), edge, SURVIVAL_GAIN);
+        }
+    }
+}

@@ -1,0 +1,309 @@
+//! Calls, returns and unwinding, and the choice between running a callee and a stub for it.
+//!
+//! Every callee is run until it has cost more than its [`Reach`] allows. The rest of it is then a
+//! stub, and so is that call from then on, unless the plan has opened it.
+
+use canary_ir::{BlockId, Operand, SymbolId, Terminator, Type, ValueId};
+use canary_pointers::points_to::{InstanceId, Site};
+use smallvec::SmallVec;
+
+use super::{Flow, Frame, Machine, STOPPED, Stop};
+use crate::run::effects::{Reach, Written};
+use crate::run::inputs::{Input, Value, truncated};
+use crate::run::memory::{Content, Extent, START, Storage};
+use crate::run::plan::{Part, Point};
+use crate::run::scheduler::Status;
+use crate::run::stubs::Stub;
+use crate::run::trace::{CallId, Verb};
+
+const DEEPEST_STACK: usize = 400;
+
+/// The first two fields of a `va_list` of x86-64, which say that no argument is left in a register.
+const NO_REGISTERS: u64 = 48 | 304 << 32;
+
+pub type Arguments = SmallVec<[Value; 8]>;
+
+/// What a call may cost before it becomes a stub.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    part: Part,
+    from: u32,
+    until: u32,
+    /// How many locks the thread held at the call.
+    locks: usize,
+}
+
+/// The more a stub would lose, the longer the real code is run.
+pub fn fuel(reach: Reach) -> u32 {
+    match reach {
+        Reach::Numbers => 5_000,
+        Reach::Pointers => 40_000,
+        Reach::Locks => 120_000,
+        Reach::Threads => u32::MAX,
+    }
+}
+
+impl<'a> Machine<'a> {
+    pub(super) fn call(
+        &mut self,
+        callee: Operand,
+        given: &'a [(Operand, Type)],
+        ty: Type,
+    ) -> Flow<Value> {
+        let symbol = match callee {
+            Operand::Symbol(symbol, 0) => Some(symbol),
+            _ => self.function_at(callee)?,
+        };
+        let arguments: Arguments =
+            given.iter().map(|&(operand, ty)| self.get(operand, ty)).collect();
+        let Some(symbol) = symbol else { return Ok(self.call_unknown_target(callee, ty)) };
+        if self.subject.code.body(symbol).is_none() {
+            return self.call_library(symbol, given, &arguments, ty);
+        }
+        if self.me.frames.len() >= DEEPEST_STACK {
+            return Err(STOPPED);
+        }
+        let (Frame { function, next, .. }, clone) = (*self.frame(), self.clone_of(symbol));
+        let (part, reach) = (Part::Call(function, ValueId(next)), self.reach_of(clone));
+        let may_be_stub = reach < Reach::Threads && !self.plan.opened.contains(&part);
+        let is_costly =
+            || self.plan.costly.contains_key(&part) || self.out.costly.contains_key(&part);
+        if let Some(clone) =
+            clone.filter(|_| may_be_stub && is_costly() && !self.is_any_bad(&arguments))
+        {
+            for &(operand, _) in given.iter().filter(|given| given.1 == Type::Pointer) {
+                self.pass_pointer(operand)?;
+            }
+            return self.finish_stub(part, clone, ty);
+        }
+        self.enter(symbol, clone, &arguments, false);
+        if may_be_stub {
+            let (from, locks) = (self.me.cost, self.me.locks.len());
+            let (until, frame) = (from.saturating_add(fuel(reach)), self.frame_mut());
+            (frame.allowance, frame.deadline) =
+                (Some(Allowance { part, from, until, locks }), until.min(frame.deadline));
+        }
+        Err(Stop::Moved)
+    }
+
+    pub(super) fn clone_of(&self, callee: SymbolId) -> Option<InstanceId> {
+        let site = |instance| Site { instance, value: ValueId(self.frame().next) };
+        match self.frame().clone {
+            Some(caller) => self.subject.analysis.pointers.to.instance_for(site(caller), callee),
+            None => self.subject.any_clone(callee),
+        }
+    }
+
+    fn reach_of(&self, clone: Option<InstanceId>) -> Reach {
+        clone.map_or(Reach::Threads, |clone| self.subject.effects.of_clone(clone))
+    }
+
+    /// `None` if the pointer is an input.
+    pub(super) fn function_at(&mut self, pointer: Operand) -> Flow<Option<SymbolId>> {
+        let value = self.get(pointer, Type::Pointer);
+        let address = self.memory.address(self.inputs.current(value));
+        match address.map(|address| self.memory[address.object].storage) {
+            Some(Storage::Code(symbol)) => {
+                self.inputs.pin(value);
+                Ok(Some(symbol))
+            }
+            Some(_) => Ok(None),
+            None => self.resolve(pointer, value, Verb::Calls).map(|_| None),
+        }
+    }
+
+    /// The stub that made up the pointer has to be opened, if the call may order threads.
+    fn call_unknown_target(&mut self, pointer: Operand, ty: Type) -> Value {
+        let value = self.get(pointer, Type::Pointer);
+        let site =
+            self.frame().clone.map(|instance| Site { instance, value: ValueId(self.frame().next) });
+        let stub = self.inputs.stub_of(value);
+        if stub > 0 && site.is_some_and(|site| self.subject.effects.at(site) == Reach::Threads) {
+            self.faults.note_shortened(self.stubs.get(stub).part, self.now);
+        }
+        self.me.results.clear();
+        self.unknown(ty, Input { stub, ..Input::default() })
+    }
+
+    pub(super) fn enter(
+        &mut self,
+        function: SymbolId,
+        clone: Option<InstanceId>,
+        arguments: &[Value],
+        is_callback: bool,
+    ) {
+        let (body, shape) =
+            (self.subject.code.function(function), self.subject.code.shape(function));
+        let mut frame = Frame {
+            function,
+            clone,
+            body,
+            shape,
+            block: BlockId(0),
+            next: body.parameters,
+            registers: 0,
+            slots: self.me.slots.len(),
+            laps: 0,
+            call: CallId::default(),
+            point: Point::default().then(function.0),
+            extras: 0,
+            is_callback,
+            allowance: None,
+            deadline: u32::MAX,
+            shortens: None,
+        };
+        if let Some(&caller) = self.me.frames.last() {
+            frame.registers = caller.registers + caller.body.insts.len();
+            frame.laps = caller.laps + caller.shape.loops.len();
+            (frame.point, frame.deadline) = (self.point().then(function.0), caller.deadline);
+            // The constructors run before `main` has begun.
+            if !caller.body.insts.is_empty() && (!is_callback || self.now > 1) {
+                frame.call = self.trace.call(caller.call, self.place());
+            }
+        }
+        let me = &mut self.me;
+        me.registers
+            .resize(me.registers.len().max(frame.registers + body.insts.len()), Value::default());
+        me.laps.resize(me.laps.len().max(frame.laps + shape.loops.len()), Default::default());
+        for (index, parameter) in body.insts.values()[..body.parameters as usize].iter().enumerate()
+        {
+            let mut value = arguments.get(index).copied().unwrap_or_default();
+            value.bits = truncated(value.bits, parameter.ty.bits());
+            me.registers[frame.registers + index] = value;
+        }
+        me.frames.push(frame);
+        self.focus();
+        self.cover(self.subject.entry_edge(function));
+        if body.variadic {
+            let area = self.new_slot();
+            for (&value, index) in arguments.iter().skip(body.parameters as usize).zip(0..) {
+                let word = Extent::of(Content::Scalar(0), value, self.now).at(START + 8 * index, 8);
+                self.memory[area.object].write(word);
+            }
+            self.frame_mut().extras = area.bits();
+        }
+    }
+
+    pub(super) fn start_variadic(&mut self, list: Operand) -> Flow {
+        let list = self.reach(list, Verb::Writes)?;
+        self.write(list, 8, NO_REGISTERS.into());
+        self.write(list.plus(8), 8, self.frame().extras.into());
+        Ok(())
+    }
+
+    pub(super) fn leave(&mut self, values: &[Operand]) -> Flow {
+        // The process ends with `main`, whose variables last until then.
+        if self.me.id == 0 && self.me.frames.len() == 1 {
+            return Err(STOPPED);
+        }
+        let Frame { body, is_callback, function, .. } = *self.frame();
+        if body.is_library && self.has_threads() && self.subject.code.is_scope(function) {
+            self.close_scope()?;
+        }
+        let types = body.returns.iter().copied().chain(std::iter::repeat(Type::Pointer));
+        let results: Arguments =
+            values.iter().zip(types).map(|(&value, ty)| self.get(value, ty)).collect();
+        self.drop_frames(self.me.frames.len() - 1);
+        self.me.results.clear();
+        self.me.results.extend_from_slice(&results);
+        if self.me.frames.is_empty() {
+            return Err(Stop::Yields(Status::Finished));
+        }
+        if !is_callback {
+            self.return_with(results.first().copied().unwrap_or_default());
+        }
+        Err(self.yields.map_or(Stop::Moved, Stop::Yields))
+    }
+
+    fn return_with(&mut self, result: Value) {
+        let call = self.frame().next;
+        self.me.registers[self.base + call as usize] = result;
+        self.frame_mut().next += 1;
+    }
+
+    /// Ends all but the first `kept` frames, and their stack slots.
+    pub(super) fn drop_frames(&mut self, kept: usize) {
+        if let Some(first) = self.me.frames.get(kept) {
+            self.end_slots(first.slots);
+        }
+        self.me.frames.truncate(kept);
+        if kept > 0 {
+            self.focus();
+        }
+    }
+
+    /// Goes to the nearest landing pad. With none, the process ends.
+    pub(super) fn unwind(&mut self) -> Flow {
+        let landing =
+            |(depth, frame): (usize, &Frame<'_>)| match frame.body.blocks[frame.block].terminator {
+                Terminator::Invoke { call, landing, .. } if call == ValueId(frame.next) => {
+                    Some((depth, landing))
+                }
+                _ => None,
+            };
+        let (depth, landing) =
+            self.me.frames.iter().enumerate().rev().find_map(landing).ok_or(STOPPED)?;
+        self.drop_frames(depth + 1);
+        self.jump(landing).and(Err(Stop::Moved))
+    }
+
+    /// Makes a stub of the outermost call that has run out of its allowance, outside its critical sections.
+    #[inline(never)]
+    pub(super) fn abandon_call(&mut self) -> Flow {
+        let spent = |(depth, frame): (usize, &Frame<'_>)| {
+            let is_spent =
+                |own: &Allowance| self.me.cost > own.until && own.locks == self.me.locks.len();
+            Some((depth, frame.allowance.filter(is_spent)?, frame.clone?, frame.slots))
+        };
+        let Some((depth, allowance, clone, slots)) =
+            self.me.frames.iter().enumerate().find_map(spent)
+        else {
+            return Ok(());
+        };
+        // The rest of the call would have taken back any pointer to its variables, so they do not end.
+        self.me.slots.truncate(slots);
+        self.drop_frames(depth);
+        self.me.cost = allowance.from + 50;
+        self.out.costly.insert(allowance.part, 0);
+        let ty = self.frame().body.insts[ValueId(self.frame().next)].ty;
+        let result = self.finish_stub(allowance.part, clone, ty)?;
+        self.return_with(result);
+        Err(Stop::Moved)
+    }
+
+    /// The call graph has missed that the calls under way order threads, so none may become a stub.
+    pub(super) fn forbid_stubs(&mut self) {
+        if self.frame().deadline < u32::MAX {
+            self.me
+                .frames
+                .iter_mut()
+                .for_each(|frame| (frame.allowance, frame.deadline) = (None, u32::MAX));
+        }
+    }
+
+    fn finish_stub(&mut self, part: Part, callee: InstanceId, ty: Type) -> Flow<Value> {
+        if !self
+            .subject
+            .effects
+            .returns(self.subject.analysis.pointers.to.instances[callee].function)
+        {
+            return Err(STOPPED);
+        }
+        let stub = self.pass_stub(part, self.subject.effects.written(callee, None));
+        self.me.results.clear();
+        Ok(self.unknown(ty, Input { stub, ..Input::default() }))
+    }
+
+    /// Gives the stub's number.
+    pub(super) fn pass_stub(&mut self, part: Part, written: Written) -> u32 {
+        self.now += 2;
+        self.me.stores += 1;
+        let stub = Stub {
+            part,
+            thread: self.me.id,
+            time: self.now - 1,
+            is_among_threads: self.has_threads(),
+        };
+        self.stubs.add(stub, written)
+    }
+}

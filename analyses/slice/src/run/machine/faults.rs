@@ -1,0 +1,281 @@
+//! The faults that a run meets, and which of them are evidence of a bug between threads.
+
+use canary_ir::{Operand, SymbolId};
+use canary_models::Taint;
+use rustc_hash::FxHashMap;
+
+use super::{Flow, Machine, STOPPED, Stop};
+use crate::run::inputs::Value;
+use crate::run::memory::{Address, ObjectId, START, Storage, UNSET};
+use crate::run::outcome::{Fault, Witness};
+use crate::run::plan::Part;
+use crate::run::stubs::{Lean, Taken};
+use crate::run::trace::{Note, ThreadId, Verb};
+
+/// An address this near to null, or to an unset pointer, has come from that.
+const NEAR: u64 = 1 << 24;
+/// How many of its last notes each of the two threads shows in a witness.
+const NOTES_EACH: usize = 4;
+
+/// Where a bad pointer or tainted data came from.
+#[derive(Clone, Copy)]
+struct Origin {
+    note: Note,
+    /// The shared cell that a bad pointer was last loaded from.
+    cell: Option<Address>,
+    taint: Option<Taint>,
+}
+
+struct Met {
+    fault: Fault,
+    source: Note,
+    sink: Note,
+    object: Option<ObjectId>,
+    /// The fault counts only once another thread has set the pointer in this cell.
+    awaits: Option<Address>,
+}
+
+#[derive(Default)]
+pub struct Faults {
+    origins: Vec<Origin>,
+    met: Vec<Met>,
+    /// Whether a faulting thread's locks were opened, so that later faults are not real.
+    is_epilogue: bool,
+    /// The parts that every later fault leans on, each with its time.
+    shortened: Vec<(Part, u32)>,
+    /// For each address that was given to a function without a body: the function, and the threads.
+    given_away: FxHashMap<Address, (SymbolId, Vec<ThreadId>)>,
+}
+
+impl Faults {
+    pub fn has_any(&self) -> bool {
+        !self.met.is_empty()
+    }
+
+    fn add_origin(&mut self, origin: Origin) -> u32 {
+        self.origins.push(origin);
+        self.origins.len() as u32
+    }
+
+    fn origin(&self, value: Value) -> Option<Origin> {
+        self.origins.get((value.origin as usize).checked_sub(1)?).copied()
+    }
+
+    pub fn note_shortened(&mut self, part: Part, time: u32) {
+        self.shortened.push((part, time));
+    }
+
+    pub fn note_given_away(&mut self, at: Address, callee: SymbolId, thread: ThreadId) {
+        let (_, threads) = self.given_away.entry(at).or_insert((callee, Vec::new()));
+        if !threads.contains(&thread) {
+            threads.push(thread);
+        }
+    }
+
+    #[inline]
+    pub fn note_pointer_set(&mut self, at: Address, thread: ThreadId) {
+        let late =
+            self.met.iter_mut().filter(|met| met.awaits == Some(at) && met.sink.thread != thread);
+        late.for_each(|met| met.awaits = None);
+    }
+
+    fn add(&mut self, met: Met) {
+        self.met.extend((!self.is_epilogue).then_some(met));
+    }
+}
+
+impl Machine<'_> {
+    /// A null that remembers this store.
+    pub(super) fn trace_null_store(&mut self, pointer: Operand) -> Value {
+        let origin = Origin { note: self.note(Verb::SetsNull, pointer), cell: None, taint: None };
+        Value::default().with_origin(self.faults.add_origin(origin))
+    }
+
+    /// Makes a null or unset pointer remember the shared cell that it has been loaded from.
+    pub(super) fn trace_bad_pointer(&mut self, cell: Address, value: Value) -> Value {
+        let mut birth = self.memory[cell.object].birth;
+        if let Operand::Symbol(_, offset) = &mut birth.pointer {
+            *offset = i64::from(cell.offset) - i64::from(START);
+        }
+        let note = self.faults.origin(value).map_or(birth, |origin| origin.note);
+        value.with_origin(self.faults.add_origin(Origin { note, cell: Some(cell), taint: None }))
+    }
+
+    /// The origin of data that this call gives.
+    pub(super) fn trace_taint(&mut self, taint: Taint) -> u32 {
+        let note = self.note(Verb::Calls, Operand::Undefined);
+        self.faults.add_origin(Origin { note, cell: None, taint: Some(taint) })
+    }
+
+    pub(super) fn taint_at(&self, at: Address) -> Option<(u32, Taint)> {
+        let value = self.memory[at.object].piece(at.offset, at.offset + 1).value;
+        Some((value.origin, self.faults.origin(value)?.taint?))
+    }
+
+    pub(super) fn meet_taint(&mut self, origin: u32, pointer: Operand) {
+        let (source, sink) =
+            (self.faults.origins[origin as usize - 1].note, self.note(Verb::Reads, pointer));
+        if source.thread != sink.thread
+            && !self.faults.met.iter().any(|met| met.sink.place == sink.place)
+        {
+            self.faults.add(Met {
+                fault: Fault::TaintFlow,
+                source,
+                sink,
+                object: None,
+                awaits: None,
+            });
+        }
+    }
+
+    /// Whether a callee might fault on one of these, so that no stub should stand for it.
+    pub(super) fn is_any_bad(&self, arguments: &[Value]) -> bool {
+        let is_bad = |&value: &Value| match self.memory.address(value.bits) {
+            Some(at) => {
+                self.memory[at.object].is_published && self.memory[at.object].death.is_some()
+            }
+            None => value.bits == UNSET && value.origin != 0,
+        };
+        self.has_threads() && arguments.iter().any(is_bad)
+    }
+
+    /// A bad pointer has crossed threads if another thread stored it while this one was alive, or else
+    /// if another thread goes on to set it.
+    pub(super) fn bad_pointer(&mut self, pointer: Operand, value: Value, verb: Verb) -> Stop {
+        let fault = match value.bits {
+            bits if bits.wrapping_add(NEAR) < 2 * NEAR => Fault::NullDereference,
+            bits if bits.abs_diff(UNSET) < NEAR => Fault::UninitializedPointer,
+            _ => return STOPPED,
+        };
+        let Some(Origin { note: source, cell: Some(cell), .. }) = self.faults.origin(value) else {
+            return STOPPED;
+        };
+        let is_cleared = source.verb == Verb::SetsNull
+            && source.thread != self.me.id
+            && source.time > self.me.started;
+        let is_set_by_now = self
+            .memory
+            .address(self.memory[cell.object].piece(cell.offset, cell.offset + 8).value.bits)
+            .is_some()
+            && self.sharing.is_written_by_another(cell, self.me.id);
+        let awaits = (!is_cleared && !is_set_by_now).then_some(cell);
+        self.faults.add(Met {
+            fault,
+            source,
+            sink: self.note(verb, pointer),
+            object: Some(cell.object),
+            awaits,
+        });
+        if awaits.is_some() && !self.me.locks.is_empty() {
+            self.faults.is_epilogue = true;
+            self.drop_locks();
+        }
+        STOPPED
+    }
+
+    pub(super) fn meet_dead(&mut self, at: Address, pointer: Operand, verb: Verb) -> Flow {
+        let object = &self.memory[at.object];
+        let Some(&source) = object.death.as_deref() else { return Ok(()) };
+        let fault = match (object.storage, verb) {
+            (Storage::Stack, _) => Fault::UseAfterScope,
+            (_, Verb::Frees) => Fault::DoubleFree,
+            _ => Fault::UseAfterFree,
+        };
+        if source.thread != self.me.id
+            || self.sharing.is_used_by_another(at.object, self.me.id)
+            || object.birth.thread != self.me.id
+        {
+            self.faults.add(Met {
+                fault,
+                source,
+                sink: self.note(verb, pointer),
+                object: Some(at.object),
+                awaits: None,
+            });
+        }
+        Err(STOPPED)
+    }
+
+    pub(super) fn witnesses(&self) -> Vec<Witness> {
+        self.faults
+            .met
+            .iter()
+            .filter(|met| met.awaits.is_none())
+            .map(|met| self.witness(met))
+            .collect()
+    }
+
+    /// Whether the stub could have kept the run from the fault, by what it would have done to the cell.
+    fn is_doubtful(&self, lean: &Lean, met: &Met) -> bool {
+        let stub = self.stubs.get(lean.stub);
+        let is_shared = self.memory[lean.cell.object].is_published;
+        let is_contended = is_shared
+            && (lean.crosses_threads || self.sharing.is_written_by_another(lean.cell, stub.thread));
+        match lean.taken {
+            Taken::Pointer(target) => is_contended || Some(target.object) == met.object,
+            Taken::Input(variable) => {
+                let is_changed =
+                    is_shared && stub.is_among_threads && self.inputs.has_changed(variable);
+                (is_contended || is_changed) && self.inputs.has_decided_a_branch(variable)
+            }
+        }
+    }
+
+    fn witness(&self, met: &Met) -> Witness {
+        let Met { fault, source, sink, .. } = *met;
+        let leans = self
+            .stubs
+            .leans
+            .iter()
+            .filter(|lean| lean.time <= sink.time && self.is_doubtful(lean, met));
+        let shortened =
+            self.faults.shortened.iter().filter(|part| part.1 <= sink.time).map(|part| part.0);
+        let mut leans_on =
+            Vec::from_iter(leans.map(|lean| self.stubs.get(lean.stub).part).chain(shortened));
+        leans_on.sort_unstable();
+        leans_on.dedup();
+        let is_between = |threads: &[ThreadId]| {
+            threads.len() > 1 && threads.contains(&source.thread) && threads.contains(&sink.thread)
+        };
+        let unknown = self.faults.given_away.values().filter(|given| is_between(&given.1));
+        let notes = self.steps_to(met);
+        Witness {
+            fault,
+            threads: self.entries.iter().map(|entry| entry.0).collect(),
+            source: notes
+                .iter()
+                .position(|note| (note.time, note.verb) == (source.time, source.verb))
+                .unwrap_or(0),
+            events: notes.iter().map(|note| self.trace.event(note)).collect(),
+            leans_on,
+            unknown_call: unknown.map(|given| given.0).min(),
+        }
+    }
+
+    /// The object's allocation, the spawns of the two threads, their last synchronisation, and the two ends.
+    fn steps_to(&self, met: &Met) -> Vec<Note> {
+        let Met { source, sink, object, .. } = *met;
+        let earlier = || self.trace.notes().iter().rev().filter(|note| note.time < sink.time);
+        let birth = object
+            .map(|object| self.memory[object].birth)
+            .filter(|birth| birth.verb == Verb::Allocates && birth.time != source.time);
+        let mut notes = Vec::from_iter(birth.into_iter().chain([source]));
+        let mut threads = Vec::from_iter(notes.iter().map(|note| note.thread).chain([sink.thread]));
+        for note in earlier() {
+            if matches!(note.verb, Verb::Starts(child) if threads.contains(&child)) {
+                threads.push(note.thread);
+                notes.push(*note);
+            }
+        }
+        let is_step = |note: &&Note| !matches!(note.verb, Verb::Starts(_));
+        let before_source =
+            earlier().filter(|note| note.thread == source.thread && note.time < source.time);
+        let before_sink = earlier().filter(|note| note.thread == sink.thread);
+        notes.extend(before_source.filter(is_step).take(NOTES_EACH));
+        notes.extend(before_sink.filter(is_step).take(NOTES_EACH));
+        notes.sort_by_key(|note| note.time);
+        notes.dedup_by_key(|note| (note.time, note.verb));
+        notes.push(sink);
+        notes
+    }
+}

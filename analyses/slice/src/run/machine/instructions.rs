@@ -1,0 +1,184 @@
+//! Runs the instructions and the terminators of a thread.
+
+use canary_ir::{
+    BinaryOp, BlockId, CastOp, Inst, Offset, Op, Opaque, OpaqueOp, Operand, Terminator, Type,
+};
+use smallvec::SmallVec;
+
+use super::{Flow, Frame, Machine, STOPPED, Stop};
+use crate::run::inputs::{Input, Value, truncated};
+use crate::run::memory::UNSET;
+
+impl<'a> Machine<'a> {
+    pub(super) fn run_block(&mut self) -> Flow {
+        let Frame { body, block, next, .. } = *self.frame();
+        let block = &body.blocks[block];
+        self.me.cost += block.end - next + 1;
+        for (inst, at) in body.insts.values()[next as usize..block.end as usize].iter().zip(next..)
+        {
+            self.now += 1;
+            self.frame_mut().next = at;
+            let value = self.instruction(inst, at)?;
+            self.me.registers[self.base + at as usize] = value;
+            if let Some(status) = self.yields {
+                self.frame_mut().next = at + 1;
+                return Err(Stop::Yields(status));
+            }
+        }
+        self.now += 1;
+        self.frame_mut().next = block.end;
+        let target = match block.terminator {
+            Terminator::Jump(target) | Terminator::Invoke { normal: target, .. } => target,
+            Terminator::Branch { condition, .. } => {
+                self.branch(&block.terminator, condition, Type::Int(1))
+            }
+            Terminator::Switch { value, ty, .. } => self.branch(&block.terminator, value, ty),
+            Terminator::Return(ref values) => return self.leave(values),
+            Terminator::Resume => return self.unwind(),
+            Terminator::Unreachable => return Err(STOPPED),
+        };
+        self.jump(target)
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&mut self, operand: Operand, ty: Type) -> Value {
+        match operand {
+            Operand::Value(value) => self.me.registers[self.base + value.0 as usize],
+            Operand::Int(number) => number.into(),
+            Operand::Symbol(symbol, offset) => {
+                self.symbol_address(symbol).wrapping_add_signed(offset).into()
+            }
+            Operand::Undefined => truncated(UNSET, ty.bits()).into(),
+        }
+    }
+
+    #[inline(always)]
+    fn instruction(&mut self, inst: &'a Inst, at: u32) -> Flow<Value> {
+        let ty = inst.ty;
+        Ok(match inst.op {
+            Op::Param(_) | Op::Phi(_) => self.me.registers[self.base + at as usize],
+            Op::Load { address, order } => self.load(address, ty, order)?,
+            Op::Store { address, value, ty, order } => {
+                let value = self.get(value, ty);
+                self.store(address, value, ty, order)?;
+                Value::default()
+            }
+            Op::Offset(ref offset) => self.offset(offset),
+            Op::Binary { op, left, right } => {
+                let (left, right) = (self.get(left, ty), self.get(right, ty));
+                self.inputs.binary(op, left, right, ty.bits())
+            }
+            Op::Compare { op, left, right, ty } => {
+                let (left, right) = (self.get(left, ty), self.get(right, ty));
+                self.inputs.compare(op, left, right, ty.bits())
+            }
+            Op::Cast { op, value, from } => {
+                let value = self.get(value, from);
+                self.inputs.resize(value, from.bits(), ty.bits(), op == CastOp::Signed)
+            }
+            _ => self.rarer_instruction(inst)?,
+        })
+    }
+
+    #[inline(never)]
+    fn rarer_instruction(&mut self, inst: &'a Inst) -> Flow<Value> {
+        let ty = inst.ty;
+        match inst.op {
+            Op::Call { callee, ref arguments } => return self.call(callee, arguments, ty),
+            Op::Result { index, .. } => {
+                let result = self.me.results.get(index as usize).copied();
+                return Ok(result.unwrap_or_else(|| self.unknown(ty, Input::default())));
+            }
+            Op::Select { condition, then, otherwise } => {
+                let condition = self.get(condition, Type::Int(1));
+                let (then, otherwise) = (self.get(then, ty), self.get(otherwise, ty));
+                return Ok(match condition.known() {
+                    Some(0) => otherwise,
+                    Some(_) => then,
+                    None => self.inputs.select(condition, then, otherwise, ty.bits()),
+                });
+            }
+            Op::Alloca { .. } => return Ok(self.new_slot().into()),
+            Op::Update { .. } | Op::CompareExchange { .. } => return self.update(&inst.op, ty),
+            Op::Opaque(ref opaque) => return Ok(self.opaque(opaque, ty)),
+            Op::Unknown => return Ok(self.unknown(ty, Input::default())),
+            Op::Copy { to, from, length, .. } => {
+                let length = self.get(length, Type::Int(64));
+                self.copy(to, from, length)?;
+            }
+            Op::Fill { to, byte, length } => {
+                // An undefined byte stands for what a function of the standard library writes.
+                let byte = (byte != Operand::Undefined).then(|| self.get(byte, Type::Int(8)));
+                let length = self.get(length, Type::Int(64));
+                self.fill(to, byte, length)?;
+            }
+            Op::ScopeStart(slot) => self.start_scope(slot),
+            Op::ScopeEnd(slot) => self.end_scope(slot),
+            Op::VariadicStart(list) => self.start_variadic(list)?,
+            _ => {}
+        }
+        Ok(Value::default())
+    }
+
+    #[inline(always)]
+    fn offset(&mut self, offset: &Offset) -> Value {
+        let base = self.get(offset.base, Type::Pointer);
+        let mut sum =
+            self.inputs.binary(BinaryOp::Add, base, offset.bytes.cast_unsigned().into(), 64);
+        for &(index, stride) in &offset.indices {
+            let index = self.get(index, Type::Int(64));
+            let bytes = self.inputs.binary(BinaryOp::Mul, index, stride.cast_unsigned().into(), 64);
+            sum = self.inputs.binary(BinaryOp::Add, sum, bytes, 64);
+        }
+        sum.with_origin(base.origin)
+    }
+
+    /// An operation on floats or the like gives an input of its own, if any operand depends on one.
+    fn opaque(&mut self, opaque: &Opaque, ty: Type) -> Value {
+        let (mut numbers, mut is_symbolic) = ([0; 3], false);
+        for (number, &operand) in numbers.iter_mut().zip(&opaque.operands) {
+            let value = self.get(operand, opaque.from);
+            (*number, is_symbolic) =
+                (self.inputs.current(value), is_symbolic || value.is_symbolic());
+        }
+        if opaque.op == OpaqueOp::Unsupported {
+            return self.unknown(ty, Input::default());
+        }
+        let first = truncated(opaque.evaluate(numbers, ty), ty.bits());
+        if is_symbolic {
+            self.inputs.fresh(ty.bits(), Input { first, ..Input::default() })
+        } else {
+            first.into()
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn jump(&mut self, target: BlockId) -> Flow {
+        let Frame { body, shape, block: from, deadline, .. } = *self.frame();
+        let block = &body.blocks[target];
+        let mut values = SmallVec::<[Value; 8]>::new();
+        for inst in &body.insts.values()[block.start as usize..block.end as usize] {
+            let Op::Phi(incoming) = &inst.op else { break };
+            let operand = incoming
+                .iter()
+                .find(|edge| edge.0 == from)
+                .map_or(Operand::Undefined, |edge| edge.1);
+            values.push(self.get(operand, inst.ty));
+        }
+        let registers = &mut self.me.registers[self.base + block.start as usize..][..values.len()];
+        let has_changed = registers != &values[..];
+        registers.copy_from_slice(&values);
+        self.me.passes = None;
+        let frame = self.frame_mut();
+        (frame.block, frame.next) = (target, block.start + values.len() as u32);
+        if self.me.cost > deadline {
+            self.abandon_call()?;
+        }
+        match shape.innermost[target] {
+            Some(id) if shape.loops[id].header == target && from < target => self.enter_loop(id),
+            Some(id) if shape.loops[id].header == target => self.go_round(id, has_changed)?,
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,398 @@
+//! Calls of functions that have a model, or of which nothing is known.
+
+use canary_ir::{CompareOp, Op, Operand, Shape, SymbolId, Type};
+use canary_models::{Argument, Contents, Effect, Model, Returns, Routine, Run};
+use canary_pointers::code::argument;
+use smallvec::SmallVec;
+
+use super::access::UNKNOWN_CALLEE;
+use super::{Flow, Machine, STOPPED};
+use crate::run::inputs::{Input, Trust, Value, truncated};
+use crate::run::memory::{Address, Content, Extent, START, Storage};
+use crate::run::scheduler::Status;
+use crate::run::trace::Verb;
+
+/// What a library call adds to the work of the run.
+const CALL_WORK: u64 = 20;
+/// How much a call writes through a pointer to something of no known size. More could reach the next field.
+const SMALLEST_RESULT: u32 = 4;
+
+pub struct Call<'c> {
+    pub symbol: SymbolId,
+    pub model: &'c Model,
+    pub run: &'c Run,
+    pub operands: &'c [(Operand, Type)],
+    pub values: &'c [Value],
+    pub ty: Type,
+}
+
+impl Call<'_> {
+    pub fn value(&self, position: Argument) -> Value {
+        self.values.get(usize::from(position)).copied().unwrap_or_default()
+    }
+
+    pub fn pointer(&self, position: Argument) -> Operand {
+        argument(self.operands, position)
+    }
+
+    pub fn number(&self, number: i64) -> Value {
+        truncated(number.cast_unsigned(), self.ty.bits()).into()
+    }
+}
+
+impl Machine<'_> {
+    pub(super) fn call_library(
+        &mut self,
+        symbol: SymbolId,
+        operands: &[(Operand, Type)],
+        values: &[Value],
+        ty: Type,
+    ) -> Flow<Value> {
+        let (known, run) = (self.subject.code.model(symbol), self.subject.runs[symbol]);
+        let (no_model, no_run) = (Model::default(), Run::default());
+        let call = Call {
+            symbol,
+            model: known.unwrap_or(&no_model),
+            run: run.unwrap_or(&no_run),
+            operands,
+            values,
+            ty,
+        };
+        self.out.work += CALL_WORK;
+        self.me.results.clear();
+        if known.is_none() && run.is_none() {
+            self.give_away(&call);
+            return Ok(self.result(&call));
+        }
+        let (mut read, mut written) = (SmallVec::<[_; 2]>::new(), SmallVec::<[_; 2]>::new());
+        for used in self.subject.code.pointers_used(call.model, operands) {
+            let (pointer, value) = (operands[used.position].0, values[used.position]);
+            // The library passes a dangling pointer for what is empty.
+            let is_absent = self.memory.address(self.inputs.current(value)).is_none();
+            let is_excused =
+                used.nullable && is_absent && (value.bits == 0 || self.is_in_library());
+            let is_freed = matches!(call.model.does, Some(Effect::Free { pointer }) if usize::from(pointer) == used.position);
+            match (is_excused || is_freed || self.me.waiting.is_some(), used.writes) {
+                (true, _) => {}
+                (_, true) => written.push((pointer, self.reach(pointer, Verb::Writes)?)),
+                (_, false) => read.push((pointer, self.reach(pointer, Verb::Reads)?)),
+            }
+        }
+        if let Some(result) =
+            call.run.computes.map(|routine| self.routine(routine, &call)).transpose()?.flatten()
+        {
+            return Ok(result);
+        }
+        let done = call.model.does.map(|effect| self.effect(effect, &call)).transpose()?.flatten();
+        let result = done.unwrap_or_else(|| self.result(&call));
+        let origin = if self.subject.follows_taint { self.follow_taint(&call, &read) } else { 0 };
+        let data = Extent::of(Content::Unknown, Value::default().with_origin(origin), self.now);
+        for &(pointer, at) in &written {
+            let size = self.size(&call).map_or_else(
+                || self.size_at(pointer, at),
+                |size| size.clamp(1, u32::MAX.into()) as u32,
+            );
+            self.me.stores += 1;
+            self.memory[at.object].write(data.at(at.offset, size));
+        }
+        let returned = self.memory.address(self.inputs.current(result));
+        if let Some(at) =
+            returned.filter(|_| origin != 0 && written.is_empty() && ty == Type::Pointer)
+        {
+            self.memory[at.object].write(data.at(at.offset, u32::MAX));
+        }
+        Ok(result)
+    }
+
+    fn is_in_library(&self) -> bool {
+        let body = self.frame().body;
+        body.is_library
+            || self.subject.program.is_in_library(body.insts[self.place().value].location)
+    }
+
+    /// Checks what the call reads, and gives the origin of what it produces.
+    fn follow_taint(&mut self, call: &Call<'_>, read: &[(Operand, Address)]) -> u32 {
+        let mut carried = 0;
+        for &(pointer, at) in read {
+            let Some((origin, taint)) = self.taint_at(at) else { continue };
+            if call.model.sink == Some(taint) {
+                self.meet_taint(origin, pointer);
+            }
+            if call.model.sanitizes {
+                self.memory[at.object].write(
+                    Extent::of(Content::Unknown, Value::default(), self.now).at(at.offset, 1),
+                );
+            }
+            carried = if call.model.carries { origin } else { 0 };
+        }
+        call.model.source.map_or(carried, |taint| self.trace_taint(taint))
+    }
+
+    /// What the arguments say that the call allocates or writes, as the inputs now are.
+    fn size(&self, call: &Call<'_>) -> Option<u64> {
+        call.run
+            .size
+            .iter()
+            .map(|&position| self.inputs.current(call.value(position)))
+            .reduce(u64::saturating_mul)
+    }
+
+    fn known_size(&self, call: &Call<'_>) -> Option<u64> {
+        let is_stand_in = self.frame().body.is_library && self.frame().body.location.is_none();
+        self.size(call).filter(|_| {
+            !is_stand_in
+                && call.run.size.iter().all(|&position| !call.value(position).is_symbolic())
+        })
+    }
+
+    /// How many bytes the caller means by a pointer: a member of a struct, or all of a variable.
+    fn size_at(&self, pointer: Operand, at: Address) -> u32 {
+        let (program, body) = (self.subject.program, self.frame().body);
+        let layouts = &program.layouts;
+        let within = match (pointer, body.definition(pointer)) {
+            (_, Some(Op::Alloca { .. })) => return u32::MAX,
+            (_, Some(Op::Offset(member)))
+                if member.indices.is_empty()
+                    && !matches!(layouts[member.view].shape, Shape::Scalar(_)) =>
+            {
+                Some((member.view, member.bytes.cast_unsigned() % layouts[member.view].size.max(1)))
+            }
+            (Operand::Symbol(symbol, _), _) => program
+                .global(symbol)
+                .map(|global| (global.layout, at.offset.wrapping_sub(START).into())),
+            _ => None,
+        };
+        let mut members =
+            std::iter::successors(within, |&(layout, offset)| layouts.descend(layout, offset));
+        let member = members
+            .find(|member| !layouts[member.0].is_struct())
+            .filter(|member| layouts[member.0].shape != Shape::Opaque);
+        member.map_or(SMALLEST_RESULT, |(layout, offset)| {
+            layouts[layout].size.saturating_sub(offset).clamp(1, u32::MAX.into()) as u32
+        })
+    }
+
+    /// A function of which nothing is known may fill in what it is given, and may synchronise on it.
+    fn give_away(&mut self, call: &Call<'_>) {
+        for (&(pointer, _), &value) in
+            call.operands.iter().zip(call.values).filter(|given| given.0.1 == Type::Pointer)
+        {
+            let Some(at) = self.memory.address(self.inputs.current(value)) else { continue };
+            let (object, end) = (
+                &self.memory[at.object],
+                at.offset.saturating_add(self.size_at(pointer, at).max(8)),
+            );
+            if matches!(object.storage, Storage::Code(_) | Storage::Constant(_)) {
+                continue;
+            }
+            let is_open = |piece: &Extent| {
+                !object.is_published
+                    || piece.content == Content::Unset
+                    || (piece.value.bits == 0 && !self.has_threads())
+            };
+            let loosen = |piece: Extent| {
+                if is_open(&piece) { Extent { stub: UNKNOWN_CALLEE, ..piece } } else { piece }
+            };
+            let (pieces, is_shared) = (
+                Vec::from_iter(object.pieces(at.offset, end).map(loosen)),
+                object.is_published && object.storage != Storage::Foreign,
+            );
+            self.memory[at.object].replace(&pieces);
+            if is_shared && self.has_threads() {
+                self.faults.note_given_away(at, call.symbol, self.me.id);
+            }
+        }
+    }
+
+    /// Gives the result, unless that is the one in the model.
+    fn effect(&mut self, effect: Effect, call: &Call<'_>) -> Flow<Option<Value>> {
+        match effect {
+            Effect::Allocate { contents, into } => {
+                // Fresh pages are zeros, unless they map a file.
+                let is_mapped = contents == Contents::Unknown && !call.run.size.is_empty();
+                let slot =
+                    into.map(|into| self.reach(call.pointer(into), Verb::Writes)).transpose()?;
+                let new = self.allocate(
+                    if is_mapped { Contents::Zero } else { contents },
+                    self.known_size(call),
+                );
+                match slot {
+                    Some(slot) => self.write(slot, 8, new.into()),
+                    None => return Ok(Some(new.into())),
+                }
+            }
+            Effect::Reallocate { pointer } => {
+                return Ok(Some(
+                    self.reallocate(call.pointer(pointer), self.known_size(call))?.into(),
+                ));
+            }
+            Effect::Free { pointer } => _ = self.free(call.pointer(pointer))?,
+            Effect::Copy { to, from, length } => {
+                self.copy(call.pointer(to), call.pointer(from), call.value(length))?;
+                if call.model.returns == Returns::Inside(to) {
+                    return Ok(Some(self.inputs.binary(
+                        canary_ir::BinaryOp::Add,
+                        call.value(to),
+                        call.value(length),
+                        64,
+                    )));
+                }
+            }
+            Effect::Fill { to, byte, length } => {
+                self.fill(
+                    call.pointer(to),
+                    Some(byte.map_or(0.into(), |byte| call.value(byte))),
+                    call.value(length),
+                )?;
+            }
+            Effect::Exit {} | Effect::Block {} => return Err(STOPPED),
+            Effect::Throw {}
+                if self
+                    .subject
+                    .program
+                    .is_in_library(self.frame().body.insts[self.place().value].location) =>
+            {
+                return Err(STOPPED);
+            }
+            Effect::Throw {} => self.unwind()?,
+            _ => return self.synchronise(effect, call),
+        }
+        Ok(None)
+    }
+
+    /// `None` where the model has to do.
+    fn routine(&mut self, routine: Routine, call: &Call<'_>) -> Flow<Option<Value>> {
+        let handle = self.entries[self.me.id].1;
+        Ok(match routine {
+            Routine::ErrnoLocation | Routine::OwnHandle => Some(handle.into()),
+            Routine::Equal => {
+                let is_equal = self.inputs.compare(CompareOp::Eq, call.value(0), call.value(1), 64);
+                Some(self.inputs.resize(is_equal, 1, call.ty.bits(), false))
+            }
+            Routine::Yield => {
+                self.yields = Some(Status::Resting(self.nap()));
+                Some(0.into())
+            }
+            Routine::Setjmp => Some(0.into()),
+            Routine::Assume => {
+                let holds = self.inputs.compare(CompareOp::Ne, call.value(0), 0.into(), 32);
+                Some(self.inputs.require(holds, true).then(Value::default).ok_or(STOPPED)?)
+            }
+            Routine::ObjectSize => {
+                let at = self.memory.address(call.value(0).bits);
+                at.and_then(|at| self.memory[at.object].size).map(|size| u64::from(size).into())
+            }
+            Routine::SemGetvalue => {
+                let [semaphore, into] = [
+                    self.reach(call.pointer(0), Verb::Reads)?,
+                    self.reach(call.pointer(1), Verb::Writes)?,
+                ];
+                self.write(into, 4, self.count_at(semaphore).into());
+                Some(0.into())
+            }
+            Routine::Pipe | Routine::Read => self.use_pipe(routine, call)?,
+            _ => self.text_routine(routine, call),
+        })
+    }
+
+    /// A pipe orders its reader after its writer, which a run does not know. So both ends count as given away.
+    fn use_pipe(&mut self, routine: Routine, call: &Call<'_>) -> Flow<Option<Value>> {
+        const FIRST_PIPE: u64 = 900;
+        if routine == Routine::Pipe {
+            let ends = self.reach(call.pointer(0), Verb::Writes)?;
+            self.write(ends, 8, (FIRST_PIPE | (FIRST_PIPE + 1) << 32).into());
+            return Ok(Some(0.into()));
+        }
+        if call.value(0).known() == Some(FIRST_PIPE) && self.has_threads() {
+            let pipe = self.entries[0].1;
+            (0..self.entries.len())
+                .for_each(|thread| self.faults.note_given_away(pipe, call.symbol, thread));
+        }
+        Ok(None)
+    }
+
+    fn result(&mut self, call: &Call<'_>) -> Value {
+        match (call.model.returns, call.ty) {
+            (_, Type::Void) => Value::default(),
+            (Returns::Value(value), _) => call.number(value),
+            (Returns::Argument(position), _) => call.value(position),
+            (Returns::Inside(position), _) if call.value(position).known() == Some(0) => {
+                self.unknown(call.ty, Input::default())
+            }
+            (Returns::Inside(position), _) => self.answer(call, |machine| {
+                let is_found = machine.inputs.fresh(1, Input::default());
+                machine.inputs.select(is_found, call.value(position), 0.into(), 64)
+            }),
+            (Returns::Anything, Type::Pointer) => {
+                self.answer(call, |machine| machine.unknown(call.ty, Input::default()))
+            }
+            (Returns::Anything, Type::Int(bits)) => {
+                self.answer(call, |machine| machine.any_number(call, bits))
+            }
+        }
+    }
+
+    /// A function whose arguments fix its result answers the same twice.
+    fn answer(&mut self, call: &Call<'_>, make: impl FnOnce(&mut Self) -> Value) -> Value {
+        let is_pure = call.run.computes.is_some_and(super::text::is_pure);
+        let version = |&value: &Value| {
+            let bits = self.inputs.current(value);
+            let written = self
+                .memory
+                .address(bits)
+                .map(|at| self.memory[at.object].piece(at.offset, at.offset + 1).time);
+            [bits as u32, (bits >> 32) as u32, written.unwrap_or(0)]
+        };
+        if !is_pure {
+            return make(self);
+        }
+        let key = call
+            .values
+            .iter()
+            .flat_map(version)
+            .fold(crate::run::plan::Point::default().then(call.symbol.0), |key, word| {
+                key.then(word)
+            });
+        self.answers.get(&key).copied().unwrap_or_else(|| {
+            let value = make(self);
+            self.answers.insert(key, value);
+            value
+        })
+    }
+
+    fn any_number(&mut self, call: &Call<'_>, bits: u8) -> Value {
+        let Run { mut range, at_most, usual, computes, ref size, .. } = *call.run;
+        let (mut first, mut trust) = (usual, if usual == 0 { Trust::Guess } else { Trust::Usual });
+        // `errno` is the first word of the thread's handle.
+        let errno = self.entries[self.me.id].1;
+        self.memory[errno.object].reset(Extent::of(Content::Unknown, Value::default(), self.now));
+        if let Some(most) =
+            at_most.zip(range.as_mut()).map(|(most, range)| (call.value(most), range))
+        {
+            let (most, range) =
+                (self.inputs.current(most.0).min(most.1[1].cast_unsigned()).cast_signed(), most.1);
+            (range[1], first, trust) = (most, usual.min(most), Trust::Usual);
+            if !size.is_empty() && usual == 0 {
+                // A stream gives all that is asked for a few times, and then ends.
+                let has_ended = self.branches.count(self.point()) >= self.plan.laps;
+                (first, trust) = if has_ended { (0, Trust::Firm) } else { (most, Trust::Usual) };
+            }
+        }
+        if matches!(
+            computes,
+            Some(
+                Routine::Strlen
+                    | Routine::Strnlen
+                    | Routine::Strspn
+                    | Routine::Strcspn
+                    | Routine::Snprintf
+                    | Routine::Vsnprintf
+                    | Routine::Sprintf
+                    | Routine::Vsprintf
+            )
+        ) {
+            (first, range) = (1, Some([0, 1 << 20]));
+        }
+        self.inputs.fresh(bits, Input { first: first.cast_unsigned(), range, trust, stub: 0 })
+    }
+}

@@ -1,0 +1,188 @@
+//! Keeps loops short.
+//!
+//! A loop that does not order threads becomes a stub once it has cost too much: what it writes and
+//! what it counts are then inputs, and the run leaves it. A loop that reads one input after another,
+//! as that over a program's options does, is a stub from its start. A long counted loop that does
+//! order threads is only left early, which refinement has to undo before a fault counts.
+
+use canary_ir::{BinaryOp, BlockId, Id, Op, Operand, Terminator};
+use canary_pointers::shape::LoopId;
+
+use super::calls::fuel;
+use super::{Flow, Frame, Machine, Stop};
+use crate::run::effects::Reach;
+use crate::run::inputs::{Input, Trust, Value, VariableId};
+use crate::run::memory::UNSET;
+use crate::run::plan::Part;
+use crate::run::scheduler::Status;
+
+/// An iteration with more choices is taken to parse its input.
+const MOST_CHOICES_IN_A_LAP: u32 = 12;
+/// A loop that orders threads runs for this many laps and steps at least.
+const FEWEST_LAPS: u32 = 3;
+const FEWEST_STEPS: u32 = 20_000;
+/// How often the iterations of a loop are skipped, if that does not end it.
+const MOST_SKIPS: u8 = 4;
+
+/// How far one activation of a loop has got.
+#[derive(Clone, Copy, Default)]
+pub struct Lap {
+    count: u32,
+    skips: u8,
+    /// Whether an input that was made in the same iteration has decided that it goes on.
+    reads_inputs: bool,
+    /// The thread and the run as the loop was entered.
+    first_cost: u32,
+    first_time: u32,
+    spawns_and_joins: u32,
+    /// The same as this iteration began.
+    time: u32,
+    cost: u32,
+    stores: u32,
+    choices: u32,
+    variable: Option<VariableId>,
+}
+
+impl Machine<'_> {
+    #[inline]
+    fn lap(&mut self, id: LoopId) -> &mut Lap {
+        let first = self.frame().laps;
+        &mut self.me.laps[first + id.index()]
+    }
+
+    #[inline]
+    fn begin_lap(&mut self, id: LoopId, lap: Lap) {
+        *self.lap(id) = Lap {
+            time: self.now,
+            cost: self.me.cost,
+            stores: self.me.stores,
+            choices: self.branches.choices_made(),
+            variable: Some(self.inputs.next_variable()),
+            ..lap
+        };
+    }
+
+    fn laps_before_stub(&self, id: LoopId) -> Option<u32> {
+        let part = Part::Loop(self.frame().function, id);
+        self.plan.costly.get(&part).or_else(|| self.out.costly.get(&part)).copied()
+    }
+
+    pub(super) fn enter_loop(&mut self, id: LoopId) {
+        let spawns_and_joins = self.me.spawns_and_joins;
+        self.begin_lap(
+            id,
+            Lap {
+                first_cost: self.me.cost,
+                first_time: self.now,
+                spawns_and_joins,
+                ..Lap::default()
+            },
+        );
+        if self.laps_before_stub(id) == Some(0) {
+            self.skip_iterations(id, 0);
+        }
+    }
+
+    pub(super) fn go_round(&mut self, id: LoopId, has_changed: bool) -> Flow {
+        let last = *self.lap(id);
+        self.begin_lap(id, Lap { count: last.count + 1, ..last });
+        let choices = self.branches.choices_made() - last.choices;
+        if self.has_threads() && !has_changed && last.stores == self.me.stores && choices == 0 {
+            // Only another thread can end this loop, so its cost must not make a stub of it.
+            self.me.cost = last.cost.min(self.me.cost);
+            self.lap(id).cost = self.me.cost;
+            return Err(Stop::Yields(Status::Resting(self.nap())));
+        }
+        let spent = self.me.cost.saturating_sub(last.first_cost);
+        if last.reads_inputs || choices > MOST_CHOICES_IN_A_LAP {
+            self.skip_iterations(id, 0);
+        } else if last.skips > 0 || (last.count == 0 && self.laps_before_stub(id).is_some()) {
+            self.skip_iterations(id, 1);
+        } else if spent > fuel(Reach::Numbers)
+            && self.reach_of_loop(id).is_some_and(|reach| spent > fuel(reach))
+        {
+            self.skip_iterations(id, 1);
+        }
+        let is_stale = last.count + 1 >= FEWEST_LAPS
+            && self.now - last.first_time > FEWEST_STEPS
+            && self.progress < last.time
+            && last.spawns_and_joins == self.me.spawns_and_joins;
+        if is_stale && !self.plan.opened.contains(&Part::Loop(self.frame().function, id)) {
+            self.frame_mut().shortens =
+                Some(id).filter(|_| self.reach_of_loop(id) == Some(Reach::Threads));
+        }
+        Ok(())
+    }
+
+    fn reach_of_loop(&self, id: LoopId) -> Option<Reach> {
+        Some(self.subject.effects.of_loop(self.frame().clone?, id))
+    }
+
+    /// Makes a stub of the rest of the loop, and has later runs do so after that many laps.
+    fn skip_iterations(&mut self, id: LoopId, laps: u32) {
+        let Frame { function, clone, body, shape, .. } = *self.frame();
+        let (part, Some(clone)) = (Part::Loop(function, id), clone) else { return };
+        if self.lap(id).skips >= MOST_SKIPS
+            || self.plan.opened.contains(&part)
+            || self.reach_of_loop(id) == Some(Reach::Threads)
+        {
+            return;
+        }
+        let stub = self.pass_stub(part, self.subject.effects.written(clone, Some(id)));
+        if self.laps_before_stub(id).is_none() {
+            self.out.costly.insert(part, laps);
+        }
+        let header = body.blocks[shape.loops[id].header].values();
+        for value in header.take_while(|&value| matches!(body.op(value), Op::Phi(_))) {
+            let register = self.base + value.index();
+            let first = self.inputs.current(self.me.registers[register]);
+            let input = Input { first, trust: Trust::Usual, stub, range: None };
+            self.me.registers[register] = match first {
+                UNSET => self.unknown(body.insts[value].ty, Input { stub, ..Input::default() }),
+                _ => self.inputs.fresh(body.insts[value].ty.bits(), input),
+            };
+        }
+        self.me.cost = self.me.cost.min(self.lap(id).first_cost + 50);
+        self.lap(id).skips += 1;
+    }
+
+    /// The innermost loop around a branch on that value, and how many more laps it is to have.
+    pub(super) fn loop_around(&mut self, block: BlockId, value: Value) -> Option<(LoopId, i64)> {
+        let id = self.frame().shape.innermost[block]?;
+        let (guide, newest) =
+            (self.subject.guide(self.frame().function), self.inputs.newest_variable(value));
+        let (laps, lap) = (self.plan.laps, self.lap(id));
+        lap.reads_inputs |= newest >= lap.variable && guide.ends_loop(block, id);
+        Some((
+            id,
+            if lap.skips > 0 {
+                1 - i64::from(lap.skips) * 2
+            } else {
+                i64::from(laps) - i64::from(lap.count)
+            },
+        ))
+    }
+
+    /// The way out, if this branch compares the loop's counter with its bound.
+    pub(super) fn shorten(&mut self, id: LoopId, terminator: &Terminator) -> Option<BlockId> {
+        let Frame { function, body, shape, block, .. } = *self.frame();
+        let (own, guide) = (&shape.loops[id], self.subject.guide(function));
+        let &Op::Compare { left, right, .. } = body.definition(terminator.condition()?)? else {
+            return None;
+        };
+        let counts = |phi: Operand| {
+            let steps = |next| matches!(body.definition(next), Some(&Op::Binary { op: BinaryOp::Add | BinaryOp::Sub, left, right: Operand::Int(_) }) if left == phi);
+            matches!(body.definition(phi), Some(Op::Phi(incoming)) if incoming.iter().any(|edge| steps(edge.1)))
+                && phi.value().is_some_and(|phi| body.block_of(phi) == own.header)
+        };
+        let is_bound =
+            |bound: Operand| bound.value().is_none_or(|bound| !own.contains(body.block_of(bound)));
+        let is_counted = shape.innermost[block] == Some(id)
+            && ((counts(left) && is_bound(right)) || (counts(right) && is_bound(left)));
+        let exit = terminator.successors().find(|&to| is_counted && guide.leaves(block, to, id))?;
+        self.frame_mut().shortens = None;
+        self.faults.note_shortened(Part::Loop(function, id), self.now);
+        self.out.shortened.push(Part::Loop(function, id));
+        Some(exit)
+    }
+}

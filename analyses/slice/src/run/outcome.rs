@@ -1,0 +1,84 @@
+//! What a run gives to the search.
+
+use canary_ir::{BlockId, SymbolId, ValueId};
+use fixedbitset::FixedBitSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::plan::{Part, Point};
+use super::sharing::Candidate;
+use super::subject::Edge;
+use super::trace::Event;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Fault {
+    UseAfterFree,
+    DoubleFree,
+    NullDereference,
+    UninitializedPointer,
+    UseAfterScope,
+    TaintFlow,
+}
+
+/// A run from the start of the program into a fault.
+#[derive(Clone, Debug)]
+pub struct Witness {
+    pub fault: Fault,
+    /// What each thread was started at.
+    pub threads: Vec<SymbolId>,
+    /// The last one is the fault.
+    pub events: Vec<Event>,
+    pub source: usize,
+    /// The stubs that the run has leant on for what threads share. With any, it is no evidence.
+    pub leans_on: Vec<Part>,
+    /// A function without a body or a model that may have kept the two threads apart.
+    pub unknown_call: Option<SymbolId>,
+}
+
+/// An entry for [`super::plan::Plan::choices`].
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Choice {
+    pub point: Point,
+    pub occurrence: Option<u32>,
+    pub to: BlockId,
+}
+
+/// A choice that may get a run to an edge which none has taken.
+#[derive(Clone, Copy)]
+pub struct Flip {
+    pub choice: Choice,
+    pub edge: Edge,
+    /// The worth of what lies behind the edge.
+    pub gain: u32,
+    /// How many choices lie between this one and the edge.
+    pub distance: u32,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    /// In steps.
+    pub work: u64,
+    pub coverage: FixedBitSet,
+    pub flips: Vec<Flip>,
+    /// For each branch on an input, a way that the run did not take.
+    pub alternatives: Vec<Choice>,
+    pub candidates: Vec<Candidate>,
+    /// The parts that it has newly found too costly.
+    pub costly: FxHashMap<Part, u32>,
+    /// The loops that it has left before their end.
+    pub shortened: Vec<Part>,
+    /// The instructions that have ended a shared object, or changed whether a shared pointer is set.
+    pub sources: FxHashSet<(SymbolId, ValueId)>,
+    pub witnesses: Vec<Witness>,
+    /// Whether it ended while some thread could still run.
+    pub is_cut: bool,
+}
+
+impl Witness {
+    pub fn source(&self) -> &Event {
+        &self.events[self.source]
+    }
+
+    pub fn sink(&self) -> &Event {
+        &self.events[self.events.len() - 1]
+    }
+}

@@ -1,0 +1,83 @@
+//! All that decides a run. One plan always gives the same run.
+
+use std::sync::Arc;
+
+use canary_ir::{BlockId, SymbolId, ValueId};
+use canary_pointers::shape::LoopId;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// An instruction under one call stack. It is a hash, and so means the same in every run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Point(u64);
+
+/// A piece of code that a stub can stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Part {
+    /// What one instruction calls.
+    Call(SymbolId, ValueId),
+    Loop(SymbolId, LoopId),
+}
+
+#[derive(Clone)]
+pub struct Plan {
+    /// Decides the priorities of threads, and all else that is left to chance.
+    pub seed: u64,
+    /// A thread gets a new priority at one in so many of the points where it synchronises.
+    pub switches: u32,
+    /// How many times a loop goes round, where an input decides that.
+    pub laps: u32,
+    /// Where a branch on an input goes: the n-th time at its point, or with `None` every time.
+    pub choices: FxHashMap<(Point, Option<u32>), BlockId>,
+    /// A thread that gets to one of these waits there, while any other can get on.
+    pub holds: Vec<Point>,
+    /// Whether a hold ends as soon as another thread has touched the same memory.
+    pub holds_briefly: bool,
+    /// The parts that earlier runs have found too costly. A call is a stub from its start, and a loop
+    /// after that many laps.
+    pub costly: Arc<FxHashMap<Part, u32>>,
+    /// The parts that are run in full, whatever they cost.
+    pub opened: FxHashSet<Part>,
+    /// The steps after which a run that gets to no new code ends.
+    pub patience: u32,
+}
+
+impl Point {
+    /// The finaliser of SplitMix64.
+    #[inline]
+    pub fn then(self, number: u32) -> Self {
+        let value = self.0.wrapping_add(u64::from(number)).wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let value = (value ^ value >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let value = (value ^ value >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        Self(value ^ value >> 31)
+    }
+}
+
+impl Part {
+    pub fn function(self) -> SymbolId {
+        match self {
+            Self::Call(function, _) | Self::Loop(function, _) => function,
+        }
+    }
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            switches: 16,
+            laps: 2,
+            choices: FxHashMap::default(),
+            holds: Vec::new(),
+            holds_briefly: false,
+            costly: Arc::default(),
+            opened: FxHashSet::default(),
+            patience: 100_000,
+        }
+    }
+}
+
+impl Plan {
+    pub fn most_steps(&self) -> u32 {
+        self.patience.saturating_mul(20)
+    }
+}

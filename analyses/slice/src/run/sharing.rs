@@ -1,0 +1,229 @@
+//! Finds, in one run, the points at which holding a thread would reverse two of its accesses.
+//!
+//! ```text
+//! worker:  unlock(m)   job->serial
+//! main:                              lock(m) ... free(job)
+//! ```
+//!
+//! No spawn or join puts the read before the free, so the read is a candidate: another run holds the
+//! worker just before it. If both accesses are under one lock, the thread is held before it takes
+//! that. Waits and flags are not looked at, since the run with the hold will obey them.
+
+use canary_ir::{SymbolId, ValueId};
+use indexmap::IndexSet;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use super::memory::{Address, ObjectId};
+use super::plan::Point;
+use super::trace::ThreadId;
+
+/// How many of a thread's last uses of an object are kept.
+const USES_EACH: usize = 3;
+
+/// For each thread, the time up to which spawns and joins order it before the owner of the clock.
+#[derive(Clone, Default)]
+pub struct Clock(Vec<u32>);
+
+/// The locks that a thread holds, the oldest first, each with the point at which it was taken.
+pub type Lockset = SmallVec<[(Address, Point); 2]>;
+
+#[derive(Clone, Copy)]
+pub struct Access {
+    pub thread: ThreadId,
+    pub time: u32,
+    pub point: Point,
+    /// From [`Sharing::intern`].
+    pub lockset: u32,
+    /// Whether it stores null, or sets a pointer that was null or unset.
+    pub is_pivotal: bool,
+}
+
+/// What reversing two accesses may lead to, the most telling first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Prospect {
+    DeadObject,
+    BadPointer,
+    /// The two are on one cell with no lock in common.
+    Race,
+    OtherOrder,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Candidate {
+    pub prospect: Prospect,
+    pub hold: Point,
+    /// The instruction of the later access.
+    pub rival: (SymbolId, ValueId),
+}
+
+#[derive(Default)]
+struct Cell {
+    write: Option<Access>,
+    /// The last of each thread, since the write.
+    reads: SmallVec<[Access; 1]>,
+    /// The first thread to write it, and whether another has too.
+    writers: Option<(ThreadId, bool)>,
+}
+
+#[derive(Default)]
+pub struct Sharing {
+    locksets: Vec<Lockset>,
+    cells: FxHashMap<Address, Cell>,
+    uses: FxHashMap<ObjectId, SmallVec<[Access; 2]>>,
+    pub candidates: IndexSet<Candidate, FxBuildHasher>,
+}
+
+impl Clock {
+    #[inline]
+    pub fn follows(&self, thread: ThreadId, time: u32) -> bool {
+        self.0.get(thread).is_some_and(|&known| known >= time)
+    }
+
+    /// Takes in all that `thread`, whose clock is `other`, has done up to `time`.
+    pub fn join(&mut self, other: &Self, thread: ThreadId, time: u32) {
+        self.0.resize(self.0.len().max(other.0.len()).max(thread + 1), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(own, &theirs)| *own = theirs.max(*own));
+        self.0[thread] = time;
+    }
+}
+
+impl Sharing {
+    /// The empty set is zero.
+    pub fn intern(&mut self, lockset: &Lockset) -> u32 {
+        if lockset.is_empty() {
+            return 0;
+        }
+        self.locksets.push(lockset.clone());
+        self.locksets.len() as u32
+    }
+
+    fn locks(&self, access: &Access) -> &[(Address, Point)] {
+        access.lockset.checked_sub(1).map_or(&[], |index| &self.locksets[index as usize])
+    }
+
+    fn common_lock(&self, earlier: &Access, later: &Access) -> Option<Point> {
+        let is_common =
+            |lock: &&(Address, Point)| self.locks(later).iter().any(|other| other.0 == lock.0);
+        self.locks(earlier).iter().find(is_common).map(|lock| lock.1)
+    }
+
+    pub fn use_object(&mut self, object: ObjectId, access: Access) {
+        let uses = self.uses.entry(object).or_default();
+        let is_own = |old: &Access| old.thread == access.thread;
+        let same = uses.iter().position(|old| is_own(old) && old.point == access.point);
+        let is_full = || uses.iter().filter(|old| is_own(old)).count() >= USES_EACH;
+        // The first use stays, since it is the one that follows the hand-off.
+        let oldest = || uses.iter().enumerate().filter(|old| is_own(old.1)).nth(1).map(|old| old.0);
+        if let Some(index) = same.or_else(|| oldest().filter(|_| is_full())) {
+            uses.remove(index);
+        }
+        uses.push(access);
+    }
+
+    pub fn is_used_by_another(&self, object: ObjectId, thread: ThreadId) -> bool {
+        self.uses.get(&object).is_some_and(|uses| uses.iter().any(|each| each.thread != thread))
+    }
+
+    /// The object is freed, or goes out of scope.
+    pub fn end_object(
+        &mut self,
+        object: ObjectId,
+        end: Access,
+        clock: &Clock,
+        rival: (SymbolId, ValueId),
+    ) {
+        for used in self.uses.get(&object).cloned().unwrap_or_default().into_iter().rev() {
+            if used.thread != end.thread && !clock.follows(used.thread, used.time) {
+                // The other thread may need any of these locks on its way to the free.
+                let outermost = self.locks(&used).first().map(|lock| lock.1);
+                let own = self.common_lock(&used, &end).is_none().then_some(used.point);
+                for hold in own.into_iter().chain(outermost) {
+                    self.candidates.insert(Candidate {
+                        prospect: Prospect::DeadObject,
+                        hold,
+                        rival,
+                    });
+                }
+            }
+        }
+    }
+
+    pub fn access_cell(
+        &mut self,
+        at: Address,
+        access: Access,
+        writes: bool,
+        clock: &Clock,
+        rival: (SymbolId, ValueId),
+    ) {
+        let cell = self.cells.entry(at).or_default();
+        let is_rival =
+            |old: &Access| old.thread != access.thread && !clock.follows(old.thread, old.time);
+        let mut earlier = SmallVec::<[Access; 2]>::from_iter(cell.write.filter(is_rival));
+        if writes {
+            earlier.extend(cell.reads.drain(..).filter(is_rival));
+            cell.write = Some(access);
+            let (first, is_shared) = cell.writers.get_or_insert((access.thread, false));
+            *is_shared |= *first != access.thread;
+        } else {
+            match cell.reads.iter_mut().find(|old| old.thread == access.thread) {
+                // A later read by this thread has the same rival as the first had.
+                Some(own) => (*own, earlier) = (access, SmallVec::new()),
+                None => cell.reads.push(access),
+            }
+        }
+        for old in earlier {
+            let lock = self.common_lock(&old, &access);
+            let prospect = match lock {
+                _ if old.is_pivotal || access.is_pivotal => Prospect::BadPointer,
+                Some(_) => Prospect::OtherOrder,
+                None => Prospect::Race,
+            };
+            self.candidates.insert(Candidate { prospect, hold: lock.unwrap_or(old.point), rival });
+        }
+    }
+
+    /// Whether any other thread has written the cell since the first spawn.
+    pub fn is_written_by_another(&self, at: Address, thread: ThreadId) -> bool {
+        let writers = self.cells.get(&at).and_then(|cell| cell.writers);
+        writers.is_some_and(|(first, is_shared)| is_shared || first != thread)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OBJECT: ObjectId = ObjectId(1);
+    const RIVAL: (SymbolId, ValueId) = (SymbolId(0), ValueId(0));
+
+    fn access(thread: ThreadId, time: u32, lockset: u32) -> Access {
+        Access { thread, time, point: Point::default().then(time), lockset, is_pivotal: false }
+    }
+
+    fn holds(sharing: &Sharing) -> Vec<Point> {
+        sharing.candidates.iter().map(|candidate| candidate.hold).collect()
+    }
+
+    #[test]
+    fn a_use_before_a_free_is_a_candidate_unless_a_join_lies_between() {
+        let (mut sharing, mut joined) = (Sharing::default(), Clock::default());
+        joined.join(&Clock::default(), 1, 15);
+        sharing.use_object(OBJECT, access(1, 10, 0));
+        sharing.end_object(OBJECT, access(0, 20, 0), &joined, RIVAL);
+        assert_eq!(holds(&sharing), []);
+        sharing.end_object(OBJECT, access(0, 20, 0), &Clock::default(), RIVAL);
+        assert_eq!(holds(&sharing), [Point::default().then(10)]);
+    }
+
+    #[test]
+    fn a_thread_is_held_before_the_lock_that_both_accesses_are_under() {
+        let (mut sharing, taken) = (Sharing::default(), Point::default().then(5));
+        let locked = sharing.intern(&Lockset::from_slice(&[(Address::start(ObjectId(9)), taken)]));
+        for (access, writes) in [(access(1, 10, locked), false), (access(0, 20, locked), true)] {
+            sharing.access_cell(Address::start(OBJECT), access, writes, &Clock::default(), RIVAL);
+        }
+        assert_eq!(holds(&sharing), [taken]);
+    }
+}

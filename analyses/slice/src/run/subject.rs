@@ -1,0 +1,123 @@
+//! What all runs of one program share, and what none of them changes.
+
+use std::sync::OnceLock;
+
+use canary_ir::{BlockId, Function, Op, Program, SymbolId, Table, Terminator};
+use canary_models::{Models, Run};
+use canary_pointers::code::Code;
+use canary_pointers::points_to::{InstanceId, Site};
+use canary_threads::Analysis;
+
+use super::effects::{Effects, Reach};
+use super::guide::{Guide, Worth};
+
+/// What a call is worth to the guide, in instructions.
+const SPAWN_WORTH: u32 = 20_000;
+const THREADS_WORTH: u32 = 200;
+const LOCKS_WORTH: u32 = 60;
+const POINTERS_WORTH: u32 = 20;
+
+/// An edge of the control-flow graph, as coverage counts them.
+pub type Edge = u32;
+
+pub struct Subject<'a> {
+    pub analysis: &'a Analysis<'a>,
+    pub code: &'a Code<'a>,
+    pub program: &'a Program,
+    pub runs: Table<SymbolId, Option<&'a Run>>,
+    pub effects: Effects<'a>,
+    pub follows_taint: bool,
+    pub edge_count: usize,
+    first_edges: Table<SymbolId, Edge>,
+    clones: Table<SymbolId, Vec<InstanceId>>,
+    guides: Table<SymbolId, OnceLock<Guide>>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn new(analysis: &'a Analysis<'a>, models: &'a Models, follows_taint: bool) -> Self {
+        let (code, program) = (&analysis.pointers.code, analysis.program());
+        let run = |symbol| {
+            models.run(&program.symbols[symbol].name).or_else(|| models.run(program.name(symbol)))
+        };
+        let runs = program.symbols.ids().map(run).collect();
+        let (mut first_edges, mut edge_count) = (Table::default(), 0);
+        for symbol in program.symbols.ids() {
+            first_edges.push(edge_count as Edge);
+            edge_count += code.body(symbol).map_or(0, |body| 3 * body.blocks.len());
+        }
+        let mut clones: Table<SymbolId, Vec<_>> =
+            program.symbols.ids().map(|_| Vec::new()).collect();
+        analysis
+            .pointers
+            .to
+            .instances
+            .iter()
+            .for_each(|(id, clone)| clones[clone.function].push(id));
+        Self {
+            analysis,
+            code,
+            program,
+            effects: Effects::new(analysis, &runs),
+            runs,
+            follows_taint,
+            edge_count,
+            first_edges,
+            clones,
+            guides: program.symbols.ids().map(|_| OnceLock::new()).collect(),
+        }
+    }
+
+    /// A branch has an edge for each side. Those of a switch are told apart by where they lead.
+    #[inline]
+    pub fn edge(
+        &self,
+        function: SymbolId,
+        from: BlockId,
+        terminator: &Terminator,
+        to: BlockId,
+    ) -> Edge {
+        self.first_edges[function]
+            + match *terminator {
+                Terminator::Branch { then, .. } => 3 * from.0 + 1 + u32::from(to != then),
+                _ => 3 * to.0,
+            }
+    }
+
+    /// Stands for the entry of the function.
+    #[inline]
+    pub fn entry_edge(&self, function: SymbolId) -> Edge {
+        self.first_edges[function]
+    }
+
+    pub fn any_clone(&self, function: SymbolId) -> Option<InstanceId> {
+        self.clones[function].first().copied()
+    }
+
+    pub fn guide(&self, function: SymbolId) -> &Guide {
+        self.guides[function].get_or_init(|| {
+            let body = self.code.function(function);
+            Guide::new(body, self.code.shape(function), |block| self.worth(function, body, block))
+        })
+    }
+
+    fn worth(&self, function: SymbolId, body: &Function, block: BlockId) -> Worth {
+        let block = &body.blocks[block];
+        let is_last = self.effects.ends_process(body, block);
+        let mut worth = Worth { weight: block.end - block.start, distance: None, is_last };
+        for value in block.values().filter(|&value| matches!(body.op(value), Op::Call { .. })) {
+            // The clones of a function nearly always call alike, and a helper may have thousands.
+            let sites =
+                || self.clones[function].iter().take(8).map(|&instance| Site { instance, value });
+            let distance = sites().filter_map(|site| self.effects.distance_to_spawn(site)).min();
+            worth.distance = worth.distance.into_iter().chain(distance).min();
+            worth.weight += match (distance, sites().map(|site| self.effects.at(site)).max()) {
+                (Some(distance), _) => THREADS_WORTH + (SPAWN_WORTH >> distance.min(16)),
+                (_, Some(Reach::Threads)) => THREADS_WORTH,
+                (_, Some(Reach::Locks)) => LOCKS_WORTH,
+                (_, Some(Reach::Pointers)) => POINTERS_WORTH,
+                _ => 0,
+            };
+        }
+        worth
+    }
+}
