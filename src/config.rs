@@ -21,8 +21,9 @@ const KEYS: [&str; 8] = [
     "baseline",
     "budgets",
 ];
-const BUDGETS: [&str; 8] = [
+const BUDGETS: [&str; 9] = [
     "whole-steps",
+    "slice-steps",
     "episode-steps",
     "episodes",
     "solver",

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use canary_checkers::rules::Rule;
-use canary_checkers::{Budgets, Confidence, Focus, Options, Outcome, Runner, Running, Trace};
+use canary_checkers::{
+    Budgets, Confidence, Focus, Options, Outcome, Runner, Running, Tally, Trace,
+};
 use canary_models::Models;
 use canary_pointers::code::Code;
 use canary_threads::Analysis;
@@ -93,6 +95,12 @@ impl Engine {
                 canary_checkers::check(&self.analyse(program), &options, &self.progress.stages())
             }
         };
+        let Tally {
+            sources, paths, refuted_paths, likely_paths, possible_paths, cut_paths, ..
+        } = outcome.tally;
+        self.progress.detail(format!(
+            "funnel: {sources} sources, {paths} with a path: {refuted_paths} refuted, {likely_paths} likely, {possible_paths} possible, {cut_paths} cut"
+        ));
         self.progress.detail(format!("{:?}", outcome.tally));
         outcome
     }

@@ -8,6 +8,7 @@ mod decide;
 mod encode;
 mod finding;
 mod frames;
+mod funnel;
 mod group;
 mod locks;
 mod meeting;

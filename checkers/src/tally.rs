@@ -42,6 +42,15 @@ tally! {
     spawns,
     /// Calls through a pointer for which no target was found.
     unresolved_calls,
+    /// The funnel of the rules of value flow: their sources, those with a path, and what became of those.
+    sources,
+    paths,
+    refuted_paths,
+    likely_paths,
+    possible_paths,
+    cut_paths,
+    slice_runs,
+    slice_steps,
     /// The programs that were too large for one scene, and were checked by episodes.
     surveyed_programs,
     contexts,

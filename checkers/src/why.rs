@@ -1,14 +1,17 @@
 //! What became of the candidates at one line, for `canary why`.
 
+use canary_flow::{Flows, Kind, Source};
 use canary_ir::{Program, SymbolId, ValueId};
 use canary_pointers::points_to::Site;
+use canary_slice::run::{Fault, Witness};
 use canary_slice::scene::{EventId, EventKind};
 use canary_survey::{Lead, Protected, Survey};
 use canary_threads::{Analysis, dump};
 use rustc_hash::FxHashSet;
 
-use crate::finding::Pair;
-use crate::frames::frames;
+use crate::finding::{Finding, Pair};
+use crate::frames::{frames, frames_of};
+use crate::funnel::Fate;
 use crate::rules::Rule;
 use crate::search::{Candidate, Setting};
 
@@ -86,6 +89,17 @@ pub(crate) fn protection(analysis: &Analysis<'_>, by: Protected) -> String {
     format!("may be protected: {reason}")
 }
 
+/// The rule that most paths from such a source belong to.
+fn rule_of(kind: Kind) -> &'static Rule {
+    let fault = match kind {
+        Kind::Free => Fault::UseAfterFree,
+        Kind::ScopeEnd => Fault::UseAfterScope,
+        Kind::Clear | Kind::Set => Fault::NullDereference,
+        Kind::Taint => Fault::TaintFlow,
+    };
+    crate::rules::of_flow(fault).0
+}
+
 impl Focus {
     /// `None` if the program has no instruction at the line.
     pub fn new(program: &Program, is_file: impl Fn(&str) -> bool, line: u32) -> Option<Self> {
@@ -137,6 +151,59 @@ impl Focus {
         (analysis.pointers.to.classes.len() == 1).then(|| {
             Remark::general("call graph", "the program starts no thread that canary knows of")
         })
+    }
+
+    /// What a run has shown, if the line is at one of its ends.
+    pub(crate) fn on_witness(&self, witness: &Witness, finding: &Finding) -> Option<Remark> {
+        let mut places = [witness.source(), witness.sink()].into_iter().flat_map(|end| &end.stack);
+        let is_asked = places.any(|place| self.0.contains(&place.instruction()))
+            || witness.culprit.is_some_and(|at| self.0.contains(&at));
+        let (stage, verdict) = Fate::Reported(finding.confidence).explain();
+        let text = std::iter::once(verdict).chain(finding.doubts.iter().map(String::as_str));
+        is_asked.then(|| Remark {
+            about: Some((finding.rule.id, finding.pair())),
+            stage,
+            text: Vec::from_iter(text).join("; "),
+        })
+    }
+
+    /// The step of the funnel at which each source at the line is lost, and each whose path ends there.
+    pub(crate) fn on_sources(
+        &self,
+        analysis: &Analysis<'_>,
+        flows: &Flows<'_>,
+        fates: &[(&Source, Option<Fate>)],
+    ) -> Vec<Remark> {
+        let is_asked = |source: &Source| {
+            self.0.contains(&source.at)
+                || source.path.is_some_and(|path| self.is_in(analysis, &[path.source, path.sink]))
+        };
+        let (mut remarks, mut has_source) = (Vec::new(), false);
+        for &(source, fate) in fates.iter().filter(|each| is_asked(each.0)) {
+            has_source = true;
+            let Some((path, fate)) =
+                source.path.zip(fate).filter(|each| !matches!(each.1, Fate::Reported(_)))
+            else {
+                continue;
+            };
+            let at = |end| frames_of(analysis.program(), &[end], false).swap_remove(0);
+            let pair = Pair {
+                source: at(source.at),
+                sink: at(canary_flow::own_instruction(analysis, path.sink)),
+            };
+            let about = Some((rule_of(source.kind).id, pair));
+            let steps = canary_flow::dump::steps(flows, source.kind, &path).join("; ");
+            let (stage, verdict) = fate.explain();
+            remarks.push(Remark { about: about.clone(), stage: "flow", text: steps });
+            remarks.push(Remark { about, stage, text: verdict.to_owned() });
+        }
+        if !fates.iter().any(|each| is_asked(each.0) && each.1.is_some()) {
+            remarks.push(Remark::general("flow", match has_source {
+                true => "no path: what the line ends or stores reaches no use in another thread",
+                false => "no source: the line frees nothing and stores no pointer, and is not the first use on any path; ask about the line that frees or clears",
+            }));
+        }
+        remarks
     }
 
     /// Why a scene of the whole program has no candidate at the line.

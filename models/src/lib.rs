@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use library::{Library, hooks};
 pub use model::{Argument, Contents, Effect, Model, Returns, Taint};
-pub use run::{Routine, Run};
+pub use run::{Routine, Run, Service};
 use serde::Deserialize;
 
 /// The bitcode of `stand-ins/`: simple bodies for functions of the standard libraries.

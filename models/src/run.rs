@@ -22,6 +22,10 @@ pub struct Run {
     /// What `errno` is once it has failed.
     pub errno: Option<u32>,
     pub computes: Option<Routine>,
+    /// What a run of a slice asks of the system for it. The executor goes by the other fields.
+    pub service: Option<Service>,
+    /// Values of its first argument, each with the result that it then usually has.
+    pub usual_for: Vec<[i64; 2]>,
 }
 
 /// The functions that are worked out. Each takes the arguments of its namesake in C.
@@ -110,4 +114,55 @@ pub enum Routine {
     Assume,
     /// Does what a run cannot follow, so that the thread ends there.
     Unsupported,
+}
+
+/// Each takes the arguments of the function of POSIX or Linux that it is named after.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Service {
+    Open,
+    Access,
+    Stat,
+    /// `fstat`.
+    StatDescriptor,
+    Rename,
+    Unlink,
+    /// `mmap`.
+    Map,
+    Close,
+    /// `dup`.
+    Duplicate,
+    /// `fcntl` and `ioctl`.
+    Control,
+    /// `lseek`.
+    Seek,
+    Read,
+    /// `pread`.
+    ReadAt,
+    Write,
+    /// `pwrite`.
+    WriteAt,
+    Pipe,
+    SocketPair,
+    /// `eventfd`.
+    Counter,
+    /// Any call that opens something outside the process.
+    Socket,
+    Listen,
+    Accept,
+    Poll,
+    Select,
+    Epoll,
+    EpollControl,
+    EpollWait,
+    Signal,
+    Sigaction,
+    Sigwait,
+    /// `getenv`.
+    Environment,
+    /// `memmove` and `memset`, for the characters of the stand-ins' strings.
+    Move,
+    Fill,
+    /// Waits while the word at its first argument equals its second, as a futex does, and returns 1.
+    Await,
 }

@@ -35,6 +35,9 @@ void spawn(size_t *handle, void *entry, void *argument) __asm__("canary.spawn");
 void use(const void *) __asm__("canary.use");
 _Noreturn void block(void) __asm__("canary.block");
 _Noreturn void throw(void) __asm__("canary.throw");
+void move(void *to, const void *from, size_t length) __asm__("canary.move");
+void fill(void *to, char byte, size_t length) __asm__("canary.fill");
+int await_change(const void *word, unsigned old) __asm__("canary.await");
 
 
 #include "cxxabi.c"

@@ -42,8 +42,9 @@ STAND_IN("std::__future_base::_Result_base::_Result_base", void new_result(void 
 
 STAND_IN("std::__atomic_futex_unsigned_base::_M_futex_wait_until",
          bool futex_wait(void *base, unsigned *futex, unsigned value, bool has_timeout)) {
-    if (!has_timeout) block();
-    return false;
+    if (has_timeout) return false;
+    if (!await_change(futex, value)) block();
+    return true;
 }
 ALSO("std::__atomic_futex_unsigned_base::_M_futex_wait_until_steady",
      "std::__atomic_futex_unsigned_base::_M_futex_wait_until", futex_wait_steady);

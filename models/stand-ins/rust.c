@@ -43,7 +43,7 @@ STAND_IN("std::sys::sync::once::futex::Once::wait", void wait_for_once(unsigned 
 STAND_IN("std::sync::barrier::Barrier::wait", bool barrier_wait(void *barrier)) {
     size_t generation = WORD(barrier, 16);
     if (ADD(WORD(barrier, 8), 1) + 1 < WORD(barrier, 24)) {
-        if (WORD(barrier, 16) == generation) block();
+        if (WORD(barrier, 16) == generation && !await_change(&WORD(barrier, 16), generation)) block();
         return false;
     }
     WORD(barrier, 8) = 0;

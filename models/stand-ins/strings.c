@@ -1,4 +1,5 @@
-// `std::string`. What matters is when its characters move, and not what they are.
+// `std::string`. A formula knows only when its characters move. The run of a slice also knows what
+// they are, through `move` and `fill`.
 
 // libstdc++: the pointer, the length, and then the capacity or the characters themselves.
 #define GNU(member) "_ZNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEE" member
@@ -6,40 +7,68 @@
 STAND_IN(GNU("7reserveEm"), void gnu_reserve(void *string, size_t length)) {
     bool is_short = POINTER(string, 0) == (char *)string + 16;
     if (length <= (is_short ? 15 : WORD(string, 16))) return use(POINTER(string, 0));
-    POINTER(string, 0) = realloc(is_short ? NULL : POINTER(string, 0), length);
+    void *grown = realloc(is_short ? NULL : POINTER(string, 0), length);
+    move(grown, (char *)string + 16, is_short ? 16 : 0);
+    POINTER(string, 0) = grown;
     WORD(string, 16) = length < 30 ? 30 : length;
 }
 
-#define GNU_RESIZE(string, length) (gnu_reserve(string, length), WORD(string, 8) = (length), string)
+// Makes room for `added` characters in place of those that are removed, and gives that room.
+static inline __attribute__((always_inline)) char *gnu_splice(void *string, size_t at, size_t removed, size_t added) {
+    size_t length = WORD(string, 8);
+    gnu_reserve(string, length - removed + added);
+    char *room = (char *)POINTER(string, 0) + at;
+    move(room + added, room + removed, length - at - removed);
+    fill(room - at + length - removed + added, 0, 1);
+    WORD(string, 8) = length - removed + added;
+    return room;
+}
 
 STAND_IN(GNU("9_M_createERmm"), void *gnu_create(void *string, size_t *capacity)) { return malloc(*capacity); }
-STAND_IN(GNU("6resizeEmc"), void gnu_resize(void *string, size_t length)) { (void)GNU_RESIZE(string, length); }
-ALSO(GNU("12_M_constructEmc"), GNU("6resizeEmc"), gnu_construct);
+
+STAND_IN(GNU("6resizeEmc"), void gnu_resize(void *string, size_t length, char byte)) {
+    size_t old = WORD(string, 8), kept = old < length ? old : length;
+    fill(gnu_splice(string, kept, old - kept, length - kept), byte, length - kept);
+}
+
+STAND_IN(GNU("12_M_constructEmc"), void gnu_construct(void *string, size_t length, char byte)) {
+    WORD(string, 8) = 0;
+    fill(gnu_splice(string, 0, 0, length), byte, length);
+}
 
 STAND_IN(GNU("9_M_assignERKS4_"), void gnu_assign(void *string, void *other)) {
-    use(POINTER(other, 0));
-    (void)GNU_RESIZE(string, WORD(other, 8));
+    size_t length = WORD(other, 8);
+    void *text = POINTER(other, 0);
+    use(text);
+    move(gnu_splice(string, 0, WORD(string, 8), length), text, length);
+}
+
+// Text that lies in the string itself is read before it can move.
+STAND_IN(GNU("10_M_replaceEmmPKcm"), void *gnu_replace(void *string, size_t at, size_t removed, char *text, size_t added)) {
+    char copy[1];
+    use(text);
+    move(copy, text, added);
+    move(gnu_splice(string, at, removed, added), copy, added);
+    return string;
 }
 
 STAND_IN(GNU("9_M_appendEPKcm"), void *gnu_append(void *string, char *text, size_t added)) {
-    use(text);
-    return GNU_RESIZE(string, WORD(string, 8) + added);
+    return gnu_replace(string, WORD(string, 8), 0, text, added);
 }
 
-STAND_IN(GNU("10_M_replaceEmmPKcm"), void *gnu_replace(void *string, size_t at, size_t removed, char *text, size_t added)) {
-    use(text);
-    return GNU_RESIZE(string, WORD(string, 8) - removed + added);
+STAND_IN(GNU("14_M_replace_auxEmmmc"), void *gnu_repeat(void *string, size_t at, size_t removed, size_t added, char byte)) {
+    fill(gnu_splice(string, at, removed, added), byte, added);
+    return string;
 }
 
-STAND_IN(GNU("14_M_replace_auxEmmmc"), void *gnu_repeat(void *string, size_t at, size_t removed, size_t added)) {
-    return GNU_RESIZE(string, WORD(string, 8) - removed + added);
-}
-
+// It leaves the length to its caller, and may be given no text.
 STAND_IN(GNU("9_M_mutateEmmPKcm"), void gnu_mutate(void *string, size_t at, size_t removed, char *text, size_t added)) {
-    gnu_reserve(string, WORD(string, 8) - removed + added);
+    size_t length = WORD(string, 8);
+    gnu_replace(string, at, removed, text ? text : "", added);
+    WORD(string, 8) = length;
 }
 
-STAND_IN(GNU("8_M_eraseEmm"), void gnu_erase(void *string, size_t at, size_t removed)) { WORD(string, 8) -= removed; }
+STAND_IN(GNU("8_M_eraseEmm"), void gnu_erase(void *string, size_t at, size_t removed)) { gnu_splice(string, at, removed, 0); }
 
 // libc++: twice the length in one byte, and the characters. Or else an odd capacity, the length and
 // the pointer. The stand-ins read and write that first byte apart from the word that it starts.

@@ -250,7 +250,9 @@ pub enum Stage {
     Ir,
     /// The thread call graph, escaped objects and summaries
     Threads,
-    /// The guarded value-flow graph, with its interference edges
+    /// The paths of the value-flow graph: allocation, hand-offs, source and sink
+    Flow,
+    /// The events of each unrolled slice, with their guards and interference edges
     Graph,
     /// The formula of each query, in SMT-LIB
     Smt,

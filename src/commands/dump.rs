@@ -1,6 +1,7 @@
 //! `canary dump`.
 
 use canary_checkers::Trace;
+use canary_flow::Flows;
 use canary_threads::dump;
 
 use super::workload::Workload;
@@ -15,6 +16,15 @@ pub fn run(workload: &Workload<'_>, stage: Stage, dot: bool) -> Result<u8, Error
             (Stage::Threads, false) => dump::threads(&workload.engine.analyse(linked)),
             (Stage::Threads, true) => {
                 dump::dot(&dump::call_graph(&workload.engine.analyse(linked)))
+            }
+            (Stage::Flow, _) => {
+                let analysis = workload.engine.analyse(linked);
+                let flows = Flows::new(&analysis, true);
+                if dot {
+                    dump::dot(&canary_flow::dump::graph(&flows))
+                } else {
+                    canary_flow::dump::text(&flows)
+                }
             }
             (Stage::Graph, false) => traced(Trace::Graph),
             (Stage::Graph, true) => traced(Trace::Dot),

@@ -19,7 +19,16 @@ pub fn gather(results: &Results, triaged: &Triaged) -> Vec<Note> {
     let mut notes: Vec<Note> =
         errors.chain(warnings.map(|text| Note { level: "warning", text: text.clone() })).collect();
     let counted = [
-        (tally.surveyed_programs, "program", "too large to decide whole, and checked by episodes"),
+        (
+            tally.cut_paths,
+            "path",
+            "from a source to another thread cut: no run got there, or the budget ran out",
+        ),
+        (
+            tally.surveyed_programs,
+            "program",
+            "too large to decide whole, and checked for races and locks by episodes",
+        ),
         (
             tally.protected_sources,
             "source",

@@ -2,5 +2,6 @@
 
 pub mod characters;
 pub mod dump;
+pub mod formats;
 pub mod run;
 pub mod scene;

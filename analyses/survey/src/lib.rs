@@ -76,8 +76,7 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     /// Only one that `watches_sync` sees the acts on places, and which locks are held at them.
     pub fn new(analysis: &'a Analysis<'a>, watches_sync: bool) -> Self {
-        let classes: Vec<ClassId> =
-            analysis.pointers.to.classes.ids().take(Classes::CAPACITY).collect();
+        let classes: Vec<ClassId> = analysis.pointers.to.classes.ids().collect();
         let facts = analysis.pointers.to.instances.ids().map(|_| OnceLock::new()).collect();
         let walks: Vec<Walk> = classes
             .par_iter()

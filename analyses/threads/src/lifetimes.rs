@@ -51,16 +51,18 @@ struct Context<'a> {
     pointers: &'a Pointers<'a>,
     summaries: &'a Summaries,
     bookkeeping: Table<ClassId, OnceLock<Bookkeeping<'a>>>,
+    all: Classes,
 }
 
 impl Lifetimes {
     pub fn new(pointers: &Pointers<'_>, summaries: &Summaries) -> Self {
         let to = &pointers.to;
-        let tracked = to.classes.ids().take(Classes::CAPACITY);
+
         let context = Context {
             pointers,
             summaries,
-            bookkeeping: tracked.map(|_| OnceLock::new()).collect(),
+            bookkeeping: to.classes.ids().map(|_| OnceLock::new()).collect(),
+            all: to.classes.ids().map(Classes::of).collect(),
         };
         let mut lifetimes = Self {
             changes: to.instances.ids().map(|_| Change::default()).collect(),
@@ -144,7 +146,7 @@ impl Lifetimes {
         };
         let own: Table<BlockId, Change> = body.blocks.values().iter().map(of_block).collect();
         self.presume(context, instance, &own);
-        let unreached = Change { starts: Classes::NONE, ends: Classes::ALL };
+        let unreached = Change { starts: Classes::NONE, ends: context.all };
         let mut entries: Table<BlockId, Change> = body.blocks.ids().map(|_| unreached).collect();
         entries[BlockId(0)] = Change::default();
         let (mut exit, mut changed) = (unreached, true);
@@ -192,8 +194,7 @@ impl Lifetimes {
         self.skips.retain(|key, _| key.0 != instance);
         for (joining, change) in own.iter() {
             for class in change.ends.iter() {
-                let Some(bookkeeping) = context.bookkeeping.get(class) else { continue };
-                let bookkeeping = bookkeeping
+                let bookkeeping = context.bookkeeping[class]
                     .get_or_init(|| Bookkeeping::new(context.pointers, context.summaries, class));
                 let (mut pending, mut seen) =
                     (shape.controllers[joining].to_vec(), FxHashSet::default());

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! It merges all calls of one clone, and knows nothing of locks or waits. A join is presumed to end
-//! every thread of its abstract thread. So the answer ranks candidates, and a slice decides them.
+//! every thread of its abstract thread. So the answer orders candidates, and a slice may overrule it.
 
 use canary_ir::Table;
 use canary_pointers::points_to::{ClassId, InstanceId, Site};
@@ -26,6 +26,7 @@ pub struct Parallel<'a> {
     /// For each abstract thread, its descendants that may be running when it enters each clone.
     at_entry: Table<ClassId, FxHashMap<InstanceId, Classes>>,
     siblings: Table<ClassId, Classes>,
+    ancestors: Table<ClassId, Classes>,
 }
 
 impl<'a> Parallel<'a> {
@@ -34,11 +35,29 @@ impl<'a> Parallel<'a> {
         let threads = Vec::from_iter(classes.ids());
         let at_entry = Vec::from_par_iter(threads.par_iter().map(|&id| at_entry(analysis, id)));
         let siblings = classes.ids().map(|_| Classes::NONE).collect();
-        let mut parallel = Self { analysis, at_entry: at_entry.into(), siblings };
+        let mut ancestors: Table<ClassId, _> = classes.ids().map(|_| Classes::NONE).collect();
+        for parent in classes.ids().map(Classes::of) {
+            analysis
+                .lifetimes
+                .descendants(parent)
+                .iter()
+                .for_each(|each| ancestors[each] |= parent);
+        }
+        let mut parallel = Self { analysis, at_entry: at_entry.into(), siblings, ancestors };
         for (child, class) in classes.iter() {
             let Some(spawn) = class.spawn else { continue };
             let running: Classes =
                 threads.iter().map(|&parent| parallel.running_at(parent, spawn.site)).collect();
+            // Each thread of a pool starts children of its own.
+            let is_repeated = |parent| {
+                parallel.ancestors[child].contains(parent)
+                    && parallel.siblings[parent].contains(parent)
+            };
+            let running = if threads.iter().copied().any(is_repeated) {
+                running | Classes::of(child)
+            } else {
+                running
+            };
             let started = analysis.lifetimes.with_families(Classes::of(child));
             started.iter().for_each(|each| parallel.siblings[each] |= running);
             running.iter().for_each(|each| parallel.siblings[each] |= started);
@@ -63,16 +82,10 @@ impl<'a> Parallel<'a> {
         })
     }
 
-    /// Whether a thread of `other` may be alive while one of `thread` is at `site`.
-    pub fn may_overlap(&self, thread: ClassId, site: Site, other: ClassId) -> bool {
-        // A thread that no set has room for is taken to run beside all others.
-        let is_untracked = |class: ClassId| Classes::of(class).is_empty();
-        let descends = || self.analysis.lifetimes.descendants(Classes::of(other)).contains(thread);
-        is_untracked(thread)
-            || is_untracked(other)
-            || self.siblings[thread].contains(other)
-            || descends()
-            || self.running_at(thread, site).contains(other)
+    /// The threads that may be alive while one of `thread` is at any of the places.
+    pub fn beside(&self, thread: ClassId, places: &[Site]) -> Classes {
+        let running = places.iter().map(|&site| self.running_at(thread, site));
+        running.chain([self.siblings[thread], self.ancestors[thread]]).collect()
     }
 }
 

@@ -45,6 +45,8 @@ pub struct Options<'a> {
 pub struct Budgets {
     /// The instructions that one round of a scene may unfold.
     pub whole_steps: usize,
+    /// The steps of all runs of the slices of a small program. A larger one gets more.
+    pub slice_steps: u64,
     pub episode_steps: usize,
     /// For one program.
     pub episodes: usize,
@@ -63,6 +65,7 @@ impl Default for Budgets {
     fn default() -> Self {
         Self {
             whole_steps: 40_000,
+            slice_steps: 50_000_000,
             episode_steps: 24_000,
             episodes: 400,
             solver: 2_000_000,
@@ -115,10 +118,14 @@ pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watch
     let (mut decided, mut open) = checker.whole(&rules);
     // Episodes give smaller formulas, and so may decide what the whole program could not.
     open.retain(|_| has_threads);
-    let (flows, others): (Vec<_>, Vec<_>) =
-        open.into_iter().partition(|rule| rule.flow().is_some());
-    if !flows.is_empty() {
-        decided.absorb(checker.slices(&flows));
+    let flows = Vec::from_iter(rules.iter().copied().filter(|rule| rule.flow().is_some()));
+    let Tally { summarised_calls, omitted_threads, incomplete_scenes, unexamined, .. } =
+        decided.outcome.tally;
+    let is_solved = !open.iter().any(|rule| rule.flow().is_some())
+        && summarised_calls + omitted_threads + incomplete_scenes + unexamined == 0;
+    let others = Vec::from_iter(open.into_iter().filter(|rule| rule.flow().is_none()));
+    if !flows.is_empty() && options.trace.is_none() {
+        decided.absorb(checker.slices(&flows, &decided, is_solved));
     }
     if !others.is_empty() {
         decided.absorb(checker.episodes(&others));

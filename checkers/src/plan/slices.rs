@@ -1,6 +1,7 @@
 //! Decides the rules of value flow by runs of slices, and makes findings of their witnesses.
 
 use canary_explore::{Step as Deed, Verb};
+use canary_flow::{Flows, Source};
 use canary_ir::{Op, SymbolId};
 use canary_pointers::code::argument;
 use canary_pointers::points_to::{ClassId, Site};
@@ -9,21 +10,62 @@ use canary_slice::run::{Event, Part, Subject, Witness, search};
 use super::Checker;
 use crate::decide::Decided;
 use crate::frames::frames_of;
+use crate::funnel::{Fate, Funnel, kinds};
 use crate::group::{Cause, Found};
 use crate::rules::{self, Rule};
 use crate::run::narrate::{Account, Narrator};
 
+/// In instructions. A program of this size gets twice the budget of steps.
+const DOUBLING_SIZE: u64 = 250_000;
+
 impl Checker<'_> {
-    pub(super) fn slices(&self, rules: &[&'static Rule]) -> Decided {
-        self.watcher.begin("Running slices", 1);
+    /// `whole` is what the solver has made of the whole program, and `is_solved` whether that left nothing open.
+    pub(super) fn slices(
+        &self,
+        rules: &[&'static Rule],
+        whole: &Decided,
+        is_solved: bool,
+    ) -> Decided {
+        self.watcher.begin("Following values", 1);
         let follows_taint = rules.iter().any(|rule| rule.follows_taint());
+        let flows = Flows::new(self.analysis, follows_taint);
+        self.watcher.begin("Running slices", 1);
         let subject = Subject::new(self.analysis, self.options.models, follows_taint);
         let size: usize = self.analysis.pointers.code.bodies().map(|body| body.1.insts.len()).sum();
-        let steps = 20_000_000 + 500 * size as u64;
+        let steps = self
+            .options
+            .budgets
+            .slice_steps
+            .saturating_mul(1000 + size as u64 * 1000 / DOUBLING_SIZE)
+            / 1000;
         let searched = search(&subject, steps);
         let mut decided = Decided::default();
-        let found = searched.witnesses.iter().map(|witness| self.found(witness));
-        decided.found.extend(found.filter(|found| rules.contains(&found.finding.rule)));
+        let solved = whole.found.iter().map(|found| &found.finding);
+        let funnel = Funnel::new(&subject, &searched, solved, is_solved);
+        let is_wanted = |source: &&Source| {
+            rules.iter().any(|rule| {
+                rule.flow().is_some_and(|flow| kinds(flow.fault).contains(&source.kind))
+            })
+        };
+        let fates = Vec::from_iter(
+            flows.sources.iter().filter(is_wanted).map(|source| (source, funnel.fate(source))),
+        );
+        let tally = &mut decided.outcome.tally;
+        (tally.sources, tally.slice_runs, tally.slice_steps) =
+            (fates.len(), searched.runs, searched.steps as usize);
+        fates.iter().filter_map(|each| each.1).for_each(|fate| fate.count(tally));
+        for witness in &searched.witnesses {
+            let found = self.found(witness);
+            if rules.contains(&found.finding.rule) {
+                let remark =
+                    self.options.focus.and_then(|focus| focus.on_witness(witness, &found.finding));
+                decided.outcome.remarks.extend(remark);
+                decided.found.push(found);
+            }
+        }
+        if let Some(focus) = self.options.focus.filter(|_| !is_solved) {
+            decided.outcome.remarks.extend(focus.on_sources(self.analysis, &flows, &fates));
+        }
         decided
     }
 
@@ -98,6 +140,7 @@ impl Checker<'_> {
         let code = &self.analysis.pointers.code;
         let (what, value) = match part {
             Part::Call(_, value) => ("call", value),
+            Part::Store(_, value) => ("counter", value),
             Part::Loop(function, id) => {
                 let header =
                     code.function(function).blocks[code.shape(function).loops[id].header].values();

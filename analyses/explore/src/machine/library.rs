@@ -22,6 +22,8 @@ static NO_RUN: Run = Run {
     wakes_one: false,
     errno: None,
     computes: None,
+    service: None,
+    usual_for: Vec::new(),
 };
 
 pub struct Call<'c> {

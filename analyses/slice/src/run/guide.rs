@@ -107,6 +107,12 @@ impl Guide {
         };
         (0..loops).for_each(|id| guide.outlooks[blocks + id].rounds.insert(id));
         guide.outlooks[blocks + loops].fails = true;
+        for (id, own) in shape.loops.iter() {
+            // Another lap can get to all that the loop holds, and to all that follows it.
+            let later = &worths.values()[own.header.index()..];
+            guide.outlooks[blocks + id.index()].distance =
+                later.iter().filter_map(|worth| worth.distance).min();
+        }
         for (id, block) in body.blocks.iter().rev() {
             let mut own = guide.outlooks[id.index()].clone();
             own.blocks.insert(id.index());
@@ -196,22 +202,25 @@ impl Guide {
             let is_short = !goes_round && weight.saturating_mul(8) < heaviest.saturating_sub(80);
             let is_alive =
                 ahead.returns || goes_round || (!ahead.fails && weight == heaviest && weight > 100);
-            let is_kept = to == fork.current;
+            let keeps = |trust| to == fork.current && fork.trust == trust;
             let (suits_loop, ends_loop) = match fork.around {
-                Some((id, laps_left)) => self.loop_merit(ahead, id, laps_left),
-                None => (!is_short, 0),
+                Some((id, laps_left)) if fork.trust < Trust::Steady => {
+                    self.loop_merit(ahead, id, laps_left)
+                }
+                _ => (true, 0),
             };
             let stays = fork.around.is_some_and(|(id, _)| ahead.rounds.contains(id.index()));
+            let nearness = std::cmp::Reverse(ahead.distance.unwrap_or(u8::MAX));
             (
-                is_kept && fork.trust == Trust::Firm,
-                is_alive,
-                suits_loop,
-                ends_loop,
-                std::cmp::Reverse(ahead.distance.unwrap_or(u8::MAX)),
-                is_kept && fork.trust == Trust::Usual,
-                stays,
-                weight,
-                is_kept,
+                (keeps(Trust::Firm), is_alive || ahead.fails, suits_loop, ends_loop, nearness),
+                (
+                    keeps(Trust::Steady),
+                    keeps(Trust::Usual),
+                    is_alive,
+                    !is_short,
+                    keeps(Trust::Leaning),
+                ),
+                (stays, weight, to == fork.current),
             )
         };
         let mut ranked = SmallVec::from_iter(self.successors(fork.block));

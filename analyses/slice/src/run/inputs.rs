@@ -38,8 +38,12 @@ pub struct Value {
 pub enum Trust {
     #[default]
     Guess,
+    /// It is kept unless that leads to failure, as what a function without a model returns.
+    Leaning,
     /// It is what the call most often returns, or what the cell held before a stub.
     Usual,
+    /// It is changed only to get nearer to a spawn.
+    Steady,
     /// Only a plan may change it.
     Firm,
 }
@@ -55,7 +59,7 @@ pub struct Input {
     pub stub: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct VariableId(u32);
 
 struct Variable {
@@ -311,7 +315,7 @@ impl Inputs {
     }
 
     /// The newest first.
-    fn variables_of(&self, value: Value) -> Variables {
+    pub fn variables_of(&self, value: Value) -> Variables {
         let mut found = Variables::new();
         self.visit(value.expression, &mut |id| found.push(id));
         found.sort_unstable_by(|a, b| b.cmp(a));
@@ -370,6 +374,10 @@ impl Inputs {
                 .for_each(|id| self.variable_mut(id).is_pinned = true);
         }
         self.current(value)
+    }
+
+    pub fn pin_variable(&mut self, id: VariableId) {
+        self.variable_mut(id).is_pinned = true;
     }
 
     /// Whether [`Self::require`] would succeed.

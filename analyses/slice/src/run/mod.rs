@@ -1,5 +1,6 @@
 //! Decides slices by running them.
 
+mod costly;
 mod effects;
 mod guide;
 mod inputs;
@@ -13,6 +14,7 @@ mod search;
 mod sharing;
 mod stubs;
 mod subject;
+mod system;
 mod trace;
 
 pub use outcome::{Fault, Witness};

@@ -2,8 +2,9 @@
 
 use canary_ir::{BlockId, SymbolId, ValueId};
 use fixedbitset::FixedBitSet;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
+use super::costly::Costly;
 use super::plan::{Part, Point};
 use super::sharing::Candidate;
 use super::subject::Edge;
@@ -28,6 +29,8 @@ pub struct Witness {
     /// The last one is the fault.
     pub events: Vec<Event>,
     pub source: usize,
+    /// The slot that has gone out of scope, or the store that sets a pointer too late.
+    pub culprit: Option<(SymbolId, ValueId)>,
     /// The stubs that the run has leant on for what threads share. With any, it is no evidence.
     pub leans_on: Vec<Part>,
     /// A function without a body or a model that may have kept the two threads apart.
@@ -58,22 +61,28 @@ pub struct Outcome {
     /// In steps.
     pub work: u64,
     pub coverage: FixedBitSet,
+    /// Those that it has entered, by [`super::Subject::stretch`].
+    pub stretches: FixedBitSet,
     pub flips: Vec<Flip>,
     /// For each branch on an input, a way that the run did not take.
     pub alternatives: Vec<Choice>,
     pub candidates: Vec<Candidate>,
     /// The parts that it has newly found too costly.
-    pub costly: FxHashMap<Part, u32>,
+    pub costly: Costly,
     /// The loops that it has left before their end.
     pub shortened: Vec<Part>,
-    /// The instructions that have ended a shared object, or changed whether a shared pointer is set.
-    pub sources: FxHashSet<(SymbolId, ValueId)>,
+    /// The instructions that have ended an object which another thread had used.
+    pub contested: FxHashSet<(SymbolId, ValueId)>,
     pub witnesses: Vec<Witness>,
     /// Whether it ended while some thread could still run.
     pub is_cut: bool,
 }
 
 impl Witness {
+    pub fn is_evidence(&self) -> bool {
+        self.leans_on.is_empty() && self.unknown_call.is_none()
+    }
+
     pub fn source(&self) -> &Event {
         &self.events[self.source]
     }

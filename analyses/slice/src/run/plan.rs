@@ -6,6 +6,8 @@ use canary_ir::{BlockId, SymbolId, ValueId};
 use canary_pointers::shape::LoopId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::costly::Costly;
+
 /// An instruction under one call stack. It is a hash, and so means the same in every run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Point(u64);
@@ -16,6 +18,8 @@ pub enum Part {
     /// What one instruction calls.
     Call(SymbolId, ValueId),
     Loop(SymbolId, LoopId),
+    /// The store of a counter that may jump ahead.
+    Store(SymbolId, ValueId),
 }
 
 #[derive(Clone)]
@@ -32,9 +36,11 @@ pub struct Plan {
     pub holds: Vec<Point>,
     /// Whether a hold ends as soon as another thread has touched the same memory.
     pub holds_briefly: bool,
-    /// The parts that earlier runs have found too costly. A call is a stub from its start, and a loop
-    /// after that many laps.
-    pub costly: Arc<FxHashMap<Part, u32>>,
+    /// Whether waits on condition variables sometimes end without a signal.
+    pub wakes_spuriously: bool,
+    /// The process is asked to end after so many steps that get to no new code, or when all of it waits.
+    pub interrupts_after: u32,
+    pub costly: Arc<Costly>,
     /// The parts that are run in full, whatever they cost.
     pub opened: FxHashSet<Part>,
     /// The steps after which a run that gets to no new code ends.
@@ -55,7 +61,9 @@ impl Point {
 impl Part {
     pub fn function(self) -> SymbolId {
         match self {
-            Self::Call(function, _) | Self::Loop(function, _) => function,
+            Self::Call(function, _) | Self::Store(function, _) | Self::Loop(function, _) => {
+                function
+            }
         }
     }
 }
@@ -69,6 +77,8 @@ impl Default for Plan {
             choices: FxHashMap::default(),
             holds: Vec::new(),
             holds_briefly: false,
+            wakes_spuriously: false,
+            interrupts_after: 60_000,
             costly: Arc::default(),
             opened: FxHashSet::default(),
             patience: 100_000,

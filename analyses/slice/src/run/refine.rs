@@ -64,10 +64,6 @@ fn identity(subject: &Subject<'_>, witness: &Witness) -> Identity {
     (witness.fault, [witness.source(), witness.sink()].map(own))
 }
 
-fn is_evidence(witness: &Witness) -> bool {
-    witness.leans_on.is_empty() && witness.unknown_call.is_none()
-}
-
 impl<'a> Refiner<'a> {
     pub fn new(subject: &'a Subject<'a>, most_steps: u64) -> Self {
         Self {
@@ -86,9 +82,9 @@ impl<'a> Refiner<'a> {
         faults.retain(|(_, witness)| {
             let identity = identity(self.subject, witness);
             let known = self.faults.entry(identity).or_default();
-            let is_wanted = !known.best.as_ref().is_some_and(is_evidence)
+            let is_wanted = !known.best.as_ref().is_some_and(Witness::is_evidence)
                 && (known.attempts < MOST_ATTEMPTS
-                    || (is_evidence(witness) && witness.source().thread != witness.sink().thread))
+                    || (witness.is_evidence() && witness.source().thread != witness.sink().thread))
                 && !seen.contains(&identity);
             known.attempts = known.attempts.saturating_add(is_wanted.into());
             seen.push(identity);
@@ -113,7 +109,7 @@ impl<'a> Refiner<'a> {
             if let Some(witness) = witness {
                 let best =
                     &mut self.faults.entry(identity(self.subject, &witness)).or_default().best;
-                if !best.as_ref().is_some_and(is_evidence) {
+                if !best.as_ref().is_some_and(Witness::is_evidence) {
                     *best = Some(witness);
                 }
             }

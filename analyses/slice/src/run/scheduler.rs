@@ -69,6 +69,10 @@ impl Scheduler {
         }
     }
 
+    pub fn one_in(&mut self, count: u32) -> bool {
+        self.random.u32(..count) == 0
+    }
+
     /// Lets the others go first.
     pub fn demote(&mut self, thread: ThreadId) {
         let lowest = self.threads.iter().map(|each| each.1).min().unwrap_or(0);
@@ -90,7 +94,9 @@ impl Scheduler {
         woken
     }
 
-    fn release(&mut self, thread: ThreadId) {
+    /// Lets the thread run next.
+    pub fn promote(&mut self, thread: ThreadId) {
+        self.threads.iter_mut().for_each(|each| each.1 = each.1.min(u32::MAX - 1));
         self.set(thread, Status::Ready);
         self.threads[thread].1 = u32::MAX;
     }
@@ -100,10 +106,7 @@ impl Scheduler {
         let is_due =
             |each: &(Status, u32)| matches!(each.0, Status::Held(_, Some(at)) if is_meant(at));
         let due = self.threads.iter().position(is_due);
-        if let Some(thread) = due {
-            self.threads.iter_mut().for_each(|each| each.1 = each.1.min(u32::MAX - 1));
-            self.release(thread);
-        }
+        due.into_iter().for_each(|thread| self.promote(thread));
         due.is_some()
     }
 
@@ -120,8 +123,9 @@ impl Scheduler {
         oldest.map(|oldest| self.set(oldest.1, Status::Ready)).is_some()
     }
 
-    /// The thread that runs next, which is then ready. `None` if all have ended, are blocked or are held.
-    pub fn next(&mut self, now: u32) -> Option<ThreadId> {
+    /// The thread that runs next, which is then ready, and whether it has waited until a timeout.
+    /// `None` if all have ended, are blocked or are held.
+    pub fn next(&mut self, now: u32) -> Option<(ThreadId, bool)> {
         let claim = |(thread, &(status, priority)): (ThreadId, &(Status, u32))| match status {
             Status::Ready => Some((true, priority, thread)),
             Status::Resting(until) | Status::Blocked(_, Some(until)) if until <= now => {
@@ -133,8 +137,9 @@ impl Scheduler {
             _ => None,
         };
         let (.., thread) = self.threads.iter().enumerate().filter_map(claim).max()?;
+        let has_timed_out = matches!(self.status(thread), Status::Blocked(..));
         self.set(thread, Status::Ready);
-        Some(thread)
+        Some((thread, has_timed_out))
     }
 }
 
@@ -151,12 +156,12 @@ mod tests {
             scheduler.set(held, Status::Held(0, None));
             scheduler.set(resting, Status::Resting(100));
             for expected in [ready, resting] {
-                assert_eq!(scheduler.next(0), Some(expected));
+                assert_eq!(scheduler.next(0), Some((expected, false)));
                 scheduler.set(expected, Status::Finished);
             }
             assert_eq!(scheduler.next(0), None);
             assert!(scheduler.release_oldest());
-            assert_eq!(scheduler.next(0), Some(held));
+            assert_eq!(scheduler.next(0), Some((held, false)));
         }
     }
 
@@ -168,6 +173,6 @@ mod tests {
         assert!(
             !scheduler.release_at(|other| other != at) && scheduler.release_at(|other| other == at)
         );
-        assert_eq!(scheduler.next(0), Some(held));
+        assert_eq!(scheduler.next(0), Some((held, false)));
     }
 }

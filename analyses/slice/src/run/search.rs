@@ -15,6 +15,7 @@ use fixedbitset::FixedBitSet;
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::costly::Costly;
 use super::machine::Machine;
 use super::outcome::{Choice, Flip, Outcome, Witness};
 use super::plan::{Part, Plan, Point};
@@ -63,17 +64,24 @@ pub struct Searched {
     pub witnesses: Vec<Witness>,
     pub runs: usize,
     pub steps: u64,
-    /// The instructions that were run as sources while threads ran, and for which every hold was tried.
-    pub examined: FxHashSet<(SymbolId, ValueId)>,
-    /// The functions that some run has entered.
-    pub entered: FxHashSet<SymbolId>,
+    /// The instructions that have ended an object which another thread had used.
+    pub contested: FxHashSet<(SymbolId, ValueId)>,
+    /// The sources for which the budget has left some hold untried.
+    pub unfinished: FxHashSet<(SymbolId, ValueId)>,
+    stretches: FixedBitSet,
 }
 
-struct Search<'a> {
-    subject: &'a Subject<'a>,
+impl Searched {
+    /// Whether some run has got to the instruction.
+    pub fn has_run(&self, subject: &Subject<'_>, instruction: (SymbolId, ValueId)) -> bool {
+        self.stretches.contains(subject.stretch(instruction))
+    }
+}
+
+struct Search {
     random: Rng,
     coverage: FixedBitSet,
-    costly: Arc<FxHashMap<Part, u32>>,
+    costly: Arc<Costly>,
     ancestors: Vec<Ancestor>,
     /// By promise. The last two are the ancestor, and the index in `offered_flips` or `offered_holds`.
     flips: BinaryHeap<(i32, usize, usize, usize)>,
@@ -93,7 +101,6 @@ struct Search<'a> {
 /// Looks for faults within that many steps, and refines them within as many again.
 pub fn search(subject: &Subject<'_>, steps: u64) -> Searched {
     let mut search = Search {
-        subject,
         random: Rng::with_seed(0),
         coverage: FixedBitSet::with_capacity(subject.edge_count),
         costly: Arc::default(),
@@ -125,7 +132,7 @@ pub fn search(subject: &Subject<'_>, steps: u64) -> Searched {
     search.finish(refiner)
 }
 
-impl Search<'_> {
+impl Search {
     fn is_exhausted(&self) -> bool {
         self.urgent.is_empty()
             && self.flips.is_empty()
@@ -196,6 +203,17 @@ impl Search<'_> {
             ..ancestor.plan.clone()
         };
         plan.holds_briefly = random.bool();
+        plan.wakes_spuriously = random.u8(..4) == 0;
+        plan.interrupts_after = [
+            0,
+            4000,
+            20_000,
+            60_000,
+            u32::MAX,
+            plan.interrupts_after,
+            plan.interrupts_after,
+            plan.interrupts_after,
+        ][random.usize(..8)];
         plan.holds.retain(|_| random.bool());
         let holds = random.usize(..3);
         for _ in 0..holds {
@@ -224,12 +242,14 @@ impl Search<'_> {
 
     fn absorb(&mut self, plan: Plan, outcome: Outcome) {
         (self.out.runs, self.out.steps) = (self.out.runs + 1, self.out.steps + outcome.work);
-        self.out.examined.extend(&outcome.sources);
+        self.out.contested.extend(&outcome.contested);
+        self.out.stretches.union_with(&outcome.stretches);
         let (ancestor, edges) = (self.ancestors.len(), outcome.coverage.count_ones(..));
         let mut is_new = !outcome.coverage.is_subset(&self.coverage);
         self.coverage.union_with(&outcome.coverage);
-        if outcome.costly.keys().any(|part| !self.costly.contains_key(part)) {
-            Arc::make_mut(&mut self.costly).extend(outcome.costly);
+        if outcome.costly.iter().any(|(part, stack, _)| self.costly.get(part, stack).is_none()) {
+            let costly = Arc::make_mut(&mut self.costly);
+            outcome.costly.iter().for_each(|(part, stack, cost)| costly.insert(part, stack, cost));
             // With the new stubs from their start, the same plan may go another way.
             self.urgent.extend(is_new.then(|| plan.clone()));
         }
@@ -278,19 +298,14 @@ impl Search<'_> {
         for &(_, _, index) in &self.holds {
             let untried = self.offered_holds[index];
             if untried.prospect <= Prospect::BadPointer {
-                self.out.examined.remove(&untried.rival);
+                self.out.unfinished.insert(untried.rival);
             }
         }
-        let is_entered = |&function: &SymbolId| {
-            self.coverage.contains(self.subject.entry_edge(function) as usize)
-        };
-        let entered = self.subject.code.bodies().map(|body| body.0).filter(is_entered).collect();
         let (witnesses, runs, steps) = refiner.finish();
         Searched {
             witnesses,
             runs: self.out.runs + runs,
             steps: self.out.steps + steps,
-            entered,
             ..self.out
         }
     }

@@ -25,8 +25,15 @@ const USES_EACH: usize = 3;
 #[derive(Clone, Default)]
 pub struct Clock(Vec<u32>);
 
-/// The locks that a thread holds, the oldest first, each with the point at which it was taken.
-pub type Lockset = SmallVec<[(Address, Point); 2]>;
+/// The locks that a thread holds, the oldest first.
+pub type Lockset = SmallVec<[Held; 2]>;
+
+#[derive(Clone, Copy)]
+pub struct Held {
+    pub lock: Address,
+    pub taken_at: Point,
+    pub is_shared: bool,
+}
 
 #[derive(Clone, Copy)]
 pub struct Access {
@@ -47,19 +54,23 @@ pub enum Prospect {
     /// The two are on one cell with no lock in common.
     Race,
     OtherOrder,
+    /// The hold is inside a critical section, which another thread may try to enter and give up on.
+    InSection,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Candidate {
     pub prospect: Prospect,
     pub hold: Point,
-    /// The instruction of the later access.
+    /// The instruction of the source, or else of the later access.
     pub rival: (SymbolId, ValueId),
 }
 
 #[derive(Default)]
 struct Cell {
     write: Option<Access>,
+    /// The instruction of that write, if it is pivotal.
+    pivot: Option<(SymbolId, ValueId)>,
     /// The last of each thread, since the write.
     reads: SmallVec<[Access; 1]>,
     /// The first thread to write it, and whether another has too.
@@ -98,14 +109,16 @@ impl Sharing {
         self.locksets.len() as u32
     }
 
-    fn locks(&self, access: &Access) -> &[(Address, Point)] {
+    fn locks(&self, access: &Access) -> &[Held] {
         access.lockset.checked_sub(1).map_or(&[], |index| &self.locksets[index as usize])
     }
 
     fn common_lock(&self, earlier: &Access, later: &Access) -> Option<Point> {
-        let is_common =
-            |lock: &&(Address, Point)| self.locks(later).iter().any(|other| other.0 == lock.0);
-        self.locks(earlier).iter().find(is_common).map(|lock| lock.1)
+        let excludes = |own: &Held, other: &Held| {
+            own.lock == other.lock && !(own.is_shared && other.is_shared)
+        };
+        let is_common = |own: &&Held| self.locks(later).iter().any(|other| excludes(own, other));
+        self.locks(earlier).iter().find(is_common).map(|held| held.taken_at)
     }
 
     pub fn use_object(&mut self, object: ObjectId, access: Access) {
@@ -136,8 +149,15 @@ impl Sharing {
         for used in self.uses.get(&object).cloned().unwrap_or_default().into_iter().rev() {
             if used.thread != end.thread && !clock.follows(used.thread, used.time) {
                 // The other thread may need any of these locks on its way to the free.
-                let outermost = self.locks(&used).first().map(|lock| lock.1);
+                let outermost = self.locks(&used).first().map(|held| held.taken_at);
                 let own = self.common_lock(&used, &end).is_none().then_some(used.point);
+                if own.is_none() {
+                    self.candidates.insert(Candidate {
+                        prospect: Prospect::InSection,
+                        hold: used.point,
+                        rival,
+                    });
+                }
                 for hold in own.into_iter().chain(outermost) {
                     self.candidates.insert(Candidate {
                         prospect: Prospect::DeadObject,
@@ -161,7 +181,9 @@ impl Sharing {
         let is_rival =
             |old: &Access| old.thread != access.thread && !clock.follows(old.thread, old.time);
         let mut earlier = SmallVec::<[Access; 2]>::from_iter(cell.write.filter(is_rival));
+        let pivot = cell.pivot;
         if writes {
+            cell.pivot = access.is_pivotal.then_some(rival);
             earlier.extend(cell.reads.drain(..).filter(is_rival));
             cell.write = Some(access);
             let (first, is_shared) = cell.writers.get_or_insert((access.thread, false));
@@ -180,8 +202,14 @@ impl Sharing {
                 Some(_) => Prospect::OtherOrder,
                 None => Prospect::Race,
             };
+            let rival = if old.is_pivotal { pivot.unwrap_or(rival) } else { rival };
             self.candidates.insert(Candidate { prospect, hold: lock.unwrap_or(old.point), rival });
         }
+    }
+
+    /// The instruction that last set or cleared the pointer in the cell.
+    pub fn pivot(&self, at: Address) -> Option<(SymbolId, ValueId)> {
+        self.cells.get(&at)?.pivot
     }
 
     /// Whether any other thread has written the cell since the first spawn.
@@ -220,7 +248,11 @@ mod tests {
     #[test]
     fn a_thread_is_held_before_the_lock_that_both_accesses_are_under() {
         let (mut sharing, taken) = (Sharing::default(), Point::default().then(5));
-        let locked = sharing.intern(&Lockset::from_slice(&[(Address::start(ObjectId(9)), taken)]));
+        let locked = sharing.intern(&Lockset::from_slice(&[Held {
+            lock: Address::start(ObjectId(9)),
+            taken_at: taken,
+            is_shared: false,
+        }]));
         for (access, writes) in [(access(1, 10, locked), false), (access(0, 20, locked), true)] {
             sharing.access_cell(Address::start(OBJECT), access, writes, &Clock::default(), RIVAL);
         }

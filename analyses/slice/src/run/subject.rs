@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use canary_ir::{BlockId, Function, Op, Program, SymbolId, Table, Terminator};
+use canary_ir::{BlockId, Function, Op, Program, SymbolId, Table, Terminator, ValueId};
 use canary_models::{Models, Run};
 use canary_pointers::code::Code;
 use canary_pointers::points_to::{InstanceId, Site};
@@ -29,6 +29,8 @@ pub struct Subject<'a> {
     pub follows_taint: bool,
     pub edge_count: usize,
     first_edges: Table<SymbolId, Edge>,
+    pub instruction_count: usize,
+    first_instructions: Table<SymbolId, u32>,
     clones: Table<SymbolId, Vec<InstanceId>>,
     guides: Table<SymbolId, OnceLock<Guide>>,
 }
@@ -44,6 +46,11 @@ impl<'a> Subject<'a> {
         for symbol in program.symbols.ids() {
             first_edges.push(edge_count as Edge);
             edge_count += code.body(symbol).map_or(0, |body| 3 * body.blocks.len());
+        }
+        let (mut first_instructions, mut instruction_count) = (Table::default(), 0);
+        for symbol in program.symbols.ids() {
+            first_instructions.push(instruction_count as u32);
+            instruction_count += code.body(symbol).map_or(0, |body| body.insts.len() + 1);
         }
         let mut clones: Table<SymbolId, Vec<_>> =
             program.symbols.ids().map(|_| Vec::new()).collect();
@@ -62,6 +69,8 @@ impl<'a> Subject<'a> {
             follows_taint,
             edge_count,
             first_edges,
+            instruction_count,
+            first_instructions,
             clones,
             guides: program.symbols.ids().map(|_| OnceLock::new()).collect(),
         }
@@ -87,6 +96,23 @@ impl<'a> Subject<'a> {
     #[inline]
     pub fn entry_edge(&self, function: SymbolId) -> Edge {
         self.first_edges[function]
+    }
+
+    /// The number of the function's first instruction, among those of the program.
+    #[inline]
+    pub fn first_instruction(&self, function: SymbolId) -> u32 {
+        self.first_instructions[function]
+    }
+
+    /// The number of the instruction that starts the *stretch* which this one is in. A stretch goes from
+    /// the phis of a block, or from a call, to the next call. A run that enters it gets to its end.
+    pub fn stretch(&self, (function, value): (SymbolId, ValueId)) -> usize {
+        let body = self.code.function(function);
+        let first = body.blocks[body.block_of(value)].start;
+        let is_border =
+            |&at: &u32| matches!(body.op(ValueId(at)), Op::Call { .. } | Op::Phi(_) | Op::Param(_));
+        let start = (first..value.0).rev().find(is_border).map_or(first, |border| border + 1);
+        (self.first_instructions[function] + start) as usize
     }
 
     pub fn any_clone(&self, function: SymbolId) -> Option<InstanceId> {

@@ -97,9 +97,7 @@ impl Machine<'_> {
     fn share(&mut self, at: Address, writes: bool, is_pivotal: bool) {
         let (access, instruction) = (self.access(is_pivotal), self.place().instruction());
         self.sharing.access_cell(at, access, writes, &self.me.clock, instruction);
-        if is_pivotal {
-            self.out.sources.insert(instruction);
-        }
+
         let ends_hold = is_pivotal || self.plan.holds_briefly;
         if self.scheduler.has_held() && ends_hold && self.scheduler.release_at(|held| held == at) {
             self.yields = Some(Status::Ready);
@@ -117,6 +115,9 @@ impl Machine<'_> {
     fn finish_shared_load(&mut self, at: Address, value: Value, ty: Type, order: Order) -> Value {
         self.share(at, false, false);
         self.order(order);
+        if value.is_symbolic() {
+            self.check_counters(value);
+        }
         match value.known() {
             Some(0 | UNSET) if ty.can_hold_address() => self.trace_bad_pointer(at, value),
             _ => value,
@@ -132,6 +133,8 @@ impl Machine<'_> {
     #[inline(always)]
     pub(super) fn store(&mut self, pointer: Operand, value: Value, ty: Type, order: Order) -> Flow {
         let at = self.reach(pointer, Verb::Writes)?;
+        let is_stale = self.now - self.progress > self.plan.patience / 4;
+        let value = if is_stale { self.let_jump(at, value, ty) } else { value };
         match self.memory[at.object].is_published {
             true => self.store_published(at, pointer, value, ty, order),
             false => self.write(at, ty.bytes() as u32, value),
@@ -158,7 +161,7 @@ impl Machine<'_> {
             if value.known() == Some(0) {
                 value = self.trace_null_store(pointer);
             } else if is_set {
-                self.faults.note_pointer_set(at, self.me.id);
+                self.faults.note_pointer_set(at, self.me.id, self.place());
             }
         }
         self.write(at, ty.bytes() as u32, value);

@@ -8,6 +8,7 @@ use canary_pointers::points_to::{InstanceId, Site};
 use smallvec::SmallVec;
 
 use super::{Flow, Frame, Machine, STOPPED, Stop};
+use crate::run::costly::Cost;
 use crate::run::effects::{Reach, Written};
 use crate::run::inputs::{Input, Value, truncated};
 use crate::run::memory::{Content, Extent, START, Storage};
@@ -66,8 +67,7 @@ impl<'a> Machine<'a> {
         let (Frame { function, next, .. }, clone) = (*self.frame(), self.clone_of(symbol));
         let (part, reach) = (Part::Call(function, ValueId(next)), self.reach_of(clone));
         let may_be_stub = reach < Reach::Threads && !self.plan.opened.contains(&part);
-        let is_costly =
-            || self.plan.costly.contains_key(&part) || self.out.costly.contains_key(&part);
+        let is_costly = || self.cost_of(part).is_some();
         if let Some(clone) =
             clone.filter(|_| may_be_stub && is_costly() && !self.is_any_bad(&arguments))
         {
@@ -84,6 +84,13 @@ impl<'a> Machine<'a> {
                 (Some(Allowance { part, from, until, locks }), until.min(frame.deadline));
         }
         Err(Stop::Moved)
+    }
+
+    /// Of a part of the running function.
+    #[inline]
+    pub(super) fn cost_of(&self, part: Part) -> Option<Cost> {
+        let stack = self.frame().point;
+        self.plan.costly.get(part, stack).or_else(|| self.out.costly.get(part, stack))
     }
 
     pub(super) fn clone_of(&self, callee: SymbolId) -> Option<InstanceId> {
@@ -141,6 +148,7 @@ impl<'a> Machine<'a> {
             shape,
             block: BlockId(0),
             next: body.parameters,
+            first: self.subject.first_instruction(function),
             registers: 0,
             slots: self.me.slots.len(),
             laps: 0,
@@ -264,7 +272,7 @@ impl<'a> Machine<'a> {
         self.me.slots.truncate(slots);
         self.drop_frames(depth);
         self.me.cost = allowance.from + 50;
-        self.out.costly.insert(allowance.part, 0);
+        self.out.costly.insert(allowance.part, self.frame().point, Cost::Long);
         let ty = self.frame().body.insts[ValueId(self.frame().next)].ty;
         let result = self.finish_stub(allowance.part, clone, ty)?;
         self.return_with(result);

@@ -1,6 +1,6 @@
 //! The faults that a run meets, and which of them are evidence of a bug between threads.
 
-use canary_ir::{Operand, SymbolId};
+use canary_ir::{Operand, SymbolId, ValueId};
 use canary_models::Taint;
 use rustc_hash::FxHashMap;
 
@@ -10,7 +10,7 @@ use crate::run::memory::{Address, ObjectId, START, Storage, UNSET};
 use crate::run::outcome::{Fault, Witness};
 use crate::run::plan::Part;
 use crate::run::stubs::{Lean, Taken};
-use crate::run::trace::{Note, ThreadId, Verb};
+use crate::run::trace::{Note, Place, ThreadId, Verb};
 
 /// An address this near to null, or to an unset pointer, has come from that.
 const NEAR: u64 = 1 << 24;
@@ -33,6 +33,8 @@ struct Met {
     object: Option<ObjectId>,
     /// The fault counts only once another thread has set the pointer in this cell.
     awaits: Option<Address>,
+    /// The store that has done so.
+    late_store: Option<(SymbolId, ValueId)>,
 }
 
 #[derive(Default)]
@@ -73,10 +75,10 @@ impl Faults {
     }
 
     #[inline]
-    pub fn note_pointer_set(&mut self, at: Address, thread: ThreadId) {
+    pub fn note_pointer_set(&mut self, at: Address, thread: ThreadId, store: Place) {
         let late =
             self.met.iter_mut().filter(|met| met.awaits == Some(at) && met.sink.thread != thread);
-        late.for_each(|met| met.awaits = None);
+        late.for_each(|met| (met.awaits, met.late_store) = (None, Some(store.instruction())));
     }
 
     fn add(&mut self, met: Met) {
@@ -124,6 +126,7 @@ impl Machine<'_> {
                 sink,
                 object: None,
                 awaits: None,
+                late_store: None,
             });
         }
     }
@@ -165,6 +168,7 @@ impl Machine<'_> {
             sink: self.note(verb, pointer),
             object: Some(cell.object),
             awaits,
+            late_store: if is_set_by_now { self.sharing.pivot(cell) } else { None },
         });
         if awaits.is_some() && !self.me.locks.is_empty() {
             self.faults.is_epilogue = true;
@@ -191,16 +195,19 @@ impl Machine<'_> {
                 sink: self.note(verb, pointer),
                 object: Some(at.object),
                 awaits: None,
+                late_store: None,
             });
         }
         Err(STOPPED)
     }
 
     pub(super) fn witnesses(&self) -> Vec<Witness> {
+        // A handler interrupts a thread, and the report has no way to show that.
+        let is_handler = |note: Note| self.threads[note.thread].is_handler;
         self.faults
             .met
             .iter()
-            .filter(|met| met.awaits.is_none())
+            .filter(|met| met.awaits.is_none() && !is_handler(met.source) && !is_handler(met.sink))
             .map(|met| self.witness(met))
             .collect()
     }
@@ -239,8 +246,13 @@ impl Machine<'_> {
         };
         let unknown = self.faults.given_away.values().filter(|given| is_between(&given.1));
         let notes = self.steps_to(met);
+        let slot = met
+            .object
+            .filter(|_| fault == Fault::UseAfterScope)
+            .map(|slot| self.memory[slot].birth.place.instruction());
         Witness {
             fault,
+            culprit: slot.or(met.late_store),
             threads: self.entries.iter().map(|entry| entry.0).collect(),
             source: notes
                 .iter()

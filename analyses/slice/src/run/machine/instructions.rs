@@ -11,8 +11,11 @@ use crate::run::memory::UNSET;
 
 impl<'a> Machine<'a> {
     pub(super) fn run_block(&mut self) -> Flow {
-        let Frame { body, block, next, .. } = *self.frame();
+        let Frame { body, block, next, first, .. } = *self.frame();
         let block = &body.blocks[block];
+        if next < block.end {
+            self.out.stretches.insert((first + next) as usize);
+        }
         self.me.cost += block.end - next + 1;
         for (inst, at) in body.insts.values()[next as usize..block.end as usize].iter().zip(next..)
         {
@@ -84,7 +87,14 @@ impl<'a> Machine<'a> {
     fn rarer_instruction(&mut self, inst: &'a Inst) -> Flow<Value> {
         let ty = inst.ty;
         match inst.op {
-            Op::Call { callee, ref arguments } => return self.call(callee, arguments, ty),
+            Op::Call { callee, ref arguments } => {
+                let result = self.call(callee, arguments, ty)?;
+                let Frame { body, block, next, first, .. } = *self.frame();
+                if next + 1 < body.blocks[block].end {
+                    self.out.stretches.insert((first + next + 1) as usize);
+                }
+                return Ok(result);
+            }
             Op::Result { index, .. } => {
                 let result = self.me.results.get(index as usize).copied();
                 return Ok(result.unwrap_or_else(|| self.unknown(ty, Input::default())));

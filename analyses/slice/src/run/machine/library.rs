@@ -1,7 +1,7 @@
 //! Calls of functions that have a model, or of which nothing is known.
 
 use canary_ir::{CompareOp, Op, Operand, Shape, SymbolId, Type};
-use canary_models::{Argument, Contents, Effect, Model, Returns, Routine, Run};
+use canary_models::{Argument, Effect, Model, Returns, Routine, Run, Service};
 use canary_pointers::code::argument;
 use smallvec::SmallVec;
 
@@ -24,6 +24,13 @@ pub struct Call<'c> {
     pub operands: &'c [(Operand, Type)],
     pub values: &'c [Value],
     pub ty: Type,
+}
+
+/// The pointers that a call goes through, and where they lead.
+#[derive(Default)]
+struct Used {
+    read: SmallVec<[(Operand, Address); 2]>,
+    written: SmallVec<[(Operand, Address); 2]>,
 }
 
 impl Call<'_> {
@@ -60,13 +67,40 @@ impl Machine<'_> {
         };
         self.out.work += CALL_WORK;
         self.me.results.clear();
-        if known.is_none() && run.is_none() {
+        if let Some(service) = call.run.service
+            && let Some(result) = self.serve(service, &call)?
+        {
+            return Ok(result);
+        }
+        if known.is_none() && call.run.computes.is_none() {
             self.give_away(&call);
             return Ok(self.result(&call));
         }
-        let (mut read, mut written) = (SmallVec::<[_; 2]>::new(), SmallVec::<[_; 2]>::new());
-        for used in self.subject.code.pointers_used(call.model, operands) {
-            let (pointer, value) = (operands[used.position].0, values[used.position]);
+        let used = self.reach_arguments(&call)?;
+        if let Some(routine) = call.run.computes
+            && let Some(result) = self.routine(routine, &call)?
+        {
+            return Ok(result);
+        }
+        let done = call.model.does.map(|effect| self.effect(effect, &call)).transpose()?.flatten();
+        let result = done.unwrap_or_else(|| self.result(&call));
+        let origin =
+            if self.subject.follows_taint { self.follow_taint(&call, &used.read) } else { 0 };
+        self.write_unknown(&call, &used.written, origin);
+        let returned = self.memory.address(self.inputs.current(result));
+        if let Some(at) =
+            returned.filter(|_| origin != 0 && used.written.is_empty() && ty == Type::Pointer)
+        {
+            let data = Extent::of(Content::Unknown, Value::default().with_origin(origin), self.now);
+            self.memory[at.object].write(data.at(at.offset, u32::MAX));
+        }
+        Ok(result)
+    }
+
+    fn reach_arguments(&mut self, call: &Call<'_>) -> Flow<Used> {
+        let mut all = Used::default();
+        for used in self.subject.code.pointers_used(call.model, call.operands) {
+            let (pointer, value) = (call.operands[used.position].0, call.values[used.position]);
             // The library passes a dangling pointer for what is empty.
             let is_absent = self.memory.address(self.inputs.current(value)).is_none();
             let is_excused =
@@ -74,34 +108,28 @@ impl Machine<'_> {
             let is_freed = matches!(call.model.does, Some(Effect::Free { pointer }) if usize::from(pointer) == used.position);
             match (is_excused || is_freed || self.me.waiting.is_some(), used.writes) {
                 (true, _) => {}
-                (_, true) => written.push((pointer, self.reach(pointer, Verb::Writes)?)),
-                (_, false) => read.push((pointer, self.reach(pointer, Verb::Reads)?)),
+                (_, true) => all.written.push((pointer, self.reach(pointer, Verb::Writes)?)),
+                (_, false) => all.read.push((pointer, self.reach(pointer, Verb::Reads)?)),
             }
         }
-        if let Some(result) =
-            call.run.computes.map(|routine| self.routine(routine, &call)).transpose()?.flatten()
-        {
-            return Ok(result);
-        }
-        let done = call.model.does.map(|effect| self.effect(effect, &call)).transpose()?.flatten();
-        let result = done.unwrap_or_else(|| self.result(&call));
-        let origin = if self.subject.follows_taint { self.follow_taint(&call, &read) } else { 0 };
+        Ok(all)
+    }
+
+    /// Fills all that the model says the call writes with inputs.
+    pub(super) fn fill_results(&mut self, call: &Call<'_>) -> Flow {
+        self.reach_arguments(call).map(|used| self.write_unknown(call, &used.written, 0))
+    }
+
+    fn write_unknown(&mut self, call: &Call<'_>, written: &[(Operand, Address)], origin: u32) {
         let data = Extent::of(Content::Unknown, Value::default().with_origin(origin), self.now);
-        for &(pointer, at) in &written {
-            let size = self.size(&call).map_or_else(
+        for &(pointer, at) in written {
+            let size = self.size(call).map_or_else(
                 || self.size_at(pointer, at),
                 |size| size.clamp(1, u32::MAX.into()) as u32,
             );
             self.me.stores += 1;
             self.memory[at.object].write(data.at(at.offset, size));
         }
-        let returned = self.memory.address(self.inputs.current(result));
-        if let Some(at) =
-            returned.filter(|_| origin != 0 && written.is_empty() && ty == Type::Pointer)
-        {
-            self.memory[at.object].write(data.at(at.offset, u32::MAX));
-        }
-        Ok(result)
     }
 
     fn is_in_library(&self) -> bool {
@@ -208,14 +236,9 @@ impl Machine<'_> {
     fn effect(&mut self, effect: Effect, call: &Call<'_>) -> Flow<Option<Value>> {
         match effect {
             Effect::Allocate { contents, into } => {
-                // Fresh pages are zeros, unless they map a file.
-                let is_mapped = contents == Contents::Unknown && !call.run.size.is_empty();
                 let slot =
                     into.map(|into| self.reach(call.pointer(into), Verb::Writes)).transpose()?;
-                let new = self.allocate(
-                    if is_mapped { Contents::Zero } else { contents },
-                    self.known_size(call),
-                );
+                let new = self.allocate(contents, self.known_size(call));
                 match slot {
                     Some(slot) => self.write(slot, 8, new.into()),
                     None => return Ok(Some(new.into())),
@@ -245,7 +268,9 @@ impl Machine<'_> {
                     call.value(length),
                 )?;
             }
-            Effect::Exit {} | Effect::Block {} => return Err(STOPPED),
+            Effect::Exit {} => return Err(STOPPED),
+            // Its caller looks again at what it waits for.
+            Effect::Block {} => self.yields = Some(Status::Resting(self.nap())),
             Effect::Throw {}
                 if self
                     .subject
@@ -290,25 +315,12 @@ impl Machine<'_> {
                 self.write(into, 4, self.count_at(semaphore).into());
                 Some(0.into())
             }
-            Routine::Pipe | Routine::Read => self.use_pipe(routine, call)?,
+            Routine::Sprintf | Routine::Snprintf | Routine::Vsprintf | Routine::Vsnprintf => {
+                self.print(routine, call)
+            }
+            Routine::Sscanf => self.scan(call),
             _ => self.text_routine(routine, call),
         })
-    }
-
-    /// A pipe orders its reader after its writer, which a run does not know. So both ends count as given away.
-    fn use_pipe(&mut self, routine: Routine, call: &Call<'_>) -> Flow<Option<Value>> {
-        const FIRST_PIPE: u64 = 900;
-        if routine == Routine::Pipe {
-            let ends = self.reach(call.pointer(0), Verb::Writes)?;
-            self.write(ends, 8, (FIRST_PIPE | (FIRST_PIPE + 1) << 32).into());
-            return Ok(Some(0.into()));
-        }
-        if call.value(0).known() == Some(FIRST_PIPE) && self.has_threads() {
-            let pipe = self.entries[0].1;
-            (0..self.entries.len())
-                .for_each(|thread| self.faults.note_given_away(pipe, call.symbol, thread));
-        }
-        Ok(None)
     }
 
     fn result(&mut self, call: &Call<'_>) -> Value {
@@ -333,8 +345,13 @@ impl Machine<'_> {
     }
 
     /// A function whose arguments fix its result answers the same twice.
-    fn answer(&mut self, call: &Call<'_>, make: impl FnOnce(&mut Self) -> Value) -> Value {
-        let is_pure = call.run.computes.is_some_and(super::text::is_pure);
+    pub(super) fn answer(
+        &mut self,
+        call: &Call<'_>,
+        make: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        let is_pure = call.run.computes.is_some_and(super::text::is_pure)
+            || call.run.service == Some(Service::Environment);
         let version = |&value: &Value| {
             let bits = self.inputs.current(value);
             let written = self
@@ -362,10 +379,31 @@ impl Machine<'_> {
 
     fn any_number(&mut self, call: &Call<'_>, bits: u8) -> Value {
         let Run { mut range, at_most, usual, computes, ref size, .. } = *call.run;
-        let (mut first, mut trust) = (usual, if usual == 0 { Trust::Guess } else { Trust::Usual });
-        // `errno` is the first word of the thread's handle.
-        let errno = self.entries[self.me.id].1;
-        self.memory[errno.object].reset(Extent::of(Content::Unknown, Value::default(), self.now));
+        let is_known = self.subject.code.model(call.symbol).is_some() && computes.is_none();
+        let (mut first, mut trust) =
+            (usual, if usual != 0 || is_known { Trust::Usual } else { Trust::Leaning });
+        if let Some(&[_, usual]) = call
+            .run
+            .usual_for
+            .iter()
+            .find(|each| Some(each[0].cast_unsigned()) == call.value(0).known())
+        {
+            return call.number(usual);
+        }
+        match computes {
+            Some(
+                Routine::Strcmp
+                | Routine::Strncmp
+                | Routine::Strcasecmp
+                | Routine::Strncasecmp
+                | Routine::Memcmp,
+            ) => first = 1,
+            Some(Routine::Atoi | Routine::Strtol | Routine::Sscanf) => {
+                (first, trust) = (2, Trust::Guess)
+            }
+            Some(routine) if super::text::is_pure(routine) => {}
+            _ => self.forget_errno(),
+        }
         if let Some(most) =
             at_most.zip(range.as_mut()).map(|(most, range)| (call.value(most), range))
         {

@@ -10,6 +10,7 @@ use canary_pointers::shape::LoopId;
 
 use super::calls::fuel;
 use super::{Flow, Frame, Machine, Stop};
+use crate::run::costly::Cost;
 use crate::run::effects::Reach;
 use crate::run::inputs::{Input, Trust, Value, VariableId};
 use crate::run::memory::UNSET;
@@ -62,9 +63,8 @@ impl Machine<'_> {
         };
     }
 
-    fn laps_before_stub(&self, id: LoopId) -> Option<u32> {
-        let part = Part::Loop(self.frame().function, id);
-        self.plan.costly.get(&part).or_else(|| self.out.costly.get(&part)).copied()
+    fn cost_of_loop(&self, id: LoopId) -> Option<Cost> {
+        self.cost_of(Part::Loop(self.frame().function, id))
     }
 
     pub(super) fn enter_loop(&mut self, id: LoopId) {
@@ -78,8 +78,8 @@ impl Machine<'_> {
                 ..Lap::default()
             },
         );
-        if self.laps_before_stub(id) == Some(0) {
-            self.skip_iterations(id, 0);
+        if self.cost_of_loop(id) == Some(Cost::Parses) {
+            self.skip_iterations(id, Cost::Parses);
         }
     }
 
@@ -95,13 +95,13 @@ impl Machine<'_> {
         }
         let spent = self.me.cost.saturating_sub(last.first_cost);
         if last.reads_inputs || choices > MOST_CHOICES_IN_A_LAP {
-            self.skip_iterations(id, 0);
-        } else if last.skips > 0 || (last.count == 0 && self.laps_before_stub(id).is_some()) {
-            self.skip_iterations(id, 1);
+            self.skip_iterations(id, Cost::Parses);
+        } else if last.skips > 0 || (last.count == 0 && self.cost_of_loop(id).is_some()) {
+            self.skip_iterations(id, Cost::Long);
         } else if spent > fuel(Reach::Numbers)
             && self.reach_of_loop(id).is_some_and(|reach| spent > fuel(reach))
         {
-            self.skip_iterations(id, 1);
+            self.skip_iterations(id, Cost::Long);
         }
         let is_stale = last.count + 1 >= FEWEST_LAPS
             && self.now - last.first_time > FEWEST_STEPS
@@ -118,8 +118,8 @@ impl Machine<'_> {
         Some(self.subject.effects.of_loop(self.frame().clone?, id))
     }
 
-    /// Makes a stub of the rest of the loop, and has later runs do so after that many laps.
-    fn skip_iterations(&mut self, id: LoopId, laps: u32) {
+    /// Makes a stub of the rest of the loop, and has later runs do so too.
+    fn skip_iterations(&mut self, id: LoopId, cost: Cost) {
         let Frame { function, clone, body, shape, .. } = *self.frame();
         let (part, Some(clone)) = (Part::Loop(function, id), clone) else { return };
         if self.lap(id).skips >= MOST_SKIPS
@@ -129,9 +129,7 @@ impl Machine<'_> {
             return;
         }
         let stub = self.pass_stub(part, self.subject.effects.written(clone, Some(id)));
-        if self.laps_before_stub(id).is_none() {
-            self.out.costly.insert(part, laps);
-        }
+        self.out.costly.insert(part, self.frame().point, cost);
         let header = body.blocks[shape.loops[id].header].values();
         for value in header.take_while(|&value| matches!(body.op(value), Op::Phi(_))) {
             let register = self.base + value.index();

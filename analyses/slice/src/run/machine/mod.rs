@@ -7,11 +7,13 @@
 mod access;
 mod branches;
 mod calls;
+mod counters;
 mod faults;
 mod instructions;
 mod library;
 mod loops;
 mod objects;
+mod services;
 mod sync;
 mod text;
 
@@ -23,6 +25,7 @@ use rustc_hash::FxHashMap;
 
 use self::branches::Branches;
 use self::calls::Allowance;
+use self::counters::Counters;
 use self::faults::Faults;
 use self::loops::Lap;
 use self::sync::Gate;
@@ -34,6 +37,7 @@ use super::scheduler::{Scheduler, Status};
 use super::sharing::{Clock, Lockset, Sharing};
 use super::stubs::Stubs;
 use super::subject::{Edge, Subject};
+use super::system::System;
 use super::trace::{CallId, Note, Place, ThreadId, Trace, Verb};
 
 /// After so many steps in a row, a thread lets the others go first.
@@ -63,6 +67,8 @@ struct Frame<'a> {
     shape: &'a Shape,
     block: BlockId,
     next: u32,
+    /// From [`Subject::first_instruction`].
+    first: u32,
     /// Where its registers, its stack slots and its loops start, among those of the thread.
     registers: usize,
     slots: usize,
@@ -106,6 +112,12 @@ struct Thread<'a> {
     passes: Option<Point>,
     /// In the second half of a wait, what the first half has seen.
     waiting: Option<u64>,
+    /// When the poll that it is in gives up, and whether its last wait has.
+    sleeps_until: Option<u32>,
+    has_timed_out: bool,
+    /// Whether it runs the handler of a signal, and whether `sigwait` has given it one.
+    is_handler: bool,
+    has_had_signal: bool,
     /// The thread whose scope waits for it, and how many frames that had with the scope's.
     scope: Option<(ThreadId, usize)>,
 }
@@ -123,6 +135,8 @@ pub struct Machine<'a> {
     trace: Trace,
     branches: Branches,
     faults: Faults,
+    counters: Counters,
+    system: System,
     gates: FxHashMap<Address, Gate>,
     /// The address of each symbol that has been used, or else zero.
     symbols: Vec<u64>,
@@ -159,6 +173,8 @@ impl<'a> Machine<'a> {
             trace: Trace::default(),
             branches: Branches::new(plan.seed),
             faults: Faults::default(),
+            counters: Counters::default(),
+            system: System::default(),
             gates: FxHashMap::default(),
             symbols: vec![0; subject.program.symbols.len()],
             answers: FxHashMap::default(),
@@ -173,6 +189,7 @@ impl<'a> Machine<'a> {
             holds: 0,
             out: Outcome {
                 coverage: FixedBitSet::with_capacity(subject.edge_count),
+                stretches: FixedBitSet::with_capacity(subject.instruction_count),
                 ..Outcome::default()
             },
         };
@@ -208,13 +225,25 @@ impl<'a> Machine<'a> {
         let mut has_roused = false;
         while self.now < self.plan.most_steps() {
             let idle = self.now - self.progress;
-            if idle > self.plan.patience / 3 && self.scheduler.release_oldest() {
+            let is_running = !self.system.is_interrupted;
+            if is_running && idle >= self.plan.interrupts_after && self.has_threads() {
+                self.interrupt();
+            } else if idle > self.plan.patience * 2 / 3 && self.scheduler.release_oldest() {
                 self.progress = self.now;
             } else if idle > self.plan.patience {
                 break;
             }
             match self.scheduler.next(self.now) {
-                Some(thread) => self.take_turn(thread),
+                Some((thread, has_timed_out)) => {
+                    self.threads[thread].has_timed_out = has_timed_out;
+                    self.take_turn(thread);
+                }
+                None if !self.system.is_interrupted
+                    && (!self.scheduler.has_held()
+                        || self.plan.interrupts_after < self.plan.patience / 2) =>
+                {
+                    self.interrupt()
+                }
                 None if self.scheduler.release_oldest() => self.progress = self.now,
                 None if !std::mem::replace(&mut has_roused, true) => self.rouse_sleepers(),
                 None => return,
@@ -267,7 +296,7 @@ impl<'a> Machine<'a> {
 
     /// Another thread may have the next turn.
     fn allow_switch(&mut self) {
-        if self.has_threads() {
+        if self.has_threads() && !self.me.is_handler {
             self.scheduler.shuffle(self.me.id);
             self.yields.get_or_insert(Status::Ready);
         }

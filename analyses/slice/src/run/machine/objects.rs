@@ -124,7 +124,7 @@ impl Machine<'_> {
     /// The object is taken to move, since nothing may rely on its staying.
     pub(super) fn reallocate(&mut self, pointer: Operand, size: Option<u64>) -> Flow<Address> {
         let old = self.free(pointer)?;
-        // The stand-ins of strings copy no characters.
+        // A stand-in does not know the size of what it grows.
         let is_stand_in = self.frame().body.is_library && self.frame().body.location.is_none();
         let new =
             self.allocate(if is_stand_in { Contents::Zero } else { Contents::Uninitialized }, size);
@@ -137,9 +137,11 @@ impl Machine<'_> {
 
     fn end_object(&mut self, object: ObjectId, death: Note) {
         if self.memory[object].is_published && self.has_threads() {
-            let (end, source) = (self.access(false), self.source_instruction(death));
+            let (end, source) = (self.access(false), self.source_instruction(object, death));
             self.sharing.end_object(object, end, &self.me.clock, source);
-            self.out.sources.insert(source);
+            if self.sharing.is_used_by_another(object, self.me.id) {
+                self.out.contested.insert(source);
+            }
             if self.scheduler.has_held() && self.scheduler.release_at(|held| held.object == object)
             {
                 self.yields = Some(Status::Ready);
@@ -148,13 +150,14 @@ impl Machine<'_> {
         self.memory[object].death = Some(Box::new(death));
     }
 
-    /// A free inside an allocator's wrapper is known by the call of that wrapper.
-    fn source_instruction(&self, death: Note) -> (SymbolId, ValueId) {
+    /// A free inside an allocator's wrapper is known by the call of that wrapper, and the end of a scope by its slot.
+    fn source_instruction(&self, object: ObjectId, death: Note) -> (SymbolId, ValueId) {
         let to = &self.subject.analysis.pointers.to;
         match self.me.frames.iter().position(|frame| to.wrapper(frame.function).is_some()) {
             Some(depth @ 1..) if death.verb == Verb::Frees => {
                 (self.me.frames[depth - 1].function, ValueId(self.me.frames[depth - 1].next))
             }
+            _ if death.verb == Verb::LeavesScope => self.memory[object].birth.place.instruction(),
             _ => death.place.instruction(),
         }
     }
@@ -212,7 +215,7 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn move_bytes(&mut self, to: Address, from: Address, length: u32, pointer: Operand) {
+    pub(super) fn move_bytes(&mut self, to: Address, from: Address, length: u32, pointer: Operand) {
         let length = length.min(u32::MAX - to.offset.max(from.offset));
         let old = SmallVec::<[Extent; 8]>::from_iter(
             self.memory[from.object].pieces(from.offset, from.offset + length),
@@ -262,7 +265,11 @@ impl Machine<'_> {
             {
                 self.publish(word.value);
                 if self.memory.address(word.value.bits).is_some() {
-                    self.faults.note_pointer_set(Address { offset: word.start, ..to }, self.me.id);
+                    self.faults.note_pointer_set(
+                        Address { offset: word.start, ..to },
+                        self.me.id,
+                        self.place(),
+                    );
                 }
             }
         }

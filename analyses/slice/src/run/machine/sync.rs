@@ -11,6 +11,7 @@ use crate::run::inputs::Value;
 use crate::run::memory::Address;
 use crate::run::plan::Point;
 use crate::run::scheduler::Status;
+use crate::run::sharing::Held;
 use crate::run::trace::{ThreadId, Verb};
 
 /// A thread that would start another stops.
@@ -131,7 +132,7 @@ impl<'a> Machine<'a> {
         if is_open {
             gate.is_shared = is_shared && (gate.is_shared || gate.holders.is_empty());
             gate.holders.push(id);
-            self.me.locks.push((at, point));
+            self.me.locks.push(Held { lock: at, taken_at: point, is_shared });
             self.me.lockset = self.sharing.intern(&self.me.locks);
             self.record(Verb::Locks, pointer);
         }
@@ -159,7 +160,11 @@ impl<'a> Machine<'a> {
         let own = holders.iter().position(|&holder| holder == self.me.id);
         let holder = holders.remove(own.or(holders.len().checked_sub(1)).ok_or(STOPPED)?);
         let thread = if holder == self.me.id { &mut self.me } else { &mut self.threads[holder] };
-        thread.locks.iter().rposition(|lock| lock.0 == at).map(|index| thread.locks.remove(index));
+        thread
+            .locks
+            .iter()
+            .rposition(|held| held.lock == at)
+            .map(|index| thread.locks.remove(index));
         thread.lockset = self.sharing.intern(&thread.locks);
         self.scheduler.wake(at, false);
         self.record(Verb::Unlocks, pointer);
@@ -168,7 +173,7 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn drop_locks(&mut self) {
-        for (at, _) in self.me.locks.clone() {
+        for Held { lock: at, .. } in self.me.locks.clone() {
             _ = self.unlock(at, Operand::Undefined);
         }
     }
@@ -188,7 +193,8 @@ impl<'a> Machine<'a> {
             self.unlock(at, call.pointer(lock))?;
             self.record(Verb::Waits, call.pointer(variable));
             self.me.waiting = Some(ASLEEP);
-            let deadline = condition.is_none().then(|| self.nap());
+            let is_spurious = self.plan.wakes_spuriously && self.scheduler.one_in(3);
+            let deadline = (condition.is_none() || is_spurious).then(|| self.nap());
             return Err(Stop::Yields(Status::Blocked(sleeps_on, deadline)));
         };
         let point = self.point().then(0);
@@ -254,7 +260,7 @@ impl<'a> Machine<'a> {
     fn once(&mut self, call: &Call<'_>, control: Argument, routine: Argument) -> Flow {
         let (pointer, at) =
             (call.pointer(control), self.reach(call.pointer(control), Verb::Calls)?);
-        if self.me.locks.iter().any(|lock| lock.0 == at) {
+        if self.me.locks.iter().any(|held| held.lock == at) {
             self.gates.entry(at).or_default().count = 1;
             return self.unlock(at, pointer);
         }

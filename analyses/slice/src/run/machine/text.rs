@@ -6,7 +6,8 @@ use canary_models::{Contents, Routine};
 use super::Machine;
 use super::library::Call;
 use crate::characters;
-use crate::run::inputs::Value;
+use crate::formats::{self, Conversion, Field, Precision};
+use crate::run::inputs::{Value, truncated};
 use crate::run::memory::{Address, Content, Extent};
 use crate::run::plan::Point;
 
@@ -40,28 +41,6 @@ pub fn is_pure(routine: Routine) -> bool {
     )
 }
 
-/// The number that the text starts with, and where that ends.
-fn leading_number(text: &[u8], base: u32) -> (i64, usize) {
-    let blank = text.iter().take_while(|byte| byte.is_ascii_whitespace()).count();
-    let mut start = blank + usize::from(matches!(text.get(blank), Some(b'-' | b'+')));
-    let is_hex =
-        matches!(text.get(start..start + 2), Some(b"0x" | b"0X")) && matches!(base, 0 | 16);
-    let base = match base {
-        _ if is_hex => 16,
-        0 if text.get(start) == Some(&b'0') => 8,
-        2..=36 => base,
-        _ => 10,
-    };
-    start += 2 * usize::from(is_hex);
-    let digits =
-        Vec::from_iter(text[start..].iter().map_while(|&byte| char::from(byte).to_digit(base)));
-    let number = digits
-        .iter()
-        .fold(0i64, |number, &digit| number.wrapping_mul(base.into()).wrapping_add(digit.into()));
-    let end = if digits.is_empty() { 0 } else { start + digits.len() };
-    (if text.get(blank) == Some(&b'-') { number.wrapping_neg() } else { number }, end)
-}
-
 impl Machine<'_> {
     fn known_byte(&mut self, at: Address, pointer: Operand) -> Option<u8> {
         let piece = self.memory[at.object].piece(at.offset, at.offset + 1);
@@ -86,9 +65,19 @@ impl Machine<'_> {
         most: u64,
         is_string: bool,
     ) -> Option<Vec<u8>> {
-        let (start, mut bytes) = (self.address_in(call, position)?, Vec::new());
+        self.bytes_at(self.address_in(call, position)?, call.pointer(position), most, is_string)
+    }
+
+    fn bytes_at(
+        &mut self,
+        start: Address,
+        pointer: Operand,
+        most: u64,
+        is_string: bool,
+    ) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
         while (bytes.len() as u64) < most {
-            match self.known_byte(start.plus(bytes.len() as u32), call.pointer(position))? {
+            match self.known_byte(start.plus(bytes.len() as u32), pointer)? {
                 0 if is_string => break,
                 _ if bytes.len() as u64 == LONGEST_TEXT => return None,
                 byte => bytes.push(byte),
@@ -97,7 +86,7 @@ impl Machine<'_> {
         Some(bytes)
     }
 
-    fn text(&mut self, call: &Call<'_>, position: u8) -> Option<Vec<u8>> {
+    pub(super) fn text(&mut self, call: &Call<'_>, position: u8) -> Option<Vec<u8>> {
         self.bytes(call, position, u64::MAX, true)
     }
 
@@ -157,9 +146,9 @@ impl Machine<'_> {
             Strcpy | Stpcpy | Strncpy | Strcat | Strncat | Strdup | Strndup => {
                 self.copy_text(call, routine)
             }
-            Atoi => Some(call.number(leading_number(&self.text(call, 0)?, 10).0)),
+            Atoi => Some(call.number(formats::number(&self.text(call, 0)?, 10).0)),
             Strtol => {
-                let (number, end) = leading_number(&self.text(call, 0)?, bound(2)? as u32);
+                let (number, end) = formats::number(&self.text(call, 0)?, bound(2)?);
                 if let Some(slot) = self.address_in(call, 1) {
                     self.write(slot, 8, found(Some(end))?);
                 }
@@ -187,6 +176,77 @@ impl Machine<'_> {
             ClassTable | LowerTable | UpperTable => Some(self.character_table(call, routine)),
             _ => None,
         }
+    }
+
+    pub(super) fn print(&mut self, routine: Routine, call: &Call<'_>) -> Option<Value> {
+        let is_bounded = matches!(routine, Routine::Snprintf | Routine::Vsnprintf);
+        let (most, position) = if is_bounded { (call.value(1).known()?, 2) } else { (u64::MAX, 1) };
+        let format = self.text(call, position)?;
+        let mut arguments = Vec::from(call.values.get(usize::from(position) + 1..)?);
+        if matches!(routine, Routine::Vsprintf | Routine::Vsnprintf) {
+            // In a `va_list` of a run, the second word points at the arguments.
+            let words = self.read(
+                self.address_in(call, position + 1)?.plus(8),
+                Type::Pointer,
+                Operand::Undefined,
+            );
+            let (words, count) = (
+                self.memory.address(words.known()?)?,
+                format.iter().filter(|byte| b"%*".contains(byte)).count(),
+            );
+            arguments = (0..count as u32)
+                .map(|index| self.read(words.plus(8 * index), Type::Pointer, Operand::Undefined))
+                .collect();
+        }
+        let text = self.format(&format, &arguments)?;
+        if most > 0 {
+            self.write_text(
+                self.address_in(call, 0)?,
+                &text[..text.len().min((most - 1) as usize)],
+            );
+        }
+        Some(call.number(text.len() as i64))
+    }
+
+    fn format(&mut self, mut rest: &[u8], arguments: &[Value]) -> Option<Vec<u8>> {
+        let (mut text, mut arguments) =
+            (Vec::new(), arguments.iter().map(|argument| argument.known()));
+        while let Some(&byte) = rest.split_off_first() {
+            if byte != b'%' || rest.starts_with(b"%") {
+                text.push(byte);
+                rest = &rest[usize::from(byte == b'%')..];
+                continue;
+            }
+            let conversion = Conversion::take(&mut rest)?;
+            let most = match conversion.precision {
+                Precision::None => u64::MAX,
+                Precision::Of(most) => most,
+                Precision::Argument => arguments.next()??,
+            };
+            let argument = arguments.next()??;
+            text.extend(conversion.pad(match conversion.kind {
+                b's' => {
+                    self.bytes_at(self.memory.address(argument)?, Operand::Undefined, most, true)?
+                }
+                _ => conversion.print(argument)?,
+            }));
+        }
+        Some(text)
+    }
+
+    pub(super) fn scan(&mut self, call: &Call<'_>) -> Option<Value> {
+        let (text, format) = (self.text(call, 0)?, self.text(call, 1)?);
+        let (count, fields) = formats::scan(&text, &format)?;
+        for (field, position) in fields.into_iter().zip(2..) {
+            let at = self.address_in(call, position)?;
+            match field {
+                Field::Text(text) => self.write_text(at, text),
+                Field::Number { value, bits } => {
+                    self.write(at, (bits / 8).into(), truncated(value.cast_unsigned(), bits).into())
+                }
+            }
+        }
+        Some(call.number(count))
     }
 
     /// It reads no further than the first difference, so a known start can decide it.
@@ -253,19 +313,5 @@ impl Machine<'_> {
         self.write(pointer, 8, pointer.plus(zero).into());
         self.answers.insert(key, pointer.into());
         pointer.into()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::leading_number;
-
-    #[test]
-    fn numbers_are_read_as_strtol_reads_them() {
-        let cases = [(" -12x", 10), ("0x1F", 0), ("017", 0), ("none", 10)];
-        assert_eq!(
-            cases.map(|(text, base)| leading_number(text.as_bytes(), base)),
-            [(-12, 4), (31, 4), (15, 3), (0, 0)]
-        );
     }
 }

@@ -1,0 +1,216 @@
+//! Follows objects from their allocations through the graph.
+//!
+//! An edge is taken only to a root that can be the object: its points-to set has the object, or has
+//! overflowed and is used as a struct that the object admits. That keeps apart the users of one list:
+//!
+//! ```c
+//! list_add(jobs, job);  list_add(names, name);
+//! struct job *next = list_first(jobs);   // `job` gets here, and `name` does not
+//! ```
+//!
+//! Calls are matched with returns in the two phases of Horwitz, Reps and Binkley: a value that has entered
+//! a callee leaves it only through memory. Up to 64 objects go together, one to a bit, since most
+//! that get into a container reach the same roots.
+
+use std::collections::VecDeque;
+
+use canary_ir::{LayoutId, Operand, Table};
+use canary_pointers::points_to::{CellId, ObjectId, Origin, Site};
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::graph::{Edge, Graph, NodeId};
+
+/// A set of the objects of one search.
+pub type Mask = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct State {
+    pub node: NodeId,
+    /// Whether the value has passed a spawn or an interference edge.
+    pub has_crossed: bool,
+    is_in_callee: bool,
+}
+
+pub struct Reached {
+    pub objects: Mask,
+    /// The index of the state that first led here, and the edge from that.
+    from: Option<(usize, Edge)>,
+}
+
+/// Where each object starts out in the graph.
+pub struct Starts {
+    pub allocations: Table<ObjectId, Vec<NodeId>>,
+    /// The cells that hold it by the points-to analysis, which also follows copies of memory and joins.
+    pub holders: Table<ObjectId, Vec<CellId>>,
+}
+
+/// How a pointer gets to another thread.
+#[derive(Clone, Copy)]
+pub enum HandOff {
+    Spawn(canary_pointers::points_to::ClassId),
+    Channel { store: Option<Site>, cell: CellId, load: Site },
+}
+
+pub struct Search<'a> {
+    graph: &'a Graph<'a>,
+    objects: &'a [ObjectId],
+    admitted: FxHashMap<LayoutId, Mask>,
+    /// The nearest to the allocations first.
+    pub reached: IndexMap<State, Reached, FxBuildHasher>,
+}
+
+impl State {
+    fn at(node: NodeId) -> Self {
+        Self { node, has_crossed: false, is_in_callee: false }
+    }
+
+    fn follow(self, node: NodeId, edge: Edge) -> Option<Self> {
+        Some(match edge {
+            Edge::Return if self.is_in_callee => return None,
+            Edge::Return | Edge::Direct => Self { node, ..self },
+            Edge::Call => Self { node, is_in_callee: true, ..self },
+            Edge::Store(_) | Edge::Load => Self { node, is_in_callee: false, ..self },
+            Edge::Spawn(_) | Edge::Interference(_) => {
+                Self { node, has_crossed: true, is_in_callee: false }
+            }
+        })
+    }
+}
+
+impl Starts {
+    pub fn new(graph: &Graph<'_>) -> Self {
+        let to = &graph.analysis.pointers.to;
+        let mut starts = Self {
+            allocations: to.objects.ids().map(|_| Vec::new()).collect(),
+            holders: to.objects.ids().map(|_| Vec::new()).collect(),
+        };
+        for (id, node) in graph
+            .nodes
+            .iter()
+            .filter(|node| !node.1.edges.is_empty() || !node.1.freed_at.is_empty())
+        {
+            let made = node
+                .root
+                .and_then(|at| to.object(Origin::Heap(at)).or(to.object(Origin::Stack(at))));
+            made.into_iter().for_each(|object| starts.allocations[object].push(id));
+        }
+        for cell in to.cells.ids().filter(|&cell| !graph.channels.readers[cell].is_empty()) {
+            to.held_in(cell).iter().for_each(|&held| starts.holders[to.object_of(held)].push(cell));
+        }
+        starts
+    }
+}
+
+impl<'a> Search<'a> {
+    /// The objects are in order, and are at most as many as a [`Mask`] has bits.
+    pub fn new(graph: &'a Graph<'a>, starts: &Starts, objects: &'a [ObjectId]) -> Self {
+        let mut search =
+            Self { graph, objects, admitted: FxHashMap::default(), reached: IndexMap::default() };
+        let each = || objects.iter().enumerate().map(|(bit, &object)| (object, 1 << bit));
+        search.spread(each().flat_map(|(object, mask)| {
+            starts.allocations[object].iter().map(move |&node| (node, mask))
+        }));
+        search.spread(each().flat_map(|(object, mask)| {
+            starts.holders[object].iter().map(move |&cell| (graph.cell_node(cell), mask))
+        }));
+        search
+    }
+
+    fn spread(&mut self, seeds: impl Iterator<Item = (NodeId, Mask)>) {
+        let mut pending =
+            VecDeque::from_iter(seeds.map(|(node, objects)| (State::at(node), objects, None)));
+        while let Some((state, objects, from)) = pending.pop_front() {
+            let entry = self.reached.entry(state);
+            let (index, known) = (entry.index(), entry.or_insert(Reached { objects: 0, from }));
+            let new = objects & !known.objects;
+            known.objects |= new;
+            for &(node, edge) in self.graph.nodes[state.node].edges.iter().take_while(|_| new != 0)
+            {
+                let Some(next) = state.follow(node, edge) else { continue };
+                let unknown = new & !self.reached.get(&next).map_or(0, |known| known.objects);
+                let passed = if unknown == 0 { 0 } else { unknown & self.possible_at(node) };
+                pending.extend((passed != 0).then_some((next, passed, Some((index, edge)))));
+            }
+        }
+    }
+
+    /// The objects that the node can be.
+    fn possible_at(&mut self, node: NodeId) -> Mask {
+        let (pointers, to) = (&self.graph.analysis.pointers, &self.graph.analysis.pointers.to);
+        let Some(Site { instance, value }) = self.graph.nodes[node].root else { return Mask::MAX };
+        let cells = to.of(instance, Operand::Value(value));
+        if cells.first() != Some(&CellId::ANYTHING) {
+            let bits = cells
+                .iter()
+                .filter_map(|&cell| self.objects.binary_search(&to.object_of(cell)).ok());
+            return bits.fold(0, |mask, bit| mask | 1 << bit);
+        }
+        let Some(view) = pointers.views.of(to.instances[instance].function, value) else {
+            return Mask::MAX;
+        };
+        let admits = |&object: &ObjectId| {
+            to.objects[object].layout.is_none_or(|layout| {
+                let mut offsets =
+                    to.objects[object].cells.iter().map(|&cell| to.cells[cell].offset);
+                offsets
+                    .any(|offset| pointers.code.program.layouts.admits(layout, offset.into(), view))
+            })
+        };
+        let objects = self.objects;
+        *self.admitted.entry(view).or_insert_with(|| {
+            objects.iter().rev().fold(0, |mask, object| mask << 1 | Mask::from(admits(object)))
+        })
+    }
+
+    /// The hand-offs on the shortest way to the node, in a search of one object.
+    pub fn hand_offs(&self, node: NodeId) -> Vec<HandOff> {
+        let ways = self.reached.keys().enumerate().filter(|(_, state)| state.node == node);
+        let last = ways.min_by_key(|(index, state)| (!state.has_crossed, *index)).map(|way| way.0);
+        let mut indices =
+            Vec::from_iter(std::iter::successors(last, |&index| Some(self.reached[index].from?.0)));
+        indices.reverse();
+        let root = |index: usize| self.graph.nodes[self.reached.get_index(index)?.0.node].root;
+        let (mut all, mut store) = (Vec::new(), None);
+        for (position, &index) in indices.iter().enumerate() {
+            match self.reached[index].from {
+                Some((from, Edge::Store(value))) => {
+                    store = root(from).map(|root| Site { value, ..root })
+                }
+                Some((_, Edge::Spawn(thread))) => all.push(HandOff::Spawn(thread)),
+                Some((_, Edge::Interference(cell))) => {
+                    let load = indices.get(position + 1).and_then(|&next| root(next));
+                    all.extend(load.map(|load| HandOff::Channel { store, cell, load }));
+                }
+                _ => {}
+            }
+        }
+        all
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use canary_ir::ValueId;
+
+    use super::*;
+
+    fn after(edges: &[Edge]) -> Option<State> {
+        edges.iter().try_fold(State::at(NodeId(0)), |state, &edge| state.follow(NodeId(0), edge))
+    }
+
+    #[test]
+    fn a_value_that_was_passed_in_is_returned_only_after_going_through_memory() {
+        assert_eq!(after(&[Edge::Return, Edge::Call, Edge::Return]), None);
+        assert!(after(&[Edge::Call, Edge::Store(ValueId(0)), Edge::Load, Edge::Return]).is_some());
+    }
+
+    #[test]
+    fn only_a_hand_off_crosses_threads() {
+        let has_crossed = |edge| after(&[edge, Edge::Call]).map(|state| state.has_crossed);
+        assert_eq!(
+            [Edge::Load, Edge::Interference(CellId(1))].map(has_crossed),
+            [Some(false), Some(true)]
+        );
+    }
+}

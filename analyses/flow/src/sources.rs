@@ -1,0 +1,366 @@
+//! Lists the sources of a program, and gives each its best path to a sink in another thread.
+//!
+//! ```c
+//! submit(job);  free(job);            // Free: the sink is any use of `job` in a worker
+//! pool->current = NULL;               // Clear: the sink dereferences what a worker loads from there
+//! start(pool);  pool->table = table;  // Set: the same, and the worker may get there first
+//! ```
+//!
+//! A path is *ordered* if the sink's thread cannot be running at the source. That presumes that a join
+//! ends all threads of its spawn. An ordered path is still reported if a slice gets to its fault.
+//!
+//! Tainted data moves by copies of bytes, which the graph does not follow. So a source of it has a path
+//! to any sink for its kind in another thread.
+
+use canary_ir::{Op, Operand, SymbolId, Table, Terminator, Type, ValueId};
+use canary_pointers::pointers::Touch;
+use canary_pointers::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, SetId, Site};
+use canary_threads::Analysis;
+use canary_threads::parallel::Parallel;
+use indexmap::IndexMap;
+use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::channels::{is_many, stored_through};
+use crate::graph::{Graph, NodeId};
+use crate::search::{Mask, Search, Starts};
+
+pub type Instruction = (SymbolId, ValueId);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kind {
+    Free,
+    /// A variable goes out of scope. The source is its stack slot.
+    ScopeEnd,
+    /// Null is stored.
+    Clear,
+    /// A pointer is stored, in a place that may have been null or unset until then.
+    Set,
+    Taint,
+}
+
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub kind: Kind,
+    /// The innermost of the program's own code, as far as the clone's context tells.
+    pub at: Instruction,
+    pub path: Option<Path>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Path {
+    pub source: Site,
+    pub source_thread: ClassId,
+    pub sink: Site,
+    pub sink_thread: ClassId,
+    pub is_ordered: bool,
+    pub(crate) via: Via,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Via {
+    /// The object, and the roots at which the source and the sink have it.
+    Object(ObjectId, [NodeId; 2]),
+    /// The cell, and the load from it.
+    Cell(CellId, Site),
+    Data,
+}
+
+pub struct Flows<'a> {
+    pub(crate) graph: Graph<'a>,
+    pub(crate) starts: Starts,
+    /// In the order of their instructions.
+    pub sources: Vec<Source>,
+}
+
+/// A thread that may be at the sink, while another is at the source.
+#[derive(Clone, Copy)]
+struct Rival {
+    is_ordered: bool,
+    sink_thread: ClassId,
+    source_thread: ClassId,
+}
+
+/// A source in one clone.
+struct Start {
+    kind: Kind,
+    /// Those that may run in parallel first.
+    rivals: Vec<Rival>,
+}
+
+/// For some abstract threads, one sink in each and the way to it.
+type Sinks = FxHashMap<ClassId, (Site, Via)>;
+
+struct Finder<'a> {
+    graph: &'a Graph<'a>,
+    starts: &'a Starts,
+    sites: IndexMap<Site, Start, FxBuildHasher>,
+}
+
+impl Rival {
+    fn path(self, source: Site, (sink, via): (Site, Via)) -> Path {
+        let Self { is_ordered, sink_thread, source_thread } = self;
+        Path { source, source_thread, sink, sink_thread, is_ordered, via }
+    }
+}
+
+impl<'a> Flows<'a> {
+    pub fn new(analysis: &'a Analysis<'a>, follows_taint: bool) -> Self {
+        let (graph, parallel) = rayon::join(|| Graph::new(analysis), || Parallel::new(analysis));
+        let starts = Starts::new(&graph);
+        let clones = Vec::from_iter(analysis.pointers.to.instances.ids());
+        let of_clone = |clone| {
+            let sources = analysis
+                .pointers
+                .sites(clone)
+                .filter_map(|site| Some((site, kind_at(analysis, site)?)));
+            let wanted = sources.filter(move |source| follows_taint || source.1 != Kind::Taint);
+            wanted.map(|(site, kind)| {
+                (site, Start { kind, rivals: rivals(&graph, &parallel, site, kind) })
+            })
+        };
+        let sites = Vec::from_par_iter(clones.into_par_iter().flat_map_iter(of_clone))
+            .into_iter()
+            .collect();
+        let finder = Finder { graph: &graph, starts: &starts, sites };
+        let (mut paths, others) =
+            rayon::join(|| finder.to_dead_objects(), || finder.to_bad_values());
+        paths.extend(others);
+        let mut sources = std::collections::BTreeMap::new();
+        let key = |site| (own_instruction(analysis, site), finder.sites[&site].kind);
+        sources.extend(finder.sites.keys().map(|&site| (key(site), None)));
+        for path in paths {
+            let best: &mut Option<Path> = sources.entry(key(path.source)).or_default();
+            if best.is_none_or(|best| best.is_ordered && !path.is_ordered) {
+                *best = Some(path);
+            }
+        }
+        let sources =
+            sources.into_iter().map(|((at, kind), path)| Source { kind, at, path }).collect();
+        Self { graph, starts, sources }
+    }
+}
+
+/// The instruction, or the call of the program's own code that it runs for.
+pub fn own_instruction(analysis: &Analysis<'_>, mut site: Site) -> Instruction {
+    let to = &analysis.pointers.to;
+    while let Some(call) = to.instances[site.instance].context
+        && analysis.pointers.body(site.instance).is_library
+    {
+        site = call;
+    }
+    (to.instances[site.instance].function, site.value)
+}
+
+fn kind_at(analysis: &Analysis<'_>, site: Site) -> Option<Kind> {
+    let pointers = &analysis.pointers;
+    // What a standard library does to its own variables and pointers is trusted.
+    let is_own = pointers.is_own_code(site.instance);
+    match *pointers.op(site) {
+        Op::Call { .. } if pointers.wrapper(site.instance).is_none() => {
+            let mut frees = false;
+            pointers.touches(site, |_, touch| frees |= touch == Touch::Free);
+            let taints = pointers.models(site).any(|model| model.source.is_some());
+            frees.then_some(Kind::Free).or(taints.then_some(Kind::Taint))
+        }
+        Op::Alloca { .. } if is_own => Some(Kind::ScopeEnd),
+        Op::Store { value: Operand::Int(0), ty: Type::Pointer, .. } if is_own => Some(Kind::Clear),
+        Op::Store { ty: Type::Pointer, .. } if is_own => Some(Kind::Set),
+        _ => None,
+    }
+}
+
+/// The instructions at which a stack slot may end.
+fn ends_of(analysis: &Analysis<'_>, slot: Site) -> Vec<Site> {
+    let body = analysis.pointers.body(slot.instance);
+    let marked = body.insts.ids().filter(
+        |&at| matches!(*body.op(at), Op::ScopeEnd(own) if own == Operand::Value(slot.value)),
+    );
+    let mut ends = Vec::from_iter(marked);
+    if ends.is_empty() {
+        let returns = body
+            .blocks
+            .values()
+            .iter()
+            .filter(|block| matches!(block.terminator, Terminator::Return(_)));
+        ends.extend(returns.map(|block| ValueId(block.end.saturating_sub(1))));
+    }
+    ends.into_iter().map(|value| Site { value, ..slot }).collect()
+}
+
+fn rivals(graph: &Graph<'_>, parallel: &Parallel<'_>, source: Site, kind: Kind) -> Vec<Rival> {
+    let (analysis, threads) = (graph.analysis, &graph.threads_of[source.instance]);
+    let places = if kind == Kind::ScopeEnd { ends_of(analysis, source) } else { vec![source] };
+    let mut all: Table<ClassId, Option<Rival>> =
+        analysis.pointers.to.classes.ids().map(|_| None).collect();
+    for &source_thread in threads {
+        let beside = parallel.beside(source_thread, &places);
+        for sink_thread in analysis.pointers.to.classes.ids() {
+            let is_ordered = !beside.contains(sink_thread);
+            let is_other = sink_thread != source_thread || is_many(analysis, sink_thread);
+            if is_other && all[sink_thread].is_none_or(|known| known.is_ordered && !is_ordered) {
+                all[sink_thread] = Some(Rival { is_ordered, sink_thread, source_thread });
+            }
+        }
+    }
+    let mut all = Vec::from_iter(all.values().iter().flatten().copied());
+    all.sort_by_key(|rival| rival.is_ordered);
+    all
+}
+
+impl Finder<'_> {
+    /// The paths from frees and from the ends of scopes.
+    fn to_dead_objects(&self) -> Vec<Path> {
+        let (analysis, to) = (self.graph.analysis, &self.graph.analysis.pointers.to);
+        let can_end = |&object: &ObjectId| match to.objects[object].origin {
+            _ if analysis.trust.covers([object].into_iter()) == Some(true) => false,
+            Origin::Stack(slot) => {
+                self.sites.contains_key(&slot) && !self.starts.allocations[object].is_empty()
+            }
+            origin => matches!(origin, Origin::Heap(_)),
+        };
+        let objects = Vec::from_iter(to.objects.ids().filter(can_end));
+        objects.par_chunks(Mask::BITS as usize).flat_map_iter(|some| self.follow(some)).collect()
+    }
+
+    fn follow(&self, objects: &[ObjectId]) -> Vec<Path> {
+        let (graph, to) = (self.graph, &self.graph.analysis.pointers.to);
+        let search = Search::new(graph, self.starts, objects);
+        // For each thread: the objects that it uses, and for each the first root at which it does.
+        // Those that have crossed threads on the way are apart from those that have not.
+        let mut users = FxHashMap::<(ClassId, bool), (Mask, Vec<(Mask, NodeId, Site)>)>::default();
+        let (mut ends, mut on_heap) = (Vec::new(), Mask::MAX);
+        for (bit, &object) in objects.iter().enumerate() {
+            if let Origin::Stack(slot) = to.objects[object].origin {
+                on_heap &= !(1 << bit);
+                ends.push((slot, self.starts.allocations[object][0], false, 1 << bit));
+            }
+        }
+        for (state, reached) in &search.reached {
+            let node = &graph.nodes[state.node];
+            let Some((root, value)) = node.root.zip(node.used_at) else { continue };
+            for &thread in &graph.threads_of[root.instance] {
+                let (known, firsts) = users.entry((thread, state.has_crossed)).or_default();
+                if reached.objects & !*known != 0 {
+                    firsts.push((reached.objects & !*known, state.node, Site { value, ..root }));
+                    *known |= reached.objects;
+                }
+            }
+            let freed = node.freed_at.iter().map(|&value| Site { value, ..root });
+            ends.extend(
+                freed.map(|site| (site, state.node, state.has_crossed, reached.objects & on_heap)),
+            );
+        }
+        let path = |(source, root, has_crossed, ended): (Site, NodeId, bool, Mask)| {
+            let rivals = &self.sites.get(&source)?.rivals;
+            // One end at least has to have got the object from another thread.
+            let sides = if has_crossed { &[true, false][..] } else { &[true] };
+            rivals.iter().flat_map(|rival| sides.iter().map(move |&side| (rival, side))).find_map(
+                |(rival, side)| {
+                    let (_, firsts) = users.get(&(rival.sink_thread, side))?;
+                    let &(used, node, sink) = firsts.iter().find(|first| first.0 & ended != 0)?;
+                    let object = objects[(used & ended).trailing_zeros() as usize];
+                    Some(rival.path(source, (sink, Via::Object(object, [root, node]))))
+                },
+            )
+        };
+        ends.into_iter().filter_map(path).collect()
+    }
+
+    /// The paths from stores of pointers, and from sources of tainted data.
+    fn to_bad_values(&self) -> Vec<Path> {
+        let (pointers, dereferences) = (&self.graph.analysis.pointers, self.graph.dereferences());
+        let mut by_set = FxHashMap::<SetId, Sinks>::default();
+        let mut by_taint = FxHashMap::default();
+        let mut readers = FxHashMap::default();
+        let path = |(&source, start): (&Site, &Start)| {
+            let sinks = match start.kind {
+                Kind::Clear | Kind::Set => {
+                    let set = pointers
+                        .to
+                        .set_id(source.instance, stored_through(pointers.op(source))?)?;
+                    by_set
+                        .entry(set)
+                        .or_insert_with(|| self.sinks_of_cells(set, &dereferences, &mut readers))
+                }
+                Kind::Taint => {
+                    let taint = pointers.models(source).find_map(|model| model.source)?;
+                    by_taint.entry(taint).or_insert_with(|| self.sinks_of_data(taint))
+                }
+                Kind::Free | Kind::ScopeEnd => return None,
+            };
+            let rival = start.rivals.iter().find(|rival| sinks.contains_key(&rival.sink_thread))?;
+            let path = rival.path(source, sinks[&rival.sink_thread]);
+            Some(Path { is_ordered: path.is_ordered || self.is_before_publication(source), ..path })
+        };
+        self.sites.iter().filter_map(path).collect()
+    }
+
+    /// `readers` keeps, for each set of loads, one load and its dereference in each thread.
+    fn sinks_of_cells(
+        &self,
+        set: SetId,
+        dereferences: &Table<NodeId, Option<Site>>,
+        readers: &mut FxHashMap<u32, FxHashMap<ClassId, (Site, Site)>>,
+    ) -> Sinks {
+        let (graph, mut sinks) = (self.graph, Sinks::default());
+        for &cell in graph
+            .analysis
+            .pointers
+            .to
+            .set(set)
+            .iter()
+            .filter(|&&cell| graph.channels.interferes[cell])
+        {
+            for &index in &graph.channels.readers[cell] {
+                let loads = readers.entry(index).or_insert_with(|| {
+                    let loads = graph.channels.by_set[index as usize].loads.iter().rev();
+                    let used =
+                        loads.filter_map(|&load| Some((load, dereferences[graph.node_at(load)?]?)));
+                    used.flat_map(|ends| {
+                        self.threads_at(ends.0.instance).map(move |thread| (thread, ends))
+                    })
+                    .collect()
+                });
+                for (&thread, &(load, sink)) in &*loads {
+                    sinks.entry(thread).or_insert((sink, Via::Cell(cell, load)));
+                }
+            }
+        }
+        sinks
+    }
+
+    fn sinks_of_data(&self, taint: canary_models::Taint) -> Sinks {
+        let pointers = &self.graph.analysis.pointers;
+        let calls = pointers
+            .to
+            .call_sites()
+            .filter(|&call| pointers.models(call).any(|model| model.sink == Some(taint)));
+        calls
+            .flat_map(|call| {
+                self.threads_at(call.instance).map(move |thread| (thread, (call, Via::Data)))
+            })
+            .collect()
+    }
+
+    fn threads_at(&self, clone: InstanceId) -> impl Iterator<Item = ClassId> {
+        self.graph.threads_of[clone].iter().copied()
+    }
+
+    /// Whether the store is to an object that its function has made, and has not yet stored or passed on.
+    fn is_before_publication(&self, store: Site) -> bool {
+        let (pointers, to) = (&self.graph.analysis.pointers, &self.graph.analysis.pointers.to);
+        let (body, shape) = (pointers.body(store.instance), pointers.shape(store.instance));
+        let Some(made) =
+            stored_through(pointers.op(store)).and_then(|address| body.base_of(address).value())
+        else {
+            return false;
+        };
+        let root = Site { value: made, ..store };
+        let is_new = to.object(Origin::Heap(root)).or(to.object(Origin::Stack(root))).is_some();
+        // Blocks stand in reverse postorder, so only a loop can put a later instruction first.
+        let is_in_one_lap =
+            shape.innermost[body.block_of(made)] == shape.innermost[body.block_of(store.value)];
+        is_new && is_in_one_lap && !self.graph.is_passed_on_before(root, store.value)
+    }
+}

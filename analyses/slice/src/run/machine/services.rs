@@ -1,0 +1,484 @@
+//! The calls that ask the operating system for a service. The numbers are those of Linux on x86-64.
+
+use canary_ir::{CompareOp, Operand, Type};
+use canary_models::{Argument, Contents, Service};
+
+use super::library::Call;
+use super::{Flow, Machine, Stop, Thread};
+use crate::run::inputs::{Input, Trust, Value};
+use crate::run::memory::{Address, Content, Extent, Storage};
+use crate::run::scheduler::Status;
+use crate::run::system::{BufferId, Interest, Open, READABLE, WRITABLE};
+use crate::run::trace::Verb;
+
+const O_CREAT: u64 = 0o100;
+const O_TRUNC: u64 = 0o1000;
+const O_APPEND: u64 = 0o2000;
+const O_NONBLOCK: u64 = 0o4000;
+const F_SETFL: u64 = 4;
+const FIONBIO: u64 = 0x5421;
+const EPOLL_CTL_DEL: u64 = 2;
+const ENOENT: u32 = 2;
+const EAGAIN: u32 = 11;
+const SIGINT: u64 = 2;
+const SIGTERM: u64 = 15;
+/// Where `struct stat` has the size of the file.
+const ST_SIZE: u32 = 48;
+/// More entries of a `poll` or a `select` are not looked at.
+const MOST_POLLED: u64 = 256;
+
+impl Machine<'_> {
+    /// `None` where the model has to do.
+    pub(super) fn serve(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
+        use Service::*;
+        match service {
+            Open | Access | Stat | Rename | Unlink | Map => self.use_file(service, call),
+            Read | ReadAt => self.read_descriptor(call, service == ReadAt),
+            Write | WriteAt => self.write_descriptor(call, service == WriteAt),
+            Poll | Select | EpollWait => self.poll(service, call).map(Some),
+            Signal | Sigaction | Sigwait => self.use_signal(service, call),
+            Environment => Ok(Some(self.answer(call, |machine| {
+                let is_set =
+                    machine.inputs.fresh(1, Input { trust: Trust::Usual, ..Input::default() });
+                let text = machine.foreign_object(0);
+                machine.inputs.select(is_set, text.into(), 0.into(), 64)
+            }))
+            .filter(|_| !self.subject.follows_taint)),
+            Move => {
+                let length = call.value(2);
+                self.copy(call.pointer(0), call.pointer(1), length).map(|()| None)
+            }
+            Fill => self.fill(call.pointer(0), Some(call.value(1)), call.value(2)).map(|()| None),
+            Await => {
+                let word = self.load(call.pointer(0), Type::Int(32), canary_ir::Order::Plain)?;
+                let is_same = self.inputs.compare(CompareOp::Eq, word, call.value(1), 32);
+                match self.inputs.pin(is_same) {
+                    0 => Ok(Some(1.into())),
+                    _ => Err(Stop::Yields(Status::Resting(self.nap()))),
+                }
+            }
+            _ => self.manage_descriptor(service, call),
+        }
+    }
+
+    fn number_in(&mut self, call: &Call<'_>, position: Argument) -> u64 {
+        self.inputs.pin(call.value(position))
+    }
+
+    fn fail_with(&mut self, call: &Call<'_>, errno: u32) -> Value {
+        self.write(self.entries[self.me.id].1, 4, u64::from(errno).into());
+        call.number(-1)
+    }
+
+    /// The outside world may refuse.
+    fn open_outside(&mut self, call: &Call<'_>) -> Value {
+        self.forget_errno();
+        let fails = self.inputs.fresh(1, Input { trust: Trust::Usual, ..Input::default() });
+        let number = self.system.open(Open::OUTSIDE, true);
+        self.inputs.select(fails, call.number(-1), number.into(), call.ty.bits())
+    }
+
+    fn new_buffer(&mut self) -> BufferId {
+        let bytes = self.allocate(Contents::Zero, None);
+        self.system.add_buffer(bytes)
+    }
+
+    /// All threads that wait for the system sleep at one address, and look again when it has changed.
+    fn system_address(&self) -> Address {
+        self.entries[0].1.plus(8)
+    }
+
+    fn wake_system(&mut self) {
+        self.scheduler.wake(self.system_address(), false);
+        self.allow_switch();
+    }
+
+    fn wait_for_system(&mut self, deadline: Option<u32>) -> Stop {
+        self.forbid_stubs();
+        Stop::Yields(Status::Blocked(self.system_address(), deadline))
+    }
+
+    fn would_block(&mut self, call: &Call<'_>, number: u64) -> Flow<Option<Value>> {
+        if self.system.get(number).is_some_and(|descriptor| descriptor.blocks) {
+            return Err(self.wait_for_system(None));
+        }
+        self.allow_switch();
+        Ok(Some(self.fail_with(call, EAGAIN)))
+    }
+
+    fn manage_descriptor(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
+        let blocks =
+            |machine: &mut Self, position| machine.number_in(call, position) & O_NONBLOCK == 0;
+        let number = match service {
+            Service::Socket => return Ok(Some(self.open_outside(call))),
+            Service::Epoll => self.system.open(Open::Epoll(Vec::new()), true),
+            Service::Counter => {
+                let (count, blocks) = (self.number_in(call, 0), blocks(self, 1));
+                self.system.open(Open::Counter(count), blocks)
+            }
+            Service::Pipe | Service::SocketPair => {
+                let is_pair = service == Service::SocketPair;
+                let ends = self.reach(call.pointer(if is_pair { 3 } else { 0 }), Verb::Writes)?;
+                let (forth, back, blocks) =
+                    (Some(self.new_buffer()), is_pair.then(|| self.new_buffer()), blocks(self, 1));
+                for (offset, from, to) in [(0, forth, back), (4, back, forth)] {
+                    let number = self.system.open(Open::Pipe { from, to }, blocks);
+                    self.write(ends.plus(offset), 4, number.into());
+                }
+                0
+            }
+            _ => return self.change_descriptor(service, call),
+        };
+        Ok(Some(number.into()))
+    }
+
+    fn change_descriptor(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
+        let [number, second, third] =
+            [0, 1, 2].map(|position| self.inputs.current(call.value(position)));
+        let Some(mut descriptor) = self.system.get(number).cloned() else { return Ok(None) };
+        let mut result = None;
+        match (service, &mut descriptor.open) {
+            (Service::Close, _) => {
+                self.system.close(number);
+                self.wake_system();
+            }
+            (Service::Duplicate, open) => {
+                result = Some(self.system.open(open.clone(), descriptor.blocks).into())
+            }
+            (Service::Control, _) if second == F_SETFL => {
+                descriptor.blocks = third & O_NONBLOCK == 0
+            }
+            (Service::Control, _) if second == FIONBIO => descriptor.blocks = false,
+            (Service::Listen, Open::Outside { listens, .. }) => *listens = true,
+            (Service::Accept, Open::Outside { reads, .. }) if *reads >= self.plan.laps => {
+                return self.would_block(call, number);
+            }
+            (Service::Accept, Open::Outside { reads, .. }) => {
+                (*reads, self.progress) = (*reads + 1, self.now);
+                self.fill_results(call)?;
+                result = Some(self.open_outside(call));
+            }
+            (Service::Seek, Open::File { buffer, position }) => {
+                let bases = [0, *position, self.system.buffer(*buffer).length];
+                *position =
+                    bases[(third as usize).min(2)].wrapping_add(self.number_in(call, 1) as u32);
+                result = Some(u64::from(*position).into());
+            }
+            (Service::StatDescriptor, &mut Open::File { buffer, .. }) => {
+                result = Some(self.describe_file(call, buffer)?)
+            }
+            (Service::EpollControl, Open::Epoll(interests)) => {
+                interests.retain(|interest| interest.descriptor != third);
+                if second != EPOLL_CTL_DEL {
+                    let (pointer, event) =
+                        (call.pointer(3), self.reach(call.pointer(3), Verb::Reads)?);
+                    let (events, data) = (
+                        self.read(event, Type::Int(32), pointer),
+                        self.read(event.plus(4), Type::Pointer, pointer),
+                    );
+                    interests.push(Interest {
+                        descriptor: third,
+                        events: self.inputs.pin(events) as u32,
+                        data,
+                    });
+                }
+                self.wake_system();
+                result = Some(0.into());
+            }
+            _ => {}
+        }
+        if let Some(old) = self.system.get_mut(number) {
+            *old = descriptor;
+        }
+        Ok(result)
+    }
+
+    fn describe_file(&mut self, call: &Call<'_>, file: BufferId) -> Flow<Value> {
+        let (into, length) =
+            (self.reach(call.pointer(1), Verb::Writes)?, self.system.buffer(file).length);
+        self.fill_results(call)?;
+        self.write(into.plus(ST_SIZE), 8, u64::from(length).into());
+        Ok(0.into())
+    }
+
+    fn use_file(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
+        if service == Service::Map {
+            let open = self
+                .system
+                .get(self.inputs.current(call.value(4)))
+                .map(|descriptor| &descriptor.open);
+            let new = match open {
+                Some(&Open::File { buffer, .. }) => {
+                    let (new, offset) =
+                        (self.allocate(Contents::Zero, None), self.number_in(call, 5) as u32);
+                    let (bytes, length) =
+                        (self.system.buffer(buffer).bytes, self.system.buffer(buffer).length);
+                    self.move_bytes(
+                        new,
+                        bytes.plus(offset),
+                        length.saturating_sub(offset),
+                        Operand::Undefined,
+                    );
+                    new
+                }
+                Some(_) => self.allocate(Contents::Unknown, None),
+                None => self.allocate(Contents::Zero, None),
+            };
+            return Ok(Some(new.into()));
+        }
+        let (name, flags) = (self.text(call, 0), self.inputs.current(call.value(1)));
+        let known = name.as_ref().and_then(|name| self.system.files.get(name)).copied();
+        let result = match (service, name, known) {
+            (Service::Open, Some(name), _)
+                if flags & O_CREAT != 0 && (known.is_some() || flags & O_TRUNC != 0) =>
+            {
+                let buffer = known
+                    .flatten()
+                    .filter(|_| flags & O_TRUNC == 0)
+                    .unwrap_or_else(|| self.new_buffer());
+                self.system.files.insert(name, Some(buffer));
+                self.open_file(buffer, flags)
+            }
+            (Service::Open, _, None) => self.open_outside(call),
+            (_, None, _) | (_, _, None) => return Ok(None),
+            (_, _, Some(None)) => self.fail_with(call, ENOENT),
+            (Service::Open, _, Some(Some(buffer))) => self.open_file(buffer, flags),
+            (Service::Stat, _, Some(Some(buffer))) => self.describe_file(call, buffer)?,
+            (Service::Access, ..) => 0.into(),
+            (_, Some(name), Some(file)) => {
+                let new_name = if service == Service::Rename { self.text(call, 1) } else { None };
+                self.system.files.insert(name, None);
+                self.system.files.extend(new_name.map(|name| (name, file)));
+                0.into()
+            }
+        };
+        Ok(Some(result))
+    }
+
+    fn open_file(&mut self, buffer: BufferId, flags: u64) -> Value {
+        let position = if flags & O_APPEND == 0 { 0 } else { self.system.buffer(buffer).length };
+        self.system.open(Open::File { buffer, position }, true).into()
+    }
+
+    fn read_descriptor(&mut self, call: &Call<'_>, is_at_offset: bool) -> Flow<Option<Value>> {
+        let number = self.inputs.current(call.value(0));
+        let Some(open) = self.system.get(number).map(|descriptor| descriptor.open.clone()) else {
+            return Ok(None);
+        };
+        if matches!(open, Open::Outside { .. } | Open::Epoll(_) | Open::Pipe { from: None, .. }) {
+            return Ok(None);
+        }
+        let into = self.reach(call.pointer(1), Verb::Writes)?;
+        if self.system.events(number, 0) & READABLE == 0 {
+            return self.would_block(call, number);
+        }
+        let (buffer, start) = match open {
+            Open::File { buffer, .. } if is_at_offset => (buffer, self.number_in(call, 3) as u32),
+            Open::File { buffer, position } => (buffer, position),
+            Open::Pipe { from: Some(from), .. } => (from, self.system.buffer(from).taken),
+            Open::Counter(count) => {
+                self.write(into, 8, count.into());
+                self.set_open(number, Open::Counter(0));
+                return Ok(Some(8.into()));
+            }
+            _ => return Ok(None),
+        };
+        let (bytes, left) = (
+            self.system.buffer(buffer).bytes,
+            self.system.buffer(buffer).length.saturating_sub(start),
+        );
+        let length = self.number_in(call, 2).min(left.into()) as u32;
+        self.move_bytes(into, bytes.plus(start), length, Operand::Undefined);
+        match open {
+            Open::Pipe { .. } => {
+                self.system.buffer(buffer).taken += length;
+                self.record(Verb::Calls, call.pointer(1));
+            }
+            _ if is_at_offset => {}
+            _ => self.set_open(number, Open::File { buffer, position: start + length }),
+        }
+        Ok(Some(u64::from(length).into()))
+    }
+
+    fn set_open(&mut self, number: u64, open: Open) {
+        if let Some(descriptor) = self.system.get_mut(number) {
+            descriptor.open = open;
+        }
+    }
+
+    fn write_descriptor(&mut self, call: &Call<'_>, is_at_offset: bool) -> Flow<Option<Value>> {
+        let number = self.inputs.current(call.value(0));
+        let open = self.system.get(number).map(|descriptor| descriptor.open.clone());
+        let Some(open) = open.filter(|open| !matches!(open, Open::Outside { .. })) else {
+            return Ok(None);
+        };
+        if self.number_in(call, 2) == 0 {
+            return Ok(Some(0.into()));
+        }
+        let from = self.reach(call.pointer(1), Verb::Reads)?;
+        let (buffer, start) = match open {
+            Open::File { buffer, .. } if is_at_offset => (buffer, self.number_in(call, 3) as u32),
+            Open::File { buffer, position } => (buffer, position),
+            Open::Pipe { to: Some(to), .. } => (to, self.system.buffer(to).length),
+            Open::Counter(count) => {
+                let added = self.read(from, Type::Int(64), call.pointer(1));
+                let count = count.wrapping_add(self.inputs.pin(added));
+                self.set_open(number, Open::Counter(count));
+                self.wake_system();
+                return Ok(Some(8.into()));
+            }
+            _ => return Ok(None),
+        };
+        let (length, bytes) =
+            (self.number_in(call, 2).min(1 << 30) as u32, self.system.buffer(buffer).bytes);
+        // What goes through a pipe may be a pointer for another thread.
+        self.memory[bytes.object].is_published = matches!(open, Open::Pipe { .. });
+        self.move_bytes(bytes.plus(start), from, length, call.pointer(1));
+        let (end, own) = (start.saturating_add(length), self.system.buffer(buffer));
+        own.length = own.length.max(end);
+        match open {
+            Open::Pipe { .. } => {
+                self.record(Verb::Calls, call.pointer(1));
+                self.wake_system();
+            }
+            _ if is_at_offset => {}
+            _ => self.set_open(number, Open::File { buffer, position: end }),
+        }
+        Ok(Some(u64::from(length).into()))
+    }
+
+    /// A call with a timeout sleeps once, and then says that nothing is ready.
+    fn poll(&mut self, service: Service, call: &Call<'_>) -> Flow<Value> {
+        let timeout = match service {
+            Service::Select => -i32::from(call.value(4).known() == Some(0)) | 1,
+            _ => {
+                self.inputs.current(call.value(if service == Service::Poll { 2 } else { 3 })) as i32
+            }
+        };
+        let has_timed_out = timeout == 0
+            || self.me.sleeps_until.is_some_and(|until| until <= self.now || self.me.has_timed_out);
+        let ready = match service {
+            Service::Poll => self.poll_array(call)?,
+            Service::Select => self.poll_sets(call, has_timed_out)?,
+            _ => self.poll_interests(call)?,
+        };
+        if ready == 0 && !has_timed_out {
+            self.me.sleeps_until =
+                self.me.sleeps_until.or_else(|| (timeout > 0).then(|| self.nap()));
+            return Err(self.wait_for_system(self.me.sleeps_until));
+        }
+        self.me.sleeps_until = None;
+        self.allow_switch();
+        Ok(ready.into())
+    }
+
+    fn events_of(&self, number: u64, wanted: u32) -> u32 {
+        self.system.events(number, self.plan.laps) & (wanted | !(READABLE | WRITABLE))
+    }
+
+    fn poll_array(&mut self, call: &Call<'_>) -> Flow<u64> {
+        let (count, mut ready) = (self.number_in(call, 1).min(MOST_POLLED) as u32, 0);
+        for index in 0..count {
+            let (pointer, entry) =
+                (call.pointer(0), self.reach(call.pointer(0), Verb::Writes)?.plus(8 * index));
+            let [number, wanted] = [(0, 32), (4, 16)].map(|(offset, bits)| {
+                let field = self.read(entry.plus(offset), Type::Int(bits), pointer);
+                self.inputs.current(field)
+            });
+            let events =
+                if (number as i32) < 0 { 0 } else { self.events_of(number, wanted as u32) };
+            self.write(entry.plus(6), 2, u64::from(events).into());
+            ready += u64::from(events != 0);
+        }
+        Ok(ready)
+    }
+
+    /// The sets are left as they are, while the call goes on waiting.
+    fn poll_sets(&mut self, call: &Call<'_>, has_timed_out: bool) -> Flow<u64> {
+        let (count, mut words) = (self.number_in(call, 0).min(MOST_POLLED), Vec::new());
+        for (position, event) in [(1, READABLE), (2, WRITABLE), (3, 0)] {
+            for first in (0..count).step_by(64).filter(|_| call.value(position).known() != Some(0))
+            {
+                let at = self.reach(call.pointer(position), Verb::Writes)?.plus(first as u32 / 8);
+                let asked = self.read(at, Type::Int(64), call.pointer(position));
+                let is_ready = |bit: &u64| self.events_of(first + bit, event) & event != 0;
+                words.push((
+                    at,
+                    self.inputs.current(asked)
+                        & (0..64).filter(is_ready).fold(0, |word, bit| word | 1 << bit),
+                ));
+            }
+        }
+        let ready = words.iter().map(|word| u64::from(word.1.count_ones())).sum();
+        if ready > 0 || has_timed_out {
+            words.into_iter().for_each(|(at, word)| self.write(at, 8, word.into()));
+        }
+        Ok(ready)
+    }
+
+    fn poll_interests(&mut self, call: &Call<'_>) -> Flow<u64> {
+        let (into, most) = (self.reach(call.pointer(1), Verb::Writes)?, self.number_in(call, 2));
+        let open =
+            self.system.get(self.inputs.current(call.value(0))).map(|descriptor| &descriptor.open);
+        let Some(Open::Epoll(interests)) = open else { return Ok(0) };
+        let events = interests
+            .iter()
+            .map(|interest| (self.events_of(interest.descriptor, interest.events), interest.data));
+        let ready = Vec::from_iter(events.filter(|ready| ready.0 != 0).take(most as usize));
+        for (&(events, data), offset) in ready.iter().zip((0..).step_by(12)) {
+            self.write(into.plus(offset), 4, u64::from(events).into());
+            self.write(into.plus(offset + 4), 8, data);
+        }
+        Ok(ready.len() as u64)
+    }
+
+    /// Only the signals that ask a process to end are ever sent.
+    fn use_signal(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
+        if service == Service::Sigwait {
+            let into = self.reach(call.pointer(1), Verb::Writes)?;
+            if !self.system.is_interrupted || std::mem::replace(&mut self.me.has_had_signal, true) {
+                return Err(self.wait_for_system(None));
+            }
+            let signal = self.inputs.fresh(
+                32,
+                Input { first: SIGTERM, range: Some([1, 31]), trust: Trust::Usual, stub: 0 },
+            );
+            self.write(into, 4, signal);
+            return Ok(Some(0.into()));
+        }
+        let (signal, mut handler) = (self.inputs.current(call.value(0)), call.value(1));
+        if let Some(action) =
+            self.memory.address(handler.bits).filter(|_| service == Service::Sigaction)
+        {
+            handler = self.read(action, Type::Pointer, call.pointer(1));
+        }
+        let storage = self.memory.address(handler.bits).map(|at| self.memory[at.object].storage);
+        if let (SIGINT | SIGTERM, Some(Storage::Code(function))) = (signal, storage) {
+            self.system.handler = self.subject.code.body(function).map(|_| (signal, function));
+        }
+        Ok(None)
+    }
+
+    /// Asks the process to end, once. Its handler runs at once, as a thread of its own.
+    pub(super) fn interrupt(&mut self) {
+        self.system.is_interrupted = true;
+        self.scheduler.wake(self.system_address(), false);
+        if let Some((signal, handler)) = self.system.handler.filter(|_| self.has_threads()) {
+            let thread = Thread { is_handler: true, ..Thread::default() };
+            let id = self.start_thread(
+                handler,
+                self.subject.any_clone(handler),
+                &[signal.into()],
+                thread,
+            );
+            self.scheduler.promote(id);
+            self.progress = self.now;
+        }
+    }
+
+    /// `errno` is the first word of the thread's handle.
+    pub(super) fn forget_errno(&mut self) {
+        let errno = self.entries[self.me.id].1;
+        self.memory[errno.object].reset(Extent::of(Content::Unknown, Value::default(), self.now));
+    }
+}
