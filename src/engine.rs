@@ -142,12 +142,21 @@ impl Engine {
 
     /// Linking has dropped what no thread reaches, so a change to that keeps the key.
     fn key(&self, Linked { program, main }: &Linked, root: &Path) -> Key {
-        let canary_ir::Program { symbols, layouts, locations, strings, constructors } = program;
+        let canary_ir::Program { symbols, layouts, locations, strings, constructors, destructors } =
+            program;
         let strings = strings
             .values()
             .iter()
             .map(|text| Path::new(text).strip_prefix(root).map_err(|_| text));
-        let code = (symbols, layouts, locations, strings.collect::<Vec<_>>(), constructors, main);
+        let code = (
+            symbols,
+            layouts,
+            locations,
+            strings.collect::<Vec<_>>(),
+            constructors,
+            destructors,
+            main,
+        );
         Key::of(&("verdicts", ANALYSER, canary_checkers::z3_version(), &self.settings, code))
     }
 }

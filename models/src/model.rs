@@ -31,6 +31,8 @@ pub struct Model {
     pub carries: bool,
     /// What it reads is harmless from then on.
     pub sanitizes: bool,
+    /// It has its first argument called with its second, when the process exits.
+    pub at_exit: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]

@@ -127,6 +127,15 @@ pub enum Service {
     StatDescriptor,
     Rename,
     Unlink,
+    MakeFolder,
+    /// `opendir`.
+    OpenFolder,
+    /// `readdir`.
+    ReadFolder,
+    Bind,
+    Connect,
+    /// `exit`, which runs the handlers that were registered for it.
+    Exit,
     /// `mmap`.
     Map,
     Close,
@@ -165,4 +174,6 @@ pub enum Service {
     Fill,
     /// Waits while the word at its first argument equals its second, as a futex does, and returns 1.
     Await,
+    /// The members of `std::string` that find characters.
+    Search,
 }

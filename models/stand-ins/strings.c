@@ -70,6 +70,53 @@ STAND_IN(GNU("9_M_mutateEmmPKcm"), void gnu_mutate(void *string, size_t at, size
 
 STAND_IN(GNU("8_M_eraseEmm"), void gnu_erase(void *string, size_t at, size_t removed)) { gnu_splice(string, at, removed, 0); }
 
+// How `search` looks, as bits. With none it goes forward, to where all that is wanted stands.
+enum { BACKWARD = 1, ANY_OF = 2, NONE_OF = 4 };
+
+#define GNU_CONST(member) "_ZNKSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEE" member
+#define GNU_SEARCH(member, identifier, how)                                                                    \
+    STAND_IN(GNU_CONST(member "EPKcmm"), size_t identifier(void *string, char *text, size_t from, size_t count)) { \
+        use(POINTER(string, 0));                                                                               \
+        return search(POINTER(string, 0), WORD(string, 8), text, count, from, how);                            \
+    }                                                                                                          \
+    STAND_IN(GNU_CONST(member "Ecm"), size_t identifier##_byte(void *string, char byte, size_t from)) {        \
+        return identifier(string, &byte, from, 1);                                                             \
+    }
+
+GNU_SEARCH("4find", gnu_find, 0)
+GNU_SEARCH("5rfind", gnu_find_last, BACKWARD)
+GNU_SEARCH("13find_first_of", gnu_first_of, ANY_OF)
+GNU_SEARCH("12find_last_of", gnu_last_of, ANY_OF | BACKWARD)
+GNU_SEARCH("17find_first_not_of", gnu_first_not_of, NONE_OF)
+GNU_SEARCH("16find_last_not_of", gnu_last_not_of, NONE_OF | BACKWARD)
+
+STAND_IN(GNU_CONST("7compareEmmPKcm"), int gnu_compare(void *string, size_t at, size_t most, char *text, size_t count)) {
+    size_t rest = WORD(string, 8) - at, length = rest < most ? rest : most;
+    int order = memcmp((char *)POINTER(string, 0) + at, text, length < count ? length : count);
+    return order ? order : (length > count) - (length < count);
+}
+
+STAND_IN(GNU_CONST("7compareEmmPKc"), int gnu_compare_part(void *string, size_t at, size_t most, char *text)) {
+    return gnu_compare(string, at, most, text, strlen(text));
+}
+
+STAND_IN(GNU_CONST("7compareEPKc"), int gnu_compare_text(void *string, char *text)) {
+    return gnu_compare(string, 0, -1, text, strlen(text));
+}
+
+STAND_IN(GNU_CONST("7compareEmmRKS4_"), int gnu_compare_string(void *string, size_t at, size_t most, void *other)) {
+    return gnu_compare(string, at, most, POINTER(other, 0), WORD(other, 8));
+}
+
+STAND_IN(GNU("4swapERS4_"), void gnu_swap(void *one, void *other)) {
+    void *text = POINTER(one, 0);
+    size_t words[] = {WORD(one, 8), WORD(one, 16), WORD(one, 24)};
+    POINTER(one, 0) = POINTER(other, 0) == (char *)other + 16 ? (char *)one + 16 : POINTER(other, 0);
+    POINTER(other, 0) = text == (char *)one + 16 ? (char *)other + 16 : text;
+    WORD(one, 8) = WORD(other, 8), WORD(one, 16) = WORD(other, 16), WORD(one, 24) = WORD(other, 24);
+    WORD(other, 8) = words[0], WORD(other, 16) = words[1], WORD(other, 24) = words[2];
+}
+
 // libc++: twice the length in one byte, and the characters. Or else an odd capacity, the length and
 // the pointer. The stand-ins read and write that first byte apart from the word that it starts.
 #define LLVM(member) "_ZNSt3__112basic_stringIcNS_11char_traitsIcEENS_9allocatorIcEEE" member

@@ -10,11 +10,11 @@
 //! node on each side of the channels, so that the edges grow with their sum and not with their product.
 //! The program's own allocators are left out: a call of one is an allocation or a free.
 
-use canary_ir::{Id, Operand, SymbolId, Table, ValueId, id};
+use canary_ir::{Id, LayoutId, Operand, SymbolId, Table, ValueId, id};
 use canary_models::{Effect, Returns};
 use canary_pointers::code::argument;
 use canary_pointers::pointers::Touch;
-use canary_pointers::points_to::{CellId, ClassId, InstanceId, Site};
+use canary_pointers::points_to::{CellId, ClassId, InstanceId, ObjectId, Site};
 use canary_threads::Analysis;
 use rayon::prelude::*;
 
@@ -40,10 +40,21 @@ pub enum Edge {
     Interference(CellId),
 }
 
+/// What a node may point at.
+#[derive(Default)]
+pub enum Targets {
+    Objects(Vec<ObjectId>),
+    /// Its points-to set has overflowed, and its function takes it for this struct.
+    Struct(LayoutId),
+    #[default]
+    Any,
+}
+
 #[derive(Default)]
 pub struct Node {
     /// `None` for the nodes of channels.
     pub root: Option<Site>,
+    pub targets: Targets,
     pub edges: Vec<(NodeId, Edge)>,
     /// The first instruction of the root's clone that goes through it.
     pub used_at: Option<ValueId>,
@@ -148,7 +159,11 @@ impl<'a> Graph<'a> {
     fn nodes_of(&self, clone: InstanceId, callers: &[Site]) -> Vec<Node> {
         let site = |value| Site { instance: clone, value };
         let node = |(root, steps): &(ValueId, Vec<Step>)| {
-            let mut node = Node { root: Some(site(*root)), ..Node::default() };
+            let mut node = Node {
+                root: Some(site(*root)),
+                targets: self.targets(site(*root)),
+                ..Node::default()
+            };
             for &step in steps {
                 match step {
                     Step::Dereferenced(at) => _ = node.used_at.get_or_insert(at),
@@ -171,6 +186,16 @@ impl<'a> Graph<'a> {
             node
         };
         self.summary(clone).roots().iter().map(node).collect()
+    }
+
+    fn targets(&self, root: Site) -> Targets {
+        let (views, to) = (&self.analysis.pointers.views, &self.analysis.pointers.to);
+        match to.of(root.instance, Operand::Value(root.value)) {
+            [CellId::ANYTHING, ..] => views
+                .of(to.instances[root.instance].function, root.value)
+                .map_or(Targets::Any, Targets::Struct),
+            cells => Targets::Objects(cells.iter().map(|&cell| to.object_of(cell)).collect()),
+        }
     }
 
     /// Adds what a call does with the argument at that position.

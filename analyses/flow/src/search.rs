@@ -9,20 +9,20 @@
 //! ```
 //!
 //! Calls are matched with returns in the two phases of Horwitz, Reps and Binkley: a value that has entered
-//! a callee leaves it only through memory. Up to 64 objects go together, one to a bit, since most
+//! a callee leaves it only through memory. Up to 128 objects go together, one to a bit, since most
 //! that get into a container reach the same roots.
 
 use std::collections::VecDeque;
 
-use canary_ir::{LayoutId, Operand, Table};
+use canary_ir::{LayoutId, Table};
 use canary_pointers::points_to::{CellId, ObjectId, Origin, Site};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::graph::{Edge, Graph, NodeId};
+use crate::graph::{Edge, Graph, NodeId, Targets};
 
 /// A set of the objects of one search.
-pub type Mask = u64;
+pub type Mask = u128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct State {
@@ -34,6 +34,9 @@ pub struct State {
 
 pub struct Reached {
     pub objects: Mask,
+    /// Those that the node can be, and those that have yet to be passed on from it.
+    possible: Mask,
+    fresh: Mask,
     /// The index of the state that first led here, and the edge from that.
     from: Option<(usize, Edge)>,
 }
@@ -118,36 +121,49 @@ impl<'a> Search<'a> {
     }
 
     fn spread(&mut self, seeds: impl Iterator<Item = (NodeId, Mask)>) {
-        let mut pending =
-            VecDeque::from_iter(seeds.map(|(node, objects)| (State::at(node), objects, None)));
-        while let Some((state, objects, from)) = pending.pop_front() {
-            let entry = self.reached.entry(state);
-            let (index, known) = (entry.index(), entry.or_insert(Reached { objects: 0, from }));
-            let new = objects & !known.objects;
-            known.objects |= new;
-            for &(node, edge) in self.graph.nodes[state.node].edges.iter().take_while(|_| new != 0)
-            {
-                let Some(next) = state.follow(node, edge) else { continue };
-                let unknown = new & !self.reached.get(&next).map_or(0, |known| known.objects);
-                let passed = if unknown == 0 { 0 } else { unknown & self.possible_at(node) };
-                pending.extend((passed != 0).then_some((next, passed, Some((index, edge)))));
+        let mut pending = VecDeque::new();
+        seeds.for_each(|(node, objects)| pending.extend(self.add(State::at(node), objects, None)));
+        while let Some(index) = pending.pop_front() {
+            let Some((&state, reached)) = self.reached.get_index_mut(index) else { continue };
+            let fresh = std::mem::take(&mut reached.fresh);
+            for &(node, edge) in &self.graph.nodes[state.node].edges {
+                let next = state.follow(node, edge);
+                pending.extend(next.and_then(|next| self.add(next, fresh, Some((index, edge)))));
             }
         }
+    }
+
+    /// Gives the index of the state, if it now has objects to pass on and had none.
+    fn add(&mut self, state: State, objects: Mask, from: Option<(usize, Edge)>) -> Option<usize> {
+        let index = match self.reached.get_index_of(&state) {
+            Some(index) => index,
+            None => {
+                let possible =
+                    if from.is_some() { self.possible_at(state.node) } else { Mask::MAX };
+                if possible & objects == 0 {
+                    return None;
+                }
+                self.reached.insert_full(state, Reached { objects: 0, possible, fresh: 0, from }).0
+            }
+        };
+        let reached = &mut self.reached[index];
+        let (new, was_idle) = (objects & reached.possible & !reached.objects, reached.fresh == 0);
+        reached.objects |= new;
+        reached.fresh |= new;
+        (new != 0 && was_idle).then_some(index)
     }
 
     /// The objects that the node can be.
     fn possible_at(&mut self, node: NodeId) -> Mask {
         let (pointers, to) = (&self.graph.analysis.pointers, &self.graph.analysis.pointers.to);
-        let Some(Site { instance, value }) = self.graph.nodes[node].root else { return Mask::MAX };
-        let cells = to.of(instance, Operand::Value(value));
-        if cells.first() != Some(&CellId::ANYTHING) {
-            let bits = cells
-                .iter()
-                .filter_map(|&cell| self.objects.binary_search(&to.object_of(cell)).ok());
-            return bits.fold(0, |mask, bit| mask | 1 << bit);
-        }
-        let Some(view) = pointers.views.of(to.instances[instance].function, value) else {
-            return Mask::MAX;
+        let view = match self.graph.nodes[node].targets {
+            Targets::Any => return Mask::MAX,
+            Targets::Struct(view) => view,
+            Targets::Objects(ref known) => {
+                let bits =
+                    known.iter().filter_map(|object| self.objects.binary_search(object).ok());
+                return bits.fold(0, |mask, bit| mask | 1 << bit);
+            }
         };
         let admits = |&object: &ObjectId| {
             to.objects[object].layout.is_none_or(|layout| {

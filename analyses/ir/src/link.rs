@@ -15,7 +15,7 @@ pub fn defines(unit: &Program, name: &str) -> bool {
 }
 
 /// Links `units` as a linker that collects garbage would. The strongest definition of a name wins,
-/// and among equals the earliest. The roots are the constructors and the first unit's `root`.
+/// and among equals the earliest. The roots are the constructors, the destructors and the first unit's `root`.
 pub fn link(units: &[&Program], root: SymbolId) -> (Program, SymbolId) {
     let mut linker = Linker::new(units);
     for (unit, program) in units.iter().enumerate() {
@@ -23,6 +23,12 @@ pub fn link(units: &[&Program], root: SymbolId) -> (Program, SymbolId) {
             let (linked, _) = linker.symbol(unit, constructor);
             if !linker.out.constructors.contains(&linked) {
                 linker.out.constructors.push(linked);
+            }
+        }
+        for &destructor in &program.destructors {
+            let (linked, _) = linker.symbol(unit, destructor);
+            if !linker.out.destructors.contains(&linked) {
+                linker.out.destructors.push(linked);
             }
         }
     }

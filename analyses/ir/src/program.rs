@@ -14,6 +14,8 @@ pub struct Program {
     pub strings: Table<StringId, String>,
     /// What runs before `main`, in order.
     pub constructors: Vec<SymbolId>,
+    /// What runs when the process exits, the last first.
+    pub destructors: Vec<SymbolId>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

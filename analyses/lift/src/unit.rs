@@ -68,6 +68,9 @@ pub fn lift(module: &Module, roles: &Roles, known: &BTreeSet<String>, origin: Or
     if let Some(list) = special.iter().find(|value| value.name() == "llvm.global_ctors") {
         unit.program.constructors = unit.constructors(*list);
     }
+    if let Some(list) = special.iter().find(|value| value.name() == "llvm.global_dtors") {
+        unit.program.destructors = unit.constructors(*list);
+    }
     unit.name_fields();
     unit.program
 }

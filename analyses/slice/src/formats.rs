@@ -167,6 +167,20 @@ pub fn number(text: &[u8], base: u64) -> (i64, usize) {
     (if is_negative { number.wrapping_neg() } else { number }, length)
 }
 
+/// What `std::string::find` and its kin give. The bits of `how` are those in `stand-ins/strings.c`.
+pub fn search(text: &[u8], wanted: &[u8], from: u64, how: u64) -> Option<usize> {
+    let [is_backward, is_any_of, is_none_of] = [1, 2, 4].map(|bit| how & bit != 0);
+    let matches = |&at: &usize| match is_any_of || is_none_of {
+        true => text.get(at).is_some_and(|byte| wanted.contains(byte) == is_any_of),
+        false => text[at..].starts_with(wanted),
+    };
+    let from = usize::try_from(from).unwrap_or(usize::MAX);
+    match is_backward {
+        true => (0..=from.min(text.len())).rfind(matches),
+        false => (from..=text.len()).find(matches),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

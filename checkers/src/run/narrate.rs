@@ -53,9 +53,10 @@ impl Narrator<'_> {
         let inst = &describer.function.insts[value];
         match (deed.verb, &inst.op) {
             (Verb::StartsNull, _) => describer.place(deed.pointer, 8),
-            (Verb::Reads | Verb::Writes | Verb::SetsNull, Op::Store { ty, .. }) => {
-                describer.place(deed.pointer, ty.bytes())
-            }
+            (
+                Verb::Reads | Verb::Writes | Verb::SetsNull | Verb::HasYetToSet,
+                Op::Store { ty, .. },
+            ) => describer.place(deed.pointer, ty.bytes()),
             (Verb::Reads | Verb::Writes, Op::Call { .. } | Op::Copy { .. } | Op::Fill { .. }) => {
                 describer.place(deed.pointer, u64::MAX)
             }
@@ -104,6 +105,7 @@ impl Narrator<'_> {
             (Verb::Frees, _) => named("frees", "the object"),
             (Verb::LeavesScope, _) => named("leaves the scope of", "the variable"),
             (Verb::SetsNull, _) => named("sets", "a pointer") + " to null",
+            (Verb::HasYetToSet, _) => named("has yet to set", "the pointer"),
             (Verb::StartsNull, _) => named("starts with", "a global") + " null",
             (Verb::Starts(other), _) => format!("starts {}", thread(other)),
             (Verb::Joins(other), _) => format!("joins {}", thread(other)),

@@ -299,6 +299,9 @@ impl<'p> Solver<'_, 'p> {
                     );
                 }
                 model.does.into_iter().for_each(|effect| self.effect(site, effect));
+                if model.at_exit {
+                    self.exit_handler(site);
+                }
             }
             None => {}
         }
@@ -412,6 +415,21 @@ impl<'p> Solver<'_, 'p> {
             Effect::GetSpecific { .. } => self.edge(self.specific, result),
             Effect::SetSpecific { value, .. } => self.flow(instance, given(value), self.specific),
             _ => {}
+        }
+    }
+
+    /// The handler gets a clone, which no call of the program leads to.
+    fn exit_handler(&mut self, registration: Site) {
+        let arguments = self.arguments(registration);
+        let Operand::Symbol(handler, 0) = argument(arguments, 0) else { return };
+        let Some(body) = self.code.body(handler) else { return };
+        let instance = self.instance(handler, None);
+        if body.parameters > 0 {
+            self.flow(
+                registration.instance,
+                argument(arguments, 1),
+                self.value_node(Site { instance, value: ValueId(0) }),
+            );
         }
     }
 

@@ -73,6 +73,8 @@ pub struct Fork {
     /// Where the inputs lead as they are now.
     pub current: BlockId,
     pub trust: Trust,
+    /// Whether it is the world outside that gives those inputs, and no stub.
+    pub is_outside: bool,
     /// The innermost loop, and how many more times it should go round. That may be negative.
     pub around: Option<(LoopId, i64)>,
 }
@@ -200,10 +202,16 @@ impl Guide {
             let ahead = self.beyond(fork.block, to);
             let (weight, goes_round) = (ahead.weight, !ahead.rounds.is_clear());
             let is_short = !goes_round && weight.saturating_mul(8) < heaviest.saturating_sub(80);
-            let is_alive =
-                ahead.returns || goes_round || (!ahead.fails && weight == heaviest && weight > 100);
+            let is_alive = ahead.returns
+                || goes_round
+                || (!ahead.fails
+                    && weight == heaviest
+                    && weight > 100
+                    && fork.trust < Trust::Steady);
             let keeps = |trust| to == fork.current && fork.trust == trust;
             let (suits_loop, ends_loop) = match fork.around {
+                // A call is not made to fail for the sake of another lap.
+                Some((_, 1..)) if fork.trust == Trust::Usual && fork.is_outside => (true, 0),
                 Some((id, laps_left)) if fork.trust < Trust::Steady => {
                     self.loop_merit(ahead, id, laps_left)
                 }

@@ -11,7 +11,8 @@
 //!
 //! So the current values always satisfy every branch that was taken, and no solver is called. The
 //! search inverts the condition and tries a few neighbours, and can miss a side that is feasible. An
-//! expression that grows large, as a checksum does, is replaced by a variable of its own.
+//! expression that grows large is replaced by a variable of its own. A hash of what came from outside keeps
+//! its current value instead, so that a table finds its keys again.
 
 use canary_ir::{BinaryOp, CompareOp};
 use canary_solve::sign_extend;
@@ -67,6 +68,7 @@ struct Variable {
     value: u64,
     bits: u8,
     is_pinned: bool,
+    is_contrary: bool,
     /// Each is a node, and whether it has to hold.
     conditions: Vec<(u32, bool)>,
     /// The first branch that depended on it, by its number in the run.
@@ -160,6 +162,7 @@ impl Inputs {
             value: truncated(input.first, bits),
             bits,
             is_pinned: false,
+            is_contrary: false,
             conditions: Vec::new(),
             first_branch: None,
             heir: None,
@@ -205,9 +208,39 @@ impl Inputs {
         let Some(trust) = parts.iter().map(|&part| self.variable(part).input.trust).min() else {
             return first.into();
         };
+        let is_from_outside = parts.iter().all(|&part| self.variable(part).input.stub == 0);
+        if is_from_outside && self.mixes(whole.expression) {
+            return first.into();
+        }
         let heir = self.next_variable();
+        let is_contrary = parts.iter().any(|&part| self.variable(part).is_contrary);
         parts.into_iter().for_each(|part| _ = self.variable_mut(part).heir.get_or_insert(heir));
-        self.fresh(bits, Input { first, trust, ..Input::default() })
+        let value = self.fresh(bits, Input { first, trust, ..Input::default() });
+        self.variable_mut(heir).is_contrary = is_contrary;
+        value
+    }
+
+    /// Whether the expression has an exclusive or, as a hash does.
+    fn mixes(&self, node: u32) -> bool {
+        match self.nodes[node as usize].kind {
+            Kind::Binary(BinaryOp::Xor, ..) if self.nodes[node as usize].bits > 1 => true,
+            Kind::Binary(_, a, b) => self.mixes(a) || self.mixes(b),
+            Kind::Resize(a, _) => self.mixes(a),
+            _ => false,
+        }
+    }
+
+    pub fn make_contrary(&mut self, id: VariableId) {
+        self.variable_mut(id).is_contrary = true;
+    }
+
+    /// Whether the plan wants branches on the value to go the other way, and if so whether this is the first.
+    pub fn contrary(&self, value: Value) -> Option<bool> {
+        let variables = self.variables_of(value).into_iter().map(|id| self.variable(id));
+        variables
+            .filter(|variable| variable.is_contrary)
+            .map(|variable| variable.first_branch.is_none())
+            .max()
     }
 
     #[inline]

@@ -33,6 +33,8 @@ pub struct Witness {
     pub culprit: Option<(SymbolId, ValueId)>,
     /// The stubs that the run has leant on for what threads share. With any, it is no evidence.
     pub leans_on: Vec<Part>,
+    /// The loads at which it has taken inputs from those.
+    pub(super) doubtful_loads: FxHashSet<Point>,
     /// A function without a body or a model that may have kept the two threads apart.
     pub unknown_call: Option<SymbolId>,
 }

@@ -43,6 +43,11 @@ pub struct Plan {
     pub costly: Arc<Costly>,
     /// The parts that are run in full, whatever they cost.
     pub opened: FxHashSet<Part>,
+    /// The loads at which a stub's value is tested: branches on it go the other way, the first or else any.
+    pub contrary: FxHashSet<Point>,
+    pub is_contrary_at_first: bool,
+    /// The loads whose values such a test has shown not to matter.
+    pub harmless: FxHashSet<Point>,
     /// The steps after which a run that gets to no new code ends.
     pub patience: u32,
 }
@@ -81,6 +86,9 @@ impl Default for Plan {
             interrupts_after: 60_000,
             costly: Arc::default(),
             opened: FxHashSet::default(),
+            contrary: FxHashSet::default(),
+            is_contrary_at_first: false,
+            harmless: FxHashSet::default(),
             patience: 100_000,
         }
     }

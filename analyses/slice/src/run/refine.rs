@@ -1,6 +1,8 @@
 //! Turns a fault that leans on stubs into one that does not, or drops it.
 //!
-//! The stubs that the witness leans on are opened, and the same plan is run again under a few schedules.
+//! First the branches on what those stubs gave are sent the other way. If the fault comes all the same,
+//! the values do not matter: they are pixels, say, and no reference count. Otherwise the stubs are opened,
+//! and the same plan is run again under a few schedules.
 //! If the fault comes back it may lean on stubs further down, and so the rounds go on. If it does not,
 //! it was made up by a stub. If the rounds or the steps run out, the last witness is kept, with its doubts.
 //!
@@ -130,13 +132,15 @@ impl Trial<'_> {
     }
 
     fn refine(&mut self, mut plan: Plan, mut witness: Witness) -> Option<Witness> {
-        let (fault, [source, _]) = identity(self.subject, &witness);
-        plan.patience = plan.patience.max(Plan::default().patience * MORE_PATIENCE);
         for _ in 0..MOST_ROUNDS {
+            if let Some(freed) = self.without_doubtful_inputs(&mut plan, &witness) {
+                witness = freed;
+            }
             if witness.leans_on.is_empty() {
                 return self.depends_on_schedule(&plan, &witness).then_some(witness);
             }
             plan.opened.extend(&witness.leans_on);
+            plan.patience = plan.patience.max(Plan::default().patience * MORE_PATIENCE);
             let (mut again, mut is_cut) = (None, false);
             for turn in 0..SCHEDULES {
                 if self.steps >= self.most_steps {
@@ -144,9 +148,8 @@ impl Trial<'_> {
                 }
                 plan.seed = plan.seed.wrapping_add(turn);
                 let outcome = self.run(&plan);
-                let is_same = |other: &Witness| matches!(identity(self.subject, other), (kind, [at, _]) if (kind, at) == (fault, source));
-                (again, is_cut) =
-                    (outcome.witnesses.into_iter().find(is_same), is_cut || outcome.is_cut);
+                is_cut |= outcome.is_cut;
+                again = self.same_fault(outcome, &witness);
                 if again.is_some() {
                     break;
                 }
@@ -157,6 +160,28 @@ impl Trial<'_> {
             }
         }
         Some(witness)
+    }
+
+    fn same_fault(&self, outcome: Outcome, witness: &Witness) -> Option<Witness> {
+        let source = |witness: &Witness| (witness.fault, identity(self.subject, witness).1[0]);
+        outcome.witnesses.into_iter().find(|other| source(other) == source(witness))
+    }
+
+    /// The witness again, if its fault comes whichever way the branches on its doubtful inputs go.
+    fn without_doubtful_inputs(&mut self, plan: &mut Plan, witness: &Witness) -> Option<Witness> {
+        if witness.doubtful_loads.is_empty() {
+            return None;
+        }
+        for turn in 0..SCHEDULES {
+            let contrary = witness.doubtful_loads.clone();
+            let seed = plan.seed.wrapping_add(turn.saturating_sub(1));
+            let outcome =
+                self.run(&Plan { seed, contrary, is_contrary_at_first: turn == 0, ..plan.clone() });
+            self.same_fault(outcome, witness)?;
+        }
+        plan.harmless.extend(&witness.doubtful_loads);
+        let outcome = self.run(plan);
+        self.same_fault(outcome, witness)
     }
 
     fn depends_on_schedule(&mut self, plan: &Plan, witness: &Witness) -> bool {

@@ -39,6 +39,7 @@ const MOST_BARREN_RUNS: usize = 160;
 const MOST_FLIPS_FOR_AN_EDGE: u32 = 5;
 /// A plan keeps its latest holds.
 const MOST_HOLDS: usize = 3;
+const MORE_PATIENCE: u32 = 8;
 /// How many alternatives and holds of a run are kept for random changes.
 const SAMPLE: usize = 256;
 
@@ -90,6 +91,7 @@ struct Search {
     offered_holds: Vec<Candidate>,
     tries: FxHashMap<Edge, u32>,
     known_choices: FxHashSet<Choice>,
+    known_loops: FxHashSet<Part>,
     known_holds: FxHashSet<(Prospect, Point)>,
     known_rivals: FxHashMap<(Prospect, (SymbolId, ValueId)), usize>,
     /// Plans to run before any other.
@@ -111,6 +113,7 @@ pub fn search(subject: &Subject<'_>, steps: u64) -> Searched {
         offered_holds: Vec::new(),
         tries: FxHashMap::default(),
         known_choices: FxHashSet::default(),
+        known_loops: FxHashSet::default(),
         known_holds: FxHashSet::default(),
         known_rivals: FxHashMap::default(),
         urgent: vec![Plan::default()],
@@ -252,6 +255,15 @@ impl Search {
             outcome.costly.iter().for_each(|(part, stack, cost)| costly.insert(part, stack, cost));
             // With the new stubs from their start, the same plan may go another way.
             self.urgent.extend(is_new.then(|| plan.clone()));
+        }
+        // A run that was hurried through a new loop is given more time once.
+        let is_hurried = outcome
+            .shortened
+            .iter()
+            .fold(false, |is_new, &part| self.known_loops.insert(part) | is_new);
+        if is_hurried || (outcome.is_cut && self.ancestors.is_empty()) {
+            self.urgent
+                .push(Plan { patience: Plan::default().patience * MORE_PATIENCE, ..plan.clone() });
         }
         let mut is_needed = false;
         for flip in outcome.flips {

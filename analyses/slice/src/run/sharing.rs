@@ -53,6 +53,8 @@ pub enum Prospect {
     BadPointer,
     /// The two are on one cell with no lock in common.
     Race,
+    /// The hold is before a stub, whose real code may use an object that has then ended.
+    BehindStub,
     OtherOrder,
     /// The hold is inside a critical section, which another thread may try to enter and give up on.
     InSection,
@@ -82,6 +84,8 @@ pub struct Sharing {
     locksets: Vec<Lockset>,
     cells: FxHashMap<Address, Cell>,
     uses: FxHashMap<ObjectId, SmallVec<[Access; 2]>>,
+    /// For each thread, its first stub since it last took or gave up a lock.
+    stubs: Vec<Option<Access>>,
     pub candidates: IndexSet<Candidate, FxBuildHasher>,
 }
 
@@ -134,6 +138,13 @@ impl Sharing {
         uses.push(access);
     }
 
+    /// `since` is when the thread last synchronised.
+    pub fn pass_stub(&mut self, stub: Access, since: u32) {
+        self.stubs.resize(self.stubs.len().max(stub.thread + 1), None);
+        let known = &mut self.stubs[stub.thread];
+        *known = known.filter(|known| known.time >= since).or(Some(stub));
+    }
+
     pub fn is_used_by_another(&self, object: ObjectId, thread: ThreadId) -> bool {
         self.uses.get(&object).is_some_and(|uses| uses.iter().any(|each| each.thread != thread))
     }
@@ -146,6 +157,14 @@ impl Sharing {
         clock: &Clock,
         rival: (SymbolId, ValueId),
     ) {
+        let is_rival =
+            |stub: &&Access| stub.thread != end.thread && !clock.follows(stub.thread, stub.time);
+        let stubs = self.stubs.iter().flatten().filter(is_rival);
+        self.candidates.extend(stubs.map(|stub| Candidate {
+            prospect: Prospect::BehindStub,
+            hold: stub.point,
+            rival,
+        }));
         for used in self.uses.get(&object).cloned().unwrap_or_default().into_iter().rev() {
             if used.thread != end.thread && !clock.follows(used.thread, used.time) {
                 // The other thread may need any of these locks on its way to the free.
@@ -169,6 +188,7 @@ impl Sharing {
         }
     }
 
+    /// Says whether it is the first read by its thread of what another has written.
     pub fn access_cell(
         &mut self,
         at: Address,
@@ -176,7 +196,7 @@ impl Sharing {
         writes: bool,
         clock: &Clock,
         rival: (SymbolId, ValueId),
-    ) {
+    ) -> bool {
         let cell = self.cells.entry(at).or_default();
         let is_rival =
             |old: &Access| old.thread != access.thread && !clock.follows(old.thread, old.time);
@@ -195,6 +215,7 @@ impl Sharing {
                 None => cell.reads.push(access),
             }
         }
+        let is_receipt = !writes && !earlier.is_empty();
         for old in earlier {
             let lock = self.common_lock(&old, &access);
             let prospect = match lock {
@@ -205,11 +226,7 @@ impl Sharing {
             let rival = if old.is_pivotal { pivot.unwrap_or(rival) } else { rival };
             self.candidates.insert(Candidate { prospect, hold: lock.unwrap_or(old.point), rival });
         }
-    }
-
-    /// The instruction that last set or cleared the pointer in the cell.
-    pub fn pivot(&self, at: Address) -> Option<(SymbolId, ValueId)> {
-        self.cells.get(&at)?.pivot
+        is_receipt
     }
 
     /// Whether any other thread has written the cell since the first spawn.

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use super::effects::Written;
 use super::inputs::VariableId;
 use super::memory::Address;
-use super::plan::Part;
+use super::plan::{Part, Point};
 use super::trace::ThreadId;
 
 #[derive(Clone, Copy)]
@@ -43,6 +43,7 @@ pub enum Taken {
 pub struct Lean {
     pub stub: u32,
     pub cell: Address,
+    pub load: Point,
     pub taken: Taken,
     pub time: u32,
     /// Whether the stub is another thread's, and no spawn or join orders it before the load.

@@ -10,8 +10,11 @@
 //! free(job);
 //! ```
 //!
-//! Any other file or socket is *outside*: it gives unknown bytes a few times, and then ends. Folders,
-//! permissions and other processes are left out.
+//! So is a connection to one of its own ports. Any other file or socket is *outside*, and gives
+//! unknown bytes a few times, and then ends. Listings of
+//! folders, permissions and other processes are left out.
+
+use std::collections::VecDeque;
 
 use canary_ir::SymbolId;
 use rustc_hash::FxHashMap;
@@ -43,13 +46,21 @@ pub struct Interest {
     pub data: Value,
 }
 
+/// A socket that has an address.
+#[derive(Clone, Default)]
+pub struct Port {
+    pub name: Option<Vec<u8>>,
+    pub listens: bool,
+    /// Whether the program itself or the world outside has connected to it.
+    pub is_visited: bool,
+    /// The connections that are yet to be accepted.
+    pub waiting: VecDeque<Open>,
+}
+
 #[derive(Clone)]
 pub enum Open {
-    /// How many times it has been read, and whether that accepts connections, and so never ends.
-    Outside {
-        reads: u32,
-        listens: bool,
-    },
+    Outside,
+    Bound(Port),
     File {
         buffer: BufferId,
         position: u32,
@@ -77,16 +88,20 @@ pub struct System {
     buffers: Vec<Buffer>,
     /// `None` for a file that the program has removed.
     pub files: FxHashMap<Vec<u8>, Option<BufferId>>,
+    /// Those that the program has made, and that were empty then.
+    pub folders: Vec<Vec<u8>>,
     /// The signal that asks the process to end, and the function that handles it.
     pub handler: Option<(u64, SymbolId)>,
     pub is_interrupted: bool,
+    /// Each with its argument. The last runs first.
+    pub exit_handlers: Vec<(SymbolId, Value)>,
+    /// Whether one of them may wait for a thread.
+    pub lingers: bool,
+    /// Whether some port listens, and has not been visited.
+    pub awaits_clients: bool,
 }
 
 const FIRST_DESCRIPTOR: u64 = 3;
-
-impl Open {
-    pub const OUTSIDE: Self = Self::Outside { reads: 0, listens: false };
-}
 
 impl System {
     /// Gives the lowest number that is free, as POSIX does.
@@ -118,6 +133,14 @@ impl System {
         self.descriptors.get_mut(number.wrapping_sub(FIRST_DESCRIPTOR) as usize)?.as_mut()
     }
 
+    /// `None` for a file outside, and `Some(None)` for one that is known not to exist.
+    pub fn file(&self, name: &[u8]) -> Option<Option<BufferId>> {
+        let holds = |folder: &Vec<u8>| {
+            name.strip_prefix(&folder[..]).is_some_and(|rest| rest.starts_with(b"/"))
+        };
+        self.files.get(name).copied().or(self.folders.iter().any(holds).then_some(None))
+    }
+
     pub fn add_buffer(&mut self, bytes: Address) -> BufferId {
         self.buffers.push(Buffer { bytes, length: 0, taken: 0 });
         BufferId(self.buffers.len() - 1)
@@ -127,17 +150,63 @@ impl System {
         &mut self.buffers[id.0]
     }
 
-    fn has_writer(&self, buffer: BufferId) -> bool {
-        let writes =
-            |each: &Descriptor| matches!(each.open, Open::Pipe { to, .. } if to == Some(buffer));
-        self.descriptors.iter().flatten().any(writes)
+    pub fn port_mut(&mut self, number: u64) -> Option<&mut Port> {
+        match &mut self.get_mut(number)?.open {
+            Open::Bound(port) => Some(port),
+            _ => None,
+        }
     }
 
-    /// What `poll` says of the descriptor. The outside world connects that many times.
-    pub fn events(&self, number: u64, connections: u32) -> u32 {
+    pub fn listen(&mut self, number: u64) {
+        if let Some(port) = self.port_mut(number) {
+            (port.listens, self.awaits_clients) = (true, true);
+        }
+    }
+
+    pub fn listener_at(&self, name: &[u8]) -> Option<u64> {
+        let is_it = |open: &Open| matches!(open, Open::Bound(port) if port.listens && port.name.as_deref() == Some(name));
+        let index = self
+            .descriptors
+            .iter()
+            .position(|each| each.as_ref().is_some_and(|each| is_it(&each.open)))?;
+        Some(FIRST_DESCRIPTOR + index as u64)
+    }
+
+    pub fn connect(&mut self, listener: u64, peer: Open) {
+        if let Some(port) = self.port_mut(listener) {
+            port.is_visited = true;
+            port.waiting.push_back(peer);
+        }
+    }
+
+    /// Has that many clients connect to each port that has had none. Says whether there is such a port.
+    pub fn admit_clients(&mut self, count: u32) -> bool {
+        let mut has_any = false;
+        for descriptor in self.descriptors.iter_mut().flatten() {
+            if let Open::Bound(port @ Port { listens: true, is_visited: false, .. }) =
+                &mut descriptor.open
+            {
+                port.waiting.extend((0..count).map(|_| Open::Outside));
+                (port.is_visited, has_any) = (true, true);
+            }
+        }
+        self.awaits_clients = false;
+        has_any
+    }
+
+    fn has_writer(&self, buffer: BufferId) -> bool {
+        let writes = |open: &Open| matches!(*open, Open::Pipe { to, .. } if to == Some(buffer));
+        self.descriptors.iter().flatten().any(|each| match &each.open {
+            Open::Bound(port) => port.waiting.iter().any(writes),
+            open => writes(open),
+        })
+    }
+
+    /// What `poll` says of the descriptor.
+    pub fn events(&self, number: u64) -> u32 {
         match self.get(number).map(|descriptor| &descriptor.open) {
-            Some(&Open::Outside { reads, listens: true }) => {
-                u32::from(reads < connections) * READABLE
+            Some(Open::Bound(port)) if port.listens => {
+                u32::from(!port.waiting.is_empty()) * READABLE
             }
             Some(&Open::Pipe { from, to }) => {
                 let has_bytes = from
@@ -165,11 +234,11 @@ mod tests {
         let buffer = system.add_buffer(Address::start(ObjectId(0)));
         let reader = system.open(Open::Pipe { from: Some(buffer), to: None }, true);
         let writer = system.open(Open::Pipe { from: None, to: Some(buffer) }, true);
-        assert_eq!([reader, writer].map(|end| system.events(end, 0)), [0, WRITABLE]);
+        assert_eq!([reader, writer].map(|end| system.events(end)), [0, WRITABLE]);
         system.buffer(buffer).length = 1;
-        assert_eq!(system.events(reader, 0), READABLE);
+        assert_eq!(system.events(reader), READABLE);
         system.close(writer);
-        assert_eq!(system.events(reader, 0), READABLE | HUNG_UP);
-        assert_eq!(system.open(Open::OUTSIDE, true), writer);
+        assert_eq!(system.events(reader), READABLE | HUNG_UP);
+        assert_eq!(system.open(Open::Outside, true), writer);
     }
 }

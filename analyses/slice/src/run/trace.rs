@@ -15,6 +15,8 @@ pub enum Verb {
     Frees,
     LeavesScope,
     SetsNull,
+    /// It is still to store the pointer that another thread goes through.
+    HasYetToSet,
     /// The pointer is that of a global, which is null from the start.
     StartsNull,
     Starts(ThreadId),

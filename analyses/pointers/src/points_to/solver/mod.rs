@@ -169,6 +169,11 @@ pub fn solve(
         let instance = solver.instance(constructor, None);
         solver.out.constructors.push(instance);
     }
+    for &destructor in
+        code.program.destructors.iter().filter(|&&symbol| code.body(symbol).is_some())
+    {
+        solver.instance(destructor, None);
+    }
     solver.run();
     let widened = solver
         .links

@@ -96,7 +96,8 @@ impl Machine<'_> {
     /// Notes an access that has been made, and lets a thread that was held for it go on.
     fn share(&mut self, at: Address, writes: bool, is_pivotal: bool) {
         let (access, instruction) = (self.access(is_pivotal), self.place().instruction());
-        self.sharing.access_cell(at, access, writes, &self.me.clock, instruction);
+        self.me.receipts +=
+            u32::from(self.sharing.access_cell(at, access, writes, &self.me.clock, instruction));
 
         let ends_hold = is_pivotal || self.plan.holds_briefly;
         if self.scheduler.has_held() && ends_hold && self.scheduler.release_at(|held| held == at) {
@@ -151,6 +152,9 @@ impl Machine<'_> {
         ty: Type,
         order: Order,
     ) {
+        if self.me.watches_counters {
+            self.watch_counter(at, value, ty);
+        }
         let mut is_pivotal = false;
         if ty.can_hold_address() {
             let old = self.memory[at.object].piece(at.offset, at.offset + 8);
@@ -161,7 +165,7 @@ impl Machine<'_> {
             if value.known() == Some(0) {
                 value = self.trace_null_store(pointer);
             } else if is_set {
-                self.faults.note_pointer_set(at, self.me.id, self.place());
+                self.note_pointer_set(at, pointer);
             }
         }
         self.write(at, ty.bytes() as u32, value);
@@ -274,6 +278,7 @@ impl Machine<'_> {
             (Content::Repeated, _) => {
                 truncated(u64::from_le_bytes([piece.value.bits as u8; 8]), bits).into()
             }
+            (Content::Unset, _) if self.is_masked_next() => 0.into(),
             (Content::Unset, _) if ty.can_hold_address() => UNSET.into(),
             (Content::Initial, Storage::Global(symbol) | Storage::Constant(symbol)) => {
                 self.initial_value(symbol, at.offset.wrapping_sub(START).into(), ty)
@@ -285,6 +290,13 @@ impl Machine<'_> {
             }
         };
         value.with_origin(piece.value.origin)
+    }
+
+    /// The first store to a bit-field loads its word, and keeps the other bits. Those are no input.
+    fn is_masked_next(&self) -> bool {
+        let (body, load) = (self.frame().body, self.place().value);
+        let mut later = body.insts.values()[load.0 as usize + 1..].iter().take(3);
+        later.any(|inst| matches!(inst.op, Op::Binary { op: BinaryOp::And, left, right: Operand::Int(_) } if left == Operand::Value(load)))
     }
 
     /// Padding is copied along with what lies beside it, and is no input.
@@ -347,7 +359,18 @@ impl Machine<'_> {
             _ => (self.unknown(ty, input), Taken::Input(variable)),
         };
         if passed.is_some() {
-            self.stubs.leans.push(Lean { stub, cell: at, taken, time: self.now, crosses_threads });
+            let load = self.point();
+            self.stubs.leans.push(Lean {
+                stub,
+                cell: at,
+                load,
+                taken,
+                time: self.now,
+                crosses_threads,
+            });
+            if matches!(taken, Taken::Input(_)) && self.plan.contrary.contains(&load) {
+                self.inputs.make_contrary(variable);
+            }
         }
         self.settle(at, size, value);
         value

@@ -105,16 +105,23 @@ impl Machine<'_> {
         let (Frame { function, block, .. }, point) = (*self.frame(), self.point());
         let occurrence = self.branches.count(point);
         let around = self.loop_around(block, value);
-        let mut ranked = self.subject.guide(function).rank(&Fork { block, current, trust, around });
+        let fork =
+            Fork { block, current, trust, is_outside: self.inputs.stub_of(value) == 0, around };
+        let mut ranked = self.subject.guide(function).rank(&fork);
         let always = || self.plan.choices.get(&(point, None)).filter(|_| occurrence < MOST_FORCED);
         let planned = self.plan.choices.get(&(point, Some(occurrence))).or_else(always).copied();
         // A run that gets nowhere may be in a loop whose end is decided elsewhere.
         let is_stuck =
             occurrence > self.plan.laps + 2 && self.now - self.progress > self.plan.patience / 16;
-        if is_stuck && self.branches.random.u8(..4) == 0 {
+        let is_contrary = match self.inputs.contrary(value) {
+            Some(is_first) if self.plan.is_contrary_at_first => is_first,
+            Some(_) => self.branches.random.bool(),
+            None => false,
+        };
+        if is_contrary || (is_stuck && self.branches.random.u8(..4) == 0) {
             ranked.rotate_left(1);
         }
-        let mut ways = planned.into_iter().chain(ranked.iter().copied());
+        let mut ways = planned.filter(|_| !is_contrary).into_iter().chain(ranked.iter().copied());
         let to = ways.find(|&to| self.steer(terminator, value, ty, to)).unwrap_or(current);
         let choice = Choice { point, occurrence: Some(occurrence), to };
         let other = ranked.into_iter().find(|&other| other != to).unwrap_or(to);

@@ -66,7 +66,12 @@ impl<'a> Machine<'a> {
         }
         let (Frame { function, next, .. }, clone) = (*self.frame(), self.clone_of(symbol));
         let (part, reach) = (Part::Call(function, ValueId(next)), self.reach_of(clone));
-        let may_be_stub = reach < Reach::Threads && !self.plan.opened.contains(&part);
+        if self.plan.holds.contains(&self.point()) {
+            self.hold_before_call()?;
+        }
+        let may_be_stub = reach < Reach::Threads
+            && !self.plan.opened.contains(&part)
+            && self.now >= self.me.is_exact_until;
         let is_costly = || self.cost_of(part).is_some();
         if let Some(clone) =
             clone.filter(|_| may_be_stub && is_costly() && !self.is_any_bad(&arguments))
@@ -84,6 +89,16 @@ impl<'a> Machine<'a> {
                 (Some(Allowance { part, from, until, locks }), until.min(frame.deadline));
         }
         Err(Stop::Moved)
+    }
+
+    /// What the callee uses may end during the hold, so the thread then runs it and makes no stub of it.
+    fn hold_before_call(&mut self) -> Flow {
+        self.hold(self.point(), None)?;
+        if self.me.passes.is_some() {
+            self.forbid_stubs();
+            self.me.is_exact_until = self.now + self.plan.patience / 2;
+        }
+        Ok(())
     }
 
     /// Of a part of the running function.
@@ -200,8 +215,8 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn leave(&mut self, values: &[Operand]) -> Flow {
-        // The process ends with `main`, whose variables last until then.
         if self.me.id == 0 && self.me.frames.len() == 1 {
+            self.run_exit_handler()?;
             return Err(STOPPED);
         }
         let Frame { body, is_callback, function, .. } = *self.frame();
@@ -296,6 +311,9 @@ impl<'a> Machine<'a> {
             .returns(self.subject.analysis.pointers.to.instances[callee].function)
         {
             return Err(STOPPED);
+        }
+        if self.me.id != 0 && self.me.locks.is_empty() {
+            self.sharing.pass_stub(self.access(false), self.me.synchronised);
         }
         let stub = self.pass_stub(part, self.subject.effects.written(callee, None));
         self.me.results.clear();

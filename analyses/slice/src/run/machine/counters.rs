@@ -11,13 +11,14 @@
 //! presumes that what a thread has kept raising, it can raise further. The presumption covers that
 //! thread alone: if another reads a counter that has jumped, every later fault leans on the jump.
 
-use canary_ir::Type;
+use canary_ir::{BinaryOp, Op, Type};
 use canary_solve::sign_extend;
-use rustc_hash::FxHashMap;
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::Machine;
 use crate::run::inputs::{Input, Trust, Value, VariableId};
-use crate::run::memory::Address;
+use crate::run::memory::{Address, Content};
 use crate::run::plan::Part;
 use crate::run::trace::ThreadId;
 
@@ -31,6 +32,8 @@ pub struct Counters {
     seen: FxHashMap<Address, Option<(i64, u8)>>,
     /// The thread and the store that each input comes from.
     inputs: FxHashMap<VariableId, (ThreadId, Part)>,
+    /// The cells that a thread has raised in a long loop, each with its width and its store. `None` once one has fallen.
+    raised: IndexMap<Address, Option<(ThreadId, u8, Part)>, FxBuildHasher>,
 }
 
 impl Machine<'_> {
@@ -56,11 +59,64 @@ impl Machine<'_> {
         {
             return value;
         }
+        self.jumping(first, bits, part)
+    }
+
+    fn jumping(&mut self, first: u64, bits: u8, part: Part) -> Value {
         self.counters.inputs.insert(self.inputs.next_variable(), (self.me.id, part));
-        self.inputs.fresh(
-            bits,
-            Input { first, range: Some([number, LONGEST_JUMP]), trust: Trust::Steady, stub: 0 },
-        )
+        let range = Some([sign_extend(first, bits), LONGEST_JUMP]);
+        self.inputs.fresh(bits, Input { first, range, trust: Trust::Steady, stub: 0 })
+    }
+
+    fn number_at(&self, at: Address, bits: u8) -> Option<i64> {
+        let piece = self.memory[at.object].piece(at.offset, at.offset + u32::from(bits / 8));
+        let is_whole =
+            piece.content == Content::Scalar(0) && piece.end - piece.start == u32::from(bits / 8);
+        let number = sign_extend(piece.value.known().filter(|_| is_whole)?, bits);
+        (0..LONGEST_JUMP).contains(&number).then_some(number)
+    }
+
+    /// The running instruction is about to store the value.
+    #[inline(never)]
+    pub(super) fn watch_counter(&mut self, at: Address, value: Value, ty: Type) {
+        let (Type::Int(bits @ 32..), true) = (ty, self.memory[at.object].is_published) else {
+            return;
+        };
+        let Some((old, new)) = self.number_at(at, bits).zip(value.known()) else { return };
+        let (place, body) = (self.place(), self.frame().body);
+        let adds = match *body.op(place.value) {
+            Op::Store { value, .. } => {
+                matches!(body.definition(value), Some(Op::Binary { op: BinaryOp::Add, .. }))
+            }
+            ref update => matches!(update, Op::Update { op: Some(BinaryOp::Add), .. }),
+        };
+        match sign_extend(new, bits).cmp(&old) {
+            std::cmp::Ordering::Less => _ = self.counters.raised.insert(at, None),
+            std::cmp::Ordering::Greater if adds => {
+                let counter = (self.me.id, bits, Part::Store(place.function, place.value));
+                self.counters.raised.entry(at).or_insert(Some(counter));
+            }
+            _ => {}
+        }
+    }
+
+    /// Makes inputs of the counters that this thread alone has raised. Says whether there is any.
+    pub(super) fn jump_counters(&mut self) -> bool {
+        let raised = Vec::from_iter(
+            self.counters.raised.iter().filter_map(|(&at, &counter)| Some((at, counter?))),
+        );
+        let mut has_any = false;
+        for (at, (thread, bits, part)) in raised {
+            let is_own = thread == self.me.id && !self.sharing.is_written_by_another(at, thread);
+            if let Some(number) =
+                self.number_at(at, bits).filter(|_| is_own && !self.plan.opened.contains(&part))
+            {
+                let value = self.jumping(number.cast_unsigned(), bits, part);
+                self.write(at, (bits / 8).into(), value);
+                has_any = true;
+            }
+        }
+        has_any
     }
 
     /// The value has been loaded from shared memory.

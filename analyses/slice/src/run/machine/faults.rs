@@ -1,6 +1,6 @@
 //! The faults that a run meets, and which of them are evidence of a bug between threads.
 
-use canary_ir::{Operand, SymbolId, ValueId};
+use canary_ir::{Operand, SymbolId};
 use canary_models::Taint;
 use rustc_hash::FxHashMap;
 
@@ -10,7 +10,7 @@ use crate::run::memory::{Address, ObjectId, START, Storage, UNSET};
 use crate::run::outcome::{Fault, Witness};
 use crate::run::plan::Part;
 use crate::run::stubs::{Lean, Taken};
-use crate::run::trace::{Note, Place, ThreadId, Verb};
+use crate::run::trace::{Note, ThreadId, Verb};
 
 /// An address this near to null, or to an unset pointer, has come from that.
 const NEAR: u64 = 1 << 24;
@@ -34,7 +34,7 @@ struct Met {
     /// The fault counts only once another thread has set the pointer in this cell.
     awaits: Option<Address>,
     /// The store that has done so.
-    late_store: Option<(SymbolId, ValueId)>,
+    late_store: Option<Note>,
 }
 
 #[derive(Default)]
@@ -45,6 +45,8 @@ pub struct Faults {
     is_epilogue: bool,
     /// The parts that every later fault leans on, each with its time.
     shortened: Vec<(Part, u32)>,
+    /// The last store to each pointer while a thread was held, which may have loaded it just before.
+    set_during_hold: FxHashMap<Address, Note>,
     /// For each address that was given to a function without a body: the function, and the threads.
     given_away: FxHashMap<Address, (SymbolId, Vec<ThreadId>)>,
 }
@@ -74,19 +76,28 @@ impl Faults {
         }
     }
 
-    #[inline]
-    pub fn note_pointer_set(&mut self, at: Address, thread: ThreadId, store: Place) {
-        let late =
-            self.met.iter_mut().filter(|met| met.awaits == Some(at) && met.sink.thread != thread);
-        late.for_each(|met| (met.awaits, met.late_store) = (None, Some(store.instruction())));
-    }
-
     fn add(&mut self, met: Met) {
         self.met.extend((!self.is_epilogue).then_some(met));
     }
 }
 
 impl Machine<'_> {
+    /// The running instruction stores a pointer in a shared cell.
+    pub(super) fn note_pointer_set(&mut self, at: Address, pointer: Operand) {
+        let store = self.note(Verb::HasYetToSet, pointer);
+        for met in self
+            .faults
+            .met
+            .iter_mut()
+            .filter(|met| met.awaits == Some(at) && met.sink.thread != store.thread)
+        {
+            (met.awaits, met.late_store) = (None, Some(store));
+        }
+        if self.scheduler.has_held() {
+            self.faults.set_during_hold.insert(at, store);
+        }
+    }
+
     /// A null that remembers this store.
     pub(super) fn trace_null_store(&mut self, pointer: Operand) -> Value {
         let origin = Origin { note: self.note(Verb::SetsNull, pointer), cell: None, taint: None };
@@ -168,7 +179,12 @@ impl Machine<'_> {
             sink: self.note(verb, pointer),
             object: Some(cell.object),
             awaits,
-            late_store: if is_set_by_now { self.sharing.pivot(cell) } else { None },
+            late_store: self
+                .faults
+                .set_during_hold
+                .get(&cell)
+                .copied()
+                .filter(|_| is_set_by_now && !is_cleared),
         });
         if awaits.is_some() && !self.me.locks.is_empty() {
             self.faults.is_epilogue = true;
@@ -235,6 +251,10 @@ impl Machine<'_> {
             .leans
             .iter()
             .filter(|lean| lean.time <= sink.time && self.is_doubtful(lean, met));
+        let is_input = |lean: &&Lean| matches!(lean.taken, Taken::Input(_));
+        let leans =
+            leans.filter(|lean| !is_input(lean) || !self.plan.harmless.contains(&lean.load));
+        let doubtful_loads = leans.clone().filter(is_input).map(|lean| lean.load).collect();
         let shortened =
             self.faults.shortened.iter().filter(|part| part.1 <= sink.time).map(|part| part.0);
         let mut leans_on =
@@ -252,7 +272,7 @@ impl Machine<'_> {
             .map(|slot| self.memory[slot].birth.place.instruction());
         Witness {
             fault,
-            culprit: slot.or(met.late_store),
+            culprit: slot.or(met.late_store.map(|store| store.place.instruction())),
             threads: self.entries.iter().map(|entry| entry.0).collect(),
             source: notes
                 .iter()
@@ -260,6 +280,7 @@ impl Machine<'_> {
                 .unwrap_or(0),
             events: notes.iter().map(|note| self.trace.event(note)).collect(),
             leans_on,
+            doubtful_loads,
             unknown_call: unknown.map(|given| given.0).min(),
         }
     }
@@ -272,7 +293,9 @@ impl Machine<'_> {
             .map(|object| self.memory[object].birth)
             .filter(|birth| birth.verb == Verb::Allocates && birth.time != source.time);
         let mut notes = Vec::from_iter(birth.into_iter().chain([source]));
-        let mut threads = Vec::from_iter(notes.iter().map(|note| note.thread).chain([sink.thread]));
+        let mut threads = Vec::from_iter(
+            notes.iter().chain(&met.late_store).chain([&sink]).map(|note| note.thread),
+        );
         for note in earlier() {
             if matches!(note.verb, Verb::Starts(child) if threads.contains(&child)) {
                 threads.push(note.thread);
@@ -287,6 +310,7 @@ impl Machine<'_> {
         notes.extend(before_sink.filter(is_step).take(NOTES_EACH));
         notes.sort_by_key(|note| note.time);
         notes.dedup_by_key(|note| (note.time, note.verb));
+        notes.extend(met.late_store);
         notes.push(sink);
         notes
     }

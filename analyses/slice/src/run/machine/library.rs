@@ -67,6 +67,9 @@ impl Machine<'_> {
         };
         self.out.work += CALL_WORK;
         self.me.results.clear();
+        if call.model.at_exit {
+            self.register_exit_handler(&call);
+        }
         if let Some(service) = call.run.service
             && let Some(result) = self.serve(service, &call)?
         {

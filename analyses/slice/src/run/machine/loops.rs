@@ -3,7 +3,9 @@
 //! A loop that does not order threads becomes a stub once it has cost too much: what it writes and
 //! what it counts are then inputs, and the run leaves it. A loop that reads one input after another,
 //! as that over a program's options does, is a stub from its start. A long counted loop that does
-//! order threads is only left early, which refinement has to undo before a fault counts.
+//! order threads is only left early. That is presumed to be harmless if its last iteration has received
+//! nothing from another thread, as when it only submits work. Otherwise it may be how the thread waits, and
+//! refinement has to run it in full before a fault counts.
 
 use canary_ir::{BinaryOp, BlockId, Id, Op, Operand, Terminator};
 use canary_pointers::shape::LoopId;
@@ -19,9 +21,12 @@ use crate::run::scheduler::Status;
 
 /// An iteration with more choices is taken to parse its input.
 const MOST_CHOICES_IN_A_LAP: u32 = 12;
-/// A loop that orders threads runs for this many laps and steps at least.
+/// So is one with this many, if it goes on by an input that it has just read.
+const CHOICES_OF_A_PARSER: u32 = 3;
+/// A loop that orders threads runs for this many laps at least.
 const FEWEST_LAPS: u32 = 3;
-const FEWEST_STEPS: u32 = 20_000;
+/// After so many steps, its counters are watched.
+const LONG_LOOP: u32 = 5_000;
 /// How often the iterations of a loop are skipped, if that does not end it.
 const MOST_SKIPS: u8 = 4;
 
@@ -32,6 +37,10 @@ pub struct Lap {
     skips: u8,
     /// Whether an input that was made in the same iteration has decided that it goes on.
     reads_inputs: bool,
+    /// How many iterations in a row have got to no new code.
+    stale: u32,
+    /// Whether the last has received nothing from another thread.
+    is_quiet: bool,
     /// The thread and the run as the loop was entered.
     first_cost: u32,
     first_time: u32,
@@ -41,6 +50,7 @@ pub struct Lap {
     cost: u32,
     stores: u32,
     choices: u32,
+    receipts: u32,
     variable: Option<VariableId>,
 }
 
@@ -57,6 +67,7 @@ impl Machine<'_> {
             time: self.now,
             cost: self.me.cost,
             stores: self.me.stores,
+            receipts: self.me.receipts,
             choices: self.branches.choices_made(),
             variable: Some(self.inputs.next_variable()),
             ..lap
@@ -103,29 +114,47 @@ impl Machine<'_> {
         {
             self.skip_iterations(id, Cost::Long);
         }
-        let is_stale = last.count + 1 >= FEWEST_LAPS
-            && self.now - last.first_time > FEWEST_STEPS
-            && self.progress < last.time
+        let is_long = self.now - last.first_time > LONG_LOOP
             && last.spawns_and_joins == self.me.spawns_and_joins;
-        if is_stale && !self.plan.opened.contains(&Part::Loop(self.frame().function, id)) {
-            self.frame_mut().shortens =
-                Some(id).filter(|_| self.reach_of_loop(id) == Some(Reach::Threads));
+        if is_long && self.reach_of_loop(id) == Some(Reach::Threads) {
+            self.hurry(id, last);
         }
         Ok(())
+    }
+
+    /// A loop that orders threads and gets to no new code has its counters jump, and is left if that does not help.
+    fn hurry(&mut self, id: LoopId, last: Lap) {
+        self.me.watches_counters = true;
+        let is_stale = last.count + 1 >= FEWEST_LAPS
+            && self.progress < last.time
+            && self.now - last.first_time > self.plan.patience / 5;
+        let stale = if is_stale { last.stale + 1 } else { 0 };
+        self.lap(id).stale = stale;
+        if self.plan.opened.contains(&Part::Loop(self.frame().function, id)) || stale == 0 {
+            return;
+        }
+        let (has_jumped, is_quiet) =
+            (stale == 1 && self.jump_counters(), last.receipts == self.me.receipts);
+        if !has_jumped && (is_quiet || stale > FEWEST_LAPS) {
+            self.lap(id).is_quiet = is_quiet;
+            self.frame_mut().shortens = Some(id);
+        }
     }
 
     fn reach_of_loop(&self, id: LoopId) -> Option<Reach> {
         Some(self.subject.effects.of_loop(self.frame().clone?, id))
     }
 
+    fn may_skip(&self, id: LoopId) -> bool {
+        !self.plan.opened.contains(&Part::Loop(self.frame().function, id))
+            && self.reach_of_loop(id).is_some_and(|reach| reach < Reach::Threads)
+    }
+
     /// Makes a stub of the rest of the loop, and has later runs do so too.
     fn skip_iterations(&mut self, id: LoopId, cost: Cost) {
         let Frame { function, clone, body, shape, .. } = *self.frame();
         let (part, Some(clone)) = (Part::Loop(function, id), clone) else { return };
-        if self.lap(id).skips >= MOST_SKIPS
-            || self.plan.opened.contains(&part)
-            || self.reach_of_loop(id) == Some(Reach::Threads)
-        {
+        if self.lap(id).skips >= MOST_SKIPS || !self.may_skip(id) {
             return;
         }
         let stub = self.pass_stub(part, self.subject.effects.written(clone, Some(id)));
@@ -151,6 +180,15 @@ impl Machine<'_> {
             (self.subject.guide(self.frame().function), self.inputs.newest_variable(value));
         let (laps, lap) = (self.plan.laps, self.lap(id));
         lap.reads_inputs |= newest >= lap.variable && guide.ends_loop(block, id);
+        let lap = *lap;
+        // A lap that parses often fails, and then never gets round.
+        let part = Part::Loop(self.frame().function, id);
+        if lap.reads_inputs
+            && self.branches.choices_made() - lap.choices == CHOICES_OF_A_PARSER
+            && self.may_skip(id)
+        {
+            self.out.costly.insert(part, self.frame().point, Cost::Parses);
+        }
         Some((
             id,
             if lap.skips > 0 {
@@ -179,7 +217,9 @@ impl Machine<'_> {
             && ((counts(left) && is_bound(right)) || (counts(right) && is_bound(left)));
         let exit = terminator.successors().find(|&to| is_counted && guide.leaves(block, to, id))?;
         self.frame_mut().shortens = None;
-        self.faults.note_shortened(Part::Loop(function, id), self.now);
+        if !self.lap(id).is_quiet {
+            self.faults.note_shortened(Part::Loop(function, id), self.now);
+        }
         self.out.shortened.push(Part::Loop(function, id));
         Some(exit)
     }

@@ -8,11 +8,13 @@ mod access;
 mod branches;
 mod calls;
 mod counters;
+mod ending;
 mod faults;
 mod instructions;
 mod library;
 mod loops;
 mod objects;
+mod polls;
 mod services;
 mod sync;
 mod text;
@@ -44,6 +46,8 @@ use super::trace::{CallId, Note, Place, ThreadId, Trace, Verb};
 const LONGEST_TURN: u32 = 10_000;
 /// How often one run holds a thread.
 const MOST_HOLDS: u32 = 24;
+/// The world outside connects after so many steps that get to no new code, or when all of the process waits.
+const CLIENTS_AFTER: u32 = 4000;
 /// What a run costs before its first step.
 const SET_UP_WORK: u64 = 2000;
 
@@ -108,6 +112,14 @@ struct Thread<'a> {
     /// How many stores it has made, and how many threads it has started or joined.
     stores: u32,
     spawns_and_joins: u32,
+    /// How often it has waited for another thread, or read what one had newly written.
+    receipts: u32,
+    /// When it last synchronised.
+    synchronised: u32,
+    /// Until then, none of its calls is a stub.
+    is_exact_until: u32,
+    /// Whether it is in a long loop that orders threads.
+    watches_counters: bool,
     /// The point that it has been held at, and now passes.
     passes: Option<Point>,
     /// In the second half of a wait, what the first half has seen.
@@ -212,13 +224,26 @@ impl<'a> Machine<'a> {
                 32 => self
                     .inputs
                     .fresh(32, Input { first: 2, range: Some([1, 64]), ..Input::default() }),
-                _ => self.foreign_object(0).into(),
+                _ => self.arguments().into(),
             };
         }
+        self.subject
+            .program
+            .destructors
+            .iter()
+            .for_each(|&each| self.add_exit_handler(each, Value::default()));
         for &constructor in to.constructors.iter().rev() {
             self.enter(to.instances[constructor].function, Some(constructor), &[], true);
         }
         self.threads[0] = std::mem::take(&mut self.me);
+    }
+
+    /// The name of the program is known, so that what it does by default is tried first.
+    fn arguments(&mut self) -> Address {
+        let [words, name] = [0; 2].map(|_| self.foreign_object(0));
+        self.write_text(name, b"program");
+        self.write(words, 8, name.into());
+        words
     }
 
     fn schedule(&mut self) {
@@ -226,7 +251,9 @@ impl<'a> Machine<'a> {
         while self.now < self.plan.most_steps() {
             let idle = self.now - self.progress;
             let is_running = !self.system.is_interrupted;
-            if is_running && idle >= self.plan.interrupts_after && self.has_threads() {
+            if self.system.awaits_clients && idle >= CLIENTS_AFTER {
+                self.admit_clients();
+            } else if is_running && idle >= self.plan.interrupts_after && self.has_threads() {
                 self.interrupt();
             } else if idle > self.plan.patience * 2 / 3 && self.scheduler.release_oldest() {
                 self.progress = self.now;
@@ -238,6 +265,7 @@ impl<'a> Machine<'a> {
                     self.threads[thread].has_timed_out = has_timed_out;
                     self.take_turn(thread);
                 }
+                None if self.admit_clients() => {}
                 None if !self.system.is_interrupted
                     && (!self.scheduler.has_held()
                         || self.plan.interrupts_after < self.plan.patience / 2) =>
@@ -366,6 +394,8 @@ impl<'a> Machine<'a> {
     fn record(&mut self, verb: Verb, pointer: Operand) {
         if self.has_threads() {
             self.trace.add(self.note(verb, pointer));
+            self.me.synchronised = self.now;
+            self.me.receipts += u32::from(matches!(verb, Verb::Waits | Verb::Joins(_)));
         }
     }
 }

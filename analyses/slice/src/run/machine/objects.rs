@@ -265,11 +265,7 @@ impl Machine<'_> {
             {
                 self.publish(word.value);
                 if self.memory.address(word.value.bits).is_some() {
-                    self.faults.note_pointer_set(
-                        Address { offset: word.start, ..to },
-                        self.me.id,
-                        self.place(),
-                    );
+                    self.note_pointer_set(Address { offset: word.start, ..to }, Operand::Undefined);
                 }
             }
         }

@@ -4,11 +4,11 @@ use canary_ir::{CompareOp, Operand, Type};
 use canary_models::{Argument, Contents, Service};
 
 use super::library::Call;
-use super::{Flow, Machine, Stop, Thread};
+use super::{Flow, Machine, Stop};
 use crate::run::inputs::{Input, Trust, Value};
-use crate::run::memory::{Address, Content, Extent, Storage};
+use crate::run::memory::{Address, Content, Extent};
 use crate::run::scheduler::Status;
-use crate::run::system::{BufferId, Interest, Open, READABLE, WRITABLE};
+use crate::run::system::{BufferId, Interest, Open, READABLE};
 use crate::run::trace::Verb;
 
 const O_CREAT: u64 = 0o100;
@@ -20,12 +20,8 @@ const FIONBIO: u64 = 0x5421;
 const EPOLL_CTL_DEL: u64 = 2;
 const ENOENT: u32 = 2;
 const EAGAIN: u32 = 11;
-const SIGINT: u64 = 2;
-const SIGTERM: u64 = 15;
 /// Where `struct stat` has the size of the file.
 const ST_SIZE: u32 = 48;
-/// More entries of a `poll` or a `select` are not looked at.
-const MOST_POLLED: u64 = 256;
 
 impl Machine<'_> {
     /// `None` where the model has to do.
@@ -33,6 +29,25 @@ impl Machine<'_> {
         use Service::*;
         match service {
             Open | Access | Stat | Rename | Unlink | Map => self.use_file(service, call),
+            MakeFolder => {
+                let name = self.text(call, 0);
+                self.system.folders.extend(name);
+                Ok(None)
+            }
+            OpenFolder => {
+                let is_own =
+                    self.text(call, 0).is_some_and(|name| self.system.folders.contains(&name));
+                Ok(Some(
+                    self.allocate(if is_own { Contents::Zero } else { Contents::Unknown }, None)
+                        .into(),
+                ))
+            }
+            ReadFolder => {
+                let folder = self.reach(call.pointer(0), Verb::Reads)?;
+                Ok(self.read(folder, Type::Int(8), call.pointer(0)).known().map(|_| 0.into()))
+            }
+            Bind | Connect | Listen | Accept => self.use_socket(service, call),
+            Exit => self.run_exit_handler().map(|()| None),
             Read | ReadAt => self.read_descriptor(call, service == ReadAt),
             Write | WriteAt => self.write_descriptor(call, service == WriteAt),
             Poll | Select | EpollWait => self.poll(service, call).map(Some),
@@ -49,6 +64,7 @@ impl Machine<'_> {
                 self.copy(call.pointer(0), call.pointer(1), length).map(|()| None)
             }
             Fill => self.fill(call.pointer(0), Some(call.value(1)), call.value(2)).map(|()| None),
+            Search => Ok(Some(self.search_text(call))),
             Await => {
                 let word = self.load(call.pointer(0), Type::Int(32), canary_ir::Order::Plain)?;
                 let is_same = self.inputs.compare(CompareOp::Eq, word, call.value(1), 32);
@@ -61,7 +77,7 @@ impl Machine<'_> {
         }
     }
 
-    fn number_in(&mut self, call: &Call<'_>, position: Argument) -> u64 {
+    pub(super) fn number_in(&mut self, call: &Call<'_>, position: Argument) -> u64 {
         self.inputs.pin(call.value(position))
     }
 
@@ -71,34 +87,34 @@ impl Machine<'_> {
     }
 
     /// The outside world may refuse.
-    fn open_outside(&mut self, call: &Call<'_>) -> Value {
+    pub(super) fn open_outside(&mut self, call: &Call<'_>) -> Value {
         self.forget_errno();
         let fails = self.inputs.fresh(1, Input { trust: Trust::Usual, ..Input::default() });
-        let number = self.system.open(Open::OUTSIDE, true);
+        let number = self.system.open(Open::Outside, true);
         self.inputs.select(fails, call.number(-1), number.into(), call.ty.bits())
     }
 
-    fn new_buffer(&mut self) -> BufferId {
+    pub(super) fn new_buffer(&mut self) -> BufferId {
         let bytes = self.allocate(Contents::Zero, None);
         self.system.add_buffer(bytes)
     }
 
     /// All threads that wait for the system sleep at one address, and look again when it has changed.
-    fn system_address(&self) -> Address {
+    pub(super) fn system_address(&self) -> Address {
         self.entries[0].1.plus(8)
     }
 
-    fn wake_system(&mut self) {
+    pub(super) fn wake_system(&mut self) {
         self.scheduler.wake(self.system_address(), false);
         self.allow_switch();
     }
 
-    fn wait_for_system(&mut self, deadline: Option<u32>) -> Stop {
+    pub(super) fn wait_for_system(&mut self, deadline: Option<u32>) -> Stop {
         self.forbid_stubs();
         Stop::Yields(Status::Blocked(self.system_address(), deadline))
     }
 
-    fn would_block(&mut self, call: &Call<'_>, number: u64) -> Flow<Option<Value>> {
+    pub(super) fn would_block(&mut self, call: &Call<'_>, number: u64) -> Flow<Option<Value>> {
         if self.system.get(number).is_some_and(|descriptor| descriptor.blocks) {
             return Err(self.wait_for_system(None));
         }
@@ -149,15 +165,6 @@ impl Machine<'_> {
                 descriptor.blocks = third & O_NONBLOCK == 0
             }
             (Service::Control, _) if second == FIONBIO => descriptor.blocks = false,
-            (Service::Listen, Open::Outside { listens, .. }) => *listens = true,
-            (Service::Accept, Open::Outside { reads, .. }) if *reads >= self.plan.laps => {
-                return self.would_block(call, number);
-            }
-            (Service::Accept, Open::Outside { reads, .. }) => {
-                (*reads, self.progress) = (*reads + 1, self.now);
-                self.fill_results(call)?;
-                result = Some(self.open_outside(call));
-            }
             (Service::Seek, Open::File { buffer, position }) => {
                 let bases = [0, *position, self.system.buffer(*buffer).length];
                 *position =
@@ -227,7 +234,7 @@ impl Machine<'_> {
             return Ok(Some(new.into()));
         }
         let (name, flags) = (self.text(call, 0), self.inputs.current(call.value(1)));
-        let known = name.as_ref().and_then(|name| self.system.files.get(name)).copied();
+        let known = name.as_ref().and_then(|name| self.system.file(name));
         let result = match (service, name, known) {
             (Service::Open, Some(name), _)
                 if flags & O_CREAT != 0 && (known.is_some() || flags & O_TRUNC != 0) =>
@@ -265,11 +272,14 @@ impl Machine<'_> {
         let Some(open) = self.system.get(number).map(|descriptor| descriptor.open.clone()) else {
             return Ok(None);
         };
-        if matches!(open, Open::Outside { .. } | Open::Epoll(_) | Open::Pipe { from: None, .. }) {
+        if matches!(
+            open,
+            Open::Outside | Open::Bound(_) | Open::Epoll(_) | Open::Pipe { from: None, .. }
+        ) {
             return Ok(None);
         }
         let into = self.reach(call.pointer(1), Verb::Writes)?;
-        if self.system.events(number, 0) & READABLE == 0 {
+        if self.system.events(number) & READABLE == 0 {
             return self.would_block(call, number);
         }
         let (buffer, start) = match open {
@@ -292,6 +302,7 @@ impl Machine<'_> {
         match open {
             Open::Pipe { .. } => {
                 self.system.buffer(buffer).taken += length;
+                self.me.receipts += 1;
                 self.record(Verb::Calls, call.pointer(1));
             }
             _ if is_at_offset => {}
@@ -300,7 +311,7 @@ impl Machine<'_> {
         Ok(Some(u64::from(length).into()))
     }
 
-    fn set_open(&mut self, number: u64, open: Open) {
+    pub(super) fn set_open(&mut self, number: u64, open: Open) {
         if let Some(descriptor) = self.system.get_mut(number) {
             descriptor.open = open;
         }
@@ -309,7 +320,7 @@ impl Machine<'_> {
     fn write_descriptor(&mut self, call: &Call<'_>, is_at_offset: bool) -> Flow<Option<Value>> {
         let number = self.inputs.current(call.value(0));
         let open = self.system.get(number).map(|descriptor| descriptor.open.clone());
-        let Some(open) = open.filter(|open| !matches!(open, Open::Outside { .. })) else {
+        let Some(open) = open.filter(|open| !matches!(open, Open::Outside | Open::Bound(_))) else {
             return Ok(None);
         };
         if self.number_in(call, 2) == 0 {
@@ -345,135 +356,6 @@ impl Machine<'_> {
             _ => self.set_open(number, Open::File { buffer, position: end }),
         }
         Ok(Some(u64::from(length).into()))
-    }
-
-    /// A call with a timeout sleeps once, and then says that nothing is ready.
-    fn poll(&mut self, service: Service, call: &Call<'_>) -> Flow<Value> {
-        let timeout = match service {
-            Service::Select => -i32::from(call.value(4).known() == Some(0)) | 1,
-            _ => {
-                self.inputs.current(call.value(if service == Service::Poll { 2 } else { 3 })) as i32
-            }
-        };
-        let has_timed_out = timeout == 0
-            || self.me.sleeps_until.is_some_and(|until| until <= self.now || self.me.has_timed_out);
-        let ready = match service {
-            Service::Poll => self.poll_array(call)?,
-            Service::Select => self.poll_sets(call, has_timed_out)?,
-            _ => self.poll_interests(call)?,
-        };
-        if ready == 0 && !has_timed_out {
-            self.me.sleeps_until =
-                self.me.sleeps_until.or_else(|| (timeout > 0).then(|| self.nap()));
-            return Err(self.wait_for_system(self.me.sleeps_until));
-        }
-        self.me.sleeps_until = None;
-        self.allow_switch();
-        Ok(ready.into())
-    }
-
-    fn events_of(&self, number: u64, wanted: u32) -> u32 {
-        self.system.events(number, self.plan.laps) & (wanted | !(READABLE | WRITABLE))
-    }
-
-    fn poll_array(&mut self, call: &Call<'_>) -> Flow<u64> {
-        let (count, mut ready) = (self.number_in(call, 1).min(MOST_POLLED) as u32, 0);
-        for index in 0..count {
-            let (pointer, entry) =
-                (call.pointer(0), self.reach(call.pointer(0), Verb::Writes)?.plus(8 * index));
-            let [number, wanted] = [(0, 32), (4, 16)].map(|(offset, bits)| {
-                let field = self.read(entry.plus(offset), Type::Int(bits), pointer);
-                self.inputs.current(field)
-            });
-            let events =
-                if (number as i32) < 0 { 0 } else { self.events_of(number, wanted as u32) };
-            self.write(entry.plus(6), 2, u64::from(events).into());
-            ready += u64::from(events != 0);
-        }
-        Ok(ready)
-    }
-
-    /// The sets are left as they are, while the call goes on waiting.
-    fn poll_sets(&mut self, call: &Call<'_>, has_timed_out: bool) -> Flow<u64> {
-        let (count, mut words) = (self.number_in(call, 0).min(MOST_POLLED), Vec::new());
-        for (position, event) in [(1, READABLE), (2, WRITABLE), (3, 0)] {
-            for first in (0..count).step_by(64).filter(|_| call.value(position).known() != Some(0))
-            {
-                let at = self.reach(call.pointer(position), Verb::Writes)?.plus(first as u32 / 8);
-                let asked = self.read(at, Type::Int(64), call.pointer(position));
-                let is_ready = |bit: &u64| self.events_of(first + bit, event) & event != 0;
-                words.push((
-                    at,
-                    self.inputs.current(asked)
-                        & (0..64).filter(is_ready).fold(0, |word, bit| word | 1 << bit),
-                ));
-            }
-        }
-        let ready = words.iter().map(|word| u64::from(word.1.count_ones())).sum();
-        if ready > 0 || has_timed_out {
-            words.into_iter().for_each(|(at, word)| self.write(at, 8, word.into()));
-        }
-        Ok(ready)
-    }
-
-    fn poll_interests(&mut self, call: &Call<'_>) -> Flow<u64> {
-        let (into, most) = (self.reach(call.pointer(1), Verb::Writes)?, self.number_in(call, 2));
-        let open =
-            self.system.get(self.inputs.current(call.value(0))).map(|descriptor| &descriptor.open);
-        let Some(Open::Epoll(interests)) = open else { return Ok(0) };
-        let events = interests
-            .iter()
-            .map(|interest| (self.events_of(interest.descriptor, interest.events), interest.data));
-        let ready = Vec::from_iter(events.filter(|ready| ready.0 != 0).take(most as usize));
-        for (&(events, data), offset) in ready.iter().zip((0..).step_by(12)) {
-            self.write(into.plus(offset), 4, u64::from(events).into());
-            self.write(into.plus(offset + 4), 8, data);
-        }
-        Ok(ready.len() as u64)
-    }
-
-    /// Only the signals that ask a process to end are ever sent.
-    fn use_signal(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
-        if service == Service::Sigwait {
-            let into = self.reach(call.pointer(1), Verb::Writes)?;
-            if !self.system.is_interrupted || std::mem::replace(&mut self.me.has_had_signal, true) {
-                return Err(self.wait_for_system(None));
-            }
-            let signal = self.inputs.fresh(
-                32,
-                Input { first: SIGTERM, range: Some([1, 31]), trust: Trust::Usual, stub: 0 },
-            );
-            self.write(into, 4, signal);
-            return Ok(Some(0.into()));
-        }
-        let (signal, mut handler) = (self.inputs.current(call.value(0)), call.value(1));
-        if let Some(action) =
-            self.memory.address(handler.bits).filter(|_| service == Service::Sigaction)
-        {
-            handler = self.read(action, Type::Pointer, call.pointer(1));
-        }
-        let storage = self.memory.address(handler.bits).map(|at| self.memory[at.object].storage);
-        if let (SIGINT | SIGTERM, Some(Storage::Code(function))) = (signal, storage) {
-            self.system.handler = self.subject.code.body(function).map(|_| (signal, function));
-        }
-        Ok(None)
-    }
-
-    /// Asks the process to end, once. Its handler runs at once, as a thread of its own.
-    pub(super) fn interrupt(&mut self) {
-        self.system.is_interrupted = true;
-        self.scheduler.wake(self.system_address(), false);
-        if let Some((signal, handler)) = self.system.handler.filter(|_| self.has_threads()) {
-            let thread = Thread { is_handler: true, ..Thread::default() };
-            let id = self.start_thread(
-                handler,
-                self.subject.any_clone(handler),
-                &[signal.into()],
-                thread,
-            );
-            self.scheduler.promote(id);
-            self.progress = self.now;
-        }
     }
 
     /// `errno` is the first word of the thread's handle.

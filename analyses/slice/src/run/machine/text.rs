@@ -7,7 +7,7 @@ use super::Machine;
 use super::library::Call;
 use crate::characters;
 use crate::formats::{self, Conversion, Field, Precision};
-use crate::run::inputs::{Value, truncated};
+use crate::run::inputs::{Input, Trust, Value, truncated};
 use crate::run::memory::{Address, Content, Extent};
 use crate::run::plan::Point;
 
@@ -53,7 +53,7 @@ impl Machine<'_> {
             .map(|byte| byte as u8)
     }
 
-    fn address_in(&self, call: &Call<'_>, position: u8) -> Option<Address> {
+    pub(super) fn address_in(&self, call: &Call<'_>, position: u8) -> Option<Address> {
         self.memory.address(self.inputs.current(call.value(position)))
     }
 
@@ -68,7 +68,7 @@ impl Machine<'_> {
         self.bytes_at(self.address_in(call, position)?, call.pointer(position), most, is_string)
     }
 
-    fn bytes_at(
+    pub(super) fn bytes_at(
         &mut self,
         start: Address,
         pointer: Operand,
@@ -97,7 +97,7 @@ impl Machine<'_> {
         }
     }
 
-    fn write_text(&mut self, at: Address, text: &[u8]) {
+    pub(super) fn write_text(&mut self, at: Address, text: &[u8]) {
         self.write_bytes(at, text);
         self.write(at.plus(text.len() as u32), 1, 0.into());
     }
@@ -247,6 +247,24 @@ impl Machine<'_> {
             }
         }
         Some(call.number(count))
+    }
+
+    /// Where the text is not known, the result is any place in it, or none.
+    pub(super) fn search_text(&mut self, call: &Call<'_>) -> Value {
+        let [length, count, from, how] =
+            [1, 3, 4, 5].map(|position| self.inputs.current(call.value(position)));
+        let is_known = [1, 3, 4].into_iter().all(|position| !call.value(position).is_symbolic());
+        let text = self.bytes(call, 0, length, false).zip(self.bytes(call, 2, count, false));
+        match text.filter(|_| is_known) {
+            Some((text, wanted)) => {
+                call.number(formats::search(&text, &wanted, from, how).map_or(-1, |at| at as i64))
+            }
+            None => {
+                let range = Some([-1, (length.min(LONGEST_TEXT) as i64 - 1).max(-1)]);
+                self.inputs
+                    .fresh(64, Input { first: u64::MAX, range, trust: Trust::Leaning, stub: 0 })
+            }
+        }
     }
 
     /// It reads no further than the first difference, so a known start can decide it.

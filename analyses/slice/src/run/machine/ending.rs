@@ -1,0 +1,90 @@
+//! How a process ends: by a signal that asks it to, and through its exit handlers.
+//!
+//! A process is presumed to end at once when `main` returns or a thread calls `exit`, unless one of its
+//! handlers waits for other threads. Then they all run, and the variables of `main` are gone by then.
+
+use canary_ir::{SymbolId, Type};
+use canary_models::Service;
+
+use super::library::Call;
+use super::{Flow, Machine, Stop, Thread};
+use crate::run::inputs::{Input, Trust, Value};
+use crate::run::memory::Storage;
+use crate::run::trace::Verb;
+
+const SIGINT: u64 = 2;
+const SIGTERM: u64 = 15;
+
+impl Machine<'_> {
+    /// Only the signals that ask a process to end are ever sent.
+    pub(super) fn use_signal(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
+        if service == Service::Sigwait {
+            let into = self.reach(call.pointer(1), Verb::Writes)?;
+            if !self.system.is_interrupted || std::mem::replace(&mut self.me.has_had_signal, true) {
+                return Err(self.wait_for_system(None));
+            }
+            let signal = self.inputs.fresh(
+                32,
+                Input { first: SIGTERM, range: Some([1, 31]), trust: Trust::Usual, stub: 0 },
+            );
+            self.write(into, 4, signal);
+            return Ok(Some(0.into()));
+        }
+        let (signal, mut handler) = (self.inputs.current(call.value(0)), call.value(1));
+        if let Some(action) =
+            self.memory.address(handler.bits).filter(|_| service == Service::Sigaction)
+        {
+            handler = self.read(action, Type::Pointer, call.pointer(1));
+        }
+        let storage = self.memory.address(handler.bits).map(|at| self.memory[at.object].storage);
+        if let (SIGINT | SIGTERM, Some(Storage::Code(function))) = (signal, storage) {
+            self.system.handler = self.subject.code.body(function).map(|_| (signal, function));
+        }
+        Ok(None)
+    }
+
+    /// Asks the process to end, once. Its handler runs at once, as a thread of its own.
+    pub(super) fn interrupt(&mut self) {
+        self.system.is_interrupted = true;
+        self.scheduler.wake(self.system_address(), false);
+        if let Some((signal, handler)) = self.system.handler.filter(|_| self.has_threads()) {
+            let thread = Thread { is_handler: true, ..Thread::default() };
+            let id = self.start_thread(
+                handler,
+                self.subject.any_clone(handler),
+                &[signal.into()],
+                thread,
+            );
+            self.scheduler.promote(id);
+            self.progress = self.now;
+        }
+    }
+
+    pub(super) fn register_exit_handler(&mut self, call: &Call<'_>) {
+        let storage = self.address_in(call, 0).map(|at| self.memory[at.object].storage);
+        if let Some(Storage::Code(handler)) = storage {
+            self.add_exit_handler(handler, call.value(1));
+        }
+    }
+
+    pub(super) fn add_exit_handler(&mut self, handler: SymbolId, argument: Value) {
+        let Some(clone) = self.subject.any_clone(handler) else { return };
+        let summary = self.subject.analysis.summaries.of(clone);
+        self.system.lingers |= summary.waits || !summary.joins.is_empty();
+        self.system.exit_handlers.push((handler, argument));
+    }
+
+    /// Enters the next one, if any is to run. The instruction that exits is run again after it.
+    pub(super) fn run_exit_handler(&mut self) -> Flow {
+        let runs = self.system.lingers && self.has_threads() && self.me.id == 0;
+        let Some((handler, argument)) = self.system.exit_handlers.pop_if(|_| runs) else {
+            return Ok(());
+        };
+        if self.frame().next == self.frame().body.blocks[self.frame().block].end {
+            self.end_slots(0);
+        }
+        self.forbid_stubs();
+        self.enter(handler, self.subject.any_clone(handler), &[argument], true);
+        Err(Stop::Moved)
+    }
+}
