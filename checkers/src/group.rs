@@ -4,8 +4,7 @@
 //! is left running and the function that tears down. The other pairs are listed under the first.
 
 use canary_ir::SymbolId;
-use canary_pointers::points_to::{ClassId, Site};
-use canary_survey::teardown;
+use canary_pointers::points_to::{ClassId, InstanceId, Site};
 use canary_threads::Analysis;
 
 use crate::finding::{Finding, Pair};
@@ -75,6 +74,19 @@ impl Cause {
             (setting.class(sink), &setting.stack(sink)),
         )
     }
+}
+
+/// The function of the stack that tears down what threads of that class use: the outermost that
+/// joins them or frees what they were handed, and does not start them.
+fn teardown(analysis: &Analysis<'_>, stack: &[Site], class: ClassId) -> Option<InstanceId> {
+    let handed = Vec::from_iter(analysis.anchors.handed_to(class));
+    let tears_down = |&instance: &InstanceId| {
+        let summary = analysis.summaries.of(instance);
+        let frees = handed.iter().any(|object| summary.frees.contains(object.0));
+        !summary.spawns.contains(class) && (frees || summary.joins.contains(class))
+    };
+    let instances = stack.iter().map(|site| site.instance);
+    instances.filter(|&instance| analysis.pointers.is_own_code(instance)).find(tears_down)
 }
 
 /// Two threads that race to one fault give it twice, once in each order. A null that reaches one

@@ -154,40 +154,22 @@ fn taint() {
     assert_eq!(judge_all("taint", &[]), NONE);
 }
 
-/// Large programs are checked by episodes, which `--whole-steps 0` forces on small ones.
 #[test]
-fn episodes_have_these_known_limits() {
-    let limits = [
-        // The threads are not parallel: the bug is in what one leaves for the other.
-        "missed: join_result_bad.c",
-        "missed: strong_update_bad.c",
-        "missed: thread_exit_bad.c",
-        // The survey has no lead for a pointer that a spawned thread sets late.
-        "missed: condvar_handoff_bad.c",
-        "missed: future_wait_bad.c",
-        "missed: join_wrong_thread_bad.c",
-        "missed: lazy_init_bad.c",
-        "missed: once_init_bad.c",
-        // A join is presumed, though its flag or its bound is wrong.
-        "missed: reverse_join_loop_bad.c",
-        "missed: started_flag_bad.c",
-        "missed: variable_thread_count_bad.c",
-        // Only possible: a wait, a count, an index or a callback is undecided.
-        "missed: detached_countdown_bad.c",
-        "missed: function_table_bad.c",
-        "missed: refcount_atomic_bad.c",
-        "missed: refcount_locked_bad.c",
-        "missed: ring_buffer_bad.c",
-        "missed: timedwait_bad.c",
-        // No anchor leads to an object that passes through a list or a thread in between.
-        "missed: container_of_list_bad.c",
-        "missed: nested_spawn_bad.c",
-        "missed: thread_pool_bad.c",
-        // The bug is found, and is reported a second time at a line that cannot fault.
-        "false: cas_handoff_bad.c:45 double-free",
-    ];
-    let problems = ["basic", "sync", "idiom"]
-        .into_iter()
-        .flat_map(|folder| judge_all(folder, &["--whole-steps=0"]));
-    assert_eq!(BTreeSet::from_iter(problems), BTreeSet::from(limits.map(str::to_owned)));
+fn cliffs() {
+    assert_eq!(judge_all("cliffs", &[]), NONE);
+}
+
+/// Large programs are checked by runs of slices alone, which `--whole-steps 0` forces on small ones.
+#[test]
+fn slices_alone_give_the_same_verdicts() {
+    let folders = ["basic", "sync", "idiom", "cpp", "rust", "cliffs", "taint"];
+    let problems = folders.into_iter().flat_map(|folder| judge_all(folder, &["--whole-steps=0"]));
+    assert_eq!(Vec::from_iter(problems), NONE);
+}
+
+#[test]
+fn correct_idioms_draw_no_memory_rule() {
+    for flags in [&[][..], &["--whole-steps=0"]] {
+        assert_eq!(judge_all("correct", flags), NONE);
+    }
 }

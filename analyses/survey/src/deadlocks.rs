@@ -5,7 +5,7 @@ use canary_models::Effect;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use super::contexts::{Sighting, Subject};
+use super::contexts::Sighting;
 use super::holdings::{Held, Locks};
 use super::leads::Side;
 use super::values::Path;
@@ -47,7 +47,7 @@ impl Survey<'_> {
     }
 
     fn lockings(&self, class: ClassId, lock: Path) -> impl Iterator<Item = Side> {
-        let sightings = self.walks[class].sightings.get(&(Act::Lock, Subject::Path(lock)));
+        let sightings = self.walks[class].sightings.get(&(Act::Lock, lock));
         sightings.into_iter().flatten().map(move |&sighting| Side::new(class, sighting))
     }
 
@@ -55,7 +55,7 @@ impl Survey<'_> {
         let mut nestings = IndexMap::<_, Vec<Nesting>, _>::default();
         for (class, walk) in self.walks.iter() {
             for (key, sightings) in &walk.sightings {
-                let &(Act::Lock, Subject::Path(inner)) = key else { continue };
+                let &(Act::Lock, inner) = key else { continue };
                 for (side, all) in sightings.iter().flat_map(|&sighting| self.ways(class, sighting))
                 {
                     for (path, &outer) in
@@ -101,14 +101,9 @@ impl Survey<'_> {
     fn lead_alone(&self, side: Side, lock: Path) -> Lead {
         let first = self.strand(side, true);
         let second = Strand { class: ClassId(0), ..first.clone() };
-        let script = Script::Episode {
-            first,
-            second,
-            second_starts: SecondStarts::Within,
-            is_early: false,
-            is_lean: false,
-        };
-        self.lead([side; 2], script, Subject::Path(lock), None)
+        let script =
+            Script::Episode { first, second, second_starts: SecondStarts::Within, is_lean: false };
+        self.lead([side; 2], script, lock, None)
     }
 
     /// Leads to the calls that initialise a lock which its definition already has.
@@ -131,18 +126,16 @@ impl Survey<'_> {
             };
             *held != one.outer && other.all.iter().any(excludes)
         };
-        let [outer, inner] = locks.map(|lock| (Act::Lock, Subject::Path(lock)));
+
         if one.all.iter().any(is_gate)
-            || ![outer, inner]
-                .into_iter()
-                .all(|about| self.are_parallel(one.side, other.side, about))
+            || !locks.into_iter().all(|lock| self.are_parallel(one.side, other.side, lock))
         {
             return None;
         }
         Some(self.lead(
             [one.side, other.side],
-            self.script(one.side, other.side, inner)?,
-            inner.1,
+            self.script(one.side, other.side, locks[1])?,
+            locks[1],
             None,
         ))
     }
@@ -152,8 +145,7 @@ impl Survey<'_> {
         let mut leads = Vec::new();
         for (side, all) in self.ways(class, join) {
             for (lock, held) in all.iter().filter_map(|held| Some((held.name.path?, held))) {
-                let (source, about) =
-                    (Side { top: held.depth, ..side }, (Act::Lock, Subject::Path(lock)));
+                let source = Side { top: held.depth, ..side };
                 let guards = self.protection.guards(&self.sites(source));
                 for sink in
                     joined.iter().flat_map(|other| self.lockings(other, lock).take(MOST_NESTINGS))
@@ -161,8 +153,8 @@ impl Survey<'_> {
                     let protection =
                         self.protection.released(&self.sites(sink), &guards).map(Protected::By);
                     leads.extend(
-                        self.script(source, sink, about)
-                            .map(|script| self.lead([source, sink], script, about.1, protection)),
+                        self.script(source, sink, lock)
+                            .map(|script| self.lead([source, sink], script, lock, protection)),
                     );
                 }
             }
@@ -183,22 +175,18 @@ impl Survey<'_> {
                 is_fresh: false,
                 is_element: false,
             };
-            let (source, about) = (
-                Side { class, sighting, way: Some(way), top: held.depth },
-                (Act::Lock, Subject::Path(lock)),
-            );
+            let source = Side { class, sighting, way: Some(way), top: held.depth };
             let mut lockings = self.walks.ids().flat_map(|other| self.lockings(other, lock));
-            let sink = lockings.find(|&sink| self.are_parallel(source, sink, about))?;
-            let second = self.strand(Side { top: self.origin(sink, about.1)?, ..sink }, true);
+            let sink = lockings.find(|&sink| self.are_parallel(source, sink, lock))?;
+            let second = self.strand(Side { top: self.origin(sink, lock)?, ..sink }, true);
 
             let script = Script::Episode {
                 first: self.strand(source, false),
                 second,
                 second_starts: SecondStarts::Before,
-                is_early: false,
                 is_lean: false,
             };
-            Some(self.lead([source, sink], script, about.1, None))
+            Some(self.lead([source, sink], script, lock, None))
         };
         self.holdings[class].kept(&self.analysis.pointers.to).into_iter().filter_map(lead).collect()
     }

@@ -2,21 +2,20 @@
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
-use std::sync::Arc;
 
 use canary_ir::Op;
-use canary_models::Library;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::contexts::{ContextId, Sighting, Subject};
+use super::contexts::{ContextId, Sighting};
 use super::holdings::{Locks, WayId};
 use super::protection::Guards;
+use super::values::Path;
 
 use super::{Act, Survey};
 use canary_pointers::once::is_initialiser;
-use canary_pointers::points_to::{CellId, ClassId, InstanceId, Site};
+use canary_pointers::points_to::{CellId, ClassId, Site};
 use canary_slice::scene::Script;
 use canary_threads::Analysis;
 use canary_threads::anchors::Role;
@@ -25,9 +24,6 @@ use canary_threads::anchors::Role;
 const MOST_SOURCE_CONTEXTS: usize = 2;
 const MOST_SINKS_WEIGHED: usize = 200;
 const MOST_SINKS: usize = 2;
-
-/// A test of a stack. `None` passes all.
-pub type Wanted<'a> = Option<&'a (dyn Fn(&[Site]) -> bool + Sync)>;
 
 pub struct Lead {
     /// The calls from the thread's entry down to the source, and likewise to the sink.
@@ -38,8 +34,6 @@ pub struct Lead {
     pub script: Script,
     /// What no scene can decide, and may keep the two apart.
     pub protection: Option<Protected>,
-    /// The cells that the source depends on, and that are known not to protect.
-    pub unrelated: Arc<RoaringBitmap>,
     /// Lower for plainer evidence: 0 is the object that the thread was handed.
     pub rank: u8,
     /// Whether the source's own frames made the object. Most such are error paths that cannot be taken.
@@ -76,11 +70,11 @@ pub struct Leads {
 }
 
 #[derive(Clone, Copy)]
-struct Pairing<'a> {
+struct Pairing {
     /// The act of the sources, and what they do it to.
-    about: (Act, Subject),
+    about: (Act, Path),
     sink: Act,
-    wanted: Wanted<'a>,
+
     with_protected: bool,
 }
 
@@ -107,39 +101,16 @@ impl Side {
     }
 }
 
-/// The function of the stack that tears down what threads of that class use: the outermost that
-/// joins them or frees what they were handed, and does not start them.
-pub fn teardown(analysis: &Analysis<'_>, stack: &[Site], class: ClassId) -> Option<InstanceId> {
-    let (pointers, handed) =
-        (&analysis.pointers, analysis.anchors.handed_to(class).collect::<Vec<_>>());
-    let tears_down = |&instance: &InstanceId| {
-        let summary = analysis.summaries.of(instance);
-        let frees = handed.iter().any(|object| summary.frees.contains(object.0));
-        !summary.spawns.contains(class) && (frees || summary.joins.contains(class))
-    };
-    stack
-        .iter()
-        .map(|site| site.instance)
-        .filter(|&instance| pointers.is_own_code(instance))
-        .find(tears_down)
-}
-
 impl Survey<'_> {
-    /// The leads in which one thread does `source` to a pointer, and another then does `sink`.
-    /// Only those are given that have a stack which is `wanted`.
-    pub fn leads(
-        &self,
-        (source, sink): (Act, Act),
-        wanted: Wanted<'_>,
-        with_protected: bool,
-    ) -> Leads {
+    /// The leads in which one thread does `source` to a lock, and another then does `sink`.
+    pub fn leads(&self, (source, sink): (Act, Act), with_protected: bool) -> Leads {
         let groups = self
             .walks
             .iter()
             .flat_map(|(class, walk)| walk.sightings.iter().map(move |group| (class, group)));
         let groups: Vec<_> = groups.filter(|(_, (key, _))| key.0 == source).collect();
-        let pair = |&(class, (&about, sources)): &(ClassId, (&(Act, Subject), &Vec<Sighting>))| {
-            self.pair_all((class, sources), Pairing { about, sink, wanted, with_protected })
+        let pair = |&(class, (&about, sources)): &(ClassId, (&(Act, Path), &Vec<Sighting>))| {
+            self.pair_all((class, sources), Pairing { about, sink, with_protected })
         };
         let mut all = Leads::default();
         for leads in groups.par_iter().flat_map_iter(pair).collect::<Vec<_>>() {
@@ -150,18 +121,9 @@ impl Survey<'_> {
     }
 
     /// Gives the leads into each class.
-    fn pair_all(
-        &self,
-        (class, sources): (ClassId, &[Sighting]),
-        pairing: Pairing<'_>,
-    ) -> Vec<Leads> {
-        let counterpart = match pairing.about.1 {
-            path @ Subject::Path(_) => path,
-            Subject::New(object) => Subject::Any(object),
-            Subject::Any(object) => Subject::New(object),
-        };
+    fn pair_all(&self, (class, sources): (ClassId, &[Sighting]), pairing: Pairing) -> Vec<Leads> {
         let others = self.walks.iter().filter_map(|(other, walk)| {
-            Some((other, walk.sightings.get(&(pairing.sink, counterpart))?))
+            Some((other, walk.sightings.get(&(pairing.sink, pairing.about.1))?))
         });
         let mut others: Vec<_> = others
             .map(|sinks| (sinks, FxHashMap::<Site, usize>::default(), Leads::default()))
@@ -169,10 +131,7 @@ impl Survey<'_> {
         if others.is_empty() {
             return Vec::new();
         }
-        let is_dead = |&sighting: &Sighting| {
-            pairing.about.0 == Act::Free && self.is_in_starter(Side::new(class, sighting))
-        };
-        for &sighting in sources.iter().filter(|sighting| !is_dead(sighting)) {
+        for &sighting in sources {
             let (source, facts) = (Side::new(class, sighting), OnceCell::new());
             for ((other, sinks), tried, leads) in &mut others {
                 let tried = tried.entry(sighting.site).or_default();
@@ -216,7 +175,7 @@ impl Survey<'_> {
         &self,
         [source, sink]: [Side; 2],
         script: Script,
-        subject: Subject,
+        subject: Path,
         protection: Option<Protected>,
     ) -> Lead {
         Lead {
@@ -226,7 +185,7 @@ impl Survey<'_> {
             source_class: source.class,
             sink_class: sink.class,
             protection,
-            unrelated: Arc::default(),
+
             rank: self.rank(subject),
             is_fresh: source.sighting.is_fresh,
         }
@@ -238,18 +197,6 @@ impl Survey<'_> {
         is_library(side.sighting.site) && self.sites(side).into_iter().all(is_library)
     }
 
-    /// Whether it is under the standard library's call that starts a thread.
-    fn is_in_starter(&self, side: Side) -> bool {
-        let (pointers, starters) = (&self.analysis.pointers, &Library::get().starters);
-        let insts = self
-            .sites(side)
-            .into_iter()
-            .map(|site| &pointers.body(site.instance).insts[site.value]);
-        insts
-            .flat_map(|inst| pointers.code.program.functions_at(inst))
-            .any(|name| starters.iter().any(|starter| starter == name))
-    }
-
     /// Adds the nearest sinks that nothing may protect, or else the nearest one of all. Says whether
     /// there is any.
     fn pair(
@@ -257,34 +204,24 @@ impl Survey<'_> {
         source: Side,
         facts: &OnceCell<SourceFacts>,
         (class, sinks): (ClassId, &[Sighting]),
-        Pairing { about, sink: act, wanted, with_protected }: Pairing<'_>,
+        Pairing { about, with_protected, .. }: Pairing,
         leads: &mut Leads,
     ) -> bool {
         let parallel = sinks
             .iter()
             .map(|&sighting| Side::new(class, sighting))
-            .filter(|&sink| self.are_parallel(source, sink, about));
-        let is_wanted = |side: Side| wanted.is_none_or(|wanted| wanted(&self.sites(side)));
-        let takes_any = is_wanted(source);
-        let mut parallel = parallel
-            .filter(|&sink| (takes_any || is_wanted(sink)) && !self.is_plumbing(sink))
-            .filter(|&sink| act != Act::Free || !self.is_in_starter(sink))
-            .take(MOST_SINKS_WEIGHED)
-            .peekable();
+            .filter(|&sink| self.are_parallel(source, sink, about.1));
+        let mut parallel =
+            parallel.filter(|&sink| !self.is_plumbing(sink)).take(MOST_SINKS_WEIGHED).peekable();
         let Some(&nearest) = parallel.peek() else { return false };
         let SourceFacts { stack, is_once, guards } = facts.get_or_init(|| {
             let stack = self.sites(source);
-            let is_once = about.0 != Act::SetLate
-                && stack.iter().any(|&site| is_initialiser(&self.analysis.pointers, site));
+            let is_once = stack.iter().any(|&site| is_initialiser(&self.analysis.pointers, site));
             SourceFacts { stack, is_once, guards: OnceCell::new() }
         });
-        let ended = match about {
-            (Act::Destroy | Act::Init, Subject::Path(place)) => Subject::Path(place.owner()),
-            _ => about.1,
-        };
-        let doubt = (*is_once || (about.0 == Act::Clear && self.sets_up_for(source, class)))
+        let doubt = is_once
             .then_some(Protected::ByOnce)
-            .or_else(|| self.doubt(stack, source, class, ended))
+            .or_else(|| self.doubt(stack, source, class, about.1.owner()))
             .or_else(|| {
                 self.protection.has_won_update(stack, class).then_some(Protected::ByUpdate)
             });
@@ -292,28 +229,17 @@ impl Survey<'_> {
             leads.set_aside.push(source.sighting.site);
             return true;
         }
-        let (unrelated, mut frames) = (
-            Arc::new(self.unrelated_waits(stack, [source.class, class], about.1)),
-            FxHashSet::default(),
-        );
+        let unrelated = self.unrelated_waits(stack, [source.class, class], about.1);
+        let mut frames = FxHashSet::default();
         let guards = guards.get_or_init(|| self.protection.guards(stack));
         let guards = if unrelated.is_empty() {
             Cow::Borrowed(guards)
         } else {
             Cow::Owned(guards.clone().without(&unrelated))
         };
-        let beside_tickets = |sink: &[Site]| {
-            let (Act::Free, Subject::Path(object)) = about else { return None };
-            let tickets = object
-                .is_root()
-                .then(|| self.tickets.of(self.analysis, stack, sink, object.root))?;
-            (!tickets.is_empty()).then(|| &guards.all - tickets)
-        };
         let protection = |sink: Side| {
             let sites = self.sites(sink);
-            let narrowed =
-                beside_tickets(&sites).map(|others| guards.clone().into_owned().without(&others));
-            let guards = narrowed.as_ref().unwrap_or(&guards);
+            let guards = &*guards;
             let awaited = || {
                 self.protection
                     .awaited(stack, &sites)
@@ -345,7 +271,7 @@ impl Survey<'_> {
                 })
                 .or_else(|| {
                     self.protection
-                        .sink_has_won(stack, &sites, source.class)
+                        .has_won_update(&sites, source.class)
                         .then_some(Protected::ByUpdate)
                 })
         };
@@ -362,33 +288,21 @@ impl Survey<'_> {
         chosen.extend(chosen.is_empty().then_some(nearest));
         let known = leads.found.len();
         leads.found.extend(chosen.into_iter().filter_map(|sink| {
-            let lead = self.lead(
-                [source, sink],
-                self.script(source, sink, about)?,
-                about.1,
-                protection(sink),
-            );
-            let unrelated = beside_tickets(&lead.sink)
-                .map_or_else(|| unrelated.clone(), |others| Arc::new(others | &*unrelated));
-            Some(Lead { unrelated, ..lead })
+            let script = self.script(source, sink, about.1)?;
+            Some(self.lead([source, sink], script, about.1, protection(sink)))
         }));
         leads.found.len() > known
     }
 
     /// A pool's wait for work protects what is handed over with the work. It does not protect the
     /// parts of an object that outlives its jobs, where a third thread may hand out a job as well.
-    fn unrelated_waits(
-        &self,
-        stack: &[Site],
-        ends: [ClassId; 2],
-        subject: Subject,
-    ) -> RoaringBitmap {
+    fn unrelated_waits(&self, stack: &[Site], ends: [ClassId; 2], path: Path) -> RoaringBitmap {
         let Analysis { pointers, anchors, summaries, .. } = self.analysis;
         let runs_job = |site: &Site| {
             pointers.is_own_code(site.instance)
                 && matches!(pointers.op(*site), Op::Call { callee, .. } if callee.value().is_some())
         };
-        let is_lasting = matches!(subject, Subject::Path(path) if !path.is_root() && anchors.role(path.root) == Some(Role::Single) );
+        let is_lasting = !path.is_root() && anchors.role(path.root) == Some(Role::Single);
         let Some(dispatch) = stack.iter().position(runs_job).filter(|_| is_lasting) else {
             return RoaringBitmap::new();
         };
@@ -408,16 +322,12 @@ impl Survey<'_> {
         stack: &[Site],
         source: Side,
         class: ClassId,
-        subject: Subject,
+        path: Path,
     ) -> Option<Protected> {
         if self.protection.has_left_scope(stack, class) {
             return Some(Protected::ByEarlierJoin);
         }
-        let (Analysis { anchors, summaries, pointers, .. }, Subject::Path(path)) =
-            (self.analysis, subject)
-        else {
-            return None;
-        };
+        let Analysis { anchors, summaries, pointers, .. } = self.analysis;
         let is_recursive = |site: &Site| summaries.is_recursive(pointers, site.instance);
         if stack.iter().rev().take(2).any(is_recursive) && anchors.has_several_origins(path.root) {
             return Some(Protected::ByBeingAnother);
@@ -433,13 +343,10 @@ impl Survey<'_> {
             .then_some(Protected::ByEarlierJoin)
     }
 
-    fn rank(&self, subject: Subject) -> u8 {
-        match subject {
-            Subject::Path(path) if path.is_root() => {
-                u8::from(self.analysis.anchors.role(path.root) > Some(Role::Argument))
-            }
-            Subject::Path(_) => 2,
-            Subject::New(_) | Subject::Any(_) => 3,
+    fn rank(&self, path: Path) -> u8 {
+        match path.is_root() {
+            true => u8::from(self.analysis.anchors.role(path.root) > Some(Role::Argument)),
+            false => 2,
         }
     }
 }

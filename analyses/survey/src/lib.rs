@@ -1,6 +1,6 @@
-//! Finds the pieces of a large program that are worth unfolding.
+//! Proposes candidates for the rules on races and locks, in a program that is too large to unfold whole.
 //!
-//! Each class of threads is walked from its entry, in calling contexts, and each pointer is named
+//! Each class of threads is walked from its entry, in calling contexts, and each field or lock is named
 //! by the path of loads that leads to it from an anchor. Two threads that may run in parallel, and
 //! that act on one path, give a [`Lead`]. A lead is not yet evidence: its scene decides.
 
@@ -14,7 +14,7 @@ mod protection;
 mod races;
 mod script;
 mod sections;
-mod tickets;
+
 mod values;
 
 use std::sync::OnceLock;
@@ -23,30 +23,17 @@ use std::sync::atomic::AtomicUsize;
 use canary_ir::Table;
 use contexts::Walk;
 use holdings::Holdings;
-pub use leads::{Lead, Leads, Protected, Wanted, teardown};
+pub use leads::{Lead, Leads, Protected};
 pub use protection::Protection;
 use rayon::prelude::*;
-use tickets::Tickets;
 
 use canary_pointers::points_to::{ClassId, Site};
 use canary_threads::Analysis;
 use canary_threads::classes::Classes;
 
-/// What a thread does with a pointer.
+/// What a thread does to a field, a global or a lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Act {
-    Use,
-    Free,
-    EndScope,
-    /// Stores null in its place.
-    Clear,
-    /// Stores it for the first time, after another thread has started.
-    SetLate,
-    /// Writes what may be untrusted or secret data through it, or makes it point at such data.
-    Taint,
-    /// Passes it to a function that must not be given such data.
-    Consume,
-    /// The subject of this act, and of those below, is the place that the pointer points at.
     Read,
     Write,
     Init,
@@ -60,28 +47,27 @@ pub enum Act {
 pub struct Survey<'a> {
     analysis: &'a Analysis<'a>,
     walks: Table<ClassId, Walk>,
-    /// Empty unless it watches synchronisation.
+
     holdings: Table<ClassId, Holdings>,
     /// The classes that may be running when each is spawned, or that may be spawned while it runs.
     pub siblings: Table<ClassId, Classes>,
     /// The classes that descend from the same class as each, other than main's, and that are not
     /// started while it runs but by another thread of that class.
     cousins: Table<ClassId, Classes>,
-    tickets: Tickets,
+
     pub protection: Protection<'a>,
     /// The places with more pairs of accesses than were weighed.
     pub crowded_places: AtomicUsize,
 }
 
 impl<'a> Survey<'a> {
-    /// Only one that `watches_sync` sees the acts on places, and which locks are held at them.
-    pub fn new(analysis: &'a Analysis<'a>, watches_sync: bool) -> Self {
+    pub fn new(analysis: &'a Analysis<'a>) -> Self {
         let classes: Vec<ClassId> = analysis.pointers.to.classes.ids().collect();
         let facts = analysis.pointers.to.instances.ids().map(|_| OnceLock::new()).collect();
         let walks: Vec<Walk> = classes
             .par_iter()
             .with_max_len(1)
-            .map(|&class| Walk::new(analysis, class, &facts, watches_sync))
+            .map(|&class| Walk::new(analysis, class, &facts))
             .collect();
         let relate = |spawns: &mut dyn Iterator<Item = (Classes, Classes)>| {
             let mut siblings: Table<ClassId, Classes> =
@@ -105,15 +91,16 @@ impl<'a> Survey<'a> {
             || classes[1..].iter().map(|&parent| lifetimes.descendants(Classes::of(parent)));
         let kin = |class| families().filter(|family| family.contains(class)).collect::<Classes>();
         let cousins = classes.iter().map(|&class| kin(class) - direct[class]).collect();
-        let watched = walks.par_iter().filter(|_| watches_sync);
-        let holdings = Vec::from_par_iter(watched.map(|walk| Holdings::new(analysis, walk))).into();
+
+        let holdings =
+            Vec::from_par_iter(walks.par_iter().map(|walk| Holdings::new(analysis, walk))).into();
         Self {
             analysis,
             walks: walks.into(),
             holdings,
             siblings,
             cousins,
-            tickets: Tickets::new(analysis.program()),
+
             protection: Protection::new(analysis),
             crowded_places: AtomicUsize::new(0),
         }

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use roaring::RoaringBitmap;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::contexts::{Sighting, Subject};
+use super::contexts::Sighting;
 use super::holdings::{Held, Locks};
 use super::leads::Side;
 use super::values::Path;
@@ -54,7 +54,7 @@ impl Survey<'_> {
     pub fn races(&self) -> Vec<Vec<Lead>> {
         let keys = self.walks.values().iter().flat_map(|walk| walk.sightings.keys());
         let written = keys.filter_map(|key| match *key {
-            (Act::Write, Subject::Path(place)) => Some(place),
+            (Act::Write, place) => Some(place),
             _ => None,
         });
         let places = Vec::from_iter(IndexSet::<_, FxBuildHasher>::from_iter(written));
@@ -73,8 +73,7 @@ impl Survey<'_> {
         for ((class, walk), act) in
             self.walks.iter().flat_map(|walk| [(walk, Act::Write), (walk, Act::Read)])
         {
-            let (sightings, mut seen) =
-                (walk.sightings.get(&(act, Subject::Path(place))), FxHashSet::default());
+            let (sightings, mut seen) = (walk.sightings.get(&(act, place)), FxHashSet::default());
             let ways =
                 sightings.into_iter().flatten().flat_map(|&sighting| self.ways(class, sighting));
             let is_new = |(side, held): &(Side, Locks)| {
@@ -96,14 +95,14 @@ impl Survey<'_> {
     }
 
     fn races_at(&self, place: Path, unguarded: &Unguarded) -> Vec<Lead> {
-        let (accesses, about) = (self.accesses(place), (Act::Write, Subject::Path(place)));
+        let accesses = self.accesses(place);
         let is_atomic = |access: &Access| {
             self.analysis.pointers.op(access.side.sighting.site).order() != Order::Plain
         };
         let may_race = |&(one, other): &(&Access, &Access)| {
             (one.writes || other.writes)
                 && !(is_atomic(one) && is_atomic(other))
-                && (self.are_parallel(one.side, other.side, about)
+                && (self.are_parallel(one.side, other.side, place)
                     || self.is_common_to_siblings(one, other, place)
                     || self.is_common_to_siblings(other, one, place))
                 && !one.held.iter().any(|ours| {
@@ -165,7 +164,7 @@ impl Survey<'_> {
         }
         weighed.sort_by_key(|pair| pair.0.is_some());
         let lead = |(protection, [source, sink]): (_, [Side; 2])| {
-            Some(self.lead([source, sink], self.script(source, sink, about)?, about.1, protection))
+            Some(self.lead([source, sink], self.script(source, sink, place)?, place, protection))
         };
         weighed.into_iter().filter_map(lead).take(MOST_LEADS).collect()
     }
@@ -181,7 +180,7 @@ impl Survey<'_> {
             .take_while(|path| !path.is_root());
         pointers
             .flat_map(|path| self.walks.values().iter().map(move |walk| (walk, path)))
-            .any(|(walk, path)| walk.sightings.contains_key(&(Act::Write, Subject::Path(path))))
+            .any(|(walk, path)| walk.sightings.contains_key(&(Act::Write, path)))
     }
 
     /// Whether the access runs once, by a global flag that its critical section tests and then sets.
@@ -327,7 +326,7 @@ impl Survey<'_> {
         for (stack, side, class) in
             [(&ours, loose.side, other.side.class), (&theirs, other.side, loose.side.class)]
         {
-            if let Some(doubt) = self.doubt(stack, side, class, Subject::Path(place.owner())) {
+            if let Some(doubt) = self.doubt(stack, side, class, place.owner()) {
                 return Some(doubt);
             }
             if self.protection.has_won_update(stack, class) {
@@ -353,8 +352,7 @@ impl Survey<'_> {
         };
         let is_sole_owner = |lock: Path| {
             let frames = self.frames(loose.side);
-            let ends = [Act::Init, Act::Destroy]
-                .map(|act| walk.sightings.get(&(act, Subject::Path(lock))));
+            let ends = [Act::Init, Act::Destroy].map(|act| walk.sightings.get(&(act, lock)));
             let mut near = ends
                 .into_iter()
                 .flatten()

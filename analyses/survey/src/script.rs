@@ -1,9 +1,10 @@
 //! Chooses the episode that will decide a lead: which thread comes first, and where it starts.
 
-use super::contexts::{ContextId, Subject};
+use super::Survey;
+use super::contexts::ContextId;
 use super::leads::Side;
+use super::values::Path;
 use super::values::Value;
-use super::{Act, Survey};
 use canary_slice::scene::{Script, SecondStarts, Strand};
 
 /// An episode starts above what it must, for the guards there, while it stays within these.
@@ -12,14 +13,15 @@ const MOST_EXTRA_INSTRUCTIONS: usize = 250;
 
 impl Survey<'_> {
     /// The depth of the frame at which the pointer arises. A scene has to see that, to know which instance it is.
-    pub(crate) fn origin(&self, side: Side, subject: Subject) -> Option<usize> {
-        let is_origin = |value: &Value| match subject {
-            _ if value.is_fresh && side.sighting.is_fresh => true,
-            Subject::Path(path) if value.is_element && value.anchor == Some(path.root) => {
+    pub(crate) fn origin(&self, side: Side, path: Path) -> Option<usize> {
+        let is_origin = |value: &Value| {
+            if value.is_fresh && side.sighting.is_fresh {
+                true
+            } else if value.is_element && value.anchor == Some(path.root) {
                 !path.is_root()
+            } else {
+                value.path.is_some_and(|start| start.leads_to(path))
             }
-            Subject::Path(path) => value.path.is_some_and(|start| start.leads_to(path)),
-            Subject::New(_) | Subject::Any(_) => value.anchor.is_none() && value.path.is_some(),
         };
         let walk = &self.walks[side.class];
         self.frames(side)
@@ -28,19 +30,9 @@ impl Survey<'_> {
     }
 
     /// The thread that knows the other to be running comes first, and starts in the middle.
-    pub(crate) fn script(
-        &self,
-        source: Side,
-        sink: Side,
-        (act, subject): (Act, Subject),
-    ) -> Option<Script> {
-        let is_turned = match (
-            source.sighting.running.contains(sink.class),
-            (sink.sighting.running | sink.sighting.ended).contains(source.class),
-        ) {
-            (false, false) => matches!(subject, Subject::Any(_)),
-            (knows, _) => !knows,
-        };
+    pub(crate) fn script(&self, source: Side, sink: Side, subject: Path) -> Option<Script> {
+        let is_turned = !source.sighting.running.contains(sink.class)
+            && (sink.sighting.running | sink.sighting.ended).contains(source.class);
         let (first, second) = if is_turned { (sink, source) } else { (source, sink) };
         let (walk, mut sites) = (&self.walks[first.class], self.sites(first));
         let stack = self.frames(first);
@@ -55,9 +47,6 @@ impl Survey<'_> {
             );
         }
         start = start.min(first.top);
-        if act == Act::SetLate {
-            start = stack[..=start].iter().rposition(|frame| !is_running(frame.0))?;
-        }
         let mut size = 0;
         for above in (start.saturating_sub(MOST_EXTRA_FRAMES)..start).rev() {
             size += self.analysis.pointers.body(sites[above].instance).insts.len();
@@ -83,7 +72,7 @@ impl Survey<'_> {
                 (true, false) => SecondStarts::Before,
                 (false, _) => SecondStarts::Within,
             },
-            is_early: act == Act::SetLate,
+
             is_lean: false,
         })
     }

@@ -23,7 +23,7 @@ type Pursuit = (&'static Rule, Vec<Lead>, usize);
 impl Checker<'_> {
     pub(super) fn episodes(&self, rules: &[&'static Rule]) -> Decided {
         self.watcher.begin("Surveying", 1);
-        let survey = Survey::new(self.analysis, extras(rules).watches_sync);
+        let survey = Survey::new(self.analysis);
         let mut all = Decided::default();
         all.outcome.tally =
             Tally { surveyed_programs: 1, contexts: survey.context_count(), ..Tally::default() };

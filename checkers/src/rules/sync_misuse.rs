@@ -40,7 +40,7 @@ fn leads(survey: &Survey<'_>, with_protected: bool) -> Causes {
     let mut set_aside = FxHashSet::default();
     let mut causes = IndexMap::<_, Vec<Lead>, FxBuildHasher>::default();
     for acts in [(Act::Destroy, Act::Synchronise), (Act::Init, Act::Init)] {
-        let leads = survey.leads(acts, None, with_protected);
+        let leads = survey.leads(acts, with_protected);
         set_aside.extend(leads.set_aside);
         for lead in leads.found {
             causes.entry(lead.source.last().copied()).or_default().push(lead);

@@ -50,6 +50,9 @@ enum Kind {
     Random,
 }
 
+/// The prospect of a hold, and how many were offered before it against the same instruction.
+type HoldRank = std::cmp::Reverse<(Prospect, usize)>;
+
 /// A run that has given something new.
 struct Ancestor {
     plan: Plan,
@@ -86,7 +89,7 @@ struct Search {
     ancestors: Vec<Ancestor>,
     /// By promise. The last two are the ancestor, and the index in `offered_flips` or `offered_holds`.
     flips: BinaryHeap<(i32, usize, usize, usize)>,
-    holds: BinaryHeap<(std::cmp::Reverse<(Prospect, usize)>, usize, usize)>,
+    holds: BinaryHeap<(HoldRank, usize, usize)>,
     offered_flips: Vec<Flip>,
     offered_holds: Vec<Candidate>,
     tries: FxHashMap<Edge, u32>,

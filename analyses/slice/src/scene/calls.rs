@@ -303,14 +303,8 @@ impl<'a> Unfolder<'a> {
         let is_wanted = side_depth < DEEPEST_SIDE_CALL
             && self.synchronises(callee, other)
             && !(self.at.is_past && summary.weight > LIGHT);
-        // What a pointer was before it is set late is most often stored by some initialiser.
-        let is_early = matches!(self.script, Script::Episode { is_early: true, .. })
-            && self.at.thread.0 == 0
-            && self.at.steps < self.budget / 8;
         // A light callee's result often decides whether an error path can be taken.
-        (is_early && summary.weight <= LIGHT && summary.shares && !self.at.is_past)
-            || (summary.weight <= EPISODE_LIGHT
-                && self.at.steps < self.at.side_limit + self.budget / 8)
+        (summary.weight <= EPISODE_LIGHT && self.at.steps < self.at.side_limit + self.budget / 8)
             || (size <= LARGEST_SIDE_CALL && has_steps && is_wanted)
     }
 

@@ -61,8 +61,6 @@ pub enum Script {
         first: Strand,
         second: Strand,
         second_starts: SecondStarts,
-        /// Whether globals that nothing before the episode writes have their first value.
-        is_early: bool,
         /// Whether only the lightest callees beside the strands are unfolded.
         is_lean: bool,
     },
@@ -98,8 +96,8 @@ impl Script {
     pub fn lean(&self) -> Self {
         match self.clone() {
             Self::Whole { .. } => Self::Whole { brief: true },
-            Self::Episode { first, second, second_starts, is_early, .. } => {
-                Self::Episode { first, second, second_starts, is_early, is_lean: true }
+            Self::Episode { first, second, second_starts, .. } => {
+                Self::Episode { first, second, second_starts, is_lean: true }
             }
         }
     }

@@ -352,10 +352,7 @@ impl<'a> Unfolder<'a> {
         let run = |this: &mut Self, address: Address| {
             let is_new = match this.scene.regions.get(address.region) {
                 Region::Unknown(_) | Region::Anchor(_) => false,
-                Region::Symbol(_) => matches!(
-                    this.script,
-                    Script::Whole { .. } | Script::Episode { is_early: true, .. }
-                ),
+                Region::Symbol(_) => this.is_whole(),
                 _ => true,
             };
             let address = address.term(&mut this.scene.terms);

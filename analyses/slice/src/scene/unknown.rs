@@ -10,7 +10,6 @@ use super::unfold::Unfolder;
 use super::{Address, Doubt, Mark, Meaning, PlaceId, Region, RegionId};
 use canary_pointers::points_to::{CellId, ObjectId, Origin, Site};
 use canary_threads::anchors::Role;
-use canary_threads::writes::Writes;
 
 /// An unknown pointer is followed to at most this many of the globals that it may point at.
 const MOST_GLOBALS: usize = 2;
@@ -308,11 +307,7 @@ impl Unfolder<'_> {
             .filter(|_| slot.address.index.is_none() || is_blank)?;
         if !self.is_whole() && !global.constant {
             let cells = self.cells_at(slot.address);
-            if cells.is_empty()
-                || cells.iter().any(|cell| {
-                    self.analysis.written.contains(cell.0) && !self.is_first_written_here(*cell)
-                })
-            {
+            if cells.is_empty() || cells.iter().any(|cell| self.analysis.written.contains(cell.0)) {
                 return None;
             }
         }
@@ -325,28 +320,5 @@ impl Unfolder<'_> {
             }
             (_, number) => self.scene.terms.constant(slot.ty.bits(), number),
         })
-    }
-
-    /// Whether the episode starts where the program does, so that nothing has been written yet.
-    fn is_first_written_here(&self, cell: CellId) -> bool {
-        let super::Script::Episode { first, is_early: true, .. } = self.script else {
-            return false;
-        };
-        let (to, summaries) = (&self.analysis.pointers.to, &self.analysis.summaries);
-        let writes = |instance| summaries.wide.has(&summaries.of(instance).writes, cell);
-        let writes_before = |call: &Site| {
-            let mut cells = Writes::default();
-            let mut earlier =
-                self.analysis.pointers.sites(call.instance).take(call.value.0 as usize);
-            earlier.any(|site| {
-                summaries.add_writes(&self.analysis.pointers, site, &mut cells);
-                summaries.wide.has(&cells, cell) || !self.analysis.change_at(site).starts.is_empty()
-            })
-        };
-        let is_only_run = first.above.iter().all(|&call| self.analysis.pointers.happens_once(call));
-        first.class.0 == 0
-            && is_only_run
-            && !to.constructors.iter().copied().any(writes)
-            && !first.above.iter().any(writes_before)
     }
 }

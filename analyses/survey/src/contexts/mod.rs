@@ -1,4 +1,4 @@
-//! Walks the code of one class of threads, and notes what it does with pointers that it can name.
+//! Walks the code of one class of threads, and notes what it does to the places that it can name.
 
 use std::collections::VecDeque;
 use std::sync::OnceLock;
@@ -16,13 +16,12 @@ use canary_threads::Analysis;
 use canary_threads::classes::Classes;
 
 mod places;
-mod pointers;
 
 id!(ContextId, "x");
 
 /// The contexts of one instance that know something of its arguments.
 const MOST_CONTEXTS: u8 = 8;
-/// A pointer that may be more abstract objects than this is not matched with new objects.
+/// A pointer that may be more abstract objects than this is not taken for a new object.
 const MOST_OBJECTS: usize = 2;
 const MOST_COPIES: usize = 16;
 
@@ -45,16 +44,6 @@ pub struct Visit {
     pub depth: u32,
 }
 
-/// What two sightings must have in common.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Subject {
-    Path(Path),
-    /// An object that the thread has just made.
-    New(ObjectId),
-    /// Some instance of an object, which may be one that another thread has just made.
-    Any(ObjectId),
-}
-
 #[derive(Clone, Copy)]
 pub struct Sighting {
     pub context: ContextId,
@@ -71,7 +60,7 @@ pub struct Sighting {
 pub struct Walk {
     pub contexts: IndexMap<Context, Visit, FxBuildHasher>,
     /// Those of objects that are not new first, and then the nearest to the entry.
-    pub sightings: IndexMap<(Act, Subject), Vec<Sighting>, FxBuildHasher>,
+    pub sightings: IndexMap<(Act, Path), Vec<Sighting>, FxBuildHasher>,
     /// The classes of each spawn, with those that may be running at it.
     pub spawns: Vec<(Classes, Classes)>,
     pub joins: Vec<Sighting>,
@@ -84,7 +73,6 @@ pub struct Walk {
 struct Walker<'a> {
     analysis: &'a Analysis<'a>,
     is_main: bool,
-    watches_sync: bool,
     walk: Walk,
     counts: FxHashMap<InstanceId, u8>,
     facts: &'a Table<InstanceId, OnceLock<Facts>>,
@@ -94,8 +82,6 @@ struct Walker<'a> {
 pub struct Facts {
     /// The anchor that the points-to set of each pointer singles out.
     anchors: Table<ValueId, Option<(ObjectId, u32)>>,
-    /// Whether it calls a source of tainted data.
-    has_source: bool,
 }
 
 impl Facts {
@@ -105,12 +91,7 @@ impl Facts {
                 .then(|| pointers.narrowed(instance, Operand::Value(value)));
             anchors.of(pointers, &cells?)
         };
-        Self {
-            anchors: pointers.body(instance).insts.iter().map(anchor).collect(),
-            has_source: pointers
-                .sites(instance)
-                .any(|site| pointers.models(site).any(|model| model.source.is_some())),
-        }
+        Self { anchors: pointers.body(instance).insts.iter().map(anchor).collect() }
     }
 }
 
@@ -120,8 +101,6 @@ struct Frame {
     values: Table<ValueId, Value>,
     running: Classes,
     at_entry: Classes,
-    /// Whether it calls a source of tainted data.
-    has_source: bool,
 }
 
 impl Frame {
@@ -142,12 +121,10 @@ impl Walk {
         analysis: &Analysis<'_>,
         class: ClassId,
         facts: &Table<InstanceId, OnceLock<Facts>>,
-        watches_sync: bool,
     ) -> Self {
         let mut walker = Walker {
             analysis,
             is_main: class.0 == 0,
-            watches_sync,
             walk: Self::default(),
             counts: FxHashMap::default(),
             facts,
@@ -218,7 +195,6 @@ impl Walker<'_> {
             values: vec![Value::default(); body.insts.len()].into(),
             running: context.running,
             at_entry: context.running,
-            has_source: self.facts(instance).has_source,
         };
         frame.values.values_mut()[..context.arguments.len()].copy_from_slice(&context.arguments);
         let mut results = Vec::new();
@@ -231,7 +207,6 @@ impl Walker<'_> {
             }
             if let Terminator::Return(operands) = &block.terminator {
                 results.extend(operands.first().map(|&operand| self.operand(&frame, operand)));
-                self.end_unmarked_scopes(&frame);
             }
         }
         self.walk.contexts[id.0 as usize].result =
@@ -271,12 +246,7 @@ impl Walker<'_> {
 
     fn instruction(&mut self, frame: &mut Frame, site: Site) {
         let inst = &self.analysis.pointers.body(site.instance).insts[site.value];
-        if !(self.is_main && (frame.running | frame.at_entry).is_empty()) {
-            self.note_acts(frame, site);
-        }
-        if self.watches_sync {
-            self.note_places(frame, site);
-        }
+        self.note_places(frame, site);
         let fresh = Value { is_fresh: true, ..Value::default() };
         let value = match inst.op {
             Op::Call { ref arguments, .. } => self.call(frame, site, arguments),

@@ -3,7 +3,7 @@
 use canary_ir::{Op, Operand};
 use canary_models::Effect;
 
-use super::{Frame, Sighting, Subject, Walker};
+use super::{Frame, Sighting, Walker};
 use crate::Act;
 use crate::holdings::{LockName, Locking};
 use crate::values::Path;
@@ -59,7 +59,7 @@ impl Walker<'_> {
         if let Some(path) = value.pointee().filter(|_| !is_alone) {
             let sighting =
                 Sighting { is_element: value.is_element, ..frame.sighting(site, value.is_fresh) };
-            self.walk.sightings.entry((act, Subject::Path(path))).or_default().push(sighting);
+            self.walk.sightings.entry((act, path)).or_default().push(sighting);
         }
     }
 

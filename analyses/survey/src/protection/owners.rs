@@ -80,16 +80,6 @@ impl Protection<'_> {
             })
     }
 
-    /// The same for a sink. What that wins does not keep a variable of C++ in scope.
-    pub fn sink_has_won(&self, source: &[Site], sink: &[Site], class: ClassId) -> bool {
-        let pointers = &self.analysis.pointers;
-        let ends_scope = |site: &Site| {
-            matches!(pointers.op(*site), Op::ScopeEnd(_))
-                && pointers.body(site.instance).language == Language::Cpp
-        };
-        !source.last().is_some_and(ends_scope) && self.has_won_update(sink, class)
-    }
-
     fn calls_earlier(&self, stack: &[Site], is_meant: impl Fn(InstanceId) -> bool) -> bool {
         let pointers = &self.analysis.pointers;
         let earlier = |call: &Site| {

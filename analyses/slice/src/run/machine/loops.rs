@@ -105,12 +105,15 @@ impl Machine<'_> {
             return Err(Stop::Yields(Status::Resting(self.nap())));
         }
         let spent = self.me.cost.saturating_sub(last.first_cost);
+        let is_spent = || {
+            spent > fuel(Reach::Numbers)
+                && self.reach_of_loop(id).is_some_and(|reach| spent > fuel(reach))
+        };
         if last.reads_inputs || choices > MOST_CHOICES_IN_A_LAP {
             self.skip_iterations(id, Cost::Parses);
-        } else if last.skips > 0 || (last.count == 0 && self.cost_of_loop(id).is_some()) {
-            self.skip_iterations(id, Cost::Long);
-        } else if spent > fuel(Reach::Numbers)
-            && self.reach_of_loop(id).is_some_and(|reach| spent > fuel(reach))
+        } else if last.skips > 0
+            || (last.count == 0 && self.cost_of_loop(id).is_some())
+            || is_spent()
         {
             self.skip_iterations(id, Cost::Long);
         }

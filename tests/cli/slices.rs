@@ -1,5 +1,4 @@
-//! Shapes that real libraries have, and that an episode must get right although it
-//! starts in unknown memory.
+//! Shapes that real libraries have, decided by runs of slices alone. `--whole-steps 0` keeps the solver out.
 
 use crate::project::Project;
 
@@ -11,6 +10,14 @@ fn findings(source: &str) -> Vec<String> {
         .findings()
 }
 
+/// The program is quiet, and draws that finding once `right` has been changed to `wrong`.
+#[track_caller]
+fn is_quiet_until(source: &str, [right, wrong]: [&str; 2], finding: &str) {
+    assert_eq!(findings(source), [""; 0]);
+    let found = findings(&source.replacen(right, wrong, 1));
+    assert!(found.iter().any(|each| each == finding), "{found:?}");
+}
+
 #[test]
 fn a_member_that_is_freed_only_where_it_is_an_object_of_its_own() {
     let source = "struct list { int is_allocated, size; };
@@ -20,7 +27,11 @@ fn a_member_that_is_freed_only_where_it_is_an_object_of_its_own() {
         static struct owner *start(void) { struct owner *o = calloc(1, sizeof *o); pthread_create(&o->thread, 0, run, o); return o; }
         static void stop(struct owner *owner) { owner->ticks++; pthread_join(owner->thread, 0); }
         int main(void) { stop(start()); }";
-    assert_eq!(findings(source), [""; 0]);
+    is_quiet_until(
+        source,
+        ["if (list->is_allocated) free(list)", "free((char *)list - 12)"],
+        "use-after-free a.c:9",
+    );
 }
 
 #[test]
@@ -30,7 +41,7 @@ fn two_threads_that_each_free_after_the_last_release() {
         static void *run(void *peer) { release(peer); return 0; }
         static struct peer *start(void) { pthread_t t; struct peer *p = malloc(4); p->references = 2; pthread_create(&t, 0, run, p); return p; }
         int main(void) { release(start()); }";
-    assert_eq!(findings(source), [""; 0]);
+    is_quiet_until(source, ["references = 2", "references = 1"], "use-after-free a.c:5");
 }
 
 #[test]
@@ -61,7 +72,7 @@ fn a_destructor_that_runs_only_if_the_thread_did_not_start() {
         static struct client *start(void) { struct client *c = calloc(1, sizeof *c); c->log = malloc(4);
             if (pthread_create(&c->thread, 0, run, c)) { destroy(c); return 0; } return c; }
         int main(void) { pthread_join(start()->thread, 0); }";
-    assert_eq!(findings(source), [""; 0]);
+    is_quiet_until(source, ["if (pthread_create", "if (!pthread_create"], "use-after-free a.c:5");
 }
 
 #[test]
@@ -205,7 +216,11 @@ fn a_worker_does_not_share_its_object_with_the_helper_of_another() {
         static void encode(struct coder *coder) { resize(coder); pthread_create(&coder->helper, 0, help, coder);  pthread_join(coder->helper, 0); }
         static void *work(void *slot) { encode(*(struct coder **)slot); return 0; }
         int main(void) { pthread_t t; while (rand()) { struct coder **slot = malloc(8); *slot = calloc(1, sizeof **slot); pthread_create(&t, 0, work, slot); } }";
-    assert_eq!(findings(source), [""; 0]);
+    is_quiet_until(
+        source,
+        ["pthread_join(coder->helper, 0)", "resize(coder)"],
+        "null-dereference a.c:6",
+    );
 }
 
 #[test]
@@ -214,9 +229,13 @@ fn locks_of_one_array_may_guard_what_their_indices_stand_for() {
         static void *find(void *unused) { unsigned bucket = rand(); pthread_mutex_lock(&stripes[bucket & 15]);
         int *at = is_moving && bucket >= moved ? &old[bucket] : &new[bucket]; int seen = *at; pthread_mutex_unlock(&stripes[bucket & 15]); return (void *)(long)seen; }
         static void *move(void *unused) { for (;;) { unsigned bucket = moved; pthread_mutex_lock(&stripes[bucket & 15]);
-        if (is_moving && ++moved == 64) { is_moving = 0; free(old); } pthread_mutex_unlock(&stripes[bucket & 15]); } }
+        if (is_moving && ++moved == 64) { free(old); is_moving = 0; } pthread_mutex_unlock(&stripes[bucket & 15]); } }
         int main(void) { pthread_t t; stripes = calloc(16, sizeof *stripes); is_moving = 1; old = calloc(64, 4); new = calloc(64, 4); pthread_create(&t, 0, find, 0); pthread_create(&t, 0, move, 0); }";
-    assert_eq!(findings(source), [""; 0]);
+    is_quiet_until(
+        source,
+        ["pthread_mutex_lock(&stripes[bucket & 15]);", ""],
+        "use-after-free a.c:6",
+    );
 }
 
 #[test]
@@ -239,7 +258,7 @@ fn a_buffer_has_no_one_owner_if_its_maker_serves_other_objects_too() {
         static void open_text(void) { own = calloc(1, sizeof *own); grow(own); for (int i = 0; i < 64; i++) own->size += rand(); }
         static void *reload(void *unused) { while (banner.size) { open_text(); parse(); } return 0; }
         int main(void) { pthread_t t; grow(&banner); open_text(); pthread_create(&t, 0, reload, 0); parse(); }";
-    assert_eq!(findings(source), [""; 0]);
+    is_quiet_until(source, ["_Thread_local ", ""], "use-after-free a.c:7");
 }
 
 #[test]
@@ -249,6 +268,5 @@ fn a_null_that_sets_up_a_table_clears_nothing() {
         static void *serve(void *unused) { unsigned char at = rand(); if (escapes[at]) memcpy(out, escapes[at], 3); return 0; }
         static void set_up(void) { for (int i = 0; i < 256; i++) if (i % 2 == 0) escapes[i] = 0; else escapes[i] = \"xyz\"; }
         int main(void) { pthread_t t; pthread_create(&t, 0, serve, 0); set_up(); }";
-    let project = Project::with("a.c", HEADERS.to_owned() + source);
-    assert_eq!(project.check("a.c --whole-steps 0 --min-confidence possible").findings(), [""; 0]);
+    is_quiet_until(source, ["if (escapes[at]) ", ""], "null-dereference a.c:6");
 }
