@@ -62,6 +62,8 @@ pub enum Returns {
     Argument(Argument),
     /// Null, or a pointer into what that argument points at.
     Inside(Argument),
+    /// The handle of the calling thread.
+    OwnHandle,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]

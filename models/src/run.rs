@@ -26,6 +26,8 @@ pub struct Run {
     pub service: Option<Service>,
     /// Values of its first argument, each with the result that it then usually has.
     pub usual_for: Vec<[i64; 2]>,
+    /// A `printf` format, whose arguments are in the `va_list` after it.
+    pub listed_format: Option<Argument>,
 }
 
 /// The functions that are worked out. Each takes the arguments of its namesake in C.

@@ -43,6 +43,22 @@ impl Layout {
         matches!(self.shape, Shape::Struct { .. })
     }
 
+    /// The name of a struct.
+    pub fn name(&self) -> Option<StringId> {
+        match self.shape {
+            Shape::Struct { name, .. } => name,
+            _ => None,
+        }
+    }
+
+    /// Whether both come from one declaration. They may still differ in padding and in how bit-fields are packed.
+    fn is_declared_as(&self, other: &Self) -> bool {
+        let first = |layout: &Self| layout.field_at(0)?.name;
+        self.name().is_some()
+            && first(self).is_some()
+            && (self.name(), self.size, first(self)) == (other.name(), other.size, first(other))
+    }
+
     /// The last field that starts at or before `offset`.
     pub fn field_at(&self, offset: u64) -> Option<&Field> {
         let Shape::Struct { fields, .. } = &self.shape else { return None };
@@ -121,6 +137,7 @@ impl Layouts {
         }
         match (&self[one].shape, &self[other].shape) {
             (Shape::Struct { union: true, .. }, _) | (_, Shape::Struct { union: true, .. }) => true,
+            _ if self[one].is_declared_as(&self[other]) => true,
             (Shape::Struct { fields: left, .. }, Shape::Struct { fields: right, .. }) => {
                 let alike = |(a, b): (&Field, &Field)| {
                     let same_name = a.name == b.name || a.name.is_none() || b.name.is_none();

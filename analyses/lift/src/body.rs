@@ -65,7 +65,7 @@ fn successors(block: llvm::Block<'_>) -> Vec<llvm::Block<'_>> {
 }
 
 /// Visits the last successor first, which leaves the blocks in the order of the source.
-fn reverse_postorder(entry: llvm::Block<'_>) -> Vec<llvm::Block<'_>> {
+pub fn reverse_postorder(entry: llvm::Block<'_>) -> Vec<llvm::Block<'_>> {
     let mut seen = FxHashSet::from_iter([entry]);
     let mut stack = vec![(entry, successors(entry))];
     let mut order = Vec::new();

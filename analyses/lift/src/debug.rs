@@ -11,7 +11,7 @@ use crate::names;
 use crate::unit::Unit;
 
 /// Where LLVM keeps the operands of its debug nodes. See `DebugInfoMetadata.h`.
-mod operand {
+pub mod operand {
     pub const SCOPE_PARENT: usize = 1;
     pub const SCOPE_NAME: usize = 2;
     pub const SUBPROGRAM_SYMBOL: usize = 3;
@@ -22,9 +22,18 @@ mod operand {
     pub const VARIABLE_TYPE: usize = 3;
 }
 
-const DW_TAG_MEMBER: u16 = 0x0d;
-const DW_TAG_POINTER: u16 = 0x0f;
-const DW_TAG_TYPEDEF: u16 = 0x16;
+/// DWARF's `DW_TAG_*`.
+pub mod tag {
+    pub const ARRAY: u16 = 0x01;
+    pub const CLASS: u16 = 0x02;
+    pub const MEMBER: u16 = 0x0d;
+    pub const POINTER: u16 = 0x0f;
+    pub const REFERENCE: u16 = 0x10;
+    pub const STRUCT: u16 = 0x13;
+    pub const TYPEDEF: u16 = 0x16;
+    pub const UNION: u16 = 0x17;
+    pub const INHERITANCE: u16 = 0x1c;
+}
 
 /// A chain of scopes is never this long, unless damage has closed it into a cycle.
 const DEEPEST_SCOPE: usize = 256;
@@ -106,7 +115,7 @@ impl<'m> Unit<'m> {
         let pointer = self
             .module
             .child(variable, operand::VARIABLE_TYPE)
-            .filter(|ty| ty.extent().is_some_and(|e| e.0 == DW_TAG_POINTER));
+            .filter(|ty| ty.extent().is_some_and(|e| e.0 == tag::POINTER));
         pointer.is_some_and(|pointer| self.module.child(pointer, operand::TYPE_BASE).is_none())
     }
 
@@ -214,7 +223,7 @@ impl<'m> FieldNames<'m> {
             };
             let base = module.child(node, operand::TYPE_BASE);
             // An unnamed struct takes the name of its typedef.
-            let named = if tag == DW_TAG_TYPEDEF { base } else { Some(node) };
+            let named = if tag == tag::TYPEDEF { base } else { Some(node) };
             if let Some((name, named)) = module.string(node, operand::SCOPE_NAME).zip(named) {
                 self.learn_struct(module, &name, named);
             }
@@ -225,7 +234,7 @@ impl<'m> FieldNames<'m> {
 
     fn learn_struct(&mut self, module: &'m Module, name: &str, node: Metadata<'m>) {
         let members = elements(module, node).into_iter().filter_map(|member| {
-            let (_, offset, _) = member.extent().filter(|e| e.0 == DW_TAG_MEMBER)?;
+            let (_, offset, _) = member.extent().filter(|e| e.0 == tag::MEMBER)?;
             // Reserved names are those of the standard library's own members.
             let name = module.string(member, operand::SCOPE_NAME)?;
             (!name.starts_with("_M_") && !name.starts_with("__")).then_some((offset, name))
@@ -238,7 +247,7 @@ impl<'m> FieldNames<'m> {
     }
 }
 
-fn elements<'m>(module: &'m Module, node: Metadata<'m>) -> Vec<Metadata<'m>> {
+pub fn elements<'m>(module: &'m Module, node: Metadata<'m>) -> Vec<Metadata<'m>> {
     if !matches!(node.kind(), Kind::LLVMDICompositeTypeMetadataKind) {
         return Vec::new();
     }

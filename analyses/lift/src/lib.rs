@@ -7,6 +7,8 @@
 mod body;
 mod constants;
 mod debug;
+mod declared;
+mod ifuncs;
 mod instructions;
 mod intrinsics;
 mod library;

@@ -20,6 +20,7 @@ pub struct Unit<'m> {
     pub program: Program,
     pub symbols: FxHashMap<Value<'m>, SymbolId>,
     pub layouts: FxHashMap<Type<'m>, LayoutId>,
+    pub declared: FxHashMap<Metadata<'m>, LayoutId>,
     pub locations: FxHashMap<Metadata<'m>, LocationId>,
     pub scopes: FxHashMap<Metadata<'m>, Option<Scope>>,
     pub library_files: FxHashMap<StringId, bool>,
@@ -35,6 +36,7 @@ pub fn lift(module: &Module, roles: &Roles, known: &BTreeSet<String>, origin: Or
         program: Program::default(),
         symbols: FxHashMap::default(),
         layouts: FxHashMap::default(),
+        declared: FxHashMap::default(),
         locations: FxHashMap::default(),
         scopes: FxHashMap::default(),
         library_files: FxHashMap::default(),
@@ -42,7 +44,8 @@ pub fn lift(module: &Module, roles: &Roles, known: &BTreeSet<String>, origin: Or
         strings: FxHashMap::default(),
         externals: FxHashMap::default(),
     };
-    let all = module.functions().chain(module.globals()).chain(module.aliases());
+    let all =
+        module.functions().chain(module.globals()).chain(module.aliases()).chain(module.ifuncs());
     let (special, symbols): (Vec<_>, Vec<_>) = all.partition(|v| v.name().starts_with("llvm."));
     let plain = Role::default();
     let symbols: Vec<_> =
@@ -112,7 +115,9 @@ impl<'m> Unit<'m> {
         // A leading 1 tells LLVM not to decorate the name, as `asm("name")` asks.
         let name = value.name().trim_start_matches('\u{1}').to_owned();
         let (definition, variable) = match value.kind() {
-            ValueKind::LLVMFunctionValueKind => (Definition::ExternalFunction, None),
+            ValueKind::LLVMFunctionValueKind | ValueKind::LLVMGlobalIFuncValueKind => {
+                (Definition::ExternalFunction, None)
+            }
             ValueKind::LLVMGlobalVariableValueKind => {
                 (Definition::ExternalGlobal, value.global_variable())
             }
@@ -131,6 +136,9 @@ impl<'m> Unit<'m> {
             ValueKind::LLVMGlobalVariableValueKind => {
                 Definition::Global(self.global(value, is_rust))
             }
+            ValueKind::LLVMGlobalIFuncValueKind => self
+                .resolved(value)
+                .map_or(Definition::ExternalFunction, |body| Definition::Alias(body, 0)),
             _ => match self.scalar_constant(value.aliasee()) {
                 Operand::Symbol(target, offset) => Definition::Alias(target, offset),
                 _ => Definition::ExternalGlobal,
@@ -147,7 +155,9 @@ impl<'m> Unit<'m> {
             layout: if is_rust {
                 self.opaque(value.value_type())
             } else {
-                self.layout(value.value_type())
+                let declared = variable
+                    .and_then(|variable| self.declared_layout(variable, value.value_type()));
+                declared.unwrap_or_else(|| self.layout(value.value_type()))
             },
             constant: value.is_constant_global(),
             thread_local: value.is_thread_local(),

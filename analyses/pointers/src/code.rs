@@ -128,7 +128,7 @@ pub struct PointerUse {
 }
 
 /// Which of the arguments after a `printf` format are taken by `%s`.
-fn string_conversions(format: &[u8]) -> Vec<usize> {
+pub fn string_conversions(format: &[u8]) -> Vec<usize> {
     let (mut bytes, mut next, mut strings) = (format.iter(), 0, Vec::new());
     while bytes.any(|&byte| byte == b'%') {
         for &byte in bytes.by_ref() {

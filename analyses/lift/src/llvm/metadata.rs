@@ -28,7 +28,9 @@ impl<'m> Metadata<'m> {
     fn is_type(self) -> bool {
         matches!(
             self.kind(),
-            Kind::LLVMDIDerivedTypeMetadataKind | Kind::LLVMDICompositeTypeMetadataKind
+            Kind::LLVMDIBasicTypeMetadataKind
+                | Kind::LLVMDIDerivedTypeMetadataKind
+                | Kind::LLVMDICompositeTypeMetadataKind
         )
     }
 
@@ -75,7 +77,7 @@ impl<'m> Metadata<'m> {
         }
     }
 
-    /// The DWARF tag, the offset and the size, in bytes, of a composite or a derived type.
+    /// The DWARF tag, the offset and the size, in bytes, of a type.
     pub fn extent(self) -> Option<(u16, u64, u64)> {
         // SAFETY: the kind is checked first.
         self.is_type().then(|| unsafe {

@@ -182,6 +182,10 @@ impl Module {
         self.list(LLVMGetFirstGlobal, LLVMGetNextGlobal)
     }
 
+    pub fn ifuncs(&self) -> impl Iterator<Item = Value<'_>> {
+        self.list(LLVMGetFirstGlobalIFunc, LLVMGetNextGlobalIFunc)
+    }
+
     pub fn aliases(&self) -> impl Iterator<Item = Value<'_>> {
         self.list(LLVMGetFirstGlobalAlias, LLVMGetNextGlobalAlias)
     }

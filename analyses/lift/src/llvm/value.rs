@@ -92,6 +92,7 @@ impl<'m> Value<'m> {
         is_constant_global() -> bool = LLVMIsGlobalConstant;
         is_thread_local() -> bool = LLVMIsThreadLocal;
         aliasee() -> Value<'m> = LLVMAliasGetAliasee;
+        resolver() -> Value<'m> = LLVMGetGlobalIFuncResolver;
         parameter_count() -> u32 = LLVMCountParams;
         parameter(index: u32) -> Value<'m> = LLVMGetParam;
         entry_block() -> Block<'m> = LLVMGetEntryBasicBlock;

@@ -5,7 +5,7 @@ use canary_ir::{
 };
 use canary_models::{Effect, Returns};
 
-use super::dispatch::Dispatch;
+use super::dispatch::{Dispatch, selects_member};
 use super::solver::{Node, Solver, Use};
 use super::{CellId, Class, Instance, InstanceId, Origin, Site, Spawn, Target, Wrapper};
 use crate::code::argument;
@@ -99,6 +99,9 @@ impl<'p> Solver<'_, 'p> {
         for &(at, target, bytes) in
             global.filter(|_| is_new).map_or(&[][..], |global| &global.pointers)
         {
+            if let Some(layout) = layout {
+                self.note_static(object, layout, at);
+            }
             if let Some(cell) = self.cell(object, at.cast_signed()) {
                 let from = self.constant(target, bytes);
                 self.edge(from, self.out.contents[cell]);
@@ -184,6 +187,9 @@ impl<'p> Solver<'_, 'p> {
             Op::Update { address, value, .. } | Op::CompareExchange { address, new: value, .. } => {
                 self.use_operand(instance, address, Use::LoadInto(to));
                 self.store(instance, address, value);
+            }
+            Op::Offset(ref offset) if selects_member(self.body(instance), offset) => {
+                self.use_operand(instance, offset.base, Use::AnyEntry(to))
             }
             Op::Offset(ref offset) => {
                 self.use_operand(instance, offset.base, Use::Offset(offset, to))

@@ -1,10 +1,10 @@
 //! Virtual calls. Each receiver goes only to the method in its own vtable.
 
-use canary_ir::{Function, Language, Op, Operand, SymbolId, Type, ValueId};
+use canary_ir::{BinaryOp, Function, Language, Offset, Op, Operand, SymbolId, Type, ValueId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::solver::{Solver, Use};
-use super::{CellId, Origin, Site};
+use super::solver::{Node, Solver, Use};
+use super::{Cell, CellId, Origin, Site};
 use crate::code::Code;
 
 const MOST_GUESSES: usize = 24;
@@ -48,6 +48,22 @@ pub fn is_virtual(
     Dispatch::of(body, site, callee, arguments).is_some()
 }
 
+/// Whether this is how the Itanium ABI calls `(object->*member)()` for a virtual function: `member` is
+/// one more than the distance of its entry from where the object points into its vtable.
+pub fn selects_member(body: &Function, offset: &Offset) -> bool {
+    let [(distance, 1)] = offset.indices[..] else { return false };
+    body.language == Language::Cpp
+        && matches!(body.definition(offset.base), Some(Op::Load { .. }))
+        && (offset.bytes == -1
+            || matches!(
+                body.definition(distance),
+                Some(
+                    Op::Binary { op: BinaryOp::Sub, right: Operand::Int(1), .. }
+                        | Op::Binary { op: BinaryOp::Add, right: Operand::Int(u64::MAX), .. }
+                )
+            ))
+}
+
 impl Dispatch {
     /// The callee is loaded from a table that the first word of an argument points at.
     pub fn of(
@@ -88,6 +104,21 @@ impl Solver<'_, '_> {
         };
         if methods.into_iter().flatten().filter(fits).nth(MOST_GUESSES).is_none() {
             self.add_use(Some(self.vtables), Use::Method(dispatch, receiver));
+        }
+    }
+
+    /// Anything but a vtable is an array of bytes, and the pointer stays in it.
+    pub fn select_any_entry(&mut self, cell: CellId, to: Node) {
+        let Cell { object, offset } = self.out.cells[cell];
+        let table = match self.out.objects[object].origin {
+            Origin::Symbol(symbol) if self.is_vtable(object) => self.code.program.global(symbol),
+            _ => return self.insert(to, &[cell]),
+        };
+        let entries = table.into_iter().flat_map(|table| &table.pointers).map(|entry| entry.0);
+        for at in entries.filter(|&at| at >= offset.into()) {
+            self.cell(object, at.cast_signed())
+                .into_iter()
+                .for_each(|entry| self.insert(to, &[entry]));
         }
     }
 

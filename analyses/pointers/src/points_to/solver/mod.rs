@@ -1,6 +1,7 @@
 //! Propagates the sets along the constraints, which grow as calls are resolved.
 
 mod offsets;
+mod statics;
 
 use std::collections::VecDeque;
 
@@ -39,6 +40,8 @@ pub enum Use<'p> {
     LoadInto(Node),
     StoreFrom(Node),
     Offset(&'p Offset, Node),
+    /// The cell is a vtable, and a pointer to a member function selects any of its entries.
+    AnyEntry(Node),
     CopyOut {
         transit: CellId,
         length: u32,
@@ -115,6 +118,7 @@ pub struct Solver<'a, 'p> {
     /// Where the arrays in flat objects start, and their strides.
     pub arrays: FxHashMap<ObjectId, Vec<(u32, u32)>>,
     fields: FxHashMap<(LayoutId, i64), AnyField>,
+    statics: statics::Statics,
 }
 
 pub fn solve(
@@ -157,6 +161,7 @@ pub fn solve(
             .unwrap_or(usize::MAX),
         arrays: FxHashMap::default(),
         fields: FxHashMap::default(),
+        statics: statics::Statics::default(),
     };
     solver.nodes(3);
     let anything = solver.object(Origin::Anything, None);
@@ -325,6 +330,7 @@ impl<'p> Solver<'_, 'p> {
                 Use::Call(site) => self.call_through(site, cell),
                 Use::Receiver(dispatch) => self.receive(dispatch, cell),
                 Use::Method(dispatch, receiver) => self.call_method(dispatch, receiver, cell),
+                Use::AnyEntry(to) => self.select_any_entry(cell, to),
                 Use::Spawn(spawn) => self.spawn(spawn, cell),
                 Use::Once(site) => self.once(site, cell),
                 Use::StoreFrom(_) | Use::CopyIn { .. } | Use::Offset(..) => {}

@@ -35,6 +35,7 @@ impl<'p> Solver<'_, 'p> {
             let (all, unseen) =
                 (self.struct_node(view), self.object(Origin::Unseen(view), Some(view)));
             self.insert(all, &[unseen]);
+            self.admit_statics(view);
             self.add_use(Some(cells), Use::LoadInto(field.loaded));
             self.add_use(Some(cells), Use::StoreFrom(field.stored));
             self.add_use(Some(all), Use::Offset(step, cells));
