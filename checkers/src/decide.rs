@@ -86,6 +86,7 @@ impl Decided {
     pub fn absorb(&mut self, other: Self) {
         self.found.extend(other.found);
         self.outcome.tally += other.outcome.tally;
+        self.outcome.cut_functions.extend(other.outcome.cut_functions);
         self.outcome.traces.extend(other.outcome.traces);
         self.outcome.remarks.extend(other.outcome.remarks);
     }

@@ -71,6 +71,10 @@ impl Fate {
         }
     }
 
+    pub fn is_cut(self) -> bool {
+        matches!(self, Self::SourceNotRun | Self::SinkNotRun | Self::HoldsLeft)
+    }
+
     pub fn count(self, tally: &mut Tally) {
         tally.paths += 1;
         *match self {

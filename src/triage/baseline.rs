@@ -132,7 +132,8 @@ impl Scope<'_> {
     /// Whether the entry would have been found again, if it were still there.
     fn is_fixed(&self, entry: &Entry) -> bool {
         let is_whole = |program: &&Checked| {
-            let Ok(Outcome { tally, .. }) = &program.outcome else { return false };
+            let Ok(Outcome { tally, cut_functions, .. }) = &program.outcome else { return false };
+            let is_cut = cut_functions.contains(&entry.source.function);
             let set_aside =
                 if entry.confidence == Confidence::Possible { tally.protected_sources } else { 0 };
             tally.unexamined
@@ -142,6 +143,7 @@ impl Scope<'_> {
                 + set_aside
                 == 0
                 && tally.searches == tally.complete_searches
+                && !is_cut
         };
         let programs = self.programs(entry);
         !self.policy.is_partial && !programs.is_empty() && programs.iter().all(is_whole)

@@ -78,9 +78,7 @@ fn cpp_with_libstdcxx() {
 
 #[test]
 fn cpp_with_libcxx() {
-    // libc++ grows a deque with so much code that the program is too large for one scene.
-    let limits = ["missed: callback_queue_bad.cpp"];
-    assert_eq!(judge_all("cpp", &["--", "-stdlib=libc++"]), limits);
+    assert_eq!(judge_all("cpp", &["--", "-stdlib=libc++"]), NONE);
 }
 
 #[test]
@@ -157,6 +155,21 @@ fn taint() {
 #[test]
 fn cliffs() {
     assert_eq!(judge_all("cliffs", &[]), NONE);
+}
+
+#[test]
+fn calls_are_followed_through_tables_members_lists_and_ifuncs() {
+    let names = [
+        "padded_operations_bad.c",
+        "virtual_entry_bad.cpp",
+        "vfprintf_logger_bad.c",
+        "vfprintf_logger_ok.c",
+        "ifunc_clones_bad.c",
+        "ifunc_clones_ok.c",
+    ];
+    let problems =
+        names.map(|name| judge(&Path::new(ROOT).join("tests/cases/semantics").join(name), &[]));
+    assert_eq!(problems.concat(), NONE);
 }
 
 /// Large programs are checked by runs of slices alone, which `--whole-steps 0` forces on small ones.

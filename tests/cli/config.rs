@@ -53,7 +53,7 @@ fn excluded_code_is_read_and_not_reported() {
 fn budgets_are_obeyed_and_their_cuts_are_shown() {
     let run = with("[budgets]\nwhole-steps = 0\nepisodes = 0\n").check("a.c");
     assert_eq!(run.findings(), NONE);
-    assert!(run.notes().contains("left unexamined"), "{}", run.notes());
+    assert!(run.notes().contains("1 path from a source to another thread cut"), "{}", run.notes());
 }
 
 #[test]

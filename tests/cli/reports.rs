@@ -131,7 +131,7 @@ fn one_missing_join_is_one_finding() {
         &Project::with("a.c", source).canary("check a.c --format json").json()["findings"];
     assert_eq!(
         (findings.as_array().unwrap().len(), findings[0]["others"].as_array().unwrap().len()),
-        (1, 2)
+        (1, 3)
     );
 }
 

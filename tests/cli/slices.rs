@@ -104,7 +104,9 @@ static void open_all(const std::vector<int> &files, int threads) {
     for (auto &helper : helpers) helper.detach();
 }
 int main(int n, char **) { std::vector<int> files(n); while (n--) { open_all(files, n); open_all(files, n + 1); open_all(files, n + 2); } }";
-    for (end, expected) in [("detach", &["use-after-scope a.cpp:10"][..]), ("join", &[])] {
+    for (end, expected) in
+        [("detach", &["use-after-scope a.cpp:10", "use-after-free a.cpp:10"][..]), ("join", &[])]
+    {
         let project = Project::with("a.cpp", source.replace("detach", end));
         assert_eq!(project.check("a.cpp --whole-steps 0").findings(), expected);
     }
@@ -244,9 +246,15 @@ fn a_null_that_sets_up_for_a_thread_which_is_started_later_clears_nothing() {
         static void *crawl(void *unused) { pthread_mutex_lock(&lock); current = &one; rand(); int seen = *current; pthread_mutex_unlock(&lock); return (void *)(long)seen; }
         static void *serve(void *unused) { pthread_t t; if (rand()) pthread_create(&t, 0, crawl, 0); return 0; }
         static void set_up(void) { current = 0; }
-        int main(void) { pthread_t t; pthread_create(&t, 0, serve, 0); set_up(); LATER }";
-    assert_eq!(findings(&source.replace("LATER", "pthread_create(&t, 0, crawl, 0);")), [""; 0]);
-    assert_eq!(findings(&source.replace("LATER", "")), ["null-dereference a.c:5"]);
+        int main(void) { pthread_t t; set_up(); pthread_create(&t, 0, serve, 0); pthread_create(&t, 0, crawl, 0); }";
+    is_quiet_until(
+        source,
+        [
+            "set_up(); pthread_create(&t, 0, serve, 0);",
+            "pthread_create(&t, 0, serve, 0); set_up();",
+        ],
+        "null-dereference a.c:5",
+    );
 }
 
 #[test]
@@ -258,7 +266,7 @@ fn a_buffer_has_no_one_owner_if_its_maker_serves_other_objects_too() {
         static void open_text(void) { own = calloc(1, sizeof *own); grow(own); for (int i = 0; i < 64; i++) own->size += rand(); }
         static void *reload(void *unused) { while (banner.size) { open_text(); parse(); } return 0; }
         int main(void) { pthread_t t; grow(&banner); open_text(); pthread_create(&t, 0, reload, 0); parse(); }";
-    is_quiet_until(source, ["_Thread_local ", ""], "use-after-free a.c:7");
+    is_quiet_until(source, ["_Thread_local ", ""], "use-after-free a.c:6");
 }
 
 #[test]

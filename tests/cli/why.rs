@@ -20,7 +20,7 @@ fn a_finding_from_either_end() {
         says(
             BUGGY,
             place,
-            "use-after-free, from src/a.c:10 in main to src/a.c:4 in worker\n  solver: likely",
+            "use-after-free, from src/a.c:10 in main to src/a.c:4 in worker\n  slice: likely",
         );
     }
 }
@@ -43,12 +43,23 @@ fn a_flag() {
 }
 
 #[test]
-fn a_wait_that_an_episode_cannot_decide() {
+fn a_wait_that_runs_obey() {
     let waits = BUGGY
         .replace("static void", "static _Atomic int done; static void")
         .replace("return 0;", "done = 1; return 0;");
     let source = waits.replace("free(block);", "while (!done) {} free(block);");
-    says(&source, "a.c:10 --whole-steps 0", "survey: may be protected: the source depends on done");
+    says(&source, "a.c:10 --whole-steps 0", "slice: refuted: runs got to both ends");
+}
+
+#[test]
+fn a_path_that_no_run_has_examined_is_cut_and_not_refuted() {
+    let project = Project::with("a.c", BUGGY);
+    project.write("canary.toml", "budgets = { whole-steps = 0, slice-steps = 0 }");
+    let out = project.canary("why a.c:10 a.c").out;
+    assert!(
+        out.contains("slice: cut: no run got to the source") && !out.contains("refuted"),
+        "{out}"
+    );
 }
 
 #[test]

@@ -209,6 +209,10 @@ impl<'a> Graph<'a> {
                 node.freed_at.extend((touch == Touch::Free).then_some(call.value));
             }
         });
+        // What goes through `...` is taken to be used by the callee, as the strings of a logger are.
+        if pointers.callees(call).any(|callee| position >= pointers.body(callee).parameters) {
+            node.used_at.get_or_insert(call.value);
+        }
         let parameter = |instance, position| {
             let is_named = position < pointers.body(instance).parameters;
             self.node_at(Site { instance, value: ValueId(position) }).filter(|_| is_named)

@@ -245,9 +245,10 @@ impl Terms {
                 let product = self.arith(Arith::Mul, rest, b);
                 self.add(product, inner.wrapping_mul(constant).cast_signed())
             }
-            (Arith::UDiv | Arith::SDiv | Arith::URem | Arith::SRem, _)
-                if !constant.is_power_of_two() =>
-            {
+            (Arith::URem | Arith::SRem, _) if !constant.is_power_of_two() => {
+                self.remainder(op, a, b)
+            }
+            (Arith::UDiv | Arith::SDiv, _) if !constant.is_power_of_two() => {
                 self.abstraction(op, a, b)
             }
             _ => self.raw(op, a, b),
@@ -263,9 +264,8 @@ impl Terms {
                 let rest = self.arith(op, x, y);
                 self.add(rest, op.apply(c, d, 64).cast_signed())
             }
-            (Arith::Mul | Arith::UDiv | Arith::SDiv | Arith::URem | Arith::SRem, ..) => {
-                self.abstraction(op, a, b)
-            }
+            (Arith::URem | Arith::SRem, ..) => self.remainder(op, a, b),
+            (Arith::Mul | Arith::UDiv | Arith::SDiv, ..) => self.abstraction(op, a, b),
             _ => self.raw(op, a, b),
         }
     }
@@ -277,6 +277,26 @@ impl Terms {
             bits,
             Bounds::of(op, self.bounds(a), self.bounds(b), bits),
         )
+    }
+
+    /// Exact up to one whole divisor, which is as far as `(tail + 1) % size` goes, and abstract beyond.
+    fn remainder(&mut self, op: Arith, a: Term, b: Term) -> Term {
+        let beyond = self.abstraction(op, a, b);
+        if self.is_exact {
+            return beyond;
+        }
+        let zero = self.constant(self.bits(a), 0);
+        let mut divisor = b;
+        if op == Arith::SRem {
+            let (is_negative, negated) =
+                (self.compare(Relation::SignedLess, b, zero), self.arith(Arith::Sub, zero, b));
+            divisor = self.select(is_negative, negated, b);
+        }
+        let (is_less, is_by_zero) =
+            (self.compare(Relation::UnsignedLess, a, divisor), self.equal(b, zero));
+        let (is_kept, is_whole) = (self.or(is_less, is_by_zero), self.equal(a, divisor));
+        let wrapped = self.select(is_whole, zero, beyond);
+        self.select(is_kept, a, wrapped)
     }
 
     /// The same operands give the same variable, and only its bounds are known.

@@ -1,7 +1,12 @@
-//! Chooses the scenes of a program: one for all of it if that fits, and otherwise one for each lead.
+//! Says what decides each rule on a program.
+//!
+//! The rules of value flow always go through the graph and runs of [`slices`]. A program that fits one scene
+//! also goes to the solver, which looks at all its schedules. In any other, the rules on races and locks go by [`episodes`].
 
 mod episodes;
 mod slices;
+
+use std::collections::BTreeSet;
 
 use canary_ir::Op;
 use canary_models::Models;
@@ -77,6 +82,18 @@ impl Default for Budgets {
     }
 }
 
+impl Budgets {
+    /// For a program of that many instructions. The budgets of episodes scale it too, so that a
+    /// configuration which makes the check of a large program longer or shorter does so for all rules.
+    fn steps_for_slices(&self, instructions: usize) -> u64 {
+        const DOUBLING_SIZE: f64 = 250_000.0;
+        let effort = |budgets: &Self| budgets.episodes as f64 * budgets.episode_steps as f64;
+        let scale =
+            (1.0 + instructions as f64 / DOUBLING_SIZE) * effort(self) / effort(&Self::default());
+        (self.slice_steps as f64 * scale) as u64
+    }
+}
+
 /// Is told how far the check has got, from any thread.
 pub trait Watcher: Sync {
     fn begin(&self, stage: &'static str, steps: usize);
@@ -87,6 +104,8 @@ pub trait Watcher: Sync {
 pub struct Outcome {
     pub findings: Vec<Finding>,
     pub tally: Tally,
+    /// The functions that hold the source of a path which was cut.
+    pub cut_functions: BTreeSet<String>,
     /// What [`Options::trace`] asked for, in order.
     #[serde(skip)]
     pub traces: Vec<String>,

@@ -15,9 +15,6 @@ use crate::group::{Cause, Found};
 use crate::rules::{self, Rule};
 use crate::run::narrate::{Account, Narrator};
 
-/// In instructions. A program of this size gets twice the budget of steps.
-const DOUBLING_SIZE: u64 = 250_000;
-
 impl Checker<'_> {
     /// `whole` is what the solver has made of the whole program, and `is_solved` whether that left nothing open.
     pub(super) fn slices(
@@ -32,12 +29,7 @@ impl Checker<'_> {
         self.watcher.begin("Running slices", 1);
         let subject = Subject::new(self.analysis, self.options.models, follows_taint);
         let size: usize = self.analysis.pointers.code.bodies().map(|body| body.1.insts.len()).sum();
-        let steps = self
-            .options
-            .budgets
-            .slice_steps
-            .saturating_mul(1000 + size as u64 * 1000 / DOUBLING_SIZE)
-            / 1000;
+        let steps = self.options.budgets.steps_for_slices(size);
         let searched = search(&subject, steps);
         let mut decided = Decided::default();
         let solved = whole.found.iter().map(|found| &found.finding);
@@ -54,6 +46,11 @@ impl Checker<'_> {
         (tally.sources, tally.slice_runs, tally.slice_steps) =
             (fates.len(), searched.runs, searched.steps as usize);
         fates.iter().filter_map(|each| each.1).for_each(|fate| fate.count(tally));
+        let cut = fates.iter().filter(|each| each.1.is_some_and(Fate::is_cut));
+        let function = |source: &Source| {
+            frames_of(self.analysis.program(), &[source.at], false).swap_remove(0).function
+        };
+        decided.outcome.cut_functions = cut.map(|each| function(each.0)).collect();
         for witness in &searched.witnesses {
             let found = self.found(witness);
             if rules.contains(&found.finding.rule) {
@@ -106,7 +103,7 @@ impl Checker<'_> {
             .unwrap_or(ClassId(0))
     }
 
-    /// What happens inside the program's own allocator is shown at the call of that.
+    /// What happens inside the program's own allocator is shown at the call of that, unless there is only one.
     fn deed(&self, event: &Event) -> Deed {
         let pointers = &self.analysis.pointers;
         let stack = event.stack.iter().map(|place| place.instruction()).collect();
@@ -117,11 +114,17 @@ impl Checker<'_> {
             pointer: event.pointer,
             is_stuck: false,
         };
+        let has_several_callers = |function| {
+            let calls = || pointers.code.bodies().flat_map(|(_, body)| body.direct_calls());
+            pointers.to.wrapper(function).is_some()
+                && calls().filter(|call| call.1 == function).count() != 1
+        };
         let mut wrappers = event
             .stack
             .iter()
             .enumerate()
             .skip(1)
+            .filter(|(_, place)| has_several_callers(place.function))
             .filter_map(|(depth, place)| Some((depth, pointers.to.wrapper(place.function)?)));
         if let Some((depth, wrapper)) = wrappers.next() {
             deed.stack.truncate(depth);

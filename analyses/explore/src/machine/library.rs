@@ -24,6 +24,7 @@ static NO_RUN: Run = Run {
     computes: None,
     service: None,
     usual_for: Vec::new(),
+    listed_format: None,
 };
 
 pub struct Call<'c> {
@@ -327,8 +328,8 @@ impl Machine<'_, '_> {
                 let is_found = self.input(1, None, 0);
                 Ok(self.select(is_found, call.value(position), 0.into(), 64))
             }
-            (Returns::Anything, Type::Pointer) => self.unknown(ty),
-            (Returns::Anything, Type::Int(bits)) => {
+            (Returns::Anything | Returns::OwnHandle, Type::Pointer) => self.unknown(ty),
+            (Returns::Anything | Returns::OwnHandle, Type::Int(bits)) => {
                 self.me.has_stale_errno = true;
                 if let Some(other) = *or {
                     return Ok(Value::of(if self.chance() { other } else { *usual }, ty));

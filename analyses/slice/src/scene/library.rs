@@ -81,7 +81,14 @@ impl<'a> Unfolder<'a> {
         }
         let results = model.does.map(|effect| self.effect(effect, call)).unwrap_or_default();
         let returned = match model.returns {
-            Returns::Anything => results.first().copied(),
+            Returns::OwnHandle if self.is_whole() => {
+                let handle = Region::Handle(self.scene.threads[self.at.thread].place);
+                Some(
+                    Address::start(self.region(handle, Contents::Zero, None))
+                        .term(&mut self.scene.terms),
+                )
+            }
+            Returns::Anything | Returns::OwnHandle => results.first().copied(),
             Returns::Value(value) => Some(self.scene.terms.constant(64, value.cast_unsigned())),
             Returns::Argument(position) => call.value(position),
             Returns::Inside(position) => {

@@ -75,10 +75,14 @@ impl Machine<'_> {
 
     /// A stub may go through what it is given.
     pub(super) fn pass_pointer(&mut self, pointer: Operand) -> Flow {
-        let address =
-            self.get(pointer, Type::Pointer).known().and_then(|bits| self.memory.address(bits));
-        match address {
-            Some(at) if self.is_shared(at) => self.use_shared(at, pointer, Verb::Calls),
+        let value = self.get(pointer, Type::Pointer);
+        self.use_if_shared(value, pointer, Verb::Calls)
+    }
+
+    /// Goes through a pointer that may also be null, or lead to nothing known.
+    pub(super) fn use_if_shared(&mut self, value: Value, pointer: Operand, verb: Verb) -> Flow {
+        match value.known().and_then(|bits| self.memory.address(bits)) {
+            Some(at) if self.is_shared(at) => self.use_shared(at, pointer, verb),
             _ => Ok(()),
         }
     }

@@ -261,10 +261,13 @@ impl Machine<'_> {
             Vec::from_iter(leans.map(|lean| self.stubs.get(lean.stub).part).chain(shortened));
         leans_on.sort_unstable();
         leans_on.dedup();
-        let is_between = |threads: &[ThreadId]| {
-            threads.len() > 1 && threads.contains(&source.thread) && threads.contains(&sink.thread)
+        // Such a function may synchronise if both threads give it one object, or may wait until the faulting one is free.
+        let may_order = |(at, (_, threads)): &(&Address, &(SymbolId, Vec<ThreadId>))| {
+            threads.contains(&source.thread)
+                && source.thread != sink.thread
+                && (threads.contains(&sink.thread) || Some(at.object) == met.object)
         };
-        let unknown = self.faults.given_away.values().filter(|given| is_between(&given.1));
+        let unknown = self.faults.given_away.iter().filter(may_order).map(|given| given.1);
         let notes = self.steps_to(met);
         let slot = met
             .object

@@ -1,12 +1,12 @@
 //! Calls of functions that have a model, or of which nothing is known.
 
-use canary_ir::{CompareOp, Op, Operand, Shape, SymbolId, Type};
+use canary_ir::{BlockId, CompareOp, Op, Operand, Shape, SymbolId, Type};
 use canary_models::{Argument, Effect, Model, Returns, Routine, Run, Service};
 use canary_pointers::code::argument;
 use smallvec::SmallVec;
 
 use super::access::UNKNOWN_CALLEE;
-use super::{Flow, Machine, STOPPED};
+use super::{Flow, Machine, STOPPED, Stop};
 use crate::run::inputs::{Input, Trust, Value, truncated};
 use crate::run::memory::{Address, Content, Extent, START, Storage};
 use crate::run::scheduler::Status;
@@ -73,6 +73,14 @@ impl Machine<'_> {
         if let Some(service) = call.run.service
             && let Some(result) = self.serve(service, &call)?
         {
+            let source = call
+                .model
+                .source
+                .filter(|_| self.subject.follows_taint && call.model.writes.is_empty());
+            if let Some(taint) = source {
+                let origin = self.trace_taint(taint);
+                self.taint_result(result, ty, origin);
+            }
             return Ok(result);
         }
         if known.is_none() && call.run.computes.is_none() {
@@ -80,6 +88,9 @@ impl Machine<'_> {
             return Ok(self.result(&call));
         }
         let used = self.reach_arguments(&call)?;
+        if let Some(format) = call.run.listed_format.filter(|_| self.has_threads()) {
+            self.read_listed_strings(&call, format)?;
+        }
         if let Some(routine) = call.run.computes
             && let Some(result) = self.routine(routine, &call)?
         {
@@ -90,14 +101,19 @@ impl Machine<'_> {
         let origin =
             if self.subject.follows_taint { self.follow_taint(&call, &used.read) } else { 0 };
         self.write_unknown(&call, &used.written, origin);
-        let returned = self.memory.address(self.inputs.current(result));
+        if origin != 0 && used.written.is_empty() {
+            self.taint_result(result, ty, origin);
+        }
+        Ok(result)
+    }
+
+    fn taint_result(&mut self, result: Value, ty: Type, origin: u32) {
         if let Some(at) =
-            returned.filter(|_| origin != 0 && used.written.is_empty() && ty == Type::Pointer)
+            self.memory.address(self.inputs.current(result)).filter(|_| ty == Type::Pointer)
         {
             let data = Extent::of(Content::Unknown, Value::default().with_origin(origin), self.now);
             self.memory[at.object].write(data.at(at.offset, u32::MAX));
         }
-        Ok(result)
     }
 
     fn reach_arguments(&mut self, call: &Call<'_>) -> Flow<Used> {
@@ -272,8 +288,7 @@ impl Machine<'_> {
                 )?;
             }
             Effect::Exit {} => return Err(STOPPED),
-            // Its caller looks again at what it waits for.
-            Effect::Block {} => self.yields = Some(Status::Resting(self.nap())),
+            Effect::Block {} => return Err(self.look_again()),
             Effect::Throw {}
                 if self
                     .subject
@@ -286,6 +301,16 @@ impl Machine<'_> {
             _ => return self.synchronise(effect, call),
         }
         Ok(None)
+    }
+
+    /// A standard library's function that has to sleep starts afresh, as if it had been called later.
+    fn look_again(&mut self) -> Stop {
+        let frame = self.frame_mut();
+        if !frame.body.is_library {
+            return STOPPED;
+        }
+        (frame.block, frame.next) = (BlockId(0), frame.body.parameters);
+        Stop::Yields(Status::Resting(self.nap()))
     }
 
     /// `None` where the model has to do.
@@ -331,6 +356,7 @@ impl Machine<'_> {
             (_, Type::Void) => Value::default(),
             (Returns::Value(value), _) => call.number(value),
             (Returns::Argument(position), _) => call.value(position),
+            (Returns::OwnHandle, _) => self.entries[self.me.id].1.into(),
             (Returns::Inside(position), _) if call.value(position).known() == Some(0) => {
                 self.unknown(call.ty, Input::default())
             }

@@ -2,14 +2,16 @@
 
 use canary_ir::{Operand, Type};
 use canary_models::{Contents, Routine};
+use canary_pointers::code::string_conversions;
 
-use super::Machine;
 use super::library::Call;
+use super::{Flow, Machine};
 use crate::characters;
 use crate::formats::{self, Conversion, Field, Precision};
 use crate::run::inputs::{Input, Trust, Value, truncated};
 use crate::run::memory::{Address, Content, Extent};
 use crate::run::plan::Point;
+use crate::run::trace::Verb;
 
 /// A longer string is taken to be unknown.
 const LONGEST_TEXT: u64 = 4096;
@@ -184,19 +186,8 @@ impl Machine<'_> {
         let format = self.text(call, position)?;
         let mut arguments = Vec::from(call.values.get(usize::from(position) + 1..)?);
         if matches!(routine, Routine::Vsprintf | Routine::Vsnprintf) {
-            // In a `va_list` of a run, the second word points at the arguments.
-            let words = self.read(
-                self.address_in(call, position + 1)?.plus(8),
-                Type::Pointer,
-                Operand::Undefined,
-            );
-            let (words, count) = (
-                self.memory.address(words.known()?)?,
-                format.iter().filter(|byte| b"%*".contains(byte)).count(),
-            );
-            arguments = (0..count as u32)
-                .map(|index| self.read(words.plus(8 * index), Type::Pointer, Operand::Undefined))
-                .collect();
+            let count = format.iter().filter(|byte| b"%*".contains(byte)).count();
+            arguments = self.listed_arguments(call, position + 1, count)?;
         }
         let text = self.format(&format, &arguments)?;
         if most > 0 {
@@ -206,6 +197,34 @@ impl Machine<'_> {
             );
         }
         Some(call.number(text.len() as i64))
+    }
+
+    /// The first arguments in the `va_list` at that position. In a run, its second word points at them.
+    fn listed_arguments(
+        &mut self,
+        call: &Call<'_>,
+        position: u8,
+        count: usize,
+    ) -> Option<Vec<Value>> {
+        let words =
+            self.read(self.address_in(call, position)?.plus(8), Type::Pointer, Operand::Undefined);
+        let words = self.memory.address(words.known()?)?;
+        let word = |index| self.read(words.plus(8 * index), Type::Pointer, Operand::Undefined);
+        Some((0..count as u32).map(word).collect())
+    }
+
+    /// Reads the strings that `vfprintf` and its kin print.
+    pub(super) fn read_listed_strings(&mut self, call: &Call<'_>, format: u8) -> Flow {
+        let strings =
+            self.text(call, format).map(|text| string_conversions(&text)).unwrap_or_default();
+        let Some(arguments) =
+            strings.last().and_then(|last| self.listed_arguments(call, format + 1, last + 1))
+        else {
+            return Ok(());
+        };
+        strings.into_iter().try_for_each(|index| {
+            self.use_if_shared(arguments[index], Operand::Undefined, Verb::Reads)
+        })
     }
 
     fn format(&mut self, mut rest: &[u8], arguments: &[Value]) -> Option<Vec<u8>> {
