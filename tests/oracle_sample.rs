@@ -12,6 +12,14 @@ fn agrees_with_every_interleaving() {
 }
 
 #[test]
+fn agrees_when_the_programs_are_buried_in_other_work() {
+    let canary = Path::new(env!("CARGO_BIN_EXE_canary"));
+    let setup = Setup { buries: true, ..Setup::default() };
+    let report = canary_oracle::compare(canary, 0..40, &setup).unwrap();
+    assert!(report.passes(), "{report}");
+}
+
+#[test]
 fn the_executor_finds_the_faults_of_every_interleaving() {
     let canary = Path::new(env!("CARGO_BIN_EXE_canary"));
     let agreement = canary_oracle::compare_executor(canary, 0..100, &[]).unwrap();

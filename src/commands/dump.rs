@@ -11,23 +11,26 @@ use crate::error::Error;
 pub fn run(workload: &Workload<'_>, stage: Stage, dot: bool) -> Result<u8, Error> {
     let dumps = workload.each_program(|linked| {
         let traced = |trace| workload.engine.run(linked, Some(trace), None).traces.join("\n");
+        let flow = || {
+            let analysis = workload.engine.analyse(linked);
+            let flows = Flows::new(&analysis, true);
+            if dot {
+                dump::dot(&canary_flow::dump::graph(&flows))
+            } else {
+                canary_flow::dump::text(&flows)
+            }
+        };
         match (stage, dot) {
             (Stage::Ir, _) => linked.program.to_string(),
             (Stage::Threads, false) => dump::threads(&workload.engine.analyse(linked)),
             (Stage::Threads, true) => {
                 dump::dot(&dump::call_graph(&workload.engine.analyse(linked)))
             }
-            (Stage::Flow, _) => {
-                let analysis = workload.engine.analyse(linked);
-                let flows = Flows::new(&analysis, true);
-                if dot {
-                    dump::dot(&canary_flow::dump::graph(&flows))
-                } else {
-                    canary_flow::dump::text(&flows)
-                }
+            (Stage::Flow, _) => flow(),
+            (Stage::Graph, _) => {
+                let scenes = traced(if dot { Trace::Dot } else { Trace::Graph });
+                if scenes.is_empty() { flow() } else { scenes }
             }
-            (Stage::Graph, false) => traced(Trace::Graph),
-            (Stage::Graph, true) => traced(Trace::Dot),
             (Stage::Smt, _) => traced(Trace::Smt),
         }
     });

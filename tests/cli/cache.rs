@@ -1,9 +1,10 @@
 //! The cache: what it saves, and that it never changes a report.
 
 use std::fs;
+use std::path::Path;
 
 use crate::builds::two_executables;
-use crate::project::{BUGGY, Project};
+use crate::project::{BUGGY, Project, ROOT};
 
 /// How many units came from the cache, and how many programs' verdicts.
 #[track_caller]
@@ -109,4 +110,19 @@ fn it_is_cut_down_to_its_limit_and_nothing_else_is_removed() {
     project.check(&format!("b.c --cache-size {limit}"));
     assert!(size() <= limit && project.cache().join("mine").exists());
     assert_eq!(hits(&project, "b.c"), (1, 1));
+}
+
+/// Z3 would catch the signal and answer "unknown", which the cache would keep.
+#[test]
+fn an_interrupted_check_ends_and_leaves_no_verdict() {
+    let case = Path::new(ROOT).join("tests/cases/cliffs/mixing_hang_bad.c");
+    let project = Project::with("a.c", fs::read(case).unwrap());
+    for delay in ["0.3", "1"] {
+        let script =
+            format!("timeout --preserve-status -s INT {delay} canary check a.c || echo $?");
+        let run = project.shell(&script);
+        let has_finished = run.out.contains("use-after-free");
+        assert!(run.out == "130\n" || has_finished, "{}{}", run.out, run.err);
+    }
+    assert_eq!(project.check("a.c").findings(), ["use-after-free a.c:4"]);
 }

@@ -24,6 +24,17 @@ fn threads() {
 }
 
 #[test]
+fn flow() {
+    insta::assert_snapshot!(dump("flow"));
+}
+
+#[test]
+fn the_graph_of_a_program_without_a_scene_is_its_flow() {
+    assert_eq!(dump("graph --whole-steps 0"), dump("flow"));
+    assert_eq!(dump("graph --dot --whole-steps 0"), dump("flow --dot"));
+}
+
+#[test]
 fn graph() {
     insta::assert_snapshot!(dump("graph"));
 }

@@ -278,3 +278,26 @@ fn a_null_that_sets_up_a_table_clears_nothing() {
         int main(void) { pthread_t t; pthread_create(&t, 0, serve, 0); set_up(); }";
     is_quiet_until(source, ["if (escapes[at]) ", ""], "null-dereference a.c:6");
 }
+
+#[test]
+fn the_funnel_tells_a_refuted_path_from_a_cut_one() {
+    let source = "int *early, *joined, *unreached, mode;
+        static void *run(void *p) { *early = *joined + *unreached; return 0; }
+        int main(void) {
+            pthread_t thread;
+            early = malloc(4), joined = malloc(4), unreached = malloc(4);
+            pthread_create(&thread, 0, run, 0);
+            free(early);
+            for (int i = 0; i < 3; i++) mode += i;
+            if (mode == 7) free(unreached);
+            pthread_join(thread, 0);
+            free(joined);
+        }";
+    let run = Project::with("a.c", HEADERS.to_owned() + source)
+        .canary("check a.c --whole-steps 0 --rules use-after-free --format json -v");
+    let funnel = serde_json::json!({
+        "sources": 3, "paths": 3, "refuted": 1, "likely": 1, "possible": 0, "cut": 1
+    });
+    assert_eq!(run.json()["summary"]["funnel"], funnel);
+    assert!(run.err.contains("3 sources, 3 with a path: 1 refuted, 1 likely, 0 possible, 1 cut"));
+}

@@ -1,4 +1,22 @@
-//! Decides slices by running them.
+//! Decides slices by running them: gives a witness for each fault that some run gets to.
+//!
+//! ```c
+//! void *work(void *job) { compress(job); ((struct job *)job)->is_done = 1; return 0; }
+//! int main(int argc, char **argv) {
+//!     if (argc < 2) return 1;
+//!     struct job *job = malloc(sizeof *job);
+//!     pthread_create(&thread, 0, work, job);
+//!     free(job);
+//! }
+//! ```
+//!
+//! The first run takes `argc` to be 2 or more, since that side leads to a spawn (`guide`). `compress`
+//! proves costly, and becomes a stub (`costly`, `stubs`). If the worker happens to end first, the run notes
+//! that no join orders its store before the `free` (`sharing`). A later run holds the worker at that store
+//! (`search`), and faults. No branch before the fault has depended on the stub, so the witness stands (`refine`).
+//!
+//! The runs are a sample. Code that none of them gets to is not examined, and its paths count as cut.
+//! `docs/value-flow.md` lists what a run presumes.
 
 mod costly;
 mod effects;
