@@ -51,6 +51,7 @@ fn explain(doubt: Doubt) -> &'static str {
         Doubt::BarrierLeader => "it needs a thread to be the one that a barrier singles out",
         Doubt::UnknownIndex => "it needs two indices that are not known to be equal",
         Doubt::ForgottenValue => "it needs a pointer to survive a call that may overwrite it",
+        Doubt::ForgottenCounter => "it needs iterations that were not unfolded to change a counter",
         Doubt::UnknownCallee => {
             "it passes a function that is given shared memory, and has no body and no model"
         }

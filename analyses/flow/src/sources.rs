@@ -291,7 +291,10 @@ impl Finder<'_> {
             };
             let rival = start.rivals.iter().find(|rival| sinks.contains_key(&rival.sink_thread))?;
             let path = rival.path(source, sinks[&rival.sink_thread]);
-            Some(Path { is_ordered: path.is_ordered || self.is_before_publication(source), ..path })
+            // Tainted data does its harm after its source, so no order makes it safe.
+            let is_ordered = start.kind != Kind::Taint
+                && (path.is_ordered || self.is_before_publication(source));
+            Some(Path { is_ordered, ..path })
         };
         self.sites.iter().filter_map(path).collect()
     }

@@ -24,6 +24,8 @@ pub enum Fault {
 #[derive(Clone, Debug)]
 pub struct Witness {
     pub fault: Fault,
+    /// False for a null or unset pointer that another thread has handed over, and has not raced to clear or set.
+    pub(super) is_race: bool,
     /// What each thread was started at.
     pub threads: Vec<SymbolId>,
     /// The last one is the fault.

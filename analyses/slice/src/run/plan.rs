@@ -46,6 +46,8 @@ pub struct Plan {
     /// The loads at which a stub's value is tested: branches on it go the other way, the first or else any.
     pub contrary: FxHashSet<Point>,
     pub is_contrary_at_first: bool,
+    /// Whether every branch on an input goes against the guide, the first time at its point or else at random.
+    pub defies_guide: bool,
     /// The loads whose values such a test has shown not to matter.
     pub harmless: FxHashSet<Point>,
     /// The steps after which a run that gets to no new code ends.
@@ -88,6 +90,7 @@ impl Default for Plan {
             opened: FxHashSet::default(),
             contrary: FxHashSet::default(),
             is_contrary_at_first: false,
+            defies_guide: false,
             harmless: FxHashSet::default(),
             patience: 100_000,
         }

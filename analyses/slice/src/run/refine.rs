@@ -8,6 +8,9 @@
 //!
 //! Where one thread both frees and uses an object, the fault is ours only if it depends on the schedule.
 //! So it has to go away in some run with the same inputs and no hold.
+//!
+//! A null that is handed to a thread, with no race to clear or set it, is most often a sign of inputs that
+//! no real start of the program has. So it has to come again when the inputs are chosen otherwise.
 
 use canary_ir::{SymbolId, ValueId};
 use fixedbitset::FixedBitSet;
@@ -29,8 +32,8 @@ const MOST_ATTEMPTS: u8 = 3;
 /// A run with opened stubs has this many times the patience of the first.
 const MORE_PATIENCE: u32 = 10;
 
-/// A fault, by the instructions of the user's code at its source and its sink.
-type Identity = (Fault, [(SymbolId, ValueId); 2]);
+/// A fault, by whether it is a race and by the instructions of the user's code at its source and its sink.
+type Identity = (Fault, bool, [(SymbolId, ValueId); 2]);
 
 #[derive(Default)]
 struct Known {
@@ -63,7 +66,7 @@ fn identity(subject: &Subject<'_>, witness: &Witness) -> Identity {
         let own = outside.filter(|place| !subject.code.function(place.function).is_library).last();
         own.unwrap_or(&event.stack[0]).instruction()
     };
-    (witness.fault, [witness.source(), witness.sink()].map(own))
+    (witness.fault, witness.is_race, [witness.source(), witness.sink()].map(own))
 }
 
 impl<'a> Refiner<'a> {
@@ -86,7 +89,9 @@ impl<'a> Refiner<'a> {
             let known = self.faults.entry(identity).or_default();
             let is_wanted = !known.best.as_ref().is_some_and(Witness::is_evidence)
                 && (known.attempts < MOST_ATTEMPTS
-                    || (witness.is_evidence() && witness.source().thread != witness.sink().thread))
+                    || (witness.is_race
+                        && witness.is_evidence()
+                        && witness.source().thread != witness.sink().thread))
                 && !seen.contains(&identity);
             known.attempts = known.attempts.saturating_add(is_wanted.into());
             seen.push(identity);
@@ -132,6 +137,9 @@ impl Trial<'_> {
     }
 
     fn refine(&mut self, mut plan: Plan, mut witness: Witness) -> Option<Witness> {
+        if !witness.is_race && !self.needs_no_input(&plan, &witness) {
+            return None;
+        }
         for _ in 0..MOST_ROUNDS {
             if let Some(freed) = self.without_doubtful_inputs(&mut plan, &witness) {
                 witness = freed;
@@ -163,7 +171,7 @@ impl Trial<'_> {
     }
 
     fn same_fault(&self, outcome: Outcome, witness: &Witness) -> Option<Witness> {
-        let source = |witness: &Witness| (witness.fault, identity(self.subject, witness).1[0]);
+        let source = |witness: &Witness| (witness.fault, identity(self.subject, witness).2[0]);
         outcome.witnesses.into_iter().find(|other| source(other) == source(witness))
     }
 
@@ -182,6 +190,22 @@ impl Trial<'_> {
         plan.harmless.extend(&witness.doubtful_loads);
         let outcome = self.run(plan);
         self.same_fault(outcome, witness)
+    }
+
+    /// Whether the fault also comes where the branches on inputs go other ways.
+    fn needs_no_input(&mut self, plan: &Plan, witness: &Witness) -> bool {
+        [true, false].into_iter().all(|is_contrary_at_first| {
+            (0..SCHEDULES).any(|turn| {
+                let seed = plan.seed.wrapping_add(turn);
+                let outcome = self.run(&Plan {
+                    seed,
+                    defies_guide: true,
+                    is_contrary_at_first,
+                    ..plan.clone()
+                });
+                self.same_fault(outcome, witness).is_some()
+            })
+        })
     }
 
     fn depends_on_schedule(&mut self, plan: &Plan, witness: &Witness) -> bool {

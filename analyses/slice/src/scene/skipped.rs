@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::memory::{Data, Slot, Write};
 use super::unfold::Unfolder;
 use super::unknown::Key;
-use super::{EventId, EventKind, Meaning, Place, Region, RegionId};
+use super::{Doubt, EventId, EventKind, Meaning, Place, Region, RegionId};
 use canary_pointers::points_to::Site;
 
 pub struct Skip {
@@ -80,12 +80,18 @@ impl Unfolder<'_> {
                 (None, _) if self.is_counter(site, write) => {
                     let length = self.scene.terms.constant(64, size);
                     let counted = trips.and_then(|trips| self.counted_up(site, write, trips));
-                    self.write(
-                        event,
-                        write.address,
-                        skips,
-                        counted.map_or(Data::Bytes { byte: None, length }, Data::Scalar),
-                    );
+                    let (when, data) = match counted {
+                        Some(counted) => (skips, Data::Scalar(counted)),
+                        None => {
+                            let key = Key::At(self.at.place, site, u32::MAX - 3);
+                            let is_forgotten = self.doubt(key, Doubt::ForgottenCounter);
+                            (
+                                self.scene.terms.and(skips, is_forgotten),
+                                Data::Bytes { byte: None, length },
+                            )
+                        }
+                    };
+                    self.write(event, write.address, when, data);
                 }
                 _ => {}
             }

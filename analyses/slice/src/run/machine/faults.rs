@@ -31,8 +31,10 @@ struct Met {
     source: Note,
     sink: Note,
     object: Option<ObjectId>,
-    /// The fault counts only once another thread has set the pointer in this cell.
-    awaits: Option<Address>,
+    /// False while a bad pointer is only known to have been handed over.
+    is_race: bool,
+    /// The cell that it was loaded from. It races once another thread sets that.
+    cell: Option<Address>,
     /// The store that has done so.
     late_store: Option<Note>,
 }
@@ -53,7 +55,7 @@ pub struct Faults {
 
 impl Faults {
     pub fn has_any(&self) -> bool {
-        !self.met.is_empty()
+        self.met.iter().any(|met| met.is_race || met.cell.is_some())
     }
 
     fn add_origin(&mut self, origin: Origin) -> u32 {
@@ -85,13 +87,12 @@ impl Machine<'_> {
     /// The running instruction stores a pointer in a shared cell.
     pub(super) fn note_pointer_set(&mut self, at: Address, pointer: Operand) {
         let store = self.note(Verb::HasYetToSet, pointer);
-        for met in self
-            .faults
-            .met
-            .iter_mut()
-            .filter(|met| met.awaits == Some(at) && met.sink.thread != store.thread)
+        for met in
+            self.faults.met.iter_mut().filter(|met| {
+                !met.is_race && met.cell == Some(at) && met.sink.thread != store.thread
+            })
         {
-            (met.awaits, met.late_store) = (None, Some(store));
+            (met.is_race, met.late_store) = (true, Some(store));
         }
         if self.scheduler.has_held() {
             self.faults.set_during_hold.insert(at, store);
@@ -136,7 +137,8 @@ impl Machine<'_> {
                 source,
                 sink,
                 object: None,
-                awaits: None,
+                is_race: true,
+                cell: None,
                 late_store: None,
             });
         }
@@ -153,40 +155,42 @@ impl Machine<'_> {
         self.has_threads() && arguments.iter().any(is_bad)
     }
 
-    /// A bad pointer has crossed threads if another thread stored it while this one was alive, or else
-    /// if another thread goes on to set it.
+    /// A bad pointer races if another thread stored it while this one was alive, or else if another thread
+    /// goes on to set it. Any other that comes from another thread is only *handed over*.
     pub(super) fn bad_pointer(&mut self, pointer: Operand, value: Value, verb: Verb) -> Stop {
         let fault = match value.bits {
             bits if bits.wrapping_add(NEAR) < 2 * NEAR => Fault::NullDereference,
             bits if bits.abs_diff(UNSET) < NEAR => Fault::UninitializedPointer,
             _ => return STOPPED,
         };
-        let Some(Origin { note: source, cell: Some(cell), .. }) = self.faults.origin(value) else {
+        let Some(Origin { note: source, cell, .. }) = self.faults.origin(value) else {
             return STOPPED;
         };
-        let is_cleared = source.verb == Verb::SetsNull
+        let is_cleared = cell.is_some()
+            && source.verb == Verb::SetsNull
             && source.thread != self.me.id
             && source.time > self.me.started;
-        let is_set_by_now = self
-            .memory
-            .address(self.memory[cell.object].piece(cell.offset, cell.offset + 8).value.bits)
-            .is_some()
-            && self.sharing.is_written_by_another(cell, self.me.id);
-        let awaits = (!is_cleared && !is_set_by_now).then_some(cell);
+        let is_set_by_now = |cell: &Address| {
+            let now = self.memory[cell.object].piece(cell.offset, cell.offset + 8).value;
+            self.memory.address(now.bits).is_some()
+                && self.sharing.is_written_by_another(*cell, self.me.id)
+        };
+        let set = cell.filter(is_set_by_now);
+        let is_race = is_cleared || set.is_some();
+        let late_store = set
+            .filter(|_| !is_cleared)
+            .and_then(|cell| self.faults.set_during_hold.get(&cell))
+            .copied();
         self.faults.add(Met {
             fault,
             source,
             sink: self.note(verb, pointer),
-            object: Some(cell.object),
-            awaits,
-            late_store: self
-                .faults
-                .set_during_hold
-                .get(&cell)
-                .copied()
-                .filter(|_| is_set_by_now && !is_cleared),
+            object: cell.map(|cell| cell.object),
+            is_race,
+            cell,
+            late_store,
         });
-        if awaits.is_some() && !self.me.locks.is_empty() {
+        if !is_race && cell.is_some() && !self.me.locks.is_empty() {
             self.faults.is_epilogue = true;
             self.drop_locks();
         }
@@ -210,7 +214,8 @@ impl Machine<'_> {
                 source,
                 sink: self.note(verb, pointer),
                 object: Some(at.object),
-                awaits: None,
+                is_race: true,
+                cell: None,
                 late_store: None,
             });
         }
@@ -223,7 +228,8 @@ impl Machine<'_> {
         self.faults
             .met
             .iter()
-            .filter(|met| met.awaits.is_none() && !is_handler(met.source) && !is_handler(met.sink))
+            .filter(|met| met.is_race || met.source.thread != met.sink.thread)
+            .filter(|met| !is_handler(met.source) && !is_handler(met.sink))
             .map(|met| self.witness(met))
             .collect()
     }
@@ -275,6 +281,7 @@ impl Machine<'_> {
             .map(|slot| self.memory[slot].birth.place.instruction());
         Witness {
             fault,
+            is_race: met.is_race,
             culprit: slot.or(met.late_store.map(|store| store.place.instruction())),
             threads: self.entries.iter().map(|entry| entry.0).collect(),
             source: notes

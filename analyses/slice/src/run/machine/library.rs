@@ -1,6 +1,6 @@
 //! Calls of functions that have a model, or of which nothing is known.
 
-use canary_ir::{BlockId, CompareOp, Op, Operand, Shape, SymbolId, Type};
+use canary_ir::{BlockId, CompareOp, Op, Operand, Shape, SymbolId, Terminator, Type};
 use canary_models::{Argument, Effect, Model, Returns, Routine, Run, Service};
 use canary_pointers::code::argument;
 use smallvec::SmallVec;
@@ -73,14 +73,6 @@ impl Machine<'_> {
         if let Some(service) = call.run.service
             && let Some(result) = self.serve(service, &call)?
         {
-            let source = call
-                .model
-                .source
-                .filter(|_| self.subject.follows_taint && call.model.writes.is_empty());
-            if let Some(taint) = source {
-                let origin = self.trace_taint(taint);
-                self.taint_result(result, ty, origin);
-            }
             return Ok(result);
         }
         if known.is_none() && call.run.computes.is_none() {
@@ -107,10 +99,9 @@ impl Machine<'_> {
         Ok(result)
     }
 
-    fn taint_result(&mut self, result: Value, ty: Type, origin: u32) {
-        if let Some(at) =
-            self.memory.address(self.inputs.current(result)).filter(|_| ty == Type::Pointer)
-        {
+    pub(super) fn taint_result(&mut self, result: Value, ty: Type, origin: u32) {
+        let target = self.memory.address(self.inputs.current(result));
+        if let Some(at) = target.filter(|_| ty == Type::Pointer) {
             let data = Extent::of(Content::Unknown, Value::default().with_origin(origin), self.now);
             self.memory[at.object].write(data.at(at.offset, u32::MAX));
         }
@@ -288,7 +279,7 @@ impl Machine<'_> {
                 )?;
             }
             Effect::Exit {} => return Err(STOPPED),
-            Effect::Block {} => return Err(self.look_again()),
+            Effect::Block {} => self.look_again()?,
             Effect::Throw {}
                 if self
                     .subject
@@ -303,14 +294,19 @@ impl Machine<'_> {
         Ok(None)
     }
 
-    /// A standard library's function that has to sleep starts afresh, as if it had been called later.
-    fn look_again(&mut self) -> Stop {
-        let frame = self.frame_mut();
+    /// The standard library has to sleep. Its loop then looks again at what it waits for. A stand-in
+    /// has no such loop, and starts afresh as if it had been called later.
+    fn look_again(&mut self) -> Flow {
+        let (rest, frame) = (Status::Resting(self.nap()), self.frame_mut());
+        if !matches!(frame.body.blocks[frame.block].terminator, Terminator::Unreachable) {
+            self.yields = Some(rest);
+            return Ok(());
+        }
         if !frame.body.is_library {
-            return STOPPED;
+            return Err(STOPPED);
         }
         (frame.block, frame.next) = (BlockId(0), frame.body.parameters);
-        Stop::Yields(Status::Resting(self.nap()))
+        Err(Stop::Yields(rest))
     }
 
     /// `None` where the model has to do.

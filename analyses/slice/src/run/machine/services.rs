@@ -56,9 +56,12 @@ impl Machine<'_> {
                 let is_set =
                     machine.inputs.fresh(1, Input { trust: Trust::Usual, ..Input::default() });
                 let text = machine.foreign_object(0);
+                if let Some(taint) = call.model.source.filter(|_| machine.subject.follows_taint) {
+                    let origin = machine.trace_taint(taint);
+                    machine.taint_result(text.into(), Type::Pointer, origin);
+                }
                 machine.inputs.select(is_set, text.into(), 0.into(), 64)
-            }))
-            .filter(|_| !self.subject.follows_taint)),
+            }))),
             Move => {
                 let length = call.value(2);
                 self.copy(call.pointer(0), call.pointer(1), length).map(|()| None)

@@ -156,9 +156,18 @@ impl<'a> Machine<'a> {
 
     /// A thread that opens a lock which nobody holds is in a state that a stub has made up, and stops.
     fn unlock(&mut self, at: Address, pointer: Operand) -> Flow {
-        let holders = &mut self.gates.get_mut(&at).ok_or(STOPPED)?.holders;
+        let holders = &mut self.gates.entry(at).or_default().holders;
         let own = holders.iter().position(|&holder| holder == self.me.id);
-        let holder = holders.remove(own.or(holders.len().checked_sub(1)).ok_or(STOPPED)?);
+        let Some(index) = own.or(holders.len().checked_sub(1)) else {
+            // A channel's `notify` counts as an unlock, whether or not its stand-in has locked.
+            let location = self.frame().body.insts[self.place().value].location;
+            return if self.subject.program.is_in_library(location) {
+                Ok(())
+            } else {
+                Err(STOPPED)
+            };
+        };
+        let holder = holders.remove(index);
         let thread = if holder == self.me.id { &mut self.me } else { &mut self.threads[holder] };
         thread
             .locks
@@ -307,7 +316,11 @@ impl<'a> Machine<'a> {
         child.clock.join(&self.me.clock, self.me.id, self.now);
         self.publish(call.value(argument));
         let clone = class.map(|class| class.entry).or(self.subject.any_clone(entry));
-        let id = self.start_thread(entry, clone, &[call.value(argument)], child);
+        let given = match call.value(argument) {
+            null if null.known() == Some(0) => self.trace_null_store(call.pointer(argument)),
+            given => given,
+        };
+        let id = self.start_thread(entry, clone, &[given], child);
         // glibc stores the handle before the thread starts, and programs rely on that.
         self.write(slot, 8, self.entries[id].1.into());
         self.me.spawns_and_joins += 1;
