@@ -2,7 +2,7 @@
 
 use canary_ir::{Function, LayoutId, Layouts, Op, Operand, Shape, SymbolId, Table, Type, ValueId};
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::Code;
 
@@ -71,6 +71,26 @@ fn own_views(code: &Code<'_>, function: &Function) -> FxHashMap<ValueId, Option<
     views
 }
 
+/// The value, and the phis that it can get to.
+fn through_phis(function: &Function, first: ValueId) -> FxHashSet<ValueId> {
+    let mut all = FxHashSet::from_iter([first]);
+    loop {
+        let known = all.len();
+        for (value, inst) in function.insts.iter() {
+            if let Op::Phi(incoming) = &inst.op
+                && incoming
+                    .iter()
+                    .any(|edge| edge.1.value().is_some_and(|from| all.contains(&from)))
+            {
+                all.insert(value);
+            }
+        }
+        if all.len() == known {
+            return all;
+        }
+    }
+}
+
 impl Views {
     pub fn new(code: &Code<'_>) -> Self {
         let symbols: Vec<SymbolId> = code.program.symbols.ids().collect();
@@ -111,18 +131,19 @@ impl Views {
         if self.has_any(symbol, call) {
             return self.of(symbol, call);
         }
-        let (function, result) = (code.function(symbol), Operand::Value(call));
+        let function = code.function(symbol);
+        let copies = through_phis(function, call);
+        let is_result =
+            |operand: Operand| operand.value().is_some_and(|value| copies.contains(&value));
         let mut found = FxHashMap::default();
         for (value, inst) in function.insts.iter() {
             let view = match &inst.op {
-                Op::Phi(incoming) if incoming.iter().any(|edge| edge.1 == result) => {
-                    self.of(symbol, value)
-                }
-                Op::Store { address, value, ty: Type::Pointer, .. } if *value == result => {
+                Op::Phi(_) if copies.contains(&value) => self.of(symbol, value),
+                Op::Store { address, value, ty: Type::Pointer, .. } if is_result(*value) => {
                     slot(function, *address).and_then(|slot| *self.slots.get(&slot)?)
                 }
                 Op::Call { callee: Operand::Symbol(callee, _), arguments } => {
-                    let position = arguments.iter().position(|argument| argument.0 == result);
+                    let position = arguments.iter().position(|argument| is_result(argument.0));
                     let parameter = position
                         .filter(|&p| code.body(*callee).is_some_and(|f| p < f.parameters as usize));
                     parameter.and_then(|position| self.of(*callee, ValueId(position as u32)))

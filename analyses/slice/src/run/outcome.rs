@@ -78,6 +78,8 @@ pub struct Outcome {
     /// The instructions that have ended an object which another thread had used.
     pub contested: FxHashSet<(SymbolId, ValueId)>,
     pub witnesses: Vec<Witness>,
+    /// How many threads it had, if counters have jumped since the last was started.
+    pub vain_jumps: Option<usize>,
     /// Whether it ended while some thread could still run.
     pub is_cut: bool,
 }

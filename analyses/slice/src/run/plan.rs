@@ -22,6 +22,14 @@ pub enum Part {
     Store(SymbolId, ValueId),
 }
 
+/// A thread that gets to the point waits there, while any other can get on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hold {
+    pub point: Point,
+    /// Threads pass the point until this time.
+    pub from: u32,
+}
+
 #[derive(Clone)]
 pub struct Plan {
     /// Decides the priorities of threads, and all else that is left to chance.
@@ -32,8 +40,7 @@ pub struct Plan {
     pub laps: u32,
     /// Where a branch on an input goes: the n-th time at its point, or with `None` every time.
     pub choices: FxHashMap<(Point, Option<u32>), BlockId>,
-    /// A thread that gets to one of these waits there, while any other can get on.
-    pub holds: Vec<Point>,
+    pub holds: Vec<Hold>,
     /// Whether a hold ends as soon as another thread has touched the same memory.
     pub holds_briefly: bool,
     /// Whether waits on condition variables sometimes end without a signal.
@@ -50,6 +57,8 @@ pub struct Plan {
     pub defies_guide: bool,
     /// The loads whose values such a test has shown not to matter.
     pub harmless: FxHashSet<Point>,
+    /// No counter jumps once the run has this many threads.
+    pub jumps_below: usize,
     /// The steps after which a run that gets to no new code ends.
     pub patience: u32,
 }
@@ -92,12 +101,28 @@ impl Default for Plan {
             is_contrary_at_first: false,
             defies_guide: false,
             harmless: FxHashSet::default(),
+            jumps_below: usize::MAX,
             patience: 100_000,
         }
     }
 }
 
 impl Plan {
+    #[inline]
+    pub fn holds_at(&self, point: Point, now: u32) -> bool {
+        self.holds.iter().any(|hold| hold.point == point && hold.from <= now)
+    }
+
+    /// With holds that apply from the start, for a run whose times will differ.
+    pub fn untimed(mut self) -> Self {
+        self.holds.iter_mut().for_each(|hold| hold.from = 0);
+        self
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.holds.iter().any(|hold| hold.from > 0)
+    }
+
     pub fn most_steps(&self) -> u32 {
         self.patience.saturating_mul(20)
     }

@@ -136,6 +136,16 @@ impl Trial<'_> {
         outcome
     }
 
+    /// The fault again, and whether a run was cut. What refinement changes in a run also changes its times.
+    fn repeat(&mut self, plan: &Plan, witness: &Witness) -> (Option<Witness>, bool) {
+        let outcome = self.run(plan);
+        let is_cut = outcome.is_cut;
+        match self.same_fault(outcome, witness) {
+            None if plan.is_timed() => self.repeat(&plan.clone().untimed(), witness),
+            again => (again, is_cut),
+        }
+    }
+
     fn refine(&mut self, mut plan: Plan, mut witness: Witness) -> Option<Witness> {
         if !witness.is_race && !self.needs_no_input(&plan, &witness) {
             return None;
@@ -155,9 +165,8 @@ impl Trial<'_> {
                     return Some(witness);
                 }
                 plan.seed = plan.seed.wrapping_add(turn);
-                let outcome = self.run(&plan);
-                is_cut |= outcome.is_cut;
-                again = self.same_fault(outcome, &witness);
+                let repeated = self.repeat(&plan, &witness);
+                (again, is_cut) = (repeated.0, is_cut || repeated.1);
                 if again.is_some() {
                     break;
                 }
@@ -183,13 +192,11 @@ impl Trial<'_> {
         for turn in 0..SCHEDULES {
             let contrary = witness.doubtful_loads.clone();
             let seed = plan.seed.wrapping_add(turn.saturating_sub(1));
-            let outcome =
-                self.run(&Plan { seed, contrary, is_contrary_at_first: turn == 0, ..plan.clone() });
-            self.same_fault(outcome, witness)?;
+            let defiant = Plan { seed, contrary, is_contrary_at_first: turn == 0, ..plan.clone() };
+            self.repeat(&defiant, witness).0?;
         }
         plan.harmless.extend(&witness.doubtful_loads);
-        let outcome = self.run(plan);
-        self.same_fault(outcome, witness)
+        self.repeat(plan, witness).0
     }
 
     /// Whether the fault also comes where the branches on inputs go other ways.
@@ -197,13 +204,9 @@ impl Trial<'_> {
         [true, false].into_iter().all(|is_contrary_at_first| {
             (0..SCHEDULES).any(|turn| {
                 let seed = plan.seed.wrapping_add(turn);
-                let outcome = self.run(&Plan {
-                    seed,
-                    defies_guide: true,
-                    is_contrary_at_first,
-                    ..plan.clone()
-                });
-                self.same_fault(outcome, witness).is_some()
+                let defiant =
+                    Plan { seed, defies_guide: true, is_contrary_at_first, ..plan.clone() };
+                self.repeat(&defiant.untimed(), witness).0.is_some()
             })
         })
     }

@@ -18,7 +18,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::costly::Costly;
 use super::machine::Machine;
 use super::outcome::{Choice, Flip, Outcome, Witness};
-use super::plan::{Part, Plan, Point};
+use super::plan::{Hold, Part, Plan, Point};
 use super::refine::Refiner;
 use super::sharing::{Candidate, Prospect};
 use super::subject::{Edge, Subject};
@@ -95,6 +95,7 @@ struct Search {
     tries: FxHashMap<Edge, u32>,
     known_choices: FxHashSet<Choice>,
     known_loops: FxHashSet<Part>,
+    known_jumps: FxHashSet<usize>,
     known_holds: FxHashSet<(Prospect, Point)>,
     known_rivals: FxHashMap<(Prospect, (SymbolId, ValueId)), usize>,
     /// Plans to run before any other.
@@ -117,6 +118,7 @@ pub fn search(subject: &Subject<'_>, steps: u64) -> Searched {
         tries: FxHashMap::default(),
         known_choices: FxHashSet::default(),
         known_loops: FxHashSet::default(),
+        known_jumps: FxHashSet::default(),
         known_holds: FxHashSet::default(),
         known_rivals: FxHashMap::default(),
         urgent: vec![Plan::default()],
@@ -165,7 +167,9 @@ impl Search {
             };
             plans.push(plan.unwrap_or_else(|| self.random_plan()));
         }
-        plans.iter_mut().for_each(|plan| plan.costly = self.costly.clone());
+        // A hold at a time needs the run to go as it went before, and so with the same stubs.
+        let untimed = plans.iter_mut().filter(|plan| !plan.is_timed());
+        untimed.for_each(|plan| plan.costly = self.costly.clone());
         plans
     }
 
@@ -206,7 +210,7 @@ impl Search {
         let mut plan = Plan {
             seed: random.u64(..),
             switches: [2, 4, 16, 64][random.usize(..4)],
-            ..ancestor.plan.clone()
+            ..ancestor.plan.clone().untimed()
         };
         plan.holds_briefly = random.bool();
         plan.wakes_spuriously = random.u8(..4) == 0;
@@ -221,6 +225,7 @@ impl Search {
             plan.interrupts_after,
         ][random.usize(..8)];
         plan.holds.retain(|_| random.bool());
+
         let holds = random.usize(..3);
         for _ in 0..holds {
             let best = [0; 2]
@@ -228,7 +233,7 @@ impl Search {
                 .into_iter()
                 .flatten()
                 .min_by_key(|each| each.prospect);
-            best.into_iter().for_each(|candidate| add_hold(&mut plan, candidate.hold));
+            best.into_iter().for_each(|best| add_hold(&mut plan, Hold { from: 0, ..best.hold }));
         }
         match random.u8(..8) {
             0..3 => plan.choices.extend(
@@ -257,7 +262,7 @@ impl Search {
             let costly = Arc::make_mut(&mut self.costly);
             outcome.costly.iter().for_each(|(part, stack, cost)| costly.insert(part, stack, cost));
             // With the new stubs from their start, the same plan may go another way.
-            self.urgent.extend(is_new.then(|| plan.clone()));
+            self.urgent.extend(is_new.then(|| plan.clone().untimed()));
         }
         // A run that was hurried through a new loop is given more time once.
         let is_hurried = outcome
@@ -265,8 +270,14 @@ impl Search {
             .iter()
             .fold(false, |is_new, &part| self.known_loops.insert(part) | is_new);
         if is_hurried || (outcome.is_cut && self.ancestors.is_empty()) {
-            self.urgent
-                .push(Plan { patience: Plan::default().patience * MORE_PATIENCE, ..plan.clone() });
+            let patience = Plan::default().patience * MORE_PATIENCE;
+            self.urgent.push(Plan { patience, holds: Vec::new(), ..plan.clone() });
+        }
+        // Jumps that have led to no thread may be what has kept the run from its end.
+        if let Some(threads) =
+            outcome.vain_jumps.filter(|&threads| outcome.is_cut && self.known_jumps.insert(threads))
+        {
+            self.urgent.push(Plan { jumps_below: threads, ..plan.clone() });
         }
         let mut is_needed = false;
         for flip in outcome.flips {
@@ -282,7 +293,7 @@ impl Search {
             }
         }
         for &candidate in &outcome.candidates {
-            if self.known_holds.insert((candidate.prospect, candidate.hold)) {
+            if self.known_holds.insert((candidate.prospect, candidate.hold.point)) {
                 // Each instruction gets one hold before any gets a second.
                 let earlier =
                     self.known_rivals.entry((candidate.prospect, candidate.rival)).or_default();
@@ -326,8 +337,8 @@ impl Search {
     }
 }
 
-fn add_hold(plan: &mut Plan, point: Point) {
-    plan.holds.retain(|&old| old != point);
-    plan.holds.push(point);
+fn add_hold(plan: &mut Plan, hold: Hold) {
+    plan.holds.retain(|old| old.point != hold.point);
+    plan.holds.push(hold);
     plan.holds.drain(..plan.holds.len().saturating_sub(MOST_HOLDS));
 }

@@ -10,12 +10,12 @@
 //! that. Waits and flags are not looked at, since the run with the hold will obey them.
 
 use canary_ir::{SymbolId, ValueId};
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::memory::{Address, ObjectId};
-use super::plan::Point;
+use super::plan::{Hold, Point};
 use super::trace::ThreadId;
 
 /// How many of a thread's last uses of an object are kept.
@@ -31,7 +31,7 @@ pub type Lockset = SmallVec<[Held; 2]>;
 #[derive(Clone, Copy)]
 pub struct Held {
     pub lock: Address,
-    pub taken_at: Point,
+    pub taken_at: Hold,
     pub is_shared: bool,
 }
 
@@ -60,10 +60,10 @@ pub enum Prospect {
     InSection,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy)]
 pub struct Candidate {
     pub prospect: Prospect,
-    pub hold: Point,
+    pub hold: Hold,
     /// The instruction of the source, or else of the later access.
     pub rival: (SymbolId, ValueId),
 }
@@ -86,7 +86,29 @@ pub struct Sharing {
     uses: FxHashMap<ObjectId, SmallVec<[Access; 2]>>,
     /// For each thread, its first stub since it last took or gave up a lock.
     stubs: Vec<Option<Access>>,
-    pub candidates: IndexSet<Candidate, FxBuildHasher>,
+    pub candidates: Candidates,
+}
+
+/// Keeps the first time at which each point has been a candidate against each rival.
+#[derive(Default)]
+pub struct Candidates(IndexMap<(Prospect, Point, (SymbolId, ValueId)), Candidate, FxBuildHasher>);
+
+impl Candidates {
+    fn insert(&mut self, candidate: Candidate) {
+        self.0
+            .entry((candidate.prospect, candidate.hold.point, candidate.rival))
+            .or_insert(candidate);
+    }
+
+    pub fn to_vec(&self) -> Vec<Candidate> {
+        self.0.values().copied().collect()
+    }
+}
+
+impl Access {
+    fn hold(&self) -> Hold {
+        Hold { point: self.point, from: self.time }
+    }
 }
 
 impl Clock {
@@ -117,7 +139,7 @@ impl Sharing {
         access.lockset.checked_sub(1).map_or(&[], |index| &self.locksets[index as usize])
     }
 
-    fn common_lock(&self, earlier: &Access, later: &Access) -> Option<Point> {
+    fn common_lock(&self, earlier: &Access, later: &Access) -> Option<Hold> {
         let excludes = |own: &Held, other: &Held| {
             own.lock == other.lock && !(own.is_shared && other.is_shared)
         };
@@ -160,20 +182,22 @@ impl Sharing {
         let is_rival =
             |stub: &&Access| stub.thread != end.thread && !clock.follows(stub.thread, stub.time);
         let stubs = self.stubs.iter().flatten().filter(is_rival);
-        self.candidates.extend(stubs.map(|stub| Candidate {
-            prospect: Prospect::BehindStub,
-            hold: stub.point,
-            rival,
-        }));
+        for stub in stubs {
+            self.candidates.insert(Candidate {
+                prospect: Prospect::BehindStub,
+                hold: stub.hold(),
+                rival,
+            });
+        }
         for used in self.uses.get(&object).cloned().unwrap_or_default().into_iter().rev() {
             if used.thread != end.thread && !clock.follows(used.thread, used.time) {
                 // The other thread may need any of these locks on its way to the free.
                 let outermost = self.locks(&used).first().map(|held| held.taken_at);
-                let own = self.common_lock(&used, &end).is_none().then_some(used.point);
+                let own = self.common_lock(&used, &end).is_none().then_some(used.hold());
                 if own.is_none() {
                     self.candidates.insert(Candidate {
                         prospect: Prospect::InSection,
-                        hold: used.point,
+                        hold: used.hold(),
                         rival,
                     });
                 }
@@ -224,7 +248,7 @@ impl Sharing {
                 None => Prospect::Race,
             };
             let rival = if old.is_pivotal { pivot.unwrap_or(rival) } else { rival };
-            self.candidates.insert(Candidate { prospect, hold: lock.unwrap_or(old.point), rival });
+            self.candidates.insert(Candidate { prospect, hold: lock.unwrap_or(old.hold()), rival });
         }
         is_receipt
     }
@@ -248,7 +272,7 @@ mod tests {
     }
 
     fn holds(sharing: &Sharing) -> Vec<Point> {
-        sharing.candidates.iter().map(|candidate| candidate.hold).collect()
+        sharing.candidates.to_vec().iter().map(|candidate| candidate.hold.point).collect()
     }
 
     #[test]
@@ -267,7 +291,7 @@ mod tests {
         let (mut sharing, taken) = (Sharing::default(), Point::default().then(5));
         let locked = sharing.intern(&Lockset::from_slice(&[Held {
             lock: Address::start(ObjectId(9)),
-            taken_at: taken,
+            taken_at: Hold { point: taken, from: 5 },
             is_shared: false,
         }]));
         for (access, writes) in [(access(1, 10, locked), false), (access(0, 20, locked), true)] {

@@ -113,18 +113,31 @@ impl Machine<'_> {
     pub(super) fn load(&mut self, pointer: Operand, ty: Type, order: Order) -> Flow<Value> {
         let at = self.reach(pointer, Verb::Reads)?;
         let value = self.read(at, ty, pointer);
-        Ok(if self.is_shared(at) { self.finish_shared_load(at, value, ty, order) } else { value })
+        Ok(if self.is_shared(at) {
+            self.finish_shared_load((pointer, at), value, ty, order)
+        } else {
+            value
+        })
     }
 
     #[inline(never)]
-    fn finish_shared_load(&mut self, at: Address, value: Value, ty: Type, order: Order) -> Value {
+    fn finish_shared_load(
+        &mut self,
+        (pointer, at): (Operand, Address),
+        value: Value,
+        ty: Type,
+        order: Order,
+    ) -> Value {
         self.share(at, false, false);
         self.order(order);
         if value.is_symbolic() {
             self.check_counters(value);
         }
         match value.known() {
-            Some(0 | UNSET) if ty.can_hold_address() => self.trace_bad_pointer(at, value),
+            Some(0 | UNSET) if ty.can_hold_address() => {
+                let is_guessed = self.get(pointer, Type::Pointer).is_symbolic();
+                self.trace_bad_pointer(at, value, is_guessed)
+            }
             _ => value,
         }
     }
@@ -207,7 +220,11 @@ impl Machine<'_> {
             Some(new) => self.write(at, ty.bytes() as u32, new),
             None => {}
         }
-        Ok(if self.is_shared(at) { self.finish_shared_load(at, old, ty, order) } else { old })
+        Ok(if self.is_shared(at) {
+            self.finish_shared_load((address, at), old, ty, order)
+        } else {
+            old
+        })
     }
 
     #[inline(always)]

@@ -66,7 +66,7 @@ impl<'a> Machine<'a> {
         }
         let (Frame { function, next, .. }, clone) = (*self.frame(), self.clone_of(symbol));
         let (part, reach) = (Part::Call(function, ValueId(next)), self.reach_of(clone));
-        if self.plan.holds.contains(&self.point()) {
+        if self.plan.holds_at(self.point(), self.now) {
             self.hold_before_call()?;
         }
         let may_be_stub = reach < Reach::Threads

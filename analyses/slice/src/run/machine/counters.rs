@@ -41,6 +41,10 @@ impl Machine<'_> {
     #[inline(never)]
     pub(super) fn let_jump(&mut self, at: Address, value: Value, ty: Type) -> Value {
         let (Type::Int(bits @ 32..), None) = (ty, self.inputs.trust(value)) else { return value };
+        // What rises in an object that each lap makes anew, such as the length of a string, goes no higher.
+        if self.memory[at.object].birth.time > self.progress {
+            return value;
+        }
         let first = self.inputs.current(value);
         let number = sign_extend(first, bits);
         let seen = self.counters.seen.entry(at).or_insert(Some((number, 0)));
@@ -54,6 +58,7 @@ impl Machine<'_> {
         *seen = Some((number, rises % RISES));
         let part = Part::Store(self.frame().function, self.place().value);
         if rises < RISES
+            || !self.may_jump()
             || self.plan.opened.contains(&part)
             || self.sharing.is_written_by_another(at, self.me.id)
         {
@@ -62,7 +67,12 @@ impl Machine<'_> {
         self.jumping(first, bits, part)
     }
 
+    fn may_jump(&self) -> bool {
+        self.entries.len() < self.plan.jumps_below
+    }
+
     fn jumping(&mut self, first: u64, bits: u8, part: Part) -> Value {
+        self.out.vain_jumps = Some(self.entries.len());
         self.counters.inputs.insert(self.inputs.next_variable(), (self.me.id, part));
         let range = Some([sign_extend(first, bits), LONGEST_JUMP]);
         self.inputs.fresh(bits, Input { first, range, trust: Trust::Steady, stub: 0 })
@@ -107,7 +117,9 @@ impl Machine<'_> {
         );
         let mut has_any = false;
         for (at, (thread, bits, part)) in raised {
-            let is_own = thread == self.me.id && !self.sharing.is_written_by_another(at, thread);
+            let is_own = self.may_jump()
+                && thread == self.me.id
+                && !self.sharing.is_written_by_another(at, thread);
             if let Some(number) =
                 self.number_at(at, bits).filter(|_| is_own && !self.plan.opened.contains(&part))
             {
@@ -117,6 +129,13 @@ impl Machine<'_> {
             }
         }
         has_any
+    }
+
+    /// Ends this thread's jumps, so that what it computes from those counters is known again.
+    pub(super) fn land_counters(&mut self) {
+        self.out.vain_jumps = None;
+        let own = self.counters.inputs.iter().filter(|input| input.1.0 == self.me.id);
+        own.for_each(|(&variable, _)| self.inputs.pin_variable(variable));
     }
 
     /// The value has been loaded from shared memory.

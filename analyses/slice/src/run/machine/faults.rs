@@ -24,6 +24,8 @@ struct Origin {
     /// The shared cell that a bad pointer was last loaded from.
     cell: Option<Address>,
     taint: Option<Taint>,
+    /// Whether an input has chosen that cell, which may then lie past the end of its array.
+    is_guessed: bool,
 }
 
 struct Met {
@@ -31,8 +33,10 @@ struct Met {
     source: Note,
     sink: Note,
     object: Option<ObjectId>,
-    /// False while a bad pointer is only known to have been handed over.
+    /// False for a bad pointer that no other thread is yet known to clear or set.
     is_race: bool,
+    /// Whether that has come from another thread.
+    is_handed: bool,
     /// The cell that it was loaded from. It races once another thread sets that.
     cell: Option<Address>,
     /// The store that has done so.
@@ -101,24 +105,39 @@ impl Machine<'_> {
 
     /// A null that remembers this store.
     pub(super) fn trace_null_store(&mut self, pointer: Operand) -> Value {
-        let origin = Origin { note: self.note(Verb::SetsNull, pointer), cell: None, taint: None };
+        let origin = Origin {
+            note: self.note(Verb::SetsNull, pointer),
+            cell: None,
+            taint: None,
+            is_guessed: false,
+        };
         Value::default().with_origin(self.faults.add_origin(origin))
     }
 
     /// Makes a null or unset pointer remember the shared cell that it has been loaded from.
-    pub(super) fn trace_bad_pointer(&mut self, cell: Address, value: Value) -> Value {
+    pub(super) fn trace_bad_pointer(
+        &mut self,
+        cell: Address,
+        value: Value,
+        is_guessed: bool,
+    ) -> Value {
         let mut birth = self.memory[cell.object].birth;
         if let Operand::Symbol(_, offset) = &mut birth.pointer {
             *offset = i64::from(cell.offset) - i64::from(START);
         }
         let note = self.faults.origin(value).map_or(birth, |origin| origin.note);
-        value.with_origin(self.faults.add_origin(Origin { note, cell: Some(cell), taint: None }))
+        value.with_origin(self.faults.add_origin(Origin {
+            note,
+            cell: Some(cell),
+            taint: None,
+            is_guessed,
+        }))
     }
 
     /// The origin of data that this call gives.
     pub(super) fn trace_taint(&mut self, taint: Taint) -> u32 {
         let note = self.note(Verb::Calls, Operand::Undefined);
-        self.faults.add_origin(Origin { note, cell: None, taint: Some(taint) })
+        self.faults.add_origin(Origin { note, cell: None, taint: Some(taint), is_guessed: false })
     }
 
     pub(super) fn taint_at(&self, at: Address) -> Option<(u32, Taint)> {
@@ -138,6 +157,7 @@ impl Machine<'_> {
                 sink,
                 object: None,
                 is_race: true,
+                is_handed: false,
                 cell: None,
                 late_store: None,
             });
@@ -163,7 +183,7 @@ impl Machine<'_> {
             bits if bits.abs_diff(UNSET) < NEAR => Fault::UninitializedPointer,
             _ => return STOPPED,
         };
-        let Some(Origin { note: source, cell, .. }) = self.faults.origin(value) else {
+        let Some(Origin { note: source, cell, is_guessed, .. }) = self.faults.origin(value) else {
             return STOPPED;
         };
         let is_cleared = cell.is_some()
@@ -187,6 +207,7 @@ impl Machine<'_> {
             sink: self.note(verb, pointer),
             object: cell.map(|cell| cell.object),
             is_race,
+            is_handed: !is_guessed && source.thread != self.me.id,
             cell,
             late_store,
         });
@@ -215,6 +236,7 @@ impl Machine<'_> {
                 sink: self.note(verb, pointer),
                 object: Some(at.object),
                 is_race: true,
+                is_handed: false,
                 cell: None,
                 late_store: None,
             });
@@ -228,7 +250,7 @@ impl Machine<'_> {
         self.faults
             .met
             .iter()
-            .filter(|met| met.is_race || met.source.thread != met.sink.thread)
+            .filter(|met| met.is_race || met.is_handed)
             .filter(|met| !is_handler(met.source) && !is_handler(met.sink))
             .map(|met| self.witness(met))
             .collect()

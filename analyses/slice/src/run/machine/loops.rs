@@ -138,6 +138,10 @@ impl Machine<'_> {
         }
         let (has_jumped, is_quiet) =
             (stale == 1 && self.jump_counters(), last.receipts == self.me.receipts);
+        if !is_quiet {
+            // With the others kept back, a lap receives something only if the loop is there to do so.
+            self.me.runs_alone_until = self.now + 2 * (self.now - last.time).min(LONG_LOOP * 4);
+        }
         if !has_jumped && (is_quiet || stale > FEWEST_LAPS) {
             self.lap(id).is_quiet = is_quiet;
             self.frame_mut().shortens = Some(id);

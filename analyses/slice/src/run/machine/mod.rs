@@ -44,8 +44,9 @@ use super::trace::{CallId, Note, Place, ThreadId, Trace, Verb};
 
 /// After so many steps in a row, a thread lets the others go first.
 const LONGEST_TURN: u32 = 10_000;
-/// How often one run holds a thread.
-const MOST_HOLDS: u32 = 24;
+/// How often one run holds a thread at one point.
+const MOST_HOLDS: u32 = 16;
+const MOST_TIMED_HOLDS: u32 = 6;
 /// The world outside connects after so many steps that get to no new code, or when all of the process waits.
 const CLIENTS_AFTER: u32 = 4000;
 /// What a run costs before its first step.
@@ -120,6 +121,8 @@ struct Thread<'a> {
     is_exact_until: u32,
     /// Whether it is in a long loop that orders threads.
     watches_counters: bool,
+    /// Until then, it gives up its turn only to wait.
+    runs_alone_until: u32,
     /// The point that it has been held at, and now passes.
     passes: Option<Point>,
     /// In the second half of a wait, what the first half has seen.
@@ -167,7 +170,8 @@ pub struct Machine<'a> {
     rested: u32,
     /// When a thread last got to new code, or was held or released.
     progress: u32,
-    holds: u32,
+    /// How often a thread has been held at each point.
+    holds: FxHashMap<Point, u32>,
     out: Outcome,
 }
 
@@ -198,7 +202,7 @@ impl<'a> Machine<'a> {
             now: 1,
             rested: 0,
             progress: 0,
-            holds: 0,
+            holds: FxHashMap::default(),
             out: Outcome {
                 coverage: FixedBitSet::with_capacity(subject.edge_count),
                 stretches: FixedBitSet::with_capacity(subject.instruction_count),
@@ -209,7 +213,7 @@ impl<'a> Machine<'a> {
         machine.schedule();
         let witnesses = machine.witnesses();
         let work = SET_UP_WORK + machine.out.work + u64::from(machine.now - machine.rested);
-        let candidates = machine.sharing.candidates.into_iter().collect();
+        let candidates = machine.sharing.candidates.to_vec();
         Outcome { work, witnesses, candidates, ..machine.out }
     }
 
@@ -287,7 +291,7 @@ impl<'a> Machine<'a> {
         let status = loop {
             match self.run_block() {
                 Err(Stop::Yields(status)) => break status,
-                _ if self.now < end => {}
+                _ if self.now < end.max(self.me.runs_alone_until) => {}
                 _ => {
                     self.scheduler.demote(thread);
                     break Status::Ready;
@@ -312,19 +316,20 @@ impl<'a> Machine<'a> {
     /// Waits here, if the plan says so.
     #[inline]
     fn hold(&mut self, point: Point, before: Option<Address>) -> Flow {
-        if !self.plan.holds.contains(&point)
-            || self.me.passes == Some(point)
-            || self.holds >= MOST_HOLDS
-        {
+        if !self.plan.holds_at(point, self.now) || self.me.passes == Some(point) {
             return Ok(());
         }
-        (self.me.passes, self.holds, self.progress) = (Some(point), self.holds + 1, self.now);
+        let count = self.holds.entry(point).or_default();
+        if *count >= if self.plan.is_timed() { MOST_TIMED_HOLDS } else { MOST_HOLDS } {
+            return Ok(());
+        }
+        (self.me.passes, *count, self.progress) = (Some(point), *count + 1, self.now);
         Err(Stop::Yields(Status::Held(self.now, before)))
     }
 
     /// Another thread may have the next turn.
     fn allow_switch(&mut self) {
-        if self.has_threads() && !self.me.is_handler {
+        if self.has_threads() && !self.me.is_handler && self.now >= self.me.runs_alone_until {
             self.scheduler.shuffle(self.me.id);
             self.yields.get_or_insert(Status::Ready);
         }

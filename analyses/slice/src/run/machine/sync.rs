@@ -9,6 +9,7 @@ use super::library::Call;
 use super::{Flow, Machine, STOPPED, Stop, Thread};
 use crate::run::inputs::Value;
 use crate::run::memory::Address;
+use crate::run::plan::Hold;
 use crate::run::plan::Point;
 use crate::run::scheduler::Status;
 use crate::run::sharing::Held;
@@ -132,7 +133,11 @@ impl<'a> Machine<'a> {
         if is_open {
             gate.is_shared = is_shared && (gate.is_shared || gate.holders.is_empty());
             gate.holders.push(id);
-            self.me.locks.push(Held { lock: at, taken_at: point, is_shared });
+            self.me.locks.push(Held {
+                lock: at,
+                taken_at: Hold { point, from: self.now },
+                is_shared,
+            });
             self.me.lockset = self.sharing.intern(&self.me.locks);
             self.record(Verb::Locks, pointer);
         }
@@ -324,6 +329,7 @@ impl<'a> Machine<'a> {
         // glibc stores the handle before the thread starts, and programs rely on that.
         self.write(slot, 8, self.entries[id].1.into());
         self.me.spawns_and_joins += 1;
+        self.land_counters();
         self.record(Verb::Starts(id), Operand::Undefined);
         self.allow_switch();
         Ok(())
