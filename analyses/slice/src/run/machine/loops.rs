@@ -41,12 +41,13 @@ pub struct Lap {
     stale: u32,
     /// Whether the last has received nothing from another thread.
     is_quiet: bool,
-    /// The thread and the run as the loop was entered.
+    /// The cost of the thread as the loop was entered.
     first_cost: u32,
+    /// When it was entered, or has last started or joined a thread.
     first_time: u32,
-    spawns_and_joins: u32,
-    /// The same as this iteration began.
+    /// The thread and the run as this iteration began.
     time: u32,
+    spawns_and_joins: u32,
     cost: u32,
     stores: u32,
     choices: u32,
@@ -68,6 +69,7 @@ impl Machine<'_> {
             cost: self.me.cost,
             stores: self.me.stores,
             receipts: self.me.receipts,
+            spawns_and_joins: self.me.spawns_and_joins,
             choices: self.branches.choices_made(),
             variable: Some(self.inputs.next_variable()),
             ..lap
@@ -79,15 +81,9 @@ impl Machine<'_> {
     }
 
     pub(super) fn enter_loop(&mut self, id: LoopId) {
-        let spawns_and_joins = self.me.spawns_and_joins;
         self.begin_lap(
             id,
-            Lap {
-                first_cost: self.me.cost,
-                first_time: self.now,
-                spawns_and_joins,
-                ..Lap::default()
-            },
+            Lap { first_cost: self.me.cost, first_time: self.now, ..Lap::default() },
         );
         if self.cost_of_loop(id) == Some(Cost::Parses) {
             self.skip_iterations(id, Cost::Parses);
@@ -117,9 +113,11 @@ impl Machine<'_> {
         {
             self.skip_iterations(id, Cost::Long);
         }
-        let is_long = self.now - last.first_time > LONG_LOOP
-            && last.spawns_and_joins == self.me.spawns_and_joins;
-        if is_long && self.reach_of_loop(id) == Some(Reach::Threads) {
+        if last.spawns_and_joins != self.me.spawns_and_joins {
+            self.lap(id).first_time = self.now;
+        } else if self.now - last.first_time > LONG_LOOP
+            && self.reach_of_loop(id) == Some(Reach::Threads)
+        {
             self.hurry(id, last);
         }
         Ok(())
