@@ -59,6 +59,8 @@ pub struct Plan {
     pub harmless: FxHashSet<Point>,
     /// No counter jumps once the run has this many threads.
     pub jumps_below: usize,
+    /// Calls and loops may cost this many times their usual fuel before they become stubs.
+    pub depth: u32,
     /// The steps after which a run that gets to no new code ends.
     pub patience: u32,
 }
@@ -102,6 +104,7 @@ impl Default for Plan {
             defies_guide: false,
             harmless: FxHashSet::default(),
             jumps_below: usize::MAX,
+            depth: 1,
             patience: 100_000,
         }
     }

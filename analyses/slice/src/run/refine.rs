@@ -125,7 +125,9 @@ impl<'a> Refiner<'a> {
 
     /// The best witness of each fault, and the runs and the steps that were taken.
     pub fn finish(self) -> (Vec<Witness>, usize, u64) {
-        (self.faults.into_values().filter_map(|known| known.best).collect(), self.runs, self.steps)
+        let mut best = Vec::from_iter(self.faults.into_values().filter_map(|known| known.best));
+        best.sort_by_key(|witness| !witness.is_race);
+        (best, self.runs, self.steps)
     }
 }
 

@@ -5,6 +5,9 @@
 //! are tried by their promise, each with the plan of the run that offered it. Between them come random
 //! changes to the plans that have got to new code. Runs go in batches whose results are taken in order, so
 //! the search is the same at any number of threads.
+//!
+//! A stub for code that builds up the heap can keep every run from what follows. So if nothing is left to
+//! try, the search starts again and runs far more of such code.
 
 use std::collections::BinaryHeap;
 use std::sync::Arc;
@@ -40,6 +43,8 @@ const MOST_FLIPS_FOR_AN_EDGE: u32 = 5;
 /// A plan keeps its latest holds.
 const MOST_HOLDS: usize = 3;
 const MORE_PATIENCE: u32 = 8;
+/// For [`Plan::depth`]. A search that ends within its budget starts again at the next.
+const DEPTHS: [u32; 2] = [1, 25];
 /// How many alternatives and holds of a run are kept for random changes.
 const SAMPLE: usize = 256;
 
@@ -106,41 +111,59 @@ struct Search {
 
 /// Looks for faults within that many steps, and refines them within as many again.
 pub fn search(subject: &Subject<'_>, steps: u64) -> Searched {
-    let mut search = Search {
-        random: Rng::with_seed(0),
-        coverage: FixedBitSet::with_capacity(subject.edge_count),
-        costly: Arc::default(),
-        ancestors: Vec::new(),
-        flips: BinaryHeap::new(),
-        holds: BinaryHeap::new(),
-        offered_flips: Vec::new(),
-        offered_holds: Vec::new(),
-        tries: FxHashMap::default(),
-        known_choices: FxHashSet::default(),
-        known_loops: FxHashSet::default(),
-        known_jumps: FxHashSet::default(),
-        known_holds: FxHashSet::default(),
-        known_rivals: FxHashMap::default(),
-        urgent: vec![Plan::default()],
-        barren_runs: 0,
-        out: Searched::default(),
-    };
-    let mut refiner = Refiner::new(subject, steps);
-    while search.out.steps < steps && !search.is_exhausted() {
-        let plans = search.next_batch();
-        let run = |plan: &Plan| Machine::run(subject, plan, &search.coverage);
+    let (mut refiner, mut searched) = (Refiner::new(subject, steps), Searched::default());
+    for depth in DEPTHS {
+        let patience = Plan::default().patience * depth.isqrt();
+        let mut search = Search::new(Plan { depth, patience, ..Plan::default() }, searched);
+        while search.out.steps < steps && !search.is_exhausted() {
+            refiner.refine(search.run_batch(subject));
+        }
+        let has_stubs = search.costly.iter().next().is_some();
+        searched = search.finish();
+        if !has_stubs {
+            break;
+        }
+    }
+    let (witnesses, runs, steps) = refiner.finish();
+    Searched { witnesses, runs: searched.runs + runs, steps: searched.steps + steps, ..searched }
+}
+
+impl Search {
+    fn new(first: Plan, so_far: Searched) -> Self {
+        Self {
+            random: Rng::with_seed(0),
+            coverage: FixedBitSet::new(),
+            costly: Arc::default(),
+            ancestors: Vec::new(),
+            flips: BinaryHeap::new(),
+            holds: BinaryHeap::new(),
+            offered_flips: Vec::new(),
+            offered_holds: Vec::new(),
+            tries: FxHashMap::default(),
+            known_choices: FxHashSet::default(),
+            known_loops: FxHashSet::default(),
+            known_jumps: FxHashSet::default(),
+            known_holds: FxHashSet::default(),
+            known_rivals: FxHashMap::default(),
+            urgent: vec![first],
+            barren_runs: 0,
+            out: so_far,
+        }
+    }
+
+    /// Gives the faults that the runs have met.
+    fn run_batch(&mut self, subject: &Subject<'_>) -> Vec<(Plan, Witness)> {
+        let plans = self.next_batch();
+        let run = |plan: &Plan| Machine::run(subject, plan, &self.coverage);
         let outcomes = Vec::from_par_iter(plans.par_iter().with_max_len(1).map(run));
         let mut faults = Vec::new();
         for (plan, mut outcome) in plans.into_iter().zip(outcomes) {
             faults.extend(outcome.witnesses.drain(..).map(|witness| (plan.clone(), witness)));
-            search.absorb(plan, outcome);
+            self.absorb(plan, outcome);
         }
-        refiner.refine(faults);
+        faults
     }
-    search.finish(refiner)
-}
 
-impl Search {
     fn is_exhausted(&self) -> bool {
         self.urgent.is_empty()
             && self.flips.is_empty()
@@ -320,20 +343,14 @@ impl Search {
         }
     }
 
-    fn finish(mut self, refiner: Refiner<'_>) -> Searched {
+    fn finish(mut self) -> Searched {
         for &(_, _, index) in &self.holds {
             let untried = self.offered_holds[index];
             if untried.prospect <= Prospect::BadPointer {
                 self.out.unfinished.insert(untried.rival);
             }
         }
-        let (witnesses, runs, steps) = refiner.finish();
-        Searched {
-            witnesses,
-            runs: self.out.runs + runs,
-            steps: self.out.steps + steps,
-            ..self.out
-        }
+        self.out
     }
 }
 

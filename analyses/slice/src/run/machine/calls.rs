@@ -34,17 +34,18 @@ pub struct Allowance {
     locks: usize,
 }
 
-/// The more a stub would lose, the longer the real code is run.
-pub fn fuel(reach: Reach) -> u32 {
-    match reach {
-        Reach::Numbers => 5_000,
-        Reach::Pointers => 40_000,
-        Reach::Locks => 120_000,
-        Reach::Threads => u32::MAX,
-    }
-}
-
 impl<'a> Machine<'a> {
+    /// The more a stub would lose, the longer the real code is run.
+    pub(super) fn fuel(&self, reach: Reach) -> u32 {
+        let usual: u32 = match reach {
+            Reach::Numbers => 5_000,
+            Reach::Pointers => 40_000,
+            Reach::Locks => 120_000,
+            Reach::Threads => u32::MAX,
+        };
+        usual.saturating_mul(self.plan.depth)
+    }
+
     pub(super) fn call(
         &mut self,
         callee: Operand,
@@ -84,7 +85,7 @@ impl<'a> Machine<'a> {
         self.enter(symbol, clone, &arguments, false);
         if may_be_stub {
             let (from, locks) = (self.me.cost, self.me.locks.len());
-            let (until, frame) = (from.saturating_add(fuel(reach)), self.frame_mut());
+            let (until, frame) = (from.saturating_add(self.fuel(reach)), self.frame_mut());
             (frame.allowance, frame.deadline) =
                 (Some(Allowance { part, from, until, locks }), until.min(frame.deadline));
         }

@@ -51,8 +51,8 @@ pub struct Faults {
     is_epilogue: bool,
     /// The parts that every later fault leans on, each with its time.
     shortened: Vec<(Part, u32)>,
-    /// The last store to each pointer while a thread was held, which may have loaded it just before.
-    set_during_hold: FxHashMap<Address, Note>,
+    /// The last store to each shared pointer, which another thread may have loaded just before.
+    last_set: FxHashMap<Address, Note>,
     /// For each address that was given to a function without a body: the function, and the threads.
     given_away: FxHashMap<Address, (SymbolId, Vec<ThreadId>)>,
 }
@@ -98,8 +98,8 @@ impl Machine<'_> {
         {
             (met.is_race, met.late_store) = (true, Some(store));
         }
-        if self.scheduler.has_held() {
-            self.faults.set_during_hold.insert(at, store);
+        if self.has_threads() {
+            self.faults.last_set.insert(at, store);
         }
     }
 
@@ -197,10 +197,8 @@ impl Machine<'_> {
         };
         let set = cell.filter(is_set_by_now);
         let is_race = is_cleared || set.is_some();
-        let late_store = set
-            .filter(|_| !is_cleared)
-            .and_then(|cell| self.faults.set_during_hold.get(&cell))
-            .copied();
+        let late_store =
+            set.filter(|_| !is_cleared).and_then(|cell| self.faults.last_set.get(&cell)).copied();
         self.faults.add(Met {
             fault,
             source,

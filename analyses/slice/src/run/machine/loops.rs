@@ -10,7 +10,6 @@
 use canary_ir::{BinaryOp, BlockId, Id, Op, Operand, Terminator};
 use canary_pointers::shape::LoopId;
 
-use super::calls::fuel;
 use super::{Flow, Frame, Machine, Stop};
 use crate::run::costly::Cost;
 use crate::run::effects::Reach;
@@ -102,8 +101,8 @@ impl Machine<'_> {
         }
         let spent = self.me.cost.saturating_sub(last.first_cost);
         let is_spent = || {
-            spent > fuel(Reach::Numbers)
-                && self.reach_of_loop(id).is_some_and(|reach| spent > fuel(reach))
+            spent > self.fuel(Reach::Numbers)
+                && self.reach_of_loop(id).is_some_and(|reach| spent > self.fuel(reach))
         };
         if last.reads_inputs || choices > MOST_CHOICES_IN_A_LAP {
             self.skip_iterations(id, Cost::Parses);

@@ -304,9 +304,7 @@ impl Machine<'_> {
         if length > 0 {
             let at = self.reach(to, Verb::Writes)?;
             let extent = match byte.and_then(Value::known) {
-                Some(0) if self.memory[at.object].is_published => {
-                    Extent::of(Content::Repeated, self.trace_null_store(to), self.now)
-                }
+                Some(0) => Extent::of(Content::Repeated, self.trace_null_store(to), self.now),
                 Some(byte) => Extent::of(Content::Repeated, byte.into(), self.now),
                 None => Extent::of(Content::Unknown, Value::default(), self.now),
             };
