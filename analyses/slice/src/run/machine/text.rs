@@ -228,8 +228,15 @@ impl Machine<'_> {
     }
 
     fn format(&mut self, mut rest: &[u8], arguments: &[Value]) -> Option<Vec<u8>> {
+        // A setting that may have been changed is printed as it is now, since programs look such names up.
+        let settled = |&value: &Value| {
+            self.inputs
+                .trust(value)
+                .is_none_or(|trust| trust >= Trust::Usual)
+                .then(|| self.inputs.current(value))
+        };
         let (mut text, mut arguments) =
-            (Vec::new(), arguments.iter().map(|argument| argument.known()));
+            (Vec::new(), Vec::from_iter(arguments.iter().map(settled)).into_iter());
         while let Some(&byte) = rest.split_off_first() {
             if byte != b'%' || rest.starts_with(b"%") {
                 text.push(byte);
