@@ -9,7 +9,8 @@
 //!
 //! While a run gets to no new code, a cell that has only risen becomes an input that may be larger. This
 //! presumes that what a thread has kept raising, it can raise further. The presumption covers that
-//! thread alone: if another reads a counter that has jumped, every later fault leans on the jump.
+//! thread alone. A counter that rises as it receives things from another, such as that of finished jobs,
+//! does not jump. If another reads a counter that has jumped, every later fault leans on the jump.
 
 use canary_ir::{BinaryOp, Op, Type};
 use canary_solve::sign_extend;
@@ -28,12 +29,30 @@ const LONGEST_JUMP: i64 = 1 << 30;
 
 #[derive(Default)]
 pub struct Counters {
-    /// The last value of each cell, and how often it has risen. `None` once it has fallen.
-    seen: FxHashMap<Address, Option<(i64, u8)>>,
+    /// `None` once the cell has fallen.
+    seen: FxHashMap<Address, Option<Rising>>,
     /// The thread and the store that each input comes from.
     inputs: FxHashMap<VariableId, (ThreadId, Part)>,
-    /// The cells that a thread has raised in a long loop, each with its width and its store. `None` once one has fallen.
-    raised: IndexMap<Address, Option<(ThreadId, u8, Part)>, FxBuildHasher>,
+    /// The cells that a thread has raised in a long loop. `None` once one has fallen.
+    raised: IndexMap<Address, Option<Raised>, FxBuildHasher>,
+}
+
+#[derive(Clone, Copy)]
+struct Rising {
+    last: i64,
+    /// How many times in a row it has risen while the thread had this many receipts.
+    rises: u8,
+    receipts: u32,
+}
+
+#[derive(Clone, Copy)]
+struct Raised {
+    thread: ThreadId,
+    bits: u8,
+    store: Part,
+    /// Those of the thread at the last rise, and whether it had as many at the one before.
+    receipts: u32,
+    is_unaided: bool,
 }
 
 impl Machine<'_> {
@@ -47,15 +66,18 @@ impl Machine<'_> {
         }
         let first = self.inputs.current(value);
         let number = sign_extend(first, bits);
-        let seen = self.counters.seen.entry(at).or_insert(Some((number, 0)));
-        let Some((last, rises)) =
-            seen.filter(|seen| (seen.0.max(0)..LONGEST_JUMP).contains(&number))
-        else {
+        let fresh = Rising { last: number, rises: 0, receipts: self.me.receipts };
+        let seen = self.counters.seen.entry(at).or_insert(Some(fresh));
+        let Some(old) = seen.filter(|old| (old.last.max(0)..LONGEST_JUMP).contains(&number)) else {
             *seen = None;
             return value;
         };
-        let rises = rises + u8::from(number > last);
-        *seen = Some((number, rises % RISES));
+        let rises = if old.receipts == fresh.receipts {
+            old.rises + u8::from(number > old.last)
+        } else {
+            0
+        };
+        *seen = Some(Rising { rises: rises % RISES, ..fresh });
         let part = Part::Store(self.frame().function, self.place().value);
         if rises < RISES
             || !self.may_jump()
@@ -103,8 +125,12 @@ impl Machine<'_> {
         match sign_extend(new, bits).cmp(&old) {
             std::cmp::Ordering::Less => _ = self.counters.raised.insert(at, None),
             std::cmp::Ordering::Greater if adds => {
-                let counter = (self.me.id, bits, Part::Store(place.function, place.value));
-                self.counters.raised.entry(at).or_insert(Some(counter));
+                let (thread, receipts, store) =
+                    (self.me.id, self.me.receipts, Part::Store(place.function, place.value));
+                let first = Raised { thread, bits, store, receipts, is_unaided: true };
+                if let Some(old) = self.counters.raised.entry(at).or_insert(Some(first)) {
+                    (old.is_unaided, old.receipts) = (old.receipts == receipts, receipts);
+                }
             }
             _ => {}
         }
@@ -116,8 +142,9 @@ impl Machine<'_> {
             self.counters.raised.iter().filter_map(|(&at, &counter)| Some((at, counter?))),
         );
         let mut has_any = false;
-        for (at, (thread, bits, part)) in raised {
+        for (at, Raised { thread, bits, store: part, is_unaided, .. }) in raised {
             let is_own = self.may_jump()
+                && is_unaided
                 && thread == self.me.id
                 && !self.sharing.is_written_by_another(at, thread);
             if let Some(number) =
