@@ -40,7 +40,11 @@ impl Machine<'_> {
             let is_there = self.inputs.compare(CompareOp::Eq, value, target.into(), 64);
             self.inputs.require(is_there, true);
         }
-        self.memory.address(self.inputs.pin(value)).ok_or(STOPPED)
+        let at = self.memory.address(self.inputs.pin(value)).ok_or(STOPPED)?;
+        if self.sharing.is_used_by_another(at.object, self.me.id) {
+            self.check_index(value);
+        }
+        Ok(at)
     }
 
     #[inline(always)]

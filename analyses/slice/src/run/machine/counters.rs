@@ -165,6 +165,18 @@ impl Machine<'_> {
         own.for_each(|(&variable, _)| self.inputs.pin_variable(variable));
     }
 
+    /// The pointer leads into an object that another thread uses. If a jump has chosen the element, the
+    /// run may have passed over the slots of a ring that are still taken.
+    pub(super) fn check_index(&mut self, pointer: Value) {
+        for variable in self.inputs.variables_of(pointer) {
+            if let Some(&(_, part)) =
+                self.counters.inputs.get(&variable).filter(|_| self.inputs.has_changed(variable))
+            {
+                self.faults.note_shortened(part, self.now);
+            }
+        }
+    }
+
     /// The value has been loaded from shared memory.
     pub(super) fn check_counters(&mut self, value: Value) {
         for variable in self.inputs.variables_of(value) {
