@@ -158,3 +158,24 @@ impl<'a> Funnel<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_called_what_it_is_counted_as() {
+        use Fate::*;
+        let reported = [Confidence::Likely, Confidence::Possible].map(Reported);
+        let silent = [Ordered, Unsatisfiable, Withstood, SourceNotRun, SinkNotRun, HoldsLeft];
+        for fate in reported.into_iter().chain(silent) {
+            let mut tally = Tally::default();
+            fate.count(&mut tally);
+            let counts =
+                [tally.refuted_paths, tally.likely_paths, tally.possible_paths, tally.cut_paths];
+            let words = ["refuted:", "likely:", "possible:", "cut:"];
+            assert_eq!(counts, words.map(|word| usize::from(fate.explain().1.starts_with(word))));
+            assert_eq!((tally.paths, tally.cut_paths), (1, usize::from(fate.is_cut())));
+        }
+    }
+}

@@ -1,7 +1,10 @@
 //! The cache: what it saves, and that it never changes a report.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
+use std::process::Stdio;
 
 use crate::builds::two_executables;
 use crate::project::{BUGGY, Project, ROOT};
@@ -115,14 +118,17 @@ fn it_is_cut_down_to_its_limit_and_nothing_else_is_removed() {
 /// Z3 would catch the signal and answer "unknown", which the cache would keep.
 #[test]
 fn an_interrupted_check_ends_and_leaves_no_verdict() {
+    const SIGINT: i32 = 2;
     let case = Path::new(ROOT).join("tests/cases/cliffs/mixing_hang_bad.c");
     let project = Project::with("a.c", fs::read(case).unwrap());
-    for delay in ["0.3", "1"] {
-        let script =
-            format!("timeout --preserve-status -s INT {delay} canary check a.c || echo $?");
-        let run = project.shell(&script);
-        let has_finished = run.out.contains("use-after-free");
-        assert!(run.out == "130\n" || has_finished, "{}{}", run.out, run.err);
-    }
+    project.write("canary.toml", "[budgets]\nsplits = 0\n");
+    let mut command = project.command();
+    command.args(["check", "a.c", "-v"]).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut check = command.spawn().unwrap();
+    let mut log = BufReader::new(check.stderr.take().unwrap()).lines();
+    assert!(log.any(|line| line.unwrap().ends_with("solving")));
+    // Z3 works on this formula for seconds.
+    project.shell(&format!("sleep 0.2; kill -INT {}", check.id()));
+    assert_eq!(check.wait().unwrap().signal(), Some(SIGINT));
     assert_eq!(project.check("a.c").findings(), ["use-after-free a.c:4"]);
 }

@@ -301,3 +301,69 @@ fn the_funnel_tells_a_refuted_path_from_a_cut_one() {
     assert_eq!(run.json()["summary"]["funnel"], funnel);
     assert!(run.err.contains("3 sources, 3 with a path: 1 refuted, 1 likely, 0 possible, 1 cut"));
 }
+
+#[test]
+fn a_null_that_is_handed_to_a_thread_whatever_the_inputs() {
+    let source = "static void *run(void *p) { ++*(int *)p; return 0; }
+        int main(void) {
+            pthread_t thread;
+            int *count = calloc(1, sizeof *count);
+            if (rand() % 2) srand(1);
+            pthread_create(&thread, 0, run, count);
+            pthread_join(thread, 0);
+        }";
+    is_quiet_until(source, ["run, count", "run, 0"], "null-dereference a.c:4");
+}
+
+#[test]
+fn a_pointer_that_memset_clears_under_a_thread() {
+    let source = "void *memset(void *, int, size_t);
+        struct job { int *count; };
+        static void *run(void *p) { ++*((struct job *)p)->count; return 0; }
+        int main(void) {
+            pthread_t thread;
+            static struct job job; job.count = calloc(1, sizeof(int));
+            pthread_create(&thread, 0, run, &job);
+            pthread_join(thread, 0);
+            memset(&job, 0, sizeof job);
+        }";
+    is_quiet_until(source, ["pthread_join(thread, 0);", ""], "null-dereference a.c:6");
+}
+
+#[test]
+fn the_end_of_a_long_loop_that_starts_its_thread_on_the_way() {
+    let source = "struct log { pthread_t thread; int has_thread; atomic_long lines; } *shared;
+        static void *flush(void *p) { shared->lines = 0; return p; }
+        static void add(void) {
+            shared->lines++;
+            if (!shared->has_thread) shared->has_thread = !pthread_create(&shared->thread, 0, flush, 0);
+        }
+        int main(void) {
+            shared = calloc(1, sizeof *shared);
+            for (int i = 0; i < 100000000; i++) add();
+            pthread_join(shared->thread, 0);
+            free(shared);
+        }";
+    is_quiet_until(source, ["pthread_join(shared->thread, 0);", ""], "use-after-free a.c:5");
+}
+
+#[test]
+fn a_handler_that_a_compound_literal_puts_in_a_list() {
+    let source = "struct item { struct item *next; int key; void (*handle)(void); };
+        int *count;
+        static void bump(void) { ++*count; }
+        static void *run(void *p) {
+            struct item *head = 0;
+            for (int i = 0; i < 2; i++) {
+                struct item *item = malloc(sizeof *item);
+                if (!item) break;
+                *item = (struct item){head, i, bump};
+                head = item;
+            }
+            for (; head; head = head->next) head->handle();
+            return p;
+        }
+        int main(void) { pthread_t thread; count = malloc(4); pthread_create(&thread, 0, run, 0); }";
+    let dump = Project::with("a.c", HEADERS.to_owned() + source).canary("dump threads a.c");
+    assert!(dump.out.contains("bump: writes"), "{}", dump.out);
+}

@@ -342,3 +342,51 @@ pub fn successor(terminator: &Terminator, value: u64) -> BlockId {
         _ => unreachable!("only a branch and a switch have a condition"),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use canary_ir::Block;
+
+    use super::*;
+
+    const THEN: BlockId = BlockId(1);
+    const OTHERWISE: BlockId = BlockId(2);
+
+    /// The side that is tried first at `if (input) { then } else { otherwise }`, where the input is now false.
+    fn first(then: Worth, otherwise: Worth, trust: Trust) -> BlockId {
+        let branch =
+            Terminator::Branch { condition: Operand::Undefined, then: THEN, otherwise: OTHERWISE };
+        let block = |terminator| Block { start: 0, end: 0, terminator, location: None };
+        let ends = [branch, Terminator::Return(Vec::new()), Terminator::Return(Vec::new())];
+        let body =
+            Function { blocks: ends.into_iter().map(block).collect(), ..Function::default() };
+        let worths = [Worth::default(), then, otherwise];
+        let guide = Guide::new(&body, &Shape::new(&body), |block| worths[block.index()]);
+        let fork =
+            Fork { block: BlockId(0), current: OTHERWISE, trust, is_outside: true, around: None };
+        guide.rank(&fork)[0]
+    }
+
+    fn code(weight: u32) -> Worth {
+        Worth { weight, ..Worth::default() }
+    }
+
+    #[test]
+    fn a_guess_goes_towards_more_code_and_a_usual_value_is_kept() {
+        let sides = [Trust::Guess, Trust::Usual].map(|trust| first(code(50), code(5), trust));
+        assert_eq!(sides, [THEN, OTHERWISE]);
+    }
+
+    #[test]
+    fn only_a_firm_value_is_kept_from_a_spawn() {
+        let spawn = Worth { distance: Some(0), ..code(1) };
+        let sides = [Trust::Steady, Trust::Firm].map(|trust| first(spawn, code(50), trust));
+        assert_eq!(sides, [THEN, OTHERWISE]);
+    }
+
+    #[test]
+    fn a_side_that_ends_the_process_is_avoided() {
+        let exit = Worth { is_last: true, ..code(50) };
+        assert_eq!(first(code(1), exit, Trust::Usual), THEN);
+    }
+}

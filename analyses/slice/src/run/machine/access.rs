@@ -48,7 +48,7 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    fn is_shared(&self, at: Address) -> bool {
+    pub(super) fn is_shared(&self, at: Address) -> bool {
         self.memory[at.object].is_published && self.has_threads()
     }
 
@@ -102,7 +102,7 @@ impl Machine<'_> {
     }
 
     /// Notes an access that has been made, and lets a thread that was held for it go on.
-    fn share(&mut self, at: Address, writes: bool, is_pivotal: bool) {
+    pub(super) fn share(&mut self, at: Address, writes: bool, is_pivotal: bool) {
         let (access, instruction) = (self.access(is_pivotal), self.place().instruction());
         self.me.receipts +=
             u32::from(self.sharing.access_cell(at, access, writes, &self.me.clock, instruction));

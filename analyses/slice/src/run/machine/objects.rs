@@ -309,9 +309,27 @@ impl Machine<'_> {
                 None => Extent::of(Content::Unknown, Value::default(), self.now),
             };
             self.me.stores += 1;
-            self.memory[at.object].write(extent.at(at.offset, length.min(u32::MAX.into()) as u32));
+            let size = length.min(u32::MAX.into()) as u32;
+            let cleared = if byte.and_then(Value::known) == Some(0) {
+                self.shared_pointers(at, size)
+            } else {
+                Vec::new()
+            };
+            self.memory[at.object].write(extent.at(at.offset, size));
+            cleared.into_iter().for_each(|cell| self.share(cell, true, true));
         }
         Ok(())
+    }
+
+    /// The cells among those bytes that hold a pointer, if threads share their object.
+    fn shared_pointers(&self, at: Address, size: u32) -> Vec<Address> {
+        let (object, end) =
+            (&self.memory[at.object], at.offset.saturating_add(size.min(LARGEST_STRUCT)));
+        let piece = |start: u32| (start < end).then(|| object.piece(start, end));
+        let first = piece(at.offset).filter(|_| self.is_shared(at));
+        let pieces = std::iter::successors(first, |last| piece(last.end));
+        let pointers = pieces.filter(|piece| self.memory.address(piece.value.bits).is_some());
+        pointers.map(|piece| at.plus(piece.start - at.offset)).collect()
     }
 }
 
