@@ -104,7 +104,9 @@ impl Machine<'_> {
             spent > self.fuel(Reach::Numbers)
                 && self.reach_of_loop(id).is_some_and(|reach| spent > self.fuel(reach))
         };
-        if last.reads_inputs || choices > MOST_CHOICES_IN_A_LAP {
+        // A lap that has synchronised with other threads may have handed something over.
+        let is_busy = choices > MOST_CHOICES_IN_A_LAP && self.me.synchronised < last.time;
+        if last.reads_inputs || is_busy {
             self.skip_iterations(id, Cost::Parses);
         } else if last.skips > 0
             || (last.count == 0 && self.cost_of_loop(id).is_some())
