@@ -7,8 +7,8 @@ use crate::run::inputs::{Input, Trust, Value, truncated};
 use crate::run::memory::{Address, Content, Extent, START, Storage, UNSET};
 use crate::run::scheduler::Status;
 use crate::run::sharing::Access;
-use crate::run::stubs::{Lean, Taken};
-use crate::run::trace::Verb;
+use crate::run::stubs::{Lean, Stub, Taken};
+use crate::run::trace::{Note, Verb};
 
 /// In place of a stub's number: a function without a body was given the memory.
 pub const UNKNOWN_CALLEE: u32 = u32::MAX;
@@ -357,11 +357,13 @@ impl Machine<'_> {
             passed.is_some_and(|stub| stub.thread != self.me.id && stub.time > self.me.started);
         let is_contended = crosses_threads
             || passed.is_some_and(|stub| self.sharing.is_written_by_another(at, stub.thread));
+        // A stub most often replaces what its thread has freed. Where another reads that, refinement has to tell.
         let ended_before = |target: Address| {
+            let precedes = |death: &Note, stub: Stub| death.time < stub.time && !crosses_threads;
             self.memory[target.object]
                 .death
                 .as_ref()
-                .is_some_and(|death| passed.is_none_or(|stub| death.time < stub.time))
+                .is_some_and(|death| passed.is_none_or(|stub| precedes(death, stub)))
         };
         let (input, variable) = (
             Input { stub: passed.map_or(0, |_| stub), ..Input::default() },
