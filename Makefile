@@ -31,7 +31,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --release --locked --workspace --all-targets -- -D warnings
 	$(TOOLS)/ruff check --no-cache $(PYTHON_FILES) $(HARNESS)
-	$(TOOLS)/mypy --strict --scripts-are-modules --cache-dir target/mypy $(PYTHON_FILES)
+	for script in $(PYTHON_FILES); do $(TOOLS)/mypy --strict --cache-dir target/mypy $$script || exit; done
 	$(TOOLS)/mypy --strict --cache-dir target/mypy $(HARNESS)/*.py
 
 bench: build
