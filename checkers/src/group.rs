@@ -56,6 +56,26 @@ impl Cause {
         }
     }
 
+    /// The causes that this one would be a part of, the outermost first: one for each function of the
+    /// source's stack that does not start the sink's thread. If `close_db` frees too early, so does
+    /// the `free_cache` that it calls, and one wait mends both.
+    pub fn enclosing(
+        analysis: &Analysis<'_>,
+        rule: &'static Rule,
+        source: &[Site],
+        sink: ClassId,
+    ) -> Vec<Self> {
+        let pointers = &analysis.pointers;
+        let function = |instance| pointers.to.instances[instance].function;
+        let thread = function(pointers.task(sink));
+        source
+            .iter()
+            .filter(|site| !analysis.summaries.of(site.instance).spawns.contains(sink))
+            .map(|site| Root::Teardown(thread, Some(function(site.instance))))
+            .map(|root| Self { rule: rule.id, root })
+            .collect()
+    }
+
     pub fn of_run(rule: &'static Rule, topic: u64) -> Self {
         Self { rule: rule.id, root: Root::Run(topic) }
     }

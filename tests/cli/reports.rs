@@ -136,6 +136,26 @@ fn one_missing_join_is_one_finding() {
 }
 
 #[test]
+fn frees_beneath_a_teardown_belong_to_it_though_the_thread_was_handed_nothing() {
+    let count = |in_close: &str, in_main: &str| {
+        let source = format!(
+            "#include <pthread.h>\n#include <stdlib.h>
+            static int *cache, *table;
+            static void *run(void *p) {{
+                *cache = 1;
+                *table = 2; return p; }}
+            static void free_cache(void) {{ free(cache); }}
+            static void close_db(void) {{ free(table); {in_close} }}
+            int main(void) {{ pthread_t t; cache = malloc(4); table = malloc(4);
+                pthread_create(&t, 0, run, 0); close_db(); {in_main} pthread_join(t, 0); }}"
+        );
+        Project::with("a.c", source).check("a.c --whole-steps=0").findings().len()
+    };
+    assert_eq!(count("free_cache();", ""), 1);
+    assert_eq!(count("", "free_cache();"), 2);
+}
+
+#[test]
 fn reports_are_the_same_at_any_number_of_jobs() {
     let project = example();
     for flags in ["--format=sarif", "--format=human --whole-steps=0"] {

@@ -51,8 +51,14 @@ impl Checker<'_> {
             frames_of(self.analysis.program(), &[source.at], false).swap_remove(0).function
         };
         decided.outcome.cut_functions = cut.map(|each| function(each.0)).collect();
-        for witness in &searched.witnesses {
-            let found = self.found(witness);
+        let found = Vec::from_iter(searched.witnesses.iter().map(|witness| self.found(witness)));
+        let causes = Vec::from_iter(found.iter().map(|found| found.cause));
+        for (witness, mut found) in searched.witnesses.iter().zip(found) {
+            let thread = self.thread_at(witness.threads[witness.sink().thread]);
+            let stack = sites(witness.source());
+            let enclosing = Cause::enclosing(self.analysis, found.finding.rule, &stack, thread);
+            found.cause =
+                enclosing.into_iter().find(|cause| causes.contains(cause)).unwrap_or(found.cause);
             if rules.contains(&found.finding.rule) {
                 let remark =
                     self.options.focus.and_then(|focus| focus.on_witness(witness, &found.finding));
