@@ -17,6 +17,7 @@ pub enum Fate {
     Ordered,
     Unsatisfiable,
     Withstood,
+    Unfollowed,
     SourceNotRun,
     SinkNotRun,
     HoldsLeft,
@@ -63,6 +64,9 @@ impl Fate {
             Self::Withstood => {
                 ("slice", "refuted: runs got to both ends, and no hold of a thread made them fault")
             }
+            Self::Unfollowed => {
+                ("flow", "cut: the budget ran out before all objects were followed")
+            }
             Self::SourceNotRun => ("slice", "cut: no run got to the source"),
             Self::SinkNotRun => ("slice", "cut: no run got to the sink"),
             Self::HoldsLeft => {
@@ -72,7 +76,7 @@ impl Fate {
     }
 
     pub fn is_cut(self) -> bool {
-        matches!(self, Self::SourceNotRun | Self::SinkNotRun | Self::HoldsLeft)
+        matches!(self, Self::Unfollowed | Self::SourceNotRun | Self::SinkNotRun | Self::HoldsLeft)
     }
 
     pub fn count(self, tally: &mut Tally) {
@@ -81,7 +85,9 @@ impl Fate {
             Self::Reported(Confidence::Possible) => &mut tally.possible_paths,
             Self::Reported(_) => &mut tally.likely_paths,
             Self::Ordered | Self::Unsatisfiable | Self::Withstood => &mut tally.refuted_paths,
-            Self::SourceNotRun | Self::SinkNotRun | Self::HoldsLeft => &mut tally.cut_paths,
+            Self::Unfollowed | Self::SourceNotRun | Self::SinkNotRun | Self::HoldsLeft => {
+                &mut tally.cut_paths
+            }
         } += 1;
     }
 }
@@ -133,6 +139,7 @@ impl<'a> Funnel<'a> {
     pub fn fate(&self, source: &Source) -> Option<Fate> {
         self.confidence(source)
             .map(Fate::Reported)
+            .or(source.is_unfollowed.then_some(Fate::Unfollowed))
             .or_else(|| Some(self.fate_in_silence(source, source.path?)))
     }
 
@@ -167,7 +174,8 @@ mod tests {
     fn a_path_is_called_what_it_is_counted_as() {
         use Fate::*;
         let reported = [Confidence::Likely, Confidence::Possible].map(Reported);
-        let silent = [Ordered, Unsatisfiable, Withstood, SourceNotRun, SinkNotRun, HoldsLeft];
+        let silent =
+            [Ordered, Unsatisfiable, Withstood, Unfollowed, SourceNotRun, SinkNotRun, HoldsLeft];
         for fate in reported.into_iter().chain(silent) {
             let mut tally = Tally::default();
             fate.count(&mut tally);

@@ -181,6 +181,10 @@ impl Focus {
         let (mut remarks, mut has_source) = (Vec::new(), false);
         for &(source, fate) in fates.iter().filter(|each| is_asked(each.0)) {
             has_source = true;
+            if let (None, Some(fate @ Fate::Unfollowed)) = (source.path, fate) {
+                let (stage, verdict) = fate.explain();
+                remarks.push(Remark::general(stage, verdict));
+            }
             let Some((path, fate)) =
                 source.path.zip(fate).filter(|each| !matches!(each.1, Fate::Reported(_)))
             else {

@@ -16,8 +16,7 @@ use std::collections::VecDeque;
 
 use canary_ir::{LayoutId, Table};
 use canary_pointers::points_to::{CellId, ObjectId, Origin, Site};
-use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use crate::graph::{Edge, Graph, NodeId, Targets};
 
@@ -33,6 +32,7 @@ pub struct State {
 }
 
 pub struct Reached {
+    pub state: State,
     pub objects: Mask,
     /// Those that the node can be, and those that have yet to be passed on from it.
     possible: Mask,
@@ -60,10 +60,19 @@ pub struct Search<'a> {
     objects: &'a [ObjectId],
     admitted: FxHashMap<LayoutId, Mask>,
     /// The nearest to the allocations first.
-    pub reached: IndexMap<State, Reached, FxBuildHasher>,
+    pub reached: Vec<Reached>,
+    /// By [`State::slot`]: one more than the index in `reached`, or else zero.
+    positions: Vec<u32>,
 }
 
 impl State {
+    const PER_NODE: usize = 4;
+
+    fn slot(self) -> usize {
+        let flags = 2 * usize::from(self.has_crossed) + usize::from(self.is_in_callee);
+        self.node.0 as usize * Self::PER_NODE + flags
+    }
+
     fn at(node: NodeId) -> Self {
         Self { node, has_crossed: false, is_in_callee: false }
     }
@@ -108,8 +117,9 @@ impl Starts {
 impl<'a> Search<'a> {
     /// The objects are in order, and are at most as many as a [`Mask`] has bits.
     pub fn new(graph: &'a Graph<'a>, starts: &Starts, objects: &'a [ObjectId]) -> Self {
+        let positions = vec![0; graph.nodes.len() * State::PER_NODE];
         let mut search =
-            Self { graph, objects, admitted: FxHashMap::default(), reached: IndexMap::default() };
+            Self { graph, objects, admitted: FxHashMap::default(), reached: Vec::new(), positions };
         let each = || objects.iter().enumerate().map(|(bit, &object)| (object, 1 << bit));
         search.spread(each().flat_map(|(object, mask)| {
             starts.allocations[object].iter().map(move |&node| (node, mask))
@@ -124,8 +134,8 @@ impl<'a> Search<'a> {
         let mut pending = VecDeque::new();
         seeds.for_each(|(node, objects)| pending.extend(self.add(State::at(node), objects, None)));
         while let Some(index) = pending.pop_front() {
-            let Some((&state, reached)) = self.reached.get_index_mut(index) else { continue };
-            let fresh = std::mem::take(&mut reached.fresh);
+            let reached: &mut Reached = &mut self.reached[index];
+            let (state, fresh) = (reached.state, std::mem::take(&mut reached.fresh));
             for &(node, edge) in &self.graph.nodes[state.node].edges {
                 let next = state.follow(node, edge);
                 pending.extend(next.and_then(|next| self.add(next, fresh, Some((index, edge)))));
@@ -135,15 +145,17 @@ impl<'a> Search<'a> {
 
     /// Gives the index of the state, if it now has objects to pass on and had none.
     fn add(&mut self, state: State, objects: Mask, from: Option<(usize, Edge)>) -> Option<usize> {
-        let index = match self.reached.get_index_of(&state) {
-            Some(index) => index,
+        let index = match self.positions[state.slot()].checked_sub(1) {
+            Some(index) => index as usize,
             None => {
                 let possible =
                     if from.is_some() { self.possible_at(state.node) } else { Mask::MAX };
                 if possible & objects == 0 {
                     return None;
                 }
-                self.reached.insert_full(state, Reached { objects: 0, possible, fresh: 0, from }).0
+                self.reached.push(Reached { state, objects: 0, possible, fresh: 0, from });
+                self.positions[state.slot()] = self.reached.len() as u32;
+                self.reached.len() - 1
             }
         };
         let reached = &mut self.reached[index];
@@ -181,12 +193,13 @@ impl<'a> Search<'a> {
 
     /// The hand-offs on the shortest way to the node, in a search of one object.
     pub fn hand_offs(&self, node: NodeId) -> Vec<HandOff> {
-        let ways = self.reached.keys().enumerate().filter(|(_, state)| state.node == node);
+        let ways = self.reached.iter().map(|each| each.state).enumerate();
+        let ways = ways.filter(|(_, state)| state.node == node);
         let last = ways.min_by_key(|(index, state)| (!state.has_crossed, *index)).map(|way| way.0);
         let mut indices =
             Vec::from_iter(std::iter::successors(last, |&index| Some(self.reached[index].from?.0)));
         indices.reverse();
-        let root = |index: usize| self.graph.nodes[self.reached.get_index(index)?.0.node].root;
+        let root = |index: usize| self.graph.nodes[self.reached[index].state.node].root;
         let (mut all, mut store) = (Vec::new(), None);
         for (position, &index) in indices.iter().enumerate() {
             match self.reached[index].from {

@@ -25,6 +25,12 @@ use crate::channels::{is_many, stored_through};
 use crate::graph::{Graph, NodeId};
 use crate::search::{Mask, Search, Starts};
 
+/// The states that all searches for objects may reach together. A search can cover the whole graph, so
+/// without this their cost grows with the square of the program.
+const MOST_STATES: usize = 40_000_000;
+/// How many searches run between two looks at that budget, at any number of threads.
+const WAVE: usize = 16;
+
 pub type Instruction = (SymbolId, ValueId);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -45,6 +51,8 @@ pub struct Source {
     /// The innermost of the program's own code, as far as the clone's context tells.
     pub at: Instruction,
     pub path: Option<Path>,
+    /// Whether an object that the budget has left out may give it a path, or one that is not ordered.
+    pub is_unfollowed: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -106,6 +114,11 @@ impl Rival {
 
 impl<'a> Flows<'a> {
     pub fn new(analysis: &'a Analysis<'a>, follows_taint: bool) -> Self {
+        Self::within(analysis, follows_taint, MOST_STATES)
+    }
+
+    /// Follows no more objects once their searches have reached that many states.
+    pub fn within(analysis: &'a Analysis<'a>, follows_taint: bool, most_states: usize) -> Self {
         let (graph, parallel) = rayon::join(|| Graph::new(analysis), || Parallel::new(analysis));
         let starts = Starts::new(&graph);
         let clones = Vec::from_iter(analysis.pointers.to.instances.ids());
@@ -123,8 +136,8 @@ impl<'a> Flows<'a> {
             .into_iter()
             .collect();
         let finder = Finder { graph: &graph, starts: &starts, sites };
-        let (mut paths, others) =
-            rayon::join(|| finder.to_dead_objects(), || finder.to_bad_values());
+        let ((mut paths, is_complete), others) =
+            rayon::join(|| finder.to_dead_objects(most_states), || finder.to_bad_values());
         paths.extend(others);
         let mut sources = std::collections::BTreeMap::new();
         let key = |site| (own_instruction(analysis, site), finder.sites[&site].kind);
@@ -135,8 +148,13 @@ impl<'a> Flows<'a> {
                 *best = Some(path);
             }
         }
-        let sources =
-            sources.into_iter().map(|((at, kind), path)| Source { kind, at, path }).collect();
+        let source = |((at, kind), path): ((Instruction, Kind), Option<Path>)| {
+            let is_unfollowed = !is_complete
+                && matches!(kind, Kind::Free | Kind::ScopeEnd)
+                && path.is_none_or(|path| path.is_ordered);
+            Source { kind, at, path, is_unfollowed }
+        };
+        let sources = sources.into_iter().map(source).collect();
         Self { graph, starts, sources }
     }
 }
@@ -209,8 +227,8 @@ fn rivals(graph: &Graph<'_>, parallel: &Parallel<'_>, source: Site, kind: Kind) 
 }
 
 impl Finder<'_> {
-    /// The paths from frees and from the ends of scopes.
-    fn to_dead_objects(&self) -> Vec<Path> {
+    /// The paths from frees and from the ends of scopes, and whether all objects were followed.
+    fn to_dead_objects(&self, most_states: usize) -> (Vec<Path>, bool) {
         let (analysis, to) = (self.graph.analysis, &self.graph.analysis.pointers.to);
         let can_end = |&object: &ObjectId| match to.objects[object].origin {
             _ if analysis.trust.covers([object].into_iter()) == Some(true) => false,
@@ -220,10 +238,22 @@ impl Finder<'_> {
             origin => matches!(origin, Origin::Heap(_)),
         };
         let objects = Vec::from_iter(to.objects.ids().filter(can_end));
-        objects.par_chunks(Mask::BITS as usize).flat_map_iter(|some| self.follow(some)).collect()
+        let (mut paths, mut states) = (Vec::new(), 0);
+        for wave in objects.chunks(WAVE * Mask::BITS as usize) {
+            if states >= most_states {
+                return (paths, false);
+            }
+            let searches = wave.par_chunks(Mask::BITS as usize).map(|some| self.follow(some));
+            for (found, reached) in Vec::from_par_iter(searches) {
+                paths.extend(found);
+                states += reached;
+            }
+        }
+        (paths, true)
     }
 
-    fn follow(&self, objects: &[ObjectId]) -> Vec<Path> {
+    /// The paths of those objects, and how many states their search has reached.
+    fn follow(&self, objects: &[ObjectId]) -> (Vec<Path>, usize) {
         let (graph, to) = (self.graph, &self.graph.analysis.pointers.to);
         let search = Search::new(graph, self.starts, objects);
         // For each thread: the objects that it uses, and for each the first root at which it does.
@@ -236,8 +266,8 @@ impl Finder<'_> {
                 ends.push((slot, self.starts.allocations[object][0], false, 1 << bit));
             }
         }
-        for (state, reached) in &search.reached {
-            let node = &graph.nodes[state.node];
+        for reached in &search.reached {
+            let (state, node) = (reached.state, &graph.nodes[reached.state.node]);
             let Some((root, value)) = node.root.zip(node.used_at) else { continue };
             for &thread in &graph.threads_of[root.instance] {
                 let (known, firsts) = users.entry((thread, state.has_crossed)).or_default();
@@ -264,7 +294,7 @@ impl Finder<'_> {
                 },
             )
         };
-        ends.into_iter().filter_map(path).collect()
+        (ends.into_iter().filter_map(path).collect(), search.reached.len())
     }
 
     /// The paths from stores of pointers, and from sources of tainted data.
@@ -272,16 +302,25 @@ impl Finder<'_> {
         let (pointers, dereferences) = (&self.graph.analysis.pointers, self.graph.dereferences());
         let mut by_set = FxHashMap::<SetId, Sinks>::default();
         let mut by_taint = FxHashMap::default();
-        let mut readers = FxHashMap::default();
+        let (mut by_cell, mut readers) = (FxHashMap::default(), FxHashMap::default());
         let path = |(&source, start): (&Site, &Start)| {
             let sinks = match start.kind {
                 Kind::Clear | Kind::Set => {
                     let set = pointers
                         .to
                         .set_id(source.instance, stored_through(pointers.op(source))?)?;
-                    by_set
-                        .entry(set)
-                        .or_insert_with(|| self.sinks_of_cells(set, &dereferences, &mut readers))
+                    by_set.entry(set).or_insert_with(|| {
+                        let mut sinks = Sinks::default();
+                        for &cell in pointers.to.set(set) {
+                            let of_cell = by_cell.entry(cell).or_insert_with(|| {
+                                self.sinks_of_cell(cell, &dereferences, &mut readers)
+                            });
+                            for (&thread, &sink) in &*of_cell {
+                                sinks.entry(thread).or_insert(sink);
+                            }
+                        }
+                        sinks
+                    })
                 }
                 Kind::Taint => {
                     let taint = pointers.models(source).find_map(|model| model.source)?;
@@ -300,21 +339,14 @@ impl Finder<'_> {
     }
 
     /// `readers` keeps, for each set of loads, one load and its dereference in each thread.
-    fn sinks_of_cells(
+    fn sinks_of_cell(
         &self,
-        set: SetId,
+        cell: CellId,
         dereferences: &Table<NodeId, Option<Site>>,
         readers: &mut FxHashMap<u32, FxHashMap<ClassId, (Site, Site)>>,
     ) -> Sinks {
         let (graph, mut sinks) = (self.graph, Sinks::default());
-        for &cell in graph
-            .analysis
-            .pointers
-            .to
-            .set(set)
-            .iter()
-            .filter(|&&cell| graph.channels.interferes[cell])
-        {
+        if graph.channels.interferes[cell] {
             for &index in &graph.channels.readers[cell] {
                 let loads = readers.entry(index).or_insert_with(|| {
                     let loads = graph.channels.by_set[index as usize].loads.iter().rev();

@@ -35,10 +35,15 @@ enum Found {
     NoPath,
     Ordered,
     Parallel,
+    Unfollowed,
 }
 
 /// What the graph has for each source of that kind, where `main` allocates `%job` and takes the steps.
 fn found(kind: Kind, steps: &[&str]) -> Vec<Found> {
+    found_within(usize::MAX, kind, steps)
+}
+
+fn found_within(most_states: usize, kind: Kind, steps: &[&str]) -> Vec<Found> {
     let (models, steps) = (Models::built_in(), steps.join("\n"));
     let text = format!(
         "{PRELUDE} define i32 @main() {{ %job = call ptr @malloc(i64 4) \n {steps} \n ret i32 0 }}"
@@ -47,9 +52,10 @@ fn found(kind: Kind, steps: &[&str]) -> Vec<Found> {
     let program = lift(text.as_bytes(), Origin::File, &known).expect("the text is valid IR");
     let main = program.find_function("main").expect("the text has a main");
     let analysis = Analysis::new(&program, &models, main);
-    let sources = Flows::new(&analysis, false).sources;
-    let paths = sources.iter().filter(|source| source.kind == kind).map(|source| source.path);
-    let verdicts = paths.map(|path| match path {
+    let sources = Flows::within(&analysis, false, most_states).sources;
+    let wanted = sources.iter().filter(|source| source.kind == kind);
+    let verdicts = wanted.map(|source| match source.path {
+        _ if source.is_unfollowed => Found::Unfollowed,
         None => Found::NoPath,
         Some(path) if path.is_ordered => Found::Ordered,
         Some(_) => Found::Parallel,
@@ -62,6 +68,13 @@ fn a_free_has_a_path_only_through_a_channel_that_another_thread_loads() {
     let aside = "store volatile ptr %job, ptr @spare";
     assert_eq!(found(Kind::Free, &[PUBLISH, SPAWN, FREE]), [Found::Parallel]);
     assert_eq!(found(Kind::Free, &[aside, SPAWN, FREE]), [Found::NoPath]);
+}
+
+#[test]
+fn a_free_whose_object_the_budget_leaves_out_is_not_said_to_have_no_path() {
+    assert_eq!(found_within(0, Kind::Free, &[PUBLISH, SPAWN, FREE]), [Found::Unfollowed]);
+    assert_eq!(found_within(1, Kind::Free, &[PUBLISH, SPAWN, FREE]), [Found::Parallel]);
+    assert_eq!(found_within(0, Kind::Set, &[SPAWN, PUBLISH]), [Found::Parallel]);
 }
 
 #[test]
