@@ -104,8 +104,10 @@ impl Project {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_canary"));
+        // A shell starts its background jobs with SIGINT ignored, and their children inherit that.
+        let mut command = Command::new("/usr/bin/env");
         command
+            .args(["--default-signal=INT", env!("CARGO_BIN_EXE_canary")])
             .current_dir(self.0.path())
             .env_remove("CANARY_CLANG")
             .env("CANARY_CACHE_DIR", self.cache());
