@@ -3,11 +3,10 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
 use std::process::Stdio;
 
 use crate::builds::two_executables;
-use crate::project::{BUGGY, Project, ROOT};
+use crate::project::{BUGGY, Project};
 
 /// How many units came from the cache, and how many programs' verdicts.
 #[track_caller]
@@ -119,8 +118,15 @@ fn it_is_cut_down_to_its_limit_and_nothing_else_is_removed() {
 #[test]
 fn an_interrupted_check_ends_and_leaves_no_verdict() {
     const SIGINT: i32 = 2;
-    let case = Path::new(ROOT).join("tests/cases/cliffs/mixing_hang_bad.c");
-    let project = Project::with("a.c", fs::read(case).unwrap());
+    let mixing = "x += y ^ y >> 7; y ^= x + (x >> 3);".repeat(40);
+    let source = format!(
+        "#include <pthread.h>
+        #include <stdlib.h>
+        static void *run(void *p) {{ *(int *)p = 1; return 0; }}
+        int main(void) {{ unsigned x = rand(), y = rand(); {mixing} if (x != 7) return 1;
+            pthread_t t; int *p = malloc(4); pthread_create(&t, 0, run, p); free(p); pthread_join(t, 0); }}"
+    );
+    let project = Project::with("a.c", source);
     project.write("canary.toml", "[budgets]\nsplits = 0\n");
     let mut command = project.command();
     command.args(["check", "a.c", "-v"]).stdout(Stdio::null()).stderr(Stdio::piped());
@@ -130,5 +136,5 @@ fn an_interrupted_check_ends_and_leaves_no_verdict() {
     // Z3 works on this formula for seconds.
     project.shell(&format!("sleep 0.2; kill -INT {}", check.id()));
     assert_eq!(check.wait().unwrap().signal(), Some(SIGINT));
-    assert_eq!(project.check("a.c").findings(), ["use-after-free a.c:4"]);
+    assert_eq!(project.check("a.c").findings(), ["use-after-free a.c:3"]);
 }

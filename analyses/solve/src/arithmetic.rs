@@ -123,6 +123,8 @@ const MOST_COMPARISONS: usize = 64;
 
 /// A product with a larger constant is a hash, and nothing is gained by solving it.
 const LARGEST_FACTOR: i64 = 1 << 20;
+/// A product within more is abstract. Z3 has no budget for turning a hash of a hundred into bits.
+const DEEPEST_PRODUCT: u8 = 6;
 
 impl Terms {
     /// The term as a sum of a variable part and a constant.
@@ -235,7 +237,10 @@ impl Terms {
                     false => self.raw(op, a, b),
                 }
             }
-            (Arith::Mul, _) if signed.unsigned_abs() > LARGEST_FACTOR.cast_unsigned() => {
+            (Arith::Mul, _)
+                if signed.unsigned_abs() > LARGEST_FACTOR.cast_unsigned()
+                    || self.nesting(a) >= DEEPEST_PRODUCT =>
+            {
                 self.abstraction(op, a, b)
             }
             (Arith::Add, (Some(rest), inner)) if inner != 0 => {
@@ -272,11 +277,18 @@ impl Terms {
 
     fn raw(&mut self, op: Arith, a: Term, b: Term) -> Term {
         let bits = self.bits(a);
-        self.intern(
-            Node::Arith(op, a, b),
-            bits,
-            Bounds::of(op, self.bounds(a), self.bounds(b), bits),
-        )
+        let bounds = Bounds::of(op, self.bounds(a), self.bounds(b), bits);
+        let term = self.intern(Node::Arith(op, a, b), bits, bounds);
+        let nesting =
+            self.nesting(a).max(self.nesting(b)).saturating_add((op == Arith::Mul).into());
+        if nesting > 0 {
+            self.nestings.insert(term, nesting);
+        }
+        term
+    }
+
+    fn nesting(&self, term: Term) -> u8 {
+        self.nestings.get(&term).copied().unwrap_or(0)
     }
 
     /// Exact up to one whole divisor, which is as far as `(tail + 1) % size` goes, and abstract beyond.
@@ -392,5 +404,21 @@ impl Terms {
             _ if a.high < b.low => Some(true),
             _ => (a.low >= b.high).then_some(false),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_product_within_many_others_is_abstract() {
+        let mut terms = Terms::default();
+        let (mut hash, factor) = (terms.variable(32), terms.constant(32, 33));
+        let are_products = Vec::from_iter((0..=DEEPEST_PRODUCT).map(|_| {
+            hash = terms.arith(Arith::Mul, hash, factor);
+            matches!(terms.node(hash), Node::Arith(Arith::Mul, ..))
+        }));
+        assert_eq!(are_products, [true, true, true, true, true, true, false]);
     }
 }

@@ -82,6 +82,8 @@ pub struct Terms {
     variables: u32,
     /// Variables that stand for arithmetic too costly to solve.
     pub(crate) abstracted: FxHashMap<(Arith, Term, Term), Term>,
+    /// How many multiplications lie within one another in each arithmetic term that has any.
+    pub(crate) nestings: FxHashMap<Term, u8>,
     pub(crate) is_exact: bool,
 }
 
@@ -92,6 +94,7 @@ impl Default for Terms {
             shapes: Vec::new(),
             variables: 0,
             abstracted: FxHashMap::default(),
+            nestings: FxHashMap::default(),
             is_exact: false,
         };
         terms.constant(1, 0);
