@@ -75,6 +75,12 @@ fn all_steps(flows: &Flows<'_>) -> Vec<(bool, Vec<String>)> {
 pub fn text(flows: &Flows<'_>) -> String {
     let paths = all_steps(flows);
     let mut out = format!("sources: {}, with a path: {}\n", flows.sources.len(), paths.len());
+    let unfollowed = flows.sources.iter().filter(|source| source.is_unfollowed).count();
+    if unfollowed > 0 {
+        out += &format!(
+            "the budget ran out, so {unfollowed} sources may lack a path that they have\n"
+        );
+    }
     for (is_ordered, steps) in paths {
         let order = if is_ordered { "ordered path" } else { "path" };
         out += &format!("{order}:\n  {}\n", steps.join("\n  "));
