@@ -62,6 +62,13 @@ typedef struct { bool is_needed; size_t buckets; } Rehash;
 STAND_IN("std::__detail::_Prime_rehash_policy::_M_need_rehash", Rehash need_rehash(void)) {
     return (Rehash){false, 0};
 }
+STAND_IN("std::__detail::_Prime_rehash_policy::_M_next_bkt", size_t next_bucket_count(void)) { return 1; }
+
+// Equal keys have equal hashes, which is all that a table needs.
+STAND_IN("std::_Hash_bytes", size_t hash_bytes(const char *bytes, size_t length)) {
+    if (length) use(bytes);
+    return length;
+}
 
 #define NEXT(node) POINTER(node, 0)
 #define PREVIOUS(node) POINTER(node, 8)
