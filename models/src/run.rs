@@ -134,8 +134,23 @@ pub enum Service {
     OpenFolder,
     /// `readdir`.
     ReadFolder,
+    /// `fopen`, `fdopen`, `fclose`, `fread` and `feof`.
+    OpenStream,
+    AdoptStream,
+    CloseStream,
+    ReadStream,
+    StreamEnd,
+    /// Any other call that changes the position of a stream.
+    MoveStream,
     Bind,
     Connect,
+    /// `getsockname`.
+    SocketName,
+    Shutdown,
+    /// `getaddrinfo`.
+    AddressInfo,
+    /// `htons` and its kin.
+    SwapBytes,
     /// `exit`, which runs the handlers that were registered for it.
     Exit,
     /// `mmap`.
@@ -169,6 +184,9 @@ pub enum Service {
     Signal,
     Sigaction,
     Sigwait,
+    Sigwaitinfo,
+    /// `pthread_kill`, which only a thread in `sigwait` notices.
+    SignalThread,
     /// `getenv`.
     Environment,
     /// `memmove` and `memset`, for the characters of the stand-ins' strings.

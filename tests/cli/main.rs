@@ -17,6 +17,7 @@ mod limits;
 mod locks;
 mod manual;
 mod project;
+mod reach;
 mod reports;
 mod review;
 mod runtime;

@@ -12,7 +12,7 @@ fn findings(source: &str) -> Vec<String> {
 
 /// The program is quiet, and draws that finding once `right` has been changed to `wrong`.
 #[track_caller]
-fn is_quiet_until(source: &str, [right, wrong]: [&str; 2], finding: &str) {
+pub fn is_quiet_until(source: &str, [right, wrong]: [&str; 2], finding: &str) {
     assert_eq!(findings(source), [""; 0]);
     let found = findings(&source.replacen(right, wrong, 1));
     assert!(found.iter().any(|each| each == finding), "{found:?}");

@@ -30,7 +30,8 @@ impl Checker<'_> {
         let subject = Subject::new(self.analysis, self.options.models, follows_taint);
         let size: usize = self.analysis.pointers.code.bodies().map(|body| body.1.insts.len()).sum();
         let steps = self.options.budgets.steps_for_slices(size);
-        let searched = search(&subject, steps);
+        let searched =
+            search(&subject, flows.sources.iter().filter_map(|source| source.path), steps);
         let mut decided = Decided::default();
         let solved = whole.found.iter().map(|found| &found.finding);
         let funnel = Funnel::new(&subject, &searched, solved, is_solved);

@@ -6,7 +6,7 @@
 use canary_ir::SymbolId;
 
 use super::inputs::Value;
-use super::trace::Note;
+use super::trace::{Note, ThreadId};
 
 /// No small number, and no number that is packed into a word, looks like an address.
 const FIRST_ADDRESS: u64 = 0x5a00_0000 << 32;
@@ -61,10 +61,36 @@ pub struct Extent {
     pub stub: u32,
 }
 
+/// The threads that may be able to get to an object. Threads whose numbers are 128 apart are not told apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Audience(u128);
+
+impl Audience {
+    pub const ALL: Self = Self(u128::MAX);
+    pub const NONE: Self = Self(0);
+
+    pub fn of(thread: ThreadId) -> Self {
+        Self(1 << (thread % 128))
+    }
+
+    pub fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub fn has(self, other: Self) -> bool {
+        self.with(other) == self
+    }
+}
+
 pub struct Object {
     pub storage: Storage,
     /// Whether a global or a thread's argument leads to it.
     pub is_published: bool,
+    pub audience: Audience,
     pub birth: Note,
     pub death: Option<Box<Note>>,
     /// In bytes, if that is known.
@@ -122,6 +148,7 @@ impl Object {
         Self {
             storage,
             is_published,
+            audience: if is_published { Audience::ALL } else { Audience::of(birth.thread) },
             birth,
             death: None,
             size: None,
@@ -193,20 +220,22 @@ impl Memory {
         (object < self.0.len() as u64 && address.offset < u32::MAX - 8).then_some(address)
     }
 
-    /// Marks the object that `bits` is an address of, and all that it leads to.
-    pub fn publish(&mut self, bits: u64, current: impl Fn(Value) -> u64) {
-        let is_private = |memory: &Self, at: &Address| {
+    /// Lets those threads get to the object that `bits` is an address of, and to all that it leads to.
+    pub fn publish(&mut self, bits: u64, audience: Audience, current: impl Fn(Value) -> u64) {
+        let is_hidden = |memory: &Self, at: &Address| {
             let object = &memory[at.object];
-            !object.is_published
-                && !matches!(object.storage, Storage::Code(_) | Storage::Constant(_))
+            let is_reached = object.is_published && object.audience.has(audience);
+            !is_reached && !matches!(object.storage, Storage::Code(_) | Storage::Constant(_))
         };
-        let mut pending = Vec::from_iter(self.address(bits).filter(|at| is_private(self, at)));
-        while let Some(Address { object, .. }) = pending.pop() {
-            if !std::mem::replace(&mut self[object].is_published, true) {
+        let mut pending = Vec::from_iter(self.address(bits).filter(|at| is_hidden(self, at)));
+        while let Some(at) = pending.pop() {
+            if is_hidden(self, &at) {
+                let object = &mut self[at.object];
+                (object.is_published, object.audience) = (true, object.audience.with(audience));
                 let words =
-                    self[object].extents.iter().filter(|extent| extent.end - extent.start == 8);
+                    self[at.object].extents.iter().filter(|extent| extent.end - extent.start == 8);
                 let targets = words.filter_map(|word| self.address(current(word.value)));
-                pending.extend(targets.filter(|at| is_private(self, at)));
+                pending.extend(targets.filter(|at| is_hidden(self, at)));
             }
         }
     }
@@ -267,7 +296,8 @@ mod tests {
         let mut memory = Memory::default();
         let [outer, inner, other] = [0; 3].map(|_| memory.add(zeroed()));
         memory[outer.object].write(Extent::of(Content::Scalar(0), inner.into(), 0).at(START, 8));
-        memory.publish(outer.plus(16).bits(), |value| value.bits);
+        memory.publish(outer.plus(16).bits(), Audience::of(1), |value| value.bits);
+        assert_eq!(memory[inner.object].audience, Audience::of(0).with(Audience::of(1)));
         assert_eq!(
             [outer, inner, other].map(|at| memory[at.object].is_published),
             [true, true, false]

@@ -18,15 +18,19 @@
 //! The runs are a sample. Code that none of them gets to is not examined, and its paths count as cut.
 //! `docs/value-flow.md` lists what a run presumes.
 
+mod aims;
 mod costly;
 mod effects;
+mod flips;
 mod guide;
+mod holds;
 mod inputs;
 mod machine;
 mod memory;
 mod outcome;
 mod plan;
 mod refine;
+mod replay;
 mod scheduler;
 mod search;
 mod sharing;

@@ -1,14 +1,19 @@
 //! What a run gives to the search.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use canary_ir::{BlockId, SymbolId, ValueId};
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
 
+use super::aims::Aims;
 use super::costly::Costly;
 use super::plan::{Part, Point};
+use super::replay::Replay;
 use super::sharing::Candidate;
 use super::subject::Edge;
-use super::trace::Event;
+use super::trace::{Event, ThreadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Fault {
@@ -19,6 +24,9 @@ pub enum Fault {
     UseAfterScope,
     TaintFlow,
 }
+
+/// For each stub, the loads that have leant on it.
+pub type Loads = BTreeMap<Part, FxHashSet<Point>>;
 
 /// A run from the start of the program into a fault.
 #[derive(Clone, Debug)]
@@ -35,8 +43,12 @@ pub struct Witness {
     pub culprit: Option<(SymbolId, ValueId)>,
     /// The stubs that the run has leant on for what threads share. With any, it is no evidence.
     pub leans_on: Vec<Part>,
-    /// The loads at which it has taken inputs from those.
-    pub(super) doubtful_loads: FxHashSet<Point>,
+    pub(super) doubtful_loads: Loads,
+    /// Those of them at which it has chosen another value than the cell had before.
+    pub(super) changed_loads: Loads,
+    /// The threads at neither end whose stubs it leans on, each with the time of the first.
+    pub(super) bystanders: BTreeMap<ThreadId, u32>,
+    pub(super) replay: Arc<Replay>,
     /// A function without a body or a model that may have kept the two threads apart.
     pub unknown_call: Option<SymbolId>,
 }
@@ -49,10 +61,21 @@ pub struct Choice {
     pub to: BlockId,
 }
 
-/// A choice that may get a run to an edge which none has taken.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Change {
+    Choose(Choice),
+    /// An entry for [`super::plan::Plan::skipped`].
+    Skip(Point),
+    /// One for [`super::plan::Plan::presets`].
+    Preset(Point, u64),
+    /// One for [`super::plan::Plan::opened`].
+    Open(Part),
+}
+
+/// A change that may get a run to an edge which none has taken.
 #[derive(Clone, Copy)]
 pub struct Flip {
-    pub choice: Choice,
+    pub change: Change,
     pub edge: Edge,
     /// The worth of what lies behind the edge.
     pub gain: u32,
@@ -60,12 +83,20 @@ pub struct Flip {
     pub distance: u32,
 }
 
+/// What earlier runs have shown.
+#[derive(Default)]
+pub struct Known {
+    /// The edges that they have taken.
+    pub coverage: FixedBitSet,
+    pub aims: Aims,
+}
+
 #[derive(Default)]
 pub struct Outcome {
     /// In steps.
     pub work: u64,
     pub coverage: FixedBitSet,
-    /// Those that it has entered, by [`super::Subject::stretch`].
+    /// Those that it has entered, by [`super::Subject::stretch`], and after them those that it has entered among threads.
     pub stretches: FixedBitSet,
     pub flips: Vec<Flip>,
     /// For each branch on an input, a way that the run did not take.

@@ -7,6 +7,11 @@ use canary_pointers::shape::LoopId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::costly::Costly;
+use super::replay::Replay;
+
+/// The greatest [`Plan::depth`].
+pub const DEEP: u32 = 25;
+const MOST_REPLAYED_STEPS: u32 = 8_000_000;
 
 /// An instruction under one call stack. It is a hash, and so means the same in every run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,6 +35,18 @@ pub struct Hold {
     pub from: u32,
 }
 
+/// How far a run trusts the first values of what its stubs give. No one answer suits all programs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Temper {
+    /// Results are guesses, and cells keep their old values.
+    Plain,
+    /// Results are zero too, unless that leads to failure. A null pointer stays null, functions that
+    /// have no model succeed, and the working folder is empty.
+    Trusting,
+    /// Cells are changed too, where the old value leads to failure.
+    Bold,
+}
+
 #[derive(Clone)]
 pub struct Plan {
     /// Decides the priorities of threads, and all else that is left to chance.
@@ -40,6 +57,10 @@ pub struct Plan {
     pub laps: u32,
     /// Where a branch on an input goes: the n-th time at its point, or with `None` every time.
     pub choices: FxHashMap<(Point, Option<u32>), BlockId>,
+    /// The value that a number starts with, if it becomes an input at that point.
+    pub presets: FxHashMap<Point, u64>,
+    /// The turns that the run takes first.
+    pub replay: Option<Arc<Replay>>,
     pub holds: Vec<Hold>,
     /// Whether a hold ends as soon as another thread has touched the same memory.
     pub holds_briefly: bool,
@@ -48,14 +69,20 @@ pub struct Plan {
     /// The process is asked to end after so many steps that get to no new code, or when all of it waits.
     pub interrupts_after: u32,
     pub costly: Arc<Costly>,
+    /// The calls that are stubs however little they cost.
+    pub skipped: FxHashSet<Point>,
+    pub temper: Temper,
     /// The parts that are run in full, whatever they cost.
     pub opened: FxHashSet<Part>,
-    /// The loads at which a stub's value is tested: branches on it go the other way, the first or else any.
+    /// The loads at which a stub's value is tested. Branches on it go the other way, the first or else any,
+    /// and no fault counts whose pointer comes from it.
     pub contrary: FxHashSet<Point>,
     pub is_contrary_at_first: bool,
     /// Whether every branch on an input goes against the guide, the first time at its point or else at random.
     pub defies_guide: bool,
-    /// The loads whose values such a test has shown not to matter.
+    /// The loads that find what the cell held before a stub.
+    pub unchanged: FxHashSet<Point>,
+    /// The loads whose values the test of `contrary` has shown not to matter.
     pub harmless: FxHashSet<Point>,
     /// No counter jumps once the run has this many threads.
     pub jumps_below: usize,
@@ -93,15 +120,20 @@ impl Default for Plan {
             switches: 16,
             laps: 2,
             choices: FxHashMap::default(),
+            presets: FxHashMap::default(),
+            replay: None,
             holds: Vec::new(),
             holds_briefly: false,
             wakes_spuriously: false,
             interrupts_after: 60_000,
             costly: Arc::default(),
+            skipped: FxHashSet::default(),
+            temper: Temper::Plain,
             opened: FxHashSet::default(),
             contrary: FxHashSet::default(),
             is_contrary_at_first: false,
             defies_guide: false,
+            unchanged: FxHashSet::default(),
             harmless: FxHashSet::default(),
             jumps_below: usize::MAX,
             depth: 1,
@@ -126,7 +158,15 @@ impl Plan {
         self.holds.iter().any(|hold| hold.from > 0)
     }
 
+    /// For a run that takes the turns of an earlier one, in place of any hold.
+    pub fn following(&self, replay: &Arc<Replay>) -> Self {
+        let patience = replay.patience;
+        Self { replay: Some(replay.clone()), holds: Vec::new(), patience, ..self.clone() }
+    }
+
+    /// A replay may pass through stubs that have since been opened, and so has more.
     pub fn most_steps(&self) -> u32 {
-        self.patience.saturating_mul(20)
+        let usual = self.patience.saturating_mul(20);
+        if self.replay.is_some() { usual.max(MOST_REPLAYED_STEPS) } else { usual }
     }
 }

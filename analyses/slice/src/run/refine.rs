@@ -1,8 +1,13 @@
 //! Turns a fault that leans on stubs into one that does not, or drops it.
 //!
-//! First the branches on what those stubs gave are sent the other way. If the fault comes all the same,
-//! the values do not matter: they are pixels, say, and no reference count. Otherwise the stubs are opened,
-//! and the same plan is run again under a few schedules.
+//! Each round replays the turns of the witness, and tries to do without its doubts:
+//!
+//! 1. A thread at neither end of the fault stops before its stub.
+//! 2. A cell whose value the run has chosen keeps the one that it had before the stub.
+//! 3. The branches on what a stub gave go the other way, and neither end may go through a pointer that it
+//!    gave. If the fault comes all the same, the values are pixels, say, and no reference count.
+//! 4. The stubs that are left are opened.
+//!
 //! If the fault comes back it may lean on stubs further down, and so the rounds go on. If it does not,
 //! it was made up by a stub. If the rounds or the steps run out, the last witness is kept, with its doubts.
 //!
@@ -12,22 +17,25 @@
 //! A null that is handed to a thread, with no race to clear or set it, is most often a sign of inputs that
 //! no real start of the program has. So it has to come again when the inputs are chosen otherwise.
 
+use std::sync::Arc;
+
 use canary_ir::{SymbolId, ValueId};
-use fixedbitset::FixedBitSet;
 use indexmap::IndexMap;
 use rayon::prelude::*;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::machine::Machine;
-use super::outcome::{Fault, Outcome, Witness};
-use super::plan::Plan;
+use super::outcome::{Fault, Known, Loads, Outcome, Witness};
+use super::plan::{Plan, Point};
 use super::subject::Subject;
 use super::trace::Event;
 
-const MOST_ROUNDS: usize = 8;
+const MOST_ROUNDS: usize = 24;
+/// How many stubs are tested one at a time, where the test of all together fails.
+const MOST_STUBS_APART: usize = 8;
 /// The schedules that are tried in each round.
 const SCHEDULES: u64 = 3;
-/// How many witnesses of one fault are refined, while none has held.
+/// How many witnesses of one fault are refined, while none has held. One with fewer doubts always is.
 const MOST_ATTEMPTS: u8 = 3;
 /// A run with opened stubs has this many times the patience of the first.
 const MORE_PATIENCE: u32 = 10;
@@ -36,15 +44,17 @@ const MORE_PATIENCE: u32 = 10;
 type Identity = (Fault, bool, [(SymbolId, ValueId); 2]);
 
 #[derive(Default)]
-struct Known {
+struct Progress {
     attempts: u8,
+    /// The fewest doubtful loads of any attempt.
+    fewest_doubts: Option<usize>,
     best: Option<Witness>,
 }
 
 /// The runs that one witness has taken so far.
 struct Trial<'a> {
     subject: &'a Subject<'a>,
-    nothing_known: &'a FixedBitSet,
+    nothing_known: &'a Known,
     runs: usize,
     steps: u64,
     most_steps: u64,
@@ -52,8 +62,8 @@ struct Trial<'a> {
 
 pub struct Refiner<'a> {
     subject: &'a Subject<'a>,
-    nothing_known: FixedBitSet,
-    faults: IndexMap<Identity, Known, FxBuildHasher>,
+    nothing_known: Known,
+    faults: IndexMap<Identity, Progress, FxBuildHasher>,
     runs: usize,
     steps: u64,
     most_steps: u64,
@@ -73,7 +83,7 @@ impl<'a> Refiner<'a> {
     pub fn new(subject: &'a Subject<'a>, most_steps: u64) -> Self {
         Self {
             subject,
-            nothing_known: FixedBitSet::new(),
+            nothing_known: Known::default(),
             faults: IndexMap::default(),
             runs: 0,
             steps: 0,
@@ -87,13 +97,19 @@ impl<'a> Refiner<'a> {
         faults.retain(|(_, witness)| {
             let identity = identity(self.subject, witness);
             let known = self.faults.entry(identity).or_default();
+            let doubts = witness.doubtful_loads.values().map(FxHashSet::len).sum();
+            let is_simpler = known.fewest_doubts.is_none_or(|fewest| doubts < fewest);
             let is_wanted = !known.best.as_ref().is_some_and(Witness::is_evidence)
                 && (known.attempts < MOST_ATTEMPTS
+                    || is_simpler
                     || (witness.is_race
                         && witness.is_evidence()
                         && witness.source().thread != witness.sink().thread))
                 && !seen.contains(&identity);
             known.attempts = known.attempts.saturating_add(is_wanted.into());
+            if is_wanted && is_simpler {
+                known.fewest_doubts = Some(doubts);
+            }
             seen.push(identity);
             is_wanted
         });
@@ -138,13 +154,20 @@ impl Trial<'_> {
         outcome
     }
 
-    /// The fault again, and whether a run was cut. What refinement changes in a run also changes its times.
+    /// The fault again, and whether the run was cut.
     fn repeat(&mut self, plan: &Plan, witness: &Witness) -> (Option<Witness>, bool) {
         let outcome = self.run(plan);
         let is_cut = outcome.is_cut;
-        match self.same_fault(outcome, witness) {
-            None if plan.is_timed() => self.repeat(&plan.clone().untimed(), witness),
-            again => (again, is_cut),
+        (self.same_fault(outcome, witness), is_cut)
+    }
+
+    /// The same with the turns of the witness, or else with the plan's own schedule.
+    fn replay(&mut self, plan: &Plan, witness: &Witness) -> (Option<Witness>, bool) {
+        match self.repeat(&plan.following(&witness.replay), witness) {
+            (None, _) if self.steps < self.most_steps => {
+                self.repeat(&plan.clone().untimed(), witness)
+            }
+            again => again,
         }
     }
 
@@ -153,7 +176,11 @@ impl Trial<'_> {
             return None;
         }
         for _ in 0..MOST_ROUNDS {
-            if let Some(freed) = self.without_doubtful_inputs(&mut plan, &witness) {
+            witness = self.without_bystanders(&plan, witness);
+            if let Some(simpler) = self.with_old_values(&mut plan, &witness) {
+                witness = simpler;
+            }
+            if let Some(freed) = self.without_harmless_loads(&mut plan, &witness) {
                 witness = freed;
             }
             if witness.leans_on.is_empty() {
@@ -167,7 +194,10 @@ impl Trial<'_> {
                     return Some(witness);
                 }
                 plan.seed = plan.seed.wrapping_add(turn);
-                let repeated = self.repeat(&plan, &witness);
+                let repeated = match turn {
+                    0 => self.replay(&plan, &witness),
+                    _ => self.repeat(&plan.clone().untimed(), &witness),
+                };
                 (again, is_cut) = (repeated.0, is_cut || repeated.1);
                 if again.is_some() {
                     break;
@@ -186,19 +216,73 @@ impl Trial<'_> {
         outcome.witnesses.into_iter().find(|other| source(other) == source(witness))
     }
 
-    /// The witness again, if its fault comes whichever way the branches on its doubtful inputs go.
-    fn without_doubtful_inputs(&mut self, plan: &mut Plan, witness: &Witness) -> Option<Witness> {
-        if witness.doubtful_loads.is_empty() {
+    /// A thread can always be slow. So one that the fault does not need stops before its first doubtful stub.
+    fn without_bystanders(&mut self, plan: &Plan, mut witness: Witness) -> Witness {
+        for thread in Vec::from_iter(witness.bystanders.keys().copied().take(MOST_STUBS_APART)) {
+            let Some(&time) = witness.bystanders.get(&thread) else { continue };
+            if self.steps < self.most_steps {
+                let replay = Arc::new(witness.replay.halting(thread, time));
+                let again = self.repeat(&plan.following(&replay), &witness).0;
+                witness = again
+                    .filter(|again| !again.bystanders.contains_key(&thread))
+                    .unwrap_or(witness);
+            }
+        }
+        witness
+    }
+
+    /// The witness again, if it does not need some of the values that it has chosen for its stubs.
+    fn with_old_values(&mut self, plan: &mut Plan, witness: &Witness) -> Option<Witness> {
+        let mut simpler = None;
+        let needless = self.most_loads(&witness.changed_loads, |trial, loads| {
+            let modest = Plan { unchanged: &plan.unchanged | loads, ..plan.clone() };
+            let again = trial.repeat(&modest.following(&witness.replay), witness).0;
+            again.map(|again| simpler = Some(again)).is_some()
+        });
+        plan.unchanged.extend(needless);
+        simpler
+    }
+
+    /// The witness again, with fewer doubts, if the fault comes whatever some of its stubs have written.
+    fn without_harmless_loads(&mut self, plan: &mut Plan, witness: &Witness) -> Option<Witness> {
+        let harmless = self.most_loads(&witness.doubtful_loads, |trial, loads| {
+            trial.withstands(plan, witness, loads)
+        });
+        if harmless.is_empty() {
             return None;
         }
-        for turn in 0..SCHEDULES {
-            let contrary = witness.doubtful_loads.clone();
-            let seed = plan.seed.wrapping_add(turn.saturating_sub(1));
-            let defiant = Plan { seed, contrary, is_contrary_at_first: turn == 0, ..plan.clone() };
-            self.repeat(&defiant, witness).0?;
+        plan.harmless.extend(harmless);
+        self.replay(plan, witness).0
+    }
+
+    /// The loads of as many stubs as pass the test together.
+    fn most_loads(
+        &mut self,
+        stubs: &Loads,
+        mut test: impl FnMut(&mut Self, &FxHashSet<Point>) -> bool,
+    ) -> FxHashSet<Point> {
+        let all = FxHashSet::from_iter(stubs.values().flatten().copied());
+        if all.is_empty() || test(self, &all) {
+            return all;
         }
-        plan.harmless.extend(&witness.doubtful_loads);
-        self.repeat(plan, witness).0
+        let mut passed = FxHashSet::default();
+        for loads in stubs.values().take(if stubs.len() > 1 { MOST_STUBS_APART } else { 0 }) {
+            let more = &passed | loads;
+            if self.steps < self.most_steps && test(self, &more) {
+                passed = more;
+            }
+        }
+        passed
+    }
+
+    /// Whether the fault still comes if those loads find other values.
+    fn withstands(&mut self, plan: &Plan, witness: &Witness, loads: &FxHashSet<Point>) -> bool {
+        (0..SCHEDULES).all(|turn| {
+            let seed = plan.seed.wrapping_add(turn.saturating_sub(1));
+            let contrary = loads.clone();
+            let defiant = Plan { seed, contrary, is_contrary_at_first: turn == 0, ..plan.clone() };
+            self.replay(&defiant, witness).0.is_some()
+        })
     }
 
     /// Whether the fault also comes where the branches on inputs go other ways.

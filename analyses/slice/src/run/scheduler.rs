@@ -79,19 +79,34 @@ impl Scheduler {
         self.threads[thread].1 = lowest - lowest / 16;
     }
 
-    fn blocked_at(&self, address: Address) -> Vec<ThreadId> {
+    pub fn blocked_at(&self, address: Address) -> Vec<ThreadId> {
         let is_there = |&thread: &ThreadId| matches!(self.status(thread), Status::Blocked(at, _) if at == address);
         (0..self.threads.len()).filter(is_there).collect()
     }
 
-    /// Wakes the threads that are blocked at the address, or any one of them. Gives those.
-    pub fn wake(&mut self, address: Address, only_one: bool) -> Vec<ThreadId> {
-        let mut woken = self.blocked_at(address);
-        if only_one && woken.len() > 1 {
-            woken = vec![woken[self.random.usize(..woken.len())]];
+    pub fn any_of(&mut self, threads: &[ThreadId]) -> Option<ThreadId> {
+        match threads {
+            [] | [_] => threads.first().copied(),
+            _ => Some(threads[self.random.usize(..threads.len())]),
         }
+    }
+
+    /// Wakes the threads that are blocked at the address, and gives those.
+    pub fn wake(&mut self, address: Address) -> Vec<ThreadId> {
+        let woken = self.blocked_at(address);
         woken.iter().for_each(|&thread| self.set(thread, Status::Ready));
         woken
+    }
+
+    /// Makes the thread ready, unless it has to wait for another. Says whether a wait has timed out.
+    pub fn resume(&mut self, thread: ThreadId, may_time_out: bool) -> Option<bool> {
+        let has_timed_out = match self.threads.get(thread)?.0 {
+            Status::Ready | Status::Resting(_) | Status::Held(..) => false,
+            Status::Blocked(_, Some(_)) if may_time_out => true,
+            _ => return None,
+        };
+        self.set(thread, Status::Ready);
+        Some(has_timed_out)
     }
 
     /// Lets the thread run next.

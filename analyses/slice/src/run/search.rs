@@ -1,30 +1,33 @@
 //! Chooses the plans to run.
 //!
-//! The first run follows the guide. Each run then offers more: a *flip* of a choice that may lead to an
-//! edge which no run has taken, and a *hold* that would reverse two accesses of different threads. Those
-//! are tried by their promise, each with the plan of the run that offered it. Between them come random
+//! The first runs follow the guide. Each run then offers more: a *flip*, which may lead to an edge that no
+//! run has taken, and a *hold*, which would reverse two accesses of different threads. Those are tried by
+//! their promise, each with the plan of the run that offered it. Between them come random
 //! changes to the plans that have got to new code. Runs go in batches whose results are taken in order, so
 //! the search is the same at any number of threads.
 //!
 //! A stub for code that builds up the heap can keep every run from what follows. So if nothing is left to
 //! try, the search starts again and runs far more of such code.
 
-use std::collections::BinaryHeap;
 use std::sync::Arc;
 
+use canary_flow::Path;
 use canary_ir::{SymbolId, ValueId};
 use fastrand::Rng;
 use fixedbitset::FixedBitSet;
 use rayon::prelude::*;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
+use super::aims::Goals;
 use super::costly::Costly;
+use super::flips::{Flips, Sort};
+use super::holds::{Holds, Novelty};
 use super::machine::Machine;
-use super::outcome::{Choice, Flip, Outcome, Witness};
-use super::plan::{Hold, Part, Plan, Point};
+use super::outcome::{Change, Choice, Flip, Known, Outcome, Witness};
+use super::plan::{DEEP, Hold, Part, Plan, Temper};
 use super::refine::Refiner;
 use super::sharing::{Candidate, Prospect};
-use super::subject::{Edge, Subject};
+use super::subject::Subject;
 
 /// Where the plans of one batch come from, while each has any.
 const BATCH: [Kind; 8] = [
@@ -39,12 +42,12 @@ const BATCH: [Kind; 8] = [
 ];
 /// With nothing else to try, the search ends after this many random runs in a row that give nothing new.
 const MOST_BARREN_RUNS: usize = 160;
-const MOST_FLIPS_FOR_AN_EDGE: u32 = 5;
 /// A plan keeps its latest holds.
 const MOST_HOLDS: usize = 3;
 const MORE_PATIENCE: u32 = 8;
 /// For [`Plan::depth`]. A search that ends within its budget starts again at the next.
-const DEPTHS: [u32; 2] = [1, 25];
+const DEPTHS: [u32; 2] = [1, DEEP];
+const TEMPERS: [Temper; 3] = [Temper::Plain, Temper::Trusting, Temper::Bold];
 /// How many alternatives and holds of a run are kept for random changes.
 const SAMPLE: usize = 256;
 
@@ -55,9 +58,6 @@ enum Kind {
     Random,
 }
 
-/// The prospect of a hold, and how many were offered before it against the same instruction.
-type HoldRank = std::cmp::Reverse<(Prospect, usize)>;
-
 /// A run that has given something new.
 struct Ancestor {
     plan: Plan,
@@ -65,7 +65,21 @@ struct Ancestor {
     holds: Vec<Candidate>,
     shortened: Vec<Part>,
     is_cut: bool,
+    edges: usize,
+    /// Those that wait for the plan to be run with more stubs, which may offer them more cheaply.
+    flips: Vec<Flip>,
 }
+
+/// Why a plan is run.
+#[derive(Clone, Copy)]
+enum Motive {
+    Flip(Sort),
+    /// It is that of this ancestor, with the stubs that have been found since.
+    Repeat(usize),
+    Other,
+}
+
+type Task = (Plan, Motive);
 
 /// What the search has found, and how far it has got.
 #[derive(Default)]
@@ -84,39 +98,44 @@ impl Searched {
     /// Whether some run has got to the instruction.
     pub fn has_run(&self, subject: &Subject<'_>, instruction: (SymbolId, ValueId)) -> bool {
         self.stretches.contains(subject.stretch(instruction))
+            || self.has_run_among_threads(subject, instruction)
+    }
+
+    fn has_run_among_threads(
+        &self,
+        subject: &Subject<'_>,
+        instruction: (SymbolId, ValueId),
+    ) -> bool {
+        self.stretches.contains(subject.instruction_count + subject.stretch(instruction))
     }
 }
 
 struct Search {
     random: Rng,
-    coverage: FixedBitSet,
+    known: Known,
+    /// How many stretches had run when the aims were last worked out.
+    aimed_at: Option<usize>,
     costly: Arc<Costly>,
     ancestors: Vec<Ancestor>,
-    /// By promise. The last two are the ancestor, and the index in `offered_flips` or `offered_holds`.
-    flips: BinaryHeap<(i32, usize, usize, usize)>,
-    holds: BinaryHeap<(HoldRank, usize, usize)>,
-    offered_flips: Vec<Flip>,
-    offered_holds: Vec<Candidate>,
-    tries: FxHashMap<Edge, u32>,
-    known_choices: FxHashSet<Choice>,
+    flips: Flips,
+    holds: Holds,
     known_loops: FxHashSet<Part>,
     known_jumps: FxHashSet<usize>,
-    known_holds: FxHashSet<(Prospect, Point)>,
-    known_rivals: FxHashMap<(Prospect, (SymbolId, ValueId)), usize>,
     /// Plans to run before any other.
-    urgent: Vec<Plan>,
+    urgent: Vec<Task>,
     barren_runs: usize,
     out: Searched,
 }
 
 /// Looks for faults within that many steps, and refines them within as many again.
-pub fn search(subject: &Subject<'_>, steps: u64) -> Searched {
+pub fn search(subject: &Subject<'_>, paths: impl Iterator<Item = Path>, steps: u64) -> Searched {
+    let goals = Goals::new(subject, paths);
     let (mut refiner, mut searched) = (Refiner::new(subject, steps), Searched::default());
     for depth in DEPTHS {
         let patience = Plan::default().patience * depth.isqrt();
         let mut search = Search::new(Plan { depth, patience, ..Plan::default() }, searched);
         while search.out.steps < steps && !search.is_exhausted() {
-            refiner.refine(search.run_batch(subject));
+            refiner.refine(search.run_batch(subject, &goals));
         }
         let has_stubs = search.costly.iter().next().is_some();
         searched = search.finish();
@@ -132,34 +151,44 @@ impl Search {
     fn new(first: Plan, so_far: Searched) -> Self {
         Self {
             random: Rng::with_seed(0),
-            coverage: FixedBitSet::new(),
+            known: Known::default(),
+            aimed_at: None,
             costly: Arc::default(),
             ancestors: Vec::new(),
-            flips: BinaryHeap::new(),
-            holds: BinaryHeap::new(),
-            offered_flips: Vec::new(),
-            offered_holds: Vec::new(),
-            tries: FxHashMap::default(),
-            known_choices: FxHashSet::default(),
+            flips: Flips::default(),
+            holds: Holds::default(),
             known_loops: FxHashSet::default(),
             known_jumps: FxHashSet::default(),
-            known_holds: FxHashSet::default(),
-            known_rivals: FxHashMap::default(),
-            urgent: vec![first],
+            urgent: [Temper::Plain, Temper::Trusting]
+                .map(|temper| (Plan { temper, ..first.clone() }, Motive::Other))
+                .into(),
             barren_runs: 0,
             out: so_far,
         }
     }
 
     /// Gives the faults that the runs have met.
-    fn run_batch(&mut self, subject: &Subject<'_>) -> Vec<(Plan, Witness)> {
+    fn run_batch(&mut self, subject: &Subject<'_>, goals: &Goals) -> Vec<(Plan, Witness)> {
+        let reached = self.out.stretches.count_ones(..);
+        if self.aimed_at.replace(reached) != Some(reached) {
+            self.known.aims = goals.aims(subject, |at| self.out.has_run_among_threads(subject, at));
+        }
         let plans = self.next_batch();
-        let run = |plan: &Plan| Machine::run(subject, plan, &self.coverage);
+        let run = |(plan, _): &Task| Machine::run(subject, plan, &self.known);
         let outcomes = Vec::from_par_iter(plans.par_iter().with_max_len(1).map(run));
         let mut faults = Vec::new();
-        for (plan, mut outcome) in plans.into_iter().zip(outcomes) {
+        for ((plan, motive), mut outcome) in plans.into_iter().zip(outcomes) {
             faults.extend(outcome.witnesses.drain(..).map(|witness| (plan.clone(), witness)));
+            let is_fruitful = !outcome.coverage.is_subset(&self.known.coverage);
             self.absorb(plan, outcome);
+            match motive {
+                Motive::Flip(sort) => self.flips.note_result(sort, is_fruitful),
+                Motive::Repeat(first) => {
+                    let flips = std::mem::take(&mut self.ancestors[first].flips);
+                    self.offer(flips, first, self.ancestors[first].edges);
+                }
+                Motive::Other => {}
+            }
         }
         faults
     }
@@ -171,7 +200,7 @@ impl Search {
             && self.barren_runs >= MOST_BARREN_RUNS
     }
 
-    fn next_batch(&mut self) -> Vec<Plan> {
+    fn next_batch(&mut self) -> Vec<Task> {
         let mut plans =
             Vec::from_iter(self.urgent.drain(self.urgent.len().saturating_sub(BATCH.len())..));
         let room = if self.ancestors.is_empty() { 0 } else { BATCH.len() - plans.len() };
@@ -179,44 +208,47 @@ impl Search {
             let plan = match kind {
                 Kind::Flip => self.next_flip().or_else(|| self.next_hold()),
                 Kind::Hold => self.next_hold().or_else(|| self.next_flip()),
-                Kind::Random
-                    if self.holds.is_empty()
-                        && self.offered_holds.is_empty()
-                        && self.random.bool() =>
-                {
-                    self.next_flip()
-                }
+                Kind::Random if !self.holds.has_had_any() && self.random.bool() => self.next_flip(),
                 Kind::Random => None,
             };
-            plans.push(plan.unwrap_or_else(|| self.random_plan()));
+            plans.push(plan.unwrap_or_else(|| (self.random_plan(), Motive::Other)));
         }
-        // A hold at a time needs the run to go as it went before, and so with the same stubs.
-        let untimed = plans.iter_mut().filter(|plan| !plan.is_timed());
-        untimed.for_each(|plan| plan.costly = self.costly.clone());
         plans
     }
 
-    fn next_flip(&mut self) -> Option<Plan> {
-        loop {
-            let (.., ancestor, index) = self.flips.pop()?;
-            let Flip { choice, edge, .. } = self.offered_flips[index];
-            let tries = self.tries.entry(edge).or_default();
-            if *tries < MOST_FLIPS_FOR_AN_EDGE && !self.coverage.contains(edge as usize) {
-                *tries += 1;
-                let mut plan = self.ancestors[ancestor].plan.clone();
-                plan.choices.insert((choice.point, choice.occurrence), choice.to);
-                return Some(plan);
+    /// A flip and a hold need the run to go as it went before, and so keep the stubs that it had.
+    fn next_flip(&mut self) -> Option<Task> {
+        let (flip, ancestor) = self.flips.next(&self.known.coverage)?;
+        let mut plan = self.ancestors[ancestor].plan.clone();
+        match flip.change {
+            Change::Choose(Choice { point, occurrence, to }) => {
+                plan.choices.insert((point, occurrence), to);
             }
+            Change::Preset(point, value) => _ = plan.presets.insert(point, value),
+            Change::Skip(call) => _ = plan.skipped.insert(call),
+            Change::Open(part) => _ = plan.opened.insert(part),
         }
+        Some((plan, Motive::Flip(flip.sort())))
     }
 
-    fn next_hold(&mut self) -> Option<Plan> {
-        let (_, ancestor, index) = self.holds.pop()?;
-        let (mut plan, candidate) =
-            (self.ancestors[ancestor].plan.clone(), self.offered_holds[index]);
+    /// For a run that need not go as an earlier one did.
+    fn with_all_stubs(&self, plan: &Plan) -> Plan {
+        Plan { costly: self.costly.clone(), ..plan.clone().untimed() }
+    }
+
+    /// Says whether any is new.
+    fn offer(&mut self, flips: Vec<Flip>, ancestor: usize, edges: usize) -> bool {
+        let open =
+            flips.into_iter().filter(|flip| !self.known.coverage.contains(flip.edge as usize));
+        open.filter(|&flip| self.flips.offer(flip, ancestor, edges)).count() > 0
+    }
+
+    fn next_hold(&mut self) -> Option<Task> {
+        let (candidate, ancestor) = self.holds.next()?;
+        let mut plan = self.ancestors[ancestor].plan.clone();
         add_hold(&mut plan, candidate.hold);
         plan.holds_briefly = candidate.prospect == Prospect::Race;
-        Some(plan)
+        Some((plan, Motive::Other))
     }
 
     fn random_plan(&mut self) -> Plan {
@@ -235,6 +267,9 @@ impl Search {
             switches: [2, 4, 16, 64][random.usize(..4)],
             ..ancestor.plan.clone().untimed()
         };
+        if random.u8(..4) > 0 {
+            plan.costly = self.costly.clone();
+        }
         plan.holds_briefly = random.bool();
         plan.wakes_spuriously = random.u8(..4) == 0;
         plan.interrupts_after = [
@@ -264,6 +299,7 @@ impl Search {
                     .choice(&ancestor.alternatives)
                     .map(|each| ((each.point, each.occurrence), each.to)),
             ),
+            5 => plan.temper = TEMPERS[random.usize(..TEMPERS.len())],
             3 => plan.laps = random.u32(1..5),
             4 if ancestor.is_cut || !ancestor.shortened.is_empty() => {
                 plan.patience = (plan.patience * 3).min(Plan::default().patience * 27);
@@ -274,18 +310,24 @@ impl Search {
         plan
     }
 
-    fn absorb(&mut self, plan: Plan, outcome: Outcome) {
+    fn absorb(&mut self, plan: Plan, mut outcome: Outcome) {
         (self.out.runs, self.out.steps) = (self.out.runs + 1, self.out.steps + outcome.work);
         self.out.contested.extend(&outcome.contested);
         self.out.stretches.union_with(&outcome.stretches);
         let (ancestor, edges) = (self.ancestors.len(), outcome.coverage.count_ones(..));
-        let mut is_new = !outcome.coverage.is_subset(&self.coverage);
-        self.coverage.union_with(&outcome.coverage);
+        let mut is_new = !outcome.coverage.is_subset(&self.known.coverage);
+        self.known.coverage.union_with(&outcome.coverage);
+        let has_new_stubs =
+            outcome.costly.iter().any(|(part, stack, _)| plan.costly.get(part, stack).is_none());
         if outcome.costly.iter().any(|(part, stack, _)| self.costly.get(part, stack).is_none()) {
             let costly = Arc::make_mut(&mut self.costly);
             outcome.costly.iter().for_each(|(part, stack, cost)| costly.insert(part, stack, cost));
-            // With the new stubs from their start, the same plan may go another way.
-            self.urgent.extend(is_new.then(|| plan.clone().untimed()));
+        }
+        // With the new stubs from their start, the same plan costs less and may go another way.
+        let mut waiting_flips = Vec::new();
+        if is_new && has_new_stubs {
+            self.urgent.push((self.with_all_stubs(&plan), Motive::Repeat(ancestor)));
+            waiting_flips = std::mem::take(&mut outcome.flips);
         }
         // A run that was hurried through a new loop is given more time once.
         let is_hurried = outcome
@@ -294,43 +336,23 @@ impl Search {
             .fold(false, |is_new, &part| self.known_loops.insert(part) | is_new);
         if is_hurried || (outcome.is_cut && self.ancestors.is_empty()) {
             let patience = Plan::default().patience * MORE_PATIENCE;
-            self.urgent.push(Plan { patience, holds: Vec::new(), ..plan.clone() });
+            self.urgent.push((
+                Plan { patience, holds: Vec::new(), ..self.with_all_stubs(&plan) },
+                Motive::Other,
+            ));
         }
         // Jumps that have led to no thread may be what has kept the run from its end.
         if let Some(threads) =
             outcome.vain_jumps.filter(|&threads| outcome.is_cut && self.known_jumps.insert(threads))
         {
-            self.urgent.push(Plan { jumps_below: threads, ..plan.clone() });
+            self.urgent.push((Plan { jumps_below: threads, ..plan.clone() }, Motive::Other));
         }
-        let mut is_needed = false;
-        for flip in outcome.flips {
-            if !self.coverage.contains(flip.edge as usize) && self.known_choices.insert(flip.choice)
-            {
-                let tries = self.tries.get(&flip.edge).copied().unwrap_or(0);
-                let promise = 2 * (flip.gain + 1).ilog2() as i32
-                    - 3 * flip.distance as i32
-                    - 2 * tries as i32;
-                self.flips.push((promise, edges, ancestor, self.offered_flips.len()));
-                self.offered_flips.push(flip);
-                is_needed = true;
-            }
-        }
-        for &candidate in &outcome.candidates {
-            if self.known_holds.insert((candidate.prospect, candidate.hold.point)) {
-                // Each instruction gets one hold before any gets a second.
-                let earlier =
-                    self.known_rivals.entry((candidate.prospect, candidate.rival)).or_default();
-                self.holds.push((
-                    std::cmp::Reverse((candidate.prospect, *earlier)),
-                    ancestor,
-                    self.offered_holds.len(),
-                ));
-                self.offered_holds.push(candidate);
-                (*earlier, is_new) = (*earlier + 1, true);
-            }
-        }
+        let is_needed = self.offer(outcome.flips, ancestor, edges);
+        let offers = outcome.candidates.iter().map(|&each| self.holds.offer(each, ancestor));
+        let novelty = offers.fold(Novelty::Nothing, Ord::max);
+        is_new |= novelty == Novelty::OtherPoint;
         self.barren_runs = if is_new { 0 } else { self.barren_runs + 1 };
-        if is_new || is_needed {
+        if is_new || is_needed || novelty == Novelty::OtherRun {
             let alternatives = self.random.choose_multiple(outcome.alternatives, SAMPLE);
             let holds = self.random.choose_multiple(outcome.candidates, SAMPLE);
             self.ancestors.push(Ancestor {
@@ -339,17 +361,14 @@ impl Search {
                 holds,
                 shortened: outcome.shortened,
                 is_cut: outcome.is_cut,
+                edges,
+                flips: waiting_flips,
             });
         }
     }
 
     fn finish(mut self) -> Searched {
-        for &(_, _, index) in &self.holds {
-            let untried = self.offered_holds[index];
-            if untried.prospect <= Prospect::BadPointer {
-                self.out.unfinished.insert(untried.rival);
-            }
-        }
+        self.out.unfinished.extend(self.holds.unfinished());
         self.out
     }
 }

@@ -73,8 +73,8 @@ struct Cell {
     write: Option<Access>,
     /// The instruction of that write, if it is pivotal.
     pivot: Option<(SymbolId, ValueId)>,
-    /// The last of each thread, since the write.
-    reads: SmallVec<[Access; 1]>,
+    /// The first and the last of each thread, since the write.
+    reads: SmallVec<[[Access; 2]; 1]>,
     /// The first thread to write it, and whether another has too.
     writers: Option<(ThreadId, bool)>,
 }
@@ -228,15 +228,19 @@ impl Sharing {
         let pivot = cell.pivot;
         if writes {
             cell.pivot = access.is_pivotal.then_some(rival);
-            earlier.extend(cell.reads.drain(..).filter(is_rival));
+            for [first, last] in cell.reads.drain(..) {
+                // The last read of a pointer may only pass it on, where the first has gone through it.
+                let first = (access.is_pivotal && first.point != last.point).then_some(first);
+                earlier.extend([last].into_iter().chain(first).filter(is_rival));
+            }
             cell.write = Some(access);
             let (first, is_shared) = cell.writers.get_or_insert((access.thread, false));
             *is_shared |= *first != access.thread;
         } else {
-            match cell.reads.iter_mut().find(|old| old.thread == access.thread) {
+            match cell.reads.iter_mut().find(|old| old[0].thread == access.thread) {
                 // A later read by this thread has the same rival as the first had.
-                Some(own) => (*own, earlier) = (access, SmallVec::new()),
-                None => cell.reads.push(access),
+                Some(own) => (own[1], earlier) = (access, SmallVec::new()),
+                None => cell.reads.push([access; 2]),
             }
         }
         let is_receipt = !writes && !earlier.is_empty();

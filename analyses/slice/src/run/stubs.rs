@@ -18,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use super::effects::Written;
 use super::inputs::VariableId;
-use super::memory::Address;
+use super::memory::{Address, Audience};
 use super::plan::{Part, Point};
 use super::trace::ThreadId;
 
@@ -27,8 +27,8 @@ pub struct Stub {
     pub part: Part,
     pub thread: ThreadId,
     pub time: u32,
-    /// Whether the program had started a thread by then.
-    pub is_among_threads: bool,
+    /// The other threads that were running.
+    pub others: Audience,
 }
 
 /// What a load has made of a cell that a stub may have written.
@@ -56,8 +56,8 @@ pub struct Stubs {
     all: Vec<Stub>,
     /// The last stub of each part in each thread, the oldest first.
     latest: Vec<(u32, Written)>,
-    /// For a points-to set and the owner of an object: how many stubs were looked at, and the last that writes it.
-    answers: FxHashMap<(SetId, Option<ThreadId>), (u32, u32)>,
+    /// For a points-to set and the audience of an object: how many stubs were looked at, and the last that writes it.
+    answers: FxHashMap<(SetId, Audience), (u32, u32)>,
     pub leans: Vec<Lean>,
 }
 
@@ -84,28 +84,28 @@ impl Stubs {
         self.all.last().is_some_and(|last| last.time > time)
     }
 
-    /// The last stub after `time` that may write one of the cells. Only its `owner` can write an object
-    /// that is not published.
+    /// The last stub after `time` that may write one of the cells. Only a thread in the object's
+    /// `audience` can.
     pub fn writer(
         &mut self,
         (set, cells): (SetId, &[CellId]),
-        owner: Option<ThreadId>,
+        audience: Audience,
         time: u32,
     ) -> Option<u32> {
-        let (seen, known) = self.answers.get(&(set, owner)).copied().unwrap_or_default();
+        let (seen, known) = self.answers.get(&(set, audience)).copied().unwrap_or_default();
         let mut last = known;
         if seen < self.all.len() as u32 {
-            last = self.search(cells, owner, seen).unwrap_or(known);
-            self.answers.insert((set, owner), (self.all.len() as u32, last));
+            last = self.search(cells, audience, seen).unwrap_or(known);
+            self.answers.insert((set, audience), (self.all.len() as u32, last));
         }
         Some(last).filter(|&last| last > 0 && self.get(last).time > time)
     }
 
     /// The last stub after the first `seen` that may write one of the cells.
-    pub fn search(&self, cells: &[CellId], owner: Option<ThreadId>, seen: u32) -> Option<u32> {
+    pub fn search(&self, cells: &[CellId], audience: Audience, seen: u32) -> Option<u32> {
         let mut unseen = self.latest.iter().rev().take_while(|stub| stub.0 > seen);
         let writes = |(number, written): &&(u32, Written)| {
-            owner.is_none_or(|owner| self.get(*number).thread == owner)
+            audience.has(Audience::of(self.get(*number).thread))
                 && cells.iter().any(|cell| written.contains(cell.0))
         };
         unseen.find(writes).map(|stub| stub.0)
@@ -124,13 +124,13 @@ mod tests {
         let mut stubs = Stubs::default();
         let mut add = |thread, time, cell| {
             let part = Part::Call(SymbolId(0), ValueId(time));
-            let stub = Stub { part, thread, time, is_among_threads: true };
+            let stub = Stub { part, thread, time, others: Audience::ALL };
             stubs.add(stub, RoaringBitmap::from([cell]).into())
         };
         let [own, others, _] = [add(0, 10, 7), add(1, 20, 7), add(0, 30, 8)];
         let cells = (SetId(0), &[CellId(7)][..]);
-        assert_eq!(stubs.writer(cells, None, 5), Some(others));
-        assert_eq!(stubs.writer(cells, Some(0), 5), Some(own));
-        assert_eq!(stubs.writer(cells, None, 25), None);
+        assert_eq!(stubs.writer(cells, Audience::ALL, 5), Some(others));
+        assert_eq!(stubs.writer(cells, Audience::of(0), 5), Some(own));
+        assert_eq!(stubs.writer(cells, Audience::ALL, 25), None);
     }
 }

@@ -9,6 +9,7 @@ use canary_pointers::points_to::{InstanceId, Site};
 use canary_threads::Analysis;
 
 use super::effects::{Effects, Reach};
+use super::guide::ways::{Callees, only_result};
 use super::guide::{Guide, Worth};
 
 /// What a call is worth to the guide, in instructions.
@@ -17,7 +18,8 @@ const THREADS_WORTH: u32 = 200;
 const LOCKS_WORTH: u32 = 60;
 const POINTERS_WORTH: u32 = 20;
 
-/// An edge of the control-flow graph, as coverage counts them.
+/// An edge of the control-flow graph, as coverage counts them. It counts a second time while some thread
+/// has been started and not joined, since an early `return` may then leave that thread running.
 pub type Edge = u32;
 
 pub struct Subject<'a> {
@@ -98,6 +100,16 @@ impl<'a> Subject<'a> {
         self.first_edges[function]
     }
 
+    /// Stands for getting past a block at which a thread has stopped. No run covers such an edge.
+    pub fn stop_edge(&self, function: SymbolId, block: BlockId) -> Edge {
+        2 * self.edge_count as Edge + self.first_edges[function] + block.0
+    }
+
+    /// The same for what lies inside a stub.
+    pub fn stub_edge(&self, (function, call): (SymbolId, ValueId)) -> Edge {
+        3 * self.edge_count as Edge + self.first_instructions[function] + call.0
+    }
+
     /// The number of the function's first instruction, among those of the program.
     #[inline]
     pub fn first_instruction(&self, function: SymbolId) -> u32 {
@@ -122,7 +134,9 @@ impl<'a> Subject<'a> {
     pub fn guide(&self, function: SymbolId) -> &Guide {
         self.guides[function].get_or_init(|| {
             let body = self.code.function(function);
-            Guide::new(body, self.code.shape(function), |block| self.worth(function, body, block))
+            let worth = |block| self.worth(function, body, block);
+            let result_of = |callee| only_result(self.code.body(callee)?);
+            Guide::new(body, self.code.shape(function), Callees::new(body, worth, result_of))
         })
     }
 

@@ -17,10 +17,11 @@
 use std::collections::VecDeque;
 
 use canary_ir::SymbolId;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inputs::Value;
 use super::memory::Address;
+use super::trace::ThreadId;
 
 /// The bits of `poll`, which `epoll` shares.
 pub const READABLE: u32 = 1;
@@ -49,6 +50,7 @@ pub struct Interest {
 /// A socket that has an address.
 #[derive(Clone, Default)]
 pub struct Port {
+    pub family: Option<u8>,
     pub name: Option<Vec<u8>>,
     pub listens: bool,
     /// Whether the program itself or the world outside has connected to it.
@@ -81,6 +83,14 @@ pub struct Descriptor {
     pub blocks: bool,
 }
 
+/// A `FILE` over a descriptor.
+#[derive(Clone, Copy)]
+pub struct Stream {
+    pub descriptor: u64,
+    /// `None` if its position is not known.
+    pub has_ended: Option<bool>,
+}
+
 #[derive(Default)]
 pub struct System {
     /// From the first after the standard streams.
@@ -88,11 +98,18 @@ pub struct System {
     buffers: Vec<Buffer>,
     /// `None` for a file that the program has removed.
     pub files: FxHashMap<Vec<u8>, Option<BufferId>>,
+    /// Those that are there, with bytes that the run has not followed.
+    disowned: FxHashSet<Vec<u8>>,
+    /// Whether the working folder was empty at the start.
+    pub starts_empty: bool,
+    pub streams: FxHashMap<Address, Stream>,
     /// Those that the program has made, and that were empty then.
     pub folders: Vec<Vec<u8>>,
     /// The signal that asks the process to end, and the function that handles it.
     pub handler: Option<(u64, SymbolId)>,
     pub is_interrupted: bool,
+    /// Those that were sent to a thread, and that it has yet to wait for.
+    pub signals: Vec<(ThreadId, Value)>,
     /// Each with its argument. The last runs first.
     pub exit_handlers: Vec<(SymbolId, Value)>,
     /// Whether one of them may wait for a thread.
@@ -138,7 +155,15 @@ impl System {
         let holds = |folder: &Vec<u8>| {
             name.strip_prefix(&folder[..]).is_some_and(|rest| rest.starts_with(b"/"))
         };
-        self.files.get(name).copied().or(self.folders.iter().any(holds).then_some(None))
+        let is_new = self.folders.iter().any(holds)
+            || (self.starts_empty && !name.starts_with(b"/") && !name.ends_with(b"."));
+        self.files.get(name).copied().or((is_new && !self.disowned.contains(name)).then_some(None))
+    }
+
+    /// Makes it a file outside.
+    pub fn disown(&mut self, name: Vec<u8>) {
+        self.files.remove(&name);
+        self.disowned.insert(name);
     }
 
     pub fn add_buffer(&mut self, bytes: Address) -> BufferId {

@@ -3,8 +3,9 @@
 use canary_ir::{BinaryOp, CompareOp, Op, Operand, Order, Type};
 
 use super::{Flow, Machine, STOPPED};
-use crate::run::inputs::{Input, Trust, Value, truncated};
-use crate::run::memory::{Address, Content, Extent, START, Storage, UNSET};
+use crate::run::inputs::{Contrary, Input, Trust, Value, truncated};
+use crate::run::memory::{Address, Audience, Content, Extent, START, Storage, UNSET};
+use crate::run::plan::Temper;
 use crate::run::scheduler::Status;
 use crate::run::sharing::Access;
 use crate::run::stubs::{Lean, Stub, Taken};
@@ -184,7 +185,10 @@ impl Machine<'_> {
             let is_set = self.memory.address(self.inputs.current(value)).is_some();
             is_pivotal = was_set != is_set;
             if value.known() == Some(0) {
-                value = self.trace_null_store(pointer);
+                value = self.trace_null_store(
+                    pointer,
+                    was_set || old.value.is_symbolic() || self.faults.has_cleared(old.value),
+                );
             } else if is_set {
                 self.note_pointer_set(at, pointer);
             }
@@ -237,12 +241,14 @@ impl Machine<'_> {
         let object = &mut self.memory[at.object];
         object.write(Extent::of(Content::Scalar(0), value, self.now).at(at.offset, size));
         if size == 8 && object.is_published {
-            self.publish(value);
+            let audience = object.audience;
+            self.publish(value, audience);
         }
     }
 
-    pub(super) fn publish(&mut self, value: Value) {
-        self.memory.publish(self.inputs.current(value), |value| self.inputs.current(value));
+    pub(super) fn publish(&mut self, value: Value, audience: Audience) {
+        self.memory
+            .publish(self.inputs.current(value), audience, |value| self.inputs.current(value));
     }
 
     /// What a load through `pointer` finds at the address.
@@ -272,8 +278,7 @@ impl Machine<'_> {
         let Some(set) = set.filter(|_| !matches!(object.storage, Storage::Constant(_))) else {
             return 0;
         };
-        let owner = (!object.is_published).then_some(object.birth.thread);
-        self.stubs.writer((set, to.set(set)), owner, piece.time).unwrap_or(0)
+        self.stubs.writer((set, to.set(set)), object.audience, piece.time).unwrap_or(0)
     }
 
     /// The value of bytes that may lie in several extents, or in none.
@@ -309,7 +314,9 @@ impl Machine<'_> {
                 self.initial_value(symbol, at.offset.wrapping_sub(START).into(), ty)
             }
             _ => {
+                let variable = self.inputs.next_variable();
                 let value = self.unknown(ty, Input::default()).with_origin(piece.value.origin);
+                self.note_birth(variable, ty);
                 self.settle(at, size, value);
                 value
             }
@@ -369,12 +376,18 @@ impl Machine<'_> {
             Input { stub: passed.map_or(0, |_| stub), ..Input::default() },
             self.inputs.next_variable(),
         );
+        let is_contrary = passed.is_some() && self.plan.contrary.contains(&self.point());
         let (value, taken) = match (old.zip(first), target) {
+            (Some((_, first)), Some(target)) if is_contrary && !ended_before(target) => {
+                let input = Input { first, trust: Trust::Firm, ..input };
+                (self.inputs.fresh(64, input), Taken::Pointer(target))
+            }
             (Some((old, _)), Some(target)) if !ended_before(target) => {
                 (old, Taken::Pointer(target))
             }
             (Some((old, first)), None) => {
-                let trust = if is_contended { Trust::Firm } else { Trust::Usual };
+                let stays_null = ty == Type::Pointer && self.plan.temper == Temper::Trusting;
+                let trust = if is_contended || stays_null { Trust::Firm } else { Trust::Usual };
                 let origin = if ty.can_hold_address() { 0 } else { old.origin };
                 (
                     self.inputs
@@ -385,6 +398,9 @@ impl Machine<'_> {
             }
             _ => (self.unknown(ty, input), Taken::Input(variable)),
         };
+        if matches!(taken, Taken::Input(_)) {
+            self.note_birth(variable, ty);
+        }
         if passed.is_some() {
             let load = self.point();
             self.stubs.leans.push(Lean {
@@ -395,8 +411,16 @@ impl Machine<'_> {
                 time: self.now,
                 crosses_threads,
             });
-            if matches!(taken, Taken::Input(_)) && self.plan.contrary.contains(&load) {
-                self.inputs.make_contrary(variable);
+            if matches!(taken, Taken::Input(_))
+                && self.plan.unchanged.contains(&load)
+                && !is_contrary
+            {
+                self.inputs.pin_variable(variable);
+            }
+            if is_contrary {
+                let is_pointer = matches!(taken, Taken::Pointer(_));
+                let contrary = if is_pointer { Contrary::AtEquality } else { Contrary::Always };
+                self.inputs.make_contrary(variable, contrary);
             }
         }
         self.settle(at, size, value);

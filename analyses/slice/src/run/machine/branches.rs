@@ -1,14 +1,16 @@
 //! Takes a branch, and notes for the search how a later run could go the other way.
 
+use canary_flow::Instruction;
 use canary_ir::{BlockId, CompareOp, Operand, Terminator, Type};
 use fastrand::Rng;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Frame, Machine};
-use crate::run::guide::{Fork, successor};
-use crate::run::inputs::{Trust, Value};
-use crate::run::outcome::{Choice, Flip};
-use crate::run::plan::Point;
+use crate::run::guide::ways::successor;
+use crate::run::guide::{Fork, Loss};
+use crate::run::inputs::{Trust, Value, VariableId};
+use crate::run::outcome::{Change, Choice, Flip};
+use crate::run::plan::{Part, Point, Temper};
 use crate::run::subject::Edge;
 use crate::run::trace::ThreadId;
 
@@ -25,11 +27,15 @@ const LEAST_GAIN: u32 = 20;
 /// The gain of not having stopped.
 const SURVIVAL_GAIN: u32 = 2000;
 
+/// An opened stub is this much likelier to get to its aim than a flip is.
+const OPENING_ODDS: u32 = 32;
+
 pub struct Branches {
     random: Rng,
     occurrences: FxHashMap<Point, u32>,
     /// The thread that has made each choice in the outcome's `alternatives`.
     threads: Vec<ThreadId>,
+    offered_calls: FxHashSet<Instruction>,
 }
 
 impl Branches {
@@ -38,6 +44,7 @@ impl Branches {
             random: Rng::with_seed(!seed),
             occurrences: FxHashMap::default(),
             threads: Vec::new(),
+            offered_calls: FxHashSet::default(),
         }
     }
 
@@ -105,8 +112,10 @@ impl Machine<'_> {
         let (Frame { function, block, .. }, point) = (*self.frame(), self.point());
         let occurrence = self.branches.count(point);
         let around = self.loop_around(block, value);
-        let fork =
-            Fork { block, current, trust, is_outside: self.inputs.stub_of(value) == 0, around };
+        let is_outside = self.inputs.stub_of(value) == 0;
+        let is_bold = self.plan.temper == Temper::Bold && !is_outside;
+        let worst = if is_bold { Loss::Work } else { Loss::Spawn };
+        let fork = Fork { block, current, trust, is_outside, around, losses: self.losses(), worst };
         let mut ranked = self.subject.guide(function).rank(&fork);
         let always = || self.plan.choices.get(&(point, None)).filter(|_| occurrence < MOST_FORCED);
         let planned = self.plan.choices.get(&(point, Some(occurrence))).or_else(always).copied();
@@ -125,10 +134,16 @@ impl Machine<'_> {
         }
         let mut ways = planned.filter(|_| !is_contrary).into_iter().chain(ranked.iter().copied());
         let to = ways.find(|&to| self.steer(terminator, value, ty, to)).unwrap_or(current);
+        if let Some((id, _)) = around {
+            self.note_loop_exit(id, to, value);
+        }
         let choice = Choice { point, occurrence: Some(occurrence), to };
         let other = ranked.into_iter().find(|&other| other != to).unwrap_or(to);
         self.out.alternatives.push(Choice { to: other, ..choice });
+        let number = self.branches.choices_made();
+        self.frame_mut().first_choice.get_or_insert(number);
         self.branches.threads.push(self.me.id);
+        self.me.choices += 1;
         self.me.cost += CHOICE_COST;
         (to, Some(choice))
     }
@@ -163,11 +178,17 @@ impl Machine<'_> {
         }
         let Frame { function, block, .. } = *self.frame();
         for to in terminator.successors().filter(|&to| to != taken) {
-            let edge = self.subject.edge(function, block, terminator, to);
-            if self.known.contains(edge as usize) || self.out.coverage.contains(edge as usize) {
+            let edge = self.counted(self.subject.edge(function, block, terminator, to));
+            if self.known.coverage.contains(edge as usize)
+                || self.out.coverage.contains(edge as usize)
+            {
                 continue;
             }
-            let gain = self.subject.guide(function).gain(block, to, taken);
+            let (guide, losses) = (self.subject.guide(function), self.losses());
+            let loss = |to| guide.loss_by_edge(block, to, losses);
+            let rescue = if loss(to) < loss(taken) { SURVIVAL_GAIN } else { 0 };
+            let aim = self.known.aims.within(function, guide.only_beyond(block, to, taken));
+            let gain = guide.gain(block, to, taken).saturating_add(rescue).saturating_add(aim);
             match made {
                 Some(made) => {
                     let choice = Choice {
@@ -175,15 +196,45 @@ impl Machine<'_> {
                         occurrence: made.occurrence.filter(|&count| count > 0),
                         ..made
                     };
-                    self.out.flips.push(Flip { choice, edge, gain, distance: 0 });
+                    let change = Change::Choose(choice);
+                    self.out.flips.push(Flip { change, edge, gain, distance: 0 });
                 }
                 None if gain < LEAST_GAIN => {}
                 None if value.is_symbolic() => {
                     let earlier = Vec::from_iter(self.inputs.earlier_branches(value));
                     self.blame(earlier, edge, gain);
+                    let preset = self.preset_for(terminator, value, to);
+                    let flip = |change| Flip { change, edge, gain, distance: 0 };
+                    self.out.flips.extend(preset.map(flip));
                 }
-                None => self.blame(self.last_choices(), edge, gain),
+                None => {
+                    self.blame(self.last_choices(), edge, gain);
+                    self.blame_parser(edge, gain);
+                }
             }
+        }
+    }
+
+    /// For a branch that earlier ones on the same input have closed.
+    fn preset_for(&mut self, terminator: &Terminator, value: Value, to: BlockId) -> Option<Change> {
+        let (condition, wanted) = match *terminator {
+            Terminator::Switch { ref cases, ty, .. } => {
+                let label = cases.iter().find(|case| case.1 == to)?.0;
+                (self.inputs.compare(CompareOp::Eq, value, label.into(), ty.bits()), true)
+            }
+            _ => (value, successor(terminator, 1) == to),
+        };
+        self.inputs.preset_for(condition, wanted).map(|(point, value)| Change::Preset(point, value))
+    }
+
+    /// The running instruction has made the variable. A pointer has no preset, since
+    /// its address would mean another object in another run.
+    pub(super) fn note_birth(&mut self, variable: VariableId, ty: Type) {
+        if matches!(ty, Type::Int(_)) {
+            let point = self.point();
+            let is_free = !self.plan.unchanged.contains(&point);
+            let preset = if is_free { self.plan.presets.get(&point).copied() } else { None };
+            self.inputs.note_birth(variable, point, preset);
         }
     }
 
@@ -196,19 +247,44 @@ impl Machine<'_> {
     fn blame(&mut self, choices: Vec<u32>, edge: Edge, gain: u32) {
         let blamed =
             choices.into_iter().filter_map(|index| self.out.alternatives.get(index as usize));
-        let flips =
-            blamed.zip(1..).map(|(&choice, distance)| Flip { choice, edge, gain, distance });
-        self.out.flips.extend(flips);
+        let flip =
+            |(&choice, distance)| Flip { change: Change::Choose(choice), edge, gain, distance };
+        self.out.flips.extend(blamed.zip(1..).map(flip));
+    }
+
+    /// A call that has chosen its inputs may have rejected them, in more ways than flips can mend:
+    ///
+    /// ```c
+    /// if (parse_request(text, &request) != OK) return;   // as a stub it can succeed
+    /// ```
+    fn blame_parser(&mut self, edge: Edge, gain: u32) {
+        if let Some((call, choices)) = self.me.parser
+            && choices == self.me.choices
+        {
+            self.out.flips.push(Flip { change: Change::Skip(call), edge, gain, distance: 2 });
+        }
+    }
+
+    /// Offers to run the call in place of its stub, if that hides an end of a path.
+    pub(super) fn offer_to_open(&mut self) {
+        let call = self.place().instruction();
+        let gain = self.known.aims.of_call(call) * OPENING_ODDS;
+        if gain > 0 && self.branches.offered_calls.insert(call) {
+            let change = Change::Open(Part::Call(call.0, call.1));
+            let edge = self.subject.stub_edge(call);
+            self.out.flips.push(Flip { change, edge, gain, distance: 0 });
+        }
     }
 
     /// The thread has exited or crashed, which one of its last choices may have led to.
     pub(super) fn blame_stop(&mut self) {
         if !self.me.frames.is_empty() && !self.faults.has_any() {
-            // No edge has this number, so the search never takes it for covered.
-            let edge = self.subject.edge_count as Edge
-                + self.subject.entry_edge(self.frame().function)
-                + self.frame().block.0;
+            let edge = self.subject.stop_edge(self.frame().function, self.frame().block);
             self.blame(self.last_choices(), edge, SURVIVAL_GAIN);
+            self.blame_parser(edge, SURVIVAL_GAIN);
+            // Each call under way may have had a way out at its start, as for a file that is missing.
+            let firsts = self.me.frames.iter().rev().filter_map(|frame| frame.first_choice);
+            self.blame(firsts.collect(), edge, SURVIVAL_GAIN);
         }
     }
 }

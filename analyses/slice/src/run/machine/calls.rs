@@ -10,9 +10,9 @@ use smallvec::SmallVec;
 use super::{Flow, Frame, Machine, STOPPED, Stop};
 use crate::run::costly::Cost;
 use crate::run::effects::{Reach, Written};
-use crate::run::inputs::{Input, Value, truncated};
-use crate::run::memory::{Content, Extent, START, Storage};
-use crate::run::plan::{Part, Point};
+use crate::run::inputs::{Input, Trust, Value, truncated};
+use crate::run::memory::{Audience, Content, Extent, START, Storage};
+use crate::run::plan::{DEEP, Part, Point, Temper};
 use crate::run::scheduler::Status;
 use crate::run::stubs::Stub;
 use crate::run::trace::{CallId, Verb};
@@ -43,7 +43,14 @@ impl<'a> Machine<'a> {
             Reach::Locks => 120_000,
             Reach::Threads => u32::MAX,
         };
-        usual.saturating_mul(self.plan.depth)
+        let builds_tables = reach > Reach::Numbers && self.runs_constructors();
+        usual.saturating_mul(if builds_tables { DEEP } else { self.plan.depth })
+    }
+
+    /// The constructors of globals take few inputs, and all later code relies on what they set up.
+    pub(super) fn runs_constructors(&self) -> bool {
+        let has_main_begun = |main: &Frame<'_>| main.next > main.body.parameters;
+        matches!(&self.me.frames[..], [main, next, ..] if self.me.id == 0 && next.is_callback && !has_main_begun(main))
     }
 
     pub(super) fn call(
@@ -67,20 +74,25 @@ impl<'a> Machine<'a> {
         }
         let (Frame { function, next, .. }, clone) = (*self.frame(), self.clone_of(symbol));
         let (part, reach) = (Part::Call(function, ValueId(next)), self.reach_of(clone));
-        if self.plan.holds_at(self.point(), self.now) {
+        if self.is_held_at(self.point()) {
             self.hold_before_call()?;
         }
         let may_be_stub = reach < Reach::Threads
             && !self.plan.opened.contains(&part)
             && self.now >= self.me.is_exact_until;
-        let is_costly = || self.cost_of(part).is_some();
+        let is_costly =
+            || self.cost_of(part).is_some() || self.plan.skipped.contains(&self.point());
         if let Some(clone) =
             clone.filter(|_| may_be_stub && is_costly() && !self.is_any_bad(&arguments))
         {
             for &(operand, _) in given.iter().filter(|given| given.1 == Type::Pointer) {
                 self.pass_pointer(operand)?;
             }
+            self.offer_to_open();
             return self.finish_stub(part, clone, ty);
+        }
+        if self.plan.opened.contains(&part) {
+            self.forbid_stubs();
         }
         self.enter(symbol, clone, &arguments, false);
         if may_be_stub {
@@ -142,7 +154,7 @@ impl<'a> Machine<'a> {
             self.frame().clone.map(|instance| Site { instance, value: ValueId(self.frame().next) });
         let stub = self.inputs.stub_of(value);
         if stub > 0 && site.is_some_and(|site| self.subject.effects.at(site) == Reach::Threads) {
-            self.faults.note_shortened(self.stubs.get(stub).part, self.now);
+            self.note_shortened(self.stubs.get(stub).part);
         }
         self.me.results.clear();
         self.unknown(ty, Input { stub, ..Input::default() })
@@ -175,6 +187,9 @@ impl<'a> Machine<'a> {
             allowance: None,
             deadline: u32::MAX,
             shortens: None,
+            choices: self.me.choices,
+            receipts: self.me.receipts,
+            first_choice: None,
         };
         if let Some(&caller) = self.me.frames.last() {
             frame.registers = caller.registers + caller.body.insts.len();
@@ -227,7 +242,11 @@ impl<'a> Machine<'a> {
         let types = body.returns.iter().copied().chain(std::iter::repeat(Type::Pointer));
         let results: Arguments =
             values.iter().zip(types).map(|(&value, ty)| self.get(value, ty)).collect();
+        let callee = *self.frame();
         self.drop_frames(self.me.frames.len() - 1);
+        if callee.choices < self.me.choices && self.is_private(&callee) {
+            self.me.parser = Some((self.point(), self.me.choices));
+        }
         self.me.results.clear();
         self.me.results.extend_from_slice(&results);
         if self.me.frames.is_empty() {
@@ -237,6 +256,13 @@ impl<'a> Machine<'a> {
             self.return_with(results.first().copied().unwrap_or_default());
         }
         Err(self.yields.map_or(Stop::Moved, Stop::Yields))
+    }
+
+    /// Whether a stub could stand for the call that has ended, and no other thread had a say in its result.
+    fn is_private(&self, callee: &Frame<'_>) -> bool {
+        callee.allowance.is_some()
+            && callee.receipts == self.me.receipts
+            && (!self.has_threads() || self.reach_of(callee.clone) < Reach::Locks)
     }
 
     fn return_with(&mut self, result: Value) {
@@ -295,7 +321,7 @@ impl<'a> Machine<'a> {
         Err(Stop::Moved)
     }
 
-    /// The call graph has missed that the calls under way order threads, so none may become a stub.
+    /// None of the calls under way may become a stub: they order threads after all, or one has been opened.
     pub(super) fn forbid_stubs(&mut self) {
         if self.frame().deadline < u32::MAX {
             self.me
@@ -318,19 +344,22 @@ impl<'a> Machine<'a> {
         }
         let stub = self.pass_stub(part, self.subject.effects.written(callee, None));
         self.me.results.clear();
-        Ok(self.unknown(ty, Input { stub, ..Input::default() }))
+        let trust = if self.plan.temper == Temper::Plain { Trust::Guess } else { Trust::Leaning };
+        let variable = self.inputs.next_variable();
+        let result = self.unknown(ty, Input { stub, trust, ..Input::default() });
+        self.note_birth(variable, ty);
+        Ok(result)
     }
 
     /// Gives the stub's number.
     pub(super) fn pass_stub(&mut self, part: Part, written: Written) -> u32 {
         self.now += 2;
         self.me.stores += 1;
-        let stub = Stub {
-            part,
-            thread: self.me.id,
-            time: self.now - 1,
-            is_among_threads: self.has_threads(),
-        };
+        let is_other =
+            |&id: &usize| id != self.me.id && self.scheduler.status(id) != Status::Finished;
+        let others = (0..self.entries.len()).filter(is_other).map(Audience::of);
+        let others = others.fold(Audience::NONE, Audience::with);
+        let stub = Stub { part, thread: self.me.id, time: self.now - 1, others };
         self.stubs.add(stub, written)
     }
 }

@@ -172,7 +172,7 @@ impl Machine<'_> {
             if let Some(&(_, part)) =
                 self.counters.inputs.get(&variable).filter(|_| self.inputs.has_changed(variable))
             {
-                self.faults.note_shortened(part, self.now);
+                self.note_shortened(part);
             }
         }
     }
@@ -182,9 +182,7 @@ impl Machine<'_> {
         for variable in self.inputs.variables_of(value) {
             match self.counters.inputs.get(&variable) {
                 Some(&(thread, _)) if thread == self.me.id => {}
-                Some(&(_, part)) if self.inputs.has_changed(variable) => {
-                    self.faults.note_shortened(part, self.now)
-                }
+                Some(&(_, part)) if self.inputs.has_changed(variable) => self.note_shortened(part),
                 Some(_) => self.inputs.pin_variable(variable),
                 None => {}
             }

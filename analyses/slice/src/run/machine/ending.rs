@@ -10,26 +10,49 @@ use super::library::Call;
 use super::{Flow, Machine, Stop, Thread};
 use crate::run::inputs::{Input, Trust, Value};
 use crate::run::memory::Storage;
+use crate::run::replay::Cue;
 use crate::run::trace::Verb;
 
 const SIGINT: u64 = 2;
 const SIGTERM: u64 = 15;
 
 impl Machine<'_> {
-    /// Only the signals that ask a process to end are ever sent.
-    pub(super) fn use_signal(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
-        if service == Service::Sigwait {
-            let into = self.reach(call.pointer(1), Verb::Writes)?;
-            if !self.system.is_interrupted || std::mem::replace(&mut self.me.has_had_signal, true) {
+    /// Gives a signal that another thread has sent to this one, or else the one that asks the process to end.
+    pub(super) fn wait_for_signal(&mut self, service: Service, call: &Call<'_>) -> Flow<Value> {
+        let is_stored = service == Service::Sigwait;
+        let into = is_stored.then(|| self.reach(call.pointer(1), Verb::Writes)).transpose()?;
+        let signal =
+            if let Some(index) = self.system.signals.iter().position(|sent| sent.0 == self.me.id) {
+                self.me.receipts += 1;
+                self.system.signals.remove(index).1
+            } else if self.system.is_interrupted
+                && !std::mem::replace(&mut self.me.has_had_signal, true)
+            {
+                let input =
+                    Input { first: SIGTERM, range: Some([1, 31]), trust: Trust::Usual, stub: 0 };
+                self.inputs.fresh(32, input)
+            } else {
                 return Err(self.wait_for_system(None));
-            }
-            let signal = self.inputs.fresh(
-                32,
-                Input { first: SIGTERM, range: Some([1, 31]), trust: Trust::Usual, stub: 0 },
-            );
-            self.write(into, 4, signal);
-            return Ok(Some(0.into()));
+            };
+        let Some(into) = into else { return self.fill_results(call).map(|()| signal) };
+        self.write(into, 4, signal);
+        Ok(0.into())
+    }
+
+    /// Signal zero only asks whether the thread is there.
+    pub(super) fn signal_thread(&mut self, call: &Call<'_>) -> Option<Value> {
+        let handle = self.address_in(call, 0)?;
+        let thread = self.entries.iter().position(|entry| entry.1 == handle)?;
+        if self.number_in(call, 1) == 0 {
+            return None;
         }
+        self.system.signals.push((thread, call.value(1)));
+        self.wake_system();
+        Some(0.into())
+    }
+
+    /// Only the signals that ask a process to end are ever sent to a handler.
+    pub(super) fn set_handler(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
         let (signal, mut handler) = (self.inputs.current(call.value(0)), call.value(1));
         if let Some(action) =
             self.memory.address(handler.bits).filter(|_| service == Service::Sigaction)
@@ -46,7 +69,8 @@ impl Machine<'_> {
     /// Asks the process to end, once. Its handler runs at once, as a thread of its own.
     pub(super) fn interrupt(&mut self) {
         self.system.is_interrupted = true;
-        self.scheduler.wake(self.system_address(), false);
+        self.cues.push(Cue::Interrupt);
+        self.scheduler.wake(self.system_address());
         if let Some((signal, handler)) = self.system.handler.filter(|_| self.has_threads()) {
             let thread = Thread { is_handler: true, ..Thread::default() };
             let id = self.start_thread(

@@ -1,15 +1,19 @@
 //! The faults that a run meets, and which of them are evidence of a bug between threads.
 
-use canary_ir::{Operand, SymbolId};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use canary_ir::{Operand, SymbolId, Type};
 use canary_models::Taint;
 use rustc_hash::FxHashMap;
 
 use super::{Flow, Machine, STOPPED, Stop};
 use crate::run::inputs::Value;
 use crate::run::memory::{Address, ObjectId, START, Storage, UNSET};
-use crate::run::outcome::{Fault, Witness};
+use crate::run::outcome::{Fault, Loads, Witness};
 use crate::run::plan::Part;
-use crate::run::stubs::{Lean, Taken};
+use crate::run::replay::Replay;
+use crate::run::stubs::{Lean, Stub, Taken};
 use crate::run::trace::{Note, ThreadId, Verb};
 
 /// An address this near to null, or to an unset pointer, has come from that.
@@ -26,6 +30,8 @@ struct Origin {
     taint: Option<Taint>,
     /// Whether an input has chosen that cell, which may then lie past the end of its array.
     is_guessed: bool,
+    /// Whether the null has replaced a pointer, and is not just what its cell starts with.
+    clears: bool,
 }
 
 struct Met {
@@ -49,8 +55,8 @@ pub struct Faults {
     met: Vec<Met>,
     /// Whether a faulting thread's locks were opened, so that later faults are not real.
     is_epilogue: bool,
-    /// The parts that every later fault leans on, each with its time.
-    shortened: Vec<(Part, u32)>,
+    /// The parts that every later fault leans on, each with its time and its thread.
+    shortened: Vec<(Part, u32, ThreadId)>,
     /// The last store to each shared pointer, which another thread may have loaded just before.
     last_set: FxHashMap<Address, Note>,
     /// For each address that was given to a function without a body: the function, and the threads.
@@ -62,6 +68,10 @@ impl Faults {
         self.met.iter().any(|met| met.is_race || met.cell.is_some())
     }
 
+    pub fn has_race(&self) -> bool {
+        self.met.iter().any(|met| met.is_race)
+    }
+
     fn add_origin(&mut self, origin: Origin) -> u32 {
         self.origins.push(origin);
         self.origins.len() as u32
@@ -71,8 +81,8 @@ impl Faults {
         self.origins.get((value.origin as usize).checked_sub(1)?).copied()
     }
 
-    pub fn note_shortened(&mut self, part: Part, time: u32) {
-        self.shortened.push((part, time));
+    pub fn has_cleared(&self, null: Value) -> bool {
+        self.origin(null).is_some_and(|origin| origin.clears)
     }
 
     pub fn note_given_away(&mut self, at: Address, callee: SymbolId, thread: ThreadId) {
@@ -88,6 +98,10 @@ impl Faults {
 }
 
 impl Machine<'_> {
+    pub(super) fn note_shortened(&mut self, part: Part) {
+        self.faults.shortened.push((part, self.now, self.me.id));
+    }
+
     /// The running instruction stores a pointer in a shared cell.
     pub(super) fn note_pointer_set(&mut self, at: Address, pointer: Operand) {
         let store = self.note(Verb::HasYetToSet, pointer);
@@ -104,12 +118,13 @@ impl Machine<'_> {
     }
 
     /// A null that remembers this store.
-    pub(super) fn trace_null_store(&mut self, pointer: Operand) -> Value {
+    pub(super) fn trace_null_store(&mut self, pointer: Operand, clears: bool) -> Value {
         let origin = Origin {
             note: self.note(Verb::SetsNull, pointer),
             cell: None,
             taint: None,
             is_guessed: false,
+            clears,
         };
         Value::default().with_origin(self.faults.add_origin(origin))
     }
@@ -131,13 +146,20 @@ impl Machine<'_> {
             cell: Some(cell),
             taint: None,
             is_guessed,
+            clears: self.faults.has_cleared(value),
         }))
     }
 
     /// The origin of data that this call gives.
     pub(super) fn trace_taint(&mut self, taint: Taint) -> u32 {
         let note = self.note(Verb::Calls, Operand::Undefined);
-        self.faults.add_origin(Origin { note, cell: None, taint: Some(taint), is_guessed: false })
+        self.faults.add_origin(Origin {
+            note,
+            cell: None,
+            taint: Some(taint),
+            is_guessed: false,
+            clears: false,
+        })
     }
 
     pub(super) fn taint_at(&self, at: Address) -> Option<(u32, Taint)> {
@@ -166,7 +188,7 @@ impl Machine<'_> {
 
     /// Whether a callee might fault on one of these, so that no stub should stand for it.
     pub(super) fn is_any_bad(&self, arguments: &[Value]) -> bool {
-        let is_bad = |&value: &Value| match self.memory.address(value.bits) {
+        let is_bad = |&value: &Value| match self.memory.address(self.inputs.current(value)) {
             Some(at) => {
                 self.memory[at.object].is_published && self.memory[at.object].death.is_some()
             }
@@ -175,7 +197,7 @@ impl Machine<'_> {
         self.has_threads() && arguments.iter().any(is_bad)
     }
 
-    /// A bad pointer races if another thread stored it while this one was alive, or else if another thread
+    /// A bad pointer races if another thread cleared it while this one was alive, or else if another thread
     /// goes on to set it. Any other that comes from another thread is only *handed over*.
     pub(super) fn bad_pointer(&mut self, pointer: Operand, value: Value, verb: Verb) -> Stop {
         let fault = match value.bits {
@@ -183,11 +205,12 @@ impl Machine<'_> {
             bits if bits.abs_diff(UNSET) < NEAR => Fault::UninitializedPointer,
             _ => return STOPPED,
         };
-        let Some(Origin { note: source, cell, is_guessed, .. }) = self.faults.origin(value) else {
+        let Some(Origin { note: source, cell, is_guessed, clears, .. }) = self.faults.origin(value)
+        else {
             return STOPPED;
         };
         let is_cleared = cell.is_some()
-            && source.verb == Verb::SetsNull
+            && clears
             && source.thread != self.me.id
             && source.time > self.me.started;
         let is_set_by_now = |cell: &Address| {
@@ -217,6 +240,10 @@ impl Machine<'_> {
     }
 
     pub(super) fn meet_dead(&mut self, at: Address, pointer: Operand, verb: Verb) -> Flow {
+        let value = self.get(pointer, Type::Pointer);
+        if self.inputs.is_under_test(value) {
+            return Ok(());
+        }
         let object = &self.memory[at.object];
         let Some(&source) = object.death.as_deref() else { return Ok(()) };
         let fault = match (object.storage, verb) {
@@ -263,8 +290,9 @@ impl Machine<'_> {
         match lean.taken {
             Taken::Pointer(target) => is_contended || Some(target.object) == met.object,
             Taken::Input(variable) => {
-                let is_changed =
-                    is_shared && stub.is_among_threads && self.inputs.has_changed(variable);
+                // Even a thread's own cell may say that there is another thread to wait for.
+                let is_changed = self.memory[lean.cell.object].audience.meets(stub.others)
+                    && self.inputs.has_changed(variable);
                 (is_contended || is_changed) && self.inputs.has_decided_a_branch(variable)
             }
         }
@@ -277,14 +305,27 @@ impl Machine<'_> {
             .leans
             .iter()
             .filter(|lean| lean.time <= sink.time && self.is_doubtful(lean, met));
-        let is_input = |lean: &&Lean| matches!(lean.taken, Taken::Input(_));
-        let leans =
-            leans.filter(|lean| !is_input(lean) || !self.plan.harmless.contains(&lean.load));
-        let doubtful_loads = leans.clone().filter(is_input).map(|lean| lean.load).collect();
-        let shortened =
-            self.faults.shortened.iter().filter(|part| part.1 <= sink.time).map(|part| part.0);
-        let mut leans_on =
-            Vec::from_iter(leans.map(|lean| self.stubs.get(lean.stub).part).chain(shortened));
+        let leans = leans.filter(|lean| !self.plan.harmless.contains(&lean.load));
+        let [mut doubtful_loads, mut changed_loads] = [Loads::new(), Loads::new()];
+        let mut doubts = Vec::from_iter(
+            self.faults.shortened.iter().copied().filter(|each| each.1 <= sink.time),
+        );
+        for lean in leans {
+            let Stub { part, time, thread, .. } = self.stubs.get(lean.stub);
+            doubts.push((part, time, thread));
+            doubtful_loads.entry(part).or_default().insert(lean.load);
+            if matches!(lean.taken, Taken::Input(variable) if self.inputs.has_changed(variable)) {
+                changed_loads.entry(part).or_default().insert(lean.load);
+            }
+        }
+        let mut bystanders = BTreeMap::new();
+        for &(_, time, thread) in
+            doubts.iter().filter(|each| ![source.thread, sink.thread].contains(&each.2))
+        {
+            let first = bystanders.entry(thread).or_insert(time);
+            *first = time.min(*first);
+        }
+        let mut leans_on = Vec::from_iter(doubts.into_iter().map(|doubt| doubt.0));
         leans_on.sort_unstable();
         leans_on.dedup();
         // Such a function may synchronise if both threads give it one object, or may wait until the faulting one is free.
@@ -295,6 +336,7 @@ impl Machine<'_> {
         };
         let unknown = self.faults.given_away.iter().filter(may_order).map(|given| given.1);
         let notes = self.steps_to(met);
+        let end = met.late_store.map_or(sink.time, |store| store.time.max(sink.time));
         let slot = met
             .object
             .filter(|_| fault == Fault::UseAfterScope)
@@ -311,6 +353,9 @@ impl Machine<'_> {
             events: notes.iter().map(|note| self.trace.event(note)).collect(),
             leans_on,
             doubtful_loads,
+            changed_loads,
+            bystanders,
+            replay: Arc::new(Replay::until(&self.cues, end, self.plan.patience)),
             unknown_call: unknown.map(|given| given.0).min(),
         }
     }

@@ -14,7 +14,7 @@ impl<'a> Machine<'a> {
         let Frame { body, block, next, first, .. } = *self.frame();
         let block = &body.blocks[block];
         if next < block.end {
-            self.out.stretches.insert((first + next) as usize);
+            self.enter_stretch(first + next);
         }
         self.me.cost += block.end - next + 1;
         for (inst, at) in body.insts.values()[next as usize..block.end as usize].iter().zip(next..)
@@ -91,7 +91,7 @@ impl<'a> Machine<'a> {
                 let result = self.call(callee, arguments, ty)?;
                 let Frame { body, block, next, first, .. } = *self.frame();
                 if next + 1 < body.blocks[block].end {
-                    self.out.stretches.insert((first + next + 1) as usize);
+                    self.enter_stretch(first + next + 1);
                 }
                 return Ok(result);
             }

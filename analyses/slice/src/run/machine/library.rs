@@ -9,6 +9,7 @@ use super::access::UNKNOWN_CALLEE;
 use super::{Flow, Machine, STOPPED, Stop};
 use crate::run::inputs::{Input, Trust, Value, truncated};
 use crate::run::memory::{Address, Content, Extent, START, Storage};
+use crate::run::plan::Temper;
 use crate::run::scheduler::Status;
 use crate::run::trace::Verb;
 
@@ -361,7 +362,7 @@ impl Machine<'_> {
                 machine.inputs.select(is_found, call.value(position), 0.into(), 64)
             }),
             (Returns::Anything, Type::Pointer) => {
-                self.answer(call, |machine| machine.unknown(call.ty, Input::default()))
+                self.answer(call, |machine| machine.any_pointer(call))
             }
             (Returns::Anything, Type::Int(bits)) => {
                 self.answer(call, |machine| machine.any_number(call, bits))
@@ -402,11 +403,24 @@ impl Machine<'_> {
         })
     }
 
+    /// Null is how a call says that it has failed, unless it only searches.
+    fn any_pointer(&mut self, call: &Call<'_>) -> Value {
+        let trust = match self.subject.code.model(call.symbol) {
+            _ if call.run.computes.is_some() => Trust::Guess,
+            Some(_) => Trust::Usual,
+            None if self.plan.temper == Temper::Trusting => Trust::Usual,
+            None => Trust::Guess,
+        };
+        let first = self.foreign_object(0).bits();
+        self.inputs.fresh(64, Input { first, trust, ..Input::default() })
+    }
+
     fn any_number(&mut self, call: &Call<'_>, bits: u8) -> Value {
         let Run { mut range, at_most, usual, computes, ref size, .. } = *call.run;
         let is_known = self.subject.code.model(call.symbol).is_some() && computes.is_none();
+        let is_trusted = usual != 0 || is_known || self.plan.temper == Temper::Trusting;
         let (mut first, mut trust) =
-            (usual, if usual != 0 || is_known { Trust::Usual } else { Trust::Leaning });
+            (usual, if is_trusted { Trust::Usual } else { Trust::Leaning });
         if let Some(&[_, usual]) = call
             .run
             .usual_for
@@ -456,6 +470,10 @@ impl Machine<'_> {
         ) {
             (first, range) = (1, Some([0, 1 << 20]));
         }
-        self.inputs.fresh(bits, Input { first: first.cast_unsigned(), range, trust, stub: 0 })
+        let variable = self.inputs.next_variable();
+        let number =
+            self.inputs.fresh(bits, Input { first: first.cast_unsigned(), range, trust, stub: 0 });
+        self.note_birth(variable, call.ty);
+        number
     }
 }

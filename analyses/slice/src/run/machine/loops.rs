@@ -205,6 +205,15 @@ impl Machine<'_> {
         ))
     }
 
+    /// A loop that is a stub is presumed to end, and so to have left the value that ends it.
+    pub(super) fn note_loop_exit(&mut self, id: LoopId, to: BlockId, value: Value) {
+        let (Frame { function, block, .. }, stub) = (*self.frame(), self.inputs.stub_of(value));
+        let is_own = stub > 0 && self.stubs.get(stub).part == Part::Loop(function, id);
+        if is_own && self.subject.guide(function).leaves(block, to, id) {
+            self.inputs.settle(value, stub);
+        }
+    }
+
     /// The way out, if this branch compares the loop's counter with its bound.
     pub(super) fn shorten(&mut self, id: LoopId, terminator: &Terminator) -> Option<BlockId> {
         let Frame { function, body, shape, block, .. } = *self.frame();
@@ -224,7 +233,7 @@ impl Machine<'_> {
         let exit = terminator.successors().find(|&to| is_counted && guide.leaves(block, to, id))?;
         self.frame_mut().shortens = None;
         if !self.lap(id).is_quiet {
-            self.faults.note_shortened(Part::Loop(function, id), self.now);
+            self.note_shortened(Part::Loop(function, id));
         }
         self.out.shortened.push(Part::Loop(function, id));
         Some(exit)

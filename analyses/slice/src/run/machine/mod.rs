@@ -6,6 +6,7 @@
 
 mod access;
 mod branches;
+mod callers;
 mod calls;
 mod counters;
 mod ending;
@@ -16,8 +17,11 @@ mod loops;
 mod objects;
 mod polls;
 mod services;
+mod sockets;
+mod streams;
 mod sync;
 mod text;
+mod turns;
 
 use canary_ir::{BlockId, Function, Operand, SymbolId, ValueId};
 use canary_pointers::points_to::{ClassId, InstanceId};
@@ -26,6 +30,7 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
 use self::branches::Branches;
+use self::callers::Callers;
 use self::calls::Allowance;
 use self::counters::Counters;
 use self::faults::Faults;
@@ -33,8 +38,9 @@ use self::loops::Lap;
 use self::sync::Gate;
 use super::inputs::{Input, Inputs, Value};
 use super::memory::{Address, Memory, ObjectId};
-use super::outcome::Outcome;
-use super::plan::{Plan, Point};
+use super::outcome::{Known, Outcome};
+use super::plan::{Plan, Point, Temper};
+use super::replay::Cue;
 use super::scheduler::{Scheduler, Status};
 use super::sharing::{Clock, Lockset, Sharing};
 use super::stubs::Stubs;
@@ -42,13 +48,6 @@ use super::subject::{Edge, Subject};
 use super::system::System;
 use super::trace::{CallId, Note, Place, ThreadId, Trace, Verb};
 
-/// After so many steps in a row, a thread lets the others go first.
-const LONGEST_TURN: u32 = 10_000;
-/// How often one run holds a thread at one point.
-const MOST_HOLDS: u32 = 16;
-const MOST_TIMED_HOLDS: u32 = 6;
-/// The world outside connects after so many steps that get to no new code, or when all of the process waits.
-const CLIENTS_AFTER: u32 = 4000;
 /// What a run costs before its first step.
 const SET_UP_WORK: u64 = 2000;
 
@@ -90,6 +89,11 @@ struct Frame<'a> {
     deadline: u32,
     /// The loop that it is to leave before its end.
     shortens: Option<LoopId>,
+    /// The thread's `choices` and `receipts` at the call.
+    choices: u32,
+    receipts: u32,
+    /// The first choice that the function itself has made, by its number in the run.
+    first_choice: Option<u32>,
 }
 
 #[derive(Default)]
@@ -115,6 +119,10 @@ struct Thread<'a> {
     spawns_and_joins: u32,
     /// How often it has waited for another thread, or read what one had newly written.
     receipts: u32,
+    /// How many branches on inputs it has decided.
+    choices: u32,
+    /// The last call in which it has decided some, if a stub could stand for that, and its `choices` by then.
+    parser: Option<(Point, u32)>,
     /// When it last synchronised.
     synchronised: u32,
     /// Until then, none of its calls is a stub.
@@ -140,8 +148,7 @@ struct Thread<'a> {
 pub struct Machine<'a> {
     subject: &'a Subject<'a>,
     plan: &'a Plan,
-    /// The edges that earlier runs have taken.
-    known: &'a FixedBitSet,
+    known: &'a Known,
     inputs: Inputs,
     memory: Memory,
     stubs: Stubs,
@@ -149,6 +156,7 @@ pub struct Machine<'a> {
     scheduler: Scheduler,
     trace: Trace,
     branches: Branches,
+    callers: Callers,
     faults: Faults,
     counters: Counters,
     system: System,
@@ -160,6 +168,8 @@ pub struct Machine<'a> {
     /// The entry and the handle of each thread.
     entries: Vec<(SymbolId, Address)>,
     threads: Vec<Thread<'a>>,
+    /// How many have been started and not joined.
+    unjoined: usize,
     /// The thread whose turn it is, and where its registers start.
     me: Thread<'a>,
     base: usize,
@@ -172,11 +182,14 @@ pub struct Machine<'a> {
     progress: u32,
     /// How often a thread has been held at each point.
     holds: FxHashMap<Point, u32>,
+    /// Those that the run has made, and those of the plan's replay that are left, the current one first.
+    cues: Vec<Cue>,
+    cues_ahead: &'a [Cue],
     out: Outcome,
 }
 
 impl<'a> Machine<'a> {
-    pub fn run(subject: &'a Subject<'a>, plan: &'a Plan, known: &'a FixedBitSet) -> Outcome {
+    pub fn run(subject: &'a Subject<'a>, plan: &'a Plan, known: &'a Known) -> Outcome {
         let mut machine = Self {
             subject,
             plan,
@@ -188,6 +201,7 @@ impl<'a> Machine<'a> {
             scheduler: Scheduler::new(plan.seed, plan.switches),
             trace: Trace::default(),
             branches: Branches::new(plan.seed),
+            callers: Callers::default(),
             faults: Faults::default(),
             counters: Counters::default(),
             system: System::default(),
@@ -196,6 +210,7 @@ impl<'a> Machine<'a> {
             answers: FxHashMap::default(),
             entries: Vec::new(),
             threads: Vec::new(),
+            unjoined: 0,
             me: Thread::default(),
             base: 0,
             yields: None,
@@ -203,14 +218,22 @@ impl<'a> Machine<'a> {
             rested: 0,
             progress: 0,
             holds: FxHashMap::default(),
+            cues: Vec::new(),
+            cues_ahead: &[],
             out: Outcome {
-                coverage: FixedBitSet::with_capacity(subject.edge_count),
-                stretches: FixedBitSet::with_capacity(subject.instruction_count),
+                coverage: FixedBitSet::with_capacity(2 * subject.edge_count),
+                stretches: FixedBitSet::with_capacity(2 * subject.instruction_count),
                 ..Outcome::default()
             },
         };
+        machine.system.starts_empty = plan.temper == Temper::Trusting;
         machine.start_main();
-        machine.schedule();
+        if let Some(replay) = &plan.replay {
+            machine.follow(&replay.cues);
+        }
+        if !machine.faults.has_race() {
+            machine.schedule();
+        }
         let witnesses = machine.witnesses();
         let work = SET_UP_WORK + machine.out.work + u64::from(machine.now - machine.rested);
         let candidates = machine.sharing.candidates.to_vec();
@@ -250,102 +273,27 @@ impl<'a> Machine<'a> {
         words
     }
 
-    fn schedule(&mut self) {
-        let mut has_roused = false;
-        while self.now < self.plan.most_steps() {
-            let idle = self.now - self.progress;
-            let is_running = !self.system.is_interrupted;
-            if self.system.awaits_clients && idle >= CLIENTS_AFTER {
-                self.admit_clients();
-            } else if is_running && idle >= self.plan.interrupts_after && self.has_threads() {
-                self.interrupt();
-            } else if idle > self.plan.patience * 2 / 3 && self.scheduler.release_oldest() {
-                self.progress = self.now;
-            } else if idle > self.plan.patience {
-                break;
-            }
-            match self.scheduler.next(self.now) {
-                Some((thread, has_timed_out)) => {
-                    self.threads[thread].has_timed_out = has_timed_out;
-                    self.take_turn(thread);
-                }
-                None if self.admit_clients() => {}
-                None if !self.system.is_interrupted
-                    && (!self.scheduler.has_held()
-                        || self.plan.interrupts_after < self.plan.patience / 2) =>
-                {
-                    self.interrupt()
-                }
-                None if self.scheduler.release_oldest() => self.progress = self.now,
-                None if !std::mem::replace(&mut has_roused, true) => self.rouse_sleepers(),
-                None => return,
-            }
-        }
-        self.out.is_cut = true;
-    }
-
-    fn take_turn(&mut self, thread: ThreadId) {
-        self.me = std::mem::take(&mut self.threads[thread]);
-        self.focus();
-        let end = self.now + LONGEST_TURN;
-        let status = loop {
-            match self.run_block() {
-                Err(Stop::Yields(status)) => break status,
-                _ if self.now < end.max(self.me.runs_alone_until) => {}
-                _ => {
-                    self.scheduler.demote(thread);
-                    break Status::Ready;
-                }
-            }
-        };
-        match status {
-            Status::Finished => _ = self.scheduler.wake(self.entries[thread].1, false),
-            Status::Stopped => self.blame_stop(),
-            _ => {}
-        }
-        self.yields = None;
-        self.scheduler.set(thread, status);
-        self.threads[thread] = std::mem::take(&mut self.me);
-    }
-
     #[inline]
     fn has_threads(&self) -> bool {
         self.entries.len() > 1
     }
 
-    /// Waits here, if the plan says so.
+    /// The number under which the edge counts now.
     #[inline]
-    fn hold(&mut self, point: Point, before: Option<Address>) -> Flow {
-        if !self.plan.holds_at(point, self.now) || self.me.passes == Some(point) {
-            return Ok(());
-        }
-        let count = self.holds.entry(point).or_default();
-        if *count >= if self.plan.is_timed() { MOST_TIMED_HOLDS } else { MOST_HOLDS } {
-            return Ok(());
-        }
-        (self.me.passes, *count, self.progress) = (Some(point), *count + 1, self.now);
-        Err(Stop::Yields(Status::Held(self.now, before)))
+    fn counted(&self, edge: Edge) -> Edge {
+        if self.unjoined > 0 { edge + self.subject.edge_count as Edge } else { edge }
     }
 
-    /// Another thread may have the next turn.
-    fn allow_switch(&mut self) {
-        if self.has_threads() && !self.me.is_handler && self.now >= self.me.runs_alone_until {
-            self.scheduler.shuffle(self.me.id);
-            self.yields.get_or_insert(Status::Ready);
-        }
-    }
-
-    /// When a sleep that starts now ends.
-    fn nap(&mut self) -> u32 {
-        const SHORTEST_NAP: u32 = 100;
-        (self.now, self.rested) = (self.now + SHORTEST_NAP, self.rested + SHORTEST_NAP);
-        self.scheduler.deadline(self.now)
+    #[inline]
+    fn enter_stretch(&mut self, start: u32) {
+        let first = if self.unjoined > 0 { self.subject.instruction_count } else { 0 };
+        self.out.stretches.insert(first + start as usize);
     }
 
     /// Says whether the edge is new to this run.
     #[inline]
     fn cover(&mut self, edge: Edge) -> bool {
-        let is_new = !self.out.coverage.put(edge as usize);
+        let is_new = !self.out.coverage.put(self.counted(edge) as usize);
         if is_new {
             self.progress = self.now;
         }

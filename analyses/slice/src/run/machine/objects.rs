@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Flow, Machine};
 use crate::run::inputs::{Input, Trust, Value};
-use crate::run::memory::{Address, Content, Extent, Object, ObjectId, START, Storage};
+use crate::run::memory::{Address, Audience, Content, Extent, Object, ObjectId, START, Storage};
 use crate::run::scheduler::Status;
 use crate::run::trace::{Note, Verb};
 
@@ -76,6 +76,7 @@ impl Machine<'_> {
         if matches!(&own.definition, Definition::Global(global) if global.thread_local) {
             let object = &mut self.memory[address.object];
             (object.is_published, object.birth.thread) = (false, self.me.id);
+            object.audience = Audience::of(self.me.id);
             self.me.thread_locals.insert(symbol, address);
         } else {
             self.symbols[symbol.0 as usize] = address.bits();
@@ -109,6 +110,10 @@ impl Machine<'_> {
         if self.inputs.current(value) == 0
             || (value.is_symbolic() && self.memory.address(self.inputs.current(value)).is_none())
         {
+            return Ok(None);
+        }
+        // The stub may have put another object there, so no fault may depend on this one.
+        if self.inputs.is_under_test(value) {
             return Ok(None);
         }
         let at = self.reach(pointer, Verb::Frees)?;
@@ -263,7 +268,7 @@ impl Machine<'_> {
                 .into_iter()
                 .filter(|word| word.end - word.start == 8 && word.content == Content::Scalar(0))
             {
-                self.publish(word.value);
+                self.publish(word.value, self.memory[to.object].audience);
                 if self.memory.address(word.value.bits).is_some() {
                     self.note_pointer_set(Address { offset: word.start, ..to }, Operand::Undefined);
                 }
@@ -287,7 +292,7 @@ impl Machine<'_> {
         let (set, mut cells) = (pointers.to.of(self.frame().clone?, pointer), Vec::new());
         let length = if length > LARGEST_STRUCT { 1 } else { length };
         pointers.written(&set[..set.len().min(8)], length.into(), |cell| cells.push(cell));
-        self.stubs.search(&cells, (!object.is_published).then_some(object.birth.thread), 0)
+        self.stubs.search(&cells, object.audience, 0)
     }
 
     /// Without a byte, it fills with inputs.
@@ -303,18 +308,19 @@ impl Machine<'_> {
         let length = if is_whole { u64::MAX } else { self.inputs.pin(length) };
         if length > 0 {
             let at = self.reach(to, Verb::Writes)?;
-            let extent = match byte.and_then(Value::known) {
-                Some(0) => Extent::of(Content::Repeated, self.trace_null_store(to), self.now),
+            let size = length.min(u32::MAX.into()) as u32;
+            let byte = byte.and_then(Value::known);
+            let cleared = if byte == Some(0) { self.shared_pointers(at, size) } else { Vec::new() };
+            let extent = match byte {
+                Some(0) => Extent::of(
+                    Content::Repeated,
+                    self.trace_null_store(to, !cleared.is_empty()),
+                    self.now,
+                ),
                 Some(byte) => Extent::of(Content::Repeated, byte.into(), self.now),
                 None => Extent::of(Content::Unknown, Value::default(), self.now),
             };
             self.me.stores += 1;
-            let size = length.min(u32::MAX.into()) as u32;
-            let cleared = if byte.and_then(Value::known) == Some(0) {
-                self.shared_pointers(at, size)
-            } else {
-                Vec::new()
-            };
             self.memory[at.object].write(extent.at(at.offset, size));
             cleared.into_iter().for_each(|cell| self.share(cell, true, true));
         }

@@ -1,4 +1,4 @@
-//! `poll`, `select` and `epoll_wait`, and the sockets that they wait for.
+//! `poll`, `select` and `epoll_wait`.
 
 use canary_ir::Type;
 use canary_models::Service;
@@ -6,12 +6,11 @@ use canary_models::Service;
 use super::library::Call;
 use super::{Flow, Machine};
 use crate::run::inputs::Value;
-use crate::run::system::{Open, Port, READABLE, WRITABLE};
+use crate::run::system::{Open, READABLE, WRITABLE};
 use crate::run::trace::Verb;
 
 /// More entries of a `poll` or a `select` are not looked at.
 const MOST_POLLED: u64 = 256;
-const AF_UNIX: u8 = 1;
 
 impl Machine<'_> {
     /// A call with a timeout sleeps once, and then says that nothing is ready.
@@ -97,61 +96,5 @@ impl Machine<'_> {
             self.write(into.plus(offset + 4), 8, data);
         }
         Ok(ready.len() as u64)
-    }
-
-    /// The path of a local socket, or else the port.
-    fn socket_name(&mut self, call: &Call<'_>) -> Option<Vec<u8>> {
-        let (address, pointer) = (self.address_in(call, 1)?, call.pointer(1));
-        let is_local = self.bytes_at(address, pointer, 1, false)? == [AF_UNIX];
-        self.bytes_at(address.plus(2), pointer, if is_local { u64::MAX } else { 2 }, is_local)
-    }
-
-    /// `None` where the model has to do.
-    pub(super) fn use_socket(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
-        let number = self.inputs.current(call.value(0));
-        match service {
-            Service::Bind => {
-                let name = self.socket_name(call);
-                self.set_open(number, Open::Bound(Port { name, ..Port::default() }));
-            }
-            Service::Listen => self.system.listen(number),
-            Service::Connect => {
-                let name = self.socket_name(call);
-                let Some(listener) = name.and_then(|name| self.system.listener_at(&name)) else {
-                    return Ok(None);
-                };
-                let [forth, back] = [0; 2].map(|_| Some(self.new_buffer()));
-                self.set_open(number, Open::Pipe { from: back, to: forth });
-                self.system.connect(listener, Open::Pipe { from: forth, to: back });
-                self.wake_system();
-                return Ok(Some(0.into()));
-            }
-            _ => return self.accept(call, number),
-        }
-        Ok(None)
-    }
-
-    fn accept(&mut self, call: &Call<'_>, number: u64) -> Flow<Option<Value>> {
-        let Some(port) = self.system.port_mut(number) else { return Ok(None) };
-        if port.waiting.is_empty() {
-            return self.would_block(call, number);
-        }
-        self.fill_results(call)?;
-        let peer = self.system.port_mut(number).and_then(|port| port.waiting.pop_front());
-        self.progress = self.now;
-        Ok(Some(match peer {
-            Some(own @ Open::Pipe { .. }) => self.system.open(own, true).into(),
-            _ => self.open_outside(call),
-        }))
-    }
-
-    /// Lets the world outside connect to each new port. Says whether there is one.
-    pub(super) fn admit_clients(&mut self) -> bool {
-        let has_any = self.system.admit_clients(self.plan.laps);
-        if has_any {
-            self.scheduler.wake(self.system_address(), false);
-            self.progress = self.now;
-        }
-        has_any
     }
 }

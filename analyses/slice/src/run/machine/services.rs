@@ -6,19 +6,19 @@ use canary_models::{Argument, Contents, Service};
 use super::library::Call;
 use super::{Flow, Machine, Stop};
 use crate::run::inputs::{Input, Trust, Value};
-use crate::run::memory::{Address, Content, Extent};
+use crate::run::memory::{Address, Audience, Content, Extent};
 use crate::run::scheduler::Status;
-use crate::run::system::{BufferId, Interest, Open, READABLE};
+use crate::run::system::{Buffer, BufferId, Interest, Open, READABLE};
 use crate::run::trace::Verb;
 
 const O_CREAT: u64 = 0o100;
 const O_TRUNC: u64 = 0o1000;
 const O_APPEND: u64 = 0o2000;
-const O_NONBLOCK: u64 = 0o4000;
+pub const O_NONBLOCK: u64 = 0o4000;
 const F_SETFL: u64 = 4;
 const FIONBIO: u64 = 0x5421;
 const EPOLL_CTL_DEL: u64 = 2;
-const ENOENT: u32 = 2;
+pub const ENOENT: u32 = 2;
 const EAGAIN: u32 = 11;
 /// Where `struct stat` has the size of the file.
 const ST_SIZE: u32 = 48;
@@ -31,6 +31,7 @@ impl Machine<'_> {
             Open | Access | Stat | Rename | Unlink | Map => self.use_file(service, call),
             MakeFolder => {
                 let name = self.text(call, 0);
+                name.iter().for_each(|name| self.system.disown(name.clone()));
                 self.system.folders.extend(name);
                 Ok(None)
             }
@@ -46,12 +47,19 @@ impl Machine<'_> {
                 let folder = self.reach(call.pointer(0), Verb::Reads)?;
                 Ok(self.read(folder, Type::Int(8), call.pointer(0)).known().map(|_| 0.into()))
             }
-            Bind | Connect | Listen | Accept => self.use_socket(service, call),
+            Bind | Connect | Listen | Accept | SocketName | Shutdown | AddressInfo => {
+                self.use_socket(service, call)
+            }
+            OpenStream | AdoptStream | CloseStream | ReadStream | StreamEnd | MoveStream => {
+                self.use_stream(service, call)
+            }
             Exit => self.run_exit_handler().map(|()| None),
             Read | ReadAt => self.read_descriptor(call, service == ReadAt),
             Write | WriteAt => self.write_descriptor(call, service == WriteAt),
             Poll | Select | EpollWait => self.poll(service, call).map(Some),
-            Signal | Sigaction | Sigwait => self.use_signal(service, call),
+            Signal | Sigaction => self.set_handler(service, call),
+            Sigwait | Sigwaitinfo => self.wait_for_signal(service, call).map(Some),
+            SignalThread => Ok(self.signal_thread(call)),
             Environment => Ok(Some(self.answer(call, |machine| {
                 let is_set =
                     machine.inputs.fresh(1, Input { trust: Trust::Usual, ..Input::default() });
@@ -67,6 +75,10 @@ impl Machine<'_> {
                 self.copy(call.pointer(0), call.pointer(1), length).map(|()| None)
             }
             Fill => self.fill(call.pointer(0), Some(call.value(1)), call.value(2)).map(|()| None),
+            SwapBytes => Ok(call
+                .value(0)
+                .known()
+                .map(|number| (number.swap_bytes() >> (64 - call.ty.bits())).into())),
             Search => Ok(Some(self.search_text(call))),
             Await => {
                 let word = self.load(call.pointer(0), Type::Int(32), canary_ir::Order::Plain)?;
@@ -84,7 +96,7 @@ impl Machine<'_> {
         self.inputs.pin(call.value(position))
     }
 
-    fn fail_with(&mut self, call: &Call<'_>, errno: u32) -> Value {
+    pub(super) fn fail_with(&mut self, call: &Call<'_>, errno: u32) -> Value {
         self.write(self.entries[self.me.id].1, 4, u64::from(errno).into());
         call.number(-1)
     }
@@ -108,7 +120,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn wake_system(&mut self) {
-        self.scheduler.wake(self.system_address(), false);
+        self.scheduler.wake(self.system_address());
         self.allow_switch();
     }
 
@@ -249,6 +261,10 @@ impl Machine<'_> {
                 self.system.files.insert(name, Some(buffer));
                 self.open_file(buffer, flags)
             }
+            (Service::Open, Some(name), _) if flags & O_CREAT != 0 => {
+                self.system.disown(name);
+                self.open_outside(call)
+            }
             (Service::Open, _, None) => self.open_outside(call),
             (_, None, _) | (_, _, None) => return Ok(None),
             (_, _, Some(None)) => self.fail_with(call, ENOENT),
@@ -296,12 +312,8 @@ impl Machine<'_> {
             }
             _ => return Ok(None),
         };
-        let (bytes, left) = (
-            self.system.buffer(buffer).bytes,
-            self.system.buffer(buffer).length.saturating_sub(start),
-        );
-        let length = self.number_in(call, 2).min(left.into()) as u32;
-        self.move_bytes(into, bytes.plus(start), length, Operand::Undefined);
+        let wanted = self.number_in(call, 2);
+        let length = self.copy_from_buffer(into, buffer, start, wanted);
         match open {
             Open::Pipe { .. } => {
                 self.system.buffer(buffer).taken += length;
@@ -312,6 +324,20 @@ impl Machine<'_> {
             _ => self.set_open(number, Open::File { buffer, position: start + length }),
         }
         Ok(Some(u64::from(length).into()))
+    }
+
+    /// Gives how many bytes there were, of those that are wanted.
+    pub(super) fn copy_from_buffer(
+        &mut self,
+        into: Address,
+        buffer: BufferId,
+        start: u32,
+        wanted: u64,
+    ) -> u32 {
+        let Buffer { bytes, length, .. } = *self.system.buffer(buffer);
+        let length = wanted.min(length.saturating_sub(start).into()) as u32;
+        self.move_bytes(into, bytes.plus(start), length, Operand::Undefined);
+        length
     }
 
     pub(super) fn set_open(&mut self, number: u64, open: Open) {
@@ -346,7 +372,9 @@ impl Machine<'_> {
         let (length, bytes) =
             (self.number_in(call, 2).min(1 << 30) as u32, self.system.buffer(buffer).bytes);
         // What goes through a pipe may be a pointer for another thread.
-        self.memory[bytes.object].is_published = matches!(open, Open::Pipe { .. });
+        let carrier = &mut self.memory[bytes.object];
+        (carrier.is_published, carrier.audience) =
+            (matches!(open, Open::Pipe { .. }), Audience::ALL);
         self.move_bytes(bytes.plus(start), from, length, call.pointer(1));
         let (end, own) = (start.saturating_add(length), self.system.buffer(buffer));
         own.length = own.length.max(end);

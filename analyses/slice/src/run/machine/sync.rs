@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::library::Call;
 use super::{Flow, Machine, STOPPED, Stop, Thread};
 use crate::run::inputs::Value;
-use crate::run::memory::Address;
+use crate::run::memory::{Address, Audience};
 use crate::run::plan::Hold;
 use crate::run::plan::Point;
 use crate::run::scheduler::Status;
@@ -79,7 +79,11 @@ impl<'a> Machine<'a> {
             Effect::Wait { lock, condition } => return self.wait(call, lock, condition),
             Effect::Notify { condition } => {
                 let at = self.signal(call.pointer(condition))?;
-                for thread in self.scheduler.wake(at, call.run.wakes_one) {
+                let woken = match call.run.wakes_one {
+                    true => Vec::from_iter(self.wake_one(at)),
+                    false => self.scheduler.wake(at),
+                };
+                for thread in woken {
                     self.threads[thread].waiting = self.threads[thread].waiting.map(|_| SIGNALLED);
                 }
             }
@@ -94,7 +98,7 @@ impl<'a> Machine<'a> {
             Effect::Release { semaphore } => {
                 let at = self.signal(call.pointer(semaphore))?;
                 self.gates.entry(at).or_default().count += 1;
-                self.scheduler.wake(at, false);
+                self.scheduler.wake(at);
             }
             Effect::Arrive { barrier, leader } => {
                 return self.arrive(call, barrier, leader).map(Some);
@@ -180,7 +184,7 @@ impl<'a> Machine<'a> {
             .rposition(|held| held.lock == at)
             .map(|index| thread.locks.remove(index));
         thread.lockset = self.sharing.intern(&thread.locks);
-        self.scheduler.wake(at, false);
+        self.scheduler.wake(at);
         self.record(Verb::Unlocks, pointer);
         self.allow_switch();
         Ok(())
@@ -264,7 +268,7 @@ impl<'a> Machine<'a> {
             return Err(Stop::Yields(Status::Blocked(at, None)));
         }
         self.me.waiting = None;
-        self.scheduler.wake(at, false);
+        self.scheduler.wake(at);
         self.record(Verb::Waits, pointer);
         self.allow_switch();
         Ok(call.number(if is_arriving { leader } else { 0 }))
@@ -319,16 +323,17 @@ impl<'a> Machine<'a> {
         let mut child =
             Thread { scope: self.scope_of_child(), started: self.now, ..Thread::default() };
         child.clock.join(&self.me.clock, self.me.id, self.now);
-        self.publish(call.value(argument));
+        self.publish(call.value(argument), Audience::of(self.entries.len()));
         let clone = class.map(|class| class.entry).or(self.subject.any_clone(entry));
         let given = match call.value(argument) {
-            null if null.known() == Some(0) => self.trace_null_store(call.pointer(argument)),
+            null if null.known() == Some(0) => self.trace_null_store(call.pointer(argument), false),
             given => given,
         };
         let id = self.start_thread(entry, clone, &[given], child);
         // glibc stores the handle before the thread starts, and programs rely on that.
         self.write(slot, 8, self.entries[id].1.into());
         self.me.spawns_and_joins += 1;
+        self.unjoined += 1;
         self.land_counters();
         self.record(Verb::Starts(id), Operand::Undefined);
         self.allow_switch();
@@ -370,9 +375,10 @@ impl<'a> Machine<'a> {
             return Ok(Some(call.number(failure)));
         }
         self.wait_for(id, call.pointer(handle))?;
+        self.unjoined = self.unjoined.saturating_sub(1);
         if let Some(into) = result.filter(|&into| call.value(into).known() != Some(0)) {
             let value = self.threads[id].results.first().copied().unwrap_or_default();
-            self.publish(value);
+            self.publish(value, Audience::of(self.me.id));
             self.store(call.pointer(into), value, Type::Pointer, canary_ir::Order::Plain)?;
         }
         Ok(None)

@@ -92,7 +92,7 @@ impl Machine<'_> {
         self.bytes(call, position, u64::MAX, true)
     }
 
-    fn write_bytes(&mut self, at: Address, bytes: &[u8]) {
+    pub(super) fn write_bytes(&mut self, at: Address, bytes: &[u8]) {
         for (chunk, offset) in bytes.chunks(8).zip((0..).step_by(8)) {
             let word = chunk.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
             self.write(at.plus(offset), chunk.len() as u32, word.into());

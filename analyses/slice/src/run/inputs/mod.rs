@@ -1,29 +1,22 @@
-//! Values that depend on inputs, and the choice of those inputs as a run goes.
+//! Values that depend on inputs.
 //!
-//! An input is a variable with a current value, and a branch on it adds a condition. To take the
-//! other side, the run looks for another value of one variable that keeps all earlier conditions:
-//!
-//! ```c
-//! int n = atoi(text);         // n is 0 for now
-//! if (n < 1) return -1;       // to go on, n becomes 1
-//! if (n > 1) start_pool(n);   // to enter, n becomes 2, which is still not below 1
-//! ```
-//!
-//! So the current values always satisfy every branch that was taken, and no solver is called. The
-//! search inverts the condition and tries a few neighbours, and can miss a side that is feasible. An
+//! An input is a variable with a current value, which a branch on it may change (`choose`). An
 //! expression that grows large is replaced by a variable of its own. A hash of what came from outside keeps
 //! its current value instead, so that a table finds its keys again.
+
+mod choose;
+mod contrary;
 
 use canary_ir::{BinaryOp, CompareOp};
 use canary_solve::sign_extend;
 use smallvec::SmallVec;
 
+pub use self::contrary::Contrary;
+use super::plan::Point;
 use crate::scene::arith;
 
 /// In nodes.
 const LARGEST_EXPRESSION: u8 = 24;
-/// A variable with more conditions keeps its value.
-const MOST_CONDITIONS: usize = 48;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Value {
@@ -68,13 +61,15 @@ struct Variable {
     value: u64,
     bits: u8,
     is_pinned: bool,
-    is_contrary: bool,
+    contrary: Contrary,
     /// Each is a node, and whether it has to hold.
     conditions: Vec<(u32, bool)>,
     /// The first branch that depended on it, by its number in the run.
     first_branch: Option<u32>,
     /// What stands for an expression that this one was a part of.
     heir: Option<VariableId>,
+    /// Where it was made, if a plan can give it a value there.
+    birth: Option<Point>,
 }
 
 #[derive(Clone, Copy)]
@@ -131,7 +126,7 @@ pub fn truncated(number: u64, bits: u8) -> u64 {
 }
 
 #[inline]
-fn holds(op: CompareOp, a: u64, b: u64, bits: u8) -> bool {
+pub fn holds(op: CompareOp, a: u64, b: u64, bits: u8) -> bool {
     match op {
         CompareOp::Eq => a == b,
         CompareOp::Ne => a != b,
@@ -143,7 +138,7 @@ fn holds(op: CompareOp, a: u64, b: u64, bits: u8) -> bool {
 }
 
 #[inline]
-fn resized(number: u64, from: u8, to: u8, is_signed: bool) -> u64 {
+pub fn resized(number: u64, from: u8, to: u8, is_signed: bool) -> u64 {
     truncated(if is_signed { sign_extend(number, from).cast_unsigned() } else { number }, to)
 }
 
@@ -162,10 +157,11 @@ impl Inputs {
             value: truncated(input.first, bits),
             bits,
             is_pinned: false,
-            is_contrary: false,
+            contrary: Contrary::Never,
             conditions: Vec::new(),
             first_branch: None,
             heir: None,
+            birth: None,
         });
         self.add(Kind::Variable(id), bits, 1)
     }
@@ -213,10 +209,10 @@ impl Inputs {
             return first.into();
         }
         let heir = self.next_variable();
-        let is_contrary = parts.iter().any(|&part| self.variable(part).is_contrary);
+        let contrary = parts.iter().map(|&part| self.variable(part).contrary).max();
         parts.into_iter().for_each(|part| _ = self.variable_mut(part).heir.get_or_insert(heir));
         let value = self.fresh(bits, Input { first, trust, ..Input::default() });
-        self.variable_mut(heir).is_contrary = is_contrary;
+        self.variable_mut(heir).contrary = contrary.unwrap_or(Contrary::Never);
         value
     }
 
@@ -228,19 +224,6 @@ impl Inputs {
             Kind::Resize(a, _) => self.mixes(a),
             _ => false,
         }
-    }
-
-    pub fn make_contrary(&mut self, id: VariableId) {
-        self.variable_mut(id).is_contrary = true;
-    }
-
-    /// Whether the plan wants branches on the value to go the other way, and if so whether this is the first.
-    pub fn contrary(&self, value: Value) -> Option<bool> {
-        let variables = self.variables_of(value).into_iter().map(|id| self.variable(id));
-        variables
-            .filter(|variable| variable.is_contrary)
-            .map(|variable| variable.first_branch.is_none())
-            .max()
     }
 
     #[inline]
@@ -364,7 +347,11 @@ impl Inputs {
 
     /// The least trust in a variable that can still change the value. `None` if none can.
     pub fn trust(&self, value: Value) -> Option<Trust> {
-        self.free_variables(value).into_iter().map(|id| self.variable(id).input.trust).min()
+        let variables = self.free_variables(value).into_iter().map(|id| self.variable(id));
+        let may_change = |variable: &&Variable| {
+            variable.contrary != Contrary::AtEquality || self.is_equality(value.expression)
+        };
+        variables.filter(may_change).map(|variable| variable.input.trust).min()
     }
 
     pub fn newest_variable(&self, value: Value) -> Option<VariableId> {
@@ -398,6 +385,16 @@ impl Inputs {
         value != truncated(input.first, bits)
     }
 
+    /// The stub must have given what the value's variables now are, so they no longer count as changed.
+    pub fn settle(&mut self, value: Value, stub: u32) {
+        for id in self.variables_of(value) {
+            let variable = self.variable_mut(id);
+            if variable.input.stub == stub {
+                variable.input.first = variable.value;
+            }
+        }
+    }
+
     /// Makes the value stay what it is now, as an address or a length has to.
     #[inline]
     pub fn pin(&mut self, value: Value) -> u64 {
@@ -411,177 +408,5 @@ impl Inputs {
 
     pub fn pin_variable(&mut self, id: VariableId) {
         self.variable_mut(id).is_pinned = true;
-    }
-
-    /// Whether [`Self::require`] would succeed.
-    pub fn allows(&mut self, condition: Value, wanted: bool) -> bool {
-        (self.current(condition) != 0) == wanted || self.change_for(condition, wanted).is_some()
-    }
-
-    /// Makes the condition be as wanted from now on, or else says that it found no way to.
-    pub fn require(&mut self, condition: Value, wanted: bool) -> bool {
-        if (self.current(condition) != 0) != wanted {
-            let Some((id, value)) = self.change_for(condition, wanted) else { return false };
-            self.variable_mut(id).value = value;
-        }
-        for id in self.free_variables(condition) {
-            let variable = self.variable_mut(id);
-            variable.conditions.push((condition.expression, wanted));
-            variable.is_pinned = variable.conditions.len() > MOST_CONDITIONS;
-        }
-        true
-    }
-
-    /// A new value for one variable, under which the condition is as wanted and all earlier ones hold.
-    fn change_for(&mut self, condition: Value, wanted: bool) -> Option<(VariableId, u64)> {
-        let mut variables = self.free_variables(condition);
-        variables.sort_by_key(|&id| self.variable(id).input.trust);
-        variables.into_iter().find_map(|id| {
-            let (mut tries, old) = (Vec::new(), self.variable(id).value);
-            self.invert(condition.expression, wanted.into(), id, &mut tries);
-            tries.extend([0, 1, 2, 16, 4096, u64::MAX]);
-            let found = tries.into_iter().find_map(|value| {
-                let value = truncated(value, self.variable(id).bits);
-                self.variable_mut(id).value = value;
-                ((self.current(condition) != 0) == wanted && self.is_consistent(id))
-                    .then_some(value)
-            });
-            self.variable_mut(id).value = old;
-            Some((id, found?))
-        })
-    }
-
-    fn is_consistent(&self, id: VariableId) -> bool {
-        let Variable { input, value, bits, ref conditions, .. } = *self.variable(id);
-        input.range.is_none_or(|[low, high]| (low..=high).contains(&sign_extend(value, bits)))
-            && conditions.iter().all(|&(node, wanted)| (self.evaluate(node) != 0) == wanted)
-    }
-
-    fn mentions(&self, node: u32, id: VariableId) -> bool {
-        let mut is_found = false;
-        self.visit(node, &mut |each| is_found |= each == id);
-        is_found
-    }
-
-    /// Adds the values of the variable that are likely to make the node `target`.
-    fn invert(&self, node: u32, target: u64, id: VariableId, tries: &mut Vec<u64>) {
-        let sides = |a, b| {
-            [(a, b, true), (b, a, false)].into_iter().filter(|side| self.mentions(side.0, id))
-        };
-        match self.nodes[node as usize].kind {
-            Kind::Variable(own) if own == id && tries.len() < 64 => tries.push(target),
-            Kind::Variable(_) | Kind::Constant(_) => {}
-            Kind::Resize(a, _) => self.invert(a, target, id, tries),
-            Kind::Select(condition, then, otherwise) => {
-                self.invert(then, target, id, tries);
-                self.invert(otherwise, target, id, tries);
-                self.invert(condition, (self.evaluate(condition) == 0).into(), id, tries);
-            }
-            Kind::Compare(_, a, b) => {
-                for (own, other, _) in sides(a, b) {
-                    for near in [0, 1, -1, 2] {
-                        self.invert(own, self.evaluate(other).wrapping_add_signed(near), id, tries);
-                    }
-                }
-            }
-            Kind::Binary(op, a, b) => {
-                for (own, other, is_left) in sides(a, b) {
-                    let (now, other) = (self.evaluate(own), self.evaluate(other));
-                    for operand in operands_for(op, target, now, other, is_left) {
-                        self.invert(own, operand, id, tries);
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// What an operand that is `now` should become, for `op` to give `target` beside the `other`.
-fn operands_for(
-    op: BinaryOp,
-    target: u64,
-    now: u64,
-    other: u64,
-    is_left: bool,
-) -> SmallVec<[u64; 2]> {
-    let only = match op {
-        BinaryOp::Add => target.wrapping_sub(other),
-        BinaryOp::Sub if is_left => target.wrapping_add(other),
-        BinaryOp::Sub => other.wrapping_sub(target),
-        BinaryOp::Xor => target ^ other,
-        BinaryOp::And => return [now & !other | target & other, now | other].into(),
-        BinaryOp::Mul if other != 0 => return [target / other, target.div_ceil(other)].into(),
-        BinaryOp::UDiv | BinaryOp::SDiv if is_left => target.wrapping_mul(other),
-        BinaryOp::Shl if is_left => target.unbounded_shr(other as u32),
-        BinaryOp::LShr | BinaryOp::AShr if is_left => target.unbounded_shl(other as u32),
-        _ => target,
-    };
-    SmallVec::from_slice(&[only])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_later_branch_moves_a_variable_within_the_earlier_ones() {
-        let mut inputs = Inputs::default();
-        let n = inputs.fresh(32, Input::default());
-        let [is_none, is_many, is_negative] = [(n, 1.into()), (1.into(), n), (n, 0.into())]
-            .map(|(a, b)| inputs.compare(CompareOp::SLt, a, b, 32));
-        assert!(inputs.require(is_none, false) && inputs.require(is_many, true));
-        assert_eq!(inputs.current(n), 2);
-        assert!(!inputs.require(is_negative, true));
-    }
-
-    #[test]
-    fn flags_are_decided_one_at_a_time() {
-        let mut inputs = Inputs::default();
-        let flags = inputs.fresh(32, Input::default());
-        for (mask, wanted) in [(4, true), (1, false), (0x30, true)] {
-            let masked = inputs.binary(BinaryOp::And, flags, mask.into(), 32);
-            let is_set = inputs.compare(CompareOp::Ne, masked, 0.into(), 32);
-            assert!(inputs.require(is_set, wanted));
-        }
-        assert_eq!(inputs.current(flags), 0x34);
-    }
-
-    #[test]
-    fn a_pinned_variable_and_a_range_hold() {
-        let mut inputs = Inputs::default();
-        let count = inputs.fresh(32, Input { range: Some([0, 9]), ..Input::default() });
-        let [is_ten, is_nine] = [10, 9].map(|n| inputs.compare(CompareOp::Eq, count, n.into(), 32));
-        assert!(!inputs.allows(is_ten, true) && inputs.allows(is_nine, true));
-        assert_eq!(inputs.pin(count), 0);
-        assert!(!inputs.allows(is_nine, true));
-    }
-
-    #[test]
-    fn every_branch_that_was_taken_still_holds_at_the_end() {
-        const OPS: [BinaryOp; 6] = [
-            BinaryOp::Add,
-            BinaryOp::Sub,
-            BinaryOp::Mul,
-            BinaryOp::And,
-            BinaryOp::LShr,
-            BinaryOp::URem,
-        ];
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..200 {
-            let mut inputs = Inputs::default();
-            let mut values = Vec::from_iter((0..3).map(|_| inputs.fresh(16, Input::default())));
-            values.extend([1, 7, 100].map(Value::from));
-            let mut taken = Vec::new();
-            for _ in 0..30 {
-                let [a, b, c] = [0; 3].map(|_| values[random.usize(..values.len())]);
-                values.push(inputs.binary(OPS[random.usize(..OPS.len())], a, b, 16));
-                let condition = inputs.compare(CompareOp::ULt, values[values.len() - 1], c, 16);
-                let wanted = random.bool();
-                taken.extend(inputs.require(condition, wanted).then_some((condition, wanted)));
-            }
-            assert!(
-                taken.iter().all(|&(condition, wanted)| (inputs.current(condition) != 0) == wanted)
-            );
-        }
     }
 }

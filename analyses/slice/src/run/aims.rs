@@ -1,0 +1,100 @@
+//! Which code leads towards the ends of the graph's paths that no run has yet got to among threads.
+//!
+//! ```c
+//! void emit(struct out *out) { use(out->row); }           // a sink that has not run
+//! void finish(struct out *out) { filter(); emit(out); }   // one call from it
+//! if (options.rows) finish(out);                          // two calls: worth a flip, or opening its stub
+//! ```
+//!
+//! This only orders what the search tries.
+
+use std::collections::BinaryHeap;
+
+use canary_flow::{Instruction, Path};
+use canary_ir::{BlockId, SymbolId, Table};
+use canary_pointers::points_to::Site;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::subject::Subject;
+
+/// In the guide's measure. An end is worth twice as much once the other end of its path has run.
+const WORTH_OF_AN_END: u32 = 4096;
+/// Each call on the way divides the worth by this, and by this again if the callee has run already.
+const DECAY: u32 = 3;
+const LEAST_WORTH: u32 = 16;
+
+/// The ends of the paths, and the calls that may lead to each function.
+pub struct Goals {
+    paths: Vec<[Instruction; 2]>,
+    callers: Table<SymbolId, Vec<Instruction>>,
+}
+
+/// What is worth getting to, at one time of the search.
+#[derive(Default)]
+pub struct Aims {
+    instructions: FxHashMap<Instruction, u32>,
+    blocks: FxHashMap<SymbolId, Vec<(BlockId, u32)>>,
+}
+
+impl Goals {
+    pub fn new(subject: &Subject<'_>, paths: impl Iterator<Item = Path>) -> Self {
+        let to = &subject.analysis.pointers.to;
+        let instruction = |site: Site| (to.instances[site.instance].function, site.value);
+        let calls = to.call_sites().flat_map(|site| to.callees(site).map(move |to| (site, to)));
+        let spawns =
+            to.classes.values().iter().filter_map(|class| Some((class.spawn?.site, class.entry)));
+        let edges = calls
+            .chain(spawns)
+            .map(|(site, callee)| (to.instances[callee].function, instruction(site)));
+        let mut callers: Table<SymbolId, Vec<_>> =
+            subject.program.symbols.ids().map(|_| Vec::new()).collect();
+        for (callee, call) in FxHashSet::from_iter(edges) {
+            callers[callee].push(call);
+        }
+        let open = paths.filter(|path| !path.is_ordered);
+        Self {
+            paths: open.map(|path| [path.source, path.sink].map(instruction)).collect(),
+            callers,
+        }
+    }
+
+    pub fn aims(&self, subject: &Subject<'_>, has_run: impl Fn(Instruction) -> bool) -> Aims {
+        let mut pending = BinaryHeap::new();
+        for ends in &self.paths {
+            let have_run = ends.map(&has_run);
+            let worth = WORTH_OF_AN_END << u32::from(have_run.contains(&true));
+            pending.extend((0..2).filter(|&end| !have_run[end]).map(|end| (worth, ends[end])));
+        }
+        let mut aims = Aims::default();
+        while let Some((worth, at @ (function, value))) = pending.pop() {
+            if aims.instructions.contains_key(&at) {
+                continue;
+            }
+            aims.instructions.insert(at, worth);
+            let body = subject.code.function(function);
+            let blocks = aims.blocks.entry(function).or_default();
+            blocks.push((body.block_of(value), worth));
+            // The first to come is the one that is worth most.
+            if blocks.len() == 1 {
+                let is_entered = has_run((function, canary_ir::ValueId(body.parameters)));
+                let worth = worth / if is_entered { DECAY * DECAY } else { DECAY };
+                if worth >= LEAST_WORTH {
+                    pending.extend(self.callers[function].iter().map(|&call| (worth, call)));
+                }
+            }
+        }
+        aims
+    }
+}
+
+impl Aims {
+    pub fn of_call(&self, call: Instruction) -> u32 {
+        self.instructions.get(&call).copied().unwrap_or(0)
+    }
+
+    /// The worth of some of the function's blocks.
+    pub fn within(&self, function: SymbolId, is_meant: impl Fn(BlockId) -> bool) -> u32 {
+        let blocks = self.blocks.get(&function).into_iter().flatten();
+        blocks.filter(|each| is_meant(each.0)).map(|each| each.1).fold(0, u32::saturating_add)
+    }
+}

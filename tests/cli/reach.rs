@@ -1,0 +1,156 @@
+//! What lies between the start of a real program and its faults: parsers, the system, and code that
+//! is too long to run. Each program is decided by runs of slices alone.
+
+use crate::project::Project;
+use crate::slices::is_quiet_until;
+
+/// A function that starts a worker, joins it and frees its job.
+const JOB: &str = "static void *run(void *job) { ++*(int *)job; return 0; }
+    static int work(void) { pthread_t t; int *job = malloc(4); pthread_create(&t, 0, run, job); pthread_join(t, 0); free(job); return 0; }
+    ";
+const NO_JOIN: [&str; 2] = ["pthread_join(t, 0);", ""];
+
+#[test]
+fn thirty_checks_whose_failure_only_the_caller_knows() {
+    let source = JOB.to_owned()
+        + "static int has_header(void) { if (rand() % 8 != 3) { srand(rand()); srand(rand()); return 0; } return 1; }
+        #define NEXT if (!has_header()) return 1;
+        #define TEN NEXT NEXT NEXT NEXT NEXT NEXT NEXT NEXT NEXT NEXT
+        int main(void) { TEN TEN TEN return work(); }";
+    is_quiet_until(&source, NO_JOIN, "use-after-free a.c:4");
+}
+
+#[test]
+fn a_parser_whose_input_no_flip_can_guess() {
+    let source = JOB.to_owned()
+        + "static int is_valid(void) { unsigned a = rand(), b = rand(); if (a > 9) return 0; return b * b == 1369 ? 1 : 0; }
+        static int parse(void) { if (is_valid()) return 1; return 0; }
+        int main(void) { return parse() ? work() : 1; }";
+    is_quiet_until(&source, NO_JOIN, "use-after-free a.c:4");
+}
+
+#[test]
+fn long_loops_that_can_also_be_left_by_an_error() {
+    let source = JOB.to_owned()
+        + "struct coder { int left, error; unsigned sum; };
+        static int step(struct coder *c) { c->sum = c->sum * 3 + 1; if (c->left < 0) c->error = 1; return !c->error; }
+        static int encode(struct coder *c) { int ok; do { ok = step(c); if (!ok) { srand(1); break; } } while (ok && --c->left > 0); return ok; }
+        #define NEXT coder.left = 100000000; ok &= encode(&coder);
+        #define TEN NEXT NEXT NEXT NEXT NEXT NEXT NEXT NEXT NEXT NEXT
+        int main(void) { static struct coder coder; int ok = 1; TEN TEN return ok ? work() : 1; }";
+    is_quiet_until(&source, NO_JOIN, "use-after-free a.c:4");
+}
+
+#[test]
+fn a_signal_that_one_thread_sends_to_another() {
+    let source = "#include <signal.h>
+        static int *job;
+        static void *run(void *set) { int signal; sigwait(set, &signal); if (signal == 40) ++*job; return 0; }
+        int main(void) { pthread_t t; static sigset_t set; job = malloc(4); pthread_create(&t, 0, run, &set);
+            pthread_kill(t, 40); pthread_join(t, 0); free(job); }";
+    is_quiet_until(source, NO_JOIN, "use-after-free a.c:6");
+}
+
+#[test]
+fn a_reply_from_a_port_that_the_system_has_chosen() {
+    let source = "#include <netdb.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        static int listener, *job;
+        static void *run(void *p) { int peer = accept(listener, 0, 0); char byte; ++*job; write(peer, \"\", 1); return p; }
+        int main(void) { struct sockaddr_in own = {AF_INET}; socklen_t size = sizeof own; struct addrinfo *found; char port[8], byte; pthread_t t;
+            listener = socket(AF_INET, SOCK_STREAM, 0);
+            if (bind(listener, (void *)&own, size) || listen(listener, 1) || getsockname(listener, (void *)&own, &size)) return 1;
+            job = malloc(4); pthread_create(&t, 0, run, 0);
+            sprintf(port, \"%d\", ntohs(own.sin_port));
+            int client = socket(AF_INET, SOCK_STREAM, 0);
+            if (getaddrinfo(\"localhost\", port, 0, &found) || connect(client, found->ai_addr, found->ai_addrlen)) return 1;
+            read(client, &byte, 1);
+            free(job); }";
+    is_quiet_until(source, ["read(client, &byte, 1);", ""], "use-after-free a.c:8");
+}
+
+#[test]
+fn a_sink_inside_a_call_that_is_too_long_to_run() {
+    let source = "static int *row; static unsigned sum;
+        static void filter(void) { for (unsigned i = 0; i < 100000000; i++) sum += i * sum; }
+        #define TEN(call) call; call; call; call; call; call; call; call; call; call
+        static void emit(void) { TEN(filter()); ++*row; }
+        static void *run(void *p) { filter(); TEN(TEN(filter())); emit(); return p; }
+        int main(void) { pthread_t t; row = malloc(4); pthread_create(&t, 0, run, 0); pthread_join(t, 0); free(row); }";
+    is_quiet_until(source, NO_JOIN, "use-after-free a.c:7");
+}
+
+#[test]
+fn a_cursor_that_another_threads_stub_may_have_moved_does_not_matter() {
+    let source = "struct coder { char *cursor, *end; long left; };
+        static struct coder coder; static int *job;
+        static void encode(void) { for (int i = 0; i < 100000000; i++) coder.cursor = coder.cursor < coder.end ? coder.cursor + 1 : coder.end - 64; }
+        static void *first(void *p) { encode(); return p; }
+        static void *run(void *p) { *job = coder.end - coder.cursor; return p; }
+        int main(void) { pthread_t s, t; coder.cursor = malloc(64); coder.end = coder.cursor + 64; job = malloc(4);
+            pthread_create(&s, 0, first, 0); pthread_join(s, 0); coder.left = coder.end - coder.cursor;
+            pthread_create(&t, 0, run, 0); pthread_join(t, 0); free(job); }";
+    is_quiet_until(source, NO_JOIN, "use-after-free a.c:8");
+}
+
+#[test]
+fn a_pointer_that_another_threads_stub_replaces_does_matter() {
+    let source = "static int *buffer, *old; static unsigned sum;
+        static void renew(void) { for (unsigned i = 0; i < 3000; i++) sum += i * sum; buffer = malloc(4); }
+        static void *first(void *p) { renew(); return p; }
+        static void *run(void *p) { ++*buffer; return p; }
+        int main(void) { pthread_t s, t; old = buffer = malloc(4); pthread_create(&s, 0, first, 0); pthread_join(s, 0);
+            pthread_create(&t, 0, run, 0); free(old); pthread_join(t, 0); }";
+    is_quiet_until(source, ["sum; buffer = malloc(4);", "sum;"], "use-after-free a.c:7");
+}
+
+#[test]
+fn a_count_in_a_hash_table_of_strings() {
+    let source = "#include <string>
+        #include <thread>
+        #include <unordered_map>
+        int main() { std::unordered_map<std::string, int> users{{\"job\", 1}}; int *job = new int;
+            users[\"job\"]++;
+            std::thread thread([job] { ++*job; });
+            if (--users[\"job\"] <= 0) delete job;
+            thread.join(); }";
+    let findings = |source: &str| {
+        Project::with("a.cc", source).canary("check a.cc --whole-steps 0 --format json").findings()
+    };
+    assert_eq!(findings(source), [""; 0]);
+    assert_eq!(findings(&source.replace("users[\"job\"]++;", "")), ["use-after-free a.cc:6"]);
+}
+
+#[test]
+fn an_error_path_that_was_first_taken_before_the_thread_started() {
+    let source = "static int *job, has_thread; static pthread_t t;
+        static void *run(void *p) { ++*job; return p; }
+        static int step(int i) { if (rand() == 7) return -1; if (i == 40) has_thread = !pthread_create(&t, 0, run, 0); return 0; }
+        int main(void) {
+            job = malloc(4);
+            for (int i = 0; i < 50; i++) if (step(i) < 0) { if (has_thread) pthread_join(t, 0); free(job); return 1; }
+            pthread_join(t, 0);
+        }";
+    is_quiet_until(source, NO_JOIN, "use-after-free a.c:5");
+}
+
+#[test]
+fn a_setting_that_is_tested_long_before_it_starts_a_thread() {
+    let source = JOB.to_owned()
+        + "int main(void) { int level = rand(); char *room = malloc(level); room[level] = 0; return level == 9 ? work() : 0; }";
+    is_quiet_until(&source, NO_JOIN, "use-after-free a.c:4");
+}
+
+#[test]
+fn a_file_that_the_program_writes_and_reads_back_as_a_stream() {
+    let source = "#include <fcntl.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        static void *run(void *job) { ++*(int *)job; return 0; }
+        int main(void) { pthread_t t; int *job = malloc(4), waits = 1, file = open(\"mode\", O_CREAT | O_TRUNC | O_WRONLY, 0600);
+            write(file, &waits, 4); close(file);
+            if (fread(&waits, 4, 1, fopen(\"mode\", \"r\")) != 1) return 1;
+            pthread_create(&t, 0, run, job); if (waits) pthread_join(t, 0); free(job); }";
+    is_quiet_until(source, ["waits = 1", "waits = 0"], "use-after-free a.c:7");
+}
