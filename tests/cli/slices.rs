@@ -266,7 +266,7 @@ fn a_buffer_has_no_one_owner_if_its_maker_serves_other_objects_too() {
         static void open_text(void) { own = calloc(1, sizeof *own); grow(own); for (int i = 0; i < 64; i++) own->size += rand(); }
         static void *reload(void *unused) { while (banner.size) { open_text(); parse(); } return 0; }
         int main(void) { pthread_t t; grow(&banner); open_text(); pthread_create(&t, 0, reload, 0); parse(); }";
-    is_quiet_until(source, ["_Thread_local ", ""], "use-after-free a.c:6");
+    is_quiet_until(source, ["_Thread_local ", ""], "double-free a.c:7");
 }
 
 #[test]
@@ -276,7 +276,8 @@ fn a_null_that_sets_up_a_table_clears_nothing() {
         static void *serve(void *unused) { unsigned char at = rand(); if (escapes[at]) memcpy(out, escapes[at], 3); return 0; }
         static void set_up(void) { for (int i = 0; i < 256; i++) if (i % 2 == 0) escapes[i] = 0; else escapes[i] = \"xyz\"; }
         int main(void) { pthread_t t; pthread_create(&t, 0, serve, 0); set_up(); }";
-    is_quiet_until(source, ["if (escapes[at]) ", ""], "null-dereference a.c:6");
+    let clears = ["escapes[i] = 0;", "escapes[i] = out, escapes[i] = 0;"];
+    is_quiet_until(source, clears, "null-dereference a.c:6");
 }
 
 #[test]

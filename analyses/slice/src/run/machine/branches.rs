@@ -173,7 +173,7 @@ impl Machine<'_> {
         taken: BlockId,
         made: Option<Choice>,
     ) {
-        if self.branches.threads.is_empty() {
+        if self.branches.threads.is_empty() && !value.is_symbolic() {
             return;
         }
         let Frame { function, block, .. } = *self.frame();
