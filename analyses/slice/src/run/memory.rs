@@ -200,6 +200,19 @@ impl Object {
             .splice(first..last, before.into_iter().chain(new.iter().copied()).chain(after));
     }
 
+    /// The steps that it is worth to make room for a new extent there. It is zero but in a large table.
+    #[inline]
+    pub fn cost_of_room(&self, start: u32) -> u32 {
+        const FEW_EXTENTS: usize = 4096;
+        const EXTENTS_IN_A_STEP: usize = 64;
+        if self.extents.len() < FEW_EXTENTS {
+            return 0;
+        }
+        let later = &self.extents[self.extents.partition_point(|extent| extent.start < start)..];
+        let is_there = later.first().is_some_and(|next| next.start == start);
+        if is_there { 0 } else { (later.len() / EXTENTS_IN_A_STEP) as u32 }
+    }
+
     /// Forgets all that was written.
     pub fn reset(&mut self, background: Extent) {
         (self.background, self.extents) = (background, Vec::new());
@@ -289,6 +302,15 @@ mod tests {
             }
             assert!((0..).zip(bytes).all(|(offset, byte)| byte_at(&object, offset) == byte));
         }
+    }
+
+    #[test]
+    fn only_a_new_extent_before_many_others_costs_steps() {
+        let mut table = zeroed();
+        for index in 1..=6400 {
+            table.write(Extent::of(Content::Scalar(0), 1.into(), 0).at(8 * index, 8));
+        }
+        assert_eq!([0, 8, 8 * 6401].map(|start| table.cost_of_room(start)), [100, 0, 0]);
     }
 
     #[test]

@@ -239,6 +239,7 @@ impl Machine<'_> {
     pub(super) fn write(&mut self, at: Address, size: u32, value: Value) {
         self.me.stores += 1;
         let object = &mut self.memory[at.object];
+        self.now += object.cost_of_room(at.offset);
         object.write(Extent::of(Content::Scalar(0), value, self.now).at(at.offset, size));
         if size == 8 && object.is_published {
             let audience = object.audience;
