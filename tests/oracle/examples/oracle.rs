@@ -4,8 +4,10 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-const USAGE: &str = "usage: oracle CANARY_BINARY --count N --seed S [--bury] [--flag FLAG] \
-                     [--jobs N] [--keep DIR] [--explore SCHEDULES]";
+use canary_oracle::Family;
+
+const USAGE: &str = "usage: oracle CANARY_BINARY --count N --seed S [--family memory|locks] \
+                     [--bury] [--flag FLAG] [--jobs N] [--keep DIR] [--explore SCHEDULES]";
 
 fn main() -> ExitCode {
     match run() {
@@ -33,6 +35,7 @@ fn run() -> Result<bool, Box<dyn Error>> {
         match option.as_str() {
             "--count" => count = Some(value.parse::<u64>().map_err(bad_number)?),
             "--seed" => seed = Some(value.parse::<u64>().map_err(bad_number)?),
+            "--family" => setup.family = value.parse()?,
             "--jobs" => setup.flags.push(format!("--jobs={value}")),
             "--flag" => setup.flags.push(value),
             "--keep" => keep = Some(PathBuf::from(value)),
@@ -43,6 +46,9 @@ fn run() -> Result<bool, Box<dyn Error>> {
     let (first, count) = seed.zip(count).ok_or(USAGE)?;
     let end = first.checked_add(count).ok_or("the seed is too large")?;
     if let Some(schedules) = schedules {
+        if setup.family != Family::Memory {
+            return Err("--explore works only with the memory family".into());
+        }
         let agreement = canary_oracle::compare_executor(
             &canary,
             first..end,

@@ -84,7 +84,7 @@ impl Agreement {
     /// Writes each disagreement as a C file, with its truth at the end.
     pub fn keep(&self, folder: &Path) -> io::Result<()> {
         fs::create_dir_all(folder)?;
-        for Case { seed, source, truth } in
+        for Case { seed, source, truth, .. } in
             self.lacking.iter().chain(&self.refuted).copied().map(Case::generate)
         {
             fs::write(

@@ -10,11 +10,14 @@ use crate::mutate::{add_noise, mutate};
 use crate::print::print;
 use crate::protocols::protocol;
 
+#[derive(Default)]
 pub struct Case {
     pub seed: u64,
     pub source: String,
     /// Every rule and line that can fault.
     pub truth: BTreeSet<(Rule, usize)>,
+    /// The pairs of lines that race, each with the lesser first.
+    pub races: BTreeSet<(usize, usize)>,
 }
 
 impl Case {
@@ -28,7 +31,7 @@ impl Case {
                 let listing = print(&program);
                 let truth =
                     faults.iter().map(|(rule, site)| (*rule, listing.lines[site])).collect();
-                return Case { seed, source: listing.text, truth };
+                return Case { seed, source: listing.text, truth, races: BTreeSet::new() };
             }
         }
     }

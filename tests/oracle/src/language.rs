@@ -14,6 +14,8 @@ pub enum Rule {
     UseAfterFree,
     NullDereference,
     UninitializedPointer,
+    DataRace,
+    Deadlock,
 }
 
 impl Rule {
@@ -22,6 +24,8 @@ impl Rule {
             Rule::UseAfterFree => "use-after-free",
             Rule::NullDereference => "null-dereference",
             Rule::UninitializedPointer => "uninitialized-pointer",
+            Rule::DataRace => "data-race",
+            Rule::Deadlock => "deadlock",
         }
     }
 
@@ -30,6 +34,8 @@ impl Rule {
             "use-after-free" | "double-free" => Some(Rule::UseAfterFree),
             "null-dereference" => Some(Rule::NullDereference),
             "uninitialized-pointer" => Some(Rule::UninitializedPointer),
+            "data-race" => Some(Rule::DataRace),
+            "deadlock" => Some(Rule::Deadlock),
             _ => None,
         }
     }
