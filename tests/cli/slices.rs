@@ -332,6 +332,16 @@ fn a_pointer_that_memset_clears_under_a_thread() {
 }
 
 #[test]
+fn memset_clears_only_the_cells_that_held_a_pointer() {
+    let source = "void *memset(void *, int, size_t);
+        static struct job { int *count, *extra; } job;
+        static void *run(void *p) { if (rand() == 7 && rand() == 0) ++*job.extra; return p; }
+        int main(void) { pthread_t thread; job.count = calloc(1, sizeof(int));
+            pthread_create(&thread, 0, run, 0); memset(&job, 0, sizeof job); }";
+    is_quiet_until(source, ["job.count =", "job.count = job.extra ="], "null-dereference a.c:6");
+}
+
+#[test]
 fn the_end_of_a_long_loop_that_starts_its_thread_on_the_way() {
     let source = "struct log { pthread_t thread; int has_thread; atomic_long lines; } *shared;
         static void *flush(void *p) { shared->lines = 0; return p; }

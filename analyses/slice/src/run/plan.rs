@@ -90,6 +90,8 @@ pub struct Plan {
     pub depth: u32,
     /// The steps after which a run that gets to no new code ends.
     pub patience: u32,
+    /// The steps after which it ends in any case, if that is sooner than usual.
+    pub deadline: u32,
 }
 
 impl Point {
@@ -138,6 +140,7 @@ impl Default for Plan {
             jumps_below: usize::MAX,
             depth: 1,
             patience: 100_000,
+            deadline: u32::MAX,
         }
     }
 }
@@ -164,9 +167,18 @@ impl Plan {
         Self { replay: Some(replay.clone()), holds: Vec::new(), patience, ..self.clone() }
     }
 
+    /// For a run that opens no more stubs than the replayed one. If it takes far longer, it has gone astray.
+    pub fn as_long_as(&self, replay: &Replay) -> Self {
+        Self {
+            deadline: replay.length.saturating_mul(3) + Self::default().patience,
+            ..self.clone()
+        }
+    }
+
     /// A replay may pass through stubs that have since been opened, and so has more.
     pub fn most_steps(&self) -> u32 {
         let usual = self.patience.saturating_mul(20);
-        if self.replay.is_some() { usual.max(MOST_REPLAYED_STEPS) } else { usual }
+        let most = if self.replay.is_some() { usual.max(MOST_REPLAYED_STEPS) } else { usual };
+        most.min(self.deadline)
     }
 }

@@ -222,7 +222,7 @@ impl Trial<'_> {
             let Some(&time) = witness.bystanders.get(&thread) else { continue };
             if self.steps < self.most_steps {
                 let replay = Arc::new(witness.replay.halting(thread, time));
-                let again = self.repeat(&plan.following(&replay), &witness).0;
+                let again = self.repeat(&plan.as_long_as(&replay).following(&replay), &witness).0;
                 witness = again
                     .filter(|again| !again.bystanders.contains_key(&thread))
                     .unwrap_or(witness);
@@ -235,7 +235,8 @@ impl Trial<'_> {
     fn with_old_values(&mut self, plan: &mut Plan, witness: &Witness) -> Option<Witness> {
         let mut simpler = None;
         let needless = self.most_loads(&witness.changed_loads, |trial, loads| {
-            let modest = Plan { unchanged: &plan.unchanged | loads, ..plan.clone() };
+            let modest =
+                Plan { unchanged: &plan.unchanged | loads, ..plan.as_long_as(&witness.replay) };
             let again = trial.repeat(&modest.following(&witness.replay), witness).0;
             again.map(|again| simpler = Some(again)).is_some()
         });
@@ -280,7 +281,12 @@ impl Trial<'_> {
         (0..SCHEDULES).all(|turn| {
             let seed = plan.seed.wrapping_add(turn.saturating_sub(1));
             let contrary = loads.clone();
-            let defiant = Plan { seed, contrary, is_contrary_at_first: turn == 0, ..plan.clone() };
+            let defiant = Plan {
+                seed,
+                contrary,
+                is_contrary_at_first: turn == 0,
+                ..plan.as_long_as(&witness.replay)
+            };
             self.replay(&defiant, witness).0.is_some()
         })
     }

@@ -39,13 +39,16 @@ pub struct Replay {
     pub cues: Vec<Cue>,
     /// That of the run's plan. It decides when loops are left, and so where turns end.
     pub patience: u32,
+    /// In steps.
+    pub length: u32,
 }
 
 impl Replay {
     /// Up to the turn that is under way at that time.
     pub fn until(cues: &[Cue], time: u32, patience: u32) -> Self {
         let last = cues.iter().position(|cue| matches!(cue, Cue::Turn(turn) if turn.time >= time));
-        Self { cues: cues[..last.map_or(cues.len(), |last| last + 1)].to_vec(), patience }
+        let cues = cues[..last.map_or(cues.len(), |last| last + 1)].to_vec();
+        Self { cues, patience, length: time }
     }
 
     /// Without the turns that the thread has ended after that time.

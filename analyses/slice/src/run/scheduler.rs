@@ -79,6 +79,11 @@ impl Scheduler {
         self.threads[thread].1 = lowest - lowest / 16;
     }
 
+    /// A thread that waits for another lends it its priority. Busy bystanders would otherwise use up the run.
+    pub fn lend(&mut self, from: ThreadId, to: ThreadId) {
+        self.threads[to].1 = self.threads[to].1.max(self.threads[from].1);
+    }
+
     pub fn blocked_at(&self, address: Address) -> Vec<ThreadId> {
         let is_there = |&thread: &ThreadId| matches!(self.status(thread), Status::Blocked(at, _) if at == address);
         (0..self.threads.len()).filter(is_there).collect()
@@ -178,6 +183,17 @@ mod tests {
             assert!(scheduler.release_oldest());
             assert_eq!(scheduler.next(0), Some((held, false)));
         }
+    }
+
+    #[test]
+    fn the_thread_that_another_waits_for_runs_in_its_place() {
+        let mut scheduler = Scheduler::new(1, 1);
+        let [waiter, holder, _] = [0; 3].map(|_| scheduler.add());
+        scheduler.demote(holder);
+        scheduler.promote(waiter);
+        scheduler.set(waiter, Status::Blocked(Address::start(ObjectId(4)), None));
+        scheduler.lend(waiter, holder);
+        assert_eq!(scheduler.next(0), Some((holder, false)));
     }
 
     #[test]

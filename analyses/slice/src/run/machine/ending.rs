@@ -42,7 +42,7 @@ impl Machine<'_> {
     /// Signal zero only asks whether the thread is there.
     pub(super) fn signal_thread(&mut self, call: &Call<'_>) -> Option<Value> {
         let handle = self.address_in(call, 0)?;
-        let thread = self.entries.iter().position(|entry| entry.1 == handle)?;
+        let thread = self.thread_with(handle)?;
         if self.number_in(call, 1) == 0 {
             return None;
         }

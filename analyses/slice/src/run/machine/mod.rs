@@ -287,7 +287,9 @@ impl<'a> Machine<'a> {
     #[inline]
     fn enter_stretch(&mut self, start: u32) {
         let first = if self.unjoined > 0 { self.subject.instruction_count } else { 0 };
-        self.out.stretches.insert(first + start as usize);
+        if !self.out.stretches.put(first + start as usize) {
+            self.progress = self.now;
+        }
     }
 
     /// Says whether the edge is new to this run.

@@ -312,30 +312,32 @@ impl Machine<'_> {
             let byte = byte.and_then(Value::known);
             let cleared = if byte == Some(0) { self.shared_pointers(at, size) } else { Vec::new() };
             let extent = match byte {
-                Some(0) => Extent::of(
-                    Content::Repeated,
-                    self.trace_null_store(to, !cleared.is_empty()),
-                    self.now,
-                ),
+                Some(0) => {
+                    Extent::of(Content::Repeated, self.trace_null_store(to, false), self.now)
+                }
                 Some(byte) => Extent::of(Content::Repeated, byte.into(), self.now),
                 None => Extent::of(Content::Unknown, Value::default(), self.now),
             };
             self.me.stores += 1;
             self.memory[at.object].write(extent.at(at.offset, size));
-            cleared.into_iter().for_each(|cell| self.share(cell, true, true));
+            for (cell, size) in cleared {
+                let null = Extent { value: self.trace_null_store(to, true), ..extent };
+                self.memory[at.object].write(null.at(cell.offset, size));
+                self.share(cell, true, true);
+            }
         }
         Ok(())
     }
 
-    /// The cells among those bytes that hold a pointer, if threads share their object.
-    fn shared_pointers(&self, at: Address, size: u32) -> Vec<Address> {
+    /// The cells among those bytes that hold a pointer, with their sizes, if threads share their object.
+    fn shared_pointers(&self, at: Address, size: u32) -> Vec<(Address, u32)> {
         let (object, end) =
             (&self.memory[at.object], at.offset.saturating_add(size.min(LARGEST_STRUCT)));
         let piece = |start: u32| (start < end).then(|| object.piece(start, end));
         let first = piece(at.offset).filter(|_| self.is_shared(at));
         let pieces = std::iter::successors(first, |last| piece(last.end));
         let pointers = pieces.filter(|piece| self.memory.address(piece.value.bits).is_some());
-        pointers.map(|piece| at.plus(piece.start - at.offset)).collect()
+        pointers.map(|piece| (at.plus(piece.start - at.offset), piece.end - piece.start)).collect()
     }
 }
 

@@ -124,6 +124,16 @@ impl<'a> Machine<'a> {
         Ok(at)
     }
 
+    /// The thread that holds the lock at the address, or whose handle that is.
+    pub(super) fn awaited(&self, at: Address) -> Option<ThreadId> {
+        let holder = self.gates.get(&at).and_then(|gate| gate.holders.first().copied());
+        holder.or_else(|| self.thread_with(at))
+    }
+
+    pub(super) fn thread_with(&self, handle: Address) -> Option<ThreadId> {
+        self.entries.iter().position(|entry| entry.1 == handle)
+    }
+
     pub(super) fn count_at(&self, semaphore: Address) -> u64 {
         self.gates.get(&semaphore).map_or(0, |gate| gate.count)
     }
@@ -367,7 +377,7 @@ impl<'a> Machine<'a> {
         result: Option<Argument>,
     ) -> Flow<Option<Value>> {
         let bits = self.inputs.pin(call.value(handle));
-        let id = self.entries.iter().position(|entry| entry.1.bits() == bits).ok_or(STOPPED)?;
+        let id = self.memory.address(bits).and_then(|at| self.thread_with(at)).ok_or(STOPPED)?;
         if let Some(failure) =
             call.model.fails.filter(|_| self.scheduler.status(id) != Status::Finished)
         {

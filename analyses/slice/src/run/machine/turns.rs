@@ -112,6 +112,9 @@ impl<'a> Machine<'a> {
         match status {
             Status::Finished => _ = self.scheduler.wake(self.entries[thread].1),
             Status::Stopped => self.blame_stop(),
+            Status::Blocked(at, None) => {
+                self.awaited(at).into_iter().for_each(|other| self.scheduler.lend(thread, other));
+            }
             _ => {}
         }
         self.yields = None;
