@@ -11,13 +11,12 @@ const SUBCOMMAND: &str = "record-step";
 /// The code that a lifted unit depends on, and what a verdict and a shard depend on besides.
 const LIFTER: [&str; 5] =
     ["analyses/ir/src", "analyses/lift/src", "models", "src/input/clang.rs", "src/input/units.rs"];
-const ANALYSER: [&str; 11] = [
+const ANALYSER: [&str; 10] = [
     "analyses/explore/src",
     "analyses/flow/src",
     "analyses/pointers/src",
     "analyses/slice/src",
     "analyses/solve/src",
-    "analyses/survey/src",
     "analyses/threads/src",
     "checkers/src",
     "src/engine.rs",

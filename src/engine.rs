@@ -3,9 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use canary_checkers::rules::Rule;
-use canary_checkers::{
-    Budgets, Confidence, Focus, Options, Outcome, Runner, Running, Tally, Trace,
-};
+use canary_checkers::{Budgets, Focus, Options, Outcome, Runner, Running, Tally, Trace};
 use canary_models::Models;
 use canary_pointers::code::Code;
 use canary_threads::Analysis;
@@ -25,7 +23,6 @@ const STACK_BYTES: usize = 1 << 30;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Settings {
     rules: Vec<&'static Rule>,
-    wants_possible: bool,
     budgets: Budgets,
     running: Running,
     /// The text of the user's models.
@@ -48,10 +45,8 @@ impl Engine {
     pub fn new(input: &Input) -> Result<Self, Failure> {
         let (progress, (models, texts)) =
             (Progress::new(input.verbose), input::load_models(&input.models)?);
-        let wants_possible = input.lowest_confidence() == Confidence::Possible;
         let settings = Settings {
             rules: input.rules(),
-            wants_possible,
             budgets: input.budgets,
             running: Running {
                 confirms: input.confirm,
@@ -78,10 +73,9 @@ impl Engine {
     }
 
     pub fn run(&self, program: &Linked, trace: Option<Trace>, focus: Option<&Focus>) -> Outcome {
-        let Settings { rules, wants_possible, budgets, running, .. } = &self.settings;
+        let Settings { rules, budgets, running, .. } = &self.settings;
         let options = Options {
             rules,
-            wants_possible: *wants_possible || focus.is_some(),
             budgets: *budgets,
             memory: self.cache.is_on().then_some(&self.cache),
             trace,

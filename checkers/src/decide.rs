@@ -1,6 +1,6 @@
 //! Decides the queries of one scene, in parallel.
 
-use canary_slice::scene::{Doubt, EventId, EventKind, Scene, Script};
+use canary_slice::scene::{Doubt, Scene};
 use canary_solve::{Budget, Decision, Formula, Model, Stage, Term, Verdict};
 use canary_threads::Analysis;
 use rayon::prelude::*;
@@ -38,8 +38,7 @@ const MOST_UNDECIDED: usize = 2;
 const MOST_SERIAL: usize = 24;
 
 const UNDECIDED: Refusal = ("solver", "undecided: the formula outran its budget");
-const PROTECTED: &str = "a wait or a count that was not decided may keep the two apart";
-const STRIPED: &str = "it needs two threads to take different locks of one array";
+const UNSURE: &str = "an index or a call that was not unfolded may keep the two apart";
 const TRUNCATED: &str = "the formula was too large to hold every store";
 
 fn explain(doubt: Doubt) -> &'static str {
@@ -47,9 +46,6 @@ fn explain(doubt: Doubt) -> &'static str {
         Doubt::SkippedSynchronisation => {
             "it passes a call that waits for other threads, and was not unfolded"
         }
-        Doubt::UnknownTarget => "it needs a call through a pointer to take one of several targets",
-        Doubt::BarrierLeader => "it needs a thread to be the one that a barrier singles out",
-        Doubt::UnknownIndex => "it needs two indices that are not known to be equal",
         Doubt::ForgottenValue => "it needs a pointer to survive a call that may overwrite it",
         Doubt::ForgottenCounter => "it needs iterations that were not unfolded to change a counter",
         Doubt::UnknownCallee => {
@@ -66,7 +62,7 @@ struct Attempt {
 
 struct Problem {
     query: Query,
-    may_be_protected: bool,
+    is_doubtful: bool,
     all: Option<Attempt>,
     /// A large formula is first tried in the two smaller forms.
     outline: Option<Attempt>,
@@ -88,15 +84,15 @@ impl Decided {
         self.found.extend(other.found);
         self.outcome.tally += other.outcome.tally;
         self.outcome.cut_functions.extend(other.outcome.cut_functions);
+        self.outcome.unreached_functions.extend(other.outcome.unreached_functions);
         self.outcome.traces.extend(other.outcome.traces);
         self.outcome.remarks.extend(other.outcome.remarks);
     }
 }
 
-/// Each query comes with whether something undecided may protect its candidates.
+/// Each query comes with whether something that the scene has left out may prevent its faults.
 pub fn decide(
     analysis: &Analysis<'_>,
-    script: &Script,
     scene: &mut Scene,
     queries: Vec<(Query, bool)>,
     options: &Options<'_>,
@@ -112,7 +108,7 @@ pub fn decide(
             let tried = problems.iter().filter(|problem| problem.serial.is_some()).count();
             serial_left = serial_left.saturating_sub(tried);
         }
-        let setting = Setting { analysis, script, scene };
+        let setting = Setting { analysis, scene };
         let each: Vec<Decided> = problems
             .par_iter()
             .with_max_len(1)
@@ -135,7 +131,7 @@ fn encode(
         let encoding = encoder.encode(query, schedules);
         Attempt { strict: encoder.without_doubts(&encoding), encoding }
     };
-    let problem = |(query, may_be_protected): (Query, bool)| {
+    let problem = |(query, is_doubtful): (Query, bool)| {
         let all = (!only_serial).then(|| attempt(&query, Schedules::All));
         let is_large = all.as_ref().is_some_and(|all| all.encoding.size > SMALL_FORMULA);
         let outline = is_large.then(|| attempt(&query, Schedules::Outline));
@@ -158,7 +154,7 @@ fn encode(
                 .map(|_| Schedules::All))
             .filter(|_| is_large || only_serial)
             .map(|schedules| attempt(head.as_ref().unwrap_or(&query), schedules));
-        Problem { query, may_be_protected, all, outline, serial }
+        Problem { query, is_doubtful, all, outline, serial }
     };
     let problems = queries.map(problem).collect();
     scene.terms = terms;
@@ -263,23 +259,6 @@ impl Problem {
     }
 }
 
-/// Whether two threads of an episode take different locks of one array, by indices that it does not know.
-/// Which lock guards which data is then an invariant that it cannot see.
-fn takes_other_stripe(setting: Setting<'_>, encoding: &Encoding, model: &Model) -> bool {
-    let (scene, is_episode) = (setting.scene, matches!(setting.script, Script::Episode { .. }));
-    let stripe = |&event: &EventId| {
-        let EventKind::Lock { address, .. } = scene.events[event].kind else { return None };
-        let at = scene.regions.address(&scene.terms, address).filter(|at| at.index.is_some())?;
-        model
-            .holds(scene.events[event].guard)
-            .then(|| (scene.events[event].thread, at.region, model.value(address)))
-    };
-    let taken = Vec::from_iter(encoding.events.iter().filter(|_| is_episode).filter_map(stripe));
-    taken.iter().any(|one| {
-        taken.iter().any(|other| one.0 != other.0 && one.1 == other.1 && one.2 != other.2)
-    })
-}
-
 fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) -> Decided {
     let (query, scene, mut decided) = (&problem.query, setting.scene, Decided::default());
     if options.trace == Some(Trace::Smt) {
@@ -302,12 +281,11 @@ fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) ->
     let mut doubts: Vec<&str> = attempt.doubts(&model).into_iter().map(explain).collect();
     doubts.extend(
         problem
-            .may_be_protected
-            .then_some(PROTECTED)
+            .is_doubtful
+            .then_some(UNSURE)
             .into_iter()
             .chain(encoding.is_truncated.then_some(TRUNCATED)),
     );
-    doubts.extend(takes_other_stripe(setting, encoding, &model).then_some(STRIPED));
     doubts.sort_unstable();
     doubts.dedup();
     let verdict = if doubts.is_empty() {
@@ -330,9 +308,11 @@ fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) ->
             &schedule(scene, encoding, &model, fault),
             doubts,
         );
-        decided
-            .found
-            .push(Found { cause: Cause::of_candidate(setting, query.rule, fault), finding });
+        decided.found.push(Found {
+            cause: Cause::of_candidate(setting, query.rule, fault),
+            wider: None,
+            finding,
+        });
     }
     decided
 }

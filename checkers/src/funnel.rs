@@ -40,6 +40,7 @@ pub fn kinds(fault: Fault) -> &'static [Kind] {
         Fault::UseAfterScope => &[Kind::ScopeEnd],
         Fault::NullDereference | Fault::UninitializedPointer => &[Kind::Clear, Kind::Set],
         Fault::TaintFlow => &[Kind::Taint],
+        Fault::DataRace | Fault::Deadlock(_) | Fault::Misuse(_) => &[],
     }
 }
 

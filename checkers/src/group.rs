@@ -1,11 +1,16 @@
 //! One root cause is one finding.
 //!
 //! A missing wait exposes every `free` of a destructor, so findings are grouped by the thread that
-//! is left running and the function that tears down. The other pairs are listed under the first.
+//! is left running and the function that tears down. Races are grouped by their field, and by the critical
+//! section where one thread races with that on many fields. The other pairs are listed under the first.
 
+use std::hash::BuildHasher;
+
+use canary_flow::Instruction;
 use canary_ir::SymbolId;
 use canary_pointers::points_to::{ClassId, InstanceId, Site};
 use canary_threads::Analysis;
+use rustc_hash::FxBuildHasher;
 
 use crate::finding::{Finding, Pair};
 use crate::meeting::Field;
@@ -24,12 +29,16 @@ enum Root {
     /// null from the start has none.
     Teardown(SymbolId, Option<SymbolId>),
     Topic([Field; 2]),
+    /// The hash of where a critical section begins, and what the thread runs that races with it.
+    Section(u64, SymbolId),
     /// The hash of what a fault of the executor's is about.
     Run(u64),
 }
 
 pub struct Found {
     pub cause: Cause,
+    /// One that it shares with findings of other causes.
+    pub wider: Option<Cause>,
     pub finding: Finding,
 }
 
@@ -76,6 +85,15 @@ impl Cause {
             .collect()
     }
 
+    /// The fields or the globals that a race, a deadlock or a misuse is about.
+    pub fn of_topic(rule: &'static Rule, topic: [Field; 2]) -> Self {
+        Self { rule: rule.id, root: Root::Topic(topic) }
+    }
+
+    pub fn of_section(rule: &'static Rule, lock: &[Instruction], other: SymbolId) -> Self {
+        Self { rule: rule.id, root: Root::Section(FxBuildHasher.hash_one(lock), other) }
+    }
+
     pub fn of_run(rule: &'static Rule, topic: u64) -> Self {
         Self { rule: rule.id, root: Root::Run(topic) }
     }
@@ -83,7 +101,7 @@ impl Cause {
     pub fn of_candidate(setting: Setting<'_>, rule: &'static Rule, candidate: &Candidate) -> Self {
         let Candidate { source, sink, ref meeting, .. } = *candidate;
         if let Some(meeting) = meeting {
-            return Self { rule: rule.id, root: Root::Topic(meeting.topic) };
+            return Self::of_topic(rule, meeting.topic);
         }
         let stack = source.event.map(|event| setting.stack(event)).unwrap_or_default();
         let class = setting.scene.threads[source.thread(setting.scene)].class;
@@ -99,10 +117,9 @@ impl Cause {
 /// The function of the stack that tears down what threads of that class use: the outermost that
 /// joins them or frees what they were handed, and does not start them.
 fn teardown(analysis: &Analysis<'_>, stack: &[Site], class: ClassId) -> Option<InstanceId> {
-    let handed = Vec::from_iter(analysis.anchors.handed_to(class));
     let tears_down = |&instance: &InstanceId| {
         let summary = analysis.summaries.of(instance);
-        let frees = handed.iter().any(|object| summary.frees.contains(object.0));
+        let frees = !summary.frees.is_disjoint(&analysis.summaries.handed[class]);
         !summary.spawns.contains(class) && (frees || summary.joins.contains(class))
     };
     let instances = stack.iter().map(|site| site.instance);
@@ -121,16 +138,21 @@ fn is_same_fault(one: &Finding, other: &Finding) -> bool {
 pub fn group(mut found: Vec<Found>) -> Vec<Finding> {
     found.sort_by_key(|found| std::cmp::Reverse(found.finding.confidence));
     let mut groups: Vec<(Vec<Cause>, Finding)> = Vec::new();
-    for Found { cause, finding } in found {
-        match groups
-            .iter_mut()
-            .find(|(causes, first)| causes.contains(&cause) || is_same_fault(first, &finding))
-        {
-            Some((causes, first)) => {
-                causes.push(cause);
+    for Found { cause, wider, finding } in found {
+        let is_same = |(causes, first): &(Vec<Cause>, Finding)| {
+            causes.contains(&cause) || is_same_fault(first, &finding)
+        };
+        let is_akin = |(causes, _): &(Vec<Cause>, Finding)| {
+            wider.is_some_and(|wider| causes.contains(&wider))
+        };
+        let own = [cause].into_iter().chain(wider);
+        match groups.iter().position(is_same).or_else(|| groups.iter().position(is_akin)) {
+            Some(index) => {
+                let (causes, first) = &mut groups[index];
+                causes.extend(own);
                 first.others.extend((finding.confidence == first.confidence).then_some(finding));
             }
-            None => groups.push((vec![cause], finding)),
+            None => groups.push((own.collect(), finding)),
         }
     }
     let tidy = |(_, mut finding): (Vec<Cause>, Finding)| {

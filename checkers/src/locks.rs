@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use canary_ir::Op;
 use canary_models::Effect;
-use canary_slice::scene::{Address, EventId, EventKind, Hold, Operation, Region, Script, Verb};
+use canary_slice::scene::{Address, EventId, EventKind, Hold, Operation, Region, Verb};
 
 use crate::meeting::{Field, Need};
 use crate::search::Setting;
@@ -51,19 +51,6 @@ impl<'a> Locks<'a> {
             cuts: Cell::new(0),
             skipped: calls.map(|event| event.0).collect(),
         }
-    }
-
-    pub fn is_whole(&self) -> bool {
-        matches!(self.setting.script, Script::Whole { .. })
-    }
-
-    pub fn is_meant(&self, event: EventId) -> bool {
-        self.setting.script.is_about(self.setting.scene.events[event].site)
-    }
-
-    /// Whether the event is at, or in a call from, an instruction that the scene is there for.
-    pub fn is_under_end(&self, event: EventId) -> bool {
-        self.setting.stack(event).into_iter().any(|site| self.setting.script.is_about(site))
     }
 
     pub fn is_before(&self, first: EventId, second: EventId) -> bool {
@@ -131,8 +118,6 @@ impl<'a> Locks<'a> {
     /// Each lock that the thread may hold at the event: where it is, its `Lock`, and that it is held.
     pub fn held(&self, event: EventId) -> impl Iterator<Item = (Address, EventId, Need)> {
         let Setting { scene, analysis, .. } = self.setting;
-        // The survey has followed the locks of an episode through its calls, up to its ends.
-        let is_surveyed = !self.is_whole() && !matches!(scene.events[event].kind, EventKind::End);
         let takers = scene.holds[event]
             .iter()
             .flat_map(|hold| hold.takers.iter().map(|&(when, lock)| (hold.address, lock, when)));
@@ -149,8 +134,7 @@ impl<'a> Locks<'a> {
             });
             is_own
                 && !self.loose_unlocks.iter().any(may_give_up)
-                && (is_surveyed
-                    || !self.skipped_between(lock, event).any(|call| self.synchronises(call)))
+                && !self.skipped_between(lock, event).any(|call| self.synchronises(call))
         };
         takers.filter(is_reliable).map(|(address, lock, when)| (address, lock, Need::Holds(when)))
     }

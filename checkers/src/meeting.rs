@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use canary_ir::{LayoutId, LocationId, Op, Operand};
-use canary_pointers::points_to::ObjectId;
-use canary_slice::scene::{Address, EventId, Region};
+use canary_pointers::points_to::{ObjectId, Origin};
+use canary_slice::scene::{Address, EventId};
 use canary_solve::Term;
+use canary_threads::Analysis;
 
 use crate::rules::{Describe, Source, Subject};
 use crate::search::{Candidate, Setting};
@@ -70,11 +71,23 @@ impl Need {
 impl Field {
     /// The event goes through `pointer`, to that address.
     pub fn of(setting: Setting<'_>, event: EventId, pointer: Operand, address: Address) -> Self {
-        let Setting { analysis, scene, .. } = setting;
+        let Setting { analysis, scene } = setting;
+        let within = scene.objects.get(&address.region);
+        let within = within.map(|&(object, start)| (object, address.offset + i64::from(start)));
+        let body = analysis.pointers.body(scene.events[event].site.instance);
+        Self::new(analysis, body.definition(pointer), within)
+    }
+
+    /// `pointer` is what has made the pointer to it, and `within` an object that it may be in, with its offset.
+    pub fn new(
+        analysis: &Analysis<'_>,
+        pointer: Option<&Op>,
+        within: Option<(ObjectId, i64)>,
+    ) -> Self {
         let (to, layouts) = (&analysis.pointers.to, &analysis.program().layouts);
-        let is_global = matches!(scene.regions.get(address.region), Region::Symbol(_));
-        let within = |&(object, start): &(ObjectId, u32)| {
-            let offset = address.offset + i64::from(start);
+        let is_global =
+            within.is_some_and(|at| matches!(to.objects[at.0].origin, Origin::Symbol(_)));
+        let folded = |(object, offset): (ObjectId, i64)| {
             let fold = |layout: LayoutId| {
                 layouts
                     .fold(layout, offset.cast_unsigned() % layouts[layout].size.max(1))
@@ -82,11 +95,11 @@ impl Field {
             };
             Self::Within(object, to.objects[object].layout.map_or(offset, fold))
         };
-        match analysis.pointers.body(scene.events[event].site.instance).definition(pointer) {
+        match pointer {
             Some(Op::Offset(offset)) if layouts[offset.view].is_struct() && !is_global => {
                 Self::Member(offset.view, offset.folded)
             }
-            _ => scene.objects.get(&address.region).map_or(Self::Unknown, within),
+            _ => within.map_or(Self::Unknown, folded),
         }
     }
 }

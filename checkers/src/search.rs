@@ -5,7 +5,7 @@ use std::sync::Arc;
 use canary_ir::LocationId;
 use canary_pointers::points_to::{ClassId, Site};
 use canary_pointers::trust::is_unsafe;
-use canary_slice::scene::{EventId, Mark, Scene, Script, Store, ThreadId};
+use canary_slice::scene::{EventId, Mark, Scene, Store, ThreadId};
 use canary_solve::Term;
 use canary_threads::Analysis;
 use indexmap::IndexMap;
@@ -40,7 +40,6 @@ pub struct Query {
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
     pub analysis: &'a Analysis<'a>,
-    pub script: &'a Script,
     pub scene: &'a Scene,
 }
 
@@ -50,9 +49,6 @@ impl Setting<'_> {
         let event = &self.scene.events[event];
         let mut stack: Vec<Site> =
             std::iter::once(event.site).chain(self.scene.places.calls(event.place)).collect();
-        if let Script::Episode { first, second, .. } = self.script {
-            stack.extend(if event.thread.0 == 0 { first } else { second }.above.iter().rev());
-        }
         stack.reverse();
         let outside =
             stack.iter().position(|site| self.analysis.pointers.wrapper(site.instance).is_some());
@@ -146,11 +142,10 @@ fn flows(setting: Setting<'_>, flow: &Flow, mut visit: impl FnMut(Candidate)) {
     }
 }
 
-/// `admit` may turn a candidate down, or put it in a query apart from those that it calls `false`.
+/// Each comes with whether its candidates are doubtful.
 pub fn queries(
     setting: Setting<'_>,
     rule: &'static Rule,
-    mut admit: impl FnMut(&Candidate) -> Option<bool>,
     focus: Option<&Focus>,
     outcome: &mut Outcome,
 ) -> Vec<(Query, bool)> {
@@ -163,9 +158,9 @@ pub fn queries(
             let is_asked = |focus: &Focus| {
                 source.event.into_iter().chain([sink]).any(|event| focus.has_event(setting, event))
             };
-            let Some(flag) = focus.is_none_or(is_asked).then(|| admit(&candidate)).flatten() else {
+            if !focus.is_none_or(is_asked) {
                 return;
-            };
+            }
             tally.candidates += 1;
             if source
                 .event
@@ -184,7 +179,7 @@ pub fn queries(
                 .ok_or_else(|| (origin(), setting.class(sink)));
             // Each pair that is asked about gets an answer of its own.
             let asked = focus.map(|_| (origin(), setting.site(sink)));
-            let flag = flag || meeting.as_ref().is_some_and(|meeting| meeting.is_doubtful);
+            let flag = meeting.as_ref().is_some_and(|meeting| meeting.is_doubtful);
             groups.entry((topic, asked, flag)).or_default().push(candidate);
         };
     match &rule.search {

@@ -51,10 +51,8 @@ tally! {
     cut_paths,
     slice_runs,
     slice_steps,
-    /// The programs that were too large for one scene, and were checked by episodes.
-    surveyed_programs,
-    contexts,
-    leads,
+    /// The functions that no run of a slice has entered, where only runs look for races, deadlocks and misuse.
+    unreached_functions,
     scenes,
     /// The instructions that were unfolded.
     steps,
@@ -69,9 +67,7 @@ tally! {
     decided_by_cubes,
     /// Queries that outran the budget of their cubes too.
     undecided_queries,
-    /// Sources that a wait or a count may protect, and that were not unfolded.
-    protected_sources,
-    /// Leads and candidates that there was no budget left for.
+    /// Candidates that there was no budget left for.
     unexamined,
     /// Calls that touch shared memory, and that a scene of the whole program did not unfold.
     summarised_calls,

@@ -3,10 +3,9 @@
 use canary_flow::{Flows, Kind, Source};
 use canary_ir::{Program, SymbolId, ValueId};
 use canary_pointers::points_to::Site;
-use canary_slice::run::{Fault, Witness};
+use canary_slice::run::{Fault, Searched, Subject, Witness};
 use canary_slice::scene::{EventId, EventKind};
-use canary_survey::{Lead, Protected, Survey};
-use canary_threads::{Analysis, dump};
+use canary_threads::Analysis;
 use rustc_hash::FxHashSet;
 
 use crate::finding::{Finding, Pair};
@@ -31,18 +30,6 @@ impl Remark {
         Self { about: None, stage, text: text.into() }
     }
 
-    pub(crate) fn on_lead(
-        analysis: &Analysis<'_>,
-        rule: &Rule,
-        lead: &Lead,
-        stage: &'static str,
-        text: impl Into<String>,
-    ) -> Self {
-        let [source, sink] =
-            [&lead.source, &lead.sink].map(|stack| frames(analysis, stack, false).swap_remove(0));
-        Self { about: Some((rule.id, Pair { source, sink })), stage, text: text.into() }
-    }
-
     /// What is there from the start has no place, and is shown at its sink.
     pub(crate) fn on_candidate(
         setting: Setting<'_>,
@@ -60,35 +47,6 @@ impl Remark {
     }
 }
 
-pub(crate) fn protection(analysis: &Analysis<'_>, by: Protected) -> String {
-    let reason = match by {
-        Protected::By(cell) => format!(
-            "the source depends on {}, which the other thread writes after the sink",
-            dump::cell(analysis, cell)
-        ),
-        Protected::ByCount(cell) => {
-            format!("both threads hold references, counted in {}", dump::cell(analysis, cell))
-        }
-        Protected::ByWaitFor(cell) => format!(
-            "the sink comes after a wait for {}, which the other thread writes after the source",
-            dump::cell(analysis, cell)
-        ),
-        Protected::ByUpdate => {
-            "one end depends on an atomic update that both threads take part in".to_owned()
-        }
-        Protected::ByOwnership => "the threads may take turns to own the object".to_owned(),
-        Protected::BySemaphore => "the sink's thread posts a semaphore when it is done, and the source may come after a wait for it".to_owned(),
-        Protected::ByOnce => "the source is in an initialiser that runs once".to_owned(),
-        Protected::ByEarlierJoin => {
-            "an earlier call, too large to unfold, may have joined the thread".to_owned()
-        }
-        Protected::ByBeingAnother => {
-            "the source walks a tree of such objects, and may be at another one".to_owned()
-        }
-    };
-    format!("may be protected: {reason}")
-}
-
 /// The rule that most paths from such a source belong to.
 fn rule_of(kind: Kind) -> &'static Rule {
     let fault = match kind {
@@ -97,7 +55,7 @@ fn rule_of(kind: Kind) -> &'static Rule {
         Kind::Clear | Kind::Set => Fault::NullDereference,
         Kind::Taint => Fault::TaintFlow,
     };
-    crate::rules::of_flow(fault).0
+    crate::rules::of_slice(fault).0
 }
 
 impl Focus {
@@ -229,26 +187,19 @@ impl Focus {
         }
     }
 
-    /// Why the survey has no lead at the line.
-    pub(crate) fn on_survey(&self, analysis: &Analysis<'_>, survey: &Survey<'_>) -> Remark {
-        let sites = self.sites(analysis);
-        let text = match (
-            survey.has_sighting(&sites),
-            sites.iter().any(|&site| survey.may_be_parallel(site)),
-        ) {
-            (_, false) => {
-                return Remark::general(
-                    "may-happen-in-parallel",
-                    "no other thread may be running at the line",
-                );
-            }
-            (false, _) => {
-                "no pointer at the line is reached from a global, a thread's argument or a new object"
-            }
-            (true, _) => {
-                "no thread that may run in parallel reaches the same object in a way that a rule pairs with this"
-            }
+    /// Why runs have met no race, deadlock or misuse at the line.
+    pub(crate) fn on_hazards(&self, subject: &Subject<'_>, searched: &Searched) -> Remark {
+        let text = if !self
+            .0
+            .iter()
+            .any(|&at| subject.code.body(at.0).is_some() && searched.has_run(subject, at))
+        {
+            "cut: no run got to the line, to look for a race, a deadlock or a misuse"
+        } else if self.0.iter().any(|at| searched.unexamined.contains(at)) {
+            "cut: the budget ran out with orders left to try, for a race, a deadlock or a misuse"
+        } else {
+            "runs got to the line, and no order that was tried gave a race, a deadlock or a misuse"
         };
-        Remark::general("survey", text)
+        Remark::general("slice", text)
     }
 }

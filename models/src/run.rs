@@ -19,6 +19,8 @@ pub struct Run {
     pub or: Option<i64>,
     /// Whether its signal wakes one waiting thread, and not all.
     pub wakes_one: bool,
+    /// Whether its read lock waits behind a writer that is waiting.
+    pub prefers_writers: bool,
     /// What `errno` is once it has failed.
     pub errno: Option<u32>,
     pub computes: Option<Routine>,
@@ -187,6 +189,10 @@ pub enum Service {
     Sigwaitinfo,
     /// `pthread_kill`, which only a thread in `sigwait` notices.
     SignalThread,
+    /// `pthread_cancel`, of which a run only knows that it may end a wait.
+    CancelThread,
+    /// `pthread_rwlockattr_setkind_np`.
+    ReadLockKind,
     /// `getenv`.
     Environment,
     /// `memmove` and `memset`, for the characters of the stand-ins' strings.

@@ -60,6 +60,29 @@ STAND_IN("alloc::raw_vec::RawVecInner::reserve::do_reserve_and_handle", void gro
 
 STAND_IN("alloc::raw_vec::RawVec::grow_one", void grow_one(void *vector)) { grow(vector, 0, 0); }
 
+// A `HashMap` looks at the tags of sixteen buckets at once, with these instructions of SSE2.
+#define SSE2(name) "core::core_arch::x86::sse2::" name
+#define LOW_BITS 0x7f7f7f7f7f7f7f7f
+
+STAND_IN(SSE2("_mm_set1_epi8"), void repeat_byte(size_t *result, unsigned char byte)) {
+    result[0] = result[1] = byte * 0x0101010101010101u;
+}
+
+// The top bit of each byte that is zero.
+#define ZERO_BYTES(word) ~((((word) & LOW_BITS) + LOW_BITS) | (word) | LOW_BITS)
+
+STAND_IN(SSE2("_mm_cmpeq_epi8"), void compare_bytes(size_t *result, const size_t *one, const size_t *other)) {
+    size_t low = ZERO_BYTES(one[0] ^ other[0]), high = ZERO_BYTES(one[1] ^ other[1]);
+    result[0] = low | (low - (low >> 7));
+    result[1] = high | (high - (high >> 7));
+}
+
+#define TOP_BITS(word) (((word) & ~LOW_BITS) * 0x0002040810204081u >> 56)
+
+STAND_IN(SSE2("_mm_movemask_epi8"), int top_bits(const size_t *bytes)) {
+    return TOP_BITS(bytes[0]) | TOP_BITS(bytes[1]) << 8;
+}
+
 // Formatting is compiled ahead of time, so a value counts as used where it is made an argument.
 STAND_IN("core::fmt::rt::Argument::new_display", void format(void *argument, void *value)) { use(value); }
 

@@ -108,7 +108,7 @@ pub struct Paths {
 /// How to analyse.
 #[derive(Args)]
 pub struct Input {
-    /// The rules to run, with commas between them [default: the five on pointers, and for `explore` all but taint-flow; see `canary explain`]
+    /// The rules to run, with commas between them. `static` is all that need no run [default: the five on pointers, and for `explore` all but taint-flow; see `canary explain`]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = PossibleValuesParser::new(rule_names()))]
     pub rules: Vec<String>,
     /// Start at this function, for a library without `main`. Several run one after another
@@ -141,7 +141,7 @@ pub struct Input {
     /// Print the steps, candidates and queries of each stage to standard error
     #[arg(long, short)]
     pub verbose: bool,
-    /// The most instructions to unfold for a whole program, before checking it by episodes
+    /// The most instructions to unfold for a whole program, to be solved as one formula
     #[arg(long, value_name = "N", hide_short_help = true)]
     pub whole_steps: Option<usize>,
     #[command(flatten)]
@@ -272,7 +272,7 @@ fn file_and_line(text: &str) -> Result<(PathBuf, u32), &'static str> {
 }
 
 pub fn rule_names() -> Vec<&'static str> {
-    ALL.iter().map(|rule| rule.id).chain(["all"]).collect()
+    ALL.iter().map(|rule| rule.id).chain(["static", "all"]).collect()
 }
 
 fn confidence_levels() -> impl TypedValueParser<Value = Confidence> {
@@ -292,7 +292,9 @@ impl Input {
     }
 
     pub fn names(&self, rule: &Rule) -> bool {
-        self.rules.iter().any(|name| name == rule.id || name == "all")
+        self.rules
+            .iter()
+            .any(|name| name == rule.id || name == "all" || (name == "static" && rule.is_static()))
     }
 
     pub fn rules(&self) -> Vec<&'static Rule> {

@@ -152,6 +152,8 @@ fn summary(report: &Report) -> String {
         format!("  warning: {} not checked, for the errors above", count(errors.len(), "input"))
     }));
     lines.extend(notes.iter().map(|note| format!("  {}: {}", note.level, note.text)));
+    let off = report.rules_off();
+    lines.extend((!off.is_empty()).then(|| format!("  rules that were off: {}", off.join(", "))));
     lines.push(report.verdict() + "\n");
     lines.join("\n")
 }

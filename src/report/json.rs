@@ -33,6 +33,7 @@ pub fn json(report: &Report) -> String {
                 "possible": report.tally.possible_paths,
                 "cut": report.tally.cut_paths,
             },
+            "rules_off": report.rules_off(),
             "hidden_findings": report.withheld.of_low_confidence,
             "dependency_findings": report.withheld.in_dependencies,
             "suppressed_findings": report.withheld.suppressed,

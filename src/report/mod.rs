@@ -40,6 +40,11 @@ impl Report {
         Self { notes: notes::gather(results, &triaged), units: results.units, shard: None, triaged }
     }
 
+    fn rules_off(&self) -> Vec<&'static str> {
+        let all = canary_checkers::rules::ALL.into_iter();
+        all.filter(|rule| !self.rules.contains(rule)).map(|rule| rule.id).collect()
+    }
+
     fn extent(&self) -> String {
         // The executor alone counts neither spawn sites nor candidates.
         if self.tally.runs > 0 && self.tally.spawns == 0 {

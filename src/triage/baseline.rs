@@ -132,15 +132,18 @@ impl Scope<'_> {
     /// Whether the entry would have been found again, if it were still there.
     fn is_fixed(&self, entry: &Entry) -> bool {
         let is_whole = |program: &&Checked| {
-            let Ok(Outcome { tally, cut_functions, .. }) = &program.outcome else { return false };
-            let is_cut = cut_functions.contains(&entry.source.function);
-            let set_aside =
-                if entry.confidence == Confidence::Possible { tally.protected_sources } else { 0 };
+            let Ok(Outcome { tally, cut_functions, unreached_functions, .. }) = &program.outcome
+            else {
+                return false;
+            };
+            let is_cut = cut_functions.contains(&entry.source.function)
+                || [&entry.source, &entry.sink]
+                    .iter()
+                    .any(|end| unreached_functions.contains(&end.function));
             tally.unexamined
                 + tally.undecided_queries
                 + tally.incomplete_scenes
                 + tally.omitted_threads
-                + set_aside
                 == 0
                 && tally.searches == tally.complete_searches
                 && !is_cut

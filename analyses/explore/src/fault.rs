@@ -1,7 +1,7 @@
 //! What a run can come to: a fault with the steps that lead to it, or a limit.
 
 use canary_ir::{Operand, SymbolId, ValueId};
-pub use canary_slice::run::Verb;
+pub use canary_slice::run::{Misuse, Verb};
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 use serde::{Deserialize, Serialize};
@@ -26,17 +26,6 @@ pub enum Kind {
     Misuse(Misuse),
     OutOfBounds,
     AssertionFailure,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Misuse {
-    InitialisedTwice,
-    InitialisedByDefinition,
-    UsedAfterDestroy,
-    DestroyedHeld,
-    JoinedTwice,
-    UnlocksUnheld,
-    WaitsUnlocked,
 }
 
 /// Why a search has not covered every run.

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use canary_ir::{Function, Linkage, Program, SymbolId, Table};
+use canary_ir::{Linkage, Program, SymbolId, Table};
 use canary_models::{Library, Models, Routine, Run};
 use canary_pointers::code::Code;
 use rustc_hash::FxHashMap;
@@ -79,7 +79,7 @@ impl<'p> Image<'p> {
             |symbol| run(symbol).is_some_and(|run| run.computes == Some(Routine::AtomicBegin));
         let is_substitute = |symbol| {
             let is_opaque = || Library::get().is_opaque(program.name(symbol));
-            program.function(symbol).is_some_and(|body| is_stand_in(body) || is_opaque())
+            program.function(symbol).is_some_and(|body| body.is_stand_in() || is_opaque())
         };
         Self {
             substitutes: ids().map(is_substitute).collect(),
@@ -126,9 +126,4 @@ impl<'p> Image<'p> {
         let own = stacks.sites(stack).find(|site| !self.code.function(site.0).is_library);
         own.unwrap_or_else(|| stacks.top(stack))
     }
-}
-
-/// Stand-ins and stubs are read by the static side too, and so leave out sizes and orderings.
-pub fn is_stand_in(body: &Function) -> bool {
-    body.is_library && body.location.is_none()
 }

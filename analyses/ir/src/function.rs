@@ -304,6 +304,11 @@ impl Function {
         BlockId(blocks.partition_point(|block| block.end <= value.0) as u32)
     }
 
+    /// Whether it is one of the simple bodies that canary has for functions of the standard libraries.
+    pub fn is_stand_in(&self) -> bool {
+        self.is_library && self.location.is_none()
+    }
+
     /// Whether the function may call another between that instruction and its return.
     pub fn may_call_after(&self, value: ValueId) -> bool {
         let (mut seen, mut pending) =

@@ -166,7 +166,7 @@ impl<'p> Pointers<'p> {
 
     /// Whether it stands in for a function of a standard library, or is the stub of one.
     pub fn is_stand_in(&self, instance: InstanceId) -> bool {
-        self.body(instance).is_library && self.body(instance).location.is_none()
+        self.body(instance).is_stand_in()
     }
 
     /// The models of the library functions that `site` may call.
@@ -281,6 +281,8 @@ fn effect_touches(
         Effect::Lock { lock: object, .. }
         | Effect::Unlock { lock: object }
         | Effect::Wait { lock: object, .. }
+        | Effect::Init { object, .. }
+        | Effect::Destroy { object }
         | Effect::SetCount { object, .. }
         | Effect::Acquire { semaphore: object }
         | Effect::Release { semaphore: object }

@@ -1,10 +1,9 @@
 //! The text and DOT forms of an unrolled slice, for `canary dump`.
 
-use canary_threads::dump::{Graph, list, object, site, slot};
+use canary_threads::dump::{Graph, list, site, slot};
 use petgraph::graph::NodeIndex;
 
-use crate::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene, Script};
-use canary_pointers::points_to::Site;
+use crate::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene};
 use canary_threads::Analysis;
 
 struct Printer<'a> {
@@ -17,9 +16,6 @@ impl Printer<'_> {
         match (self.scene.regions.get(region), self.scene.allocations.get(&region)) {
             (Region::Symbol(symbol) | Region::ThreadLocal(_, symbol), _) => {
                 self.analysis.program().name(symbol).to_owned()
-            }
-            (Region::Anchor(anchor), _) => {
-                format!("{region:?}({})", object(self.analysis, anchor).unwrap_or_default())
             }
             (_, Some(event)) => format!("@{event:?}"),
             _ => format!("{region:?}"),
@@ -87,19 +83,9 @@ impl Printer<'_> {
 }
 
 /// The events of each thread, and the interference edges through each shared cell.
-pub fn scene(analysis: &Analysis<'_>, script: &Script, scene: &Scene) -> String {
+pub fn scene(analysis: &Analysis<'_>, scene: &Scene) -> String {
     let (printer, mut lines) =
         (Printer { analysis, scene }, vec![format!("scene, after {} rounds", scene.rounds)]);
-    if let Script::Episode { first, second, .. } = script {
-        let strand = |sites: &[Site]| {
-            sites.iter().map(|&at| site(analysis, at)).collect::<Vec<_>>().join(" > ")
-        };
-        lines.push(format!(
-            "episode of {}, against {}",
-            strand(&first.sites),
-            strand(&second.sites)
-        ));
-    }
     for (id, thread) in scene.threads.iter() {
         lines.push(format!("thread {id:?} from {}", analysis.pointers.name(thread.entry)));
         lines.extend(

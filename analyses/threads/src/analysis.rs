@@ -6,7 +6,6 @@ use canary_ir::{Operand, Program, SymbolId};
 use canary_models::{Effect, Models};
 use roaring::RoaringBitmap;
 
-use crate::anchors::Anchors;
 use crate::lifetimes::{Change, Lifetimes};
 use crate::reentrant::Reentrant;
 use crate::summaries::Summaries;
@@ -22,7 +21,6 @@ pub struct Analysis<'p> {
     pub escape: Escape,
     pub summaries: Summaries,
     pub lifetimes: Lifetimes,
-    pub anchors: Anchors,
     /// The cells that any code may write.
     pub written: RoaringBitmap,
     pub trust: Trust,
@@ -33,8 +31,7 @@ impl<'p> Analysis<'p> {
     pub fn new(program: &'p Program, models: &'p Models, main: SymbolId) -> Self {
         let pointers = Pointers::new(program, models, main);
         let escape = Escape::new(&pointers);
-        let anchors = Anchors::new(&pointers, &escape);
-        let summaries = Summaries::new(&pointers, &escape, &anchors);
+        let summaries = Summaries::new(&pointers, &escape);
         let lifetimes = Lifetimes::new(&pointers, &summaries);
         let roots = pointers
             .to
@@ -47,16 +44,7 @@ impl<'p> Analysis<'p> {
         roots.for_each(|&root| writes.add_all(&summaries.of(root).writes));
         let written = summaries.wide.cells(&writes);
         let trust = Trust::new(&pointers);
-        Self {
-            pointers,
-            escape,
-            summaries,
-            lifetimes,
-            anchors,
-            written,
-            trust,
-            reentrant: OnceLock::new(),
-        }
+        Self { pointers, escape, summaries, lifetimes, written, trust, reentrant: OnceLock::new() }
     }
 
     pub fn program(&self) -> &'p Program {

@@ -95,13 +95,7 @@ pub fn threads(analysis: &Analysis<'_>) -> String {
     }
     lines.push("escaped objects:".to_owned());
     for escaped in analysis.escape.objects() {
-        let role = analysis
-            .anchors
-            .role(escaped)
-            .map(|role| format!(" (anchor: {role:?})").to_lowercase());
-        lines.extend(
-            object(analysis, escaped).map(|name| format!("  {name}{}", role.unwrap_or_default())),
-        );
+        lines.extend(object(analysis, escaped).map(|name| format!("  {name}")));
     }
     lines.push("summaries, callees first:".to_owned());
     for &instance in analysis.summaries.components.iter().flatten() {

@@ -4,7 +4,6 @@
 //! all that is worked out once for the whole program. This crate knows no rule and does no I/O.
 
 mod analysis;
-pub mod anchors;
 mod bookkeeping;
 pub mod classes;
 pub mod dump;

@@ -6,7 +6,6 @@ use canary_models::Effect;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
-use crate::anchors::Anchors;
 use crate::classes::Classes;
 use crate::handles::Handles;
 use crate::writes::{Wide, Writes};
@@ -24,7 +23,7 @@ pub struct Summary {
     pub writes: Writes,
     /// The cells of the locks, semaphores and barriers that it may use.
     pub synchronises: RoaringBitmap,
-    /// The anchors that it may free.
+    /// Those of the objects that threads are handed which it may free.
     pub frees: RoaringBitmap,
     pub spawns: Classes,
     pub joins: Classes,
@@ -45,12 +44,18 @@ pub struct Summaries {
     pub wide: Wide,
     /// The cells that the threads of each class may write.
     pub written_by: Table<ClassId, RoaringBitmap>,
-    is_anchor: Table<CellId, bool>,
+    /// The objects that the threads of each class are started with.
+    pub handed: Table<ClassId, RoaringBitmap>,
+    all_handed: RoaringBitmap,
 }
 
 impl Summaries {
-    pub fn new(pointers: &Pointers<'_>, escape: &Escape, anchors: &Anchors) -> Self {
+    pub fn new(pointers: &Pointers<'_>, escape: &Escape) -> Self {
         let to = &pointers.to;
+        let objects = |class| {
+            pointers.handed(class).into_iter().flatten().map(|cell| to.object_of(cell).0).collect()
+        };
+        let handed: Table<ClassId, RoaringBitmap> = to.classes.ids().map(objects).collect();
         let mut all = Self {
             components: Vec::new(),
             summaries: Vec::new(),
@@ -58,11 +63,8 @@ impl Summaries {
             handles: Handles::new(pointers),
             wide: Wide::new(pointers),
             written_by: Table::default(),
-            is_anchor: to
-                .cells
-                .ids()
-                .map(|cell| anchors.role(to.object_of(cell)).is_some())
-                .collect(),
+            all_handed: handed.values().iter().fold(RoaringBitmap::new(), |all, own| all | own),
+            handed,
         };
         let edges = to.instances.ids().flat_map(|caller| {
             to.all_callees(caller).into_iter().map(move |callee| (caller.0, callee.0))
@@ -164,8 +166,8 @@ impl Summaries {
                     pointers
                         .narrowed(site.instance, pointer)
                         .iter()
-                        .filter(|&&cell| self.is_anchor[cell])
-                        .map(|&cell| pointers.to.object_of(cell).0),
+                        .map(|&cell| pointers.to.object_of(cell).0)
+                        .filter(|&object| self.all_handed.contains(object)),
                 ),
                 Touch::Read | Touch::Write(_) => {}
             }

@@ -26,7 +26,7 @@ impl Encoder<'_> {
         let order = self.orders.remove(&id).unwrap_or_else(|| self.load_store_order(id));
         for event in order.flows.iter().map(|flow| flow.1).chain([self.scene.reads[id].event]) {
             self.guard(event);
-            if self.scene.held.get(&event).is_some_and(|locks| !locks.is_empty()) {
+            if self.scene.exclusive_locks(event).next().is_some() {
                 self.guard(self.stretch_start(event));
             }
         }
@@ -130,11 +130,10 @@ impl Encoder<'_> {
     /// Two accesses under one lock are in the order of their critical sections. Saying so leaves
     /// the solver far fewer orders to choose.
     fn access_before(&mut self, first: EventId, second: EventId) -> Term {
-        let [one, other] =
-            [first, second].map(|event| self.scene.held.get(&event).map_or(&[][..], Vec::as_slice));
+        let is_common = |lock| self.scene.exclusive_locks(second).any(|other| other == lock);
         if self.turn(first).is_some()
             || self.scene.events[first].thread == self.scene.events[second].thread
-            || !one.iter().any(|lock| other.contains(lock))
+            || !self.scene.exclusive_locks(first).any(is_common)
         {
             return self.before(first, second);
         }

@@ -1,17 +1,11 @@
 //! The words for the steps of races, deadlocks and misuse.
 
-use canary_ir::{Language, Op, Operand};
-use canary_models::Effect;
 use canary_pointers::points_to::Site;
 use canary_slice::scene::{EventId, EventKind, Operation, Verb};
-use canary_threads::Analysis;
 
+use super::wrappers::{name_of_lock, shown_stack};
 use super::{Narrator, quoted};
-use crate::frames::frames;
 use crate::schedule::Part;
-
-/// In instructions.
-const LARGEST_WRAPPER: usize = 32;
 
 impl Narrator<'_> {
     pub(super) fn operation(&self, event: EventId) -> Option<&Operation> {
@@ -31,48 +25,13 @@ impl Narrator<'_> {
         };
         // A call into the library may name a guard, where another on the same object names that.
         let name = |(event, pointer)| {
-            let (stack, pointer) = self.outside_wrappers(event, pointer);
-            let site = *stack
-                .last()
-                .filter(|site| !self.setting.analysis.pointers.body(site.instance).is_library)?;
-            self.setting.describer(site).object(pointer)
+            name_of_lock(self.setting.analysis, self.setting.stack(event), pointer)
         };
         let alike = scene.operations.iter().filter(|other| Some(other.address) == address);
         std::iter::once((event, pointer))
             .chain(alike.map(|other| (other.event, other.pointer)))
             .find_map(name)
             .or_else(|| self.pointer(event))
-    }
-
-    /// The event's stack without the functions that only pass a lock on, and the lock as its last frame has it.
-    fn outside_wrappers(&self, event: EventId, mut pointer: Operand) -> (Vec<Site>, Operand) {
-        let (Analysis { pointers, summaries, .. }, mut stack) =
-            (self.setting.analysis, self.setting.stack(event));
-        let synchronises = |&site: &Site| {
-            pointers.effects(site).next().is_some_and(|effect| !matches!(effect, Effect::Exit {}))
-                || pointers
-                    .callees(site)
-                    .any(|callee| !summaries.of(callee).synchronises.is_empty())
-        };
-        while let [.., call, inner] = stack[..] {
-            let (body, given) = (pointers.body(inner.instance), pointers.arguments(call));
-            let passed = match body.definition(body.base_of(pointer)) {
-                _ if body.insts.len() > LARGEST_WRAPPER
-                    || pointers.sites(inner.instance).filter(synchronises).count() > 1 =>
-                {
-                    None
-                }
-                _ if pointers.is_stand_in(inner.instance) => None,
-                Some(&Op::Param(position)) => given.get(position as usize),
-                // The constructor of a guard stores its argument first.
-                Some(Op::Load { .. }) if body.language == Language::Cpp => given.get(1),
-                _ => None,
-            };
-            let Some(passed) = passed else { break };
-            pointer = passed.0;
-            stack.pop();
-        }
-        (stack, pointer)
     }
 
     /// A step on a lock is shown at the call of a wrapper that is in another file.
@@ -84,10 +43,7 @@ impl Narrator<'_> {
             (_, &EventKind::Lock { pointer, .. } | &EventKind::Unlock { pointer, .. }) => pointer,
             _ => return stack,
         };
-        let (outer, file) = (self.outside_wrappers(event, pointer).0, |stack: &[Site]| {
-            frames(analysis, stack, false).swap_remove(0).file
-        });
-        if file(&outer) == file(&stack) { stack } else { outer }
+        shown_stack(analysis, stack, pointer)
     }
 
     pub(super) fn action_in_meeting(&self, event: EventId, part: Part) -> Option<String> {

@@ -1,6 +1,7 @@
 //! Puts a schedule into the words and the places of the user's source.
 
 mod meetings;
+pub mod wrappers;
 
 use canary_ir::{Describer, Language, Op, Operand, Type};
 use canary_models::Library;

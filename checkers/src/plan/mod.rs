@@ -1,19 +1,18 @@
 //! Says what decides each rule on a program.
 //!
-//! The rules of value flow always go through the graph and runs of [`slices`]. A program that fits one scene
-//! also goes to the solver, which looks at all its schedules. In any other, the rules on races and locks go by [`episodes`].
+//! Every static rule goes through the runs of [`slices`]. A program that fits one scene also goes to the
+//! solver, which looks at all its schedules.
 
-mod episodes;
+mod findings;
 mod slices;
 
 use std::collections::BTreeSet;
 
-use canary_ir::Op;
+use canary_ir::{Inst, Language, Op};
 use canary_models::Models;
 use canary_pointers::points_to::Site;
-use canary_slice::scene::{Extras, Scene, Script};
+use canary_slice::scene::{Detail, Extras, Scene};
 use canary_solve::Memory;
-use canary_survey::Protection;
 use canary_threads::{Analysis, dump};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -22,7 +21,7 @@ use crate::decide::{Decided, decide};
 use crate::group::group;
 use crate::rules::Rule;
 use crate::run::{Runner, Running, confirm};
-use crate::search::{Candidate, Setting, queries};
+use crate::search::{Setting, queries};
 use crate::{Confidence, Finding, Focus, Remark, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,8 +33,6 @@ pub enum Trace {
 
 pub struct Options<'a> {
     pub rules: &'a [&'static Rule],
-    /// Whether to unfold the leads that cannot be more than possible.
-    pub wants_possible: bool,
     pub budgets: Budgets,
     pub memory: Option<&'a dyn Memory>,
     pub trace: Option<Trace>,
@@ -52,8 +49,8 @@ pub struct Budgets {
     pub whole_steps: usize,
     /// The steps of all runs of the slices of a small program. A larger one gets more.
     pub slice_steps: u64,
+    /// Older names for the effort on a large program. Their product scales `slice_steps`.
     pub episode_steps: usize,
-    /// For one program.
     pub episodes: usize,
     /// Z3's resource units for a query. Each of its cubes gets half.
     pub solver: u32,
@@ -83,8 +80,7 @@ impl Default for Budgets {
 }
 
 impl Budgets {
-    /// For a program of that many instructions. The budgets of episodes scale it too, so that a
-    /// configuration which makes the check of a large program longer or shorter does so for all rules.
+    /// For a program of that many instructions.
     fn steps_for_slices(&self, instructions: usize) -> u64 {
         const DOUBLING_SIZE: f64 = 250_000.0;
         let effort = |budgets: &Self| budgets.episodes as f64 * budgets.episode_steps as f64;
@@ -106,6 +102,9 @@ pub struct Outcome {
     pub tally: Tally,
     /// The functions that hold the source of a path which was cut.
     pub cut_functions: BTreeSet<String>,
+    /// Those that [`Tally::unreached_functions`] counts.
+    #[serde(default)]
+    pub unreached_functions: BTreeSet<String>,
     /// What [`Options::trace`] asked for, in order.
     #[serde(skip)]
     pub traces: Vec<String>,
@@ -134,20 +133,14 @@ pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watch
     {
         return Outcome { remarks: vec![remark], ..Outcome::default() };
     }
-    let (mut decided, mut open) = checker.whole(&rules);
-    // Episodes give smaller formulas, and so may decide what the whole program could not.
-    open.retain(|_| has_threads);
-    let flows = Vec::from_iter(rules.iter().copied().filter(|rule| rule.flow().is_some()));
+    let (mut decided, open) = checker.whole(&rules);
     let Tally { summarised_calls, omitted_threads, incomplete_scenes, unexamined, .. } =
         decided.outcome.tally;
-    let is_solved = !open.iter().any(|rule| rule.flow().is_some())
-        && summarised_calls + omitted_threads + incomplete_scenes + unexamined == 0;
-    let others = Vec::from_iter(open.into_iter().filter(|rule| rule.flow().is_none()));
-    if !flows.is_empty() && options.trace.is_none() {
-        decided.absorb(checker.slices(&flows, &decided, is_solved));
-    }
-    if !others.is_empty() {
-        decided.absorb(checker.episodes(&others));
+    let is_whole = summarised_calls + omitted_threads + incomplete_scenes + unexamined == 0;
+    let solved =
+        Vec::from_iter(rules.iter().copied().filter(|rule| is_whole && !open.contains(rule)));
+    if !rules.is_empty() && options.trace.is_none() {
+        decided.absorb(checker.slices(&rules, &decided, &solved));
     }
     decided.outcome.tally += measure(analysis);
     checker.run(decided)
@@ -217,21 +210,11 @@ impl Checker<'_> {
         outcome
     }
 
-    fn unfold_whole(&self, extras: Extras) -> Option<(Scene, Script)> {
-        const FULL: Script = Script::Whole { brief: false };
+    fn unfold_whole(&self, extras: Extras) -> Option<Scene> {
         self.watcher.begin("Unfolding", 1);
-        let unfold = |script| {
-            Some((
-                Scene::new(
-                    self.analysis,
-                    &script,
-                    self.options.budgets.whole_steps,
-                    extras,
-                    |scene| !scene.cuts.exhausted,
-                ),
-                script,
-            ))
-            .filter(|(scene, _)| !scene.cuts.exhausted)
+        let unfold = |detail| {
+            let scene = Scene::new(self.analysis, detail, self.options.budgets.whole_steps, extras);
+            (!scene.cuts.exhausted).then_some(scene)
         };
         let main = self.analysis.pointers.to.classes.values()[0].entry;
         match self.analysis.summaries.of(main).weight as usize > self.options.budgets.whole_steps
@@ -239,17 +222,17 @@ impl Checker<'_> {
         {
             // The first is unlikely to fit, so the second does not wait for it.
             true => {
-                let (full, lean) = rayon::join(|| unfold(FULL), || unfold(FULL.lean()));
-                full.or(lean)
+                let (full, brief) = rayon::join(|| unfold(Detail::Full), || unfold(Detail::Brief));
+                full.or(brief)
             }
-            false => unfold(FULL).or_else(|| unfold(FULL.lean())),
+            false => unfold(Detail::Full).or_else(|| unfold(Detail::Brief)),
         }
     }
 
     /// Also gives the rules that it has left undecided.
     fn whole(&self, rules: &[&'static Rule]) -> (Decided, Vec<&'static Rule>) {
         let (mut all, mut open) = (Decided::default(), Vec::new());
-        let Some((mut scene, script)) =
+        let Some(mut scene) =
             (!rules.is_empty()).then(|| self.unfold_whole(extras(rules))).flatten()
         else {
             return (all, rules.to_vec());
@@ -257,22 +240,22 @@ impl Checker<'_> {
         (all.outcome.tally.summarised_calls, all.outcome.tally.omitted_threads) =
             (scene.cuts.calls, scene.cuts.threads);
         self.watcher.begin("Solving", 1);
-        all.absorb(self.record(&scene, &script));
+        all.absorb(self.record(&scene));
         // The rules of flows share their hard formulas. No other rule is to suffer for those, nor they for it.
         for some in rules.chunk_by(|one, other| one.flow().and(other.flow()).is_some()) {
-            let decided = self.examine(&mut scene, &script, some, |_, _| Some(false));
+            let decided = self.examine(&mut scene, some);
             open.extend(some.iter().filter(|_| decided.outcome.tally.undecided_queries > 0));
             all.absorb(decided);
         }
         if all.outcome.tally.candidates == 0 {
-            let setting = Setting { analysis: self.analysis, script: &script, scene: &scene };
+            let setting = Setting { analysis: self.analysis, scene: &scene };
             all.outcome.remarks.extend(self.options.focus.map(|focus| focus.on_scene(setting)));
         }
         (all, open)
     }
 
     /// What is to be said of the scene itself.
-    fn record(&self, scene: &Scene, script: &Script) -> Decided {
+    fn record(&self, scene: &Scene) -> Decided {
         let mut all = Decided::default();
         let tally = &mut all.outcome.tally;
         (tally.scenes, tally.steps) = (1, scene.steps);
@@ -284,7 +267,7 @@ impl Checker<'_> {
                 .or_default() += 1;
         }
         all.outcome.traces.extend(match self.options.trace {
-            Some(Trace::Graph) => Some(canary_slice::dump::scene(self.analysis, script, scene)),
+            Some(Trace::Graph) => Some(canary_slice::dump::scene(self.analysis, scene)),
             Some(Trace::Dot) => {
                 Some(dump::dot(&canary_slice::dump::scene_graph(self.analysis, scene)))
             }
@@ -293,38 +276,26 @@ impl Checker<'_> {
         all
     }
 
-    /// `admit` turns a candidate down, or says whether it may be protected.
-    fn examine(
-        &self,
-        scene: &mut Scene,
-        script: &Script,
-        rules: &[&'static Rule],
-        admit: impl Fn(Setting<'_>, &Candidate) -> Option<bool>,
-    ) -> Decided {
-        let (setting, mut all) =
-            (Setting { analysis: self.analysis, script, scene }, Decided::default());
-        let focus = self.options.focus;
-        let mut queries: Vec<_> = rules
-            .iter()
-            .flat_map(|rule| {
-                queries(
-                    setting,
-                    rule,
-                    |candidate| admit(setting, candidate),
-                    focus,
-                    &mut all.outcome,
-                )
-            })
-            .collect();
+    fn examine(&self, scene: &mut Scene, rules: &[&'static Rule]) -> Decided {
+        let (setting, mut all) = (Setting { analysis: self.analysis, scene }, Decided::default());
+        let of_rule =
+            |&rule: &&'static Rule| queries(setting, rule, self.options.focus, &mut all.outcome);
+        let mut queries = Vec::from_iter(rules.iter().flat_map(of_rule));
         // Reference counts make the hardest queries, and are the least often wrong.
-        let protection = Protection::new(self.analysis);
+        let is_counted = |event| {
+            let updates = |inst: &Inst| matches!(inst.op, Op::Update { op: Some(_), .. });
+            let bodies = setting
+                .stack(event)
+                .into_iter()
+                .map(|site| self.analysis.pointers.body(site.instance));
+            bodies
+                .filter(|body| body.language != Language::C || body.is_library)
+                .any(|body| body.insts.values().iter().any(updates))
+        };
         queries.sort_by_cached_key(|(query, _)| {
-            let Candidate { source, sink, .. } = query.candidates[0];
-            source.event.is_some_and(|event| {
-                protection.has_won_update(&setting.stack(event), setting.class(sink))
-            })
+            query.candidates[0].source.event.is_some_and(is_counted)
         });
-        all.absorb(decide(self.analysis, script, scene, queries, self.options));
+        all.absorb(decide(self.analysis, scene, queries, self.options));
         all
     }
 }

@@ -35,7 +35,7 @@ rule! {
         id: "data-race",
         cwe: 362,
         is_default: false,
-        search: Search::Meeting { leads: |survey, _| (survey.races(), 0), candidates, is_universal: false },
+        search: Search::Meeting { candidates, is_universal: false },
     }
 }
 
@@ -67,7 +67,7 @@ struct Barriers {
 fn accesses(locks: &Locks<'_>) -> IndexMap<RegionId, Vec<Access>, FxBuildHasher> {
     let (Setting { scene, analysis, .. }, mut all) =
         (locks.setting, IndexMap::<_, Vec<_>, _>::default());
-    for (event, at) in scene.events.iter().filter(|event| locks.is_meant(event.0)) {
+    for (event, at) in scene.events.iter() {
         let EventKind::Access { pointer, ref arms, writes, .. } = at.kind else { continue };
         let inst = &analysis.pointers.body(at.site.instance).insts[at.site.value];
         let size = match inst.op {

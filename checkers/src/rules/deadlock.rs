@@ -1,4 +1,5 @@
 use canary_models::Effect;
+use canary_slice::run::Stall;
 use canary_slice::scene::{Address, EventId, EventKind, Operation, ThreadId, Verb};
 use rustc_hash::FxHashMap;
 
@@ -8,10 +9,12 @@ use crate::meeting::{Field, Meeting, Need};
 use crate::search::{Candidate, Setting};
 
 rule! {
-    /// A thread may wait for ever for a lock.
+    /// A thread may wait for ever for a lock or a signal.
     ///
     /// Whoever holds the lock will not give it up: it waits for a lock that this thread holds, it joins
     /// this thread or waits for its signal, it has returned without unlocking, or it is this very thread.
+    /// A second read lock hangs behind a waiting writer where the lock prefers writers, as Rust's does. A
+    /// signal is lost if it comes between a waiter's test and its wait.
     /// A cycle is not reported where a third lock or an order by address keeps it from closing.
     ///
     /// ## Example
@@ -27,12 +30,12 @@ rule! {
     /// ## Remedy
     ///
     /// Take locks in one order everywhere. Give a lock up before joining or waiting, and on every
-    /// way out of the function that took it.
+    /// way out of the function that took it. Change what a waiter tests only under its mutex.
     DEADLOCK {
         id: "deadlock",
         cwe: 833,
         is_default: false,
-        search: Search::Meeting { leads: |survey, _| (survey.deadlocks(), 0), candidates, is_universal: true },
+        search: Search::Meeting { candidates, is_universal: true },
     }
 }
 
@@ -85,7 +88,7 @@ fn waits(locks: &Locks<'_>) -> Vec<Wait> {
         held: locks.held(event).collect(),
     };
     let mut all = Vec::new();
-    for &operation in locks.operations.iter().filter(|operation| locks.is_meant(operation.event)) {
+    for &operation in &locks.operations {
         let (event, when) = (operation.event, Need::Holds(operation.when));
         match (operation.verb, &scene.events[event].kind) {
             (Verb::Lock { .. }, _) => {
@@ -110,7 +113,7 @@ fn waits(locks: &Locks<'_>) -> Vec<Wait> {
             _ => {}
         }
     }
-    for (id, event) in scene.events.iter().filter(|event| locks.is_meant(event.0)) {
+    for (id, event) in scene.events.iter() {
         let EventKind::Join(threads) = &event.kind else { continue };
         let never_gives_up = analysis
             .pointers
@@ -255,8 +258,8 @@ impl Cycles<'_> {
 /// The lock is held by the thread itself, or by one that has ended.
 fn kept_locks(locks: &Locks<'_>, waits: &[Wait]) -> Vec<Candidate> {
     let (Setting { scene, analysis, .. }, mut all) = (locks.setting, Vec::new());
-    // The process ends with `main`. An episode's first thread ends where its first frame returns.
-    let outlived = scene.threads.iter().filter(|(id, _)| (id.0 > 0) == locks.is_whole());
+    // The process ends with `main`.
+    let outlived = scene.threads.iter().filter(|(id, _)| id.0 > 0);
     let ends = Vec::from_iter(
         outlived
             .filter_map(|(_, thread)| thread.end)
@@ -282,9 +285,7 @@ fn kept_locks(locks: &Locks<'_>, waits: &[Wait]) -> Vec<Candidate> {
             }
         }
         for (end, held) in ends.iter().filter(|end| scene.events[end.0].thread != wait.thread) {
-            for (lock, need) in blockers(locks, wanted, held)
-                .filter(|held| locks.is_whole() || locks.is_under_end(held.0))
-            {
+            for (lock, need) in blockers(locks, wanted, held) {
                 add(lock, vec![need, Need::Happens(*end)], Some(*end), left_locked);
             }
         }
@@ -321,12 +322,53 @@ pub(super) fn stuck(story: &Story<'_>) -> (String, String) {
             "take locks in one order, and unlock before a wait or a join and on every way out"
                 .to_owned(),
         ),
-        None => (
-            format!("{sink_thread} may wait for ever on {place}, since no other thread can go on"),
-            "test the condition under the lock before each wait, and signal every change of it"
-                .to_owned(),
-        ),
+        None => hang(story),
     }
+}
+
+pub(super) fn words_for(stall: Stall) -> Describe {
+    match stall {
+        Stall::LockCycle | Stall::Inversion => cycle_of_locks,
+        Stall::JoinWithLock => join_with_lock,
+        Stall::WaitWithLock => sleep_with_lock,
+        Stall::LockedAgain => locked_again,
+        Stall::LeftLocked => left_locked,
+        Stall::BehindWriter => behind_writer,
+        Stall::LostWakeUp => lost_wake_up,
+        Stall::Hang => hang,
+    }
+}
+
+fn hang(story: &Story<'_>) -> (String, String) {
+    let Story { place, sink_thread, .. } = story;
+    (
+        format!("{sink_thread} may wait for ever on {place}, since no other thread can go on"),
+        "test the condition under the lock before each wait, and signal every change of it"
+            .to_owned(),
+    )
+}
+
+fn lost_wake_up(story: &Story<'_>) -> (String, String) {
+    let Story { place, source_thread, sink_thread, .. } = story;
+    (
+        format!(
+            "{sink_thread} may wait for ever on {place}, having missed the last signal of {source_thread}"
+        ),
+        "test the condition under the mutex before each wait, and change it only under that mutex"
+            .to_owned(),
+    )
+}
+
+fn behind_writer(story: &Story<'_>) -> (String, String) {
+    let Story { place, source_thread, sink_thread, .. } = story;
+    (
+        format!(
+            "{sink_thread} may wait for ever to read {place}, behind {source_thread}, which waits to write it"
+        ),
+        format!(
+            "{place} lets no reader pass a waiting writer, so give up one read lock before taking the next"
+        ),
+    )
 }
 
 fn cycle_of_locks(story: &Story<'_>) -> (String, String) {

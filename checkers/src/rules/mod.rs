@@ -1,10 +1,9 @@
 //! The rules. Each names its sources, its sinks, and what to tell the user.
 
 use canary_explore::Kind;
-use canary_slice::run::Fault;
+use canary_slice::run::{Fault, Wanted, Watched};
 use canary_slice::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene, ThreadId};
 use canary_solve::{Arms, Term};
-use canary_survey::{Lead, Survey};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::locks::Locks;
@@ -60,7 +59,6 @@ pub(crate) enum Search {
     Flow(Flow),
     /// For faults that lie in how events of threads meet.
     Meeting {
-        leads: fn(&Survey<'_>, bool) -> Causes,
         candidates: fn(&Locks<'_>) -> Vec<Candidate>,
         /// Whether safe Rust, and a program of one thread, can have it.
         is_universal: bool,
@@ -68,9 +66,6 @@ pub(crate) enum Search {
     /// For faults that only the executor finds.
     Run(Describe),
 }
-
-/// The leads of each cause, and how many sources were set aside, which something may protect.
-type Causes = (Vec<Vec<Lead>>, usize);
 
 /// For faults in which a value flows from a source to a sink.
 #[derive(Debug)]
@@ -157,7 +152,8 @@ impl Rule {
         !self.follows_taint()
     }
 
-    pub(crate) fn is_static(&self) -> bool {
+    /// Whether it needs no run of the executor.
+    pub fn is_static(&self) -> bool {
         !matches!(self.search, Search::Run(_))
     }
 
@@ -203,10 +199,28 @@ pub(crate) fn of_fault(kind: Kind) -> (&'static Rule, Describe) {
     }
 }
 
-/// The rule of a fault in which a value flows.
-pub(crate) fn of_flow(fault: Fault) -> (&'static Rule, &'static Flow) {
-    let mut flows = ALL.into_iter().filter_map(|rule| Some((rule, rule.flow()?)));
-    flows.find(|(_, flow)| flow.fault == fault).expect("each fault has a rule")
+/// The rule of a fault that the run of a slice has met, and the words for it.
+pub(crate) fn of_slice(fault: Fault) -> (&'static Rule, Describe) {
+    match fault {
+        Fault::DataRace => of_fault(Kind::DataRace),
+        Fault::Deadlock(stall) => (&deadlock::DEADLOCK, deadlock::words_for(stall)),
+        Fault::Misuse(misuse) => of_fault(Kind::Misuse(misuse)),
+        _ => {
+            let mut flows = ALL.into_iter().filter_map(|rule| Some((rule, rule.flow()?)));
+            let (rule, flow) = flows.find(|each| each.1.fault == fault).expect("each has a rule");
+            (rule, flow.describe)
+        }
+    }
+}
+
+/// What the runs of slices are to look for.
+pub(crate) fn wanted_by(rules: &[&Rule]) -> Wanted {
+    let hazards = Watched {
+        races: rules.contains(&&data_race::DATA_RACE),
+        deadlocks: rules.contains(&&deadlock::DEADLOCK),
+        misuse: rules.contains(&&sync_misuse::SYNC_MISUSE),
+    };
+    Wanted { flows: rules.iter().any(|rule| rule.flow().is_some()), hazards }
 }
 
 fn objects(scene: &Scene, arms: &Arms) -> Vec<(Term, Subject)> {
@@ -222,9 +236,8 @@ fn objects_used(scene: &Scene, event: &EventKind) -> Vec<(Term, Subject)> {
 
 fn objects_freed(scene: &Scene, event: &EventKind) -> Vec<(Term, Subject)> {
     let EventKind::Free { arms, .. } = event else { return Vec::new() };
-    let can_be_freed = |address: Address| match scene.regions.get(address.region) {
-        Region::Anchor(_) => address.offset == 0,
-        region => matches!(region, Region::Heap(..) | Region::Unknown(_)),
+    let can_be_freed = |address: Address| {
+        matches!(scene.regions.get(address.region), Region::Heap(..) | Region::Unknown(_))
     };
     let mut arms = arms.clone();
     arms.retain(|arm| scene.regions.address(&scene.terms, arm.1).is_some_and(can_be_freed));

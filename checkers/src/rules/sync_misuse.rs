@@ -1,11 +1,8 @@
 use canary_explore::Misuse;
 use canary_ir::Language;
 use canary_slice::scene::{EventId, Operation, Region, Verb};
-use canary_survey::{Act, Lead, Survey};
-use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use super::{Causes, Describe, Search, Story};
+use super::{Describe, Search, Story};
 use crate::locks::{Locks, may_be_same};
 use crate::meeting::{Field, Meeting, Need};
 use crate::search::{Candidate, Setting};
@@ -32,24 +29,8 @@ rule! {
         id: "sync-misuse",
         cwe: 667,
         is_default: false,
-        search: Search::Meeting { leads, candidates, is_universal: true },
+        search: Search::Meeting { candidates, is_universal: true },
     }
-}
-
-fn leads(survey: &Survey<'_>, with_protected: bool) -> Causes {
-    let mut set_aside = FxHashSet::default();
-    let mut causes = IndexMap::<_, Vec<Lead>, FxBuildHasher>::default();
-    for acts in [(Act::Destroy, Act::Synchronise), (Act::Init, Act::Init)] {
-        let leads = survey.leads(acts, with_protected);
-        set_aside.extend(leads.set_aside);
-        for lead in leads.found {
-            causes.entry(lead.source.last().copied()).or_default().push(lead);
-        }
-    }
-    for lead in survey.second_inits() {
-        causes.entry(lead.source.last().copied()).or_default().push(lead);
-    }
-    (causes.into_values().collect(), set_aside.len())
 }
 
 fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {
@@ -60,9 +41,7 @@ fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {
         let body = analysis.pointers.body(site.instance);
         let is_rusts = body.language == Language::Rust
             && analysis.program().is_in_library(body.insts[site.value].location);
-        !is_rusts
-            && scene.trusted.get(&operation.address.region) != Some(&true)
-            && locks.is_meant(operation.event)
+        !is_rusts && scene.trusted.get(&operation.address.region) != Some(&true)
     };
     let (operations, mut all) =
         (Vec::from_iter(locks.operations.iter().filter(is_judged)), Vec::new());
@@ -101,8 +80,7 @@ fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {
             }
         }
     }
-    // An episode does not see the locks that were taken before it.
-    let unlocks = locks.loose_unlocks.iter().filter(|unlock| locks.is_whole() && is_judged(unlock));
+    let unlocks = locks.loose_unlocks.iter().filter(is_judged);
     all.extend(unlocks.filter_map(|unlock| stray(locks, unlock)));
     all
 }
@@ -121,9 +99,6 @@ fn sequence(locks: &Locks<'_>, first: &Operation, second: &Operation) -> Option<
         _ => return None,
     };
     let is_local = scene.events[first.event].thread == scene.events[second.event].thread;
-    if is_local && !locks.is_whole() {
-        return None;
-    }
     let mut need =
         vec![Need::in_turn(first.event, second.event), Need::same(first.address, second.address)];
     need.extend([first.when, second.when].map(Need::Holds));

@@ -3,7 +3,9 @@
 mod confirm;
 pub mod narrate;
 
-use canary_explore::{Context, Image, Kind, Limits, Plan, Schedule, Start, Strategy, Witness};
+use canary_explore::{
+    Context, Image, Kind, Limits, Plan, Schedule, Start, Strategy, Verb, Witness,
+};
 use canary_ir::{Program, SymbolId};
 use canary_models::Models;
 use canary_pointers::code::Code;
@@ -162,7 +164,7 @@ impl Runner<'_> {
         let wanted = replay.witnesses.iter().filter(|witness| self.wants(witness.kind));
         let findings = group(wanted.map(|witness| self.narrate(witness)).collect());
         let (threads, steps) =
-            Narrator { code: self.code }.tell(&replay.threads, &replay.steps, |_| false);
+            Narrator::new(self.code).tell(&replay.threads, &replay.steps, |_| false);
         Replayed {
             outcome: Outcome {
                 findings,
@@ -179,15 +181,16 @@ impl Runner<'_> {
     fn narrate(&self, witness: &Witness) -> Found {
         let Witness { kind, ref threads, ref steps, source, unknown_call, ref schedule } = *witness;
         let (rule, describe) = rules::of_fault(kind);
+        let held = (kind == Kind::Deadlock && steps[source].verb == Verb::Locks).then_some(source);
         let (narrator, account) =
-            (Narrator { code: self.code }, Account { rule, describe, threads, steps, source });
+            (Narrator::new(self.code), Account { rule, describe, threads, steps, source, held });
         let doubt = unknown_call.map(|callee| narrator.doubt_about(callee));
         let mut finding = narrator.finding(account, Vec::from_iter(doubt));
         if unknown_call.is_none() && self.running.from.is_empty() {
             finding.confidence = Confidence::Confirmed;
         }
         finding.saved = Some(Box::new(self.saved(schedule.clone())));
-        Found { cause: narrator.cause(kind, account, &finding), finding }
+        Found { cause: narrator.cause(kind, account, &finding), wider: None, finding }
     }
 
     fn saved(&self, run: Schedule) -> Saved {

@@ -5,12 +5,12 @@ use std::hash::BuildHasher;
 use canary_explore::{Kind, Site, Step as Deed, Verb};
 use canary_ir::{Describer, Language, Op, Operand, SymbolId};
 use canary_pointers::code::Code;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::frames::{frame_at, frames_of};
 use crate::group::Cause;
 use crate::narrate::{quoted, without_modules};
-use crate::rules::{self, Describe, Rule, Story};
+use crate::rules::{Describe, Rule, Story};
 use crate::{Confidence, Finding, Frame, Step};
 
 /// Of the steps between a finding's spawns and its fault, only the last are shown.
@@ -26,13 +26,21 @@ pub struct Account<'a> {
     /// The last one is the fault.
     pub steps: &'a [Deed],
     pub source: usize,
+    /// The step that takes the lock which the fault is about besides.
+    pub held: Option<usize>,
 }
 
 pub struct Narrator<'a> {
     pub code: &'a Code<'a>,
+    /// Better names for the locks of the deeds with these stacks.
+    pub names: FxHashMap<Vec<Site>, String>,
 }
 
-impl Narrator<'_> {
+impl<'a> Narrator<'a> {
+    pub fn new(code: &'a Code<'a>) -> Self {
+        Self { code, names: FxHashMap::default() }
+    }
+
     fn own_site(&self, deed: &Deed) -> Option<Site> {
         deed.stack.iter().copied().rfind(|site| !self.code.function(site.0).is_library)
     }
@@ -49,6 +57,9 @@ impl Narrator<'_> {
 
     /// The memory or the lock that the deed is on.
     fn place(&self, deed: &Deed) -> Option<String> {
+        if let Some(name) = self.names.get(&deed.stack) {
+            return Some(name.clone());
+        }
         let (describer, &(_, value)) = (self.describer(deed)?, deed.stack.last()?);
         let inst = &describer.function.insts[value];
         match (deed.verb, &inst.op) {
@@ -273,17 +284,23 @@ impl Narrator<'_> {
         let otherwise = match sink.verb {
             Verb::Reads | Verb::Writes => "memory",
             Verb::Joins(_) => "a thread",
+            Verb::Waits | Verb::Signals => "a condition",
             _ => "a lock",
         };
+        let held = witness.held.map(|index| &witness.steps[index]).map(|deed| {
+            (quoted(self.place(deed), "a lock"), format!("thread `{}`", names[deed.thread]))
+        });
         (witness.describe)(&Story {
             pointer: &quoted(self.pointer(sink), "a pointer"),
-            object: &quoted(self.place(source), "the object"),
+            object: &quoted(
+                self.place(source),
+                if source.verb == Verb::Locks { "a lock" } else { "the object" },
+            ),
             place: &quoted(self.place(sink), otherwise),
             source_thread: &source_thread,
             sink_thread: &sink_thread,
             is_stored: source.verb == Verb::SetsNull,
-            held: (source.verb == Verb::Locks && witness.rule == rules::of_fault(Kind::Deadlock).0)
-                .then_some(("it", &source_thread)),
+            held: held.as_ref().map(|(lock, holder)| (&lock[..], &holder[..])),
             writes: [source, sink].map(|deed| deed.verb == Verb::Writes),
         })
     }

@@ -6,7 +6,6 @@ use canary_models::Contents;
 use super::inputs::{SOME_VALUES, truncated};
 use super::{Action, Flow, Machine, Span, Status, Stop, Value};
 use crate::fault::{Cut, Kind, Note, Verb};
-use crate::image::is_stand_in;
 use crate::memory::{LARGEST_OBJECT, POISON, Storage, offset_of, start_of};
 
 /// An address this near to null, or to what uninitialised memory holds, has come from that.
@@ -126,7 +125,7 @@ impl Machine<'_, '_> {
                 at.operand,
                 Action::on([Span::new(address, size, verb == Verb::Writes)]),
             )?;
-            if is_stand_in(self.frame().body) {
+            if self.frame().body.is_stand_in() {
                 order = Order::Both;
             }
         }
@@ -170,7 +169,7 @@ impl Machine<'_, '_> {
             }
         }
         if !is_inside {
-            let grows = grows.or(is_stand_in(self.frame().body).then_some(Contents::Zero));
+            let grows = grows.or(self.frame().body.is_stand_in().then_some(Contents::Zero));
             match grows.filter(|_| end <= LARGEST_OBJECT) {
                 Some(contents) => self.grow(address, end, contents)?,
                 None if grows.is_some() || matches!(storage, Storage::Code(_)) => {

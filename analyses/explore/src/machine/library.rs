@@ -20,6 +20,7 @@ static NO_RUN: Run = Run {
     usual: 0,
     or: None,
     wakes_one: false,
+    prefers_writers: false,
     errno: None,
     computes: None,
     service: None,

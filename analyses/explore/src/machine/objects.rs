@@ -9,7 +9,6 @@ use super::inputs::SOME_VALUES;
 use super::{Flow, Machine, Span, Status, Stop, Value};
 use crate::fault::{Cut, Kind, Note, Site, Verb};
 use crate::hash_of;
-use crate::image::is_stand_in;
 use crate::memory::{
     Birth, LARGEST_OBJECT, Object, Storage, UNKNOWN, address_of, offset_of, owner_of, start_of,
 };
@@ -37,7 +36,7 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn allocate(&mut self, size: Option<u64>, contents: Contents) -> Flow<u64> {
-        let size = size.filter(|_| !is_stand_in(self.frame().body));
+        let size = size.filter(|_| !self.frame().body.is_stand_in());
         self.state.memory.reserve(size.unwrap_or(0)).ok_or(TOO_MUCH)?;
         self.state.steps += size.unwrap_or(0) / 256;
         let mut object = match size {
@@ -109,7 +108,7 @@ impl Machine<'_, '_> {
         let is_live = self.can_free(at)?;
         // The stand-ins of strings copy no characters.
         let contents =
-            if is_stand_in(self.frame().body) { Contents::Zero } else { Contents::Uninitialized };
+            if self.frame().body.is_stand_in() { Contents::Zero } else { Contents::Uninitialized };
         let (old, new) = (at.value.bits, self.allocate(size, contents)?);
         if is_live {
             let mut kept = self.state.memory.get(old).size().saturating_sub(offset_of(old));

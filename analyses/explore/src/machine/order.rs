@@ -4,7 +4,6 @@ use canary_ir::{Operand, Order};
 
 use super::{Conflict, Machine, Races, Span};
 use crate::fault::{Cut, Kind, Note, Site, Verb};
-use crate::image::is_stand_in;
 use crate::memory::{Storage, symbol_at};
 use crate::races::Access;
 
@@ -126,7 +125,7 @@ impl Machine<'_, '_> {
         let is_judged =
             object.storage != Storage::Foreign && !ends_object && object.death.is_none();
         self.found_race(sites);
-        if is_judged && !sites.iter().any(|site| is_stand_in(self.image.code.function(site.0))) {
+        if is_judged && !sites.iter().any(|site| self.image.code.function(site.0).is_stand_in()) {
             self.fault(Kind::DataRace, Some(old.note), new.note);
         }
     }

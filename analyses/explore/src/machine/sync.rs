@@ -180,8 +180,8 @@ impl Machine<'_, '_> {
 
     /// The standard libraries keep to the rules, and a run from a context does not know what came before.
     pub(super) fn misuse(&mut self, misuse: Misuse, source: Option<Note>, sink: Note) {
-        let is_library = self.frame().body.language == Language::Rust
-            || crate::image::is_stand_in(self.frame().body);
+        let is_library =
+            self.frame().body.language == Language::Rust || self.frame().body.is_stand_in();
         if !(is_library && self.image.is_in_library(self.site()))
             && (source.is_some() || self.image.context().is_none())
         {

@@ -25,6 +25,8 @@ pub enum Reach {
     Numbers,
     /// It allocates, frees or stores a pointer outside its frame.
     Pointers,
+    /// It initialises or destroys a lock.
+    MakesLocks,
     Locks,
     /// It starts, joins, waits for or signals a thread, or uses an atomic.
     Threads,
@@ -53,10 +55,8 @@ fn reach_of(effect: Effect) -> Reach {
         Effect::Allocate { .. }
         | Effect::Reallocate { .. }
         | Effect::Free { .. }
-        | Effect::Init { .. }
-        | Effect::SetKind { .. }
-        | Effect::Destroy { .. }
         | Effect::GetSpecific { .. } => Reach::Pointers,
+        Effect::Init { .. } | Effect::SetKind { .. } | Effect::Destroy { .. } => Reach::MakesLocks,
         Effect::Lock { .. } | Effect::Unlock { .. } => Reach::Locks,
         _ => Reach::Threads,
     }

@@ -54,7 +54,7 @@ impl Flip {
             Change::Choose(_) => Sort::Blame,
             Change::Preset(..) => Sort::Preset,
             Change::Skip(_) => Sort::Skip,
-            Change::Open(_) => Sort::Open,
+            Change::Open(_) | Change::Signal(_) => Sort::Open,
         }
     }
 }

@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use canary_ir::{BlockId, SymbolId, ValueId};
+use canary_ir::{BlockId, Operand, SymbolId, ValueId};
+use canary_pointers::points_to::ObjectId;
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
 
 use super::aims::Aims;
 use super::costly::Costly;
+use super::hazards::Watched;
+use super::hazards::proposals::Proposal;
+use super::identity::Identity;
 use super::plan::{Part, Point};
 use super::replay::Replay;
 use super::sharing::Candidate;
 use super::subject::Edge;
-use super::trace::{Event, ThreadId};
+use super::trace::{Event, Place, ThreadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Fault {
@@ -23,6 +27,49 @@ pub enum Fault {
     UninitializedPointer,
     UseAfterScope,
     TaintFlow,
+    DataRace,
+    Deadlock(Stall),
+    Misuse(Misuse),
+}
+
+/// Why a thread waits for ever.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Stall {
+    /// The holder of its lock waits for another lock, for a thread's end, or for a signal or a count.
+    LockCycle,
+    JoinWithLock,
+    WaitWithLock,
+    /// Two threads have taken two locks in opposite orders, but not at once.
+    Inversion,
+    LockedAgain,
+    LeftLocked,
+    /// Its read lock is behind a writer, which waits for it.
+    BehindWriter,
+    /// No thread can go on, and the last signal of its condition came before its wait.
+    LostWakeUp,
+    /// No thread can go on.
+    Hang,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Misuse {
+    InitialisedTwice,
+    InitialisedByDefinition,
+    UsedAfterDestroy,
+    DestroyedHeld,
+    JoinedTwice,
+    UnlocksUnheld,
+    WaitsUnlocked,
+}
+
+/// The memory or the lock that a race, a deadlock or a misuse is about.
+#[derive(Clone, Copy, Debug)]
+pub struct Topic {
+    /// An instruction that goes through `pointer` to it.
+    pub place: Place,
+    pub pointer: Operand,
+    /// The abstract object that it is in, and its offset there.
+    pub within: Option<(ObjectId, i64)>,
 }
 
 /// For each stub, the loads that have leant on it.
@@ -51,6 +98,11 @@ pub struct Witness {
     pub(super) replay: Arc<Replay>,
     /// A function without a body or a model that may have kept the two threads apart.
     pub unknown_call: Option<SymbolId>,
+    /// Whether it is a hang that every schedule has had, as where the run lacks what would end the wait.
+    pub hangs_always: bool,
+    pub topics: Vec<Topic>,
+    /// The event that takes a lock which does not keep the two ends of a race apart.
+    pub held: Option<usize>,
 }
 
 /// An entry for [`super::plan::Plan::choices`].
@@ -70,6 +122,8 @@ pub enum Change {
     Preset(Point, u64),
     /// One for [`super::plan::Plan::opened`].
     Open(Part),
+    /// For [`super::plan::Plan::signal`].
+    Signal(u64),
 }
 
 /// A change that may get a run to an edge which none has taken.
@@ -89,6 +143,11 @@ pub struct Known {
     /// The edges that they have taken.
     pub coverage: FixedBitSet,
     pub aims: Aims,
+    pub watched: Watched,
+    /// The races, deadlocks and misuses that need no more witnesses.
+    pub settled: FxHashSet<Identity>,
+    /// The one of those that a run of refinement is for.
+    pub only: Option<Identity>,
 }
 
 #[derive(Default)]
@@ -102,6 +161,7 @@ pub struct Outcome {
     /// For each branch on an input, a way that the run did not take.
     pub alternatives: Vec<Choice>,
     pub candidates: Vec<Candidate>,
+    pub proposals: Vec<Proposal>,
     /// The parts that it has newly found too costly.
     pub costly: Costly,
     /// The loops that it has left before their end.
@@ -115,9 +175,30 @@ pub struct Outcome {
     pub is_cut: bool,
 }
 
+impl Fault {
+    /// Whether it lies in how threads meet, and not in a value that flows between them.
+    pub fn is_hazard(self) -> bool {
+        matches!(self, Self::DataRace | Self::Deadlock(_) | Self::Misuse(_))
+    }
+
+    /// Whether it needs all threads to be stuck.
+    pub fn is_hang(self) -> bool {
+        matches!(self, Self::Deadlock(Stall::WaitWithLock | Stall::LostWakeUp | Stall::Hang))
+    }
+}
+
+impl Known {
+    pub fn wants(&self, fault: &Identity) -> bool {
+        self.only.is_none_or(|only| only == *fault) && !self.settled.contains(fault)
+    }
+}
+
 impl Witness {
     pub fn is_evidence(&self) -> bool {
-        self.leans_on.is_empty() && self.unknown_call.is_none()
+        self.leans_on.is_empty()
+            && self.unknown_call.is_none()
+            && !self.hangs_always
+            && self.fault != Fault::Deadlock(Stall::Inversion)
     }
 
     pub fn source(&self) -> &Event {

@@ -68,6 +68,8 @@ pub struct Plan {
     pub wakes_spuriously: bool,
     /// The process is asked to end after so many steps that get to no new code, or when all of it waits.
     pub interrupts_after: u32,
+    /// One that asks for something else, and comes once there are threads.
+    pub signal: Option<u64>,
     pub costly: Arc<Costly>,
     /// The calls that are stubs however little they cost.
     pub skipped: FxHashSet<Point>,
@@ -103,6 +105,18 @@ impl Point {
         let value = (value ^ value >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
         Self(value ^ value >> 31)
     }
+
+    /// Stands for both, in this order.
+    pub fn and(self, other: Self) -> Self {
+        Self(self.then(0).0 ^ other.0)
+    }
+}
+
+impl Hold {
+    /// For a run in which the other hold changes all later times.
+    pub fn since(self, other: Self) -> Self {
+        Self { from: self.from.min(other.from), ..self }
+    }
 }
 
 impl Part {
@@ -128,6 +142,7 @@ impl Default for Plan {
             holds_briefly: false,
             wakes_spuriously: false,
             interrupts_after: 60_000,
+            signal: None,
             costly: Arc::default(),
             skipped: FxHashSet::default(),
             temper: Temper::Plain,

@@ -19,16 +19,16 @@
 
 use std::sync::Arc;
 
-use canary_ir::{SymbolId, ValueId};
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use super::hazards::Watched;
+use super::identity::Identity;
 use super::machine::Machine;
-use super::outcome::{Fault, Known, Loads, Outcome, Witness};
+use super::outcome::{Fault, Known, Loads, Outcome, Stall, Witness};
 use super::plan::{Plan, Point};
 use super::subject::Subject;
-use super::trace::Event;
 
 const MOST_ROUNDS: usize = 24;
 /// How many stubs are tested one at a time, where the test of all together fails.
@@ -40,13 +40,10 @@ const MOST_ATTEMPTS: u8 = 3;
 /// A run with opened stubs has this many times the patience of the first.
 const MORE_PATIENCE: u32 = 10;
 
-/// A fault, by whether it is a race and by the instructions of the user's code at its source and its sink.
-type Identity = (Fault, bool, [(SymbolId, ValueId); 2]);
-
 #[derive(Default)]
 struct Progress {
     attempts: u8,
-    /// The fewest doubtful loads of any attempt.
+    /// The fewest doubtful loads and stubs of any attempt.
     fewest_doubts: Option<usize>,
     best: Option<Witness>,
 }
@@ -54,7 +51,8 @@ struct Progress {
 /// The runs that one witness has taken so far.
 struct Trial<'a> {
     subject: &'a Subject<'a>,
-    nothing_known: &'a Known,
+    /// No more than which fault its runs are to look for.
+    known: Known,
     runs: usize,
     steps: u64,
     most_steps: u64,
@@ -62,42 +60,26 @@ struct Trial<'a> {
 
 pub struct Refiner<'a> {
     subject: &'a Subject<'a>,
-    nothing_known: Known,
+    watched: Watched,
     faults: IndexMap<Identity, Progress, FxBuildHasher>,
     runs: usize,
     steps: u64,
     most_steps: u64,
 }
 
-fn identity(subject: &Subject<'_>, witness: &Witness) -> Identity {
-    let to = &subject.analysis.pointers.to;
-    let own = |event: &Event| {
-        let outside = event.stack.iter().take_while(|place| to.wrapper(place.function).is_none());
-        let own = outside.filter(|place| !subject.code.function(place.function).is_library).last();
-        own.unwrap_or(&event.stack[0]).instruction()
-    };
-    (witness.fault, witness.is_race, [witness.source(), witness.sink()].map(own))
-}
-
 impl<'a> Refiner<'a> {
-    pub fn new(subject: &'a Subject<'a>, most_steps: u64) -> Self {
-        Self {
-            subject,
-            nothing_known: Known::default(),
-            faults: IndexMap::default(),
-            runs: 0,
-            steps: 0,
-            most_steps,
-        }
+    pub fn new(subject: &'a Subject<'a>, watched: Watched, most_steps: u64) -> Self {
+        Self { subject, watched, faults: IndexMap::default(), runs: 0, steps: 0, most_steps }
     }
 
     pub fn refine(&mut self, mut faults: Vec<(Plan, Witness)>) {
         faults.sort_by_key(|fault| fault.1.leans_on.len());
         let mut seen = Vec::new();
         faults.retain(|(_, witness)| {
-            let identity = identity(self.subject, witness);
+            let identity = Identity::of(self.subject, witness);
             let known = self.faults.entry(identity).or_default();
-            let doubts = witness.doubtful_loads.values().map(FxHashSet::len).sum();
+            let loads: usize = witness.doubtful_loads.values().map(FxHashSet::len).sum();
+            let doubts = loads + witness.leans_on.len();
             let is_simpler = known.fewest_doubts.is_none_or(|fewest| doubts < fewest);
             let is_wanted = !known.best.as_ref().is_some_and(Witness::is_evidence)
                 && (known.attempts < MOST_ATTEMPTS
@@ -116,9 +98,10 @@ impl<'a> Refiner<'a> {
         // No one fault may take all that is left.
         let most_steps = self.most_steps.saturating_sub(self.steps) / 3;
         let try_one = |(plan, witness): (Plan, Witness)| {
+            let only = witness.fault.is_hazard().then(|| Identity::of(self.subject, &witness));
             let mut trial = Trial {
                 subject: self.subject,
-                nothing_known: &self.nothing_known,
+                known: Known { watched: self.watched, only, ..Known::default() },
                 runs: 0,
                 steps: 0,
                 most_steps,
@@ -131,12 +114,20 @@ impl<'a> Refiner<'a> {
             (self.runs, self.steps) = (self.runs + runs, self.steps + steps);
             if let Some(witness) = witness {
                 let best =
-                    &mut self.faults.entry(identity(self.subject, &witness)).or_default().best;
+                    &mut self.faults.entry(Identity::of(self.subject, &witness)).or_default().best;
                 if !best.as_ref().is_some_and(Witness::is_evidence) {
                     *best = Some(witness);
                 }
             }
         }
+    }
+
+    /// The faults for which no more witnesses are wanted.
+    pub fn settled(&self) -> FxHashSet<Identity> {
+        let is_final =
+            |best: &Witness| best.is_evidence() || best.fault == Fault::Deadlock(Stall::Inversion);
+        let is_settled = |known: &Progress| known.best.as_ref().is_some_and(is_final);
+        self.faults.iter().filter(|each| is_settled(each.1)).map(|each| *each.0).collect()
     }
 
     /// The best witness of each fault, and the runs and the steps that were taken.
@@ -149,7 +140,7 @@ impl<'a> Refiner<'a> {
 
 impl Trial<'_> {
     fn run(&mut self, plan: &Plan) -> Outcome {
-        let outcome = Machine::run(self.subject, plan, self.nothing_known);
+        let outcome = Machine::run(self.subject, plan, &self.known);
         (self.runs, self.steps) = (self.runs + 1, self.steps + outcome.work);
         outcome
     }
@@ -174,6 +165,13 @@ impl Trial<'_> {
     fn refine(&mut self, mut plan: Plan, mut witness: Witness) -> Option<Witness> {
         if !witness.is_race && !self.needs_no_input(&plan, &witness) {
             return None;
+        }
+        match witness.fault {
+            Fault::Deadlock(Stall::Inversion) => return Some(witness),
+            Fault::Deadlock(Stall::LostWakeUp | Stall::Hang) if self.hangs_always(&plan) => {
+                return Some(Witness { hangs_always: true, ..witness });
+            }
+            _ => {}
         }
         for _ in 0..MOST_ROUNDS {
             witness = self.without_bystanders(&plan, witness);
@@ -212,7 +210,8 @@ impl Trial<'_> {
     }
 
     fn same_fault(&self, outcome: Outcome, witness: &Witness) -> Option<Witness> {
-        let source = |witness: &Witness| (witness.fault, identity(self.subject, witness).2[0]);
+        let source =
+            |witness: &Witness| (witness.fault, Identity::of(self.subject, witness).source);
         outcome.witnesses.into_iter().find(|other| source(other) == source(witness))
     }
 
@@ -304,16 +303,29 @@ impl Trial<'_> {
     }
 
     fn depends_on_schedule(&mut self, plan: &Plan, witness: &Witness) -> bool {
-        let is_alone = witness.source().thread == witness.sink().thread;
-        if !is_alone
-            || matches!(witness.fault, Fault::NullDereference | Fault::UninitializedPointer)
-        {
-            return true;
-        }
+        let ends_object =
+            matches!(witness.fault, Fault::UseAfterFree | Fault::DoubleFree | Fault::UseAfterScope);
+        !ends_object
+            || witness.source().thread != witness.sink().thread
+            || self.can_do_without(plan)
+    }
+
+    /// Any deadlock counts here, and not just the one that is being refined.
+    fn hangs_always(&mut self, plan: &Plan) -> bool {
+        let watched = Watched { deadlocks: true, ..Watched::default() };
+        let own = std::mem::replace(&mut self.known, Known { watched, ..Known::default() });
+        let can_end = self.can_do_without(plan);
+        self.known = own;
+        !can_end
+    }
+
+    /// Whether some run with the same inputs and no hold gets to its end without a fault.
+    fn can_do_without(&mut self, plan: &Plan) -> bool {
         (0..2 * SCHEDULES).any(|seed| {
             let outcome =
                 self.run(&Plan { seed, switches: u32::MAX, holds: Vec::new(), ..plan.clone() });
-            outcome.witnesses.is_empty() && !outcome.is_cut
+            let is_harmless = |each: &Witness| each.fault == Fault::Deadlock(Stall::Inversion);
+            outcome.witnesses.iter().all(is_harmless) && !outcome.is_cut
         })
     }
 }

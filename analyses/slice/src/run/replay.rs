@@ -30,6 +30,8 @@ pub enum Cue {
     Turn(Turn),
     /// The process is asked to end.
     Interrupt,
+    /// It is sent the signal of the plan.
+    Signal,
     /// The world outside connects.
     Clients,
 }

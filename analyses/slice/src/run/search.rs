@@ -21,6 +21,8 @@ use rustc_hash::FxHashSet;
 use super::aims::Goals;
 use super::costly::Costly;
 use super::flips::{Flips, Sort};
+use super::hazards::Watched;
+use super::hazards::proposals::Proposals;
 use super::holds::{Holds, Novelty};
 use super::machine::Machine;
 use super::outcome::{Change, Choice, Flip, Known, Outcome, Witness};
@@ -48,6 +50,8 @@ const MORE_PATIENCE: u32 = 8;
 /// For [`Plan::depth`]. A search that ends within its budget starts again at the next.
 const DEPTHS: [u32; 2] = [1, DEEP];
 const TEMPERS: [Temper; 3] = [Temper::Plain, Temper::Trusting, Temper::Bold];
+/// The proposals for races, deadlocks and misuse get one in so many of the search's steps more.
+const SHARE_OF_HAZARDS: u64 = 4;
 /// How many alternatives and holds of a run are kept for random changes.
 const SAMPLE: usize = 256;
 
@@ -81,6 +85,13 @@ enum Motive {
 
 type Task = (Plan, Motive);
 
+/// The faults that a search is for.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub flows: bool,
+    pub hazards: Watched,
+}
+
 /// What the search has found, and how far it has got.
 #[derive(Default)]
 pub struct Searched {
@@ -91,7 +102,10 @@ pub struct Searched {
     pub contested: FxHashSet<(SymbolId, ValueId)>,
     /// The sources for which the budget has left some hold untried.
     pub unfinished: FxHashSet<(SymbolId, ValueId)>,
+    /// The instructions at which it has left a proposal untried.
+    pub unexamined: FxHashSet<(SymbolId, ValueId)>,
     stretches: FixedBitSet,
+    edges: FixedBitSet,
 }
 
 impl Searched {
@@ -99,6 +113,11 @@ impl Searched {
     pub fn has_run(&self, subject: &Subject<'_>, instruction: (SymbolId, ValueId)) -> bool {
         self.stretches.contains(subject.stretch(instruction))
             || self.has_run_among_threads(subject, instruction)
+    }
+
+    pub fn has_entered(&self, subject: &Subject<'_>, function: SymbolId) -> bool {
+        self.edges.contains(subject.entry_edge(function) as usize)
+            || self.edges.contains(subject.edge_count + subject.entry_edge(function) as usize)
     }
 
     fn has_run_among_threads(
@@ -119,6 +138,7 @@ struct Search {
     ancestors: Vec<Ancestor>,
     flips: Flips,
     holds: Holds,
+    proposals: Proposals,
     known_loops: FxHashSet<Part>,
     known_jumps: FxHashSet<usize>,
     /// Plans to run before any other.
@@ -127,15 +147,40 @@ struct Search {
     out: Searched,
 }
 
-/// Looks for faults within that many steps, and refines them within as many again.
-pub fn search(subject: &Subject<'_>, paths: impl Iterator<Item = Path>, steps: u64) -> Searched {
-    let goals = Goals::new(subject, paths);
-    let (mut refiner, mut searched) = (Refiner::new(subject, steps), Searched::default());
+/// What the faults of one search go to.
+struct Refiners<'a> {
+    flows: Refiner<'a>,
+    hazards: Refiner<'a>,
+    wants_flows: bool,
+}
+
+/// Looks for faults within that many steps, and refines them within as many again. The races, deadlocks and
+/// misuse that are `watched` for have steps of their own for both, and so change no other result.
+pub fn search(
+    subject: &Subject<'_>,
+    paths: impl Iterator<Item = Path>,
+    wanted: Wanted,
+    steps: u64,
+) -> Searched {
+    let (goals, share) = (Goals::new(subject, paths), steps / SHARE_OF_HAZARDS);
+    let mut refiners = Refiners {
+        flows: Refiner::new(subject, Watched::default(), steps),
+        hazards: Refiner::new(subject, wanted.hazards, share),
+        wants_flows: wanted.flows,
+    };
+    let (mut searched, mut extra) = (Searched::default(), Searched::default());
     for depth in DEPTHS {
         let patience = Plan::default().patience * depth.isqrt();
         let mut search = Search::new(Plan { depth, patience, ..Plan::default() }, searched);
+        search.known.watched = wanted.hazards;
         while search.out.steps < steps && !search.is_exhausted() {
-            refiner.refine(search.run_batch(subject, &goals));
+            let faults = search.run_batch(subject, &goals);
+            refiners.refine(faults, &mut search.known);
+        }
+        while extra.steps < share
+            && let Some(faults) = search.try_proposals(subject, &mut extra)
+        {
+            refiners.refine(faults, &mut search.known);
         }
         let has_stubs = search.costly.iter().next().is_some();
         searched = search.finish();
@@ -143,8 +188,23 @@ pub fn search(subject: &Subject<'_>, paths: impl Iterator<Item = Path>, steps: u
             break;
         }
     }
-    let (witnesses, runs, steps) = refiner.finish();
-    Searched { witnesses, runs: searched.runs + runs, steps: searched.steps + steps, ..searched }
+    (searched.runs, searched.steps) = (searched.runs + extra.runs, searched.steps + extra.steps);
+    for (witnesses, runs, steps) in [refiners.flows, refiners.hazards].map(Refiner::finish) {
+        searched.witnesses.extend(witnesses);
+        (searched.runs, searched.steps) = (searched.runs + runs, searched.steps + steps);
+    }
+    searched
+}
+
+impl Refiners<'_> {
+    fn refine(&mut self, faults: Vec<(Plan, Witness)>, known: &mut Known) {
+        let (hazards, flows) = faults.into_iter().partition(|each| each.1.fault.is_hazard());
+        if self.wants_flows {
+            self.flows.refine(flows);
+        }
+        self.hazards.refine(hazards);
+        known.settled = self.hazards.settled();
+    }
 }
 
 impl Search {
@@ -157,6 +217,7 @@ impl Search {
             ancestors: Vec::new(),
             flips: Flips::default(),
             holds: Holds::default(),
+            proposals: Proposals::default(),
             known_loops: FxHashSet::default(),
             known_jumps: FxHashSet::default(),
             urgent: [Temper::Plain, Temper::Trusting]
@@ -179,6 +240,7 @@ impl Search {
         let mut faults = Vec::new();
         for ((plan, motive), mut outcome) in plans.into_iter().zip(outcomes) {
             faults.extend(outcome.witnesses.drain(..).map(|witness| (plan.clone(), witness)));
+            self.proposals.offer(std::mem::take(&mut outcome.proposals), &plan);
             let is_fruitful = !outcome.coverage.is_subset(&self.known.coverage);
             self.absorb(plan, outcome);
             match motive {
@@ -191,6 +253,25 @@ impl Search {
             }
         }
         faults
+    }
+
+    /// Gives the races, deadlocks and misuse that one batch meets. `None` if no proposal is left.
+    fn try_proposals(
+        &mut self,
+        subject: &Subject<'_>,
+        spent: &mut Searched,
+    ) -> Option<Vec<(Plan, Witness)>> {
+        let plans = Vec::from_iter(std::iter::from_fn(|| self.proposals.next()).take(BATCH.len()));
+        let run = |plan| Machine::run(subject, plan, &self.known);
+        let outcomes = Vec::from_par_iter(plans.par_iter().with_max_len(1).map(run));
+        let mut faults = Vec::new();
+        for (plan, outcome) in plans.iter().zip(outcomes) {
+            (spent.runs, spent.steps) = (spent.runs + 1, spent.steps + outcome.work);
+            self.proposals.offer(outcome.proposals, plan);
+            let hazards = outcome.witnesses.into_iter().filter(|each| each.fault.is_hazard());
+            faults.extend(hazards.map(|witness| (plan.clone(), witness)));
+        }
+        (!plans.is_empty()).then_some(faults)
     }
 
     fn is_exhausted(&self) -> bool {
@@ -227,6 +308,7 @@ impl Search {
             Change::Preset(point, value) => _ = plan.presets.insert(point, value),
             Change::Skip(call) => _ = plan.skipped.insert(call),
             Change::Open(part) => _ = plan.opened.insert(part),
+            Change::Signal(signal) => plan.signal = Some(signal),
         }
         Some((plan, Motive::Flip(flip.sort())))
     }
@@ -369,6 +451,8 @@ impl Search {
 
     fn finish(mut self) -> Searched {
         self.out.unfinished.extend(self.holds.unfinished());
+        self.out.edges.union_with(&self.known.coverage);
+        self.out.unexamined.extend(self.proposals.untried());
         self.out
     }
 }

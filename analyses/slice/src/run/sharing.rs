@@ -21,7 +21,7 @@ use super::trace::ThreadId;
 /// How many of a thread's last uses of an object are kept.
 const USES_EACH: usize = 3;
 
-/// For each thread, the time up to which spawns and joins order it before the owner of the clock.
+/// For each thread, the time up to which it is ordered before the owner of the clock.
 #[derive(Clone, Default)]
 pub struct Clock(Vec<u32>);
 
@@ -35,7 +35,7 @@ pub struct Held {
     pub is_shared: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Access {
     pub thread: ThreadId,
     pub time: u32,
@@ -106,7 +106,7 @@ impl Candidates {
 }
 
 impl Access {
-    fn hold(&self) -> Hold {
+    pub fn hold(&self) -> Hold {
         Hold { point: self.point, from: self.time }
     }
 }
@@ -119,10 +119,20 @@ impl Clock {
 
     /// Takes in all that `thread`, whose clock is `other`, has done up to `time`.
     pub fn join(&mut self, other: &Self, thread: ThreadId, time: u32) {
-        self.0.resize(self.0.len().max(other.0.len()).max(thread + 1), 0);
-        self.0.iter_mut().zip(&other.0).for_each(|(own, &theirs)| *own = theirs.max(*own));
-        self.0[thread] = time;
+        self.merge(other);
+        self.0.resize(self.0.len().max(thread + 1), 0);
+        self.0[thread] = time.max(self.0[thread]);
     }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.0.resize(self.0.len().max(other.0.len()), 0);
+        self.0.iter_mut().zip(&other.0).for_each(|(own, &theirs)| *own = theirs.max(*own));
+    }
+}
+
+/// Whether two threads cannot hold these at once.
+pub fn excludes(own: &Held, other: &Held) -> bool {
+    own.lock == other.lock && !(own.is_shared && other.is_shared)
 }
 
 impl Sharing {
@@ -135,14 +145,17 @@ impl Sharing {
         self.locksets.len() as u32
     }
 
-    fn locks(&self, access: &Access) -> &[Held] {
+    pub fn locks(&self, access: &Access) -> &[Held] {
         access.lockset.checked_sub(1).map_or(&[], |index| &self.locksets[index as usize])
     }
 
-    fn common_lock(&self, earlier: &Access, later: &Access) -> Option<Hold> {
-        let excludes = |own: &Held, other: &Held| {
-            own.lock == other.lock && !(own.is_shared && other.is_shared)
-        };
+    /// Where the thread has taken the outermost lock around the access.
+    pub fn section(&self, access: &Access) -> Option<Hold> {
+        self.locks(access).first().map(|held| held.taken_at)
+    }
+
+    /// Where the earlier has taken a lock that keeps the two apart.
+    pub fn common_lock(&self, earlier: &Access, later: &Access) -> Option<Hold> {
         let is_common = |own: &&Held| self.locks(later).iter().any(|other| excludes(own, other));
         self.locks(earlier).iter().find(is_common).map(|held| held.taken_at)
     }
@@ -192,7 +205,7 @@ impl Sharing {
         for used in self.uses.get(&object).cloned().unwrap_or_default().into_iter().rev() {
             if used.thread != end.thread && !clock.follows(used.thread, used.time) {
                 // The other thread may need any of these locks on its way to the free.
-                let outermost = self.locks(&used).first().map(|held| held.taken_at);
+                let outermost = self.section(&used);
                 let own = self.common_lock(&used, &end).is_none().then_some(used.hold());
                 if own.is_none() {
                     self.candidates.insert(Candidate {

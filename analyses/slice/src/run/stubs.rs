@@ -13,7 +13,7 @@
 //!
 //! A fault after a load of the second kind is no evidence. Refinement runs that stub, and tries again.
 
-use canary_pointers::points_to::{CellId, SetId};
+use canary_pointers::points_to::{CellId, InstanceId, SetId};
 use rustc_hash::FxHashMap;
 
 use super::effects::Written;
@@ -29,6 +29,10 @@ pub struct Stub {
     pub time: u32,
     /// The other threads that were running.
     pub others: Audience,
+    /// The clone that it is of or in, if it may use a lock.
+    pub locker: Option<InstanceId>,
+    /// Whether it runs among threads, and is under a lock or may take one.
+    pub is_guarded: bool,
 }
 
 /// What a load has made of a cell that a stub may have written.
@@ -50,6 +54,18 @@ pub struct Lean {
     pub crosses_threads: bool,
 }
 
+/// A result of a guarded stub, which its real code may have read from what threads share.
+///
+/// ```c
+/// lock(m); entry = find(table, key); unlock(m);   // as a stub it can miss what another thread has added
+/// ```
+#[derive(Clone, Copy)]
+pub struct Answer {
+    pub stub: u32,
+    pub variable: VariableId,
+    pub point: Point,
+}
+
 #[derive(Default)]
 pub struct Stubs {
     /// Stubs are numbered from one.
@@ -59,6 +75,7 @@ pub struct Stubs {
     /// For a points-to set and the audience of an object: how many stubs were looked at, and the last that writes it.
     answers: FxHashMap<(SetId, Audience), (u32, u32)>,
     pub leans: Vec<Lean>,
+    pub results: Vec<Answer>,
 }
 
 impl Stubs {
@@ -73,6 +90,10 @@ impl Stubs {
         self.latest.iter().rposition(is_same).map(|index| self.latest.remove(index));
         self.latest.push((number, written));
         number
+    }
+
+    pub fn all(&self) -> &[Stub] {
+        &self.all
     }
 
     pub fn get(&self, number: u32) -> Stub {
@@ -124,7 +145,8 @@ mod tests {
         let mut stubs = Stubs::default();
         let mut add = |thread, time, cell| {
             let part = Part::Call(SymbolId(0), ValueId(time));
-            let stub = Stub { part, thread, time, others: Audience::ALL };
+            let stub =
+                Stub { part, thread, time, others: Audience::ALL, locker: None, is_guarded: false };
             stubs.add(stub, RoaringBitmap::from([cell]).into())
         };
         let [own, others, _] = [add(0, 10, 7), add(1, 20, 7), add(0, 30, 8)];

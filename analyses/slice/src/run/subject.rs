@@ -110,6 +110,11 @@ impl<'a> Subject<'a> {
         3 * self.edge_count as Edge + self.first_instructions[function] + call.0
     }
 
+    /// The same for what follows a signal.
+    pub fn signal_edge(&self, signal: u64) -> Edge {
+        (3 * self.edge_count + self.instruction_count) as Edge + signal as Edge
+    }
+
     /// The number of the function's first instruction, among those of the program.
     #[inline]
     pub fn first_instruction(&self, function: SymbolId) -> u32 {
@@ -154,7 +159,7 @@ impl<'a> Subject<'a> {
                 (Some(distance), _) => THREADS_WORTH + (SPAWN_WORTH >> distance.min(16)),
                 (_, Some(Reach::Threads)) => THREADS_WORTH,
                 (_, Some(Reach::Locks)) => LOCKS_WORTH,
-                (_, Some(Reach::Pointers)) => POINTERS_WORTH,
+                (_, Some(Reach::Pointers | Reach::MakesLocks)) => POINTERS_WORTH,
                 _ => 0,
             };
         }

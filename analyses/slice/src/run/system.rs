@@ -21,6 +21,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::inputs::Value;
 use super::memory::Address;
+use super::outcome::Flip;
 use super::trace::ThreadId;
 
 /// The bits of `poll`, which `epoll` shares.
@@ -108,6 +109,11 @@ pub struct System {
     /// The signal that asks the process to end, and the function that handles it.
     pub handler: Option<(u64, SymbolId)>,
     pub is_interrupted: bool,
+    /// The handler of the signal that the plan sends, and whether that has been sent.
+    pub planned_handler: Option<(u64, SymbolId)>,
+    pub is_signalled: bool,
+    /// The flips that send another signal. They are offered only if the run starts a thread.
+    pub requests: Vec<Flip>,
     /// Those that were sent to a thread, and that it has yet to wait for.
     pub signals: Vec<(ThreadId, Value)>,
     /// Each with its argument. The last runs first.

@@ -65,6 +65,8 @@ pub struct Event {
     /// The outermost first. There is at least one.
     pub stack: Vec<Place>,
     pub pointer: Operand,
+    /// Whether the thread waits here for ever.
+    pub is_stuck: bool,
 }
 
 #[derive(Default)]
@@ -81,6 +83,11 @@ impl Place {
 }
 
 impl Note {
+    /// Whether both are of one step of the run.
+    pub fn is(&self, other: &Self) -> bool {
+        (self.time, self.verb) == (other.time, other.verb)
+    }
+
     #[cfg(test)]
     pub const EXAMPLE: Self = Self {
         thread: 0,
@@ -106,12 +113,23 @@ impl Trace {
         &self.notes
     }
 
+    pub fn note_at(&self, thread: ThreadId, time: u32) -> Option<Note> {
+        let note = self.notes.get(self.notes.partition_point(|note| note.time < time))?;
+        ((note.thread, note.time) == (thread, time)).then_some(*note)
+    }
+
     pub fn event(&self, note: &Note) -> Event {
         let caller =
             |&(call, _): &(CallId, Place)| Some(self.calls[call.0.checked_sub(1)? as usize]);
         let calls = std::iter::successors(Some((note.call, note.place)), caller);
         let mut stack = Vec::from_iter(calls.map(|call| call.1));
         stack.reverse();
-        Event { thread: note.thread, verb: note.verb, stack, pointer: note.pointer }
+        Event {
+            thread: note.thread,
+            verb: note.verb,
+            stack,
+            pointer: note.pointer,
+            is_stuck: false,
+        }
     }
 }

@@ -1,23 +1,19 @@
 //! Resolves a call, and chooses between unfolding its callee and applying the callee's summary.
 
-use canary_ir::{Language, Op, Operand, SymbolId, Type, ValueId};
+use canary_ir::{Op, Operand, SymbolId, Type, ValueId};
 use canary_solve::Term;
 
 use super::instructions::Pointer;
 use super::unfold::{Arrival, Frame, Unfolder, Values};
 use super::unknown::Hint;
-use super::{Doubt, EventKind, Region, Script, SecondStarts};
-use canary_pointers::points_to::{ClassId, InstanceId, Site, Target};
-use canary_threads::anchors::Role;
+use super::{Doubt, EventKind, Region};
+use canary_pointers::points_to::{InstanceId, Site, Target};
 use canary_threads::classes::Classes;
 
 /// A callee of this weight is unfolded whatever it touches.
 const LIGHT: u32 = 400;
-const EPISODE_LIGHT: u32 = 120;
-const LEAN_LIGHT: u32 = 40;
-/// In an episode, the size and the depth of a callee that is unfolded for its synchronisation.
-const LARGEST_SIDE_CALL: usize = 400;
-const DEEPEST_SIDE_CALL: usize = 4;
+/// So is an allocator of the program, or one of a few targets of a call, of this weight.
+const VERY_LIGHT: u32 = 120;
 /// How often a function may be on the stack of a thread, and how deep that stack may be.
 const MOST_RECURSION: usize = 3;
 const DEEPEST_STACK: usize = 96;
@@ -29,8 +25,6 @@ pub struct Call<'a> {
     pub given: &'a [(Operand, Type)],
     pub values: Vec<Term>,
     pub results: Vec<Type>,
-    /// The rest of the strand, if it goes through this call.
-    strand: &'a [Site],
 }
 
 impl Call<'_> {
@@ -58,11 +52,6 @@ impl<'a> Unfolder<'a> {
             given,
             values: given.iter().map(|&(operand, ty)| self.operand(frame, operand, ty)).collect(),
             results: leaves.map(|(_, inst)| inst.ty).collect(),
-            strand: frame
-                .strand
-                .split_first()
-                .filter(|(first, _)| **first == site)
-                .map_or(&[], |(_, rest)| rest),
         };
         let results = match callee {
             Operand::Symbol(symbol, _) => self.call_symbol(symbol, &call),
@@ -137,17 +126,10 @@ impl<'a> Unfolder<'a> {
     /// The pointer is unknown, so the call graph says where the call may go.
     fn call_any_target(&mut self, call: &Call<'a>) -> Values {
         let (to, site) = (&self.analysis.pointers.to, self.at.site);
-        match (call.strand.first(), to.targets(site)) {
-            (Some(next), _) => {
-                if !self.is_told_by_argument(next.instance) && !self.leads_to_task(call.strand) {
-                    let is_it = self.doubt(self.here(1), Doubt::UnknownTarget);
-                    self.assume(is_it);
-                }
-                self.call_symbol(to.instances[next.instance].function, call)
-            }
-            (None, &[only]) => self.call_symbol(to.function_of(only), call),
-            (None, []) => self.call_unknown(None, call),
-            (None, targets)
+        match to.targets(site) {
+            &[only] => self.call_symbol(to.function_of(only), call),
+            [] => self.call_unknown(None, call),
+            targets
                 if targets.len() <= MOST_TARGETS && targets.iter().all(|&t| self.is_light(t)) =>
             {
                 let cases = targets
@@ -157,47 +139,12 @@ impl<'a> Unfolder<'a> {
                     .collect();
                 self.cases(cases, |this, target| this.call_symbol(to.function_of(target), call))
             }
-            (None, _) => self.summarise(&to.callees(site).collect::<Vec<_>>(), call),
+            _ => self.summarise(&to.callees(site).collect::<Vec<_>>(), call),
         }
     }
 
-    /// Whether no other target of the call takes what this one does. The object that the callee works
-    /// on is then the context that was stored beside it.
-    fn is_told_by_argument(&self, callee: InstanceId) -> bool {
-        let pointers = &self.analysis.pointers;
-        let taken = |callee| {
-            (pointers.body(callee).parameters > 0)
-                .then(|| pointers.narrowed(callee, Operand::Value(ValueId(0))))
-        };
-        let is_typed =
-            |callee| pointers.views.has_any(pointers.to.instances[callee].function, ValueId(0));
-        let is_rival = |other| {
-            other != callee && taken(other) == taken(callee) && is_typed(other) == is_typed(callee)
-        };
-        !pointers.to.callees(self.at.site).any(is_rival)
-    }
-
-    /// Whether the library's wrappers and a shim pass the call on to a method of a task, whose type tells the target.
-    fn leads_to_task(&self, strand: &[Site]) -> bool {
-        let (pointers, anchors) = (&self.analysis.pointers, &self.analysis.anchors);
-        let is_method = |site: &Site| {
-            let body = pointers.body(site.instance);
-            let receiver = || {
-                anchors.of(pointers, &pointers.narrowed(site.instance, Operand::Value(ValueId(0))))
-            };
-            body.language == Language::Cpp
-                && body.parameters > 0
-                && receiver().is_some_and(|task| anchors.role(task.0) == Some(Role::Task))
-        };
-        strand
-            .iter()
-            .filter(|site| pointers.is_own_code(site.instance))
-            .nth(1)
-            .is_some_and(is_method)
-    }
-
     fn is_light(&self, target: Target) -> bool {
-        !matches!(target, Target::Body(callee) if self.analysis.summaries.of(callee).weight > EPISODE_LIGHT)
+        !matches!(target, Target::Body(callee) if self.analysis.summaries.of(callee).weight > VERY_LIGHT)
     }
 
     pub fn call_symbol(&mut self, symbol: SymbolId, call: &Call<'a>) -> Values {
@@ -210,27 +157,19 @@ impl<'a> Unfolder<'a> {
         else {
             return self.call_unknown(Some(symbol), call);
         };
-        let strand = if call.strand.first().is_some_and(|next| next.instance == callee) {
-            call.strand
-        } else {
-            &[]
-        };
         let results = match pointers.wrapper(callee) {
-            Some(wrapper) if !self.is_whole() || !self.is_light(Target::Body(callee)) => {
+            Some(wrapper) if !self.is_light(Target::Body(callee)) => {
                 self.effect(wrapper.effect(), call)
             }
-            _ if !strand.is_empty() || self.is_worth_unfolding(callee) => {
-                self.enter(callee, &call.values, strand)
-            }
+            _ if self.is_worth_unfolding(callee) => self.enter(callee, &call.values),
             _ => return self.summarise(&[callee], call),
         };
         self.complete(results, call)
     }
 
     /// A call with no arguments, as a once-call makes.
-    pub fn call_plain(&mut self, routine: Term, like: &Call<'a>) {
-        let call =
-            Call { given: &[], values: Vec::new(), results: Vec::new(), strand: like.strand };
+    pub fn call_plain(&mut self, routine: Term) {
+        let call = Call { given: &[], values: Vec::new(), results: Vec::new() };
         let cases = self
             .live_arms(routine)
             .into_iter()
@@ -258,62 +197,15 @@ impl<'a> Unfolder<'a> {
         call.results.iter().enumerate().map(leaf).collect()
     }
 
-    /// The other thread of an episode, as the thread being unfolded sees it.
-    fn other_class(&self) -> Option<ClassId> {
-        let Script::Episode { first, second, .. } = self.script else { return None };
-        Some(if self.at.thread.0 == 0 { second.class } else { first.class })
-    }
-
-    /// Whether the callee may wait for, or lock against, the other thread of an episode.
-    fn synchronises(&self, callee: InstanceId, other: ClassId) -> bool {
-        let (summaries, to) = (&self.analysis.summaries, &self.analysis.pointers.to);
-        let theirs = &summaries.of(to.classes[other].entry).synchronises;
-        !summaries.of(callee).synchronises.is_disjoint(theirs)
-    }
-
     fn is_worth_unfolding(&self, callee: InstanceId) -> bool {
         let (summary, function) = (self.analysis.summaries.of(callee), |instance| {
             self.analysis.pointers.to.instances[instance].function
         });
         let active =
             self.at.stack.iter().filter(|&&caller| function(caller) == function(callee)).count();
-        if self.at.stack.len() >= DEEPEST_STACK
-            || active >= if self.is_whole() { MOST_RECURSION } else { 1 }
-        {
-            return false;
-        }
-        let Some(other) = self.other_class() else {
-            return summary.shares || summary.weight <= LIGHT;
-        };
-        let (size, side_depth) = (
-            self.analysis.pointers.body(callee).insts.len(),
-            self.at.stack.len() - self.at.strand_depth,
-        );
-        let starts_it = self.at.thread.0 == 0
-            && !self.at.is_past
-            && summary.spawns.contains(other)
-            && self.may_spawn_other();
-        if starts_it && size <= LARGEST_SIDE_CALL {
-            return true;
-        }
-        if matches!(self.script, Script::Episode { is_lean: true, .. }) {
-            return summary.weight <= LEAN_LIGHT;
-        }
-        let has_steps = self.at.steps < self.at.side_limit;
-        let is_wanted = side_depth < DEEPEST_SIDE_CALL
-            && self.synchronises(callee, other)
-            && !(self.at.is_past && summary.weight > LIGHT);
-        // A light callee's result often decides whether an error path can be taken.
-        (summary.weight <= EPISODE_LIGHT && self.at.steps < self.at.side_limit + self.budget / 8)
-            || (size <= LARGEST_SIDE_CALL && has_steps && is_wanted)
-    }
-
-    /// Whether the other thread of an episode may start within it.
-    pub fn may_spawn_other(&self) -> bool {
-        matches!(
-            self.script,
-            Script::Episode { second_starts: SecondStarts::Within | SecondStarts::Either, .. }
-        )
+        self.at.stack.len() < DEEPEST_STACK
+            && active < MOST_RECURSION
+            && (summary.shares || summary.weight <= LIGHT)
     }
 
     fn summarise(&mut self, callees: &[InstanceId], call: &Call<'a>) -> Values {
@@ -328,8 +220,7 @@ impl<'a> Unfolder<'a> {
         callees.iter().for_each(|&callee| self.forget_call(event, callee));
         self.scene.cuts.calls +=
             usize::from(callees.iter().any(|&callee| analysis.summaries.of(callee).shares));
-        // What a skipped call waits for in an episode has been weighed by the survey.
-        if self.is_whole() && callees.iter().any(|&callee| analysis.summaries.of(callee).waits) {
+        if callees.iter().any(|&callee| analysis.summaries.of(callee).waits) {
             let passes = self.doubt(self.here(1), Doubt::SkippedSynchronisation);
             self.assume(passes);
         }
@@ -338,7 +229,7 @@ impl<'a> Unfolder<'a> {
             (all.0 | change.starts, all.1 | change.ends)
         });
         self.presume_joined(ends);
-        self.presume_spawned(starts);
+        self.scene.cuts.threads += starts.iter().count();
         self.complete(Values::new(), call)
     }
 }

@@ -14,7 +14,7 @@ use super::memory::{Memory, MemoryId, Outcome, Slot};
 use super::unfold::{Cursor, State, Unfolder};
 use super::unknown::{Facts, Key};
 use super::{
-    Address, EventId, Extras, Meaning, Place, PlaceId, Read, ReadId, RegionId, Scene, Script,
+    Address, Detail, EventId, Extras, Meaning, Place, PlaceId, Read, ReadId, RegionId, Scene,
     SharedCell, SharedCellId, Store, ThreadId,
 };
 use canary_pointers::points_to::{InstanceId, Site};
@@ -23,7 +23,6 @@ use canary_threads::Analysis;
 use canary_threads::writes::Writes;
 
 const MOST_ROUNDS: usize = 8;
-const MOST_EPISODE_ROUNDS: usize = 3;
 /// The pointers that one shared load tells apart, and how many of them may be into one region.
 const MOST_POINTERS: usize = 16;
 const MOST_PER_REGION: usize = 8;
@@ -76,19 +75,13 @@ impl Carried {
     }
 }
 
-pub fn settle(
-    analysis: &Analysis<'_>,
-    script: &Script,
-    budget: usize,
-    extras: Extras,
-    is_queried: impl FnOnce(&Scene) -> bool,
-) -> Scene {
+pub fn settle(analysis: &Analysis<'_>, detail: Detail, budget: usize, extras: Extras) -> Scene {
     let (mut scene, mut carried) = (Scene::default(), Carried::default());
     loop {
         let at = Cursor::new(ThreadId(0), PlaceId(0), InstanceId(0), State::default());
         let mut unfolder = Unfolder {
             analysis,
-            script,
+            detail,
             budget,
             extras,
             first_term: scene.terms.count(),
@@ -100,26 +93,15 @@ pub fn settle(
         };
         unfolder.run();
         unfolder.scene.rounds += 1;
-        let is_lean = matches!(script, Script::Episode { is_lean: true, .. });
         unfolder.scene.cuts.exhausted |= unfolder.is_over_budget();
-        if unfolder.scene.cuts.exhausted && !is_lean {
+        if unfolder.scene.cuts.exhausted {
             return unfolder.scene;
         }
         let has_grown = unfolder.find_interference();
-        if !has_grown
-            || unfolder.is_over_budget()
-            || unfolder.scene.rounds
-                == if unfolder.is_whole() { MOST_ROUNDS } else { MOST_EPISODE_ROUNDS }
-        {
-            let accesses = unfolder.connect();
+        if !has_grown || unfolder.is_over_budget() || unfolder.scene.rounds == MOST_ROUNDS {
+            unfolder.connect();
             unfolder.scene.cuts.unsettled = has_grown;
             unfolder.find_holds();
-            if is_queried(&unfolder.scene) {
-                for (event, state) in accesses {
-                    let held = unfolder.surely_held(unfolder.scene.events[event].thread, state);
-                    unfolder.scene.held.insert(event, held);
-                }
-            }
             return unfolder.scene;
         }
         let Unfolder {
@@ -187,7 +169,7 @@ impl Unfolder<'_> {
         let (mut child, mut at) = (None, writer);
         while at != reader {
             at = match self.scene.places.get(at) {
-                Place::Root(_) => return true,
+                Place::Root => return true,
                 Place::Spawned(parent, ..) => {
                     child = Some(at);
                     parent
@@ -263,12 +245,7 @@ impl Unfolder<'_> {
             Outcome::Stores(when, value) => (when, value),
             Outcome::Overlaps(when) => (when, self.left_by(node, slot, like)),
         };
-        let is_same = self.same_element(node, slot);
-        Some(Store {
-            event: self.memory.event(node)?,
-            when: self.scene.terms.and(when, is_same),
-            value,
-        })
+        Some(Store { event: self.memory.event(node)?, when, value })
     }
 
     /// Whether anything new flows between threads.
@@ -329,8 +306,7 @@ impl Unfolder<'_> {
     }
 
     /// Gives each shared cell its stores, and each read the store that hides all earlier ones.
-    /// Returns those stores and reads, each with its state of memory.
-    fn connect(&mut self) -> Vec<(EventId, MemoryId)> {
+    fn connect(&mut self) {
         let mut nodes: Vec<Vec<MemoryId>> = Vec::new();
         while let Some((&slot, &like)) = self.carried.cells.get_index(nodes.len()) {
             let candidates = self.relevant(slot).to_vec();
@@ -351,16 +327,6 @@ impl Unfolder<'_> {
             });
             self.scene.reads[id].floor = floor.map(|(store, _)| store.event);
         }
-        let stores =
-            nodes.iter().flatten().filter_map(|&node| Some((self.memory.event(node)?, node)));
-        let reads = self
-            .scene
-            .reads
-            .values()
-            .iter()
-            .map(|read| read.event)
-            .zip(self.carried.states.iter().copied());
-        let accesses = stores.chain(reads).collect();
         self.scene.allocations = std::mem::take(&mut self.carried.births);
         let trust = |(&region, facts): (&RegionId, &Facts)| {
             Some((region, self.analysis.trust.covers(facts.within.iter().map(|within| within.0))?))
@@ -380,6 +346,5 @@ impl Unfolder<'_> {
             self.scene.events[event].kind =
                 super::EventKind::Join(places.into_iter().filter_map(thread_at).collect());
         }
-        accesses
     }
 }

@@ -81,14 +81,14 @@ impl<'a> Unfolder<'a> {
         }
         let results = model.does.map(|effect| self.effect(effect, call)).unwrap_or_default();
         let returned = match model.returns {
-            Returns::OwnHandle if self.is_whole() => {
+            Returns::OwnHandle => {
                 let handle = Region::Handle(self.scene.threads[self.at.thread].place);
                 Some(
                     Address::start(self.region(handle, Contents::Zero, None))
                         .term(&mut self.scene.terms),
                 )
             }
-            Returns::Anything | Returns::OwnHandle => results.first().copied(),
+            Returns::Anything => results.first().copied(),
             Returns::Value(value) => Some(self.scene.terms.constant(64, value.cast_unsigned())),
             Returns::Argument(position) => call.value(position),
             Returns::Inside(position) => {
@@ -173,8 +173,7 @@ impl<'a> Unfolder<'a> {
                     length,
                 );
             }
-            // In unknown memory any assertion may fail.
-            Effect::Throw {} if self.is_whole() && !self.is_in_library() => self.throw(),
+            Effect::Throw {} if !self.is_in_library() => self.throw(),
             Effect::Exit {} | Effect::Block {} | Effect::Throw {} => self.at.state = None,
             Effect::CreateKey { key } => {
                 // Any number that no other key has will do.
@@ -207,10 +206,9 @@ impl<'a> Unfolder<'a> {
     /// A key that another thread made is read anew at each use, so all such keys are one.
     fn specific(&mut self, key: Term) -> Address {
         let key = if self.scene.terms.as_constant(key).is_some() { key } else { Term::FALSE };
-        let contents = if self.is_whole() { Contents::Zero } else { Contents::Unknown };
         Address::start(self.region(
             Region::Specific(self.scene.threads[self.at.thread].place, key),
-            contents,
+            Contents::Zero,
             None,
         ))
     }

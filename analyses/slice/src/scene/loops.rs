@@ -12,15 +12,13 @@ use super::paths::PathId;
 use super::skipped::Skip;
 use super::unfold::{Arrival, Frame, Unfolder, Values};
 use super::unknown::{Hint, Key};
-use super::{Meaning, Place, Script};
+use super::{Detail, Meaning, Place};
 use canary_pointers::points_to::Site;
 use canary_pointers::shape::{Loop, LoopId};
 
 /// The most iterations and instructions of a loop that is unrolled fully.
 const MOST_TRIPS: u64 = 10;
-const MOST_EPISODE_TRIPS: u64 = 3;
 const MOST_UNROLLED_STEPS: usize = 6000;
-const LONG_ITERATION: usize = 150;
 
 /// The numbers that name the places of the last two iterations.
 const ARBITRARY: u32 = u32::MAX - 1;
@@ -42,9 +40,9 @@ pub struct ActiveLoop {
 impl<'a> Unfolder<'a> {
     /// How many first iterations are kept, and whether an arbitrary one follows them.
     fn iterations(&self) -> (u32, bool) {
-        match (self.script, self.at.open_loops) {
-            (Script::Whole { brief: false }, 0) => (2, true),
-            (Script::Whole { brief: false }, 1) | (Script::Whole { brief: true }, 0) => (1, true),
+        match (self.detail, self.at.open_loops) {
+            (Detail::Full, 0) => (2, true),
+            (Detail::Full, 1) | (Detail::Brief, 0) => (1, true),
             _ => (1, false),
         }
     }
@@ -82,12 +80,7 @@ impl<'a> Unfolder<'a> {
             self.iteration(frame, ARBITRARY, &shape.blocks, is_exact);
             self.at.is_arbitrary = outer;
         }
-        // In unknown memory, the first iteration of a long loop is as good as its last.
-        let is_repeat = !self.is_whole()
-            && !top(frame).exits.is_empty()
-            && shape.leaving.len() * 2 > shape.blocks.len()
-            && self.at.steps - first_step > LONG_ITERATION;
-        if !shape.leaving.is_empty() && !is_repeat {
+        if !shape.leaving.is_empty() {
             if !is_stateless {
                 self.skip_iterations(frame, LAST, first_write, !has_arbitrary);
             }
@@ -98,16 +91,12 @@ impl<'a> Unfolder<'a> {
         self.merge_live_out(frame, shape, &exits);
     }
 
-    fn most_trips(&self) -> u64 {
-        if self.is_whole() { MOST_TRIPS } else { MOST_EPISODE_TRIPS }
-    }
-
     fn ends_soon(&self, done: u32, distance: u64, previous: Option<u64>, cost: usize) -> bool {
         let left =
             distance / previous.map_or(1, |previous| previous.saturating_sub(distance).max(1));
         let trips = u64::from(done).saturating_add(left.saturating_sub(1));
-        u64::from(done) <= self.most_trips()
-            && trips <= self.most_trips()
+        u64::from(done) <= MOST_TRIPS
+            && trips <= MOST_TRIPS
             && cost * trips as usize <= MOST_UNROLLED_STEPS
     }
 
@@ -173,7 +162,7 @@ impl<'a> Unfolder<'a> {
         let active = top(frame);
         // A test of a result that is always the same says nothing about the end of the loop.
         active.distance = active.distance.max(Some(distance));
-        if distance <= self.most_trips() && std::mem::take(&mut active.is_open) {
+        if distance <= MOST_TRIPS && std::mem::take(&mut active.is_open) {
             self.at.open_loops -= 1;
         }
     }

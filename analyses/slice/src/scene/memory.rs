@@ -489,20 +489,6 @@ impl Unfolder<'_> {
         to.index == slot.address.index || (to.index.is_none() && from.index.is_none())
     }
 
-    /// In an episode, nothing says that an unknown index is that of the other thread's element.
-    pub fn same_element(&mut self, node: MemoryId, slot: Slot) -> Term {
-        match self.memory.nodes[node.0 as usize] {
-            Node::Write(write)
-                if !self.is_whole()
-                    && self.memory.writes[write].address.index != slot.address.index =>
-            {
-                let event = &self.scene.events[self.memory.writes[write].event];
-                self.doubt(Key::At(event.place, event.site, u32::MAX - 2), Doubt::UnknownIndex)
-            }
-            _ => Term::TRUE,
-        }
-    }
-
     fn part_of(&mut self, value: Term, gap: u64, ty: Type) -> Term {
         let terms = &mut self.scene.terms;
         let shift = terms.constant(terms.bits(value), gap * 8);

@@ -1,4 +1,4 @@
-//! The guarded value-flow graph of a bounded piece of a program's run.
+//! The guarded value-flow graph of a whole program, with its loops cut short.
 //!
 //! A scene is unfolded from the IR, thread by thread. Its events and its regions of memory are
 //! named by their thread, call path and iteration, so one region is one object instance. Within a
@@ -47,80 +47,15 @@ id!(SharedCellId, "m");
 #[derive(Clone, Copy, Default)]
 pub struct Extras {
     pub follows_taint: bool,
-    /// Whether it has [`Scene::operations`] and [`Scene::holds`], and an event for each fence.
+    /// Whether it has [`Scene::operations`], and an event for each fence.
     pub watches_sync: bool,
 }
 
-/// What to unfold.
-#[derive(Clone, Debug)]
-pub enum Script {
-    /// All threads, from the start of the program. A `brief` one keeps fewer iterations of loops.
-    Whole { brief: bool },
-    /// Two threads, from the middle of a run, in memory that is unknown until they read it.
-    Episode {
-        first: Strand,
-        second: Strand,
-        second_starts: SecondStarts,
-        /// Whether only the lightest callees beside the strands are unfolded.
-        is_lean: bool,
-    },
-}
-
-impl Script {
-    /// The callers of the frame at which the source's thread starts.
-    pub fn frames_left_out(&self) -> usize {
-        match self {
-            Self::Episode { first, .. } if !first.is_sink => first.above.len(),
-            _ => 0,
-        }
-    }
-
-    /// Whether the instruction is one that the scene is there for.
-    pub fn is_about(&self, site: Site) -> bool {
-        match self {
-            Self::Whole { .. } => true,
-            Self::Episode { first, second, .. } => {
-                [first, second].iter().any(|strand| strand.sites.last() == Some(&site))
-            }
-        }
-    }
-
-    pub fn second_starts(&self) -> Option<SecondStarts> {
-        match self {
-            Self::Whole { .. } => None,
-            Self::Episode { second_starts, .. } => Some(*second_starts),
-        }
-    }
-
-    /// The same piece of the run, in less detail.
-    pub fn lean(&self) -> Self {
-        match self.clone() {
-            Self::Whole { .. } => Self::Whole { brief: true },
-            Self::Episode { first, second, second_starts, .. } => {
-                Self::Episode { first, second, second_starts, is_lean: true }
-            }
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum SecondStarts {
-    Before,
-    Within,
-    /// One of its class is running, and another may be spawned with what the episode makes.
-    Either,
-}
-
-/// A thread, from the entry of one of its functions down to one instruction.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Strand {
-    pub class: ClassId,
-    /// The calls that lead to the first of `sites`, from the thread's entry. They are not unfolded.
-    pub above: Vec<Site>,
-    /// Each is a call of the next one's instance.
-    pub sites: Vec<Site>,
-    /// Whether the last site is the fault, so that only the ways to it matter.
-    pub is_sink: bool,
+/// How many iterations of loops are kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Detail {
+    Full,
+    Brief,
 }
 
 #[derive(Clone, Debug)]
@@ -128,7 +63,7 @@ pub struct Thread {
     pub class: ClassId,
     pub entry: InstanceId,
     pub place: PlaceId,
-    /// `None` for a thread that is running when the scene starts.
+    /// `None` for the main thread.
     pub spawn: Option<EventId>,
     /// `None` if no path ends it.
     pub end: Option<EventId>,
@@ -236,12 +171,6 @@ pub enum Doubt {
     ForgottenCounter,
     /// It passes a function that is given shared memory, and has neither a body nor a model.
     UnknownCallee,
-    /// It needs two threads to mean one element of an array, by indices that are not known.
-    UnknownIndex,
-    /// It needs a call through an unknown pointer to take one of several like targets.
-    UnknownTarget,
-    /// It needs a thread to be the last at a barrier, whose count an episode does not know.
-    BarrierLeader,
 }
 
 /// What the budgets left out.
@@ -252,7 +181,7 @@ pub struct Cuts {
     pub threads: usize,
     /// Whether values still flowed between threads after the last round.
     pub unsettled: bool,
-    /// Whether it outgrew its budget. A lean episode then stops short, and any other scene is of no use.
+    /// Whether it outgrew its budget. The scene is then of no use.
     pub exhausted: bool,
     pub unknown_callees: Vec<SymbolId>,
 }
@@ -269,8 +198,6 @@ pub struct Scene {
     pub meanings: FxHashMap<Term, Meaning>,
     /// The event at which each null or undefined pointer arose, by its mark.
     pub births: FxHashMap<u32, EventId>,
-    /// The locks that are surely held, and not shared, at each event that reads or stores a shared cell.
-    pub held: FxHashMap<EventId, Vec<Term>>,
     /// The event that made each region that the scene sees being made.
     pub allocations: FxHashMap<RegionId, EventId>,
     /// Whether each region is trusted, if its abstract objects are known.
@@ -290,16 +217,17 @@ pub struct Scene {
 }
 
 impl Scene {
-    /// `budget` is the number of instructions that one round may unfold. [`Self::held`] is costly,
-    /// and is worked out only for a scene that `is_queried`.
-    pub fn new(
-        analysis: &Analysis<'_>,
-        script: &Script,
-        budget: usize,
-        extras: Extras,
-        is_queried: impl FnOnce(&Self) -> bool,
-    ) -> Self {
-        interference::settle(analysis, script, budget, extras, is_queried)
+    /// `budget` is the number of instructions that one round may unfold.
+    pub fn new(analysis: &Analysis<'_>, detail: Detail, budget: usize, extras: Extras) -> Self {
+        interference::settle(analysis, detail, budget, extras)
+    }
+
+    /// The locks that its thread is sure to hold alone at the event.
+    pub fn exclusive_locks(&self, event: EventId) -> impl Iterator<Item = Address> {
+        self.holds[event]
+            .iter()
+            .filter(|hold| hold.is_sure && hold.is_exclusive)
+            .map(|hold| hold.address)
     }
 
     /// The stores to the shared cell in which the pointer with that mark arose.

@@ -49,6 +49,8 @@ pub struct Operation {
 pub struct Hold {
     pub address: Address,
     pub is_sure: bool,
+    /// Whether the thread never takes it as a reader.
+    pub is_exclusive: bool,
     /// That the thread holds it.
     pub when: Term,
     /// That it has since each `Lock`. Of very many, some are left out.
@@ -118,7 +120,7 @@ impl<'a> Unfolder<'a> {
                 Some(before) => self.scene.holds[before].clone(),
                 None => {
                     let taken = self.carried.locks.get(&thread).into_iter().flatten();
-                    let locks = Vec::from_iter(taken.map(|lock| *lock.0));
+                    let locks = Vec::from_iter(taken.map(|(&lock, &is_shared)| (lock, is_shared)));
                     locks.into_iter().filter_map(|lock| self.hold(event, memory, lock)).collect()
                 }
             };
@@ -126,7 +128,12 @@ impl<'a> Unfolder<'a> {
         }
     }
 
-    fn hold(&mut self, event: EventId, memory: MemoryId, lock: Term) -> Option<Hold> {
+    fn hold(
+        &mut self,
+        event: EventId,
+        memory: MemoryId,
+        (lock, is_shared): (Term, bool),
+    ) -> Option<Hold> {
         let thread = self.scene.threads[self.scene.events[event].thread].place;
         let held = Address::start(self.scene.regions.intern(Region::Held(thread, lock)));
         let mut word =
@@ -147,6 +154,7 @@ impl<'a> Unfolder<'a> {
             address,
             when: is_held,
             is_sure: known == Some(false),
+            is_exclusive: !is_shared,
             takers,
         })
     }

@@ -7,7 +7,6 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::PlaceId;
-use canary_pointers::points_to::ObjectId;
 
 id!(RegionId, "@");
 
@@ -19,8 +18,6 @@ pub enum Region {
     ThreadLocal(PlaceId, SymbolId),
     Stack(PlaceId, ValueId),
     Heap(PlaceId, ValueId),
-    /// The one instance of an anchor that both threads of an episode mean.
-    Anchor(ObjectId),
     /// What an unknown pointer points at. The variable says whether that pointer is null.
     Unknown(Term),
     /// What the handle of the thread at this place points at. It holds the thread's result.

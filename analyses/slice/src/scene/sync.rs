@@ -10,14 +10,13 @@ use canary_solve::Term;
 
 use super::calls::Call;
 use super::instructions::Pointer;
-use super::memory::{MemoryId, Slot};
+use super::memory::Slot;
 use super::unfold::{Start, Unfolder, Values};
-use super::{Address, EventId, EventKind, Place, Region, Script, Thread, ThreadId, Verb};
+use super::{Address, EventId, EventKind, Place, Region, Thread, ThreadId, Verb};
 use canary_pointers::points_to::{ClassId, InstanceId};
 use canary_threads::classes::Classes;
 
 const MOST_THREADS: usize = 24;
-const MOST_EPISODE_THREADS: usize = 3;
 
 /// The words of a lock's `Held` region: which event took it, and how often it is taken.
 pub const TAKER: i64 = 0;
@@ -69,7 +68,7 @@ impl<'a> Unfolder<'a> {
                 });
             }
             Effect::Once { control, routine } => {
-                self.once(call.pointer(control)?, call.value(routine)?, call)
+                self.once(call.pointer(control)?, call.value(routine)?)
             }
             _ => {}
         }
@@ -124,25 +123,12 @@ impl<'a> Unfolder<'a> {
     }
 
     fn start(&mut self, class: ClassId, entry: InstanceId, arguments: Values) {
-        let (strand, most) = match self.script {
-            Script::Whole { .. } => (&[][..], MOST_THREADS),
-            Script::Episode { second, .. }
-                if second.class == class && self.at.thread.0 == 0 && self.may_spawn_other() =>
-            {
-                (&second.sites[..], MOST_EPISODE_THREADS)
-            }
-            // A thread in between is not unfolded, and may start the one that matters at any time.
-            Script::Episode { second, .. } => {
-                let family = self.analysis.lifetimes.descendants(Classes::of(class));
-                return self.presume_spawned(family & Classes::of(second.class));
-            }
-        };
         let lineage = std::iter::successors(Some(self.at.thread), |&t| {
             Some(self.scene.events[self.scene.threads[t].spawn?].thread)
         });
         let is_recursive =
             lineage.filter(|&thread| self.scene.threads[thread].class == class).count() >= 2;
-        if self.scene.threads.len() >= most || is_recursive {
+        if self.scene.threads.len() >= MOST_THREADS || is_recursive {
             self.scene.cuts.threads += 1;
             return;
         }
@@ -167,18 +153,7 @@ impl<'a> Unfolder<'a> {
             .into_iter()
             .map(|value| if is_pointer { self.mark_nulls(value, spawn, handle) } else { value })
             .collect();
-        self.waiting.push_back(Start { thread, state, arguments, strand });
-    }
-
-    /// A call that was not unfolded leaves these classes running, with arguments that are unknown.
-    pub fn presume_spawned(&mut self, classes: Classes) {
-        for class in classes.iter() {
-            if self.is_whole() {
-                self.scene.cuts.threads += 1;
-            } else if self.scene.threads.values()[1..].iter().all(|thread| thread.class != class) {
-                self.start(class, self.analysis.pointers.to.classes[class].entry, Values::new());
-            }
-        }
+        self.waiting.push_back(Start { thread, state, arguments });
     }
 
     fn threads_of(&self, classes: Classes) -> impl Iterator<Item = ThreadId> {
@@ -201,10 +176,7 @@ impl<'a> Unfolder<'a> {
     }
 
     /// Waits for every thread that was started under the current frame, by this thread or by those.
-    pub fn join_scope(&mut self, instance: InstanceId) {
-        if !self.is_whole() {
-            return self.presume_joined(self.analysis.lifetimes.of(instance).ends);
-        }
+    pub fn join_scope(&mut self) {
         let join = self.event(EventKind::Join(Vec::new()));
         self.carried.scopes.extend(join.map(|join| (join, self.at.place)));
     }
@@ -233,9 +205,6 @@ impl<'a> Unfolder<'a> {
                     results.push((when, None));
                 }
             }
-        }
-        if !self.is_whole() {
-            self.presume_joined(classes);
         }
         let Some(event) = self.event(EventKind::Join(Vec::new())) else { return };
         self.carried.joins.push((event, threads));
@@ -274,22 +243,6 @@ impl<'a> Unfolder<'a> {
             )
         };
         targets.into_iter().flatten().map(held).collect()
-    }
-
-    pub fn surely_held(&mut self, thread: ThreadId, memory: MemoryId) -> Vec<Term> {
-        let own = self.carried.locks.get(&thread).into_iter().flatten().filter(|lock| !lock.1);
-        let mut locks: Vec<Term> = own.map(|lock| *lock.0).collect();
-        locks.retain(|&lock| {
-            let held =
-                self.scene.regions.intern(Region::Held(self.scene.threads[thread].place, lock));
-            let depth = self.read_local(
-                memory,
-                Slot { address: Address::start(held).plus(DEPTH), ty: WORD },
-                None,
-            );
-            self.scene.terms.bounds(depth).low > 0
-        });
-        locks
     }
 
     fn own_word(&mut self, address: Address) -> Term {
@@ -350,11 +303,7 @@ impl<'a> Unfolder<'a> {
     ) -> Option<Term> {
         let targets = self.access(object, false, false)?.targets;
         let run = |this: &mut Self, address: Address| {
-            let is_new = match this.scene.regions.get(address.region) {
-                Region::Unknown(_) | Region::Anchor(_) => false,
-                Region::Symbol(_) => this.is_whole(),
-                _ => true,
-            };
+            let is_new = !matches!(this.scene.regions.get(address.region), Region::Unknown(_));
             let address = address.term(&mut this.scene.terms);
             let state = this.region(
                 Region::State(address),
@@ -417,21 +366,16 @@ impl<'a> Unfolder<'a> {
         let now = self.shared_word(leaves?, state.plus(GENERATION));
         let has_passed = self.compare(CompareOp::Ne, now, generation);
         self.assume(has_passed);
-        let is_known = match self.is_whole() {
-            true => Term::TRUE,
-            false => self.doubt(self.here(u32::MAX - 2), super::Doubt::BarrierLeader),
-        };
-        let leader = self.scene.terms.select(is_known, leader, zero);
         Some(self.scene.terms.select(is_last, leader, zero))
     }
 
-    fn once(&mut self, control: Pointer, routine: Term, call: &Call<'a>) {
+    fn once(&mut self, control: Pointer, routine: Term) {
         self.lock(control, false);
         self.with_state(control, |this, event, state| {
             let (has_run, zero, one) = (this.shared_word(event, state), this.word(0), this.word(1));
             let is_first = this.scene.terms.equal(has_run, zero);
             this.store_at(event, state, Term::TRUE, one);
-            this.only_if(is_first, |this| this.call_plain(routine, call));
+            this.only_if(is_first, |this| this.call_plain(routine));
             None
         });
         self.unlock(control);

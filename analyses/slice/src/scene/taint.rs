@@ -45,7 +45,6 @@ impl Unfolder<'_> {
                 | Region::ThreadLocal(..)
                 | Region::Stack(..)
                 | Region::Heap(..)
-                | Region::Anchor(_)
                 | Region::Unknown(_)
         );
         let data = match data {

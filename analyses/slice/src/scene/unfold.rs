@@ -2,9 +2,7 @@
 
 use std::collections::VecDeque;
 
-use canary_ir::{
-    BlockId, Function, Id, Language, Op, Operand, Table, Terminator, Type, ValueId, id,
-};
+use canary_ir::{BlockId, Function, Id, Op, Operand, Table, Terminator, Type, ValueId, id};
 use canary_solve::Term;
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
@@ -15,8 +13,7 @@ use super::loops::ActiveLoop;
 use super::memory::{Memory, MemoryId};
 use super::paths::PathId;
 use super::{
-    Address, Event, EventId, EventKind, Extras, Region, RegionId, Scene, Script, SecondStarts,
-    Thread, ThreadId,
+    Address, Detail, Event, EventId, EventKind, Extras, Region, RegionId, Scene, Thread, ThreadId,
 };
 use canary_pointers::points_to::{ClassId, InstanceId, Site};
 use canary_pointers::shape::{LoopId, Shape};
@@ -24,20 +21,14 @@ use canary_threads::Analysis;
 
 id!(PlaceId, "p");
 
-/// An episode with more terms gives formulas too large to solve, and has to be unfolded lean.
-const MOST_EPISODE_TERMS: usize = 25_000;
 /// Making this many terms, or looking at this many writes, counts as one instruction.
 const TERMS_PER_STEP: usize = 8;
-/// The steps that a frame of a strand may spend beside it: the last few of the first thread, and others.
-const NEAR_FRAMES: usize = 2;
-const NEAR_SIDE_STEPS: usize = 1200;
-const FAR_SIDE_STEPS: usize = 400;
 
 /// A thread, a call path within it, and an iteration of each loop on the way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
-    /// A thread that is running when the scene starts, by its number.
-    Root(u32),
+    /// The main thread.
+    Root,
     Spawned(PlaceId, Site, ClassId),
     Called(PlaceId, Site, InstanceId),
     Iteration(PlaceId, LoopId, u32),
@@ -60,7 +51,7 @@ impl Places {
             Place::Called(parent, ..)
             | Place::Iteration(parent, ..)
             | Place::Spawned(parent, ..) => Some(parent),
-            Place::Root(_) => None,
+            Place::Root => None,
         };
         std::iter::successors(Some(id), parent).any(|place| place == outer)
     }
@@ -76,7 +67,7 @@ impl Places {
     fn within_thread(&self, id: PlaceId) -> impl Iterator<Item = PlaceId> {
         std::iter::successors(Some(id), |&id| match self.get(id) {
             Place::Called(parent, ..) | Place::Iteration(parent, ..) => Some(parent),
-            Place::Root(_) | Place::Spawned(..) => None,
+            Place::Root | Place::Spawned(..) => None,
         })
     }
 
@@ -111,19 +102,14 @@ pub struct Frame<'a> {
     pub values: Table<ValueId, Option<Term>>,
     pub pending: Table<BlockId, Vec<Arrival>>,
     pub loops: Vec<ActiveLoop>,
-    /// The rest of the thread's strand, if this frame is on it.
-    pub strand: &'a [Site],
-    /// On a strand, the blocks that are on a way through its site.
-    useful: Option<Table<BlockId, bool>>,
     returns: Vec<Arrival>,
 }
 
 /// A thread that waits to be unfolded.
-pub struct Start<'a> {
+pub struct Start {
     pub thread: ThreadId,
     pub state: State,
     pub arguments: Values,
-    pub strand: &'a [Site],
 }
 
 /// The thread being unfolded, and where it has got to.
@@ -134,12 +120,6 @@ pub struct Cursor {
     /// `None` where no run gets.
     pub state: Option<State>,
     pub stack: Vec<InstanceId>,
-    /// How many frames of the stack are on the strand.
-    pub strand_depth: usize,
-    /// Whether the last site of the strand has been unfolded.
-    pub is_past: bool,
-    /// The step up to which callees beside the strand are unfolded.
-    pub side_limit: usize,
     /// The stack slots whose life ends with their frame, with the depth of that frame.
     pub slots: Vec<(usize, Site, RegionId)>,
     /// How many loops of unknown length are being unfolded.
@@ -154,7 +134,7 @@ pub struct Cursor {
 
 pub struct Unfolder<'a> {
     pub analysis: &'a Analysis<'a>,
-    pub script: &'a Script,
+    pub detail: Detail,
     pub budget: usize,
     pub extras: Extras,
     /// How many terms there were before this round.
@@ -163,7 +143,7 @@ pub struct Unfolder<'a> {
     pub carried: Carried,
     pub memory: Memory,
     pub at: Cursor,
-    pub waiting: VecDeque<Start<'a>>,
+    pub waiting: VecDeque<Start>,
 }
 
 impl Cursor {
@@ -174,9 +154,6 @@ impl Cursor {
             site: Site { instance, value: ValueId(0) },
             state: Some(state),
             stack: Vec::new(),
-            strand_depth: 0,
-            is_past: false,
-            side_limit: 0,
             slots: Vec::new(),
             open_loops: 0,
             is_arbitrary: false,
@@ -188,64 +165,32 @@ impl Cursor {
 }
 
 impl<'a> Unfolder<'a> {
-    pub fn is_whole(&self) -> bool {
-        matches!(self.script, Script::Whole { .. })
-    }
-
     pub fn is_over_budget(&self) -> bool {
-        let terms = self.scene.terms.count();
-        let is_full = matches!(self.script, Script::Episode { is_lean: false, .. })
-            && terms > MOST_EPISODE_TERMS;
-        is_full
-            || self.scene.steps + (terms - self.first_term + self.memory.work()) / TERMS_PER_STEP
-                > self.budget
-    }
-
-    /// Whether this is the thread that faults in an episode.
-    fn is_sink(&self) -> bool {
-        matches!(self.script, Script::Episode { first, .. } if first.is_sink == (self.at.thread.0 == 0))
+        let work = self.scene.terms.count() - self.first_term + self.memory.work();
+        self.scene.steps + work / TERMS_PER_STEP > self.budget
     }
 
     pub fn run(&mut self) {
-        match self.script {
-            Script::Whole { .. } => {
-                let main = ClassId(0);
-                self.add_running(main, self.analysis.pointers.to.classes[main].entry, &[]);
-            }
-            Script::Episode { first, second, second_starts, .. } => {
-                self.add_running(first.class, first.sites[0].instance, &first.sites);
-                if *second_starts != SecondStarts::Within {
-                    self.add_running(second.class, second.sites[0].instance, &second.sites);
-                }
-            }
-        }
+        let (class, place) = (ClassId(0), self.scene.places.intern(Place::Root));
+        let entry = self.analysis.pointers.to.classes[class].entry;
+        let thread =
+            self.scene.threads.push(Thread { class, entry, place, spawn: None, end: None });
+        self.thread(Start { thread, state: State::default(), arguments: Values::new() });
         while let Some(start) = self.waiting.pop_front() {
             self.thread(start);
         }
     }
 
-    fn add_running(&mut self, class: ClassId, entry: InstanceId, strand: &'a [Site]) {
-        let place = self.scene.places.intern(Place::Root(self.scene.threads.len() as u32));
-        let thread =
-            self.scene.threads.push(Thread { class, entry, place, spawn: None, end: None });
-        self.waiting.push_back(Start {
-            thread,
-            state: State::default(),
-            arguments: Values::new(),
-            strand,
-        });
-    }
-
-    fn thread(&mut self, start: Start<'a>) {
+    fn thread(&mut self, start: Start) {
         let Thread { entry, place, .. } = self.scene.threads[start.thread];
         self.at = Cursor::new(start.thread, place, entry, start.state);
-        if self.is_whole() && start.thread.0 == 0 {
+        if start.thread.0 == 0 {
             for &constructor in &self.analysis.pointers.to.constructors {
                 self.at.site = Site { instance: constructor, value: ValueId(0) };
-                self.enter(constructor, &[], &[]);
+                self.enter(constructor, &[]);
             }
         }
-        let returned = self.frame(entry, &start.arguments, start.strand);
+        let returned = self.frame(entry, &start.arguments);
         self.exit_thread(returned.first().copied());
         let exits = std::mem::take(&mut self.at.exits);
         let result = self.merge(exits);
@@ -276,7 +221,7 @@ impl<'a> Unfolder<'a> {
     pub fn event_when(&mut self, when: Term, kind: EventKind) -> Option<EventId> {
         let Cursor { thread, place, site, .. } = self.at;
         let State { path, memory } = self.at.state?;
-        self.carried.memories.extend(self.extras.watches_sync.then_some(memory));
+        self.carried.memories.push(memory);
         let guard = self.scene.terms.and(self.scene.paths.guard(path), when);
         Some(self.scene.events.push(Event { thread, place, site, guard, kind, path }))
     }
@@ -321,15 +266,15 @@ impl<'a> Unfolder<'a> {
     }
 
     /// Unfolds a call from the current instruction.
-    pub fn enter(&mut self, callee: InstanceId, arguments: &[Term], strand: &'a [Site]) -> Values {
+    pub fn enter(&mut self, callee: InstanceId, arguments: &[Term]) -> Values {
         let (place, site) = (self.at.place, self.at.site);
         self.at.place = self.scene.places.intern(Place::Called(place, site, callee));
-        let results = self.frame(callee, arguments, strand);
+        let results = self.frame(callee, arguments);
         (self.at.place, self.at.site) = (place, site);
         results
     }
 
-    fn frame(&mut self, instance: InstanceId, arguments: &[Term], strand: &'a [Site]) -> Values {
+    fn frame(&mut self, instance: InstanceId, arguments: &[Term]) -> Values {
         let Some(state) = self.at.state else { return Values::new() };
         let (body, shape) =
             (self.analysis.pointers.body(instance), self.analysis.pointers.shape(instance));
@@ -340,29 +285,13 @@ impl<'a> Unfolder<'a> {
             values: vec![None; body.insts.len()].into(),
             pending: vec![Vec::new(); body.blocks.len()].into(),
             loops: Vec::new(),
-            strand,
-            useful: strand
-                .first()
-                .map(|site| shape.ways_through(body, body.block_of(site.value), !self.is_sink())),
             returns: Vec::new(),
         };
         for (value, &argument) in (0..body.parameters).map(ValueId).zip(arguments) {
-            let argument = match body.insts[value].ty {
-                Type::Pointer if !strand.is_empty() && body.language == Language::Cpp => {
-                    self.recognise_task(Site { instance, value }, argument)
-                }
-                _ => argument,
-            };
             frame.values[value] =
                 Some(self.scene.terms.resize(argument, body.insts[value].ty.bits(), false));
         }
         self.at.stack.push(instance);
-        if !strand.is_empty() {
-            self.at.strand_depth += 1;
-            let is_near = strand.len() <= NEAR_FRAMES && self.at.thread.0 == 0;
-            self.at.side_limit =
-                self.at.steps + if is_near { NEAR_SIDE_STEPS } else { FAR_SIDE_STEPS };
-        }
         frame.pending[BlockId(0)].push(Arrival { state, values: Values::new() });
         let earlier = self.at.thrown.len();
         self.blocks(&mut frame, body.blocks.ids(), None);
@@ -374,14 +303,13 @@ impl<'a> Unfolder<'a> {
         self.leave(instance);
         self.at.slots.retain(|slot| slot.0 < self.at.stack.len());
         self.at.stack.pop();
-        self.at.strand_depth -= usize::from(!strand.is_empty());
         results
     }
 
     fn leave(&mut self, instance: InstanceId) {
         let pointers = &self.analysis.pointers;
         if pointers.code.is_scope(pointers.to.instances[instance].function) {
-            self.join_scope(instance);
+            self.join_scope();
         }
         self.end_slots(self.at.stack.len());
     }
@@ -465,10 +393,6 @@ impl<'a> Unfolder<'a> {
                 }
                 self.at.state = returned;
             }
-            if frame.strand.first().is_some_and(|site| site.value == value) {
-                self.at.is_past = true;
-                self.at.state = self.at.state.filter(|_| !self.is_sink());
-            }
         }
         self.terminator(frame, id);
     }
@@ -511,12 +435,6 @@ impl<'a> Unfolder<'a> {
     }
 
     fn follow(&mut self, frame: &mut Frame<'a>, from: BlockId, to: BlockId) {
-        if frame.useful.as_ref().is_some_and(|useful| !useful[to]) {
-            return;
-        }
-        if !self.is_whole() {
-            self.presume_joined(self.analysis.lifetimes.skipped_on(frame.instance, from, to));
-        }
         self.leave_loops(frame, from, to);
         let Some(state) = self.at.state else { return };
         let mut values = Values::new();

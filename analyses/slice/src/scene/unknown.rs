@@ -9,10 +9,7 @@ use super::memory::Slot;
 use super::unfold::Unfolder;
 use super::{Address, Doubt, Mark, Meaning, PlaceId, Region, RegionId};
 use canary_pointers::points_to::{CellId, ObjectId, Origin, Site};
-use canary_threads::anchors::Role;
 
-/// An unknown pointer is followed to at most this many of the globals that it may point at.
-const MOST_GLOBALS: usize = 2;
 /// The unknown targets that one pointer tells apart.
 const MOST_UNKNOWNS: usize = 3;
 /// A region that may be more abstract objects than this is taken to be none that a call writes.
@@ -108,8 +105,7 @@ impl Unfolder<'_> {
         Address::start(region).plus(offset).term(&mut self.scene.terms)
     }
 
-    /// Any number, or a pointer that is null or points at an object of its own. In an episode it
-    /// may also point at the anchor or the globals that its points-to set holds.
+    /// Any number, or a pointer that is null or points at an object of its own.
     pub fn unknown(&mut self, key: Key, hint: Hint) -> Term {
         if hint.ty != Type::Pointer {
             return self.variable(key, hint.ty.bits().max(1));
@@ -178,12 +174,12 @@ impl Unfolder<'_> {
     }
 
     fn unknown_target(&mut self, name: Term, cells: &[CellId]) -> Term {
-        let (pointers, to) = (&self.analysis.pointers, &self.analysis.pointers.to);
+        let to = &self.analysis.pointers.to;
         let symbol = |&cell: &CellId| match to.objects[to.object_of(cell)].origin {
             Origin::Symbol(symbol) => Some((symbol, to.cells[cell].offset)),
             _ => None,
         };
-        let mut symbols: Vec<_> = cells.iter().filter_map(symbol).collect();
+        let symbols: Vec<_> = cells.iter().filter_map(symbol).collect();
         if let [(only, offset)] = symbols[..]
             && cells.len() == 1
         {
@@ -192,73 +188,10 @@ impl Unfolder<'_> {
         let place = |&cell: &CellId| (to.object_of(cell), to.cells[cell].offset);
         let cells: SmallVec<[CellId; 4]> =
             cells.iter().copied().filter(|cell| symbol(cell).is_none()).collect();
-        let (anchors, is_episode) = (&self.analysis.anchors, !self.is_whole());
-        let mut target = match anchors.of(pointers, &cells).filter(|_| is_episode) {
-            Some(anchor) => self.anchor_address(anchor, &cells),
-            None => {
-                let within =
-                    cells.iter().filter(|_| cells.len() <= MOST_OBJECTS).map(place).collect();
-                let region = self.scene.regions.intern(Region::Unknown(name));
-                self.carried
-                    .facts
-                    .entry(region)
-                    .or_insert(Facts { contents: Contents::Unknown, within });
-                Address::start(region).term(&mut self.scene.terms)
-            }
-        };
-        symbols.retain(|&(symbol, _)| {
-            pointers.code.program.global(symbol).is_some_and(|global| !global.constant)
-        });
-        let mut others: Vec<Term> = Vec::new();
-        if is_episode && symbols.len() <= MOST_GLOBALS {
-            others.extend(
-                symbols
-                    .into_iter()
-                    .map(|(symbol, offset)| self.symbol_address(symbol, offset.into())),
-            );
-        }
-        // A link of a queue points at a task, or at the queue's head.
-        for &cell in cells.iter().filter(|_| is_episode && cells.len() <= MOST_OBJECTS) {
-            if let Some(task) = anchors
-                .of(pointers, &[cell])
-                .filter(|anchor| anchors.role(anchor.0) == Some(Role::Task))
-            {
-                others.push(self.anchor_address(task, &[cell]));
-            }
-        }
-        for (number, other) in (0..).zip(others) {
-            let is_it = self.variable(Key::Part(name, number), 1);
-            target = self.scene.terms.select(is_it, other, target);
-        }
-        target
-    }
-
-    /// A task may pass through memory of no type, and be known again only as the callee's parameter.
-    pub fn recognise_task(&mut self, parameter: Site, argument: Term) -> Term {
-        let (pointers, anchors) = (&self.analysis.pointers, &self.analysis.anchors);
-        let is_lost =
-            |address: Address| matches!(self.scene.regions.get(address.region), Region::Unknown(_));
-        let is_unknown = self
-            .scene
-            .terms
-            .arms(argument)
-            .iter()
-            .all(|arm| self.address(arm.1).is_none_or(is_lost));
-        let cells = pointers.narrowed(parameter.instance, Operand::Value(parameter.value));
-        match anchors.of(pointers, &cells) {
-            Some(task) if is_unknown && anchors.role(task.0) == Some(Role::Task) => {
-                self.anchor_address(task, &cells)
-            }
-            _ => argument,
-        }
-    }
-
-    fn anchor_address(&mut self, (anchor, offset): (ObjectId, u32), cells: &[CellId]) -> Term {
-        let region = self.scene.regions.intern(Region::Anchor(anchor));
-        let within =
-            cells.iter().map(|&cell| (self.analysis.pointers.to.object_of(cell), 0)).collect();
+        let within = cells.iter().filter(|_| cells.len() <= MOST_OBJECTS).map(place).collect();
+        let region = self.scene.regions.intern(Region::Unknown(name));
         self.carried.facts.entry(region).or_insert(Facts { contents: Contents::Unknown, within });
-        Address::start(region).plus(offset.into()).term(&mut self.scene.terms)
+        Address::start(region).term(&mut self.scene.terms)
     }
 
     /// The abstract cells that the address may be in.
@@ -298,19 +231,12 @@ impl Unfolder<'_> {
         }
     }
 
-    /// In an episode, a global still has its first value only if nothing before it can have written it.
     fn initial_global(&mut self, symbol: canary_ir::SymbolId, slot: Slot) -> Option<Term> {
         let global = self.analysis.program().global(symbol)?;
         let is_blank = global.bytes.is_empty() && global.pointers.is_empty();
         let offset = u64::try_from(slot.address.offset)
             .ok()
             .filter(|_| slot.address.index.is_none() || is_blank)?;
-        if !self.is_whole() && !global.constant {
-            let cells = self.cells_at(slot.address);
-            if cells.is_empty() || cells.iter().any(|cell| self.analysis.written.contains(cell.0)) {
-                return None;
-            }
-        }
         Some(match (global.pointer_at(offset), global.integer_at(offset, slot.ty.bytes())) {
             (Some((target, bytes)), _) if slot.ty.can_hold_address() => {
                 self.symbol_address(target, bytes)

@@ -68,6 +68,8 @@ struct Variable {
     first_branch: Option<u32>,
     /// What stands for an expression that this one was a part of.
     heir: Option<VariableId>,
+    /// Whether it stands for such an expression itself, and has lost its ties to the parts.
+    is_heir: bool,
     /// Where it was made, if a plan can give it a value there.
     birth: Option<Point>,
 }
@@ -161,6 +163,7 @@ impl Inputs {
             conditions: Vec::new(),
             first_branch: None,
             heir: None,
+            is_heir: false,
             birth: None,
         });
         self.add(Kind::Variable(id), bits, 1)
@@ -212,7 +215,8 @@ impl Inputs {
         let contrary = parts.iter().map(|&part| self.variable(part).contrary).max();
         parts.into_iter().for_each(|part| _ = self.variable_mut(part).heir.get_or_insert(heir));
         let value = self.fresh(bits, Input { first, trust, ..Input::default() });
-        self.variable_mut(heir).contrary = contrary.unwrap_or(Contrary::Never);
+        let variable = self.variable_mut(heir);
+        (variable.contrary, variable.is_heir) = (contrary.unwrap_or(Contrary::Never), true);
         value
     }
 
@@ -362,6 +366,12 @@ impl Inputs {
     pub fn stub_of(&self, value: Value) -> u32 {
         let stubs = self.variables_of(value).into_iter().map(|id| self.variable(id).input.stub);
         stubs.max().unwrap_or(0)
+    }
+
+    /// Whether it may be what no real input makes it: a stub has given a part, or a part has lost its ties.
+    pub fn is_made_up(&self, value: Value) -> bool {
+        let is_loose = |id| self.variable(id).is_heir || self.variable(id).input.stub != 0;
+        value.is_symbolic() && self.variables_of(value).into_iter().any(is_loose)
     }
 
     /// The branches that first depended on the value's variables.

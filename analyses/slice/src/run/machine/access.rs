@@ -2,6 +2,7 @@
 
 use canary_ir::{BinaryOp, CompareOp, Op, Operand, Order, Type};
 
+use super::races::Use;
 use super::{Flow, Machine, STOPPED};
 use crate::run::inputs::{Contrary, Input, Trust, Value, truncated};
 use crate::run::memory::{Address, Audience, Content, Extent, START, Storage, UNSET};
@@ -118,6 +119,7 @@ impl Machine<'_> {
     pub(super) fn load(&mut self, pointer: Operand, ty: Type, order: Order) -> Flow<Value> {
         let at = self.reach(pointer, Verb::Reads)?;
         let value = self.read(at, ty, pointer);
+        self.watch(pointer, (at, ty.bytes() as u32), Use::Read, order);
         Ok(if self.is_shared(at) {
             self.finish_shared_load((pointer, at), value, ty, order)
         } else {
@@ -156,6 +158,7 @@ impl Machine<'_> {
     #[inline(always)]
     pub(super) fn store(&mut self, pointer: Operand, value: Value, ty: Type, order: Order) -> Flow {
         let at = self.reach(pointer, Verb::Writes)?;
+        self.watch(pointer, (at, ty.bytes() as u32), Use::Write, order);
         let is_stale = self.now - self.progress > self.plan.patience / 4;
         let value = if is_stale { self.let_jump(at, value, ty) } else { value };
         match self.memory[at.object].is_published {
@@ -221,6 +224,8 @@ impl Machine<'_> {
             }
             _ => None,
         };
+        let how = if new.is_some() { Use::Update } else { Use::Read };
+        self.watch(address, (at, ty.bytes() as u32), how, order);
         match new {
             Some(new) if self.memory[at.object].is_published => {
                 self.store_published(at, address, new, ty, order)

@@ -9,12 +9,12 @@ use smallvec::SmallVec;
 
 use super::{Flow, Frame, Machine, STOPPED, Stop};
 use crate::run::costly::Cost;
-use crate::run::effects::{Reach, Written};
-use crate::run::inputs::{Input, Trust, Value, truncated};
+use crate::run::effects::Reach;
+use crate::run::inputs::{Contrary, Input, Trust, Value, VariableId, truncated};
 use crate::run::memory::{Audience, Content, Extent, START, Storage};
 use crate::run::plan::{DEEP, Part, Point, Temper};
 use crate::run::scheduler::Status;
-use crate::run::stubs::Stub;
+use crate::run::stubs::{Answer, Stub};
 use crate::run::trace::{CallId, Verb};
 
 const DEEPEST_STACK: usize = 400;
@@ -39,7 +39,7 @@ impl<'a> Machine<'a> {
     pub(super) fn fuel(&self, reach: Reach) -> u32 {
         let usual: u32 = match reach {
             Reach::Numbers => 5_000,
-            Reach::Pointers => 40_000,
+            Reach::Pointers | Reach::MakesLocks => 40_000,
             Reach::Locks => 120_000,
             Reach::Threads => u32::MAX,
         };
@@ -243,6 +243,9 @@ impl<'a> Machine<'a> {
         let results: Arguments =
             values.iter().zip(types).map(|(&value, ty)| self.get(value, ty)).collect();
         let callee = *self.frame();
+        if self.me.frames.len() == 1 {
+            self.watch_kept_locks();
+        }
         self.drop_frames(self.me.frames.len() - 1);
         if callee.choices < self.me.choices && self.is_private(&callee) {
             self.me.parser = Some((self.point(), self.me.choices));
@@ -259,8 +262,10 @@ impl<'a> Machine<'a> {
     }
 
     /// Whether a stub could stand for the call that has ended, and no other thread had a say in its result.
+    /// A stand-in tests no result of what it calls.
     fn is_private(&self, callee: &Frame<'_>) -> bool {
         callee.allowance.is_some()
+            && !self.frame().body.is_stand_in()
             && callee.receipts == self.me.receipts
             && (!self.has_threads() || self.reach_of(callee.clone) < Reach::Locks)
     }
@@ -342,24 +347,45 @@ impl<'a> Machine<'a> {
         if self.me.id != 0 && self.me.locks.is_empty() {
             self.sharing.pass_stub(self.access(false), self.me.synchronised);
         }
-        let stub = self.pass_stub(part, self.subject.effects.written(callee, None));
+        let stub = self.pass_stub(part, callee);
         self.me.results.clear();
         let trust = if self.plan.temper == Temper::Plain { Trust::Guess } else { Trust::Leaning };
         let variable = self.inputs.next_variable();
         let result = self.unknown(ty, Input { stub, trust, ..Input::default() });
         self.note_birth(variable, ty);
+        self.note_answer(stub, variable);
         Ok(result)
     }
 
-    /// Gives the stub's number.
-    pub(super) fn pass_stub(&mut self, part: Part, written: Written) -> u32 {
+    /// The stub has given the variable as a result, unless it has none.
+    pub(super) fn note_answer(&mut self, stub: u32, variable: VariableId) {
+        if self.stubs.get(stub).is_guarded && variable < self.inputs.next_variable() {
+            let point = self.point();
+            self.stubs.results.push(Answer { stub, variable, point });
+            if self.plan.contrary.contains(&point) {
+                self.inputs.make_contrary(variable, Contrary::Always);
+            }
+        }
+    }
+
+    /// The clone is the callee, or else the one that holds the loop. Gives the stub's number.
+    pub(super) fn pass_stub(&mut self, part: Part, clone: InstanceId) -> u32 {
+        let effects = &self.subject.effects;
+        let (written, reach) = match part {
+            Part::Loop(_, id) => (effects.written(clone, Some(id)), effects.of_loop(clone, id)),
+            _ => (effects.written(clone, None), effects.of_clone(clone)),
+        };
         self.now += 2;
         self.me.stores += 1;
         let is_other =
             |&id: &usize| id != self.me.id && self.scheduler.status(id) != Status::Finished;
         let others = (0..self.entries.len()).filter(is_other).map(Audience::of);
         let others = others.fold(Audience::NONE, Audience::with);
-        let stub = Stub { part, thread: self.me.id, time: self.now - 1, others };
+        let locker = (reach >= Reach::MakesLocks).then_some(clone);
+        let is_guarded =
+            others != Audience::NONE && (reach == Reach::Locks || !self.me.locks.is_empty());
+        let (thread, time) = (self.me.id, self.now - 1);
+        let stub = Stub { part, thread, time, others, locker, is_guarded };
         self.stubs.add(stub, written)
     }
 }

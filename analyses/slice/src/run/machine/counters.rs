@@ -55,6 +55,13 @@ struct Raised {
     is_unaided: bool,
 }
 
+impl Counters {
+    /// The stores whose counters may have jumped, in no order.
+    pub fn jumped(&self) -> impl Iterator<Item = Part> {
+        self.inputs.values().map(|input| input.1)
+    }
+}
+
 impl Machine<'_> {
     /// What is stored in place of the value.
     #[inline(never)]

@@ -10,11 +10,16 @@ use super::library::Call;
 use super::{Flow, Machine, Stop, Thread};
 use crate::run::inputs::{Input, Trust, Value};
 use crate::run::memory::Storage;
+use crate::run::outcome::{Change, Flip};
 use crate::run::replay::Cue;
 use crate::run::trace::Verb;
 
 const SIGINT: u64 = 2;
 const SIGTERM: u64 = 15;
+/// `SIGHUP`, `SIGUSR1`, `SIGUSR2` and `SIGALRM`, which ask a process to reload or to report.
+const REQUESTS: [u64; 4] = [1, 10, 12, 14];
+/// In the guide's measure.
+const WORTH_OF_A_HANDLER: u32 = 8000;
 
 impl Machine<'_> {
     /// Gives a signal that another thread has sent to this one, or else the one that asks the process to end.
@@ -51,7 +56,7 @@ impl Machine<'_> {
         Some(0.into())
     }
 
-    /// Only the signals that ask a process to end are ever sent to a handler.
+    /// No signal that stands for a crash is ever sent to a handler.
     pub(super) fn set_handler(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
         let (signal, mut handler) = (self.inputs.current(call.value(0)), call.value(1));
         if let Some(action) =
@@ -60,28 +65,43 @@ impl Machine<'_> {
             handler = self.read(action, Type::Pointer, call.pointer(1));
         }
         let storage = self.memory.address(handler.bits).map(|at| self.memory[at.object].storage);
-        if let (SIGINT | SIGTERM, Some(Storage::Code(function))) = (signal, storage) {
-            self.system.handler = self.subject.code.body(function).map(|_| (signal, function));
+        let Some(Storage::Code(function)) = storage else { return Ok(None) };
+        let handler = self.subject.code.body(function).map(|_| (signal, function));
+        if matches!(signal, SIGINT | SIGTERM) {
+            self.system.handler = handler;
+        } else if self.plan.signal == Some(signal) {
+            self.system.planned_handler = handler;
+        } else if REQUESTS.contains(&signal) && handler.is_some() {
+            let (change, edge) = (Change::Signal(signal), self.subject.signal_edge(signal));
+            self.system.requests.push(Flip { change, edge, gain: WORTH_OF_A_HANDLER, distance: 0 });
         }
         Ok(None)
     }
 
-    /// Asks the process to end, once. Its handler runs at once, as a thread of its own.
+    /// Asks the process to end, once.
     pub(super) fn interrupt(&mut self) {
         self.system.is_interrupted = true;
         self.cues.push(Cue::Interrupt);
         self.scheduler.wake(self.system_address());
-        if let Some((signal, handler)) = self.system.handler.filter(|_| self.has_threads()) {
-            let thread = Thread { is_handler: true, ..Thread::default() };
-            let id = self.start_thread(
-                handler,
-                self.subject.any_clone(handler),
-                &[signal.into()],
-                thread,
-            );
-            self.scheduler.promote(id);
-            self.progress = self.now;
+        if self.has_threads() {
+            self.run_handler(self.system.handler);
         }
+    }
+
+    pub(super) fn send_signal(&mut self) {
+        self.cues.push(Cue::Signal);
+        self.system.is_signalled = true;
+        self.run_handler(self.system.planned_handler);
+    }
+
+    /// It runs at once, as a thread of its own.
+    fn run_handler(&mut self, handler: Option<(u64, SymbolId)>) {
+        let Some((signal, handler)) = handler else { return };
+        let (thread, clone) =
+            (Thread { is_handler: true, ..Thread::default() }, self.subject.any_clone(handler));
+        let id = self.start_thread(handler, clone, &[signal.into()], thread);
+        self.scheduler.promote(id);
+        self.progress = self.now;
     }
 
     pub(super) fn register_exit_handler(&mut self, call: &Call<'_>) {

@@ -1,8 +1,5 @@
 //! The faults that a run meets, and which of them are evidence of a bug between threads.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use canary_ir::{Operand, SymbolId, Type};
 use canary_models::Taint;
 use rustc_hash::FxHashMap;
@@ -10,16 +7,12 @@ use rustc_hash::FxHashMap;
 use super::{Flow, Machine, STOPPED, Stop};
 use crate::run::inputs::Value;
 use crate::run::memory::{Address, ObjectId, START, Storage, UNSET};
-use crate::run::outcome::{Fault, Loads, Witness};
+use crate::run::outcome::{Fault, Known};
 use crate::run::plan::Part;
-use crate::run::replay::Replay;
-use crate::run::stubs::{Lean, Stub, Taken};
 use crate::run::trace::{Note, ThreadId, Verb};
 
 /// An address this near to null, or to an unset pointer, has come from that.
 const NEAR: u64 = 1 << 24;
-/// How many of its last notes each of the two threads shows in a witness.
-const NOTES_EACH: usize = 4;
 
 /// Where a bad pointer or tainted data came from.
 #[derive(Clone, Copy)]
@@ -34,33 +27,64 @@ struct Origin {
     clears: bool,
 }
 
-struct Met {
-    fault: Fault,
-    source: Note,
-    sink: Note,
-    object: Option<ObjectId>,
+pub struct Met {
+    pub fault: Fault,
+    pub source: Note,
+    pub sink: Note,
+    /// When the last thing happens that it needs.
+    pub end: u32,
+    pub object: Option<ObjectId>,
     /// False for a bad pointer that no other thread is yet known to clear or set.
-    is_race: bool,
+    pub is_race: bool,
     /// Whether that has come from another thread.
-    is_handed: bool,
+    pub is_handed: bool,
     /// The cell that it was loaded from. It races once another thread sets that.
-    cell: Option<Address>,
+    pub cell: Option<Address>,
     /// The store that has done so.
-    late_store: Option<Note>,
+    pub late_store: Option<Note>,
+    /// What a race, a deadlock or a misuse is about, each with an instruction that goes there.
+    pub topics: Vec<(Note, Address)>,
+    /// The waits that never end, and where the locks of those were taken.
+    pub stuck: Vec<Note>,
+    pub shown: Vec<Note>,
+    /// Where one end of a race has taken a lock.
+    pub held: Option<Note>,
+}
+
+impl Met {
+    pub fn new(fault: Fault, source: Note, sink: Note) -> Self {
+        Self {
+            fault,
+            source,
+            sink,
+            end: sink.time,
+            object: None,
+            is_race: true,
+            is_handed: false,
+            cell: None,
+            late_store: None,
+            topics: Vec::new(),
+            stuck: Vec::new(),
+            shown: Vec::new(),
+            held: None,
+        }
+    }
 }
 
 #[derive(Default)]
 pub struct Faults {
     origins: Vec<Origin>,
-    met: Vec<Met>,
+    pub met: Vec<Met>,
+    /// The races, deadlocks and misuses. They stop no thread.
+    pub hazards: Vec<Met>,
     /// Whether a faulting thread's locks were opened, so that later faults are not real.
     is_epilogue: bool,
     /// The parts that every later fault leans on, each with its time and its thread.
-    shortened: Vec<(Part, u32, ThreadId)>,
+    pub shortened: Vec<(Part, u32, ThreadId)>,
     /// The last store to each shared pointer, which another thread may have loaded just before.
     last_set: FxHashMap<Address, Note>,
     /// For each address that was given to a function without a body: the function, and the threads.
-    given_away: FxHashMap<Address, (SymbolId, Vec<ThreadId>)>,
+    pub given_away: FxHashMap<Address, (SymbolId, Vec<ThreadId>)>,
 }
 
 impl Faults {
@@ -68,8 +92,12 @@ impl Faults {
         self.met.iter().any(|met| met.is_race || met.cell.is_some())
     }
 
-    pub fn has_race(&self) -> bool {
-        self.met.iter().any(|met| met.is_race)
+    /// Whether a replay has met what it was made for.
+    pub fn has_answer(&self, known: &Known) -> bool {
+        match known.only {
+            Some(_) => !self.hazards.is_empty(),
+            None => self.met.iter().any(|met| met.is_race),
+        }
     }
 
     fn add_origin(&mut self, origin: Origin) -> u32 {
@@ -90,6 +118,10 @@ impl Faults {
         if !threads.contains(&thread) {
             threads.push(thread);
         }
+    }
+
+    pub fn add_hazard(&mut self, met: Met) {
+        self.hazards.extend((!self.is_epilogue).then_some(met));
     }
 
     fn add(&mut self, met: Met) {
@@ -173,16 +205,7 @@ impl Machine<'_> {
         if source.thread != sink.thread
             && !self.faults.met.iter().any(|met| met.sink.place == sink.place)
         {
-            self.faults.add(Met {
-                fault: Fault::TaintFlow,
-                source,
-                sink,
-                object: None,
-                is_race: true,
-                is_handed: false,
-                cell: None,
-                late_store: None,
-            });
+            self.faults.add(Met::new(Fault::TaintFlow, source, sink));
         }
     }
 
@@ -223,14 +246,12 @@ impl Machine<'_> {
         let late_store =
             set.filter(|_| !is_cleared).and_then(|cell| self.faults.last_set.get(&cell)).copied();
         self.faults.add(Met {
-            fault,
-            source,
-            sink: self.note(verb, pointer),
             object: cell.map(|cell| cell.object),
             is_race,
             is_handed: !is_guessed && source.thread != self.me.id,
             cell,
             late_store,
+            ..Met::new(fault, source, self.note(verb, pointer))
         });
         if !is_race && cell.is_some() && !self.me.locks.is_empty() {
             self.faults.is_epilogue = true;
@@ -256,137 +277,10 @@ impl Machine<'_> {
             || object.birth.thread != self.me.id
         {
             self.faults.add(Met {
-                fault,
-                source,
-                sink: self.note(verb, pointer),
                 object: Some(at.object),
-                is_race: true,
-                is_handed: false,
-                cell: None,
-                late_store: None,
+                ..Met::new(fault, source, self.note(verb, pointer))
             });
         }
         Err(STOPPED)
-    }
-
-    pub(super) fn witnesses(&self) -> Vec<Witness> {
-        // A handler interrupts a thread, and the report has no way to show that.
-        let is_handler = |note: Note| self.threads[note.thread].is_handler;
-        self.faults
-            .met
-            .iter()
-            .filter(|met| met.is_race || met.is_handed)
-            .filter(|met| !is_handler(met.source) && !is_handler(met.sink))
-            .map(|met| self.witness(met))
-            .collect()
-    }
-
-    /// Whether the stub could have kept the run from the fault, by what it would have done to the cell.
-    fn is_doubtful(&self, lean: &Lean, met: &Met) -> bool {
-        let stub = self.stubs.get(lean.stub);
-        let is_shared = self.memory[lean.cell.object].is_published;
-        let is_contended = is_shared
-            && (lean.crosses_threads || self.sharing.is_written_by_another(lean.cell, stub.thread));
-        match lean.taken {
-            Taken::Pointer(target) => is_contended || Some(target.object) == met.object,
-            Taken::Input(variable) => {
-                // Even a thread's own cell may say that there is another thread to wait for.
-                let is_changed = self.memory[lean.cell.object].audience.meets(stub.others)
-                    && self.inputs.has_changed(variable);
-                (is_contended || is_changed) && self.inputs.has_decided_a_branch(variable)
-            }
-        }
-    }
-
-    fn witness(&self, met: &Met) -> Witness {
-        let Met { fault, source, sink, .. } = *met;
-        let leans = self
-            .stubs
-            .leans
-            .iter()
-            .filter(|lean| lean.time <= sink.time && self.is_doubtful(lean, met));
-        let leans = leans.filter(|lean| !self.plan.harmless.contains(&lean.load));
-        let [mut doubtful_loads, mut changed_loads] = [Loads::new(), Loads::new()];
-        let mut doubts = Vec::from_iter(
-            self.faults.shortened.iter().copied().filter(|each| each.1 <= sink.time),
-        );
-        for lean in leans {
-            let Stub { part, time, thread, .. } = self.stubs.get(lean.stub);
-            doubts.push((part, time, thread));
-            doubtful_loads.entry(part).or_default().insert(lean.load);
-            if matches!(lean.taken, Taken::Input(variable) if self.inputs.has_changed(variable)) {
-                changed_loads.entry(part).or_default().insert(lean.load);
-            }
-        }
-        let mut bystanders = BTreeMap::new();
-        for &(_, time, thread) in
-            doubts.iter().filter(|each| ![source.thread, sink.thread].contains(&each.2))
-        {
-            let first = bystanders.entry(thread).or_insert(time);
-            *first = time.min(*first);
-        }
-        let mut leans_on = Vec::from_iter(doubts.into_iter().map(|doubt| doubt.0));
-        leans_on.sort_unstable();
-        leans_on.dedup();
-        // Such a function may synchronise if both threads give it one object, or may wait until the faulting one is free.
-        let may_order = |(at, (_, threads)): &(&Address, &(SymbolId, Vec<ThreadId>))| {
-            threads.contains(&source.thread)
-                && source.thread != sink.thread
-                && (threads.contains(&sink.thread) || Some(at.object) == met.object)
-        };
-        let unknown = self.faults.given_away.iter().filter(may_order).map(|given| given.1);
-        let notes = self.steps_to(met);
-        let end = met.late_store.map_or(sink.time, |store| store.time.max(sink.time));
-        let slot = met
-            .object
-            .filter(|_| fault == Fault::UseAfterScope)
-            .map(|slot| self.memory[slot].birth.place.instruction());
-        Witness {
-            fault,
-            is_race: met.is_race,
-            culprit: slot.or(met.late_store.map(|store| store.place.instruction())),
-            threads: self.entries.iter().map(|entry| entry.0).collect(),
-            source: notes
-                .iter()
-                .position(|note| (note.time, note.verb) == (source.time, source.verb))
-                .unwrap_or(0),
-            events: notes.iter().map(|note| self.trace.event(note)).collect(),
-            leans_on,
-            doubtful_loads,
-            changed_loads,
-            bystanders,
-            replay: Arc::new(Replay::until(&self.cues, end, self.plan.patience)),
-            unknown_call: unknown.map(|given| given.0).min(),
-        }
-    }
-
-    /// The object's allocation, the spawns of the two threads, their last synchronisation, and the two ends.
-    fn steps_to(&self, met: &Met) -> Vec<Note> {
-        let Met { source, sink, object, .. } = *met;
-        let earlier = || self.trace.notes().iter().rev().filter(|note| note.time < sink.time);
-        let birth = object
-            .map(|object| self.memory[object].birth)
-            .filter(|birth| birth.verb == Verb::Allocates && birth.time != source.time);
-        let mut notes = Vec::from_iter(birth.into_iter().chain([source]));
-        let mut threads = Vec::from_iter(
-            notes.iter().chain(&met.late_store).chain([&sink]).map(|note| note.thread),
-        );
-        for note in earlier() {
-            if matches!(note.verb, Verb::Starts(child) if threads.contains(&child)) {
-                threads.push(note.thread);
-                notes.push(*note);
-            }
-        }
-        let is_step = |note: &&Note| !matches!(note.verb, Verb::Starts(_));
-        let before_source =
-            earlier().filter(|note| note.thread == source.thread && note.time < source.time);
-        let before_sink = earlier().filter(|note| note.thread == sink.thread);
-        notes.extend(before_source.filter(is_step).take(NOTES_EACH));
-        notes.extend(before_sink.filter(is_step).take(NOTES_EACH));
-        notes.sort_by_key(|note| note.time);
-        notes.dedup_by_key(|note| (note.time, note.verb));
-        notes.extend(met.late_store);
-        notes.push(sink);
-        notes
     }
 }

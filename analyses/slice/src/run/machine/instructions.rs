@@ -122,6 +122,7 @@ impl<'a> Machine<'a> {
                 let length = self.get(length, Type::Int(64));
                 self.fill(to, byte, length)?;
             }
+            Op::Fence(order) => self.watch_fence(order),
             Op::ScopeStart(slot) => self.start_scope(slot),
             Op::ScopeEnd(slot) => self.end_scope(slot),
             Op::VariadicStart(list) => self.start_variadic(list)?,

@@ -1,11 +1,12 @@
 //! Calls of functions that have a model, or of which nothing is known.
 
-use canary_ir::{BlockId, CompareOp, Op, Operand, Shape, SymbolId, Terminator, Type};
+use canary_ir::{BlockId, CompareOp, Op, Operand, Order, Shape, SymbolId, Terminator, Type};
 use canary_models::{Argument, Effect, Model, Returns, Routine, Run, Service};
 use canary_pointers::code::argument;
 use smallvec::SmallVec;
 
 use super::access::UNKNOWN_CALLEE;
+use super::races::Use;
 use super::{Flow, Machine, STOPPED, Stop};
 use crate::run::inputs::{Input, Trust, Value, truncated};
 use crate::run::memory::{Address, Content, Extent, START, Storage};
@@ -81,6 +82,11 @@ impl Machine<'_> {
             return Ok(self.result(&call));
         }
         let used = self.reach_arguments(&call)?;
+        if call.model.does.is_none() {
+            used.read
+                .iter()
+                .for_each(|&(pointer, at)| self.watch(pointer, (at, 1), Use::Read, Order::Plain));
+        }
         if let Some(format) = call.run.listed_format.filter(|_| self.has_threads()) {
             self.read_listed_strings(&call, format)?;
         }
@@ -138,12 +144,13 @@ impl Machine<'_> {
                 || self.size_at(pointer, at),
                 |size| size.clamp(1, u32::MAX.into()) as u32,
             );
+            self.watch(pointer, (at, 1), Use::Write, Order::Plain);
             self.me.stores += 1;
             self.memory[at.object].write(data.at(at.offset, size));
         }
     }
 
-    fn is_in_library(&self) -> bool {
+    pub(super) fn is_in_library(&self) -> bool {
         let body = self.frame().body;
         body.is_library
             || self.subject.program.is_in_library(body.insts[self.place().value].location)
@@ -177,7 +184,7 @@ impl Machine<'_> {
     }
 
     fn known_size(&self, call: &Call<'_>) -> Option<u64> {
-        let is_stand_in = self.frame().body.is_library && self.frame().body.location.is_none();
+        let is_stand_in = self.frame().body.is_stand_in();
         self.size(call).filter(|_| {
             !is_stand_in
                 && call.run.size.iter().all(|&position| !call.value(position).is_symbolic())

@@ -163,17 +163,21 @@ impl Machine<'_> {
         if self.lap(id).skips >= MOST_SKIPS || !self.may_skip(id) {
             return;
         }
-        let stub = self.pass_stub(part, self.subject.effects.written(clone, Some(id)));
+        let stub = self.pass_stub(part, clone);
         self.out.costly.insert(part, self.frame().point, cost);
         let header = body.blocks[shape.loops[id].header].values();
         for value in header.take_while(|&value| matches!(body.op(value), Op::Phi(_))) {
-            let register = self.base + value.index();
+            let (register, variable) = (self.base + value.index(), self.inputs.next_variable());
             let first = self.inputs.current(self.me.registers[register]);
             let input = Input { first, trust: Trust::Usual, stub, range: None };
             self.me.registers[register] = match first {
                 UNSET => self.unknown(body.insts[value].ty, Input { stub, ..Input::default() }),
                 _ => self.inputs.fresh(body.insts[value].ty.bits(), input),
             };
+            // What a loop that goes by inputs finds is up to those.
+            if cost == Cost::Long {
+                self.note_answer(stub, variable);
+            }
         }
         self.me.cost = self.me.cost.min(self.lap(id).first_cost + 50);
         self.lap(id).skips += 1;

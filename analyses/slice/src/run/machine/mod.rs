@@ -9,21 +9,27 @@ mod branches;
 mod callers;
 mod calls;
 mod counters;
+mod deadlocks;
 mod ending;
 mod faults;
+mod hazards;
 mod instructions;
 mod library;
+mod locks;
 mod loops;
+mod misuse;
 mod objects;
 mod polls;
+mod races;
 mod services;
 mod sockets;
 mod streams;
 mod sync;
 mod text;
 mod turns;
+mod witness;
 
-use canary_ir::{BlockId, Function, Operand, SymbolId, ValueId};
+use canary_ir::{BlockId, Function, Inst, Operand, SymbolId, ValueId};
 use canary_pointers::points_to::{ClassId, InstanceId};
 use canary_pointers::shape::{LoopId, Shape};
 use fixedbitset::FixedBitSet;
@@ -34,8 +40,9 @@ use self::callers::Callers;
 use self::calls::Allowance;
 use self::counters::Counters;
 use self::faults::Faults;
+use self::hazards::Hazards;
+use self::locks::Gate;
 use self::loops::Lap;
-use self::sync::Gate;
 use super::inputs::{Input, Inputs, Value};
 use super::memory::{Address, Memory, ObjectId};
 use super::outcome::{Known, Outcome};
@@ -110,7 +117,15 @@ struct Thread<'a> {
     specifics: FxHashMap<u64, Value>,
     locks: Lockset,
     lockset: u32,
+    /// The semaphores that it has last lowered.
+    tokens: Lockset,
+    /// Whether it has unlocked what it did not hold.
+    has_strayed: bool,
+    /// What spawns and joins put before it.
     clock: Clock,
+    /// Its last call that had to wait, and whether and where it has been joined.
+    blocked: Option<Note>,
+    joined: Option<Note>,
     started: u32,
     /// Its steps, with more for each branch on an input, and without those of what became a stub.
     cost: u32,
@@ -158,6 +173,7 @@ pub struct Machine<'a> {
     branches: Branches,
     callers: Callers,
     faults: Faults,
+    hazards: Hazards,
     counters: Counters,
     system: System,
     gates: FxHashMap<Address, Gate>,
@@ -188,6 +204,13 @@ pub struct Machine<'a> {
     out: Outcome,
 }
 
+impl<'a> Frame<'a> {
+    /// `None` at the terminator of the last block.
+    fn instruction(&self) -> Option<&'a Inst> {
+        self.body.insts.get(ValueId(self.next))
+    }
+}
+
 impl<'a> Machine<'a> {
     pub fn run(subject: &'a Subject<'a>, plan: &'a Plan, known: &'a Known) -> Outcome {
         let mut machine = Self {
@@ -203,6 +226,7 @@ impl<'a> Machine<'a> {
             branches: Branches::new(plan.seed),
             callers: Callers::default(),
             faults: Faults::default(),
+            hazards: Hazards::default(),
             counters: Counters::default(),
             system: System::default(),
             gates: FxHashMap::default(),
@@ -231,13 +255,18 @@ impl<'a> Machine<'a> {
         if let Some(replay) = &plan.replay {
             machine.follow(&replay.cues);
         }
-        if !machine.faults.has_race() {
+        if !machine.faults.has_answer(known) {
             machine.schedule();
+        }
+        machine.find_deadlocks();
+        if machine.threads.iter().skip(1).any(|thread| !thread.is_handler) {
+            machine.out.flips.append(&mut machine.system.requests);
         }
         let witnesses = machine.witnesses();
         let work = SET_UP_WORK + machine.out.work + u64::from(machine.now - machine.rested);
         let candidates = machine.sharing.candidates.to_vec();
-        Outcome { work, witnesses, candidates, ..machine.out }
+        let proposals = machine.hazards.take_proposals();
+        Outcome { work, witnesses, candidates, proposals, ..machine.out }
     }
 
     fn start_main(&mut self) {

@@ -1,9 +1,10 @@
 //! How objects begin and end, and what is done to many of their bytes at once.
 
-use canary_ir::{Definition, Linkage, Operand, SymbolId, Type, ValueId};
+use canary_ir::{Definition, Linkage, Operand, Order, SymbolId, Type, ValueId};
 use canary_models::Contents;
 use smallvec::SmallVec;
 
+use super::races::Use;
 use super::{Flow, Machine};
 use crate::run::inputs::{Input, Trust, Value};
 use crate::run::memory::{Address, Audience, Content, Extent, Object, ObjectId, START, Storage};
@@ -130,7 +131,7 @@ impl Machine<'_> {
     pub(super) fn reallocate(&mut self, pointer: Operand, size: Option<u64>) -> Flow<Address> {
         let old = self.free(pointer)?;
         // A stand-in does not know the size of what it grows.
-        let is_stand_in = self.frame().body.is_library && self.frame().body.location.is_none();
+        let is_stand_in = self.frame().body.is_stand_in();
         let new =
             self.allocate(if is_stand_in { Contents::Zero } else { Contents::Uninitialized }, size);
         if let Some(old) = old {
@@ -194,6 +195,7 @@ impl Machine<'_> {
     pub(super) fn start_scope(&mut self, slot: Operand) {
         if let Some(slot) = self.slot(slot) {
             self.memory[slot].death = None;
+            self.hazards.scopes.entry(slot).and_modify(|since| *since = self.now);
         }
     }
 
@@ -212,9 +214,13 @@ impl Machine<'_> {
     }
 
     pub(super) fn copy(&mut self, to: Operand, from: Operand, length: Value) -> Flow {
+        let is_known = !length.is_symbolic();
         let length = self.inputs.pin(length).min(u64::from(u32::MAX / 2)) as u32;
         if length > 0 {
             let (source, target) = (self.reach(from, Verb::Reads)?, self.reach(to, Verb::Writes)?);
+            let surely = if is_known { length } else { 1 };
+            self.watch(from, (source, surely), Use::Read, Order::Plain);
+            self.watch(to, (target, surely), Use::Write, Order::Plain);
             self.move_bytes(target, source, length, from);
         }
         Ok(())
@@ -305,10 +311,15 @@ impl Machine<'_> {
                     && self.memory[at.object].size.is_none()
                     && self.memory[at.object].storage == Storage::Heap
             });
+        let is_known = !length.is_symbolic();
         let length = if is_whole { u64::MAX } else { self.inputs.pin(length) };
         if length > 0 {
             let at = self.reach(to, Verb::Writes)?;
             let size = length.min(u32::MAX.into()) as u32;
+            // The stub of a library's function only guesses what that writes.
+            if byte.is_some() {
+                self.watch(to, (at, if is_known { size } else { 1 }), Use::Write, Order::Plain);
+            }
             let byte = byte.and_then(Value::known);
             let cleared = if byte == Some(0) { self.shared_pointers(at, size) } else { Vec::new() };
             let extent = match byte {

@@ -5,6 +5,7 @@ use canary_models::{Argument, Contents, Service};
 
 use super::library::Call;
 use super::{Flow, Machine, Stop};
+use crate::run::hazards::order::Medium;
 use crate::run::inputs::{Input, Trust, Value};
 use crate::run::memory::{Address, Audience, Content, Extent};
 use crate::run::scheduler::Status;
@@ -27,7 +28,15 @@ impl Machine<'_> {
     /// `None` where the model has to do.
     pub(super) fn serve(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
         use Service::*;
+        if matches!(service, Read | Accept | Poll | Select | EpollWait | Sigwait | Sigwaitinfo) {
+            self.acquire_from(Medium::System);
+        }
         match service {
+            CancelThread => {
+                self.hazards.has_cancelled = true;
+                Ok(None)
+            }
+            ReadLockKind => self.set_read_lock_kind(call).map(|()| None),
             Open | Access | Stat | Rename | Unlink | Map => self.use_file(service, call),
             MakeFolder => {
                 let name = self.text(call, 0);
@@ -120,6 +129,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn wake_system(&mut self) {
+        self.release_to(Medium::System);
         self.scheduler.wake(self.system_address());
         self.allow_switch();
     }

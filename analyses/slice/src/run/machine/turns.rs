@@ -25,6 +25,7 @@ impl<'a> Machine<'a> {
             match cue {
                 Cue::Turn(turn) => self.repeat_turn(turn),
                 Cue::Interrupt => self.interrupt(),
+                Cue::Signal => self.send_signal(),
                 Cue::Clients => _ = self.admit_clients(),
             }
         }
@@ -61,7 +62,10 @@ impl<'a> Machine<'a> {
         while self.now < self.plan.most_steps() {
             let idle = self.now - self.progress;
             let is_running = !self.system.is_interrupted;
-            if self.system.awaits_clients && idle >= CLIENTS_AFTER {
+            let is_signal_due = self.system.planned_handler.is_some() && !self.system.is_signalled;
+            if is_signal_due && self.has_threads() {
+                self.send_signal();
+            } else if self.system.awaits_clients && idle >= CLIENTS_AFTER {
                 self.admit_clients();
             } else if is_running && idle >= self.plan.interrupts_after && self.has_threads() {
                 self.interrupt();
@@ -70,7 +74,11 @@ impl<'a> Machine<'a> {
             } else if idle > self.plan.patience {
                 break;
             }
-            match self.scheduler.next(self.now) {
+            let next = self.scheduler.next(self.now);
+            if next.is_none() && !has_roused {
+                self.find_deadlocks();
+            }
+            match next {
                 Some((thread, has_timed_out)) => _ = self.take_turn(thread, has_timed_out),
                 None if self.admit_clients() => {}
                 None if !self.system.is_interrupted

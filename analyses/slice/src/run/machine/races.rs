@@ -1,0 +1,137 @@
+//! Finds the data races of a run, and proposes holds for those that a lock may have hidden.
+//!
+//! ```text
+//! worker:  lock(m)  count++  unlock(m)
+//! main:                                 lock(m) unlock(m)  count = 0
+//! ```
+//!
+//! Here `m` orders the two writes, but by chance, since `main` does not hold it at its own. A later run holds
+//! the worker before its lock and `main` before its write, and then nothing orders them.
+//!
+//! A read that races comes after the write that it finds (Mathur, Kini and Viswanathan, 2018). So a plain
+//! flag is one race, and the data behind it is none.
+
+use canary_ir::{Operand, Order, Type};
+use smallvec::{SmallVec, smallvec};
+
+use super::Machine;
+use super::faults::Met;
+use crate::run::hazards::proposals::Hazard;
+use crate::run::hazards::shadow::{Mode, Record};
+use crate::run::memory::{Address, Storage};
+use crate::run::outcome::Fault;
+use crate::run::sharing::Access;
+use crate::run::trace::{Note, Verb};
+
+/// Which way an access goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Use {
+    Read,
+    Write,
+    Update,
+}
+
+impl Machine<'_> {
+    /// The running instruction has gone through the pointer, to that many bytes.
+    #[inline(always)]
+    pub(super) fn watch(
+        &mut self,
+        pointer: Operand,
+        bytes: (Address, u32),
+        how: Use,
+        order: Order,
+    ) {
+        if self.known.watched.is_any() && self.is_shared(bytes.0) {
+            self.watch_shared(pointer, bytes, how, order);
+        }
+    }
+
+    /// A stand-in only says what its function does, so each of its accesses is taken to synchronise.
+    #[inline(never)]
+    fn watch_shared(&mut self, pointer: Operand, bytes: (Address, u32), how: Use, order: Order) {
+        let (me, at, is_stand_in) = (self.me.id, bytes.0, self.frame().body.is_stand_in());
+        let order = if is_stand_in { Order::Both } else { order };
+        if how != Use::Write {
+            self.hazards.order.load(me, at, order);
+        }
+        // What another library has made or defined, such as `stdout`, is that library's to guard.
+        if self.known.watched.races
+            && !is_stand_in
+            && self.memory[at.object].storage != Storage::Foreign
+            && !self.is_made_up(pointer)
+        {
+            let mode = Mode { writes: how != Use::Read, is_atomic: order != Order::Plain };
+            self.find_races(pointer, bytes, mode);
+        }
+        if how != Use::Read {
+            self.hazards.order.store(me, at, order, self.now);
+        }
+    }
+
+    /// Whether a stub has chosen where it leads, as an encoder's position in a ring that others fill.
+    fn is_made_up(&mut self, pointer: Operand) -> bool {
+        let value = self.get(pointer, Type::Pointer);
+        self.inputs.is_made_up(value)
+    }
+
+    pub(super) fn watch_fence(&mut self, order: Order) {
+        if self.known.watched.is_any() {
+            self.hazards.order.fence(self.me.id, order, self.now);
+        }
+    }
+
+    fn find_races(&mut self, pointer: Operand, bytes: (Address, u32), mode: Mode) {
+        let access = self.access(false);
+        let note = self.note(if mode.writes { Verb::Writes } else { Verb::Reads }, pointer);
+        self.hazards.notes.entry((access.point, mode.writes)).or_insert(note);
+        let mut rivals = SmallVec::<[(Record, Address); 2]>::new();
+        self.hazards.shadow.add(bytes, access, mode, |old, at| {
+            if !self.me.clock.follows(old.access.thread, old.access.time) {
+                rivals.push((old, at));
+            }
+        });
+        for (old, at) in rivals {
+            let Access { thread, time, .. } = old.access;
+            if self.hazards.order.follows(access.thread, thread, time) {
+                self.propose_race(old.access, access);
+                continue;
+            }
+            self.meet_race(old, (access, note), at);
+            if old.mode.writes && !mode.writes {
+                self.hazards.order.follow(access.thread, thread, time);
+            }
+        }
+    }
+
+    fn meet_race(&mut self, old: Record, (new, sink): (Access, Note), at: Address) {
+        if !self.hazards.races.insert([old.access.point, new.point]) {
+            return;
+        }
+        let Access { thread, time, point, .. } = old.access;
+        let source = Note { thread, time, ..self.hazards.notes[&(point, old.mode.writes)] };
+        let taken = |access: Access| {
+            let innermost = self.sharing.locks(&access).last()?;
+            self.trace.note_at(access.thread, innermost.taken_at.from)
+        };
+        let held = taken(old.access).or_else(|| taken(new));
+        self.meet(Met {
+            held,
+            topics: vec![(sink, at)],
+            ..Met::new(Fault::DataRace, source, sink)
+        });
+    }
+
+    fn propose_race(&mut self, old: Access, new: Access) {
+        if self.sharing.common_lock(&old, &new).is_some() {
+            return;
+        }
+        match (self.sharing.section(&old), self.sharing.section(&new)) {
+            (Some(section), _) => {
+                self.propose(Hazard::OtherLock, smallvec![section, new.hold().since(section)]);
+                self.propose(Hazard::OtherLock, smallvec![new.hold()]);
+            }
+            (None, Some(_)) => self.propose(Hazard::OtherLock, smallvec![old.hold()]),
+            (None, None) => self.propose(Hazard::NoLock, smallvec![old.hold()]),
+        }
+    }
+}

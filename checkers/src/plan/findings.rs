@@ -1,0 +1,189 @@
+//! Makes findings of the witnesses that the runs of slices give.
+
+use canary_explore::{Step as Deed, Verb};
+use canary_ir::{Op, SymbolId};
+use canary_pointers::code::argument;
+use canary_pointers::points_to::{ClassId, Site};
+use canary_slice::run::{Event, Fault, Misuse, Part, Stall, Topic, Witness};
+use rustc_hash::FxHashSet;
+
+use super::Checker;
+use crate::frames::frames_of;
+use crate::group::{Cause, Found};
+use crate::meeting::Field;
+use crate::narrate::wrappers::{name_of_lock, shown_stack};
+use crate::rules::{self, Rule};
+use crate::run::narrate::{Account, Narrator};
+
+/// A thread that races with one critical section on this many fields lacks one lock, and not several.
+const FIELDS_OF_ONE_CAUSE: usize = 3;
+
+const HANGS_ALWAYS: &str =
+    "every schedule that was tried hangs, so the run may lack what ends the wait";
+const INVERSION: &str = "a run takes the locks in both orders, but no order of threads that was tried has closed the cycle";
+
+impl Checker<'_> {
+    /// One for each witness.
+    pub(super) fn findings(&self, witnesses: &[Witness]) -> Vec<Found> {
+        let mut all = Vec::from_iter(witnesses.iter().map(|witness| self.found(witness)));
+        let causes = Vec::from_iter(all.iter().map(|found| found.cause));
+        let sections =
+            FxHashSet::from_iter(all.iter().filter_map(|found| Some((found.wider?, found.cause))));
+        for (witness, found) in witnesses.iter().zip(&mut all) {
+            if let Some(section) = found.wider {
+                let fields = sections.iter().filter(|each| each.0 == section).count();
+                found.wider = (fields >= FIELDS_OF_ONE_CAUSE).then_some(section);
+            }
+            if !witness.fault.is_hazard() {
+                let thread = self.thread_at(witness.threads[witness.sink().thread]);
+                let stack = sites(witness.source());
+                let enclosing = Cause::enclosing(self.analysis, found.finding.rule, &stack, thread);
+                found.cause = enclosing
+                    .into_iter()
+                    .find(|cause| causes.contains(cause))
+                    .unwrap_or(found.cause);
+            }
+        }
+        all
+    }
+
+    fn found(&self, witness: &Witness) -> Found {
+        let mut narrator = Narrator::new(&self.analysis.pointers.code);
+        let threads = Vec::from_iter(witness.threads.iter().copied().map(Some));
+        let mut steps = Vec::from_iter(witness.events.iter().map(|event| self.deed(event)));
+        if witness.fault.is_hazard() {
+            for (event, deed) in witness.events.iter().zip(&mut steps) {
+                self.show_outside_wrappers(event, deed, &mut narrator);
+            }
+        }
+        let (rule, describe) = rules::of_slice(witness.fault);
+        let Witness { source, held, .. } = *witness;
+        let account = Account { rule, describe, threads: &threads, steps: &steps, source, held };
+        let stubs = witness.leans_on.iter().take(3).map(|&part| self.doubt_about_stub(part));
+        let mut doubts = Vec::from_iter(stubs);
+        doubts.extend(witness.unknown_call.map(|callee| narrator.doubt_about(callee)));
+        doubts.extend(witness.hangs_always.then(|| HANGS_ALWAYS.to_owned()));
+        doubts.extend(
+            (witness.fault == Fault::Deadlock(Stall::Inversion)).then(|| INVERSION.to_owned()),
+        );
+        let wider = held.map(|held| {
+            let ends = [witness.source(), witness.sink()].map(|end| end.thread);
+            let other = if ends[0] == witness.events[held].thread { ends[1] } else { ends[0] };
+            Cause::of_section(rule, &steps[held].stack, witness.threads[other])
+        });
+        Found {
+            cause: self.cause(rule, witness),
+            wider,
+            finding: narrator.finding(account, doubts),
+        }
+    }
+
+    fn cause(&self, rule: &'static Rule, witness: &Witness) -> Cause {
+        if !witness.fault.is_hazard() {
+            let [source, sink] = [witness.source(), witness.sink()]
+                .map(|event| (self.thread_at(witness.threads[event.thread]), sites(event)));
+            return Cause::new(self.analysis, rule, (source.0, &source.1), (sink.0, &sink.1));
+        }
+        let field = |&Topic { place, pointer, within }: &Topic| match (witness.fault, within) {
+            // One early teardown destroys all the locks of an object.
+            (Fault::Misuse(Misuse::UsedAfterDestroy), Some((object, _))) => {
+                Field::Within(object, 0)
+            }
+            _ => {
+                let body = self.analysis.pointers.code.function(place.function);
+                Field::new(self.analysis, body.definition(pointer), within)
+            }
+        };
+        let fields = witness.topics.iter().map(field);
+        Cause::of_topic(
+            rule,
+            [fields.clone().min(), fields.max()].map(|field| field.unwrap_or(Field::Unknown)),
+        )
+    }
+
+    fn show_outside_wrappers(&self, event: &Event, deed: &mut Deed, narrator: &mut Narrator<'_>) {
+        use Verb::*;
+        let stack = sites(event);
+        let is_on_lock =
+            matches!(event.verb, Locks | Unlocks | Waits | Signals | Initialises | Destroys);
+        if is_on_lock && stack.len() == deed.stack.len() {
+            deed.stack.truncate(shown_stack(self.analysis, stack.clone(), event.pointer).len());
+            let name = name_of_lock(self.analysis, stack, event.pointer);
+            if deed.stack.len() < event.stack.len() {
+                deed.pointer = canary_ir::Operand::Undefined;
+            }
+            narrator.names.extend(name.map(|name| (deed.stack.clone(), name)));
+        }
+    }
+
+    /// The first abstract thread that starts at the function.
+    fn thread_at(&self, entry: SymbolId) -> ClassId {
+        let to = &self.analysis.pointers.to;
+        to.classes
+            .ids()
+            .find(|&id| to.instances[to.classes[id].entry].function == entry)
+            .unwrap_or(ClassId(0))
+    }
+
+    /// What happens inside the program's own allocator is shown at the call of that, unless there is only one.
+    fn deed(&self, event: &Event) -> Deed {
+        let pointers = &self.analysis.pointers;
+        let stack = event.stack.iter().map(|place| place.instruction()).collect();
+        let mut deed = Deed {
+            thread: event.thread,
+            verb: event.verb,
+            stack,
+            pointer: event.pointer,
+            is_stuck: event.is_stuck,
+        };
+        let has_several_callers = |function| {
+            let calls = || pointers.code.bodies().flat_map(|(_, body)| body.direct_calls());
+            pointers.to.wrapper(function).is_some()
+                && calls().filter(|call| call.1 == function).count() != 1
+        };
+        let mut wrappers = event
+            .stack
+            .iter()
+            .enumerate()
+            .skip(1)
+            .filter(|(_, place)| has_several_callers(place.function))
+            .filter_map(|(depth, place)| Some((depth, pointers.to.wrapper(place.function)?)));
+        if let Some((depth, wrapper)) = wrappers.next() {
+            deed.stack.truncate(depth);
+            let (function, call) = deed.stack[depth - 1];
+            deed.pointer = match (pointers.code.function(function).op(call), wrapper.argument()) {
+                (Op::Call { arguments, .. }, Some(freed)) if event.verb != Verb::Allocates => {
+                    argument(arguments, freed)
+                }
+                _ => canary_ir::Operand::Value(call),
+            };
+        }
+        deed
+    }
+
+    fn doubt_about_stub(&self, part: Part) -> String {
+        let code = &self.analysis.pointers.code;
+        let (what, value) = match part {
+            Part::Call(_, value) => ("call", value),
+            Part::Store(_, value) => ("counter", value),
+            Part::Loop(function, id) => {
+                let header =
+                    code.function(function).blocks[code.shape(function).loops[id].header].values();
+                ("loop", header.last().unwrap_or(canary_ir::ValueId(0)))
+            }
+        };
+        let frame = frames_of(code.program, &[(part.function(), value)], false).swap_remove(0);
+        format!(
+            "it depends on the {what} at line {} in `{}`, which was too long to run",
+            frame.line, frame.function
+        )
+    }
+}
+
+fn sites(event: &Event) -> Vec<Site> {
+    event
+        .stack
+        .iter()
+        .filter_map(|place| Some(Site { instance: place.clone?, value: place.value }))
+        .collect()
+}
