@@ -47,7 +47,9 @@ fn explain(doubt: Doubt) -> &'static str {
             "it passes a call that waits for other threads, and was not unfolded"
         }
         Doubt::ForgottenValue => "it needs a pointer to survive a call that may overwrite it",
-        Doubt::ForgottenCounter => "it needs iterations that were not unfolded to change a counter",
+        Doubt::ForgottenCounter => {
+            "it needs iterations that were not unfolded to change a counter or a cursor"
+        }
         Doubt::UnknownCallee => {
             "it passes a function that is given shared memory, and has no body and no model"
         }

@@ -20,6 +20,8 @@ pub struct Model {
     /// A `scanf` format. The arguments after it are written.
     pub scans: Option<Argument>,
     pub returns: Returns,
+    /// It returns zero if its first two arguments are one pointer, as `strcmp` does.
+    pub compares: bool,
     /// It may return this value in place of having its effect.
     pub fails: Option<i64>,
     pub does: Option<Effect>,

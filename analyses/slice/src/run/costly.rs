@@ -15,7 +15,7 @@ const STACKS_FOR_ALL: usize = 4;
 pub enum Cost {
     /// A loop that is a stub after its first lap, or a call that is one from its start.
     Long,
-    /// A loop that reads one input after another, and is a stub from its start.
+    /// A loop that reads one input after another, and is a stub from its first branch on one.
     Parses,
 }
 

@@ -44,7 +44,7 @@ pub struct Flips {
 
 /// Promise is counted in half powers of two.
 fn scaled(number: u32) -> i32 {
-    (u64::from(number) + 1).pow(2).ilog2() as i32
+    (u128::from(number) + 1).pow(2).ilog2() as i32
 }
 
 impl Flip {

@@ -13,7 +13,7 @@ use super::costly::Costly;
 use super::hazards::Watched;
 use super::hazards::proposals::Proposal;
 use super::identity::Identity;
-use super::plan::{Part, Point};
+use super::plan::{Part, Plan, Point};
 use super::replay::Replay;
 use super::sharing::Candidate;
 use super::subject::Edge;
@@ -96,6 +96,8 @@ pub struct Witness {
     /// The threads at neither end whose stubs it leans on, each with the time of the first.
     pub(super) bystanders: BTreeMap<ThreadId, u32>,
     pub(super) replay: Arc<Replay>,
+    /// Those that its run has taken.
+    pub(super) edges: Arc<FixedBitSet>,
     /// A function without a body or a model that may have kept the two threads apart.
     pub unknown_call: Option<SymbolId>,
     /// Whether it is a hang that every schedule has had, as where the run lacks what would end the wait.
@@ -184,6 +186,22 @@ impl Fault {
     /// Whether it needs all threads to be stuck.
     pub fn is_hang(self) -> bool {
         matches!(self, Self::Deadlock(Stall::WaitWithLock | Stall::LostWakeUp | Stall::Hang))
+    }
+}
+
+impl Change {
+    pub fn applied_to(self, plan: &Plan) -> Plan {
+        let mut plan = plan.clone();
+        match self {
+            Self::Choose(Choice { point, occurrence, to }) => {
+                plan.choices.insert((point, occurrence), to);
+            }
+            Self::Preset(point, value) => _ = plan.presets.insert(point, value),
+            Self::Skip(call) => _ = plan.skipped.insert(call),
+            Self::Open(part) => _ = plan.opened.insert(part),
+            Self::Signal(signal) => plan.signal = Some(signal),
+        }
+        plan
     }
 }
 

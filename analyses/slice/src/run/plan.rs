@@ -43,7 +43,7 @@ pub enum Temper {
     /// Results are zero too, unless that leads to failure. A null pointer stays null, functions that
     /// have no model succeed, and the working folder is empty.
     Trusting,
-    /// Cells are changed too, where the old value leads to failure.
+    /// Results are one, as a count of what was done may be. Cells are changed too, where the old value leads to failure.
     Bold,
 }
 

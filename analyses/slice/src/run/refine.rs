@@ -6,7 +6,7 @@
 //! 2. A cell whose value the run has chosen keeps the one that it had before the stub.
 //! 3. The branches on what a stub gave go the other way, and neither end may go through a pointer that it
 //!    gave. If the fault comes all the same, the values are pixels, say, and no reference count.
-//! 4. The stubs that are left are opened.
+//! 4. The stubs that are left are opened. If their real code rejects the inputs, others are tried.
 //!
 //! If the fault comes back it may lean on stubs further down, and so the rounds go on. If it does not,
 //! it was made up by a stub. If the rounds or the steps run out, the last witness is kept, with its doubts.
@@ -19,14 +19,16 @@
 
 use std::sync::Arc;
 
+use fixedbitset::FixedBitSet;
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use super::flips::Flips;
 use super::hazards::Watched;
 use super::identity::Identity;
 use super::machine::Machine;
-use super::outcome::{Fault, Known, Loads, Outcome, Stall, Witness};
+use super::outcome::{Fault, Flip, Known, Loads, Outcome, Stall, Witness};
 use super::plan::{Plan, Point};
 use super::subject::Subject;
 
@@ -35,6 +37,10 @@ const MOST_ROUNDS: usize = 24;
 const MOST_STUBS_APART: usize = 8;
 /// The schedules that are tried in each round.
 const SCHEDULES: u64 = 3;
+/// The runs that look for inputs which an opened stub accepts.
+const MOST_FLIPS: usize = 48;
+/// They take this many steps together for each of the witness.
+const SHARE_OF_FLIPS: u64 = 24;
 /// How many witnesses of one fault are refined, while none has held. One with fewer doubts always is.
 const MOST_ATTEMPTS: u8 = 3;
 /// A run with opened stubs has this many times the patience of the first.
@@ -201,12 +207,42 @@ impl Trial<'_> {
                     break;
                 }
             }
-            match again {
+            match again.or_else(|| self.with_other_inputs(&mut plan, &witness)) {
                 Some(again) => witness = again,
                 None => return is_cut.then_some(witness),
             }
         }
         Some(witness)
+    }
+
+    /// An opened stub may reject the inputs that the run has, or give it other work. Flips then look for
+    /// inputs that lead where the witness has been.
+    fn with_other_inputs(&mut self, plan: &mut Plan, witness: &Witness) -> Option<Witness> {
+        let (mut flips, mut plans, mut coverage) =
+            (Flips::default(), Vec::new(), FixedBitSet::new());
+        let share = u64::from(witness.replay.length) * SHARE_OF_FLIPS;
+        let (mut next, most_steps) = (plan.clone(), self.most_steps.min(self.steps + share));
+        for _ in 0..MOST_FLIPS {
+            let mut outcome = self.run(&next.following(&witness.replay));
+            let offers = std::mem::take(&mut outcome.flips);
+            if !outcome.coverage.is_subset(&coverage) {
+                coverage.union_with(&outcome.coverage);
+                let shared = outcome.coverage.intersection_count(&witness.edges);
+                for flip in offers {
+                    let is_astray = !witness.edges.contains(flip.edge as usize);
+                    let gain = if is_astray { flip.gain } else { u32::MAX };
+                    flips.offer(Flip { gain, ..flip }, plans.len(), shared);
+                }
+                plans.push(next.clone());
+            }
+            if let Some(again) = self.same_fault(outcome, witness) {
+                *plan = next;
+                return Some(again);
+            }
+            let (flip, earlier) = flips.next(&coverage).filter(|_| self.steps < most_steps)?;
+            next = flip.change.applied_to(&plans[earlier]);
+        }
+        None
     }
 
     fn same_fault(&self, outcome: Outcome, witness: &Witness) -> Option<Witness> {

@@ -25,7 +25,7 @@ use super::hazards::Watched;
 use super::hazards::proposals::Proposals;
 use super::holds::{Holds, Novelty};
 use super::machine::Machine;
-use super::outcome::{Change, Choice, Flip, Known, Outcome, Witness};
+use super::outcome::{Choice, Flip, Known, Outcome, Witness};
 use super::plan::{DEEP, Hold, Part, Plan, Temper};
 use super::refine::Refiner;
 use super::sharing::{Candidate, Prospect};
@@ -220,9 +220,7 @@ impl Search {
             proposals: Proposals::default(),
             known_loops: FxHashSet::default(),
             known_jumps: FxHashSet::default(),
-            urgent: [Temper::Plain, Temper::Trusting]
-                .map(|temper| (Plan { temper, ..first.clone() }, Motive::Other))
-                .into(),
+            urgent: TEMPERS.map(|temper| (Plan { temper, ..first.clone() }, Motive::Other)).into(),
             barren_runs: 0,
             out: so_far,
         }
@@ -300,16 +298,7 @@ impl Search {
     /// A flip and a hold need the run to go as it went before, and so keep the stubs that it had.
     fn next_flip(&mut self) -> Option<Task> {
         let (flip, ancestor) = self.flips.next(&self.known.coverage)?;
-        let mut plan = self.ancestors[ancestor].plan.clone();
-        match flip.change {
-            Change::Choose(Choice { point, occurrence, to }) => {
-                plan.choices.insert((point, occurrence), to);
-            }
-            Change::Preset(point, value) => _ = plan.presets.insert(point, value),
-            Change::Skip(call) => _ = plan.skipped.insert(call),
-            Change::Open(part) => _ = plan.opened.insert(part),
-            Change::Signal(signal) => plan.signal = Some(signal),
-        }
+        let plan = flip.change.applied_to(&self.ancestors[ancestor].plan);
         Some((plan, Motive::Flip(flip.sort())))
     }
 

@@ -95,7 +95,18 @@ impl<'a> Unfolder<'a> {
                 call.pointer(position).map(|pointer| self.inside(pointer.1))
             }
         };
-        self.complete(returned.into_iter().collect(), call)
+        let mut results = self.complete(returned.into_iter().collect(), call);
+        if let (true, [one, other, ..], [result]) =
+            (model.compares, &call.values[..], &mut results[..])
+        {
+            let terms = &mut self.scene.terms;
+            if terms.bits(*one) == terms.bits(*other) {
+                let (is_same, zero) =
+                    (terms.equal(*one, *other), terms.constant(terms.bits(*result), 0));
+                *result = terms.select(is_same, zero, *result);
+            }
+        }
+        results
     }
 
     fn inside(&mut self, pointer: Term) -> Term {

@@ -12,7 +12,7 @@ use super::paths::PathId;
 use super::skipped::Skip;
 use super::unfold::{Arrival, Frame, Unfolder, Values};
 use super::unknown::{Hint, Key};
-use super::{Detail, Meaning, Place};
+use super::{Detail, Doubt, Meaning, Place};
 use canary_pointers::points_to::Site;
 use canary_pointers::shape::{Loop, LoopId};
 
@@ -278,7 +278,13 @@ impl<'a> Unfolder<'a> {
         }
         let unknown = self.unknown(self.here(1), Hint::of(self.at.site, ty));
         self.scene.forgotten.insert(unknown);
-        (self.scene.terms.select(skips, unknown, now), None)
+        // A walk along a list gets only to its elements, and nothing is known of what this one holds.
+        let is_lost = match ty {
+            Type::Pointer => self.doubt(self.here(2), Doubt::ForgottenCounter),
+            _ => Term::TRUE,
+        };
+        let changes = self.scene.terms.and(skips, is_lost);
+        (self.scene.terms.select(changes, unknown, now), None)
     }
 }
 

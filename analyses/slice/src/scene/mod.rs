@@ -167,7 +167,7 @@ pub enum Doubt {
     SkippedSynchronisation,
     /// It needs a pointer to survive a call that may overwrite it.
     ForgottenValue,
-    /// It needs skipped iterations to leave some number in a counter, which may not fit what else they do.
+    /// It needs skipped iterations to leave some value in a counter or a cursor, which may not fit what else they do.
     ForgottenCounter,
     /// It passes a function that is given shared memory, and has neither a body nor a model.
     UnknownCallee,

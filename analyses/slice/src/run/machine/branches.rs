@@ -5,12 +5,13 @@ use canary_ir::{BlockId, CompareOp, Operand, Terminator, Type};
 use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Frame, Machine};
+use super::{Flow, Frame, Machine};
 use crate::run::guide::ways::successor;
 use crate::run::guide::{Fork, Loss};
 use crate::run::inputs::{Trust, Value, VariableId};
 use crate::run::outcome::{Change, Choice, Flip};
 use crate::run::plan::{Part, Point, Temper};
+use crate::run::scheduler::Status;
 use crate::run::subject::Edge;
 use crate::run::trace::ThreadId;
 
@@ -61,10 +62,16 @@ impl Branches {
 
 impl Machine<'_> {
     #[inline(always)]
-    pub(super) fn branch(&mut self, terminator: &Terminator, on: Operand, ty: Type) -> BlockId {
+    pub(super) fn branch(
+        &mut self,
+        terminator: &Terminator,
+        on: Operand,
+        ty: Type,
+    ) -> Flow<BlockId> {
         let (value, Frame { function, block, shortens, .. }) = (self.get(on, ty), *self.frame());
         if value.is_symbolic() {
-            return self.branch_on_input(terminator, value, ty);
+            self.skip_parser(value)?;
+            return Ok(self.branch_on_input(terminator, value, ty));
         }
         let mut to = successor(terminator, value.bits);
         if let Some(id) = shortens {
@@ -73,7 +80,7 @@ impl Machine<'_> {
         if self.cover(self.subject.edge(function, block, terminator, to)) {
             self.note_other_ways(terminator, value, to, None);
         }
-        to
+        Ok(to)
     }
 
     #[inline(never)]
@@ -273,6 +280,27 @@ impl Machine<'_> {
             let change = Change::Open(Part::Call(call.0, call.1));
             let edge = self.subject.stub_edge(call);
             self.out.flips.push(Flip { change, edge, gain, distance: 0 });
+        }
+    }
+
+    /// Offers to run the call whose stub has made up a pointer to a function. Every later fault leans on that.
+    pub(super) fn offer_to_open_maker(&mut self, maker: Part) {
+        if let Part::Call(function, call) = maker
+            && self.branches.offered_calls.insert((function, call))
+        {
+            let edge = self.subject.stub_edge((function, call));
+            let gain = SURVIVAL_GAIN * OPENING_ODDS;
+            self.out.flips.push(Flip { change: Change::Open(maker), edge, gain, distance: 0 });
+        }
+    }
+
+    /// The run is over. If `main` still waits for another thread, its choices may not fit that one's.
+    pub(super) fn blame_hang(&mut self) {
+        if matches!(self.scheduler.status(0), Status::Blocked(at, _) if at != self.system_address())
+        {
+            self.me = std::mem::take(&mut self.threads[0]);
+            self.blame_stop();
+            self.threads[0] = std::mem::take(&mut self.me);
         }
     }
 

@@ -154,7 +154,9 @@ impl<'a> Machine<'a> {
             self.frame().clone.map(|instance| Site { instance, value: ValueId(self.frame().next) });
         let stub = self.inputs.stub_of(value);
         if stub > 0 && site.is_some_and(|site| self.subject.effects.at(site) == Reach::Threads) {
-            self.note_shortened(self.stubs.get(stub).part);
+            let part = self.stubs.get(stub).part;
+            self.note_shortened(part);
+            self.offer_to_open_maker(part);
         }
         self.me.results.clear();
         self.unknown(ty, Input { stub, ..Input::default() })
@@ -262,10 +264,8 @@ impl<'a> Machine<'a> {
     }
 
     /// Whether a stub could stand for the call that has ended, and no other thread had a say in its result.
-    /// A stand-in tests no result of what it calls.
     fn is_private(&self, callee: &Frame<'_>) -> bool {
         callee.allowance.is_some()
-            && !self.frame().body.is_stand_in()
             && callee.receipts == self.me.receipts
             && (!self.has_threads() || self.reach_of(callee.clone) < Reach::Locks)
     }
@@ -351,7 +351,8 @@ impl<'a> Machine<'a> {
         self.me.results.clear();
         let trust = if self.plan.temper == Temper::Plain { Trust::Guess } else { Trust::Leaning };
         let variable = self.inputs.next_variable();
-        let result = self.unknown(ty, Input { stub, trust, ..Input::default() });
+        let first = u64::from(self.plan.temper == Temper::Bold);
+        let result = self.unknown(ty, Input { first, stub, trust, ..Input::default() });
         self.note_birth(variable, ty);
         self.note_answer(stub, variable);
         Ok(result)

@@ -33,9 +33,9 @@ impl<'a> Machine<'a> {
         let target = match block.terminator {
             Terminator::Jump(target) | Terminator::Invoke { normal: target, .. } => target,
             Terminator::Branch { condition, .. } => {
-                self.branch(&block.terminator, condition, Type::Int(1))
+                self.branch(&block.terminator, condition, Type::Int(1))?
             }
-            Terminator::Switch { value, ty, .. } => self.branch(&block.terminator, value, ty),
+            Terminator::Switch { value, ty, .. } => self.branch(&block.terminator, value, ty)?,
             Terminator::Return(ref values) => return self.leave(values),
             Terminator::Resume => return self.unwind(),
             Terminator::Unreachable => return Err(STOPPED),

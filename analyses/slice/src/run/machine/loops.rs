@@ -2,7 +2,7 @@
 //!
 //! A loop that does not order threads becomes a stub once it has cost too much: what it writes and
 //! what it counts are then inputs, and the run leaves it. A loop that reads one input after another,
-//! as that over a program's options does, is a stub from its start. A long counted loop that does
+//! as that over a program's options does, is a stub from its first branch on one. A long counted loop that does
 //! order threads is only left early. That is presumed to be harmless if its last iteration has received
 //! nothing from another thread, as when it only submits work. Otherwise it may be how the thread waits, and
 //! refinement has to run it in full before a fault counts.
@@ -17,6 +17,7 @@ use crate::run::inputs::{Input, Trust, Value, VariableId};
 use crate::run::memory::UNSET;
 use crate::run::plan::Part;
 use crate::run::scheduler::Status;
+use crate::run::trace::CallId;
 
 /// An iteration with more choices is taken to parse its input.
 const MOST_CHOICES_IN_A_LAP: u32 = 12;
@@ -28,6 +29,17 @@ const FEWEST_LAPS: u32 = 3;
 const LONG_LOOP: u32 = 5_000;
 /// How often the iterations of a loop are skipped, if that does not end it.
 const MOST_SKIPS: u8 = 4;
+
+/// A loop that other runs have seen to parse, and that has not yet met an input in this one.
+#[derive(Clone, Copy)]
+pub struct Parser {
+    /// Of its frame.
+    depth: usize,
+    call: CallId,
+    id: LoopId,
+    /// How many the thread held at its start.
+    locks: usize,
+}
 
 /// How far one activation of a loop has got.
 #[derive(Clone, Copy, Default)]
@@ -84,9 +96,45 @@ impl Machine<'_> {
             id,
             Lap { first_cost: self.me.cost, first_time: self.now, ..Lap::default() },
         );
-        if self.cost_of_loop(id) == Some(Cost::Parses) {
-            self.skip_iterations(id, Cost::Parses);
+        if self.cost_of_loop(id) == Some(Cost::Parses)
+            && self.may_skip(id)
+            && self.parser_under_way().is_none()
+        {
+            let (depth, call, locks) =
+                (self.me.frames.len(), self.frame().call, self.me.locks.len());
+            self.me.parser_loop = Some(Parser { depth, call, id, locks });
         }
+    }
+
+    fn parser_under_way(&self) -> Option<Parser> {
+        self.me.parser_loop.filter(|parser| {
+            self.me.frames.get(parser.depth - 1).is_some_and(|frame| {
+                frame.call == parser.call && frame.shape.loops[parser.id].contains(frame.block)
+            })
+        })
+    }
+
+    /// A branch is about to go by the value. If that is an input, a parser around it starts again as a stub.
+    #[inline(never)]
+    pub(super) fn skip_parser(&mut self, value: Value) -> Flow {
+        let Some(Parser { depth, id, locks, .. }) = self.parser_under_way() else { return Ok(()) };
+        if locks != self.me.locks.len() || self.inputs.trust(value).is_none() {
+            return Ok(());
+        }
+        self.me.parser_loop = None;
+        if let Some(callee) = self.me.frames.get(depth) {
+            self.me.slots.truncate(callee.slots);
+        }
+        self.drop_frames(depth);
+        self.skip_iterations(id, Cost::Parses);
+        let frame = self.frame_mut();
+        let (body, header) = (frame.body, frame.shape.loops[id].header);
+        let phis =
+            body.blocks[header].values().take_while(|&value| matches!(body.op(value), Op::Phi(_)));
+        (frame.block, frame.next) = (header, body.blocks[header].start + phis.count() as u32);
+        let lap = *self.lap(id);
+        self.begin_lap(id, lap);
+        Err(Stop::Moved)
     }
 
     pub(super) fn go_round(&mut self, id: LoopId, has_changed: bool) -> Flow {

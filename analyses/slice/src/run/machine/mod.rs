@@ -42,7 +42,7 @@ use self::counters::Counters;
 use self::faults::Faults;
 use self::hazards::Hazards;
 use self::locks::Gate;
-use self::loops::Lap;
+use self::loops::{Lap, Parser};
 use super::inputs::{Input, Inputs, Value};
 use super::memory::{Address, Memory, ObjectId};
 use super::outcome::{Known, Outcome};
@@ -138,6 +138,7 @@ struct Thread<'a> {
     choices: u32,
     /// The last call in which it has decided some, if a stub could stand for that, and its `choices` by then.
     parser: Option<(Point, u32)>,
+    parser_loop: Option<Parser>,
     /// When it last synchronised.
     synchronised: u32,
     /// Until then, none of its calls is a stub.
@@ -259,6 +260,7 @@ impl<'a> Machine<'a> {
             machine.schedule();
         }
         machine.find_deadlocks();
+        machine.blame_hang();
         if machine.threads.iter().skip(1).any(|thread| !thread.is_handler) {
             machine.out.flips.append(&mut machine.system.requests);
         }

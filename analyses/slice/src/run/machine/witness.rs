@@ -1,10 +1,12 @@
 //! Makes a witness of each fault that a run has met: the steps to show, and the stubs that it leans on.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use canary_ir::SymbolId;
 use canary_pointers::points_to::{Origin, Site};
+use fixedbitset::FixedBitSet;
 
 use super::Machine;
 use super::faults::Met;
@@ -38,7 +40,8 @@ impl Machine<'_> {
             (met.is_race || met.is_handed) && !met.threads().any(|id| self.threads[id].is_handler)
         };
         let all = self.faults.met.iter().chain(&self.faults.hazards);
-        all.filter(is_shown).map(|met| self.witness(met)).collect()
+        let edges = LazyCell::new(|| Arc::new(self.out.coverage.clone()));
+        all.filter(is_shown).map(|met| self.witness(met, Arc::clone(&edges))).collect()
     }
 
     /// Whether the stub could have kept the run from the fault, by what it would have done to the cell.
@@ -54,7 +57,13 @@ impl Machine<'_> {
                 let may_tell = self.memory[lean.cell.object].audience.meets(stub.others)
                     || (met.fault.is_hazard() && met.source.thread == met.sink.thread);
                 let is_changed = may_tell && self.inputs.has_changed(variable);
-                (is_contended || is_changed) && self.inputs.has_decided_a_branch(variable)
+                // Nothing was in an object before the stub that has made it, not even its count of references.
+                let object = lean.cell.object;
+                let is_invented = self.memory[object].storage == Storage::Foreign
+                    && (Some(object) == met.object
+                        || self.sharing.is_used_by_another(object, stub.thread));
+                (is_contended || is_changed || is_invented)
+                    && self.inputs.has_decided_a_branch(variable)
             }
         }
     }
@@ -94,7 +103,7 @@ impl Machine<'_> {
         doubts
     }
 
-    fn witness(&self, met: &Met) -> Witness {
+    fn witness(&self, met: &Met, edges: Arc<FixedBitSet>) -> Witness {
         let Met { fault, source, sink, .. } = *met;
         let is_leant_on = |lean: &&Lean| {
             lean.time <= met.end
@@ -152,6 +161,7 @@ impl Machine<'_> {
             changed_loads,
             bystanders,
             replay: Arc::new(Replay::until(&self.cues, end, self.plan.patience)),
+            edges,
             unknown_call: self.unknown_call(met),
             hangs_always: false,
             topics: met.topics.iter().map(|&(note, at)| self.topic(note, at)).collect(),
