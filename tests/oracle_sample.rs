@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use canary_oracle::Setup;
+use canary_oracle::{Family, Setup};
 
 #[test]
 fn agrees_with_every_interleaving() {
@@ -15,6 +15,14 @@ fn agrees_with_every_interleaving() {
 fn agrees_when_the_programs_are_buried_in_other_work() {
     let canary = Path::new(env!("CARGO_BIN_EXE_canary"));
     let setup = Setup { buries: true, ..Setup::default() };
+    let report = canary_oracle::compare(canary, 0..40, &setup).unwrap();
+    assert!(report.passes(), "{report}");
+}
+
+#[test]
+fn agrees_on_races_and_deadlocks_in_buried_programs() {
+    let canary = Path::new(env!("CARGO_BIN_EXE_canary"));
+    let setup = Setup { family: Family::Locks, buries: true, ..Setup::default() };
     let report = canary_oracle::compare(canary, 0..40, &setup).unwrap();
     assert!(report.passes(), "{report}");
 }

@@ -29,10 +29,7 @@ SOLVER_BUDGET = 200_000
 AS_BITCODE = "-emit-llvm -O1 -Xclang -disable-llvm-passes -fno-strict-return"
 
 # All but those of the executor.
-STATIC_RULES = (
-    "--rules=use-after-free,double-free,null-dereference,uninitialized-pointer,use-after-scope,"
-    "taint-flow,data-race,deadlock,sync-misuse"
-)
+STATIC_RULES = "--rules=static"
 
 
 def cost(run: Run) -> str:

@@ -9,9 +9,9 @@ use crate::run::Saved;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Confidence {
-    /// The schedule hinges on a budget, an unknown callee, a forgotten value or undecided protection.
+    /// The schedule hinges on a budget, an unknown callee, a forgotten value or code that was left out.
     Possible,
-    /// The solver accepts the schedule, and nothing undecided could protect the object.
+    /// The solver accepts the schedule, or the run of a slice has followed it, with no such doubt.
     Likely,
     /// The schedule was run into the fault.
     Confirmed,

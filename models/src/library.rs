@@ -28,9 +28,7 @@ pub struct Library {
     approximate: Vec<String>,
     opaque: Vec<String>,
     printers: Vec<String>,
-    pub starters: Vec<String>,
     pub atomic: String,
-    onces: Vec<String>,
     reentrant: Vec<String>,
     pub initialisers: Vec<String>,
     pub unknown: Vec<String>,
@@ -92,10 +90,6 @@ impl Library {
 
     pub fn is_printer(&self, function: &str) -> bool {
         self.printers.iter().any(|prefix| function.starts_with(prefix))
-    }
-
-    pub fn is_once(&self, function: &str) -> bool {
-        self.onces.iter().any(|once| once == function)
     }
 
     pub fn is_scope(&self, function: &str) -> bool {

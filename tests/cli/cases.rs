@@ -1,7 +1,6 @@
 //! The pairs in `tests/cases`. A `_bad` program is reported at a line that has `// expect: RULE`,
 //! and at no other. An `_ok` program is not reported at all. The labels are model-labelled.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -21,10 +20,22 @@ pub fn files(folder: &str) -> Vec<PathBuf> {
     files
 }
 
+/// A pair is checked with the rules of the kind that it marks, and a correct program with no twin with all.
+fn rules_for(file: &Path) -> &'static str {
+    let twin = fs::read_to_string(file.to_str().unwrap().replace("_ok.", "_bad."));
+    let is_marked = |text: &str, rule| text.contains(&format!("// expect: {rule}"));
+    match twin {
+        _ if file.parent().unwrap().ends_with("races") => SYNC_RULES,
+        Ok(text) => SYNC_RULES.split(',').find(|rule| is_marked(&text, rule)).unwrap_or(FLOW_RULES),
+        Err(_) if file.parent().unwrap().ends_with("correct") => "static",
+        Err(_) => FLOW_RULES,
+    }
+}
+
 /// What is wrong with the findings on one file.
 fn judge(file: &Path, flags: &[&str]) -> Vec<String> {
     let (source, name) = (fs::read_to_string(file).unwrap(), file.file_name().unwrap().display());
-    let rules = if file.parent().unwrap().ends_with("races") { SYNC_RULES } else { FLOW_RULES };
+    let rules = rules_for(file);
     let run = Project::new().canary_with(
         [&["check", file.to_str().unwrap(), "--rules", rules, "--format=json"], flags].concat(),
     );
@@ -119,32 +130,13 @@ fn correct_programs_have_no_race_and_no_deadlock() {
 }
 
 #[test]
-fn races_in_episodes_have_these_known_limits() {
-    let limits = [
-        // The survey has no lead for a wait, for a cycle of three, or for misuse within one thread.
-        "deadlock_nested_wait",
-        "deadlock_ring",
-        "deadlock_semaphore",
-        "sync_double_join",
-        "sync_foreign_unlock",
-        "sync_reopen",
-        "sync_wait_unlocked",
-        // Only possible: the index is not known, or the threads may take turns.
-        "race_array_slices",
-        "race_array_strides",
-        "race_barrier_phases",
-        "race_fences",
-        "race_handed_over",
-        "race_other_lock",
-        "race_read_lock",
-        "race_relaxed_flag",
-    ];
-    let in_c = files("races").into_iter().filter(|file| file.extension().unwrap() == "c");
-    let problems = in_c.flat_map(|file| judge(&file, &["--whole-steps=0"]));
-    assert_eq!(
-        BTreeSet::from_iter(problems),
-        BTreeSet::from(limits.map(|name| format!("missed: {name}_bad.c")))
-    );
+fn slices_alone_give_the_same_verdicts_on_races_and_locks() {
+    assert_eq!(judge_all("races", &["--whole-steps=0"]), NONE);
+}
+
+#[test]
+fn shapes_of_reported_bugs() {
+    assert_eq!(judge_all("reported", &[]), NONE);
 }
 
 #[test]
@@ -181,7 +173,7 @@ fn slices_alone_give_the_same_verdicts() {
 }
 
 #[test]
-fn correct_idioms_draw_no_memory_rule() {
+fn correct_idioms_draw_no_rule() {
     for flags in [&[][..], &["--whole-steps=0"]] {
         assert_eq!(judge_all("correct", flags), NONE);
     }

@@ -2,11 +2,9 @@
 
 use crate::project::{NONE, Project, ROOT};
 
-fn in_episodes(source: &str) -> Vec<String> {
+fn in_slices(source: &str) -> Vec<String> {
     let source = format!("#include <pthread.h>\n#include <stdlib.h>\n{source}");
-    Project::with("a.c", source)
-        .check("a.c --whole-steps 0 --rules data-race,deadlock,sync-misuse")
-        .findings()
+    Project::with("a.c", source).check("a.c --whole-steps 0 --rules static").findings()
 }
 
 #[test]
@@ -73,8 +71,8 @@ fn a_table_that_is_filled_once_under_a_lock() {
         static void fill(void) { pthread_mutex_lock(&lock); if (!is_filled) table = 3; is_filled = 1; pthread_mutex_unlock(&lock); }
         static void *run(void *p) { fill(); return p + table; }
         int main(void) { pthread_t t; pthread_create(&t, 0, run, 0); fill(); return table; }";
-    assert_eq!(in_episodes(source), NONE);
-    assert_eq!(in_episodes(&source.replace("if (!is_filled)", "")).len(), 1);
+    assert_eq!(in_slices(source), NONE);
+    assert_eq!(in_slices(&source.replace("if (!is_filled)", "")).len(), 1);
 }
 
 #[test]
@@ -83,8 +81,8 @@ fn a_lock_that_is_taken_and_given_up_in_the_test_of_a_loop() {
         static pthread_mutex_t lock; static int done;
         static void *run(void *p) { SYNC(lock) done++; return p; }
         int main(void) { pthread_t t; pthread_create(&t, 0, run, 0); SYNC(lock) { done++; } }";
-    assert_eq!(in_episodes(source), NONE);
-    assert_eq!(in_episodes(&source.replace("{ done++; }", "{} done++;")).len(), 1);
+    assert_eq!(in_slices(source), NONE);
+    assert_eq!(in_slices(&source.replace("{ done++; }", "{} done++;")).len(), 1);
 }
 
 #[test]
@@ -93,14 +91,14 @@ fn a_function_that_returns_with_a_lock_for_its_caller_to_give_up() {
         static int find(void) { pthread_mutex_lock(&lock); if (items) return 1; pthread_mutex_unlock(&lock); return 0; }
         static void *run(void *p) { if (find()) { items--; pthread_mutex_unlock(&lock); } return p; }
         int main(void) { pthread_t t; pthread_create(&t, 0, run, 0); pthread_mutex_lock(&lock); items++; pthread_mutex_unlock(&lock); }";
-    assert_eq!(in_episodes(source), NONE);
+    assert_eq!(in_slices(source), NONE);
     assert_eq!(
-        in_episodes(&source.replace("items--; pthread_mutex_unlock(&lock);", "items--;")),
+        in_slices(&source.replace("items--; pthread_mutex_unlock(&lock);", "items--;")),
         ["deadlock a.c:6"]
     );
 }
 
-/// What both kinds of scene find.
+/// What is found with the solver, and by slices alone.
 fn findings_of_either(source: &str, rule: &str) -> [Vec<String>; 2] {
     let project =
         Project::with("a.c", format!("#include <pthread.h>\n#include <stdlib.h>\n{source}"));

@@ -10,6 +10,7 @@ mod config;
 mod databases;
 mod dumps;
 mod explore;
+mod hazards;
 mod html;
 mod languages;
 mod libraries;

@@ -154,3 +154,28 @@ fn a_file_that_the_program_writes_and_reads_back_as_a_stream() {
             pthread_create(&t, 0, run, job); if (waits) pthread_join(t, 0); free(job); }";
     is_quiet_until(source, ["waits = 1", "waits = 0"], "use-after-free a.c:7");
 }
+
+#[test]
+fn work_that_only_a_signal_asks_for() {
+    let source = "#include <signal.h>
+        static volatile sig_atomic_t reloads; static int *settings;
+        static void on_hangup(int number) { signal(number, on_hangup); reloads = 1; }
+        static void *run(void *p) { return p + *settings; }
+        int main(void) { pthread_t t; signal(SIGHUP, on_hangup); settings = calloc(1, 4); pthread_create(&t, 0, run, 0);
+            pthread_join(t, 0); if (reloads) free(settings); }";
+    is_quiet_until(source, NO_JOIN, "use-after-free a.c:7");
+}
+
+#[test]
+fn an_object_whose_maker_is_too_long_to_run_keeps_its_count() {
+    let source = "struct job { atomic_int references; unsigned sum; };
+        static struct job *make(void) { struct job *job = calloc(1, sizeof *job); int tries = 0;
+            #define TRY if (rand() & 1) tries++;
+            #define TEN TRY TRY TRY TRY TRY TRY TRY TRY TRY TRY
+            #define FORTY TEN TEN TEN TEN
+            FORTY FORTY FORTY job->sum = tries; job->references = 1; return job; }
+        static void drop(struct job *job) { if (--job->references <= 0) free(job); }
+        static void *run(void *job) { ((struct job *)job)->sum++; drop(job); return 0; }
+        int main(void) { pthread_t t; struct job *job = make(); job->references++; pthread_create(&t, 0, run, job); drop(job); pthread_join(t, 0); }";
+    is_quiet_until(source, ["job->references++;", ""], "use-after-free a.c:11");
+}

@@ -1,7 +1,6 @@
 //! Which code runs at most once.
 
-use canary_ir::{BlockId, Op, Operand, Table};
-use canary_models::{Effect, Library};
+use canary_ir::Table;
 
 use crate::pointers::Pointers;
 use crate::points_to::{InstanceId, Site};
@@ -35,17 +34,4 @@ pub fn runs_once(pointers: &Pointers<'_>) -> Table<InstanceId, bool> {
         }
     }
     once
-}
-
-/// Whether the call runs a once-routine, or is in the initialiser of a local static.
-pub fn is_initialiser(pointers: &Pointers<'_>, site: Site) -> bool {
-    let (body, program) = (pointers.body(site.instance), pointers.code.program);
-    let is_once = |operand| matches!(body.definition(operand), Some(&Op::Call { callee: Operand::Symbol(callee, _), .. }) if Library::get().is_once(program.name(callee)));
-    let is_guard = |&(branch, _): &(BlockId, BlockId)| {
-        let tested = body.blocks[branch].terminator.condition().and_then(|on| body.definition(on));
-        matches!(tested, Some(&Op::Compare { left, .. }) if is_once(left))
-    };
-    pointers.effects(site).any(|effect| matches!(effect, Effect::Once { .. }))
-        || is_once(Operand::Value(site.value))
-        || pointers.shape(site.instance).controllers[body.block_of(site.value)].iter().any(is_guard)
 }

@@ -1,7 +1,5 @@
 //! The control flow of one function: dominators, loops and control dependence.
 
-use std::collections::BTreeSet;
-
 use canary_ir::{BlockId, Function, Id, Op, Operand, Table, Terminator, ValueId, id};
 use petgraph::algo::dominators::simple_fast;
 use petgraph::graph::{DiGraph, NodeIndex};
@@ -84,43 +82,6 @@ impl Shape {
     /// The block, and then those that dominate it, up to the entry.
     pub fn dominators(&self, block: BlockId) -> impl Iterator<Item = BlockId> {
         std::iter::successors(Some(block), |&block| (block.0 > 0).then(|| self.dominator[block]))
-    }
-
-    /// The blocks that lead to `block`, and with `onwards` those that it leads to. Without, a loop
-    /// around it is not gone round.
-    pub fn ways_through(
-        &self,
-        function: &Function,
-        block: BlockId,
-        onwards: bool,
-    ) -> Table<BlockId, bool> {
-        let mut marked: Table<BlockId, bool> = function.blocks.ids().map(|_| false).collect();
-        let (mut later, mut pending) = (marked.clone(), vec![block]);
-        while let Some(at) = pending.pop() {
-            if !std::mem::replace(&mut marked[at], true) {
-                let is_around =
-                    self.loops_around(block).any(|around| self.loops[around].header == at);
-                pending
-                    .extend(self.predecessors[at].iter().filter(|&&from| from < at || !is_around));
-            }
-        }
-        pending.extend(onwards.then_some(block));
-        while let Some(at) = pending.pop() {
-            if !std::mem::replace(&mut later[at], true) {
-                marked[at] = true;
-                pending.extend(function.blocks[at].terminator.successors());
-            }
-        }
-        marked
-    }
-
-    /// The blocks that may have run before `block`, which in a loop is one of them.
-    pub fn blocks_before(&self, block: BlockId) -> BTreeSet<BlockId> {
-        let (mut pending, mut earlier) = (vec![block], BTreeSet::new());
-        while let Some(block) = pending.pop() {
-            pending.extend(self.predecessors[block].iter().filter(|&&from| earlier.insert(from)));
-        }
-        earlier
     }
 
     /// From the innermost outwards.

@@ -15,6 +15,8 @@
 //! that no join orders its store before the `free` (`sharing`). A later run holds the worker at that store
 //! (`search`), and faults. No branch before the fault has depended on the stub, so the witness stands (`refine`).
 //!
+//! The same runs watch for races, deadlocks and misuse (`hazards`).
+//!
 //! The runs are a sample. Code that none of them gets to is not examined, and its paths count as cut.
 //! `docs/value-flow.md` lists what a run presumes.
 
@@ -32,9 +34,11 @@ mod memory;
 mod outcome;
 mod plan;
 mod refine;
+mod refiner;
 mod replay;
 mod scheduler;
 mod search;
+mod searched;
 mod sharing;
 mod stubs;
 mod subject;
@@ -44,6 +48,7 @@ mod trace;
 pub use hazards::Watched;
 pub use outcome::{Fault, Misuse, Stall, Topic, Witness};
 pub use plan::Part;
-pub use search::{Searched, Wanted, search};
+pub use search::{Wanted, search};
+pub use searched::Searched;
 pub use subject::Subject;
 pub use trace::{Event, Place, Verb};

@@ -14,15 +14,15 @@
 //! Where one thread both frees and uses an object, the fault is ours only if it depends on the schedule.
 //! So it has to go away in some run with the same inputs and no hold.
 //!
+//! A hang that no lock is part of has to go away too, or else it is only possible.
+//!
 //! A null that is handed to a thread, with no race to clear or set it, is most often a sign of inputs that
 //! no real start of the program has. So it has to come again when the inputs are chosen otherwise.
 
 use std::sync::Arc;
 
 use fixedbitset::FixedBitSet;
-use indexmap::IndexMap;
-use rayon::prelude::*;
-use rustc_hash::{FxBuildHasher, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::flips::Flips;
 use super::hazards::Watched;
@@ -41,110 +41,31 @@ const SCHEDULES: u64 = 3;
 const MOST_FLIPS: usize = 48;
 /// They take this many steps together for each of the witness.
 const SHARE_OF_FLIPS: u64 = 24;
-/// How many witnesses of one fault are refined, while none has held. One with fewer doubts always is.
-const MOST_ATTEMPTS: u8 = 3;
 /// A run with opened stubs has this many times the patience of the first.
 const MORE_PATIENCE: u32 = 10;
 
-#[derive(Default)]
-struct Progress {
-    attempts: u8,
-    /// The fewest doubtful loads and stubs of any attempt.
-    fewest_doubts: Option<usize>,
-    best: Option<Witness>,
-}
-
 /// The runs that one witness has taken so far.
-struct Trial<'a> {
+pub struct Trial<'a> {
     subject: &'a Subject<'a>,
     /// No more than which fault its runs are to look for.
     known: Known,
-    runs: usize,
-    steps: u64,
+    pub runs: usize,
+    pub steps: u64,
     most_steps: u64,
 }
 
-pub struct Refiner<'a> {
-    subject: &'a Subject<'a>,
-    watched: Watched,
-    faults: IndexMap<Identity, Progress, FxBuildHasher>,
-    runs: usize,
-    steps: u64,
-    most_steps: u64,
-}
-
-impl<'a> Refiner<'a> {
-    pub fn new(subject: &'a Subject<'a>, watched: Watched, most_steps: u64) -> Self {
-        Self { subject, watched, faults: IndexMap::default(), runs: 0, steps: 0, most_steps }
+impl<'a> Trial<'a> {
+    pub fn new(
+        subject: &'a Subject<'a>,
+        watched: Watched,
+        witness: &Witness,
+        most_steps: u64,
+    ) -> Self {
+        let only = witness.fault.is_hazard().then(|| Identity::of(subject, witness));
+        let known = Known { watched, only, ..Known::default() };
+        Self { subject, known, runs: 0, steps: 0, most_steps }
     }
 
-    pub fn refine(&mut self, mut faults: Vec<(Plan, Witness)>) {
-        faults.sort_by_key(|fault| fault.1.leans_on.len());
-        let mut seen = Vec::new();
-        faults.retain(|(_, witness)| {
-            let identity = Identity::of(self.subject, witness);
-            let known = self.faults.entry(identity).or_default();
-            let loads: usize = witness.doubtful_loads.values().map(FxHashSet::len).sum();
-            let doubts = loads + witness.leans_on.len();
-            let is_simpler = known.fewest_doubts.is_none_or(|fewest| doubts < fewest);
-            let is_wanted = !known.best.as_ref().is_some_and(Witness::is_evidence)
-                && (known.attempts < MOST_ATTEMPTS
-                    || is_simpler
-                    || (witness.is_race
-                        && witness.is_evidence()
-                        && witness.source().thread != witness.sink().thread))
-                && !seen.contains(&identity);
-            known.attempts = known.attempts.saturating_add(is_wanted.into());
-            if is_wanted && is_simpler {
-                known.fewest_doubts = Some(doubts);
-            }
-            seen.push(identity);
-            is_wanted
-        });
-        // No one fault may take all that is left.
-        let most_steps = self.most_steps.saturating_sub(self.steps) / 3;
-        let try_one = |(plan, witness): (Plan, Witness)| {
-            let only = witness.fault.is_hazard().then(|| Identity::of(self.subject, &witness));
-            let mut trial = Trial {
-                subject: self.subject,
-                known: Known { watched: self.watched, only, ..Known::default() },
-                runs: 0,
-                steps: 0,
-                most_steps,
-            };
-            (trial.refine(plan, witness), trial.runs, trial.steps)
-        };
-        for (witness, runs, steps) in
-            Vec::from_par_iter(faults.into_par_iter().with_max_len(1).map(try_one))
-        {
-            (self.runs, self.steps) = (self.runs + runs, self.steps + steps);
-            if let Some(witness) = witness {
-                let best =
-                    &mut self.faults.entry(Identity::of(self.subject, &witness)).or_default().best;
-                if !best.as_ref().is_some_and(Witness::is_evidence) {
-                    *best = Some(witness);
-                }
-            }
-        }
-    }
-
-    /// The faults for which no more witnesses are wanted.
-    pub fn settled(&self) -> FxHashSet<Identity> {
-        let is_final =
-            |best: &Witness| best.is_evidence() || best.fault == Fault::Deadlock(Stall::Inversion);
-        let is_settled = |known: &Progress| known.best.as_ref().is_some_and(is_final);
-        self.faults.iter().filter(|each| is_settled(each.1)).map(|each| *each.0).collect()
-    }
-
-    /// The best witness of each fault, and the runs and the steps that were taken.
-    pub fn finish(self) -> (Vec<Witness>, usize, u64) {
-        let mut best = Vec::from_iter(self.faults.into_values().filter_map(|known| known.best));
-        best.sort_by_key(|witness| !witness.is_race);
-        (best, self.runs, self.steps)
-    }
-}
-
-impl Trial<'_> {
     fn run(&mut self, plan: &Plan) -> Outcome {
         let outcome = Machine::run(self.subject, plan, &self.known);
         (self.runs, self.steps) = (self.runs + 1, self.steps + outcome.work);
@@ -168,7 +89,7 @@ impl Trial<'_> {
         }
     }
 
-    fn refine(&mut self, mut plan: Plan, mut witness: Witness) -> Option<Witness> {
+    pub fn refine(&mut self, mut plan: Plan, mut witness: Witness) -> Option<Witness> {
         if !witness.is_race && !self.needs_no_input(&plan, &witness) {
             return None;
         }

@@ -6,15 +6,15 @@
 //! changes to the plans that have got to new code. Runs go in batches whose results are taken in order, so
 //! the search is the same at any number of threads.
 //!
+//! The holds that runs have proposed for races, deadlocks and misuse are tried last, with steps of their own.
+//!
 //! A stub for code that builds up the heap can keep every run from what follows. So if nothing is left to
 //! try, the search starts again and runs far more of such code.
 
 use std::sync::Arc;
 
 use canary_flow::Path;
-use canary_ir::{SymbolId, ValueId};
 use fastrand::Rng;
-use fixedbitset::FixedBitSet;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
@@ -27,7 +27,8 @@ use super::holds::{Holds, Novelty};
 use super::machine::Machine;
 use super::outcome::{Choice, Flip, Known, Outcome, Witness};
 use super::plan::{DEEP, Hold, Part, Plan, Temper};
-use super::refine::Refiner;
+use super::refiner::Refiner;
+use super::searched::Searched;
 use super::sharing::{Candidate, Prospect};
 use super::subject::Subject;
 
@@ -90,43 +91,6 @@ type Task = (Plan, Motive);
 pub struct Wanted {
     pub flows: bool,
     pub hazards: Watched,
-}
-
-/// What the search has found, and how far it has got.
-#[derive(Default)]
-pub struct Searched {
-    pub witnesses: Vec<Witness>,
-    pub runs: usize,
-    pub steps: u64,
-    /// The instructions that have ended an object which another thread had used.
-    pub contested: FxHashSet<(SymbolId, ValueId)>,
-    /// The sources for which the budget has left some hold untried.
-    pub unfinished: FxHashSet<(SymbolId, ValueId)>,
-    /// The instructions at which it has left a proposal untried.
-    pub unexamined: FxHashSet<(SymbolId, ValueId)>,
-    stretches: FixedBitSet,
-    edges: FixedBitSet,
-}
-
-impl Searched {
-    /// Whether some run has got to the instruction.
-    pub fn has_run(&self, subject: &Subject<'_>, instruction: (SymbolId, ValueId)) -> bool {
-        self.stretches.contains(subject.stretch(instruction))
-            || self.has_run_among_threads(subject, instruction)
-    }
-
-    pub fn has_entered(&self, subject: &Subject<'_>, function: SymbolId) -> bool {
-        self.edges.contains(subject.entry_edge(function) as usize)
-            || self.edges.contains(subject.edge_count + subject.entry_edge(function) as usize)
-    }
-
-    fn has_run_among_threads(
-        &self,
-        subject: &Subject<'_>,
-        instruction: (SymbolId, ValueId),
-    ) -> bool {
-        self.stretches.contains(subject.instruction_count + subject.stretch(instruction))
-    }
 }
 
 struct Search {

@@ -1,0 +1,45 @@
+//! What the search of one program gives.
+
+use canary_ir::{SymbolId, ValueId};
+use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashSet;
+
+use super::outcome::Witness;
+use super::subject::Subject;
+
+/// What the search has found, and how far it has got.
+#[derive(Default)]
+pub struct Searched {
+    pub witnesses: Vec<Witness>,
+    pub runs: usize,
+    pub steps: u64,
+    /// The instructions that have ended an object which another thread had used.
+    pub contested: FxHashSet<(SymbolId, ValueId)>,
+    /// The sources for which the budget has left some hold untried.
+    pub unfinished: FxHashSet<(SymbolId, ValueId)>,
+    /// The instructions at which it has left a proposal untried.
+    pub unexamined: FxHashSet<(SymbolId, ValueId)>,
+    pub(super) stretches: FixedBitSet,
+    pub(super) edges: FixedBitSet,
+}
+
+impl Searched {
+    /// Whether some run has got to the instruction.
+    pub fn has_run(&self, subject: &Subject<'_>, instruction: (SymbolId, ValueId)) -> bool {
+        self.stretches.contains(subject.stretch(instruction))
+            || self.has_run_among_threads(subject, instruction)
+    }
+
+    pub fn has_entered(&self, subject: &Subject<'_>, function: SymbolId) -> bool {
+        self.edges.contains(subject.entry_edge(function) as usize)
+            || self.edges.contains(subject.edge_count + subject.entry_edge(function) as usize)
+    }
+
+    pub(super) fn has_run_among_threads(
+        &self,
+        subject: &Subject<'_>,
+        instruction: (SymbolId, ValueId),
+    ) -> bool {
+        self.stretches.contains(subject.instruction_count + subject.stretch(instruction))
+    }
+}
