@@ -41,7 +41,8 @@ impl<'a> Locks<'a> {
                     .any(|hold| hold.is_sure && hold.address == operation.address)
         };
         let calls = scene.events.iter().filter(|(_, event)| {
-            matches!((&event.kind, pointers.op(event.site)), (EventKind::Skipped, Op::Call { .. }))
+            matches!(event.kind, EventKind::Skipped)
+                && matches!(pointers.op(event.site), Op::Call { .. })
         });
         Self {
             setting,

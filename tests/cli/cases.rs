@@ -23,7 +23,7 @@ pub fn files(folder: &str) -> Vec<PathBuf> {
 /// A pair is checked with the rules of the kind that it marks, and a correct program with no twin with all.
 fn rules_for(file: &Path) -> &'static str {
     let twin = fs::read_to_string(file.to_str().unwrap().replace("_ok.", "_bad."));
-    let is_marked = |text: &str, rule| text.contains(&format!("// expect: {rule}"));
+    let is_marked = |text: &str, rule: &str| text.contains(&format!("// expect: {rule}"));
     match twin {
         _ if file.parent().unwrap().ends_with("races") => SYNC_RULES,
         Ok(text) => SYNC_RULES.split(',').find(|rule| is_marked(&text, rule)).unwrap_or(FLOW_RULES),

@@ -133,9 +133,15 @@ fn a_sleeper_that_is_cancelled_does_not_hang() {
     let source = "static sem_t work;
         static void *run(void *p) { sem_wait(&work); return p; }
         int main(void) { pthread_t t; sem_init(&work, 0, 0); pthread_create(&t, 0, run, 0); pthread_cancel(t); pthread_join(t, 0); }";
-    let findings = |source: &str| check(source, "--min-confidence possible").findings();
-    assert_eq!(findings(source), NONE);
-    assert_eq!(findings(&source.replace("pthread_cancel(t);", "")), ["deadlock a.c:7"]);
+    is_quiet_until(source, ["pthread_cancel(t);", ""], "no other thread can go on");
+}
+
+#[test]
+fn a_wait_that_the_callback_of_another_library_may_end() {
+    let source = "static sem_t done; void subscribe(void (*)(void));
+        static void on_event(void) { sem_post(&done); }
+        int main(void) { sem_init(&done, 0, 0); subscribe(on_event); sem_wait(&done); }";
+    is_quiet_until(source, ["subscribe(on_event);", ""], "no other thread can go on");
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn a_lock_that_is_taken_and_given_up_in_the_test_of_a_loop() {
 
 #[test]
 fn a_function_that_returns_with_a_lock_for_its_caller_to_give_up() {
-    let source = "static pthread_mutex_t lock; static int items;
+    let source = "static pthread_mutex_t lock; static int items = 1;
         static int find(void) { pthread_mutex_lock(&lock); if (items) return 1; pthread_mutex_unlock(&lock); return 0; }
         static void *run(void *p) { if (find()) { items--; pthread_mutex_unlock(&lock); } return p; }
         int main(void) { pthread_t t; pthread_create(&t, 0, run, 0); pthread_mutex_lock(&lock); items++; pthread_mutex_unlock(&lock); }";

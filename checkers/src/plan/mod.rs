@@ -139,11 +139,18 @@ pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watch
     let is_whole = summarised_calls + omitted_threads + incomplete_scenes + unexamined == 0;
     let solved =
         Vec::from_iter(rules.iter().copied().filter(|rule| is_whole && !open.contains(rule)));
-    if !rules.is_empty() && options.trace.is_none() {
+    if !rules.is_empty() && options.trace.is_none() && (has_threads || synchronises(analysis)) {
         decided.absorb(checker.slices(&rules, &decided, &solved));
     }
     decided.outcome.tally += measure(analysis);
     checker.run(decided)
+}
+
+/// Whether the program uses any lock or one of its kin.
+fn synchronises(analysis: &Analysis<'_>) -> bool {
+    let to = &analysis.pointers.to;
+    let mut roots = to.constructors.iter().chain([&to.classes.values()[0].entry]);
+    roots.any(|&root| !analysis.summaries.of(root).synchronises.is_empty())
 }
 
 fn extras(rules: &[&Rule]) -> Extras {

@@ -102,6 +102,9 @@ pub struct Witness {
     pub unknown_call: Option<SymbolId>,
     /// Whether it is a hang that every schedule has had, as where the run lacks what would end the wait.
     pub hangs_always: bool,
+    /// For a hang, all loads that have decided a branch by what a stub has written. `None` if a function
+    /// of which nothing is known was given a pointer, and so may end the wait.
+    pub(super) deciding_loads: Option<FxHashSet<Point>>,
     pub topics: Vec<Topic>,
     /// The event that takes a lock which does not keep the two ends of a race apart.
     pub held: Option<usize>,

@@ -14,7 +14,7 @@
 //! Where one thread both frees and uses an object, the fault is ours only if it depends on the schedule.
 //! So it has to go away in some run with the same inputs and no hold.
 //!
-//! A hang that no lock is part of has to go away too, or else it is only possible.
+//! A hang that no lock is part of has to go away too, or else to depend on nothing that was left out.
 //!
 //! A null that is handed to a thread, with no race to clear or set it, is most often a sign of inputs that
 //! no real start of the program has. So it has to come again when the inputs are chosen otherwise.
@@ -95,7 +95,9 @@ impl<'a> Trial<'a> {
         }
         match witness.fault {
             Fault::Deadlock(Stall::Inversion) => return Some(witness),
-            Fault::Deadlock(Stall::LostWakeUp | Stall::Hang) if self.hangs_always(&plan) => {
+            Fault::Deadlock(Stall::LostWakeUp | Stall::Hang)
+                if self.hangs_always(&plan) && !self.is_sure_to_hang(&plan, &witness) =>
+            {
                 return Some(Witness { hangs_always: true, ..witness });
             }
             _ => {}
@@ -265,6 +267,12 @@ impl<'a> Trial<'a> {
         !ends_object
             || witness.source().thread != witness.sink().thread
             || self.can_do_without(plan)
+    }
+
+    /// Whether nothing outside the run could end the wait, and it comes whatever the stubs have written.
+    fn is_sure_to_hang(&mut self, plan: &Plan, witness: &Witness) -> bool {
+        let loads = witness.deciding_loads.as_ref();
+        loads.is_some_and(|loads| loads.is_empty() || self.withstands(plan, witness, loads))
     }
 
     /// Any deadlock counts here, and not just the one that is being refined.

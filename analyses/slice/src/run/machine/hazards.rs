@@ -34,6 +34,8 @@ pub struct Hazards {
     pub is_over: bool,
     /// Whether a thread has been cancelled, which a run does not follow.
     pub has_cancelled: bool,
+    /// Whether a function of which nothing is known has been given a pointer to code or to a variable.
+    pub has_given_away: bool,
     met: FxHashSet<Identity>,
     proposals: IndexMap<Key, Proposal, FxBuildHasher>,
 }

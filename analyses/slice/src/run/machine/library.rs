@@ -228,6 +228,7 @@ impl Machine<'_> {
                 &self.memory[at.object],
                 at.offset.saturating_add(self.size_at(pointer, at).max(8)),
             );
+            self.hazards.has_given_away |= !matches!(object.storage, Storage::Constant(_));
             if matches!(object.storage, Storage::Code(_) | Storage::Constant(_)) {
                 continue;
             }

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use canary_ir::SymbolId;
 use canary_pointers::points_to::{Origin, Site};
 use fixedbitset::FixedBitSet;
+use rustc_hash::FxHashSet;
 
 use super::Machine;
 use super::faults::Met;
 use crate::run::memory::{Address, START, Storage};
 use crate::run::outcome::{Fault, Loads, Topic, Witness};
-use crate::run::plan::Part;
+use crate::run::plan::{Part, Point};
 use crate::run::replay::Replay;
 use crate::run::stubs::{Answer, Lean, Stub, Taken};
 use crate::run::trace::{Event, Note, ThreadId, Verb};
@@ -164,9 +165,16 @@ impl Machine<'_> {
             edges,
             unknown_call: self.unknown_call(met),
             hangs_always: false,
+            deciding_loads: (fault.is_hang() && !self.hazards.has_given_away)
+                .then(|| self.deciding_loads()),
             topics: met.topics.iter().map(|&(note, at)| self.topic(note, at)).collect(),
             held: met.held.and_then(index_of),
         }
+    }
+
+    fn deciding_loads(&self) -> FxHashSet<Point> {
+        let has_decided = |lean: &&Lean| matches!(lean.taken, Taken::Input(variable) if self.inputs.has_decided_a_branch(variable));
+        self.stubs.leans.iter().filter(has_decided).map(|lean| lean.load).collect()
     }
 
     /// Such a function may synchronise if both threads give it one object, or may wait until the faulting
