@@ -179,3 +179,15 @@ fn an_object_whose_maker_is_too_long_to_run_keeps_its_count() {
         int main(void) { pthread_t t; struct job *job = make(); job->references++; pthread_create(&t, 0, run, job); drop(job); pthread_join(t, 0); }";
     is_quiet_until(source, ["job->references++;", ""], "use-after-free a.c:11");
 }
+
+#[test]
+fn a_table_of_functions_that_a_long_set_up_fills_only_for_some_inputs() {
+    let source = JOB.to_owned()
+        + "static int (*command)(void);
+        #define TRY if (rand() & 1) tries++;
+        #define TEN TRY TRY TRY TRY TRY TRY TRY TRY TRY TRY
+        #define FORTY TEN TEN TEN TEN
+        static int set_up(void) { int tries = 0; FORTY FORTY FORTY if (rand() == 5) command = work; return tries; }
+        int main(void) { set_up(); return command ? command() : 1; }";
+    is_quiet_until(&source, NO_JOIN, "use-after-free a.c:4");
+}
