@@ -191,3 +191,30 @@ fn a_table_of_functions_that_a_long_set_up_fills_only_for_some_inputs() {
         int main(void) { set_up(); return command ? command() : 1; }";
     is_quiet_until(&source, NO_JOIN, "use-after-free a.c:4");
 }
+
+#[test]
+fn a_branch_on_wide_numbers_is_not_up_to_the_inputs() {
+    let source = "static volatile unsigned __int128 key = 7;
+        static void *run(void *job) { ++*(int *)job; return 0; }
+        int main(void) { pthread_t t; int *job = malloc(4); pthread_create(&t, 0, run, job);
+            if (key == 7) pthread_join(t, 0);
+            free(job); }";
+    is_quiet_until(source, ["key == 7", "rand()"], "use-after-free a.c:5");
+}
+
+#[test]
+fn a_seed_that_is_hashed_until_it_is_not_zero() {
+    let source = "use std::hash::{DefaultHasher, Hasher};
+        fn main() { let (mut seed, mut tries) = (0, 0);
+            while seed == 0 { let mut hasher = DefaultHasher::new(); hasher.write_usize(tries); tries += 1; seed = hasher.finish(); }
+            let job = Box::new(seed); let at = &raw const *job as usize;
+            let thread = std::thread::spawn(move || unsafe { *(at as *const u64) });
+            thread.join().unwrap(); drop(job); }";
+    let findings = |source: &str| {
+        Project::with("a.rs", source).canary("check a.rs --whole-steps 0 --format json").findings()
+    };
+    assert_eq!(findings(source), [""; 0]);
+    let early =
+        source.replace("thread.join().unwrap(); drop(job);", "drop(job); thread.join().unwrap();");
+    assert_eq!(findings(&early), ["use-after-free a.rs:5"]);
+}

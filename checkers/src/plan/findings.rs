@@ -18,6 +18,7 @@ use crate::run::narrate::{Account, Narrator};
 /// A thread that races with one critical section on this many fields lacks one lock, and not several.
 const FIELDS_OF_ONE_CAUSE: usize = 3;
 
+const GUESSED: &str = "a branch on the way goes by arithmetic on vectors or on wide numbers, whose result was guessed";
 const HANGS_ALWAYS: &str =
     "every schedule that was tried hangs, so the run may lack what ends the wait";
 const INVERSION: &str = "a run takes the locks in both orders, but no order of threads that was tried has closed the cycle";
@@ -62,6 +63,7 @@ impl Checker<'_> {
         let stubs = witness.leans_on.iter().take(3).map(|&part| self.doubt_about_stub(part));
         let mut doubts = Vec::from_iter(stubs);
         doubts.extend(witness.unknown_call.map(|callee| narrator.doubt_about(callee)));
+        doubts.extend(witness.has_guessed.then(|| GUESSED.to_owned()));
         doubts.extend(witness.hangs_always.then(|| HANGS_ALWAYS.to_owned()));
         doubts.extend(
             (witness.fault == Fault::Deadlock(Stall::Inversion)).then(|| INVERSION.to_owned()),

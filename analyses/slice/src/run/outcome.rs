@@ -100,6 +100,8 @@ pub struct Witness {
     pub(super) edges: Arc<FixedBitSet>,
     /// A function without a body or a model that may have kept the two threads apart.
     pub unknown_call: Option<SymbolId>,
+    /// Whether a branch went by arithmetic that a run cannot work out, such as on numbers of 128 bits.
+    pub has_guessed: bool,
     /// Whether it is a hang that every schedule has had, as where the run lacks what would end the wait.
     pub hangs_always: bool,
     /// For a hang, all loads that have decided a branch by what a stub has written. `None` if a function
@@ -218,6 +220,7 @@ impl Witness {
     pub fn is_evidence(&self) -> bool {
         self.leans_on.is_empty()
             && self.unknown_call.is_none()
+            && !self.has_guessed
             && !self.hangs_always
             && self.fault != Fault::Deadlock(Stall::Inversion)
     }

@@ -5,7 +5,7 @@ use canary_models::Taint;
 use rustc_hash::FxHashMap;
 
 use super::{Flow, Machine, STOPPED, Stop};
-use crate::run::inputs::Value;
+use crate::run::inputs::{Value, VariableId};
 use crate::run::memory::{Address, ObjectId, START, Storage, UNSET};
 use crate::run::outcome::{Fault, Known};
 use crate::run::plan::Part;
@@ -81,6 +81,8 @@ pub struct Faults {
     is_epilogue: bool,
     /// The parts that every later fault leans on, each with its time and its thread.
     pub shortened: Vec<(Part, u32, ThreadId)>,
+    /// What stands for each result of arithmetic on vectors or on wide numbers, with its time.
+    pub guesses: Vec<(VariableId, u32)>,
     /// The last store to each shared pointer, which another thread may have loaded just before.
     last_set: FxHashMap<Address, Note>,
     /// For each address that was given to a function without a body: the function, and the threads.

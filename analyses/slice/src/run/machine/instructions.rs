@@ -153,6 +153,7 @@ impl<'a> Machine<'a> {
                 (self.inputs.current(value), is_symbolic || value.is_symbolic());
         }
         if opaque.op == OpaqueOp::Unsupported {
+            self.faults.guesses.push((self.inputs.next_variable(), self.now));
             return self.unknown(ty, Input::default());
         }
         let first = truncated(opaque.evaluate(numbers, ty), ty.bits());

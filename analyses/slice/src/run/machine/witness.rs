@@ -164,6 +164,8 @@ impl Machine<'_> {
             replay: Arc::new(Replay::until(&self.cues, end, self.plan.patience)),
             edges,
             unknown_call: self.unknown_call(met),
+            has_guessed: (self.faults.guesses.iter())
+                .any(|&(guess, time)| time <= met.end && self.inputs.has_decided_a_branch(guess)),
             hangs_always: false,
             deciding_loads: (fault.is_hang() && !self.hazards.has_given_away)
                 .then(|| self.deciding_loads()),
