@@ -192,14 +192,52 @@ fn a_table_of_functions_that_a_long_set_up_fills_only_for_some_inputs() {
     is_quiet_until(&source, NO_JOIN, "use-after-free a.c:4");
 }
 
-#[test]
-fn a_branch_on_wide_numbers_is_not_up_to_the_inputs() {
-    let source = "static volatile unsigned __int128 key = 7;
-        static void *run(void *job) { ++*(int *)job; return 0; }
+/// A program that joins its worker only if `is_right()`, which `arithmetic` defines.
+fn joins_if_right(arithmetic: &str) -> String {
+    let main = "static void *run(void *job) { ++*(int *)job; return 0; }
         int main(void) { pthread_t t; int *job = malloc(4); pthread_create(&t, 0, run, job);
-            if (key == 7) pthread_join(t, 0);
+            if (is_right()) pthread_join(t, 0);
             free(job); }";
-    is_quiet_until(source, ["key == 7", "rand()"], "use-after-free a.c:5");
+    format!("static int is_right(void); {main}\n{arithmetic}")
+}
+
+#[test]
+fn wide_numbers_are_worked_out() {
+    let source = joins_if_right(
+        "typedef unsigned __int128 wide;
+        static volatile wide key = (wide)7 << 70 | 9;
+        static volatile __int128 less = -6;
+        static int is_right(void) { wide square; volatile unsigned long word = -1ul;
+            return key >> 64 == 448 && (key - 10) % 1000 == 967 && less / 2 == -3 && less < 0 && (long)(less >> 100) == -1
+                && (wide)word * word >> 64 == -2ul && __builtin_mul_overflow(key, key, &square) && (double)less == -6; }",
+    );
+    is_quiet_until(&source, ["== 448", "== 449"], "use-after-free a.c:4");
+}
+
+#[test]
+fn vectors_are_worked_out() {
+    let source = joins_if_right(
+        "typedef signed char bytes __attribute__((vector_size(16)));
+        typedef int words __attribute__((vector_size(16)));
+        typedef float floats __attribute__((vector_size(16)));
+        static volatile bytes text = {1, 2, 3, 127, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, -16};
+        static int is_right(void) { bytes more = text + 1, below = more < text; volatile int last = 15;
+            more[9] = 42;
+            bytes mixed = __builtin_shufflevector(more, below, 19, 9, 15, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 3);
+            words four = (words)text >> 8, turned = __builtin_shufflevector(four, four, 3, 2, 1, 0);
+            floats halves = __builtin_convertvector(turned & 15, floats) / 2;
+            return mixed[0] == -1 && mixed[1] == 42 && mixed[2] == -15 && mixed[last] == -128 && turned[3] == 0x7f0302
+                && turned[0] < 0 && halves[1] == 5 && __builtin_elementwise_min(four, turned)[0] == four[3]; }",
+    );
+    is_quiet_until(&source, ["== 42", "== 43"], "use-after-free a.c:4");
+}
+
+#[test]
+fn a_branch_on_a_guessed_result_is_not_up_to_the_inputs() {
+    let source = joins_if_right(
+        "static volatile long double key = 7; static int is_right(void) { return key == 7; }",
+    );
+    is_quiet_until(&source, ["key == 7", "rand()"], "use-after-free a.c:4");
 }
 
 #[test]

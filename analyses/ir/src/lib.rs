@@ -7,6 +7,7 @@
 mod describe;
 mod function;
 mod ids;
+mod lanes;
 mod layout;
 mod link;
 mod opaque;
@@ -20,6 +21,7 @@ pub use function::{
     Terminator, Type,
 };
 pub use ids::{BlockId, Id, LayoutId, LocationId, StringId, SymbolId, Table, ValueId};
+pub use lanes::{Lanes, Packing, recut};
 pub use layout::{Field, Layout, Layouts, Shape};
 pub use link::{defines, link};
 pub use opaque::{Opaque, OpaqueOp};

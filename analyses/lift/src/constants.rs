@@ -1,6 +1,6 @@
 //! Constants, as operands and as the initial bytes of globals, and address arithmetic.
 
-use canary_ir::{Global, Operand};
+use canary_ir::{Global, Operand, Packing, recut};
 
 use crate::llvm::{Opcode, TypeKind, Value, ValueKind};
 use crate::types::length;
@@ -87,9 +87,13 @@ impl<'m> Unit<'m> {
         match value.kind() {
             _ if count == 0 => Vec::new(),
             _ if self.scalar(value.ty()).is_some() => vec![self.scalar_constant(value)],
-            _ if self.is_packed(value.ty()) => vec![Operand::Undefined; count],
             ValueKind::LLVMConstantAggregateZeroValueKind => vec![Operand::Int(0); count],
             ValueKind::LLVMConstantIntValueKind if value.is_null() => vec![Operand::Int(0); count],
+            _ if self.is_packed(value.ty())
+                || value.ty().kind() == TypeKind::LLVMIntegerTypeKind =>
+            {
+                self.words(value).unwrap_or_else(|| vec![Operand::Undefined; count])
+            }
             ValueKind::LLVMConstantStructValueKind
             | ValueKind::LLVMConstantArrayValueKind
             | ValueKind::LLVMConstantVectorValueKind
@@ -100,6 +104,21 @@ impl<'m> Unit<'m> {
             }
             _ => vec![Operand::Undefined; count],
         }
+    }
+
+    /// A wide integer or a packed vector. A lane that is not defined is zero.
+    fn words(&self, value: Value<'m>) -> Option<Vec<Operand>> {
+        let Packing { lanes, lane_bits, registers, .. } = self.packing(value.ty())?;
+        let lanes: Vec<u128> = match length(value.ty()) {
+            Some(_) => {
+                let lane = |index| Some(value.element(index)?.integer().unwrap_or(0).into());
+                (0..lanes).map(lane).collect::<Option<_>>()?
+            }
+            None => vec![value.wide_integer()?],
+        };
+        let lane = |index: u32| lanes.get(index as usize).copied().unwrap_or(0);
+        let word = |index| Operand::Int(recut(lane, lane_bits, 64, index) as u64);
+        Some((0..registers).map(word).collect())
     }
 
     pub fn write_constant(&self, global: &mut Global, offset: u64, value: Value<'m>) {
@@ -118,6 +137,12 @@ impl<'m> Unit<'m> {
                         None => self.module.field_offset(ty, index),
                     };
                     self.write_constant(global, offset + at, element);
+                }
+            }
+            ValueKind::LLVMConstantIntValueKind if self.scalar(ty).is_none() => {
+                if let Some(number) = value.wide_integer() {
+                    let bytes = ty.integer_bits().div_ceil(8) as usize;
+                    write_bytes(global, offset, &number.to_le_bytes()[..bytes]);
                 }
             }
             _ => match (self.scalar_constant(value), self.scalar(ty)) {

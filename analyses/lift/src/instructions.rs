@@ -17,7 +17,7 @@ fn order(source: Value<'_>) -> Order {
     }
 }
 
-fn binary_op(opcode: Opcode) -> Option<BinaryOp> {
+pub fn binary_op(opcode: Opcode) -> Option<BinaryOp> {
     Some(match opcode {
         Opcode::LLVMAdd => BinaryOp::Add,
         Opcode::LLVMSub => BinaryOp::Sub,
@@ -37,7 +37,7 @@ fn binary_op(opcode: Opcode) -> Option<BinaryOp> {
 }
 
 /// The comparison, and whether its operands change places.
-fn compare_op(predicate: Predicate) -> (CompareOp, bool) {
+pub fn compare_op(predicate: Predicate) -> (CompareOp, bool) {
     match predicate {
         Predicate::LLVMIntEQ => (CompareOp::Eq, false),
         Predicate::LLVMIntNE => (CompareOp::Ne, false),
@@ -54,7 +54,8 @@ fn compare_op(predicate: Predicate) -> (CompareOp, bool) {
 
 impl<'m> Body<'_, 'm> {
     pub fn instruction(&mut self, source: Value<'m>) -> Vec<Operand> {
-        self.known(source).unwrap_or_else(|| self.emit_leaves(source, |_| opaque::unknown(source)))
+        let known = self.known(source).or_else(|| self.on_lanes(source));
+        known.unwrap_or_else(|| self.emit_leaves(source, |_| opaque::unknown(source)))
     }
 
     fn known(&mut self, source: Value<'m>) -> Option<Vec<Operand>> {

@@ -43,6 +43,10 @@ impl<'m> Body<'_, 'm> {
             [operation @ ("uadd" | "usub"), "sat", ..] => return self.saturated(operation, call),
             ["is", "constant", ..] => return Some(vec![Operand::Int(0)]),
             [operation, "with", "overflow", ..] => return self.checked(operation, call),
+            [name, ..] if count > 0 && self.unit.scalar(call.operand(0).ty()).is_none() => {
+                let operands = Vec::from_iter((0..count).map(|index| call.operand(index)));
+                return self.lane_by_lane(opaque::of_intrinsic(name)?, &operands, call.ty());
+            }
             [extreme @ ("umin" | "umax" | "smin" | "smax"), ..] => {
                 return self.extreme(extreme, call);
             }
@@ -65,15 +69,19 @@ impl<'m> Body<'_, 'm> {
             "ssub" | "usub" => BinaryOp::Sub,
             _ => BinaryOp::Mul,
         };
-        let ty = self.unit.scalar(call.operand(0).ty())?;
+        let overflows = OpaqueOp::Overflows { op, signed: operation.starts_with('s') };
+        let Some(ty) = self.unit.scalar(call.operand(0).ty()) else {
+            let operands = [call.operand(0), call.operand(1)];
+            let result = self.lane_by_lane(OpaqueOp::Binary(op), &operands, call.ty().field(0))?;
+            let overflowed = self.lane_by_lane(overflows, &operands, call.ty().field(1))?;
+            return Some([result, overflowed].concat());
+        };
         let (left, right) = (self.operand(call.operand(0)), self.operand(call.operand(1)));
         let result = self.emit(Op::Binary { op, left, right }, ty);
         let overflowed = match operation {
             "uadd" => Op::Compare { op: CompareOp::ULt, left: result, right: left, ty },
             "usub" => Op::Compare { op: CompareOp::ULt, left, right, ty },
-            "sadd" => self.opaque(OpaqueOp::AddOverflows, call, 2)?,
-            "ssub" => self.opaque(OpaqueOp::SubOverflows, call, 2)?,
-            _ => self.opaque(OpaqueOp::MulOverflows { signed: operation == "smul" }, call, 2)?,
+            _ => self.opaque(overflows, call, 2)?,
         };
         Some(vec![result, self.emit(overflowed, Type::Int(1))])
     }

@@ -11,6 +11,7 @@ mod declared;
 mod ifuncs;
 mod instructions;
 mod intrinsics;
+mod lanes;
 mod library;
 #[allow(unsafe_code)]
 mod llvm;

@@ -17,6 +17,7 @@ pub fn unknown(source: Value<'_>) -> Op {
             op: OpaqueOp::Unsupported,
             from: Type::Int(64),
             operands: Vec::new(),
+            lanes: None,
         })),
     }
 }
@@ -55,6 +56,8 @@ pub fn of_intrinsic(name: &str) -> Option<OpaqueOp> {
         "abs" => Abs,
         "fshl" => FunnelLeft,
         "fshr" => FunnelRight,
+        "umin" | "smin" => Least { signed: name == "smin" },
+        "umax" | "smax" => Most { signed: name == "smax" },
         _ => return None,
     })
 }
@@ -65,6 +68,6 @@ impl<'m> Body<'_, 'm> {
         let from = self.unit.scalar((count > 0).then(|| source.operand(0))?.ty())?;
         let operands: Vec<Operand> =
             (0..count.min(3)).map(|index| self.operand(source.operand(index))).collect();
-        Some(Op::Opaque(Box::new(Opaque { op, from, operands })))
+        Some(Op::Opaque(Box::new(Opaque { op, from, operands, lanes: None })))
     }
 }

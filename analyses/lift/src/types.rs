@@ -45,11 +45,14 @@ impl<'m> Unit<'m> {
         leaves
     }
 
-    /// Whether it is a vector of bytes, which as a register for each would only swell the code.
+    /// Whether it is a vector of bits or bytes, which as a register for each would only swell the code.
     pub fn is_packed(&self, ty: llvm::Type<'m>) -> bool {
         ty.kind() == TypeKind::LLVMVectorTypeKind
-            && self.module.size_of(ty.element()) == 1
-            && self.module.size_of(ty).is_multiple_of(8)
+            && match self.scalar(ty.element()) {
+                Some(Type::Int(1)) => true,
+                Some(Type::Int(8)) => self.module.size_of(ty).is_multiple_of(8),
+                _ => false,
+            }
     }
 
     fn collect_leaves(

@@ -4,7 +4,7 @@ use canary_explore::{Step as Deed, Verb};
 use canary_ir::{Op, SymbolId};
 use canary_pointers::code::argument;
 use canary_pointers::points_to::{ClassId, Site};
-use canary_slice::run::{Event, Fault, Misuse, Part, Stall, Topic, Witness};
+use canary_slice::run::{Doubt, Event, Fault, Misuse, Part, Topic, Witness};
 use rustc_hash::FxHashSet;
 
 use super::Checker;
@@ -18,7 +18,7 @@ use crate::run::narrate::{Account, Narrator};
 /// A thread that races with one critical section on this many fields lacks one lock, and not several.
 const FIELDS_OF_ONE_CAUSE: usize = 3;
 
-const GUESSED: &str = "a branch on the way goes by arithmetic on vectors or on wide numbers, whose result was guessed";
+const GUESSED: &str = "a branch on the way goes by a guess at what a `long double` or an instruction of one processor gives";
 const HANGS_ALWAYS: &str =
     "every schedule that was tried hangs, so the run may lack what ends the wait";
 const INVERSION: &str = "a run takes the locks in both orders, but no order of threads that was tried has closed the cycle";
@@ -60,14 +60,14 @@ impl Checker<'_> {
         let (rule, describe) = rules::of_slice(witness.fault);
         let Witness { source, held, .. } = *witness;
         let account = Account { rule, describe, threads: &threads, steps: &steps, source, held };
-        let stubs = witness.leans_on.iter().take(3).map(|&part| self.doubt_about_stub(part));
-        let mut doubts = Vec::from_iter(stubs);
-        doubts.extend(witness.unknown_call.map(|callee| narrator.doubt_about(callee)));
-        doubts.extend(witness.has_guessed.then(|| GUESSED.to_owned()));
-        doubts.extend(witness.hangs_always.then(|| HANGS_ALWAYS.to_owned()));
-        doubts.extend(
-            (witness.fault == Fault::Deadlock(Stall::Inversion)).then(|| INVERSION.to_owned()),
-        );
+        let in_words = |doubt| match doubt {
+            Doubt::Stub(part) => self.doubt_about_stub(part),
+            Doubt::UnknownCall(callee) => narrator.doubt_about(callee),
+            Doubt::Guess => GUESSED.to_owned(),
+            Doubt::HangsAlways => HANGS_ALWAYS.to_owned(),
+            Doubt::OpenCycle => INVERSION.to_owned(),
+        };
+        let doubts = witness.doubts().map(in_words).collect();
         let wider = held.map(|held| {
             let ends = [witness.source(), witness.sink()].map(|end| end.thread);
             let other = if ends[0] == witness.events[held].thread { ends[1] } else { ends[0] };

@@ -155,12 +155,12 @@ impl<'p> Machine<'_, 'p> {
     }
 
     fn opaque(&mut self, opaque: &Opaque, ty: Type) -> Value {
-        let mut numbers = [0; 3];
-        for (number, &operand) in numbers.iter_mut().zip(&opaque.operands) {
+        let number = |&operand| {
             let value = self.get_as(operand, opaque.from);
-            *number = self.decide(value, SOME_VALUES / 4);
-        }
-        truncated(opaque.evaluate(numbers, ty), ty.bits()).into()
+            self.decide(value, SOME_VALUES / 4)
+        };
+        let numbers: SmallVec<[u64; 4]> = opaque.operands.iter().map(number).collect();
+        opaque.evaluate(&numbers, ty).into()
     }
 
     #[inline(always)]

@@ -42,6 +42,21 @@ impl<'m> Value<'m> {
         small.then(|| unsafe { LLVMConstIntGetZExtValue(self.0) })
     }
 
+    /// The same for one of at most 128 bits, extended with its sign. LLVM's C interface gives that only as text.
+    pub fn wide_integer(self) -> Option<u128> {
+        let fits = self.kind() == ValueKind::LLVMConstantIntValueKind
+            && self.ty().kind() == TypeKind::LLVMIntegerTypeKind
+            && self.ty().integer_bits() <= 128;
+        // SAFETY: the text ends in a zero byte, and is copied before it is disposed of.
+        let printed = fits.then(|| unsafe {
+            let message = LLVMPrintValueToString(self.0);
+            let printed = CStr::from_ptr(message).to_string_lossy().into_owned();
+            LLVMDisposeMessage(message);
+            printed
+        })?;
+        printed.split_once(' ')?.1.parse().ok().map(i128::cast_unsigned)
+    }
+
     /// The bits of a constant `float` or `double`.
     pub fn float_bits(self) -> Option<u64> {
         let is_constant = self.kind() == ValueKind::LLVMConstantFPValueKind;
@@ -175,6 +190,13 @@ impl<'m> Value<'m> {
                 _ => LLVMGetOrdering(self.0),
             }
         }
+    }
+
+    /// The lanes that a `shufflevector` picks. Where any will do, it is the first.
+    pub fn shuffle_mask(self) -> Vec<u32> {
+        // SAFETY: this is such an instruction, and each index is within its mask.
+        let pick = |index| unsafe { LLVMGetMaskValue(self.0, index) }.try_into().unwrap_or(0);
+        (0..self.ty().vector_length()).map(pick).collect()
     }
 
     /// The path of an `extractvalue` or an `insertvalue`.

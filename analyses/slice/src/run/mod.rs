@@ -46,7 +46,7 @@ mod system;
 mod trace;
 
 pub use hazards::Watched;
-pub use outcome::{Fault, Misuse, Stall, Topic, Witness};
+pub use outcome::{Doubt, Fault, Misuse, Stall, Topic, Witness};
 pub use plan::Part;
 pub use search::{Wanted, search};
 pub use searched::Searched;

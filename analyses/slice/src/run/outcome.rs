@@ -75,6 +75,20 @@ pub struct Topic {
 /// For each stub, the loads that have leant on it.
 pub type Loads = BTreeMap<Part, FxHashSet<Point>>;
 
+/// Why a witness is no evidence.
+#[derive(Clone, Copy)]
+pub enum Doubt {
+    Stub(Part),
+    /// A function without a body or a model may have kept the two threads apart.
+    UnknownCall(SymbolId),
+    /// A branch went by the result of an [`canary_ir::OpaqueOp::Unsupported`].
+    Guess,
+    /// Every schedule has had the hang, as where the run lacks what would end the wait.
+    HangsAlways,
+    /// Locks were taken in both orders, and no run has got stuck at them.
+    OpenCycle,
+}
+
 /// A run from the start of the program into a fault.
 #[derive(Clone, Debug)]
 pub struct Witness {
@@ -88,7 +102,7 @@ pub struct Witness {
     pub source: usize,
     /// The slot that has gone out of scope, or the store that sets a pointer too late.
     pub culprit: Option<(SymbolId, ValueId)>,
-    /// The stubs that the run has leant on for what threads share. With any, it is no evidence.
+    /// The stubs that the run has leant on for what threads share.
     pub leans_on: Vec<Part>,
     pub(super) doubtful_loads: Loads,
     /// Those of them at which it has chosen another value than the cell had before.
@@ -98,12 +112,9 @@ pub struct Witness {
     pub(super) replay: Arc<Replay>,
     /// Those that its run has taken.
     pub(super) edges: Arc<FixedBitSet>,
-    /// A function without a body or a model that may have kept the two threads apart.
-    pub unknown_call: Option<SymbolId>,
-    /// Whether a branch went by arithmetic that a run cannot work out, such as on numbers of 128 bits.
-    pub has_guessed: bool,
-    /// Whether it is a hang that every schedule has had, as where the run lacks what would end the wait.
-    pub hangs_always: bool,
+    pub(super) unknown_call: Option<SymbolId>,
+    pub(super) has_guessed: bool,
+    pub(super) hangs_always: bool,
     /// For a hang, all loads that have decided a branch by what a stub has written. `None` if a function
     /// of which nothing is known was given a pointer, and so may end the wait.
     pub(super) deciding_loads: Option<FxHashSet<Point>>,
@@ -217,12 +228,18 @@ impl Known {
 }
 
 impl Witness {
+    /// It names at most three stubs.
+    pub fn doubts(&self) -> impl Iterator<Item = Doubt> {
+        let is_open = self.fault == Fault::Deadlock(Stall::Inversion);
+        (self.leans_on.iter().take(3).copied().map(Doubt::Stub))
+            .chain(self.unknown_call.map(Doubt::UnknownCall))
+            .chain(self.has_guessed.then_some(Doubt::Guess))
+            .chain(self.hangs_always.then_some(Doubt::HangsAlways))
+            .chain(is_open.then_some(Doubt::OpenCycle))
+    }
+
     pub fn is_evidence(&self) -> bool {
-        self.leans_on.is_empty()
-            && self.unknown_call.is_none()
-            && !self.has_guessed
-            && !self.hangs_always
-            && self.fault != Fault::Deadlock(Stall::Inversion)
+        self.doubts().next().is_none()
     }
 
     pub fn source(&self) -> &Event {

@@ -203,12 +203,23 @@ impl Inputs {
         if size <= LARGEST_EXPRESSION {
             return whole;
         }
-        let (parts, first) = (self.free_variables(whole), self.current(whole));
+        let is_hash = self.mixes(whole.expression);
+        self.replace(self.free_variables(whole), self.current(whole), bits, is_hash)
+    }
+
+    /// What an operation for which there is no expression has made of the values. It is kept as a hash is.
+    pub fn mixture(&mut self, values: &[Value], first: u64, bits: u8) -> Value {
+        let symbolic = values.iter().filter(|value| value.is_symbolic());
+        let parts = symbolic.flat_map(|&value| self.free_variables(value)).collect();
+        self.replace(parts, first, bits, true)
+    }
+
+    /// Stands for an expression over those variables.
+    fn replace(&mut self, parts: Variables, first: u64, bits: u8, is_hash: bool) -> Value {
         let Some(trust) = parts.iter().map(|&part| self.variable(part).input.trust).min() else {
             return first.into();
         };
-        let is_from_outside = parts.iter().all(|&part| self.variable(part).input.stub == 0);
-        if is_from_outside && self.mixes(whole.expression) {
+        if is_hash && parts.iter().all(|&part| self.variable(part).input.stub == 0) {
             return first.into();
         }
         let heir = self.next_variable();

@@ -81,7 +81,7 @@ pub struct Faults {
     is_epilogue: bool,
     /// The parts that every later fault leans on, each with its time and its thread.
     pub shortened: Vec<(Part, u32, ThreadId)>,
-    /// What stands for each result of arithmetic on vectors or on wide numbers, with its time.
+    /// What stands for each result that a run cannot work out, with its time.
     pub guesses: Vec<(VariableId, u32)>,
     /// The last store to each shared pointer, which another thread may have loaded just before.
     last_set: FxHashMap<Address, Note>,

@@ -146,21 +146,21 @@ impl<'a> Machine<'a> {
 
     /// An operation on floats or the like gives an input of its own, if any operand depends on one.
     fn opaque(&mut self, opaque: &Opaque, ty: Type) -> Value {
-        let (mut numbers, mut is_symbolic) = ([0; 3], false);
-        for (number, &operand) in numbers.iter_mut().zip(&opaque.operands) {
-            let value = self.get(operand, opaque.from);
-            (*number, is_symbolic) =
-                (self.inputs.current(value), is_symbolic || value.is_symbolic());
-        }
         if opaque.op == OpaqueOp::Unsupported {
             self.faults.guesses.push((self.inputs.next_variable(), self.now));
             return self.unknown(ty, Input::default());
         }
-        let first = truncated(opaque.evaluate(numbers, ty), ty.bits());
-        if is_symbolic {
-            self.inputs.fresh(ty.bits(), Input { first, ..Input::default() })
-        } else {
+        let values: SmallVec<[Value; 4]> =
+            opaque.operands.iter().map(|&operand| self.get(operand, opaque.from)).collect();
+        let numbers: SmallVec<[u64; 4]> =
+            values.iter().map(|&value| self.inputs.current(value)).collect();
+        let first = opaque.evaluate(&numbers, ty);
+        if !values.iter().any(|value| value.is_symbolic()) {
             first.into()
+        } else if opaque.lanes.is_some() {
+            self.inputs.mixture(&values, first, ty.bits())
+        } else {
+            self.inputs.fresh(ty.bits(), Input { first, ..Input::default() })
         }
     }
 

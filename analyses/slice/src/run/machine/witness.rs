@@ -22,7 +22,7 @@ use crate::run::trace::{Event, Note, ThreadId, Verb};
 const NOTES_EACH: usize = 4;
 
 /// A part that a fault leans on, with its time and its thread.
-type Doubt = (Part, u32, ThreadId);
+type Reliance = (Part, u32, ThreadId);
 
 impl Met {
     fn threads(&self) -> impl Iterator<Item = ThreadId> {
@@ -89,7 +89,7 @@ impl Machine<'_> {
     }
 
     /// Those that lie in no load.
-    fn other_doubts(&self, met: &Met) -> Vec<Doubt> {
+    fn other_doubts(&self, met: &Met) -> Vec<Reliance> {
         let mut doubts = self.faults.shortened.clone();
         if met.fault.is_hazard() {
             let stubs = self.stubs.all().iter().filter(|stub| self.hides_locks(stub, met));
