@@ -67,6 +67,8 @@ pub enum Routine {
     Sscanf,
     Atoi,
     Strtol,
+    /// Or `atof`, which has no second argument.
+    Strtod,
     Tolower,
     Toupper,
     Abs,

@@ -1,4 +1,4 @@
-//! The formats of `printf` and `scanf`, and numbers as `strtol` reads them, on text that is known.
+//! The formats of `printf` and `scanf`, and numbers as `strtol` and `strtod` read them, on text that is known.
 
 use canary_solve::sign_extend;
 
@@ -55,18 +55,28 @@ impl<'a> Conversion<'a> {
         (width <= WIDEST_FIELD).then_some(Self { flags, width, precision, bits, kind })
     }
 
-    /// `None` unless it prints an integer or a character, with no precision.
-    pub fn print(&self, number: u64) -> Option<Vec<u8>> {
-        let number = number & (u64::MAX >> (64 - self.bits));
-        Some(match self.kind {
-            _ if self.precision != Precision::None => return None,
-            b'u' => number.to_string().into_bytes(),
-            b'x' => format!("{number:x}").into_bytes(),
-            b'X' => format!("{number:X}").into_bytes(),
-            b'c' => vec![number as u8],
-            b'd' | b'i' => sign_extend(number, self.bits).to_string().into_bytes(),
+    /// `None` unless it prints an integer, a character, an address or a `double` without an exponent.
+    pub fn print(&self, word: u64) -> Option<Vec<u8>> {
+        let precision = match self.precision {
+            Precision::None => None,
+            Precision::Of(digits) if digits <= WIDEST_FIELD as u64 => Some(digits as usize),
             _ => return None,
-        })
+        };
+        let (number, digits) = (word & (u64::MAX >> (64 - self.bits)), precision.unwrap_or(1));
+        let (signed, float) = (sign_extend(number, self.bits), f64::from_bits(word));
+        let text = match self.kind {
+            b'c' => return Some(vec![number as u8]),
+            b'f' if float.is_finite() => format!("{float:.*}", precision.unwrap_or(6)),
+            b'p' if word != 0 => format!("{word:#x}"),
+            b'u' | b'o' | b'x' | b'X' | b'd' | b'i' if number == 0 => "0".repeat(digits),
+            b'u' => format!("{number:0digits$}"),
+            b'o' => format!("{number:0digits$o}"),
+            b'x' => format!("{number:0digits$x}"),
+            b'X' => format!("{number:0digits$X}"),
+            b'd' | b'i' => format!("{signed:0width$}", width = digits + usize::from(signed < 0)),
+            _ => return None,
+        };
+        Some(text.into_bytes())
     }
 
     pub fn pad(&self, mut field: Vec<u8>) -> Vec<u8> {
@@ -181,6 +191,16 @@ pub fn search(text: &[u8], wanted: &[u8], from: u64, how: u64) -> Option<usize> 
     }
 }
 
+/// What `strtod` gives, and how many bytes it has read. `None` unless the text starts with a decimal number.
+pub fn decimal(text: &[u8]) -> Option<(f64, usize)> {
+    let rest = text.trim_ascii_start();
+    let longest = rest.iter().take_while(|byte| b"0123456789+-.eE".contains(byte)).count();
+    let parsed = |length| Some((str::from_utf8(&rest[..length]).ok()?.parse().ok()?, length));
+    let (number, length) = (1..=longest).rev().find_map(parsed)?;
+    let is_hexadecimal = matches!(rest.get(length), Some(b'x' | b'X'));
+    (!is_hexadecimal).then_some((number, text.len() - rest.len() + length))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -192,6 +212,25 @@ mod tests {
             cases.map(|(text, base)| number(text.as_bytes(), base)),
             [(-12, 4), (31, 4), (15, 3), (0, 0)]
         );
+    }
+
+    #[test]
+    fn a_decimal_ends_where_strtod_ends_it() {
+        let cases = [" -1.5e2x", "2e+", "0x10", "inf"].map(|text| decimal(text.as_bytes()));
+        assert_eq!(cases, [Some((-150.0, 7)), Some((2.0, 1)), None, None]);
+    }
+
+    #[test]
+    fn a_precision_is_printed_as_printf_does() {
+        let printed = |format: &str, word| {
+            let conversion = Conversion::take(&mut format.as_bytes())?;
+            String::from_utf8(conversion.pad(conversion.print(word)?)).ok()
+        };
+        let half = 0.5f64.to_bits();
+        let cases = [("f", half), ("6.2f", half), (".3d", -7i64 as u64), (".0u", 0), ("o", 8)];
+        let texts = cases.map(|(format, word)| printed(format, word).unwrap());
+        assert_eq!(texts, ["0.500000", "  0.50", "-007", "", "10"]);
+        assert_eq!(printed("g", half), None);
     }
 
     #[test]

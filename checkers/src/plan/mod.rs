@@ -80,12 +80,12 @@ impl Default for Budgets {
 }
 
 impl Budgets {
-    /// For a program of that many instructions.
+    /// For a program of that many instructions. A larger one needs more runs, and in a very large one each is longer too.
     fn steps_for_slices(&self, instructions: usize) -> u64 {
         const DOUBLING_SIZE: f64 = 250_000.0;
         let effort = |budgets: &Self| budgets.episodes as f64 * budgets.episode_steps as f64;
-        let scale =
-            (1.0 + instructions as f64 / DOUBLING_SIZE) * effort(self) / effort(&Self::default());
+        let size = instructions as f64 / DOUBLING_SIZE;
+        let scale = (1.0 + size.max(size * size / 2.0)) * effort(self) / effort(&Self::default());
         (self.slice_steps as f64 * scale) as u64
     }
 }

@@ -58,10 +58,10 @@ impl Machine<'_, '_> {
             Assume if self.equals(first, 0.into(), call.bits(0)) => return self.give_up(),
             Assume => Some(0.into()),
             Unsupported => return Err(Cut::Unsupported.into()),
-            Guess if self.is_used(self.site().1) || !call.model.writes.is_empty() => {
+            Guess | Strtod if self.is_used(self.site().1) || !call.model.writes.is_empty() => {
                 self.guess(call)
             }
-            Guess => None,
+            Guess | Strtod => None,
             Bsearch => Some(self.bisect(call)?),
             ClassTable | LowerTable | UpperTable => Some(self.character_table(routine, call)?),
             IsClass if first.is_symbolic() => self.guess(call),

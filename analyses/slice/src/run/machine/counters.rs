@@ -50,6 +50,8 @@ struct Raised {
     thread: ThreadId,
     bits: u8,
     store: Part,
+    /// Of the last rise.
+    time: u32,
     /// Those of the thread at the last rise, and whether it had as many at the one before.
     receipts: u32,
     is_unaided: bool,
@@ -134,24 +136,26 @@ impl Machine<'_> {
             std::cmp::Ordering::Greater if adds => {
                 let (thread, receipts, store) =
                     (self.me.id, self.me.receipts, Part::Store(place.function, place.value));
-                let first = Raised { thread, bits, store, receipts, is_unaided: true };
+                let first = Raised { thread, bits, store, time: 0, receipts, is_unaided: true };
                 if let Some(old) = self.counters.raised.entry(at).or_insert(Some(first)) {
                     (old.is_unaided, old.receipts) = (old.receipts == receipts, receipts);
+                    old.time = self.now;
                 }
             }
             _ => {}
         }
     }
 
-    /// Makes inputs of the counters that this thread alone has raised. Says whether there is any.
-    pub(super) fn jump_counters(&mut self) -> bool {
+    /// Makes inputs of the counters that this thread alone has raised since then. Says whether there is any.
+    pub(super) fn jump_counters(&mut self, since: u32) -> bool {
         let raised = Vec::from_iter(
             self.counters.raised.iter().filter_map(|(&at, &counter)| Some((at, counter?))),
         );
         let mut has_any = false;
-        for (at, Raised { thread, bits, store: part, is_unaided, .. }) in raised {
+        for (at, Raised { thread, bits, store: part, time, is_unaided, .. }) in raised {
             let is_own = self.may_jump()
                 && is_unaided
+                && time >= since
                 && thread == self.me.id
                 && !self.sharing.is_written_by_another(at, thread);
             if let Some(number) =

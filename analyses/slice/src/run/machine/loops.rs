@@ -184,7 +184,7 @@ impl Machine<'_> {
             return;
         }
         let (has_jumped, is_quiet) =
-            (stale == 1 && self.jump_counters(), last.receipts == self.me.receipts);
+            (stale == 1 && self.jump_counters(last.first_time), last.receipts == self.me.receipts);
         if !is_quiet {
             // With the others kept back, a lap receives something only if the loop is there to do so.
             self.me.runs_alone_until = self.now + 2 * (self.now - last.time).min(LONG_LOOP * 4);

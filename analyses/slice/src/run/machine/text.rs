@@ -117,21 +117,13 @@ impl Machine<'_> {
             Strnlen => Some(call.number(self.bytes(call, 0, bound(1)?, true)?.len() as i64)),
             Strcmp | Strcasecmp => self.compare_texts(call, u64::MAX, routine),
             Strncmp | Strncasecmp | Memcmp => self.compare_texts(call, bound(2)?, routine),
-            Strchr | Strrchr => {
+            Strchr => found(self.find_byte(call, u64::MAX, true)?),
+            Memchr => found(self.find_byte(call, bound(2)?, false)?),
+            Strrchr => {
                 let (mut text, wanted) = (self.text(call, 0)?, bound(1)? as u8);
                 text.push(0);
-                let is_it = |&byte: &u8| byte == wanted;
-                found(if routine == Strchr {
-                    text.iter().position(is_it)
-                } else {
-                    text.iter().rposition(is_it)
-                })
+                found(text.iter().rposition(|&byte| byte == wanted))
             }
-            Memchr => found(
-                self.bytes(call, 0, bound(2)?, false)?
-                    .iter()
-                    .position(|&byte| Some(byte.into()) == bound(1)),
-            ),
             Strstr => {
                 let (text, part) = (self.text(call, 0)?, self.text(call, 1)?);
                 found((0..=text.len()).find(|&start| text[start..].starts_with(&part)))
@@ -156,6 +148,13 @@ impl Machine<'_> {
                 }
                 Some(call.number(number))
             }
+            Strtod => {
+                let (number, end) = formats::decimal(&self.text(call, 0)?)?;
+                if let Some(slot) = self.address_in(call, 1) {
+                    self.write(slot, 8, found(Some(end))?);
+                }
+                Some(number.to_bits().into())
+            }
             Tolower | Toupper => {
                 let byte = u8::try_from(bound(0)?).ok()?;
                 Some(
@@ -178,6 +177,19 @@ impl Machine<'_> {
             ClassTable | LowerTable | UpperTable => Some(self.character_table(call, routine)),
             _ => None,
         }
+    }
+
+    /// Where the first argument has the second, if at all. What lies past that place need not be known.
+    fn find_byte(&mut self, call: &Call<'_>, most: u64, is_string: bool) -> Option<Option<usize>> {
+        let (start, wanted) = (self.address_in(call, 0)?, call.value(1).known()? as u8);
+        for index in 0..most.min(LONGEST_TEXT) {
+            match self.known_byte(start.plus(index as u32), call.pointer(0))? {
+                byte if byte == wanted => return Some(Some(index as usize)),
+                0 if is_string => return Some(None),
+                _ => {}
+            }
+        }
+        (most <= LONGEST_TEXT).then_some(None)
     }
 
     pub(super) fn print(&mut self, routine: Routine, call: &Call<'_>) -> Option<Value> {
