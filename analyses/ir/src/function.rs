@@ -282,6 +282,7 @@ impl Block {
 }
 
 impl Function {
+    #[inline]
     pub fn op(&self, value: ValueId) -> &Op {
         &self.insts[value].op
     }
@@ -295,10 +296,12 @@ impl Function {
     }
 
     /// The instruction that gives `operand`, unless it is a constant.
+    #[inline]
     pub fn definition(&self, operand: Operand) -> Option<&Op> {
         operand.value().map(|value| self.op(value))
     }
 
+    #[inline]
     pub fn block_of(&self, value: ValueId) -> BlockId {
         let blocks = self.blocks.values();
         BlockId(blocks.partition_point(|block| block.end <= value.0) as u32)

@@ -113,6 +113,7 @@ impl Global {
 }
 
 impl Program {
+    #[inline]
     pub fn function(&self, symbol: SymbolId) -> Option<&Function> {
         match &self.symbols[symbol].definition {
             Definition::Function(function) => Some(function),

@@ -21,9 +21,11 @@ impl Checker<'_> {
     ) -> Decided {
         self.watcher.begin("Following values", 1);
         let follows_taint = rules.iter().any(|rule| rule.follows_taint());
-        let flows = Flows::new(self.analysis, follows_taint);
+        let (flows, subject) = rayon::join(
+            || Flows::new(self.analysis, follows_taint),
+            || Subject::new(self.analysis, self.options.models, follows_taint),
+        );
         self.watcher.begin("Running slices", 1);
-        let subject = Subject::new(self.analysis, self.options.models, follows_taint);
         let size: usize = self.analysis.pointers.code.bodies().map(|body| body.1.insts.len()).sum();
         let steps = self.options.budgets.steps_for_slices(size);
         let (paths, wanted) =

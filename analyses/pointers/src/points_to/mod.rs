@@ -176,6 +176,7 @@ impl PointsTo {
         &self.sets[id.0 as usize]
     }
 
+    #[inline]
     pub fn set_id(&self, instance: InstanceId, operand: Operand) -> Option<SetId> {
         let node = match operand {
             Operand::Value(value) => Some(self.instances[instance].first_node + value.0),
@@ -262,6 +263,7 @@ impl PointsTo {
     }
 
     /// The instance of `function` that `site` calls, or else any that there is.
+    #[inline]
     pub fn instance_for(&self, site: Site, function: SymbolId) -> Option<InstanceId> {
         let called = self.callees(site).find(|&callee| self.instances[callee].function == function);
         called.or_else(|| self.first_instances.get(&function).copied())

@@ -22,6 +22,11 @@ use crate::run::plan::Point;
 /// A variable with more conditions keeps its value.
 const MOST_CONDITIONS: usize = 48;
 
+/// How many values of one variable the inversion of a condition may give.
+const MOST_TRIES: usize = 64;
+
+type Tries = SmallVec<[u64; 32]>;
+
 impl Inputs {
     /// Whether [`Self::require`] would succeed.
     pub fn allows(&mut self, condition: Value, wanted: bool) -> bool {
@@ -79,13 +84,15 @@ impl Inputs {
         id: VariableId,
         test: fn(&Self, VariableId) -> bool,
     ) -> Option<u64> {
-        let (mut tries, old) = (Vec::new(), self.variable(id).value);
+        let Variable { value: old, bits, .. } = *self.variable(id);
+        let mut tries = Tries::new();
         self.invert(condition.expression, wanted.into(), id, &mut tries);
         tries.extend([0, 1, 2, 16, 4096, u64::MAX]);
-        let found = tries.into_iter().find_map(|value| {
-            let value = truncated(value, self.variable(id).bits);
-            self.variable_mut(id).value = value;
-            ((self.current(condition) != 0) == wanted && test(self, id)).then_some(value)
+        tries.iter_mut().for_each(|value| *value = truncated(*value, bits));
+        let mut distinct = (0..tries.len()).filter(|&at| !tries[..at].contains(&tries[at]));
+        let found = distinct.find_map(|at| {
+            self.variable_mut(id).value = tries[at];
+            ((self.current(condition) != 0) == wanted && test(self, id)).then_some(tries[at])
         });
         self.variable_mut(id).value = old;
         found
@@ -98,7 +105,8 @@ impl Inputs {
 
     fn is_consistent(&self, id: VariableId) -> bool {
         let holds = |&(node, wanted): &(u32, bool)| (self.evaluate(node) != 0) == wanted;
-        self.is_in_range(id) && self.variable(id).conditions.iter().all(holds)
+        // The latest conditions are the tightest, as those of a loop's counter are.
+        self.is_in_range(id) && self.variable(id).conditions.iter().rev().all(holds)
     }
 
     fn mentions(&self, node: u32, id: VariableId) -> bool {
@@ -108,12 +116,13 @@ impl Inputs {
     }
 
     /// Adds the values of the variable that are likely to make the node `target`.
-    fn invert(&self, node: u32, target: u64, id: VariableId, tries: &mut Vec<u64>) {
+    fn invert(&self, node: u32, target: u64, id: VariableId, tries: &mut Tries) {
         let sides = |a, b| {
             [(a, b, true), (b, a, false)].into_iter().filter(|side| self.mentions(side.0, id))
         };
         match self.nodes[node as usize].kind {
-            Kind::Variable(own) if own == id && tries.len() < 64 => tries.push(target),
+            _ if tries.len() == MOST_TRIES => {}
+            Kind::Variable(own) if own == id => tries.push(target),
             Kind::Variable(_) | Kind::Constant(_) => {}
             Kind::Resize(a, _) => self.invert(a, target, id, tries),
             Kind::Select(condition, then, otherwise) => {
@@ -123,8 +132,9 @@ impl Inputs {
             }
             Kind::Compare(_, a, b) => {
                 for (own, other, _) in sides(a, b) {
+                    let other = self.evaluate(other);
                     for near in [0, 1, -1, 2] {
-                        self.invert(own, self.evaluate(other).wrapping_add_signed(near), id, tries);
+                        self.invert(own, other.wrapping_add_signed(near), id, tries);
                     }
                 }
             }

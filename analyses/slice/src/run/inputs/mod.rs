@@ -312,12 +312,21 @@ impl Inputs {
         if value.is_symbolic() { self.evaluate(value.expression) } else { value.bits }
     }
 
+    /// Half of all nodes are leaves, which need no call.
+    #[inline(always)]
     fn evaluate(&self, node: u32) -> u64 {
+        match self.nodes[node as usize].kind {
+            Kind::Variable(id) => self.variable(id).value,
+            Kind::Constant(number) => number,
+            _ => self.evaluate_inner(node),
+        }
+    }
+
+    fn evaluate_inner(&self, node: u32) -> u64 {
         let (Node { kind, bits, .. }, width) =
             (self.nodes[node as usize], |node: u32| self.nodes[node as usize].bits);
         match kind {
-            Kind::Variable(id) => self.variable(id).value,
-            Kind::Constant(number) => number,
+            Kind::Variable(_) | Kind::Constant(_) => self.evaluate(node),
             Kind::Binary(op, a, b) => {
                 truncated(arith(op).apply(self.evaluate(a), self.evaluate(b), bits), bits)
             }
