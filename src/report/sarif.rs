@@ -16,6 +16,10 @@ const LONGEST_MESSAGE: usize = 1024;
 /// GitHub refuses a run with more results, and shows no more locations of one.
 const MOST_RESULTS: usize = 25_000;
 const MOST_RELATED: usize = 100;
+/// Of all code flows of a result, which is what GitHub shows.
+const MOST_STEPS: usize = 1000;
+/// A schedule takes some 20 kB, and GitHub takes a report of 10 MB once it is compressed.
+const MOST_OTHER_FLOWS: usize = 8;
 
 const ESCAPED_IN_PATH: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
@@ -120,32 +124,44 @@ fn told(finding: &Finding, step: &Step) -> String {
     format!("Thread {}", super::told(finding, step))
 }
 
-/// Viewers show only the first thread flow, so the first code flow interleaves all threads.
-fn code_flows(report: &Report, finding: &Finding) -> Value {
-    let step = |(index, step): (usize, &Step)| {
-        let frames: Vec<Value> = step
-            .stack
-            .iter()
-            .map(|frame| json!({ "location": location(report, frame, None) }))
-            .collect();
-        let is_end = index == finding.source || index + 1 == finding.steps.len();
-        json!({
-            "location": location(report, step.frame(), Some(&told(finding, step))),
-            "stack": { "frames": frames },
-            "executionOrder": index + 1,
-            "importance": if is_end { "essential" } else { "important" },
-        })
-    };
-    let steps = || finding.steps.iter().enumerate();
+/// Viewers show only the first thread flow, so the first code flow interleaves all threads. The other pairs
+/// with the same cause come last, as far as there is room for their steps.
+fn code_flows(report: &Report, finding: &Finding) -> Vec<Value> {
+    let all = Vec::from_iter((0..finding.steps.len()).map(|index| step(report, finding, index)));
+    let mut flows = vec![
+        json!({ "message": message("The schedule"), "threadFlows": [{ "locations": all }] }),
+        by_thread(report, finding, "The schedule, thread by thread"),
+    ];
+    let mut steps = 2 * finding.steps.len();
+    for other in finding.others.iter().take(MOST_OTHER_FLOWS) {
+        steps += other.steps.len();
+        if steps <= MOST_STEPS {
+            flows.push(by_thread(report, other, "Another pair with the same cause"));
+        }
+    }
+    flows
+}
+
+fn by_thread(report: &Report, finding: &Finding, title: &str) -> Value {
     let lanes = finding.threads.iter().enumerate().filter_map(|(thread, name)| {
-        let locations: Vec<Value> =
-            steps().filter(|step| step.1.thread == thread).map(step).collect();
+        let own = (0..finding.steps.len()).filter(|&index| finding.steps[index].thread == thread);
+        let locations = Vec::from_iter(own.map(|index| step(report, finding, index)));
         (!locations.is_empty()).then(|| json!({ "id": name, "locations": locations }))
     });
-    json!([
-        { "message": message("The schedule"), "threadFlows": [{ "locations": steps().map(step).collect::<Vec<_>>() }] },
-        { "message": message("The schedule, thread by thread"), "threadFlows": lanes.collect::<Vec<_>>() },
-    ])
+    json!({ "message": message(title), "threadFlows": lanes.collect::<Vec<_>>() })
+}
+
+fn step(report: &Report, finding: &Finding, index: usize) -> Value {
+    let step = &finding.steps[index];
+    let frames =
+        step.stack.iter().map(|frame| json!({ "location": location(report, frame, None) }));
+    let is_end = index == finding.source || index + 1 == finding.steps.len();
+    json!({
+        "location": location(report, step.frame(), Some(&told(finding, step))),
+        "stack": { "frames": frames.collect::<Vec<_>>() },
+        "executionOrder": index + 1,
+        "importance": if is_end { "essential" } else { "important" },
+    })
 }
 
 fn location(report: &Report, frame: &Frame, text: Option<&str>) -> Value {

@@ -45,6 +45,27 @@ fn sarif_has_one_interleaved_flow_and_one_for_each_thread() {
 }
 
 #[test]
+fn sarif_has_a_flow_for_each_other_pair_with_the_same_cause() {
+    let source = "#include <pthread.h>
+        static int count;
+        static void *run(void *unused) { return count ? 0 : unused; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, run, 0);
+            count = 1;
+            count = 2;
+            pthread_join(t, 0); }";
+    let sarif =
+        Project::with("a.c", source).canary("check a.c --rules data-race --format sarif").json();
+    let flows = sarif["runs"][0]["results"][0]["codeFlows"].as_array().unwrap();
+    let last_line_of_main = |flow: &serde_json::Value| {
+        let steps = flow["threadFlows"][0]["locations"].as_array().unwrap();
+        steps[steps.len() - 1]["location"]["physicalLocation"]["region"]["startLine"].as_u64()
+    };
+    let mut lines = Vec::from_iter(flows[1..].iter().filter_map(last_line_of_main));
+    lines.sort_unstable();
+    assert_eq!(lines, [5, 6]);
+}
+
+#[test]
 fn sarif_paths_are_from_the_repository_and_columns_are_in_utf_16() {
     let project = Project::with("my src/é#.c", BUGGY.replace("    *(int", "/*😀é*/ *(int"));
     project.write(".git/HEAD", "");

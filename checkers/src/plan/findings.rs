@@ -18,7 +18,6 @@ use crate::run::narrate::{Account, Narrator};
 /// A thread that races with one critical section on this many fields lacks one lock, and not several.
 const FIELDS_OF_ONE_CAUSE: usize = 3;
 
-const GUESSED: &str = "a branch on the way goes by a guess at what a `long double` or an instruction of one processor gives";
 const HANGS_ALWAYS: &str =
     "every schedule that was tried hangs, so the run may lack what ends the wait";
 const INVERSION: &str = "a run takes the locks in both orders, but no order of threads that was tried has closed the cycle";
@@ -35,7 +34,7 @@ impl Checker<'_> {
                 let fields = sections.iter().filter(|each| each.0 == section).count();
                 found.wider = (fields >= FIELDS_OF_ONE_CAUSE).then_some(section);
             }
-            if !witness.fault.is_hazard() {
+            if !has_topic(witness.fault) {
                 let thread = self.thread_at(witness.threads[witness.sink().thread]);
                 let stack = sites(witness.source());
                 let enclosing = Cause::enclosing(self.analysis, found.finding.rule, &stack, thread);
@@ -63,7 +62,6 @@ impl Checker<'_> {
         let in_words = |doubt| match doubt {
             Doubt::Stub(part) => self.doubt_about_stub(part),
             Doubt::UnknownCall(callee) => narrator.doubt_about(callee),
-            Doubt::Guess => GUESSED.to_owned(),
             Doubt::HangsAlways => HANGS_ALWAYS.to_owned(),
             Doubt::OpenCycle => INVERSION.to_owned(),
         };
@@ -81,20 +79,14 @@ impl Checker<'_> {
     }
 
     fn cause(&self, rule: &'static Rule, witness: &Witness) -> Cause {
-        if !witness.fault.is_hazard() {
+        if !has_topic(witness.fault) {
             let [source, sink] = [witness.source(), witness.sink()]
                 .map(|event| (self.thread_at(witness.threads[event.thread]), sites(event)));
             return Cause::new(self.analysis, rule, (source.0, &source.1), (sink.0, &sink.1));
         }
-        let field = |&Topic { place, pointer, within }: &Topic| match (witness.fault, within) {
-            // One early teardown destroys all the locks of an object.
-            (Fault::Misuse(Misuse::UsedAfterDestroy), Some((object, _))) => {
-                Field::Within(object, 0)
-            }
-            _ => {
-                let body = self.analysis.pointers.code.function(place.function);
-                Field::new(self.analysis, body.definition(pointer), within)
-            }
+        let field = |&Topic { place, pointer, within }: &Topic| {
+            let body = self.analysis.pointers.code.function(place.function);
+            Field::new(self.analysis, body.definition(pointer), within)
         };
         let fields = witness.topics.iter().map(field);
         Cause::of_topic(
@@ -168,6 +160,7 @@ impl Checker<'_> {
         let (what, value) = match part {
             Part::Call(_, value) => ("call", value),
             Part::Store(_, value) => ("counter", value),
+            Part::Guess(_, value) => ("arithmetic", value),
             Part::Loop(function, id) => {
                 let header =
                     code.function(function).blocks[code.shape(function).loops[id].header].values();
@@ -175,11 +168,19 @@ impl Checker<'_> {
             }
         };
         let frame = frames_of(code.program, &[(part.function(), value)], false).swap_remove(0);
+        let flaw =
+            if let Part::Guess(..) = part { "can only be guessed" } else { "was too long to run" };
         format!(
-            "it depends on the {what} at line {} in `{}`, which was too long to run",
+            "it depends on the {what} at line {} in `{}`, which {flaw}",
             frame.line, frame.function
         )
     }
+}
+
+/// Whether the fault is grouped by its memory or its locks. One early teardown destroys many locks, as it
+/// frees many objects, and so those faults are grouped by the function that tears down.
+fn has_topic(fault: Fault) -> bool {
+    fault.is_hazard() && fault != Fault::Misuse(Misuse::UsedAfterDestroy)
 }
 
 fn sites(event: &Event) -> Vec<Site> {

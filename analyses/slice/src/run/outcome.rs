@@ -81,8 +81,6 @@ pub enum Doubt {
     Stub(Part),
     /// A function without a body or a model may have kept the two threads apart.
     UnknownCall(SymbolId),
-    /// A branch went by the result of an [`canary_ir::OpaqueOp::Unsupported`].
-    Guess,
     /// Every schedule has had the hang, as where the run lacks what would end the wait.
     HangsAlways,
     /// Locks were taken in both orders, and no run has got stuck at them.
@@ -113,7 +111,6 @@ pub struct Witness {
     /// Those that its run has taken.
     pub(super) edges: Arc<FixedBitSet>,
     pub(super) unknown_call: Option<SymbolId>,
-    pub(super) has_guessed: bool,
     pub(super) hangs_always: bool,
     /// For a hang, all loads that have decided a branch by what a stub has written. `None` if a function
     /// of which nothing is known was given a pointer, and so may end the wait.
@@ -233,7 +230,6 @@ impl Witness {
         let is_open = self.fault == Fault::Deadlock(Stall::Inversion);
         (self.leans_on.iter().take(3).copied().map(Doubt::Stub))
             .chain(self.unknown_call.map(Doubt::UnknownCall))
-            .chain(self.has_guessed.then_some(Doubt::Guess))
             .chain(self.hangs_always.then_some(Doubt::HangsAlways))
             .chain(is_open.then_some(Doubt::OpenCycle))
     }

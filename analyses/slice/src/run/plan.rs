@@ -25,6 +25,8 @@ pub enum Part {
     Loop(SymbolId, LoopId),
     /// The store of a counter that may jump ahead.
     Store(SymbolId, ValueId),
+    /// An instruction whose result is a guess. There is no real code to run in its place.
+    Guess(SymbolId, ValueId),
 }
 
 /// A thread that gets to the point waits there, while any other can get on.
@@ -122,9 +124,10 @@ impl Hold {
 impl Part {
     pub fn function(self) -> SymbolId {
         match self {
-            Self::Call(function, _) | Self::Store(function, _) | Self::Loop(function, _) => {
+            Self::Call(function, _) | Self::Store(function, _) | Self::Guess(function, _) => {
                 function
             }
+            Self::Loop(function, _) => function,
         }
     }
 }

@@ -29,7 +29,7 @@ use super::hazards::Watched;
 use super::identity::Identity;
 use super::machine::Machine;
 use super::outcome::{Fault, Flip, Known, Loads, Outcome, Stall, Witness};
-use super::plan::{Plan, Point};
+use super::plan::{Part, Plan, Point};
 use super::subject::Subject;
 
 const MOST_ROUNDS: usize = 24;
@@ -112,6 +112,9 @@ impl<'a> Trial<'a> {
             }
             if witness.leans_on.is_empty() {
                 return self.depends_on_schedule(&plan, &witness).then_some(witness);
+            }
+            if witness.leans_on.iter().all(|part| matches!(part, Part::Guess(..))) {
+                break;
             }
             plan.opened.extend(&witness.leans_on);
             plan.patience = plan.patience.max(Plan::default().patience * MORE_PATIENCE);

@@ -147,8 +147,7 @@ impl<'a> Machine<'a> {
     /// An operation on floats or the like gives an input of its own, if any operand depends on one.
     fn opaque(&mut self, opaque: &Opaque, ty: Type) -> Value {
         if opaque.op == OpaqueOp::Unsupported {
-            self.faults.guesses.push((self.inputs.next_variable(), self.now));
-            return self.unknown(ty, Input::default());
+            return self.guess(ty);
         }
         let values: SmallVec<[Value; 4]> =
             opaque.operands.iter().map(|&operand| self.get(operand, opaque.from)).collect();

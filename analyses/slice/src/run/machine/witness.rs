@@ -10,7 +10,7 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
 
 use super::Machine;
-use super::faults::Met;
+use super::faults::{Guess, Met};
 use crate::run::memory::{Address, START, Storage};
 use crate::run::outcome::{Fault, Loads, Topic, Witness};
 use crate::run::plan::{Part, Point};
@@ -121,8 +121,13 @@ impl Machine<'_> {
                 changed_loads.entry(part).or_default().insert(lean.load);
             }
         }
-        for &Answer { stub, variable, point } in &self.stubs.results {
+        let answers = self.stubs.results.iter().map(|&Answer { stub, variable, point }| {
             let Stub { part, time, thread, .. } = self.stubs.get(stub);
+            Guess { variable, point, part, time, thread }
+        });
+        for Guess { variable, point, part, time, thread } in
+            answers.chain(self.faults.guesses.iter().copied())
+        {
             if time <= met.end
                 && self.inputs.has_decided_a_branch(variable)
                 && !self.plan.harmless.contains(&point)
@@ -164,8 +169,6 @@ impl Machine<'_> {
             replay: Arc::new(Replay::until(&self.cues, end, self.plan.patience)),
             edges,
             unknown_call: self.unknown_call(met),
-            has_guessed: (self.faults.guesses.iter())
-                .any(|&(guess, time)| time <= met.end && self.inputs.has_decided_a_branch(guess)),
             hangs_always: false,
             deciding_loads: (fault.is_hang() && !self.hazards.has_given_away)
                 .then(|| self.deciding_loads()),
