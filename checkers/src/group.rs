@@ -43,46 +43,33 @@ pub struct Found {
 }
 
 impl Cause {
-    /// Each end is a class and a stack. It may be the sink that tears down.
+    /// Each end is a class and a stack. It may be the sink that tears down. `spawn` is the stack under
+    /// which the source's thread has started the sink's, and is empty if another has done that.
     pub fn new(
         analysis: &Analysis<'_>,
         rule: &'static Rule,
         source: (ClassId, &[Site]),
         sink: (ClassId, &[Site]),
+        spawn: &[Site],
     ) -> Self {
         let pointers = &analysis.pointers;
         let function = |instance| pointers.to.instances[instance].function;
-        let innermost =
-            || source.1.iter().map(|site| site.instance).rfind(|&at| pointers.is_own_code(at));
+        // Where no one function tears down, blame the one that has started the thread and not waited for it.
+        let blamed = || {
+            let shared = source.1.iter().zip(spawn).take_while(|(own, other)| own == other).count();
+            let frames = if spawn.is_empty() { source.1.len() } else { shared + 1 };
+            let instances = source.1.iter().map(|site| site.instance).take(frames);
+            instances.filter(|&at| pointers.is_own_code(at)).next_back()
+        };
         let (thread, teardown) =
             match (teardown(analysis, source.1, sink.0), teardown(analysis, sink.1, source.0)) {
                 (None, Some(found)) => (source.0, Some(found)),
-                (found, _) => (sink.0, found.or_else(innermost)),
+                (found, _) => (sink.0, found.or_else(blamed)),
             };
         Self {
             rule: rule.id,
             root: Root::Teardown(function(pointers.task(thread)), teardown.map(function)),
         }
-    }
-
-    /// The causes that this one would be a part of, the outermost first: one for each function of the
-    /// source's stack that does not start the sink's thread. If `close_db` frees too early, so does
-    /// the `free_cache` that it calls, and one wait mends both.
-    pub fn enclosing(
-        analysis: &Analysis<'_>,
-        rule: &'static Rule,
-        source: &[Site],
-        sink: ClassId,
-    ) -> Vec<Self> {
-        let pointers = &analysis.pointers;
-        let function = |instance| pointers.to.instances[instance].function;
-        let thread = function(pointers.task(sink));
-        source
-            .iter()
-            .filter(|site| !analysis.summaries.of(site.instance).spawns.contains(sink))
-            .map(|site| Root::Teardown(thread, Some(function(site.instance))))
-            .map(|root| Self { rule: rule.id, root })
-            .collect()
     }
 
     /// The fields or the globals that a race, a deadlock or a misuse is about.
@@ -104,12 +91,15 @@ impl Cause {
             return Self::of_topic(rule, meeting.topic);
         }
         let stack = source.event.map(|event| setting.stack(event)).unwrap_or_default();
-        let class = setting.scene.threads[source.thread(setting.scene)].class;
+        let (threads, events) = (&setting.scene.threads, &setting.scene.events);
+        let own = source.thread(setting.scene);
+        let spawn = threads[events[sink].thread].spawn.filter(|&spawn| events[spawn].thread == own);
         Self::new(
             setting.analysis,
             rule,
-            (class, &stack),
+            (threads[own].class, &stack),
             (setting.class(sink), &setting.stack(sink)),
+            &spawn.map(|spawn| setting.stack(spawn)).unwrap_or_default(),
         )
     }
 }

@@ -30,6 +30,19 @@ fn two_objects_of_one_type_are_told_apart() {
 }
 
 #[test]
+fn locks_that_one_function_destroys_too_early_are_one_finding() {
+    let source = "static pthread_mutex_t first, second;
+        static void pass(pthread_mutex_t *lock) { pthread_mutex_lock(lock); pthread_mutex_unlock(lock); }
+        static void *run(void *p) { pass(&first);
+            pthread_mutex_lock(&second); pthread_mutex_unlock(&second); return p; }
+        static void destroy_second(void) { pthread_mutex_destroy(&second); }
+        int main(void) { pthread_t t; pthread_mutex_init(&first, 0); pthread_mutex_init(&second, 0);
+            pthread_create(&t, 0, run, 0); pthread_join(t, 0);
+            pthread_mutex_destroy(&first); destroy_second(); }";
+    is_quiet_until(source, ["pthread_join(t, 0);", ""], "has destroyed it");
+}
+
+#[test]
 fn an_object_that_is_handed_over_through_a_free_list() {
     let source = "static pthread_mutex_t lock; static struct job { struct job *next; int size; } jobs[1], *spare;
         static void *run(void *p) { struct job *job = p; job->size = 0;

@@ -233,6 +233,45 @@ fn vectors_are_worked_out() {
 }
 
 #[test]
+fn text_that_is_printed_and_read_back() {
+    let source = joins_if_right(
+        r#"#include <stdio.h>
+        #include <string.h>
+        static int is_right(void) { char text[8192], copy[8]; size_t length = rand() % 4;
+            snprintf(text, 64, "ratio=%.2f\n", 0.5); memcpy(copy, text, length);
+            return memchr(text, '\n', sizeof text) == text + 10 && strtod(text + 6, 0) == 0.5 && !memcmp(copy, text, length); }"#,
+    );
+    is_quiet_until(&source, ["== 0.5", "== 0.25"], "use-after-free a.c:4");
+}
+
+#[test]
+fn a_counter_of_an_earlier_loop_does_not_jump() {
+    let source = joins_if_right(
+        "static atomic_int ticks; static int size;
+        static void spin(int laps) { for (int i = 0; i < laps; i++) atomic_store(&ticks, 0); }
+        static int is_right(void) { spin(3000); size += 1; spin(1000000); return size == 1; }",
+    );
+    is_quiet_until(&source, ["size == 1", "size == 2"], "use-after-free a.c:4");
+}
+
+#[test]
+fn a_guess_that_the_fault_does_not_need_is_no_doubt() {
+    let source = joins_if_right(
+        "static volatile long double key = 7; static int is_right(void) { if (key == 7) srand(1); return 1; }",
+    );
+    is_quiet_until(&source, ["return 1", "return 0"], "use-after-free a.c:4");
+}
+
+#[test]
+fn a_stub_returns_only_what_its_function_can() {
+    let source = joins_if_right(
+        "static int flush(void) { if (rand() == 7) srand(1); return 2; }
+        static int is_right(void) { for (int i = 0; i < 100000; i++) srand(i); return rand() ? flush() : 1; }",
+    );
+    is_quiet_until(&source, ["return 2", "return 0"], "use-after-free a.c:4");
+}
+
+#[test]
 fn a_branch_on_a_guessed_result_is_not_up_to_the_inputs() {
     let source = joins_if_right(
         "static volatile long double key = 7; static int is_right(void) { return key == 7; }",

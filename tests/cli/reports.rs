@@ -157,7 +157,7 @@ fn one_missing_join_is_one_finding() {
 }
 
 #[test]
-fn frees_beneath_a_teardown_belong_to_it_though_the_thread_was_handed_nothing() {
+fn frees_that_one_missing_wait_exposes_are_one_finding_in_any_helper() {
     let count = |in_close: &str, in_main: &str| {
         let source = format!(
             "#include <pthread.h>\n#include <stdlib.h>
@@ -170,10 +170,11 @@ fn frees_beneath_a_teardown_belong_to_it_though_the_thread_was_handed_nothing() 
             int main(void) {{ pthread_t t; cache = malloc(4); table = malloc(4);
                 pthread_create(&t, 0, run, 0); close_db(); {in_main} pthread_join(t, 0); }}"
         );
-        Project::with("a.c", source).check("a.c --whole-steps=0").findings().len()
+        let project = Project::with("a.c", source);
+        ["a.c --whole-steps=0", "a.c"].map(|arguments| project.check(arguments).findings().len())
     };
-    assert_eq!(count("free_cache();", ""), 1);
-    assert_eq!(count("", "free_cache();"), 2);
+    assert_eq!(count("free_cache();", ""), [1, 1]);
+    assert_eq!(count("", "free_cache();"), [1, 1]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use canary_ir::{Op, SymbolId};
 use canary_pointers::code::argument;
 use canary_pointers::points_to::{ClassId, Site};
 use canary_slice::run::{Doubt, Event, Fault, Misuse, Part, Topic, Witness};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Checker;
 use crate::frames::frames_of;
@@ -26,22 +26,12 @@ impl Checker<'_> {
     /// One for each witness.
     pub(super) fn findings(&self, witnesses: &[Witness]) -> Vec<Found> {
         let mut all = Vec::from_iter(witnesses.iter().map(|witness| self.found(witness)));
-        let causes = Vec::from_iter(all.iter().map(|found| found.cause));
         let sections =
             FxHashSet::from_iter(all.iter().filter_map(|found| Some((found.wider?, found.cause))));
-        for (witness, found) in witnesses.iter().zip(&mut all) {
+        for found in &mut all {
             if let Some(section) = found.wider {
                 let fields = sections.iter().filter(|each| each.0 == section).count();
                 found.wider = (fields >= FIELDS_OF_ONE_CAUSE).then_some(section);
-            }
-            if !has_topic(witness.fault) {
-                let thread = self.thread_at(witness.threads[witness.sink().thread]);
-                let stack = sites(witness.source());
-                let enclosing = Cause::enclosing(self.analysis, found.finding.rule, &stack, thread);
-                found.cause = enclosing
-                    .into_iter()
-                    .find(|cause| causes.contains(cause))
-                    .unwrap_or(found.cause);
             }
         }
         all
@@ -82,7 +72,13 @@ impl Checker<'_> {
         if !has_topic(witness.fault) {
             let [source, sink] = [witness.source(), witness.sink()]
                 .map(|event| (self.thread_at(witness.threads[event.thread]), sites(event)));
-            return Cause::new(self.analysis, rule, (source.0, &source.1), (sink.0, &sink.1));
+            let starts_sink = |event: &&Event| {
+                event.thread == witness.source().thread
+                    && event.verb == Verb::Starts(witness.sink().thread)
+            };
+            let spawn = witness.events.iter().find(starts_sink).map(sites).unwrap_or_default();
+            let (source, sink) = ((source.0, &source.1[..]), (sink.0, &sink.1[..]));
+            return Cause::new(self.analysis, rule, source, sink, &spawn);
         }
         let field = |&Topic { place, pointer, within }: &Topic| {
             let body = self.analysis.pointers.code.function(place.function);
@@ -130,17 +126,12 @@ impl Checker<'_> {
             pointer: event.pointer,
             is_stuck: event.is_stuck,
         };
-        let has_several_callers = |function| {
-            let calls = || pointers.code.bodies().flat_map(|(_, body)| body.direct_calls());
-            pointers.to.wrapper(function).is_some()
-                && calls().filter(|call| call.1 == function).count() != 1
-        };
         let mut wrappers = event
             .stack
             .iter()
             .enumerate()
             .skip(1)
-            .filter(|(_, place)| has_several_callers(place.function))
+            .filter(|(_, place)| self.shared_wrappers().contains(&place.function))
             .filter_map(|(depth, place)| Some((depth, pointers.to.wrapper(place.function)?)));
         if let Some((depth, wrapper)) = wrappers.next() {
             deed.stack.truncate(depth);
@@ -153,6 +144,21 @@ impl Checker<'_> {
             };
         }
         deed
+    }
+
+    /// The program's own allocators, but for those with just one call.
+    fn shared_wrappers(&self) -> &FxHashSet<SymbolId> {
+        let pointers = &self.analysis.pointers;
+        self.shared_wrappers.get_or_init(|| {
+            let mut counts = FxHashMap::<SymbolId, usize>::default();
+            for (_, callee) in pointers.code.bodies().flat_map(|(_, body)| body.direct_calls()) {
+                *counts.entry(callee).or_default() += 1;
+            }
+            let is_shared = |function: &SymbolId| {
+                pointers.to.wrapper(*function).is_some() && counts.get(function) != Some(&1)
+            };
+            pointers.code.program.symbols.ids().filter(is_shared).collect()
+        })
     }
 
     fn doubt_about_stub(&self, part: Part) -> String {

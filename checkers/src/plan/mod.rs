@@ -7,8 +7,9 @@ mod findings;
 mod slices;
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
-use canary_ir::{Inst, Language, Op};
+use canary_ir::{Inst, Language, Op, SymbolId};
 use canary_models::Models;
 use canary_pointers::points_to::Site;
 use canary_slice::scene::{Detail, Extras, Scene};
@@ -116,10 +117,11 @@ struct Checker<'a> {
     analysis: &'a Analysis<'a>,
     options: &'a Options<'a>,
     watcher: &'a dyn Watcher,
+    shared_wrappers: OnceLock<FxHashSet<SymbolId>>,
 }
 
 pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watcher) -> Outcome {
-    let checker = Checker { analysis, options, watcher };
+    let checker = Checker { analysis, options, watcher, shared_wrappers: OnceLock::new() };
     let has_threads = analysis.pointers.to.classes.len() > 1;
     let can_fail = |rule: &&Rule| {
         rule.is_universal()

@@ -36,6 +36,7 @@ mod plan;
 mod refine;
 mod refiner;
 mod replay;
+mod results;
 mod scheduler;
 mod search;
 mod searched;

@@ -11,6 +11,7 @@ use canary_threads::Analysis;
 use super::effects::{Effects, Reach};
 use super::guide::ways::{Callees, only_result};
 use super::guide::{Guide, Worth};
+use super::results::range_of_result;
 
 /// What a call is worth to the guide, in instructions.
 const SPAWN_WORTH: u32 = 20_000;
@@ -35,6 +36,7 @@ pub struct Subject<'a> {
     first_instructions: Table<SymbolId, u32>,
     clones: Table<SymbolId, Vec<InstanceId>>,
     guides: Table<SymbolId, OnceLock<Guide>>,
+    results: Table<SymbolId, OnceLock<Option<[i64; 2]>>>,
 }
 
 impl<'a> Subject<'a> {
@@ -75,6 +77,7 @@ impl<'a> Subject<'a> {
             first_instructions,
             clones,
             guides: program.symbols.ids().map(|_| OnceLock::new()).collect(),
+            results: program.symbols.ids().map(|_| OnceLock::new()).collect(),
         }
     }
 
@@ -134,6 +137,10 @@ impl<'a> Subject<'a> {
 
     pub fn any_clone(&self, function: SymbolId) -> Option<InstanceId> {
         self.clones[function].first().copied()
+    }
+
+    pub fn range_of_result(&self, function: SymbolId) -> Option<[i64; 2]> {
+        *self.results[function].get_or_init(|| range_of_result(self.code, function))
     }
 
     pub fn guide(&self, function: SymbolId) -> &Guide {

@@ -21,6 +21,7 @@ use smallvec::SmallVec;
 
 use super::Worth;
 use crate::run::inputs::{holds, resized, truncated};
+use crate::run::results::returned;
 use crate::scene::arith;
 
 /// How many blocks an edge is followed through.
@@ -65,13 +66,6 @@ pub fn only_result(body: &Function) -> Option<u64> {
         first @ Operand::Int(number) if results.all(|other| other == first) => Some(number),
         _ => None,
     }
-}
-
-fn returned(body: &Function) -> impl Iterator<Item = Operand> {
-    body.blocks.values().iter().filter_map(|block| match &block.terminator {
-        Terminator::Return(values) => values.first().copied(),
-        _ => None,
-    })
 }
 
 impl Callees {

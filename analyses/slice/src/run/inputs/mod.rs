@@ -436,6 +436,15 @@ impl Inputs {
         self.current(value)
     }
 
+    /// The value as a plain number, if all its variables are pinned.
+    pub fn without_pinned(&self, value: Value) -> Value {
+        if value.is_symbolic() && self.free_variables(value).is_empty() {
+            Value::from(self.current(value)).with_origin(value.origin)
+        } else {
+            value
+        }
+    }
+
     pub fn pin_variable(&mut self, id: VariableId) {
         self.variable_mut(id).is_pinned = true;
     }

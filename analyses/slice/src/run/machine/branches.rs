@@ -129,13 +129,16 @@ impl Machine<'_> {
         // A run that gets nowhere may be in a loop whose end is decided elsewhere.
         let is_stuck =
             occurrence > self.plan.laps + 2 && self.now - self.progress > self.plan.patience / 16;
-        let is_contrary =
-            match self.inputs.contrary(value).or(self.plan.defies_guide.then_some(occurrence == 0))
-            {
-                Some(is_first) if self.plan.is_contrary_at_first => is_first,
-                Some(_) => self.branches.random.bool(),
-                None => false,
-            };
+        let tested = self.inputs.contrary(value);
+        // A test goes against what the witness has done, and a flip may have chosen that.
+        if let Some(at) = ranked.iter().position(|&to| tested.is_some() && Some(to) == planned) {
+            ranked[..=at].rotate_right(1);
+        }
+        let is_contrary = match tested.or(self.plan.defies_guide.then_some(occurrence == 0)) {
+            Some(is_first) if self.plan.is_contrary_at_first => is_first,
+            Some(_) => self.branches.random.bool(),
+            None => false,
+        };
         if is_contrary || (is_stuck && self.branches.random.u8(..4) == 0) {
             ranked.rotate_left(1);
         }

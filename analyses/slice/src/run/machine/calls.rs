@@ -5,6 +5,7 @@
 
 use canary_ir::{BlockId, Operand, SymbolId, Terminator, Type, ValueId};
 use canary_pointers::points_to::{InstanceId, Site};
+use canary_solve::sign_extend;
 use smallvec::SmallVec;
 
 use super::{Flow, Frame, Machine, STOPPED, Stop};
@@ -337,11 +338,8 @@ impl<'a> Machine<'a> {
     }
 
     fn finish_stub(&mut self, part: Part, callee: InstanceId, ty: Type) -> Flow<Value> {
-        if !self
-            .subject
-            .effects
-            .returns(self.subject.analysis.pointers.to.instances[callee].function)
-        {
+        let function = self.subject.analysis.pointers.to.instances[callee].function;
+        if !self.subject.effects.returns(function) {
             return Err(STOPPED);
         }
         if self.me.id != 0 && self.me.locks.is_empty() {
@@ -351,8 +349,12 @@ impl<'a> Machine<'a> {
         self.me.results.clear();
         let trust = if self.plan.temper == Temper::Plain { Trust::Guess } else { Trust::Leaning };
         let variable = self.inputs.next_variable();
-        let first = u64::from(self.plan.temper == Temper::Bold);
-        let result = self.unknown(ty, Input { first, stub, trust, ..Input::default() });
+        let range = self.subject.range_of_result(function);
+        let mut first = u64::from(self.plan.temper == Temper::Bold);
+        if let (Some([least, most]), Type::Int(bits)) = (range, ty) {
+            first = sign_extend(first, bits).clamp(least, most).cast_unsigned();
+        }
+        let result = self.unknown(ty, Input { first, range, stub, trust });
         self.note_birth(variable, ty);
         self.note_answer(stub, variable);
         Ok(result)

@@ -6,6 +6,7 @@ use canary_pointers::code::argument;
 use smallvec::SmallVec;
 
 use super::access::UNKNOWN_CALLEE;
+use super::calls::Arguments;
 use super::races::Use;
 use super::{Flow, Machine, STOPPED, Stop};
 use crate::run::inputs::{Input, Trust, Value, truncated};
@@ -352,7 +353,11 @@ impl Machine<'_> {
                 self.print(routine, call)
             }
             Routine::Sscanf => self.scan(call),
-            _ => self.text_routine(routine, call),
+            _ => {
+                // A length that a copy has pinned is as good as known.
+                let values = call.values.iter().map(|&value| self.inputs.without_pinned(value));
+                self.text_routine(routine, &Call { values: &Arguments::from_iter(values), ..*call })
+            }
         })
     }
 

@@ -48,9 +48,8 @@ impl Machine<'_> {
         let gate = self.gates.entry(at).or_default();
         gate.users.retain(|user| user.thread != access.thread);
         gate.users.push(access);
-        match call.verb {
-            Verb::Initialises | Verb::Destroys => (gate.life, gate.signal) = (Some(call), None),
-            _ => {}
+        if matches!(call.verb, Verb::Initialises | Verb::Destroys) {
+            (gate.life, gate.signal) = (Some(call), None);
         }
     }
 
