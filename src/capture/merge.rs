@@ -63,9 +63,11 @@ impl Record {
     }
 
     fn resolve(&self, step: step::Link, objects: Vec<usize>, index: &Index) -> Link {
-        let step::Link { output, kind, digest, inputs } = step;
+        let step::Link { output, kind, digest, inputs, mut recipe } = step;
+        let loose = recipe.as_mut().map(|recipe| mem::take(&mut recipe.objects)).unwrap_or_default();
+        let mut foreign = Vec::new();
         let (archived, libraries, unseen) = Default::default();
-        let mut link = Link { output, kind, digest, objects, archived, libraries, unseen };
+        let mut link = Link { output, kind, digest, objects, archived, libraries, unseen, recipe };
         for input in inputs {
             let units = if input.is_lazy { &mut link.archived } else { &mut link.objects };
             let made = |other: &&Link| other.digest == input.digest || other.output == input.path;
@@ -75,10 +77,17 @@ impl Record {
                     units.extend(&other.objects);
                     link.archived.extend(&other.archived);
                     link.libraries.extend(other.libraries.clone());
+                    foreign.extend(other.recipe.iter().flat_map(|recipe| recipe.objects.clone()));
                 }
                 (_, Some(other)) => link.libraries.push(other.output.clone()),
-                _ => link.unseen.extend(self.name(&input.path, input.member.as_deref())),
+                _ => {
+                    link.unseen.extend(self.name(&input.path, input.member.as_deref()));
+                    foreign.extend(loose.contains(&input.path).then_some(input.path));
+                }
             }
+        }
+        if let Some(recipe) = &mut link.recipe {
+            recipe.objects = foreign;
         }
         link
     }

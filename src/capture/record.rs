@@ -10,7 +10,7 @@ use crate::files;
 
 /// From the folder in which the build was started.
 pub const PATH: &str = ".canary/build.json";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub struct Record {
@@ -44,6 +44,19 @@ pub struct Link {
     pub libraries: Vec<PathBuf>,
     /// The project's inputs whose compilation was not seen, or whose source is gone.
     pub unseen: Vec<String>,
+    /// `None` for a link that was recorded in version 1.
+    #[serde(default)]
+    pub recipe: Option<Recipe>,
+}
+
+/// What it takes to link again, with other objects in place of those of the compilations.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Recipe {
+    pub directory: PathBuf,
+    /// The command, without its output, its sources and its objects.
+    pub arguments: Vec<String>,
+    /// The objects whose compilation was not seen.
+    pub objects: Vec<PathBuf>,
 }
 
 impl Record {
@@ -64,6 +77,7 @@ impl Record {
         if let Some(index) = indices.find(|&&index| index >= record.compilations.len()) {
             return Err(format!("a link names compilation {index}, and there is none"));
         }
+        record.version = VERSION;
         if record.root.canonicalize().ok() != root.canonicalize().ok() {
             record.move_to(root);
         }
@@ -89,21 +103,26 @@ impl Record {
                 *path = new.iter().chain(inside).collect();
             }
         };
+        let shift_word = |word: &mut String| {
+            // The path may be joined to its flag.
+            if let Some((flag, path)) = word.find('/').map(|at| word.split_at(at))
+                && Path::new(path).starts_with(&old)
+            {
+                let mut path = PathBuf::from(path);
+                shift(&mut path);
+                *word = format!("{flag}{}", path.display());
+            }
+        };
         for each in &mut self.compilations {
             [&mut each.directory, &mut each.file, &mut each.output].into_iter().for_each(shift);
-            for word in &mut each.arguments {
-                // The path may be joined to its flag.
-                if let Some((flag, path)) = word.find('/').map(|at| word.split_at(at))
-                    && Path::new(path).starts_with(&old)
-                {
-                    let mut path = PathBuf::from(path);
-                    shift(&mut path);
-                    *word = format!("{flag}{}", path.display());
-                }
-            }
+            each.arguments.iter_mut().for_each(shift_word);
         }
         for link in &mut self.links {
             link.libraries.iter_mut().chain([&mut link.output]).for_each(shift);
+            if let Some(recipe) = &mut link.recipe {
+                recipe.objects.iter_mut().chain([&mut recipe.directory]).for_each(shift);
+                recipe.arguments.iter_mut().for_each(shift_word);
+            }
         }
         self.root = root.to_owned();
     }

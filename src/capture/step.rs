@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fs, io};
 
-use object::FileKind;
+use object::{FileKind, Object, ObjectKind};
 use serde::{Deserialize, Serialize};
 
 use super::command::Invocation;
-use super::record::Compilation;
-use crate::files;
+use super::record::{Compilation, Recipe};
 use crate::input::{binaries, database};
+use crate::{files, paths};
 
 /// What is linked from here is the system's, and not worth the time to read.
 const SYSTEM_FOLDERS: [&str; 4] = ["/usr/lib", "/usr/lib64", "/lib", "/lib64"];
@@ -41,6 +41,8 @@ pub struct Link {
     pub kind: Kind,
     pub digest: String,
     pub inputs: Vec<Input>,
+    #[serde(default)]
+    pub recipe: Option<Recipe>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,7 +80,10 @@ pub fn write(folder: &Path, words: &[OsString]) -> io::Result<()> {
             output: output(file),
         })
     });
-    let link = run.links.then(|| link(&run, output(Path::new("")))).flatten();
+    let mut link = run.links.then(|| link(&run, output(Path::new("")))).flatten();
+    if let Some(link) = &mut link {
+        link.recipe = Some(recipe(&arguments, &directory, &run, &link.inputs));
+    }
     let step = Step { ended: SystemTime::now(), compilations: compilations.collect(), link };
     if step.compilations.is_empty() && step.link.as_ref().is_none_or(|link| link.inputs.is_empty())
     {
@@ -120,7 +125,31 @@ fn link(run: &Invocation, output: PathBuf) -> Option<Link> {
         (_, true) => Kind::Object,
         _ => Kind::Executable,
     };
-    Some(Link { output, kind, digest, inputs })
+    Some(Link { output, kind, digest, inputs, recipe: None })
+}
+
+fn is_relocatable(path: &Path) -> bool {
+    let bytes = files::read_named(path).unwrap_or_default();
+    let kind = object::File::parse(&bytes[..]).map(|file| file.kind());
+    kind == Ok(ObjectKind::Relocatable) || binaries::is_bitcode(&bytes)
+}
+
+/// Archives and shared libraries stay in the command, for what they have beside the compilations.
+fn recipe(words: &[String], directory: &Path, run: &Invocation, inputs: &[Input]) -> Recipe {
+    let loose = inputs.iter().filter(|input| input.member.is_none()).map(|input| &input.path);
+    let objects = Vec::from_iter(loose.filter(|path| is_relocatable(path)).cloned());
+    let (tool, rest) = database::compiler(words);
+    let (mut rest, mut arguments) = (rest.iter(), vec![tool.to_owned()]);
+    while let Some(word) = rest.next() {
+        let path = paths::absolute(&directory.join(word));
+        if word == "-o" || word == "-x" {
+            rest.next();
+        } else if !word.starts_with("-o") && !objects.contains(&path) && !run.sources.contains(&path)
+        {
+            arguments.push(word.clone());
+        }
+    }
+    Recipe { directory: directory.to_owned(), arguments, objects }
 }
 
 impl Step {
