@@ -9,8 +9,14 @@ const SOURCE: &str = "src/capture/preload.c";
 const SUBCOMMAND: &str = "record-step";
 
 /// The code that a lifted unit depends on, and what a verdict and a shard depend on besides.
-const LIFTER: [&str; 5] =
-    ["analyses/ir/src", "analyses/lift/src", "models", "src/input/clang.rs", "src/input/units.rs"];
+const LIFTER: [&str; 6] = [
+    "analyses/ir/src",
+    "analyses/lift/src",
+    "models",
+    "runtime/src",
+    "src/input/clang.rs",
+    "src/input/units.rs",
+];
 const ANALYSER: [&str; 10] = [
     "analyses/explore/src",
     "analyses/flow/src",

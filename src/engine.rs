@@ -29,6 +29,12 @@ pub struct Settings {
     pub models: Vec<String>,
 }
 
+impl Settings {
+    pub fn rules(&self) -> &[&'static Rule] {
+        &self.rules
+    }
+}
+
 pub struct Engine {
     pub settings: Settings,
     pub models: Models,

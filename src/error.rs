@@ -36,6 +36,18 @@ pub enum Error {
     NotReached(String),
     #[error("`canary explore` does not look for {0}; `canary check` does")]
     NotRun(&'static str),
+    #[error("`canary run` runs whole programs, and so takes neither --entry nor --concurrent")]
+    EntryInRun,
+    #[error(
+        "a command can be run only after `canary build`, which tells the programs that it starts; without one, `canary run` runs each program itself"
+    )]
+    CommandWithoutRecord,
+    #[error("there is no executable to run")]
+    NothingToRun,
+    #[error("the run cannot be set up: {0}")]
+    Run(io::Error),
+    #[error("the command does not start: {name}: {cause}")]
+    NoCommand { name: String, cause: io::Error },
     #[error("--diff {0}")]
     Diff(String),
     #[error("{path}: the build cannot be recorded: {cause}")]

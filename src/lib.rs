@@ -9,6 +9,7 @@ mod engine;
 mod error;
 mod files;
 mod input;
+mod native;
 mod paths;
 mod progress;
 mod report;
@@ -31,7 +32,9 @@ const FAILURE: u8 = 2;
 
 /// Both programs are this one. cargo passes the name of its subcommand first.
 pub fn main() -> ExitCode {
-    if let Some(code) = capture::run_tool().or_else(input::cargo::wrapper::run) {
+    if let Some(code) =
+        capture::run_tool().or_else(input::cargo::wrapper::run).or_else(native::run_as_tool)
+    {
         return ExitCode::from(code);
     }
     let command = match std::env::args_os().nth(1).is_some_and(|first| first == "canary") {

@@ -20,6 +20,22 @@ pub struct Results {
     pub own_files: BTreeSet<String>,
     pub other_files: BTreeSet<String>,
     pub programs: Vec<Checked>,
+    #[serde(skip)]
+    pub ran: Option<Ran>,
+}
+
+/// What `canary run` has done, and what its workload has not got to.
+#[derive(Default, Clone, Serialize)]
+pub struct Ran {
+    pub runs: usize,
+    pub events: usize,
+    /// The orders of events that were worth a try, and those that there was no run left for.
+    pub targets: usize,
+    pub untried_targets: usize,
+    /// By what each runs.
+    pub unreached_threads: Vec<String>,
+    /// The static findings of any confidence, by their rules and places.
+    pub unreached_candidates: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,6 +71,26 @@ impl Results {
             own_files,
             other_files,
             programs,
+            ran: None,
+        }
+    }
+
+    /// Adds findings that are of no one program.
+    pub fn add(&mut self, mut findings: Vec<Finding>, loaded: &Loaded) {
+        for finding in &mut findings {
+            finding.for_each_frame(&mut |frame| {
+                let is_other =
+                    frame.file.as_ref().is_some_and(|file| loaded.dependencies.have(file));
+                if is_other { &mut self.other_files } else { &mut self.own_files }
+                    .extend(frame.file.clone());
+            });
+        }
+        match self.programs.iter_mut().flat_map(|each| &mut each.outcome).next() {
+            Some(outcome) => outcome.findings.extend(findings),
+            None => {
+                let outcome = Ok(Outcome { findings, ..Outcome::default() });
+                self.programs.push(Checked { index: 0, outcome, functions: Vec::new() });
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use canary_explore::Site;
 use serde::{Deserialize, Serialize};
 
+use crate::native::Schedule;
 use crate::rules::Rule;
 use crate::run::Saved;
 
@@ -82,6 +83,9 @@ pub struct Finding {
     /// The run that has met the fault.
     #[serde(default)]
     pub saved: Option<Box<Saved>>,
+    /// The holds under which a native run has met it.
+    #[serde(skip)]
+    pub provoked: Option<Box<Schedule>>,
 }
 
 impl Step {

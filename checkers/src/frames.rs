@@ -11,6 +11,10 @@ use crate::finding::Frame;
 /// Code that is inlined from these is shown at the user's call of it.
 const SYSTEM_FOLDERS: [&str; 3] = ["/usr/include/", "/usr/lib/", "/usr/local/include/"];
 
+pub fn is_system_file(path: &str) -> bool {
+    SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+}
+
 pub fn frame_at(program: &Program, location: &Location) -> Frame {
     let strings = &program.strings;
     Frame {
@@ -58,10 +62,7 @@ pub fn frames(analysis: &Analysis<'_>, stack: &[Site], is_end: bool) -> Vec<Fram
 /// The frames of the stack, the innermost first, without those of system and standard libraries.
 pub fn frames_of(program: &Program, stack: &[(SymbolId, ValueId)], is_end: bool) -> Vec<Frame> {
     let mut frames = Vec::new();
-    let is_system = |at: &Location| {
-        at.is_library
-            || SYSTEM_FOLDERS.iter().any(|folder| program.strings[at.file].starts_with(folder))
-    };
+    let is_system = |at: &Location| at.is_library || is_system_file(&program.strings[at.file]);
     for &(function, value) in stack.iter().rev() {
         let body = program.function(function).expect("a stack is of functions with bodies");
         match location(program, body, value, is_end) {

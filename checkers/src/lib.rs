@@ -13,6 +13,7 @@ mod group;
 mod locks;
 mod meeting;
 mod narrate;
+pub mod native;
 mod plan;
 pub mod rules;
 mod run;

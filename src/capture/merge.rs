@@ -64,7 +64,8 @@ impl Record {
 
     fn resolve(&self, step: step::Link, objects: Vec<usize>, index: &Index) -> Link {
         let step::Link { output, kind, digest, inputs, mut recipe } = step;
-        let loose = recipe.as_mut().map(|recipe| mem::take(&mut recipe.objects)).unwrap_or_default();
+        let loose =
+            recipe.as_mut().map(|recipe| mem::take(&mut recipe.objects)).unwrap_or_default();
         let mut foreign = Vec::new();
         let (archived, libraries, unseen) = Default::default();
         let mut link = Link { output, kind, digest, objects, archived, libraries, unseen, recipe };

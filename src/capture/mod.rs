@@ -19,30 +19,52 @@ use std::{env, fs, io};
 use tempfile::TempDir;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+const LIBRARY_NAME: &str = "preload.so";
 const SUBCOMMAND: &str = env!("CANARY_STEP_SUBCOMMAND");
 const VARIABLE: &str = "LD_PRELOAD";
 
-/// Lasts as long as the build. It holds the library, and links to this program and to the steps.
-pub struct Preload(#[expect(dead_code, reason = "dropping it removes the folder")] TempDir);
+/// A folder with the library in it, which lasts as long as the command that it is loaded into.
+pub struct Preload(TempDir);
 
 impl Preload {
-    /// Without a folder for the steps, those of each build script of cargo's go beside its output.
-    pub fn install(build: &mut Command, steps: Option<&Path>) -> io::Result<Self> {
+    pub fn new() -> io::Result<Self> {
         // The loader splits its variable at spaces and colons, and has no way to quote them.
         let is_usable = |folder: &PathBuf| !folder.to_string_lossy().contains([' ', ':']);
         let parent = Some(crate::paths::absolute(&env::temp_dir())).filter(is_usable);
         let folder = TempDir::with_prefix_in("canary-", parent.unwrap_or_else(|| "/tmp".into()))?;
-        let library = folder.path().join("preload.so");
-        fs::write(&library, LIBRARY)?;
-        symlink(env::current_exe()?, folder.path().join("canary"))?;
-        if let Some(steps) = steps {
-            symlink(steps, folder.path().join("steps"))?;
-        }
+        fs::write(folder.path().join(LIBRARY_NAME), LIBRARY)?;
+        Ok(Self(folder))
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn load_into(&self, command: &mut Command) {
         let mut value = env::var_os(VARIABLE).unwrap_or_default();
         value.push(if value.is_empty() { "" } else { ":" });
-        value.push(library);
-        build.env(VARIABLE, value);
-        Ok(Self(folder))
+        value.push(self.folder().join(LIBRARY_NAME));
+        command.env(VARIABLE, value);
+    }
+
+    /// Records a build. Without a folder for the steps, those of each build script of cargo's go
+    /// beside its output.
+    pub fn install(build: &mut Command, steps: Option<&Path>) -> io::Result<Self> {
+        let preload = Self::new()?;
+        symlink(env::current_exe()?, preload.folder().join("canary"))?;
+        if let Some(steps) = steps {
+            symlink(steps, preload.folder().join("steps"))?;
+        }
+        preload.load_into(build);
+        Ok(preload)
+    }
+
+    /// Has the library start `twin` wherever `program` is started.
+    pub fn replace(&self, program: &Path, twin: &Path) -> io::Result<()> {
+        let program = crate::paths::real(program);
+        let link = self.folder().join("twins").join(program.strip_prefix("/").unwrap_or(&program));
+        fs::create_dir_all(link.with_file_name(""))?;
+        symlink(twin, link)
     }
 }
 

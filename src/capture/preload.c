@@ -1,10 +1,14 @@
 // Is loaded into every process of a build. A compiler or a linker is handed to `canary` before its
 // `main` begins, and any other process only keeps this library in its children's environment.
 //
-// Beside the library lies a link to `canary`, so no variable but LD_PRELOAD has to survive.
+// Under `canary run` it starts a program's twin in its place instead.
+//
+// Beside the library lies a link to `canary`, or a tree of links to the twins, so no variable but
+// LD_PRELOAD has to survive.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <errno.h>
 #include <limits.h>
 #include <spawn.h>
 #include <stdbool.h>
@@ -14,6 +18,7 @@
 #include <unistd.h>
 
 #define VARIABLE "LD_PRELOAD="
+#define RUN_VARIABLE "CANARY_RUN"
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
 typedef char *const List[];
@@ -57,9 +62,36 @@ static void find_real(void) {
     real_spawnp = dlsym(RTLD_NEXT, "posix_spawnp");
 }
 
+static size_t length_of(List list) {
+    size_t length = 0;
+    while (list && list[length]) length++;
+    return length;
+}
+
+// The twin of /a/b is twins/a/b. It is told the folder, which has its plan and takes its trace.
+static void start_twin(List words, List environment) {
+    int folder = basename(library) - library;
+    char twin[2 * PATH_MAX], entry[PATH_MAX + sizeof RUN_VARIABLE];
+    int start = snprintf(twin, PATH_MAX, "%.*stwins", folder, library);
+    ssize_t length = start < PATH_MAX ? readlink("/proc/self/exe", twin + start, PATH_MAX - 1) : -1;
+    if (length < 0) return;
+    twin[start + length] = 0;
+    if (access(twin, X_OK) != 0) return;
+    size_t count = length_of(environment);
+    char *copy[count + 2];
+    snprintf(entry, sizeof entry, RUN_VARIABLE "=%.*s", folder, library);
+    memcpy(copy, environment, count * sizeof *copy);
+    copy[count] = entry;
+    copy[count + 1] = NULL;
+    real_execve(twin, words, copy);
+}
+
 // glibc gives constructors the arguments of `main`.
 __attribute__((constructor)) static void start(int count, char **words, char **environment) {
+    int saved = errno;
     find_real();
+    start_twin(words, environment);
+    errno = saved;
     is_canary = count > 1 && strcmp(words[1], SUBCOMMAND) == 0;
     if (count < 2 || is_canary || !is_tool(words[0])) return;
     char canary[PATH_MAX], *handed[count + 5];
@@ -71,12 +103,6 @@ __attribute__((constructor)) static void start(int count, char **words, char **e
     memcpy(handed + 4, words, (count + 1) * sizeof *words);
     // If this fails, the tool runs unrecorded.
     real_execve(canary, handed, environment);
-}
-
-static size_t length_of(List list) {
-    size_t length = 0;
-    while (list && list[length]) length++;
-    return length;
 }
 
 static const char *preloaded(List environment) {

@@ -131,6 +131,13 @@ impl Record {
         files::replace(path, &serde_json::to_vec_pretty(self)?)
     }
 
+    /// Whether each program can be linked again.
+    pub fn has_recipes(&self) -> bool {
+        self.executables()
+            .flat_map(|link| self.with_libraries(link))
+            .all(|link| link.recipe.is_some())
+    }
+
     pub fn executables(&self) -> impl Iterator<Item = &Link> {
         self.links.iter().filter(|link| link.kind == Kind::Executable)
     }

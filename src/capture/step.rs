@@ -144,7 +144,9 @@ fn recipe(words: &[String], directory: &Path, run: &Invocation, inputs: &[Input]
         let path = paths::absolute(&directory.join(word));
         if word == "-o" || word == "-x" {
             rest.next();
-        } else if !word.starts_with("-o") && !objects.contains(&path) && !run.sources.contains(&path)
+        } else if !word.starts_with("-o")
+            && !objects.contains(&path)
+            && !run.sources.contains(&path)
         {
             arguments.push(word.clone());
         }

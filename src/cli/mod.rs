@@ -1,6 +1,7 @@
 //! The command line.
 
 mod explore;
+mod run;
 mod scan;
 mod selection;
 
@@ -14,6 +15,7 @@ use canary_checkers::{Budgets, Confidence, Running};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 pub use explore::{Explore, ExploreFlags};
+pub use run::{Run, RunFlags};
 pub use scan::{Merge, Scan, ScanFlags, Shard};
 pub use selection::Selection;
 
@@ -43,6 +45,8 @@ pub enum Command {
     },
     /// Check a project folder, a compilation database, sources or bitcode
     Check(Check),
+    /// Record a real run, predict the faults of other schedules, and run again into each
+    Run(Run),
     /// Run a program symbolically, over its inputs and its schedules
     Explore(Explore),
     /// Check every program in a repository
@@ -93,6 +97,11 @@ pub struct Cargo {
     /// Run a saved schedule again, step by step, in place of a check
     #[arg(long, value_name = "FILE", conflicts_with_all = ["why", "dump", "arguments"])]
     pub replay: Option<PathBuf>,
+    /// Run the binaries and the tests, and then run them again into the faults of other schedules
+    #[arg(long, conflicts_with_all = ["why", "dump"])]
+    pub run: bool,
+    #[command(flatten, next_help_heading = "With --run")]
+    pub run_flags: RunFlags,
     #[command(flatten, next_help_heading = "Passed to cargo")]
     pub selection: Selection,
 }
@@ -201,7 +210,7 @@ pub struct Output {
     /// Report only the findings with a step in the lines that have changed since this git revision
     #[arg(long, value_name = "REV")]
     pub diff: Option<String>,
-    /// Write the schedule of each finding that was run to a file in this folder, for `explore --replay`
+    /// Write the schedule of each finding that was run to a file in this folder, for `--replay`
     #[arg(long, value_name = "DIR")]
     pub save_schedules: Option<PathBuf>,
     /// Also report findings that lie wholly in the dependencies of a Cargo workspace

@@ -63,7 +63,7 @@ pub struct Selection {
     profile: Option<String>,
     /// Build for this target
     #[arg(long, value_name = "TRIPLE")]
-    target: Option<String>,
+    pub target: Option<String>,
     /// The folder in which canary makes its own
     #[arg(long, value_name = "DIR")]
     pub target_dir: Option<PathBuf>,
@@ -128,10 +128,31 @@ impl Selection {
         .collect()
     }
 
+    fn is_library_alone(&self) -> bool {
+        self.lib && self.targets().next().is_none()
+    }
+
     /// For `cargo check`, which builds a library's unit tests under the profile `test`.
     pub fn arguments(&self, has_entries: bool) -> Vec<OsString> {
-        let is_tested =
-            self.lib && !has_entries && self.targets().next().is_none() && self.profile.is_none();
+        let is_tested = self.is_library_alone() && !has_entries && self.profile.is_none();
+        let tests = [
+            ("--profile=test", is_tested && !self.release),
+            ("--tests", is_tested && self.release),
+        ];
+        self.shared_arguments().into_iter().chain(switches(tests)).collect()
+    }
+
+    /// cargo's command that builds what there is to run: by default, the binaries and the tests.
+    pub fn build_command(&self) -> Vec<OsString> {
+        let command: &[&str] = match (self.is_library_alone(), self.names_targets()) {
+            (true, _) => &["test", "--no-run"],
+            (_, true) => &["build"],
+            _ => &["build", "--bins", "--tests"],
+        };
+        command.iter().map(OsString::from).chain(self.shared_arguments()).collect()
+    }
+
+    fn shared_arguments(&self) -> Vec<OsString> {
         let valued = [
             ("package", &self.package[..]),
             ("exclude", &self.exclude),
@@ -148,8 +169,6 @@ impl Selection {
             ("--all-features", self.all_features),
             ("--no-default-features", self.no_default_features),
             ("--release", self.release),
-            ("--profile=test", is_tested && !self.release),
-            ("--tests", is_tested && self.release),
             ("--quiet", self.quiet),
         ]);
         valued.chain(switches).chain(self.targets()).chain(self.manifest_arguments()).collect()

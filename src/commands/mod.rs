@@ -6,6 +6,7 @@ mod doctor;
 mod dump;
 mod explore;
 mod manual;
+mod run;
 mod scan;
 mod why;
 mod workload;
@@ -15,7 +16,9 @@ use std::path::Path;
 
 use workload::Workload;
 
-use crate::cli::{Cargo, Check, Command, Dump, Explore, ExploreFlags, Input, Scan, Stage, Why};
+use crate::cli::{
+    Cargo, Check, Command, Dump, Explore, ExploreFlags, Input, Run, Scan, Stage, Why,
+};
 use crate::config;
 use crate::engine::{self, Engine};
 use crate::error::Error;
@@ -28,6 +31,9 @@ pub fn run(command: Command) -> Result<u8, Error> {
             configured(Request::Paths(&paths.paths), input, |request, input, engine| {
                 check::run(request, input, engine, &output)
             })
+        }
+        Command::Run(Run { paths, replay, flags, input, output }) => {
+            run::paths(paths.paths, replay.as_deref(), &flags, input, &output)
         }
         Command::Explore(Explore { paths, flags, input, output }) => {
             explore::run(Request::Paths(&paths.paths), &flags, input, &output)
@@ -61,8 +67,12 @@ pub fn run(command: Command) -> Result<u8, Error> {
     }
 }
 
-fn cargo(Cargo { input, output, why, dump, replay, selection }: Cargo) -> Result<u8, Error> {
+fn cargo(flags: Cargo) -> Result<u8, Error> {
+    let Cargo { input, output, why, dump, replay, run, run_flags, selection } = flags;
     let request = Request::Cargo(&selection);
+    if run {
+        return run::cargo(&selection, replay.as_deref(), &run_flags, input, &output);
+    }
     if replay.is_some() {
         return explore::run(
             request,

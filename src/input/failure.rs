@@ -63,6 +63,12 @@ pub enum Cause {
     Baseline(String),
     #[error("{0}")]
     Lift(String),
+    #[error("its twin cannot be built: {0}")]
+    Twin(String),
+    #[error(
+        "it was recorded by an earlier canary, without what linking needs; clean the build and run `canary build` again"
+    )]
+    OldRecord,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -3,6 +3,7 @@
 pub mod binaries;
 pub mod cargo;
 pub mod clang;
+pub mod compiler;
 pub mod database;
 mod failure;
 pub mod flags;
@@ -31,10 +32,11 @@ use crate::wording::count;
 pub use failure::{Cause, Failure};
 use lifter::Lifter;
 pub use programs::{Linked, Start};
-use units::{Executable, Unit};
-pub use units::{Language, description};
+use units::Executable;
+pub use units::{Language, Unit, description};
 
 pub struct Lifted {
+    pub unit: Unit,
     pub path: PathBuf,
     pub program: Program,
     has_main: bool,
@@ -95,6 +97,7 @@ pub fn load(
             Ok(program) => {
                 positions.insert(unit, loaded.units.len());
                 loaded.units.push(Lifted {
+                    unit: unit.clone(),
                     path: unit.path().to_owned(),
                     has_main: canary_ir::defines(&program, "main"),
                     may_start: !matches!((request, unit), (Request::Cargo(_), Unit::Source(_))),

@@ -110,8 +110,9 @@ impl Loaded {
         (0..self.units.len()).filter(move |unit| !given.contains(unit))
     }
 
-    /// Where no link is known, a unit with `main` is linked with every unit that has none.
-    pub fn starts(&self) -> Vec<Start<'_>> {
+    /// The units of each program, the one with `main` first. Where no link is known, a unit with
+    /// `main` is linked with every unit that has none.
+    pub fn programs(&self) -> Vec<Vec<usize>> {
         let has_main = |unit: &usize| self.units[*unit].has_main;
         let mut seen = HashSet::new();
         let known = self
@@ -123,13 +124,16 @@ impl Loaded {
         let guessed = guessed.map(|main| {
             (0..self.units.len()).filter(|unit| *unit == main || !has_main(unit)).collect()
         });
-        let starts = |units: Vec<usize>| {
-            let Some(&main) = units.iter().find(|unit| has_main(unit)) else { return Vec::new() };
-            let mut seen = HashSet::from([main]);
-            let others: Vec<_> = units.into_iter().filter(|&unit| seen.insert(unit)).collect();
-            Start::all_in(&self.units[main].program, &others)
+        let ordered = |units: Vec<usize>| {
+            let (main, mut seen) = (*units.iter().find(|unit| has_main(unit))?, HashSet::new());
+            Some([main].into_iter().chain(units).filter(|&unit| seen.insert(unit)).collect())
         };
-        known.chain(guessed).flat_map(starts).collect()
+        known.chain(guessed).filter_map(ordered).collect()
+    }
+
+    pub fn starts(&self) -> Vec<Start<'_>> {
+        let starts = |units: Vec<usize>| Start::all_in(&self.units[units[0]].program, &units[1..]);
+        self.programs().into_iter().flat_map(starts).collect()
     }
 
     /// The `main` that is made up for a library wins over any other, and may call into the unit of one.

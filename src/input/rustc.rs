@@ -41,6 +41,8 @@ pub fn flags(given: &[OsString], scratch: &Path) -> Vec<OsString> {
 pub struct Rustc {
     program: OsString,
     pub release: String,
+    /// The target that it runs on.
+    pub host: String,
 }
 
 impl Rustc {
@@ -60,30 +62,36 @@ impl Rustc {
         let release = field("release: ").unwrap_or_default().to_owned();
         match field("LLVM version: ").and_then(|version| version.split('.').next()?.parse().ok()) {
             Some(llvm) if llvm > LLVM_MAJOR => Err(Cause::RustcTooNew { release, llvm }),
-            _ => Ok(Self { program, release }),
+            _ => {
+                Ok(Self { program, release, host: field("host: ").unwrap_or_default().to_owned() })
+            }
         }
+    }
+
+    /// `scratch` is a folder that is of no use afterwards.
+    pub fn command(&self, root: &Path, extra: &[OsString], scratch: &Path) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args((!has(extra, "--edition")).then_some("--edition=2024"));
+        command.args(
+            (!has(extra, "--crate-name")).then(|| format!("--crate-name={}", crate_name(root))),
+        );
+        command.args(extra).args(flags(extra, scratch)).arg("--cap-lints=allow");
+        command.arg(root).stdin(Stdio::null());
+        command
     }
 
     /// A file without `main` is compiled as a library.
     pub fn compile(&self, root: &Path, extra: &[OsString]) -> Result<Vec<u8>, Cause> {
-        let (scratch, has) = (tempfile::tempdir()?, |flag: &str| {
-            extra.iter().any(|word| word.to_string_lossy().starts_with(flag))
-        });
+        let scratch = tempfile::tempdir()?;
         let bitcode = scratch.path().join("crate.bc");
         let run = |more: &[&str]| {
-            let mut command = Command::new(&self.program);
-            command.args((!has("--edition")).then_some("--edition=2024"));
-            command
-                .args((!has("--crate-name")).then(|| format!("--crate-name={}", crate_name(root))));
-            command
-                .args(extra)
-                .args(more)
-                .args(flags(extra, scratch.path()))
-                .args(["--emit=llvm-bc", "--cap-lints=allow"]);
-            command.arg("-o").arg(&bitcode).arg(root).stdin(Stdio::null()).output()
+            let mut command = self.command(root, extra, scratch.path());
+            command.args(more).args(["--emit=llvm-bc", "-o"]).arg(&bitcode).output()
         };
         let mut output = run(&[])?;
-        if String::from_utf8_lossy(&output.stderr).contains("[E0601]") && !has("--crate-type") {
+        if String::from_utf8_lossy(&output.stderr).contains("[E0601]")
+            && !has(extra, "--crate-type")
+        {
             output = run(&["--crate-type=lib"])?;
         }
         match output.status.success() {
@@ -93,6 +101,10 @@ impl Rustc {
             )),
         }
     }
+}
+
+fn has(words: &[OsString], flag: &str) -> bool {
+    words.iter().any(|word| word.to_string_lossy().starts_with(flag))
 }
 
 /// rustc refuses a file whose name is no identifier.

@@ -53,6 +53,9 @@ pub fn json(report: &Report) -> String {
             "notes": notes,
         },
     });
+    if let Some(ran) = &report.ran {
+        whole["summary"]["run"] = json!(ran);
+    }
     if let Some(shard) = &report.shard {
         whole["shard"] = shard.clone();
     }

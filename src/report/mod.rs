@@ -15,7 +15,7 @@ pub use json::json;
 use notes::Note;
 pub use sarif::sarif;
 
-use crate::results::Results;
+use crate::results::{Ran, Results};
 use crate::triage::Triaged;
 use crate::wording::count;
 
@@ -24,6 +24,7 @@ pub struct Report {
     /// What `canary merge` reads, in the report of a shard.
     pub shard: Option<serde_json::Value>,
     units: usize,
+    ran: Option<Ran>,
     notes: Vec<Note>,
 }
 
@@ -37,7 +38,13 @@ impl Deref for Report {
 
 impl Report {
     pub fn new(results: &Results, triaged: Triaged) -> Self {
-        Self { notes: notes::gather(results, &triaged), units: results.units, shard: None, triaged }
+        Self {
+            notes: notes::gather(results, &triaged),
+            units: results.units,
+            ran: results.ran.clone(),
+            shard: None,
+            triaged,
+        }
     }
 
     fn rules_off(&self) -> Vec<&'static str> {

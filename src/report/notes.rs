@@ -2,7 +2,7 @@
 
 use canary_checkers::Tally;
 
-use crate::results::Results;
+use crate::results::{Ran, Results};
 use crate::triage::{Entry, Triaged};
 use crate::wording::{count, some_of};
 
@@ -55,8 +55,31 @@ pub fn gather(results: &Results, triaged: &Triaged) -> Vec<Note> {
         cuts.chain(absent.and_then(|absent| fixed(&absent.fixed)))
             .chain(unknown_functions(tally))
             .chain(searches(tally))
+            .chain(results.ran.iter().flat_map(runs))
             .map(|text| Note { level: "note", text }),
     );
+    notes
+}
+
+fn runs(ran: &Ran) -> Vec<String> {
+    let tried = ran.targets - ran.untried_targets;
+    let mut notes = vec![format!(
+        "{} recorded {}, and tried {tried} of {} worth trying",
+        count(ran.runs, "run"),
+        count(ran.events, "event"),
+        count(ran.targets, "other order"),
+    )];
+    if ran.untried_targets > 0 {
+        notes[0] += "; --runs tries more";
+    }
+    for (names, noun) in
+        [(&ran.unreached_threads, "thread"), (&ran.unreached_candidates, "static candidate")]
+    {
+        if !names.is_empty() {
+            let (number, names) = (count(names.len(), noun), some_of(names.iter().cloned()));
+            notes.push(format!("{number} never reached by the workload: {names}"));
+        }
+    }
     notes
 }
 

@@ -1,4 +1,5 @@
-//! Lifts one unit of LLVM IR, as bitcode or as text, to [`canary_ir::Program`].
+//! Lifts one unit of LLVM IR, as bitcode or as text, to [`canary_ir::Program`], or compiles it for
+//! a [`twin`].
 //!
 //! This is the only crate that links LLVM, and all its `unsafe` code is under `llvm/`. An
 //! instruction that it does not know gives an unknown value, never a panic. LLVM itself can crash
@@ -18,12 +19,14 @@ mod llvm;
 mod names;
 mod opaque;
 mod producer;
+pub mod twin;
 mod types;
 mod unit;
 
 use std::collections::BTreeSet;
 
 use canary_ir::Program;
+pub use names::function_name;
 use serde::{Deserialize, Serialize};
 
 /// The newest release of LLVM whose IR can be read.
@@ -46,6 +49,8 @@ pub enum Error {
     Invalid(String),
     #[error("it is built for a target with {0}-bit pointers, and canary needs 64-bit ones")]
     PointerWidth(u32),
+    #[error("LLVM cannot compile it for this machine: {0}")]
+    Compile(String),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,7 +16,7 @@ use crate::llvm::{Module, Value, ValueKind};
 use crate::{Origin, names};
 
 /// Nothing here moves, merges or drops an access to memory that another thread could reach.
-const TIDY: &str = "sroa,instsimplify,simplifycfg<no-speculate-blocks;switch-range-to-icmp>";
+pub const TIDY: &str = "sroa,instsimplify,simplifycfg<no-speculate-blocks;switch-range-to-icmp>";
 
 /// What the lifter is told about a symbol of the module.
 #[derive(Clone, Default)]

@@ -21,6 +21,11 @@ pub fn demangle(symbol: &str) -> Option<String> {
     parsed.ok()?.demangle_with_options(&options).ok()
 }
 
+/// What to call a function of which only the symbol is known.
+pub fn function_name(symbol: &str) -> String {
+    demangle(symbol).map_or_else(|| symbol.to_owned(), |name| plain(&name))
+}
+
 /// `<a::B<C>>::d::<E>` is `a::B::d`, and `<a::B<C> as d::E>::f` is `<a::B as d::E>::f`.
 pub fn plain(name: &str) -> String {
     let (mut out, mut rest) = (String::new(), name);

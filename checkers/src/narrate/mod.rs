@@ -64,6 +64,7 @@ pub fn finding(
         steps,
         others: Vec::new(),
         saved: None,
+        provoked: None,
     }
 }
 

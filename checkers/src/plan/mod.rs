@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::decide::{Decided, decide};
 use crate::group::group;
+use crate::native::Outline;
 use crate::rules::Rule;
 use crate::run::{Runner, Running, confirm};
 use crate::search::{Setting, queries};
@@ -106,6 +107,8 @@ pub struct Outcome {
     /// Those that [`Tally::unreached_functions`] counts.
     #[serde(default)]
     pub unreached_functions: BTreeSet<String>,
+    #[serde(default)]
+    pub outline: Outline,
     /// What [`Options::trace`] asked for, in order.
     #[serde(skip)]
     pub traces: Vec<String>,
@@ -145,6 +148,7 @@ pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watch
         decided.absorb(checker.slices(&rules, &decided, &solved));
     }
     decided.outcome.tally += measure(analysis);
+    decided.outcome.outline = Outline::of(analysis);
     checker.run(decided)
 }
 

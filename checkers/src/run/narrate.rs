@@ -250,6 +250,7 @@ impl<'a> Narrator<'a> {
                 .collect(),
             others: Vec::new(),
             saved: None,
+            provoked: None,
         }
     }
 

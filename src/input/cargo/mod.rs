@@ -24,7 +24,7 @@ use crate::cli::Selection;
 /// cargo does not know of the flags that the wrapper adds, so a change to them needs a new folder.
 const FOLDER: &str = "canary/1";
 
-fn cargo() -> Command {
+pub fn cargo() -> Command {
     Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
 }
 
@@ -56,7 +56,7 @@ pub fn manifests(selection: &Selection) -> Vec<PathBuf> {
     packages.map(|package| package.manifest_path.into()).collect()
 }
 
-fn metadata(selection: &Selection) -> Result<Metadata, Cause> {
+pub fn metadata(selection: &Selection) -> Result<Metadata, Cause> {
     let mut command = cargo();
     command
         .args(["metadata", "--format-version=1", "--no-deps"])
@@ -70,7 +70,7 @@ fn metadata(selection: &Selection) -> Result<Metadata, Cause> {
         .map_err(|error| Cause::Cargo(error.to_string()))
 }
 
-fn not_started(error: std::io::Error) -> Cause {
+pub fn not_started(error: std::io::Error) -> Cause {
     Cause::Cargo(format!("cargo does not start: {error}"))
 }
 

@@ -10,13 +10,18 @@ use crate::input::rustc;
 
 const NAME: &str = "canary-rustc";
 
-pub fn install(folder: &Path, cargo: &mut Command) -> io::Result<()> {
+/// Makes a link of that name to this program, and gives its path.
+pub fn link_to_self(folder: &Path, name: &str) -> io::Result<PathBuf> {
     fs::create_dir_all(folder)?;
-    let (link, fresh) = (folder.join(NAME), folder.join(format!(".{}", std::process::id())));
+    let (link, fresh) = (folder.join(name), folder.join(format!(".{}", std::process::id())));
     // Another run may be using the link, so it is replaced in one step.
     symlink(env::current_exe()?, &fresh)?;
     fs::rename(&fresh, &link)?;
-    cargo.env("RUSTC_WRAPPER", link);
+    Ok(link)
+}
+
+pub fn install(folder: &Path, cargo: &mut Command) -> io::Result<()> {
+    cargo.env("RUSTC_WRAPPER", link_to_self(folder, NAME)?);
     Ok(())
 }
 

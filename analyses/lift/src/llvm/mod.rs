@@ -4,10 +4,12 @@
 //! check that a handle is of the kind that a function expects, so each method says which kind it
 //! needs, and callers match on the opcode or the kind first.
 
+mod edit;
 mod metadata;
 mod module;
 mod value;
 
+pub use edit::Editor;
 pub use llvm_sys::debuginfo::LLVMMetadataKind as MetadataKind;
 pub use llvm_sys::{
     LLVMAtomicOrdering as Ordering, LLVMAtomicRMWBinOp as UpdateOp, LLVMIntPredicate as Predicate,

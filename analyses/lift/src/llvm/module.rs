@@ -20,7 +20,7 @@ use super::{FromRaw, Type, Value};
 pub struct Module {
     pub(super) context: LLVMContextRef,
     pub(super) empty_expression: LLVMMetadataRef,
-    raw: LLVMModuleRef,
+    pub(super) raw: LLVMModuleRef,
 }
 
 /// Without a handler, LLVM ends the process on an error. The error also comes back as a message.
@@ -29,7 +29,7 @@ extern "C" fn ignore_diagnostic(_: LLVMDiagnosticInfoRef, _: *mut c_void) {}
 /// # Safety
 ///
 /// `message` is null, or came from LLVM and is not used again.
-unsafe fn take_message(message: *mut c_char) -> String {
+pub(super) unsafe fn take_message(message: *mut c_char) -> String {
     if message.is_null() {
         return String::new();
     }

@@ -27,6 +27,16 @@ impl<'m> Value<'m> {
         ty() -> Type<'m> = LLVMTypeOf;
     }
 
+    pub fn users(self) -> impl Iterator<Item = Value<'m>> {
+        let live = |each: LLVMUseRef| (!each.is_null()).then_some(each);
+        // SAFETY: the value is live, and the walk ends before a null use.
+        let first = live(unsafe { LLVMGetFirstUse(self.0) });
+        // SAFETY: as above.
+        let uses = successors(first, move |&each| live(unsafe { LLVMGetNextUse(each) }));
+        // SAFETY: as above.
+        uses.map(|each| Value::from_raw(unsafe { LLVMGetUser(each) }))
+    }
+
     pub fn name(self) -> String {
         let mut length = 0;
         // SAFETY: LLVM gives the name with its length.
@@ -165,6 +175,11 @@ impl<'m> Value<'m> {
         /// Of a conditional branch.
         condition() -> Value<'m> = LLVMGetCondition;
         next_instruction() -> Option<Value<'m>> = LLVMGetNextInstruction;
+        previous_instruction() -> Option<Value<'m>> = LLVMGetPreviousInstruction;
+        /// Of a load or a store.
+        is_volatile() -> bool = LLVMGetVolatile;
+        /// Of a call, and not of an invoke.
+        tail_call_kind() -> llvm_sys::LLVMTailCallKind = LLVMGetTailCallKind;
     }
 
     pub fn operand_count(self) -> u32 {
@@ -213,6 +228,7 @@ impl<'m> Block<'m> {
     getters! {
         first_instruction() -> Option<Value<'m>> = LLVMGetFirstInstruction;
         terminator() -> Value<'m> = LLVMGetBasicBlockTerminator;
+        next_block() -> Option<Block<'m>> = LLVMGetNextBasicBlock;
     }
 
     pub fn instructions(self) -> impl Iterator<Item = Value<'m>> {
@@ -233,6 +249,8 @@ impl<'m> Type<'m> {
         vector_length() -> u32 = LLVMGetVectorSize;
         return_type() -> Type<'m> = LLVMGetReturnType;
         is_variadic() -> bool = LLVMIsFunctionVarArg;
+        /// Of a pointer.
+        address_space() -> u32 = LLVMGetPointerAddressSpace;
     }
 
     pub fn has_fixed_size(self) -> bool {

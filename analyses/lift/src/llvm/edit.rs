@@ -1,0 +1,199 @@
+//! Adding instructions to a module, and compiling it to an object.
+
+use std::ffi::{CString, c_void};
+use std::ptr::null_mut;
+use std::sync::Once;
+
+use llvm_sys::core::*;
+use llvm_sys::debuginfo::LLVMInstructionGetDebugLoc;
+use llvm_sys::prelude::*;
+use llvm_sys::target::*;
+use llvm_sys::target_machine::*;
+use llvm_sys::{LLVMAttributeFunctionIndex, LLVMDiagnosticSeverity, LLVMIntPredicate};
+
+use super::module::{attribute_kind, take_message};
+use super::{FromRaw, Module, TypeKind, Value, copy_bytes};
+
+/// Each method adds its instructions before the one that the editor is at.
+pub struct Editor<'m> {
+    module: &'m Module,
+    raw: LLVMBuilderRef,
+}
+
+impl<'m> Editor<'m> {
+    pub fn new(module: &'m Module) -> Self {
+        // SAFETY: the context is live, and `Drop` disposes of the builder.
+        Self { module, raw: unsafe { LLVMCreateBuilderInContext(module.context) } }
+    }
+
+    /// What is added gets the source location of `like`. Both are instructions.
+    pub fn go_before(&self, instruction: Value<'m>, like: Value<'m>) {
+        // SAFETY: both are instructions of the module, and the location may be null.
+        unsafe {
+            LLVMPositionBuilderBefore(self.raw, instruction.0);
+            LLVMSetCurrentDebugLocation2(self.raw, LLVMInstructionGetDebugLoc(like.0));
+        }
+    }
+
+    fn word(&self) -> LLVMTypeRef {
+        // SAFETY: the context is live.
+        unsafe { LLVMInt64TypeInContext(self.module.context) }
+    }
+
+    pub fn number(&self, number: u64) -> Value<'m> {
+        // SAFETY: the type is that of an integer.
+        Value::from_raw(unsafe { LLVMConstInt(self.word(), number, 0) })
+    }
+
+    /// A pointer or an integer, in 64 bits.
+    pub fn to_word(&self, value: Value<'m>) -> Option<Value<'m>> {
+        // SAFETY: each cast gets the kind of value that it takes.
+        Some(Value::from_raw(unsafe {
+            match value.ty().kind() {
+                TypeKind::LLVMPointerTypeKind => {
+                    LLVMBuildPtrToInt(self.raw, value.0, self.word(), c"".as_ptr())
+                }
+                TypeKind::LLVMIntegerTypeKind => {
+                    LLVMBuildIntCast2(self.raw, value.0, self.word(), 0, c"".as_ptr())
+                }
+                _ => return None,
+            }
+        }))
+    }
+
+    /// `word` has 64 bits.
+    pub fn times(&self, word: Value<'m>, factor: u64) -> Value<'m> {
+        // SAFETY: both operands are integers of 64 bits.
+        Value::from_raw(unsafe {
+            LLVMBuildMul(self.raw, word.0, self.number(factor).0, c"".as_ptr())
+        })
+    }
+
+    /// 1 or 0 in 64 bits, by whether an integer is that number. `None` for any other value.
+    pub fn equals(&self, value: Value<'m>, number: i64) -> Option<Value<'m>> {
+        if value.ty().kind() != TypeKind::LLVMIntegerTypeKind {
+            return None;
+        }
+        let mask = u64::MAX >> 64u32.saturating_sub(value.ty().integer_bits());
+        // SAFETY: both operands are of one type of integer, which the constant fits.
+        self.to_word(Value::from_raw(unsafe {
+            let constant = LLVMConstInt(value.ty().0, number.cast_unsigned() & mask, 0);
+            LLVMBuildICmp(self.raw, LLVMIntPredicate::LLVMIntEQ, value.0, constant, c"".as_ptr())
+        }))
+    }
+
+    /// Calls `void name(ptr, i32, i64)`. No two such calls are merged, so each has its own address.
+    pub fn call_hook(&self, name: &str, address: Value<'m>, kind: u32, word: Value<'m>) {
+        let name = CString::new(name).expect("a hook's name is plain text");
+        let context = self.module.context;
+        // SAFETY: the arguments have the types of the signature: callers pass a pointer of address
+        // space 0 and an integer of 64 bits. Neither attribute takes a value.
+        unsafe {
+            let kind = LLVMConstInt(LLVMInt32TypeInContext(context), kind.into(), 0);
+            let mut arguments = [address.0, kind, word.0];
+            let mut types = arguments.map(|argument| LLVMTypeOf(argument));
+            let ty = LLVMFunctionType(LLVMVoidTypeInContext(context), types.as_mut_ptr(), 3, 0);
+            let mut hook = LLVMGetNamedFunction(self.module.raw, name.as_ptr());
+            if hook.is_null() {
+                hook = LLVMAddFunction(self.module.raw, name.as_ptr(), ty);
+                for attribute in ["nounwind", "nomerge"].map(attribute_kind) {
+                    let attribute = LLVMCreateEnumAttribute(context, attribute, 0);
+                    LLVMAddAttributeAtIndex(hook, LLVMAttributeFunctionIndex, attribute);
+                }
+            }
+            LLVMBuildCall2(self.raw, ty, hook, arguments.as_mut_ptr(), 3, c"".as_ptr());
+        }
+    }
+
+    /// Of an `alloca`.
+    pub fn align_at_least(&self, variable: Value<'m>, bytes: u32) {
+        // SAFETY: an `alloca` has an alignment.
+        unsafe { LLVMSetAlignment(variable.0, LLVMGetAlignment(variable.0).max(bytes)) }
+    }
+
+    pub fn set_attribute(&self, function: Value<'m>, key: &str, value: &str) {
+        // SAFETY: the function is of this module, and both strings come with their lengths.
+        unsafe {
+            let attribute = LLVMCreateStringAttribute(
+                self.module.context,
+                key.as_ptr().cast(),
+                key.len() as u32,
+                value.as_ptr().cast(),
+                value.len() as u32,
+            );
+            LLVMAddAttributeAtIndex(function.0, LLVMAttributeFunctionIndex, attribute);
+        }
+    }
+}
+
+impl Drop for Editor<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the builder is disposed of once.
+        unsafe { LLVMDisposeBuilder(self.raw) }
+    }
+}
+
+/// An error in inline assembly comes only this way. `errors` is a `Vec<String>`.
+extern "C" fn keep_error(diagnostic: LLVMDiagnosticInfoRef, errors: *mut c_void) {
+    // SAFETY: the diagnostic is live during the call, and `compile` keeps the vector alive.
+    unsafe {
+        if LLVMGetDiagInfoSeverity(diagnostic) == LLVMDiagnosticSeverity::LLVMDSError {
+            (*errors.cast::<Vec<String>>())
+                .push(take_message(LLVMGetDiagInfoDescription(diagnostic)));
+        }
+    }
+}
+
+impl Module {
+    /// A position-independent object for this machine. The code generator does not optimise, since
+    /// the hooks take most of a twin's time in any case.
+    pub fn compile(self) -> Result<Vec<u8>, String> {
+        static SET_UP: Once = Once::new();
+        // SAFETY: these register the machine's own target, once.
+        SET_UP.call_once(|| unsafe {
+            LLVM_InitializeNativeTarget();
+            LLVM_InitializeNativeAsmPrinter();
+            LLVM_InitializeNativeAsmParser();
+        });
+        let (mut target, mut message, mut buffer) = (null_mut(), null_mut(), null_mut());
+        let mut errors = Vec::<String>::new();
+        // SAFETY: the module is live. The handler is taken off before `errors` moves, and the
+        // machine, the buffer and the message are each disposed of once.
+        unsafe {
+            let triple = LLVMGetTarget(self.raw);
+            if LLVMGetTargetFromTriple(triple, &mut target, &mut message) != 0 {
+                return Err(take_message(message));
+            }
+            let machine = LLVMCreateTargetMachine(
+                target,
+                triple,
+                c"".as_ptr(),
+                c"".as_ptr(),
+                LLVMCodeGenOptLevel::LLVMCodeGenLevelNone,
+                LLVMRelocMode::LLVMRelocPIC,
+                LLVMCodeModel::LLVMCodeModelDefault,
+            );
+            LLVMContextSetDiagnosticHandler(
+                self.context,
+                Some(keep_error),
+                (&raw mut errors).cast(),
+            );
+            let kind = LLVMCodeGenFileType::LLVMObjectFile;
+            let failed = LLVMTargetMachineEmitToMemoryBuffer(
+                machine,
+                self.raw,
+                kind,
+                &mut message,
+                &mut buffer,
+            );
+            LLVMContextSetDiagnosticHandler(self.context, None, null_mut());
+            LLVMDisposeTargetMachine(machine);
+            if failed != 0 {
+                return Err(take_message(message));
+            }
+            let object = copy_bytes(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+            LLVMDisposeMemoryBuffer(buffer);
+            errors.into_iter().next().map_or(Ok(object), Err)
+        }
+    }
+}

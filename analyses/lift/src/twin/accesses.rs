@@ -1,0 +1,86 @@
+//! The hooks of loads, stores, atomics, copies and fills.
+
+use canary_runtime::Hook;
+use canary_runtime::format::*;
+
+use super::{Body, is_pointer};
+use crate::llvm::{Opcode, Ordering, TypeKind, UpdateOp, Value};
+
+/// A kind has 16 bits for the size.
+const LARGEST_ACCESS: u64 = 0xffff;
+
+fn is_compared_with_null(pointer: Value<'_>) -> bool {
+    let has_null = |test: Value<'_>| (0..2).any(|index| is_zero(test.operand(index)));
+    pointer.users().any(|user| user.opcode() == Some(Opcode::LLVMICmp) && has_null(user))
+}
+
+fn is_zero(value: Value<'_>) -> bool {
+    value.integer() == Some(0)
+        || value.kind() == crate::llvm::ValueKind::LLVMConstantPointerNullValueKind
+}
+
+impl<'m> Body<'_, 'm> {
+    pub(super) fn access(&self, instruction: Value<'m>) {
+        let operand = |index| instruction.operand(index);
+        // `moved` is what is loaded or stored. Of an update that computes, only its type is known.
+        let (op, address, moved, is_stored) = match instruction.opcode() {
+            Some(Opcode::LLVMLoad) => (OP_READ, operand(0), instruction, false),
+            Some(Opcode::LLVMStore) => (OP_WRITE, operand(1), operand(0), true),
+            Some(Opcode::LLVMAtomicCmpXchg) => (OP_UPDATE, operand(0), operand(2), true),
+            Some(Opcode::LLVMAtomicRMW) => {
+                let swaps = instruction.update_op() == UpdateOp::LLVMAtomicRMWBinOpXchg;
+                (OP_UPDATE, operand(0), operand(1), swaps)
+            }
+            _ => return,
+        };
+        let size = self.module.size_of(moved.ty()).min(LARGEST_ACCESS) as u32;
+        if size == 0 || !self.may_be_shared(address) {
+            return;
+        }
+        let is_atomic = instruction.ordering() != Ordering::LLVMAtomicOrderingNotAtomic;
+        // clang moves an atomic pointer as an integer.
+        let is_word = size == 8 && moved.ty().kind() == TypeKind::LLVMIntegerTypeKind;
+        let moves_pointer =
+            is_pointer(moved) || (is_atomic && is_word && (is_stored || op == OP_READ));
+        let is_polled = is_atomic || (op == OP_READ && instruction.is_volatile());
+        let flags = [
+            (is_polled, IS_POLLED),
+            (is_atomic, IS_ATOMIC),
+            (moves_pointer, IS_POINTER),
+            (moves_pointer && op == OP_READ && is_compared_with_null(moved), IS_TESTED),
+        ];
+        let flags: u32 = flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum();
+        let kind = op | flags | size << SIZE_SHIFT;
+        if is_polled || (moves_pointer && is_stored) {
+            let stored = if moves_pointer && is_stored { self.editor.to_word(moved) } else { None };
+            self.hook(Hook::Move, address, kind, stored.or(Some(self.editor.number(UNKNOWN))));
+        } else {
+            self.hook(
+                if moves_pointer { Hook::LoadPointer } else { Hook::Access },
+                address,
+                kind,
+                None,
+            );
+        }
+    }
+
+    pub(super) fn copy(&self, to: Value<'m>, from: Value<'m>, length: Value<'m>) {
+        self.range(from, OP_READ, length);
+        self.range(to, OP_WRITE, length);
+    }
+
+    /// A fill with zeros makes null pointers.
+    pub(super) fn fill(&self, to: Value<'m>, byte: Option<Value<'m>>, length: Value<'m>) {
+        self.range(
+            to,
+            if byte.is_none_or(is_zero) { OP_WRITE | IS_POINTER } else { OP_WRITE },
+            length,
+        );
+    }
+
+    fn range(&self, address: Value<'m>, kind: u32, length: Value<'m>) {
+        if self.may_be_shared(address) {
+            self.hook(Hook::Range, address, kind, self.editor.to_word(length));
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! The hooks of calls. What a library function does is read from its model.
+
+use canary_models::{Argument, Effect, Model, Models, Returns, hooks};
+use canary_runtime::format::*;
+use canary_runtime::{Hook, REPLACED_WAITS};
+use rustc_hash::FxHashMap;
+
+use super::{Body, Deallocators, base_of, intrinsic, is_pointer};
+use crate::library::Roles;
+use crate::llvm::{Module, Opcode, Value, ValueKind};
+
+/// The functions that have a model. Where it is of a function's atomic update, the function counts.
+pub fn names(models: &Models) -> impl Iterator<Item = String> {
+    models.names().map(|name| name.strip_suffix(hooks::UPDATE).unwrap_or(name).to_owned())
+}
+
+/// A call that the runtime is told of before it and after it.
+#[derive(Clone, Copy)]
+struct Synchronises {
+    kind: u32,
+    object: Argument,
+    /// What it returns if it has succeeded.
+    success: Option<i64>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Callee<'a> {
+    /// Only for a function that has no body with hooks of its own.
+    model: Option<&'a Model>,
+    synchronises: Option<Synchronises>,
+    recycles: Option<Argument>,
+    /// It is the standard library's, is compiled already, and has no model.
+    is_opaque: bool,
+}
+
+/// By their symbols, since inlining deletes functions.
+pub struct Callees<'a>(FxHashMap<String, Callee<'a>>);
+
+fn synchronises(model: &Model, is_update: bool) -> Option<Synchronises> {
+    let tries = if model.fails.is_some() { IS_TRY } else { 0 };
+    let (kind, object) = match model.does? {
+        Effect::Lock { lock, shared } => {
+            (OP_LOCK | tries | if shared { IS_SHARED } else { 0 }, lock)
+        }
+        Effect::Unlock { lock } => (OP_UNLOCK, lock),
+        Effect::Wait { lock, condition } => (OP_WAIT | condition.map_or(IS_TRY, |_| 0), lock),
+        Effect::Init { object, .. } | Effect::SetCount { object, .. } => (OP_INIT, object),
+        Effect::Destroy { object } => (OP_DESTROY, object),
+        Effect::Acquire { semaphore: object } | Effect::Arrive { barrier: object, .. } => {
+            (OP_PASS | tries, object)
+        }
+        Effect::Release { semaphore } => (OP_PASS | IS_TRY, semaphore),
+        _ => return None,
+    };
+    let success = match model.returns {
+        // The model tells the result of the update. The function around it returns `true`.
+        _ if is_update => model.fails.map(|_| 1),
+        Returns::Value(value) => Some(value),
+        _ => None,
+    };
+    Some(Synchronises { kind, object, success })
+}
+
+impl<'a> Callees<'a> {
+    pub fn new(module: &Module, roles: &Roles, models: &'a Models, own: &Deallocators) -> Self {
+        let callee = |function: Value<'_>| {
+            let symbol = function.name();
+            let role = &roles[&symbol];
+            let name = role.replacement.as_ref().unwrap_or(&symbol);
+            let is_declared = function.is_declaration();
+            let is_modelled = is_declared || role.is_library || models.overrides(name);
+            let model = models.get(name).filter(|_| is_modelled);
+            let update = models.get(&format!("{name}{}", hooks::UPDATE));
+            let recycles = match model.and_then(|model| model.does) {
+                Some(Effect::Free { pointer }) if models.overrides(name) => Some(pointer),
+                // Another unit may have a function of the same name to itself.
+                _ => own.iter().find_map(|((name, line), &pointer)| {
+                    let is_here = || function.subprogram().is_some_and(|at| at.line() == *line);
+                    (*name == symbol && (is_declared || is_here())).then_some(pointer)
+                }),
+            };
+            let synchronises = match (model, update) {
+                _ if REPLACED_WAITS.contains(&symbol.as_str()) => None,
+                (Some(model), _) => synchronises(model, false),
+                (_, Some(model)) => synchronises(model, true),
+                _ => None,
+            };
+            let is_opaque = is_declared && role.is_library && model.is_none();
+            let model = model.filter(|_| is_declared);
+            (symbol, Callee { model, synchronises, recycles, is_opaque })
+        };
+        Self(module.functions().map(callee).collect())
+    }
+
+    fn get(&self, function: Value<'_>) -> Callee<'a> {
+        self.0.get(&function.name()).copied().unwrap_or_default()
+    }
+
+    /// Whether its calls get hooks, so that it must not be inlined.
+    pub fn needs_its_calls(&self, function: Value<'_>) -> bool {
+        let callee = self.get(function);
+        callee.synchronises.is_some() || callee.recycles.is_some()
+    }
+}
+
+fn argument(call: Value<'_>, position: Argument) -> Option<Value<'_>> {
+    (u32::from(position) < call.argument_count()).then(|| call.operand(position.into()))
+}
+
+/// Whether the format is a constant that prints no address, so that each pointer after it is read.
+fn reads_its_pointers(format: Value<'_>) -> bool {
+    let global = base_of(format);
+    let is_constant =
+        global.kind() == ValueKind::LLVMGlobalVariableValueKind && global.is_constant_global();
+    let text = is_constant.then(|| global.initializer()).flatten();
+    let text = text.filter(|text| text.kind() == ValueKind::LLVMConstantDataArrayValueKind);
+    text.is_some_and(|text| {
+        let bytes = text.raw_data();
+        let mut conversions = bytes.split(|&byte| byte == b'%').skip(1);
+        conversions.all(|rest| rest.iter().find(|byte| byte.is_ascii_alphabetic()) != Some(&b'p'))
+    })
+}
+
+impl<'m> Body<'_, 'm> {
+    pub(super) fn call(&self, call: Value<'m>) {
+        let (function, operand) = (call.callee(), |index| call.operand(index));
+        if let Some(name) = intrinsic(call) {
+            if name.starts_with("memcpy") || name.starts_with("memmove") {
+                self.copy(operand(0), operand(1), operand(2));
+            } else if name.starts_with("memset") {
+                self.fill(operand(0), Some(operand(1)), operand(2));
+            }
+            return;
+        }
+        if function.kind() != ValueKind::LLVMFunctionValueKind {
+            if self.may_be_shared(function) {
+                self.hook(Hook::Jump, function, 0, None);
+            }
+            return;
+        }
+        let callee = self.callees.get(function);
+        let pointer = |position| argument(call, position).filter(|&each| is_pointer(each));
+        if let Some(object) = callee.recycles.and_then(pointer) {
+            self.hook(Hook::Recycle, object, 0, None);
+        }
+        if let Some((how, object)) =
+            callee.synchronises.and_then(|how| Some((how, pointer(how.object)?)))
+        {
+            self.around(call, how, object);
+        } else if let Some(model) = callee.model {
+            self.modelled(call, model);
+        } else if callee.is_opaque {
+            let references = (0..function.parameter_count().min(call.argument_count()))
+                .filter(|&index| function.parameter_attribute(index, "dereferenceable").is_some());
+            references.for_each(|index| self.uses(operand(index)));
+        }
+    }
+
+    fn uses(&self, pointer: Value<'m>) {
+        if self.may_be_shared(pointer) {
+            self.hook(Hook::Access, pointer, OP_USE | 1 << SIZE_SHIFT, None);
+        }
+    }
+
+    fn modelled(&self, call: Value<'m>, model: &Model) {
+        let at = |position| argument(call, position);
+        match model.does {
+            Some(Effect::Copy { to, from, length }) => {
+                if let (Some(to), Some(from), Some(length)) = (at(to), at(from), at(length)) {
+                    self.copy(to, from, length);
+                }
+            }
+            Some(Effect::Fill { to, byte, length }) => {
+                if let (Some(to), Some(length)) = (at(to), at(length)) {
+                    self.fill(to, byte.and_then(at), length);
+                }
+            }
+            // The runtime sees these itself.
+            Some(Effect::Free { .. } | Effect::Reallocate { .. } | Effect::Wait { .. }) => {}
+            _ => {
+                let used = model.reads.iter().chain(&model.writes).chain(&model.format);
+                used.filter_map(|&position| at(position)).for_each(|pointer| self.uses(pointer));
+            }
+        }
+        if let Some(format) =
+            model.format.filter(|&format| at(format).is_some_and(reads_its_pointers))
+        {
+            let printed = u32::from(format) + 1..call.argument_count();
+            printed.for_each(|index| self.uses(call.operand(index)));
+        }
+    }
+
+    /// No edge is critical, so only the invoke leads to the block that it goes on in.
+    fn around(&self, call: Value<'m>, how: Synchronises, object: Value<'m>) {
+        let next = match call.opcode() {
+            Some(Opcode::LLVMInvoke) => {
+                call.successor(0).instructions().find(|each| each.opcode() != Some(Opcode::LLVMPHI))
+            }
+            _ => call.next_instruction(),
+        };
+        self.hook(Hook::Before, object, how.kind, None);
+        self.editor.go_before(next.expect("a block ends in a terminator"), call);
+        let has_succeeded = how.success.and_then(|success| self.editor.equals(call, success));
+        self.hook(Hook::After, object, how.kind, has_succeeded.or(Some(self.editor.number(1))));
+    }
+}

@@ -1,0 +1,213 @@
+//! Compiles a unit for a twin: the same code, with a call of the runtime before each operation that
+//! another thread may have a part in.
+//!
+//! Small functions are inlined first and variables are promoted to registers, so that most of what
+//! C++ and Rust do through their standard libraries needs no hook. No pass that runs moves, merges
+//! or drops an access to memory that another thread could reach. So this keeps both of its loads:
+//!
+//! ```c
+//! if (shared->queue) shared->queue->length++;
+//! ```
+//!
+//! Constants get no hooks, and nor do variables whose address never leaves their function. Calls of
+//! libraries get the hooks that their models ask for. Assembly gets none.
+
+mod accesses;
+mod calls;
+mod scopes;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::iter::successors;
+
+use canary_models::{Argument, Models};
+use canary_runtime::Hook;
+use rustc_hash::FxHashSet;
+
+use crate::llvm::{Editor, Module, Opcode, TypeKind, Value, ValueKind};
+use crate::{Error, Origin, library};
+use calls::Callees;
+
+const PASSES: &str = "default<O0>,function(TIDY),cgscc(inline,function(TIDY)),elim-avail-extern,\
+                      globaldce,function(break-crit-edges)";
+
+/// The program's own deallocators, by their symbols and their lines, with the argument that each frees.
+pub type Deallocators = BTreeMap<(String, u32), Argument>;
+
+/// Gives a relocatable object.
+pub fn compile(bytes: &[u8], models: &Models, own: &Deallocators) -> Result<Vec<u8>, Error> {
+    instrument(bytes, models, own)?.compile().map_err(Error::Compile)
+}
+
+fn instrument(bytes: &[u8], models: &Models, own: &Deallocators) -> Result<Module, Error> {
+    let module = Module::parse(bytes).map_err(|message| crate::explain(bytes, &message))?;
+    let known = BTreeSet::from_iter(calls::names(models));
+    let callees =
+        Callees::new(&module, &library::roles(&module, &known, Origin::Compiler), models, own);
+    for function in module.functions().filter(|function| !function.is_declaration()) {
+        module.keep_null_accesses(function);
+        if callees.needs_its_calls(function) {
+            module.allow_passes(function, false);
+        }
+    }
+    module.run_passes(&PASSES.replace("TIDY", library::TIDY)).map_err(Error::Invalid)?;
+    // The resolver of an ifunc runs before the runtime has started.
+    let resolvers = FxHashSet::from_iter(module.ifuncs().map(|ifunc| ifunc.resolver()));
+    let editor = Editor::new(&module);
+    for function in Vec::from_iter(module.functions().filter(|each| !each.is_declaration())) {
+        if !resolvers.contains(&function) && !function.has_attribute("naked") {
+            editor.set_attribute(function, "frame-pointer", "all");
+            editor.set_attribute(function, "disable-tail-calls", "true");
+            Body::new(&module, &editor, &callees, function).instrument();
+        }
+    }
+    drop(editor);
+    Ok(module)
+}
+
+/// One function, while it gets its hooks.
+struct Body<'a, 'm> {
+    module: &'m Module,
+    editor: &'a Editor<'m>,
+    callees: &'a Callees<'a>,
+    function: Value<'m>,
+    /// As they were before any hook.
+    instructions: Vec<Value<'m>>,
+    /// The variables whose address leaves the function.
+    escaping: FxHashSet<Value<'m>>,
+}
+
+impl<'a, 'm> Body<'a, 'm> {
+    fn new(
+        module: &'m Module,
+        editor: &'a Editor<'m>,
+        callees: &'a Callees<'a>,
+        function: Value<'m>,
+    ) -> Self {
+        let blocks = successors(Some(function.entry_block()), |block| block.next_block());
+        let instructions = Vec::from_iter(blocks.flat_map(|block| block.instructions()));
+        let variables =
+            instructions.iter().filter(|each| each.opcode() == Some(Opcode::LLVMAlloca));
+        let escaping = variables.copied().filter(|&each| scopes::escapes(each)).collect();
+        Self { module, editor, callees, function, instructions, escaping }
+    }
+
+    fn instrument(&self) {
+        self.scopes();
+        for &instruction in &self.instructions {
+            self.editor.go_before(instruction, instruction);
+            match instruction.opcode() {
+                Some(Opcode::LLVMCall | Opcode::LLVMInvoke) => self.call(instruction),
+                _ => self.access(instruction),
+            }
+        }
+    }
+
+    /// Whether another thread may write or free what the value points at, or it may be a bad pointer.
+    fn may_be_shared(&self, address: Value<'m>) -> bool {
+        if !is_pointer(address) {
+            return false;
+        }
+        let base = base_of(address);
+        match base.kind() {
+            ValueKind::LLVMGlobalVariableValueKind => !base.is_constant_global(),
+            ValueKind::LLVMInstructionValueKind if base.opcode() == Some(Opcode::LLVMAlloca) => {
+                self.escaping.contains(&base)
+            }
+            ValueKind::LLVMInstructionValueKind | ValueKind::LLVMArgumentValueKind => true,
+            ValueKind::LLVMGlobalAliasValueKind => true,
+            _ => false,
+        }
+    }
+
+    /// `word` is zero by default.
+    fn hook(&self, hook: Hook, address: Value<'m>, kind: u32, word: Option<Value<'m>>) {
+        let word = word.unwrap_or_else(|| self.editor.number(0));
+        self.editor.call_hook(hook.symbol(), address, kind, word);
+    }
+}
+
+fn is_pointer(value: Value<'_>) -> bool {
+    value.ty().kind() == TypeKind::LLVMPointerTypeKind && value.ty().address_space() == 0
+}
+
+fn base_of(mut address: Value<'_>) -> Value<'_> {
+    while address.opcode() == Some(Opcode::LLVMGetElementPtr) {
+        address = address.operand(0);
+    }
+    address
+}
+
+/// The name of the intrinsic that the instruction calls, after `llvm.`.
+fn intrinsic(instruction: Value<'_>) -> Option<String> {
+    let is_call = instruction.opcode() == Some(Opcode::LLVMCall);
+    is_call.then(|| instruction.callee().name())?.strip_prefix("llvm.").map(str::to_owned)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The hooks that `f` calls, in their order.
+    fn hooks_of(text: &str) -> Vec<String> {
+        let module =
+            instrument(text.as_bytes(), &Models::built_in(), &Deallocators::new()).unwrap();
+        module.verify().unwrap();
+        let function = module.functions().find(|each| each.name() == "f").unwrap();
+        let blocks = successors(Some(function.entry_block()), |block| block.next_block());
+        let calls = blocks.flat_map(|block| block.instructions());
+        let calls = calls.filter(|each| each.opcode() == Some(Opcode::LLVMCall));
+        calls
+            .filter_map(|call| Some(call.callee().name().strip_prefix("canary_")?.to_owned()))
+            .collect()
+    }
+
+    #[test]
+    fn both_loads_of_one_pointer_stay() {
+        let text = "@g = global ptr null
+            define void @f() {
+              %a = load ptr, ptr @g
+              %set = icmp ne ptr %a, null
+              br i1 %set, label %use, label %end
+            use:
+              %b = load ptr, ptr @g
+              store i32 1, ptr %b
+              br label %end
+            end:
+              ret void
+            }";
+        assert_eq!(hooks_of(text), ["load_pointer", "load_pointer", "access"]);
+    }
+
+    #[test]
+    fn a_variable_has_hooks_only_if_its_address_escapes() {
+        let text = |line: &str| {
+            format!(
+                "declare void @other(ptr)
+                define void @f(i64 %i) {{
+                  %array = alloca [8 x i32]
+                  %at = getelementptr i32, ptr %array, i64 %i
+                  store i32 1, ptr %at
+                  {line}
+                  ret void
+                }}"
+            )
+        };
+        assert!(hooks_of(&text("")).is_empty());
+        assert_eq!(
+            hooks_of(&text("call void @other(ptr %at)")),
+            ["scope_start", "access", "scope_end"]
+        );
+    }
+
+    #[test]
+    fn a_library_function_has_the_hooks_of_its_model() {
+        let text = "declare i32 @pthread_mutex_trylock(ptr)
+            declare i64 @strlen(ptr)
+            define i64 @f(ptr %p) {
+              %failed = call i32 @pthread_mutex_trylock(ptr %p)
+              %length = call i64 @strlen(ptr %p)
+              ret i64 %length
+            }";
+        assert_eq!(hooks_of(text), ["before", "after", "access"]);
+    }
+}

@@ -1,0 +1,146 @@
+//! Deals targets out to runs.
+//!
+//! A hold that is futile costs little, so one run tries many targets. They can get in each other's
+//! way, as when one holds the thread that another needs to go first. So the first pass over the
+//! targets puts together those that hold the same kind of thread. Later passes mix them at random,
+//! hold at other visits of each site, and outlast short sleeps.
+
+use std::collections::VecDeque;
+
+use canary_runtime::format::Point;
+
+use crate::targets::{Rank, Spot, Target};
+
+const PASSES: usize = 4;
+const FEWEST_PER_RUN: usize = 2;
+const MOST_PER_RUN: usize = 48;
+/// In microseconds: how long the last pass waits for a sleeping thread in any case, and the longest
+/// that any does.
+const LATE_PATIENCE: u64 = 20_000;
+const MOST_PATIENCE: u64 = 5_000_000;
+
+pub struct Planner {
+    /// Indices of targets.
+    open: Vec<usize>,
+    queue: VecDeque<Vec<usize>>,
+    pass: usize,
+    random: fastrand::Rng,
+}
+
+/// What one run tries. The points of `targets[n]` have the target `n + 1`.
+pub struct Round {
+    pub targets: Vec<usize>,
+    pub points: Vec<Point>,
+    /// The site of each point.
+    pub sites: Vec<u32>,
+}
+
+impl Planner {
+    /// Of targets that hold in the same way, the first stands for the rest.
+    pub fn new(targets: &[Target]) -> Self {
+        let mut open = Vec::from_iter(0..targets.len());
+        open.sort_by_key(|&index| targets[index].rank);
+        let mut seen = rustc_hash::FxHashSet::default();
+        open.retain(|&index| seen.insert(targets[index].identity()));
+        Self { open, queue: VecDeque::new(), pass: 0, random: fastrand::Rng::with_seed(0) }
+    }
+
+    pub fn open(&self) -> &[usize] {
+        &self.open
+    }
+
+    /// The target has led to its fault, and would only hide others from now on.
+    pub fn retire(&mut self, target: usize) {
+        self.open.retain(|&each| each != target);
+    }
+
+    /// A pass takes about two thirds of the runs that are left.
+    fn begin_pass(&mut self, targets: &[Target], runs_left: usize) {
+        let runs = (runs_left * 2 / 3).max(1);
+        let mut all = self.open.clone();
+        if self.pass > 0 {
+            self.random.shuffle(&mut all);
+            all.sort_by_key(|&index| targets[index].rank == Rank::Swap);
+        }
+        all.truncate(runs * MOST_PER_RUN);
+        if self.pass == 0 {
+            let tier =
+                |rank: Rank| usize::from(rank > Rank::Static) + usize::from(rank > Rank::Ordered);
+            all.sort_by_key(|&index| (tier(targets[index].rank), targets[index].role));
+        }
+        let size = all.len().div_ceil(runs).max(if self.pass == 0 { FEWEST_PER_RUN } else { 1 });
+        self.queue = all.chunks(size).map(<[usize]>::to_vec).collect();
+        self.pass += 1;
+    }
+
+    /// `None` once every pass is over.
+    pub fn next(&mut self, targets: &[Target], runs_left: usize) -> Option<Round> {
+        if self.queue.is_empty() && self.pass < PASSES {
+            self.begin_pass(targets, runs_left);
+        }
+        let mut round =
+            Round { targets: self.queue.pop_front()?, points: Vec::new(), sites: Vec::new() };
+        // Where a site is wanted both ways, the runtime takes the first of its points.
+        for leads in [false, true] {
+            for (&index, number) in round.targets.iter().zip(1..) {
+                let target = &targets[index];
+                for spot in if leads { target.leader.as_slice() } else { &target.holds } {
+                    let point = self.point(target, spot);
+                    round.points.push(Point { target: number, leads: leads.into(), ..point });
+                    round.sites.push(spot.site);
+                }
+            }
+        }
+        Some(round)
+    }
+
+    /// Another run visits a site a little more or less often, so the holds span some visits.
+    fn point(&mut self, target: &Target, spot: &Spot) -> Point {
+        let before = match self.pass {
+            1 | 3 => spot.before,
+            2 => spot.visits.saturating_sub(1),
+            _ => self.random.u32(0..=spot.visits),
+        };
+        let slack = if target.rank == Rank::Swap { 2 } else { 3 + (before / 12).min(16) };
+        let least = if self.pass == PASSES && target.rank < Rank::Swap { LATE_PATIENCE } else { 0 };
+        Point {
+            key: spot.key,
+            from: before.saturating_sub(slack),
+            most_holds: 2 * slack + 2,
+            patience_micros: (target.patience + target.patience / 4).clamp(least, MOST_PATIENCE)
+                as u32,
+            ..Point::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn target(key: u64, rank: Rank) -> Target {
+        let holds = vec![Spot { site: 1, key, visits: 100, before: 99 }];
+        Target { rank, holds, leader: None, role: 0, patience: 0, prediction: None }
+    }
+
+    #[test]
+    fn the_first_pass_tries_each_target_once_with_the_likeliest_first() {
+        let ranks = [Rank::Swap, Rank::Ordered, Rank::Feasible];
+        let mut targets = Vec::from_iter((0..30).map(|key| target(key, ranks[key as usize % 3])));
+        targets.push(target(0, Rank::Swap));
+        let mut planner = Planner::new(&targets);
+        let rounds = Vec::from_iter((0..6).map(|_| planner.next(&targets, 9).unwrap()));
+        let tried = Vec::from_iter(rounds.iter().flat_map(|round| round.targets.clone()));
+        assert!(tried.is_sorted_by_key(|&index| targets[index].rank));
+        assert_eq!(rustc_hash::FxHashSet::from_iter(tried), (0..30).collect());
+        let Point { from, most_holds, .. } = rounds[0].points[0];
+        assert!((from..from + most_holds).contains(&99) && from > 50);
+    }
+
+    #[test]
+    fn the_passes_end() {
+        let targets = [target(1, Rank::Feasible)];
+        let mut planner = Planner::new(&targets);
+        assert_eq!(std::iter::from_fn(|| planner.next(&targets, 100)).count(), PASSES);
+    }
+}

@@ -1,0 +1,92 @@
+//! Makes findings of the faults of native runs, and joins them with the static findings.
+
+mod merge;
+mod names;
+mod narrate;
+mod outline;
+
+use std::collections::BTreeMap;
+
+use canary_ir::Program;
+pub use merge::merge;
+pub use outline::{Outline, Task};
+use serde::{Deserialize, Serialize};
+
+use crate::group::group;
+use crate::rules::Rule;
+use crate::{Finding, Frame};
+
+/// A fault that a run has had, or that its trace can be reordered into. The numbers are those of
+/// [`canary_runtime::format`].
+pub struct Fault {
+    pub kind: u32,
+    /// The last is the sink.
+    pub deeds: Vec<Deed>,
+    /// How each thread of a deed was started, and each thread above it. The main thread is not among them.
+    pub spawns: BTreeMap<usize, Spawn>,
+    /// `None` if it is only predicted.
+    pub schedule: Option<Schedule>,
+}
+
+pub struct Deed {
+    pub part: u32,
+    pub thread: usize,
+    pub kind: u32,
+    /// How many locks the thread holds.
+    pub locks: u32,
+    /// The innermost frame first, with those of the standard library.
+    pub stack: Vec<Frame>,
+}
+
+pub struct Spawn {
+    pub parent: usize,
+    pub stack: Vec<Frame>,
+    pub entry: Option<Frame>,
+}
+
+/// All that it takes to run into a fault again. `docs/run.md` describes it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Schedule {
+    pub paths: Vec<String>,
+    /// The user's command. Without one, the name of the program and its arguments.
+    pub command: Vec<String>,
+    pub program: Option<String>,
+    pub arguments: Vec<String>,
+    pub fault: u32,
+    /// The function in which it has happened.
+    pub function: String,
+    pub first: u32,
+    pub holds: Vec<Hold>,
+}
+
+/// A point of the run's plan, by its place in the source.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Hold {
+    pub kind: u32,
+    /// The function, the line and the column of each frame, the innermost first.
+    pub frames: Vec<(String, u32, u32)>,
+    pub target: u32,
+    pub leads: bool,
+    pub from: u32,
+    pub most_holds: u32,
+    pub patience_micros: u32,
+    /// Whether a thread of the fault was last held for its target.
+    pub is_involved: bool,
+}
+
+/// The rule of a fault, if the number is that of one.
+pub fn rule_of(fault: u32) -> Option<&'static Rule> {
+    narrate::words_for(fault).map(|words| words.0)
+}
+
+/// `units` give the names of functions and variables.
+pub fn findings(faults: &[Fault], units: &[&Program], rules: &[&Rule]) -> Vec<Finding> {
+    let is_wanted = |fault: &&Fault| rule_of(fault.kind).is_some_and(|rule| rules.contains(&rule));
+    let faults = Vec::from_iter(faults.iter().filter(is_wanted));
+    let frames = faults.iter().flat_map(|fault| {
+        let spawns = fault.spawns.values().flat_map(|spawn| spawn.stack.iter().chain(&spawn.entry));
+        fault.deeds.iter().flat_map(|deed| &deed.stack).chain(spawns)
+    });
+    let names = names::Names::new(units, frames);
+    group(faults.into_iter().filter_map(|fault| narrate::finding(fault, &names)).collect())
+}

@@ -1,0 +1,129 @@
+//! Gives the frames of a native run the names that the static findings have.
+//!
+//! A twin's debug information has only files, lines and symbols. The lifted unit has an instruction at
+//! the same line and column, and that tells what the function is called and what it accesses.
+
+use canary_ir::{Describer, Function, Inst, Op, Program};
+use canary_models::Library;
+use canary_runtime::format::*;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Deed;
+use crate::Frame;
+use crate::frames::is_system_file;
+
+#[derive(Default)]
+struct Code<'a> {
+    functions: Vec<&'a str>,
+    instructions: Vec<(&'a Program, &'a Function, &'a Inst)>,
+}
+
+pub struct Names<'a>(FxHashMap<(&'a str, u32, u32), Code<'a>>);
+
+/// What a deed is on. Each is `None` without debug information.
+#[derive(Default)]
+pub struct Subject {
+    /// The memory or the lock, and the pointer through which it is reached.
+    pub place: Option<String>,
+    pub pointer: Option<String>,
+}
+
+fn is_own(frame: &Frame) -> bool {
+    let is_library = |file: &String| is_system_file(file) || Library::get().has_file(file);
+    frame.file.as_ref().is_some_and(|file| !is_library(file))
+}
+
+impl<'a> Names<'a> {
+    pub fn new<'f>(units: &[&'a Program], frames: impl Iterator<Item = &'f Frame>) -> Self {
+        let wanted = FxHashSet::from_iter(frames.map(|frame| (frame.line, frame.column)));
+        let mut found = FxHashMap::<_, Code<'a>>::default();
+        for &unit in units.iter().filter(|_| !wanted.is_empty()) {
+            let key =
+                |at: &canary_ir::Location| (unit.strings[at.file].as_str(), at.line, at.column);
+            let is_wanted = |at: &&canary_ir::Location| wanted.contains(&(at.line, at.column));
+            for at in unit.locations.values().iter().filter(is_wanted) {
+                found.entry(key(at)).or_default().functions.push(&unit.strings[at.function]);
+            }
+            for (_, body) in unit.functions() {
+                for inst in body.insts.values() {
+                    if let Some(at) = inst.location.map(|at| &unit.locations[at]).filter(is_wanted)
+                    {
+                        found.entry(key(at)).or_default().instructions.push((unit, body, inst));
+                    }
+                }
+            }
+        }
+        Self(found)
+    }
+
+    fn code(&self, frame: &Frame) -> Option<&Code<'a>> {
+        let is_here = |key: &(&str, u32, u32)| {
+            *key == (frame.file.as_deref().unwrap_or(""), frame.line, frame.column)
+        };
+        self.0.iter().find(|entry| is_here(entry.0)).map(|entry| entry.1)
+    }
+
+    /// Without the frames of libraries, unless there are no others. Code that the compiler has made up
+    /// is shown at its caller.
+    pub fn stack(&self, frames: &[Frame]) -> Vec<Frame> {
+        let rename = |frame: &Frame| {
+            let known = self.code(frame).map_or(&[][..], |code| &code.functions);
+            // One macro may define several functions at one place.
+            let name = known.iter().find(|name| **name == frame.function).or(known.first());
+            Frame {
+                function: name.map_or(frame.function.as_str(), |name| name).to_owned(),
+                ..frame.clone()
+            }
+        };
+        let own = Vec::from_iter(
+            frames.iter().filter(|frame| is_own(frame) && frame.line > 0).map(rename),
+        );
+        match (own.is_empty(), frames.is_empty()) {
+            (false, _) => own,
+            (_, false) => frames.to_vec(),
+            _ => vec![Frame { file: None, line: 0, column: 0, function: "a library".to_owned() }],
+        }
+    }
+
+    pub fn own_function(&self, frame: &Frame) -> Option<String> {
+        is_own(frame).then(|| self.stack(std::slice::from_ref(frame)).swap_remove(0).function)
+    }
+
+    pub fn subject(&self, deed: &Deed) -> Subject {
+        let code = deed.stack.iter().find(|frame| is_own(frame)).and_then(|frame| self.code(frame));
+        let describe = |&(program, function, inst): &(&Program, &Function, &Inst)| {
+            let describer = Describer { program, function };
+            let (address, size) = match (deed.kind & OP_MASK, &inst.op) {
+                (OP_READ, &Op::Load { address, .. }) => (address, inst.ty.bytes()),
+                (OP_WRITE, &Op::Store { address, ty, .. }) => (address, ty.bytes()),
+                (
+                    OP_UPDATE,
+                    &(Op::Update { address, .. } | Op::CompareExchange { address, .. }),
+                ) => (address, u64::from(deed.kind >> SIZE_SHIFT)),
+                (OP_READ, &Op::Copy { from: address, .. })
+                | (OP_WRITE, &(Op::Copy { to: address, .. } | Op::Fill { to: address, .. })) => {
+                    (address, u64::MAX)
+                }
+                (OP_SCOPE_END, &Op::ScopeEnd(variable)) => {
+                    return Some(Subject { place: describer.object(variable), pointer: None });
+                }
+                (
+                    op @ (OP_FREE | OP_LOCK | OP_UNLOCK | OP_DESTROY | OP_WAIT | OP_PASS),
+                    Op::Call { arguments, .. },
+                ) => {
+                    let first = arguments.first()?.0;
+                    let pointer = describer.pointer(first);
+                    let place =
+                        if op == OP_FREE { pointer.clone() } else { describer.object(first) };
+                    return Some(Subject { place, pointer });
+                }
+                _ => return None,
+            };
+            Some(Subject {
+                place: describer.place(address, size),
+                pointer: describer.pointer(address),
+            })
+        };
+        code.and_then(|code| code.instructions.iter().find_map(describe)).unwrap_or_default()
+    }
+}

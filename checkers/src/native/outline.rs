@@ -1,0 +1,51 @@
+//! What a native run needs to know of the static analysis, besides its findings.
+
+use std::collections::BTreeSet;
+
+use canary_ir::{Function, Location, Program};
+use canary_models::Argument;
+use canary_pointers::points_to::Wrapper;
+use canary_threads::Analysis;
+use serde::{Deserialize, Serialize};
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Outline {
+    /// The program's own: the symbol and the line of each, and the argument that it frees.
+    pub deallocators: Vec<(String, u32, Argument)>,
+    pub tasks: BTreeSet<Task>,
+}
+
+/// A function that some thread runs.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Task {
+    pub name: String,
+    /// Without its folders, so that it holds in any checkout.
+    pub file: String,
+    pub lines: [u32; 2],
+}
+
+fn task(program: &Program, name: &str, body: &Function) -> Option<Task> {
+    let start = &program.locations[body.location.filter(|_| !body.is_library)?];
+    let is_own = |at: &&Location| at.file == start.file && at.inlined_at.is_none();
+    let places =
+        body.insts.values().iter().filter_map(|inst| program.inlining_chain(inst.location?).last());
+    let last = places.filter(is_own).map(|at| at.line).fold(start.line, u32::max);
+    let file = program.strings[start.file].rsplit('/').next()?.to_owned();
+    Some(Task { name: name.to_owned(), file, lines: [start.line, last] })
+}
+
+impl Outline {
+    pub(crate) fn of(analysis: &Analysis<'_>) -> Self {
+        let (program, pointers) = (analysis.program(), &analysis.pointers);
+        let deallocators = program.functions().filter_map(|(symbol, body)| {
+            let Wrapper::Free(pointer) = pointers.to.wrapper(symbol)? else { return None };
+            let line = program.locations[body.location.filter(|_| !body.is_library)?].line;
+            Some((program.symbols[symbol].name.clone(), line, pointer))
+        });
+        let tasks = pointers.to.classes.ids().skip(1).filter_map(|class| {
+            let function = pointers.to.instances[pointers.task(class)].function;
+            task(program, program.name(function), program.function(function)?)
+        });
+        Self { deallocators: deallocators.collect(), tasks: tasks.collect() }
+    }
+}

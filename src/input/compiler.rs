@@ -1,0 +1,109 @@
+//! Compiles a source and makes something of its bitcode, unless the cache has that.
+//!
+//! The key of a command leads to lists of the files that it has read. The key of what is made is
+//! made of that one and of what those files hold.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::clang::Clang;
+use super::units::Source;
+use super::{Cause, flags};
+use crate::cache::headers::{self, Headers};
+use crate::cache::{Cache, Key, LIFTER};
+use crate::paths;
+
+/// How many lists of headers are kept for one command, as branches of a project may differ in them.
+const MOST_LISTS: usize = 4;
+/// Stands for the root of the repository in keys and lists, so that checkouts share their entries.
+const ROOT: &str = "\0";
+
+pub struct Compiler<'a> {
+    pub clang: Clang,
+    identity: String,
+    cache: &'a Cache,
+    headers: Headers,
+    pub root: PathBuf,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(cache: &'a Cache) -> Result<Self, Cause> {
+        let clang = Clang::find()?;
+        let identity = if cache.is_on() { clang.identity() } else { String::new() };
+        Ok(Self { clang, identity, cache, headers: Headers::new(), root: paths::repository_root() })
+    }
+
+    fn portable(&self, text: impl AsRef<Path>) -> String {
+        let text = format!("{}/", text.as_ref().display());
+        let mut text = text.replace(&format!("{}/", self.root.display()), &format!("{ROOT}/"));
+        text.pop();
+        text
+    }
+
+    fn files(&self, list: &[String]) -> Vec<PathBuf> {
+        list.iter().map(|file| file.replace(ROOT, &self.root.to_string_lossy()).into()).collect()
+    }
+
+    /// `purpose` is all else that `make` depends on. Also gives the root of the checkout in which it
+    /// was made.
+    pub fn compile<T: Serialize + DeserializeOwned>(
+        &self,
+        source: &Source,
+        extra: &[OsString],
+        purpose: &impl Serialize,
+        make: impl FnOnce(&[u8]) -> Result<T, Cause>,
+    ) -> Result<(T, PathBuf), Cause> {
+        let more = extra.iter().map(|word| word.to_string_lossy().into_owned());
+        let words: Vec<String> = source.flags.iter().cloned().chain(more).collect();
+        // These read files that clang does not list.
+        let is_opaque = |word: &String| {
+            ["@", "-fmodule", "-fplugin", "-include-pch", "--config"]
+                .iter()
+                .any(|start| word.starts_with(start))
+        };
+        if !self.cache.is_on() || words.iter().any(is_opaque) {
+            return Ok((make(&self.clang.compile(source, extra)?)?, self.root.clone()));
+        }
+        let places = [&source.folder, &source.path].map(|path| self.portable(path));
+        let flags = Vec::from_iter(words.iter().map(|word| self.portable(word)));
+        let command = Key::of(&("command", LIFTER, purpose, &self.identity, places, flags));
+        let searched: Vec<_> = flags::include_folders(&words)
+            .map(|folder| paths::absolute(&source.folder.join(folder)))
+            .collect();
+        let key_of = |list: &Vec<String>| {
+            let (digests, rivals) = self.headers.state(&self.files(list), &searched)?;
+            let rivals = BTreeSet::from_iter(rivals.iter().map(|path| self.portable(path)));
+            Some(Key::of(&(command.text(), list, digests, rivals)))
+        };
+        let mut lists: Vec<Vec<String>> = self.cache.get(&command).unwrap_or_default();
+        if let Some((root, made)) =
+            lists.iter().find_map(|list| self.cache.get::<(String, T)>(&key_of(list)?))
+        {
+            return Ok((made, root.into()));
+        }
+
+        let rule = tempfile::NamedTempFile::new()?;
+        let lists_files =
+            ["-MD".into(), "-MF".into(), rule.path().into(), "-MT".into(), "unit".into()];
+        let made = make(&self.clang.compile(source, &[extra, &lists_files].concat())?)?;
+        let read = headers::parse_rule(&fs::read(rule.path()).unwrap_or_default());
+        let list = Vec::from_iter(
+            read.iter().map(|file| self.portable(paths::absolute(&source.folder.join(file)))),
+        );
+        if let Some(key) = key_of(&list)
+            .filter(|_| !list.is_empty() && self.headers.are_settled(&self.files(&list)))
+        {
+            self.cache.put(&key, &(self.root.to_string_lossy(), &made));
+            lists.retain(|other| *other != list);
+            lists.insert(0, list);
+            lists.truncate(MOST_LISTS);
+            self.cache.put(&command, &lists);
+        }
+        Ok((made, self.root.clone()))
+    }
+}
