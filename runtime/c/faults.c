@@ -74,11 +74,17 @@ static struct deed source_of_load(const struct thread *t, const struct bad_load 
 }
 
 // The thread is about to go through a null or uninitialised pointer, which is among the last that it
-// has loaded. That is a finding only if another thread has written the pointer's place, or is yet to.
-// To see the second, the others get to run on for a moment.
+// has loaded. The source is the other thread that has written the pointer's place, or is yet to. To
+// see the second, the others get to run on for a moment. Failing that it is the thread that was held,
+// or none. But then the fault counts only if no hold has made a wait time out.
 static void report_wild(struct thread *t, u64 value, u32 site) {
     enum { ROOM = COUNT(t->bad_loads) };
     u64 before[ROOM];
+    u32 fault = value ? FAULT_UNINITIALIZED : FAULT_NULL;
+    struct deed deeds[] = {{0}, deed_of(t, PART_SINK, site)};
+    bool is_loaded = false, may_count = !LOAD(has_hold_timed_out);
+    EACH_THREAD(other)
+        if (other->hold.is_on && other->hold.site && !other->hold.leads) deeds[0] = deed_of(other, PART_LATE_SOURCE, other->hold.site);
     for (int round = 0; round < 2; round++) {
         for (u32 age = 1; age <= MIN(t->bad_load_count, ROOM); age++) {
             u32 slot = (t->bad_load_count - age) % ROOM;
@@ -86,12 +92,12 @@ static void report_wild(struct thread *t, u64 value, u32 site) {
             if (load->value != value) continue;
             struct deed source = source_of_load(t, load, round ? before[slot] : UNKNOWN);
             before[slot] = cells_of(load->address)->write;
-            if (!source.part) continue;
-            u32 fault = value ? FAULT_UNINITIALIZED : FAULT_NULL;
-            return report(fault, 2, (struct deed[]){source, deed_of(t, PART_SINK, site)});
+            is_loaded = true;
+            if (source.part) return report(fault, 2, (struct deed[]){source, deeds[1]});
         }
         if (round == 0 && thread_count() > 2) make_way(t, ENDS_PROCESS, 20000, 200000);
     }
+    if (is_loaded && may_count) deeds[0].part ? report(fault, 2, deeds) : report(fault, 1, deeds + 1);
 }
 
 // The stack of a thread that has ended may be unmapped, and its addresses given to something else.

@@ -18,6 +18,8 @@
 #define SHORT_SLEEP 1500
 
 static bool holds_lock;
+// Whether some wait has timed out while a thread was held.
+static bool has_hold_timed_out;
 static u32 holders;
 static u64 holds_begun;
 

@@ -57,10 +57,11 @@ static void unlock(struct thread *t, u64 lock, struct caller caller) {
             if (other->locks[i].lock == lock) other->locks[i].lock = 0;
 }
 
-// A semaphore or a barrier orders threads as an atomic counter does.
+// A semaphore or a barrier orders threads as an atomic counter does. Once the call has returned,
+// another thread may have freed it, and so the read after it is only remembered.
 static void count_on(struct thread *t, u32 op, u64 object, struct caller caller) {
     u32 kind = op | IS_ATOMIC | 4 << SIZE_SHIFT, site = whole_site(t, caller, kind);
-    if (approach(t, site, &(struct access){object, 4, UNKNOWN, kind, caller}, op == OP_UPDATE))
+    if (op == OP_READ || approach(t, site, &(struct access){object, 4, UNKNOWN, kind, caller}, true))
         remember(t, site, object, kind, UNKNOWN);
     new_epoch(t);
 }
@@ -76,8 +77,9 @@ void canary_before(u64 object, u32 kind) {
     struct caller caller = CALLER;
     t->call_site = OP(kind) == OP_UNLOCK ? 0 : whole_site(t, caller, kind);
     switch (OP(kind)) {
-    case OP_UNLOCK: unlock(t, object, caller); break;
+    case OP_UNLOCK:
     case OP_WAIT: unlock(t, object, caller); break;
+    case OP_POST:
     case OP_PASS: count_on(t, OP_UPDATE, object, caller); break;
     default: approach_object(t, t->call_site, object, kind, caller);
     }
@@ -99,7 +101,7 @@ void canary_after(u64 object, u32 kind, u64 has_succeeded) {
         t->polls++;
     } else if (OP(kind) == OP_WAIT) {
         have_locked(t, whole_site(t, caller, OP_LOCK), object);
-    } else if (OP(kind) == OP_PASS) {
+    } else if (OP(kind) == OP_PASS && has_succeeded) {
         count_on(t, OP_READ, object, caller);
     } else if (OP(kind) == OP_DESTROY && has_succeeded) {
         note_sync(t, t->call_site, object, 4);
@@ -115,7 +117,7 @@ void canary_after(u64 object, u32 kind, u64 has_succeeded) {
 }
 
 static u64 begin_sleep(u64 micros);
-static void end_sleep(u64 began, bool is_over, struct caller caller);
+static void end_timed_wait(u64 began, bool has_timed_out, struct caller caller);
 static u64 micros_until(const struct timespec *time);
 
 static u64 begin_wait(void *condition, void *mutex, const struct timespec *deadline, struct caller caller) {
@@ -131,7 +133,7 @@ static u64 begin_wait(void *condition, void *mutex, const struct timespec *deadl
 
 // To hold a thread that has woken, it gives the mutex up again. That is as if it had woken later.
 static void end_wait(void *mutex, u64 began, bool has_timed_out, struct caller caller) {
-    if (began) end_sleep(began, has_timed_out, caller);
+    if (began) end_timed_wait(began, has_timed_out, caller);
     struct thread *t = enter();
     if (!t) return;
     STORE(t->wait_site, 0);

@@ -29,6 +29,11 @@ static void end_sleep(u64 began, bool is_over, struct caller caller) {
     leave(t);
 }
 
+static void end_timed_wait(u64 began, bool has_timed_out, struct caller caller) {
+    if (has_timed_out && LOAD(holders)) STORE(has_hold_timed_out, true);
+    end_sleep(began, has_timed_out, caller);
+}
+
 #define SLEEP(micros, call)                 \
     u64 began = begin_sleep(micros);        \
     __auto_type result = call;              \
@@ -73,7 +78,7 @@ REPLACES long syscall(long number, ...) {
     }
     u64 began = time ? begin_sleep(command == FUTEX_WAIT ? micros_of(time) : micros_until(time)) : 0;
     long result = REAL(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
-    if (time) end_sleep(began, result < 0 && errno == ETIMEDOUT, CALLER);
+    if (time) end_timed_wait(began, result < 0 && errno == ETIMEDOUT, CALLER);
     if (t) {
         STORE(t->wait_site, 0);
         new_epoch(t);

@@ -46,6 +46,7 @@ constants! {
     OP_WAIT = 15;
     /// Passes a semaphore or a barrier, where it may have to wait.
     OP_PASS = 16;
+    OP_POST = 17;
     IS_ATOMIC = 1 << 5;
     IS_POINTER = 1 << 6;
     /// The pointer that it loads is compared with null.

@@ -1,22 +1,22 @@
 //! The runs of one workload: record it, predict, and provoke.
 //!
-//! The first three runs are recorded. One is as it comes, in one each new thread runs first, and in one
-//! the thread that has started it does. The others each try some targets, until the budget is spent.
+//! The first run is as it comes. In the second each new thread runs first, and in the third the thread
+//! that has started it does. The others each try some targets, until the budget is spent. Their traces
+//! give more targets, for as long as predicting costs little beside running.
 
-use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use canary_checkers::Finding;
-use canary_checkers::native::{Fault, Hold, Schedule, Task, rule_of};
-use canary_predict::plan::{Planner, Round};
-use canary_predict::{Target, predict};
+use canary_checkers::native::{Fault, Schedule, Task, rule_of};
+use canary_predict::plan::Round;
+use canary_predict::predict;
 use canary_runtime::format::*;
 
-use super::faults::{self, Faults};
+use super::evidence::Evidence;
+use super::faults;
 use super::launch::{Ending, Job, Launch, Launcher, Run};
 use super::statics::Statics;
 use super::symbols::Symbols;
-use super::traces::Process;
 use crate::cli::RunFlags;
 use crate::error::Error;
 use crate::progress::Progress;
@@ -29,10 +29,9 @@ const LEAST_TIME: Duration = Duration::from_secs(2);
 const MOST_RUNS: usize = 64;
 /// For a program by itself, which may be a server that never ends.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
-/// How many predictions that were not provoked become possible findings.
-const MOST_PREDICTIONS: usize = 200;
-/// How many return addresses the key of a site has.
-pub const KEY_FRAMES: usize = 4;
+/// Predicting costs little if it takes this part of a run, or less than the time.
+const CHEAP_PART: u32 = 6;
+const CHEAP_TIME: Duration = Duration::from_millis(10);
 
 pub struct Campaign<'a> {
     launcher: &'a Launcher<'a>,
@@ -88,17 +87,6 @@ pub fn plain(job: &Job, flags: &RunFlags) -> Launch<'static> {
     Launch { plan: Plan::default(), points: &[], timeout, is_shown: true }
 }
 
-/// What is known of one workload.
-#[derive(Default)]
-struct Known {
-    runs: usize,
-    faults: Faults,
-    /// The processes of the recorded runs, the targets, and the process that each is from.
-    processes: Vec<Process>,
-    targets: Vec<Target>,
-    origins: Vec<usize>,
-}
-
 impl<'a> Campaign<'a> {
     pub fn new(
         launcher: &'a Launcher<'a>,
@@ -123,168 +111,99 @@ impl<'a> Campaign<'a> {
 
     /// `template` says how the workload is started.
     pub fn run(&mut self, job: &Job, template: &Schedule) -> Result<(), Error> {
-        let (start, mut known) = (Instant::now(), Known::default());
-        let run = self.record(job, plain(job, self.flags), template, &mut known)?;
-        self.judge(job, &run, &known);
-        let mut pace = Pace::of(&run);
+        let (start, mut evidence, flags, launcher) =
+            (Instant::now(), Evidence::default(), self.flags, self.launcher);
+        let recorded = |mut launch: Launch<'_>, records: bool| {
+            launch.plan.most_events = if records { flags.trace_limit } else { 0 };
+            launcher.run(job, &launch)
+        };
+        let run = recorded(plain(job, flags), true)?;
+        self.judge(job, &run);
+        let (first, mut pace) = (run.duration, Pace::of(&run));
+        let has_threads = run.processes.iter().any(|each| each.trace.spawns.len() > 2);
+        let mut predicting = self.examine(run, None, template, &mut evidence);
+
         let deadline = start + (pace.0 * TIME_FACTOR).max(LEAST_TIME);
-        let most_runs = self.flags.runs.map_or(MOST_RUNS, usize::from);
-        let has_threads = known.processes.iter().any(|each| each.trace.spawns.len() > 2);
-        let (flags, launcher) = (self.flags, self.launcher);
         // How many more runs there is room for, if each takes that long.
         let runs_left = |done: usize, each: Duration| {
             let time = deadline.saturating_duration_since(Instant::now());
-            let fitting = if flags.runs.is_some() {
-                usize::MAX
-            } else {
-                time.div_duration_f64(each) as usize
-            };
-            if launcher.is_interrupted() || !has_threads {
-                0
-            } else {
-                fitting.min(most_runs - done)
+            match flags.runs {
+                _ if launcher.is_interrupted() || !has_threads => 0,
+                Some(most) => most.get() - done,
+                None => (time.div_duration_f64(each) as usize).min(MOST_RUNS - done),
             }
         };
         let bar = self.progress.bar("Provoking", 1 + runs_left(1, pace.0));
-        let recording = start.elapsed();
         for first in [FIRST_CHILD, FIRST_PARENT] {
-            // Recording must leave most of the budget to provoking.
-            if runs_left(known.runs, recording) > 3 {
-                let run = self.record(job, pace.launch(first, &[]), template, &mut known)?;
+            // Most of the budget is for the targets.
+            if runs_left(evidence.runs, pace.0 + predicting) > 3 {
+                let run = recorded(pace.launch(first, &[]), true)?;
                 // A fault may have cut the first run short.
                 pace.0 = pace.0.max(Pace::of(&run).0 / 2);
-                bar.inc(1);
+                predicting =
+                    self.examine(run, None, &Schedule { first, ..template.clone() }, &mut evidence);
             }
         }
 
-        let mut planner = Planner::new(&known.targets);
-        let mut untried: HashSet<usize> = planner.open().iter().copied().collect();
-        self.ran.targets += untried.len();
         let mut each = pace.0 * 3 / 2;
-        while let left @ 1.. = runs_left(known.runs, each)
-            && let Some(round) = planner.next(&known.targets, left)
+        while let left @ 1.. = runs_left(evidence.runs, each)
+            && let Some(round) = evidence.planner.next(&evidence.targets, left)
         {
-            bar.set_length((known.runs + left) as u64);
-            bar.set_position(known.runs as u64);
-            let began = Instant::now();
-            self.provoke(job, pace, &round, template, &mut known)?
-                .into_iter()
-                .for_each(|target| planner.retire(target));
-            round.targets.iter().for_each(|target| _ = untried.remove(target));
+            bar.set_length((evidence.runs + left) as u64);
+            bar.set_position(evidence.runs as u64);
+            let (began, records) =
+                (Instant::now(), predicting < (pace.0 / CHEAP_PART).max(CHEAP_TIME));
+            let run = recorded(pace.launch(FIRST_EITHER, &round.points), records)?;
+            self.examine(run, Some(&round), template, &mut evidence);
             each = (each * 3 + began.elapsed()) / 4;
         }
-        self.ran.untried_targets += untried.len();
-        self.finish(known);
+        self.finish(evidence);
         self.progress.detail(format!(
             "ran for {:.3} s, {:.3} s of it in the first run",
             start.elapsed().as_secs_f64(),
-            run.duration.as_secs_f64()
+            first.as_secs_f64()
         ));
         Ok(())
     }
 
-    /// Gives the run without its processes, which `known` takes.
-    fn record(
+    /// Takes the faults and the targets of a run, and gives how long predicting has taken.
+    fn examine(
         &mut self,
-        job: &Job,
-        mut launch: Launch<'_>,
+        run: Run,
+        round: Option<&Round>,
         template: &Schedule,
-        known: &mut Known,
-    ) -> Result<Run, Error> {
-        launch.plan.most_events = self.flags.trace_limit;
-        let mut run = self.launcher.run(job, &launch)?;
-        let (start, mut events) = (Instant::now(), 0);
-        for mut process in std::mem::take(&mut run.processes) {
-            for fault in faults::own_faults(&process) {
-                let schedule =
-                    |_: &mut Symbols| Schedule { first: launch.plan.first, ..template.clone() };
-                known.faults.add(&mut self.symbols, known.runs, &process, fault, schedule);
-            }
+        evidence: &mut Evidence,
+    ) -> Duration {
+        let (mut predicting, mut events, mut holds, mut faults) = (Duration::ZERO, 0, 0, 0);
+        for mut process in run.processes {
+            faults += evidence.add_faults(&mut self.symbols, &process, round, template);
+            holds += process.holds as usize;
             events += process.trace.event_count();
-            known.targets.extend(predict(&process.trace, !self.flags.no_flow_reordering));
+            let start = Instant::now();
+            let mut targets = predict(&process.trace, !self.flags.no_flow_reordering);
+            predicting += start.elapsed();
             process.trace.drop_events();
-            known.targets.extend(self.statics.targets(&mut self.symbols, &process));
+            targets.extend(self.statics.targets(&mut self.symbols, &process));
             self.statics.note_threads(&mut self.symbols, &process);
-            known.origins.resize(known.targets.len(), known.processes.len());
-            known.processes.push(process);
+            evidence.add_targets(process, targets, round);
         }
-        known.runs += 1;
+        evidence.runs += 1;
         self.ran.events += events;
         self.progress.detail(format!(
-            "recorded {} in {:.3} s, and predicted in {:.3} s: {} so far",
+            "run {} took {:.3} s with {}, and had {}; predicting from its {} took {:.3} s",
+            evidence.runs,
+            run.duration.as_secs_f64(),
+            count(holds, "hold"),
+            count(faults, "fault"),
             count(events, "event"),
-            run.duration.as_secs_f64(),
-            start.elapsed().as_secs_f64(),
-            count(known.targets.len(), "target"),
+            predicting.as_secs_f64(),
         ));
-        Ok(run)
-    }
-
-    /// Gives the targets that have led to a fault which hides what comes after it.
-    fn provoke(
-        &mut self,
-        job: &Job,
-        pace: Pace,
-        round: &Round,
-        template: &Schedule,
-        known: &mut Known,
-    ) -> Result<Vec<usize>, Error> {
-        let run = self.launcher.run(job, &pace.launch(FIRST_EITHER, &round.points))?;
-        let (mut spent, mut holds, mut fault_count) = (Vec::new(), 0, 0);
-        for process in &run.processes {
-            holds += process.holds;
-            for fault in faults::own_faults(process) {
-                let involved =
-                    Vec::from_iter(faults::deeds_of(fault).iter().map(|deed| deed.target));
-                let hold = |symbols: &mut Symbols, point: &Point, site: u32| {
-                    let origin =
-                        &known.processes[known.origins[round.targets[point.target as usize - 1]]];
-                    let stack = symbols.stack(origin, site, KEY_FRAMES);
-                    Hold {
-                        kind: origin.trace.sites[site as usize].kind,
-                        frames: stack
-                            .into_iter()
-                            .map(|at| (at.function, at.line, at.column))
-                            .collect(),
-                        target: point.target,
-                        leads: point.leads == 1,
-                        from: point.from,
-                        most_holds: point.most_holds,
-                        patience_micros: point.patience_micros,
-                        is_involved: involved.contains(&point.target),
-                    }
-                };
-                let schedule = |symbols: &mut Symbols| Schedule {
-                    holds: round
-                        .points
-                        .iter()
-                        .zip(&round.sites)
-                        .map(|(point, &site)| hold(symbols, point, site))
-                        .collect(),
-                    ..template.clone()
-                };
-                known.faults.add(&mut self.symbols, known.runs, process, fault, schedule);
-                let targets = involved
-                    .iter()
-                    .filter_map(|&number| round.targets.get((number as usize).checked_sub(1)?));
-                spent.extend(targets.filter(|_| faults::is_fatal(fault.kind)));
-                fault_count += 1;
-            }
-        }
-        known.runs += 1;
-        self.progress.detail(format!(
-            "tried {} with {} in {:.3} s: {}",
-            count(round.targets.len(), "target"),
-            count(holds as usize, "hold"),
-            run.duration.as_secs_f64(),
-            count(fault_count, "fault"),
-        ));
-        Ok(spent)
+        predicting
     }
 
     /// Says what is wrong with the first run. How a later one ends is never a finding, since a hold may
     /// have made the program give up.
-    fn judge(&mut self, job: &Job, run: &Run, known: &Known) {
+    fn judge(&mut self, job: &Job, run: &Run) {
         let name =
             job.program.as_ref().map_or("the command".to_owned(), |name| format!("`{name}`"));
         let examined = "what it did until then is examined";
@@ -304,45 +223,33 @@ impl<'a> Campaign<'a> {
                 list.push(format!("{name} failed, with {status}; {examined}"));
             }
         }
-        if known.processes.is_empty() {
+        if run.processes.is_empty() {
             self.failures.push(format!(
                 "{name} started no program that `canary build` has recorded. A program is known by the path that it was linked to, and must not be linked statically"
             ));
         }
-        if known.processes.iter().any(|each| each.has_lost_events) {
+        if run.processes.iter().any(|each| each.has_lost_events) {
             let limit = count(self.flags.trace_limit as usize, "event");
             self.warnings.push(format!("a trace of {name} reached its limit of {limit}, and nothing is predicted from the rest; --trace-limit raises it"));
         }
-        if known.processes.iter().any(|each| each.has_lost_threads) {
+        if run.processes.iter().any(|each| each.has_lost_threads) {
             self.warnings.push(format!("a process of {name} had more than {MOST_THREADS} threads or {MOST_SITES} call stacks, and the rest are not recorded"));
         }
     }
 
-    fn finish(&mut self, known: Known) {
-        let (happened, sequential) = known.faults.finish(known.runs);
+    fn finish(&mut self, evidence: Evidence) {
+        self.ran.runs += evidence.runs;
+        self.ran.targets += evidence.targets.len();
+        self.ran.untried_targets += evidence.planner.untried();
+        self.ran.unreached_threads = self.statics.unreached_threads();
+        self.ran.unreached_candidates = self.statics.unreached_findings();
+        let predictions = evidence.predictions(&mut self.symbols);
+        let (happened, sequential) = evidence.faults.finish(evidence.runs);
+        self.faults.extend(happened.into_iter().chain(predictions));
         for fault in sequential {
             let rule = rule_of(fault.kind).map_or("fault", |rule| rule.id);
             let function = faults::function_of(&fault);
-            self.warnings.push(format!("every run has a {rule} in `{function}`, within one thread; it does not depend on the schedule, and so is no finding"));
+            self.warnings.push(format!("every run has a fault ({rule}) in `{function}`, within one thread; it does not depend on the schedule, and so is no finding"));
         }
-        self.faults.extend(happened);
-        let predictions = known
-            .targets
-            .iter()
-            .zip(&known.origins)
-            .filter_map(|(target, &origin)| Some((target, target.prediction?, origin)));
-        let mut seen = HashSet::new();
-        for (_, prediction, origin) in
-            predictions.filter(|each| seen.insert(each.0.identity())).take(MOST_PREDICTIONS)
-        {
-            self.faults.push(faults::describe_prediction(
-                &mut self.symbols,
-                &known.processes[origin],
-                &prediction,
-            ));
-        }
-        self.ran.runs += known.runs;
-        self.ran.unreached_threads = self.statics.unreached_threads();
-        self.ran.unreached_candidates = self.statics.unreached_findings();
     }
 }

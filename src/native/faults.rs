@@ -111,11 +111,11 @@ impl Faults {
         let innermost = |deed: &format::Deed| {
             process.trace.sites.get(deed.site as usize).map_or(0, |site| site.frames[0])
         };
-        let identity = (
-            process.modules.first().cloned(),
-            fault.kind,
-            deeds_of(fault).iter().map(innermost).collect(),
-        );
+        // The source of a bad pointer may be only the thread that was held, which differs from run to run.
+        let telling =
+            if matches!(fault.kind, FAULT_NULL | FAULT_UNINITIALIZED) { 1 } else { usize::MAX };
+        let frames = deeds_of(fault).iter().rev().take(telling).map(innermost).collect();
+        let identity = (process.modules.first().cloned(), fault.kind, frames);
         let index = *self.index.entry(identity).or_insert(self.seen.len());
         if index == self.seen.len() {
             let mut described = describe(symbols, process, fault.kind, deeds_of(fault));

@@ -4,6 +4,7 @@
 //! prediction is `canary-predict`. All that starts a process or reads a trace is here.
 
 mod campaign;
+mod evidence;
 mod faults;
 mod launch;
 mod replay;

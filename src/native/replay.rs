@@ -7,7 +7,8 @@
 use canary_checkers::native::{Fault, Hold, Schedule};
 use canary_runtime::format::*;
 
-use super::campaign::{KEY_FRAMES, Pace, plain};
+use super::campaign::{Pace, plain};
+use super::evidence::KEY_FRAMES;
 use super::faults;
 use super::launch::{Job, Launcher, Run};
 use super::symbols::Symbols;

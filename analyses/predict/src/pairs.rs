@@ -7,6 +7,7 @@
 //! | The first store of a pointer, and then its load | A null or an uninitialised pointer |
 //! | Two accesses, one a write, under no common lock | A data race |
 //! | Two atomic accesses, or two critical sections of one lock | A swap, with no fault in sight |
+//! | Any other critical section | A delay, for other threads to take other paths in |
 //!
 //! Only neighbours are paired: an access with the last write, and a write with each thread's last read.
 
@@ -61,6 +62,11 @@ pub fn find<'a>(order: &'a Order<'a>, targets: &mut Targets<'a>) {
         }
         if event.op() == OP_LOCK {
             finder.acquire(id, last_acquires.entry(event.address).or_default());
+        }
+    }
+    for (id, event) in order.events.iter().enumerate() {
+        if event.op() == OP_LOCK && order.held_at(id).is_empty() {
+            finder.targets.add_delay(id);
         }
     }
 }

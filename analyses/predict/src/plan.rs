@@ -3,11 +3,14 @@
 //! A hold that is futile costs little, so one run tries many targets. They can get in each other's
 //! way, as when one holds the thread that another needs to go first. So the first pass over the
 //! targets puts together those that hold the same kind of thread. Later passes mix them at random,
-//! hold at other visits of each site, and outlast short sleeps.
+//! hold at other visits of each site, and outlast short sleeps. Targets may come in between, from the
+//! traces of these very runs.
 
 use std::collections::VecDeque;
 
 use canary_runtime::format::Point;
+use fastrand::Rng;
+use rustc_hash::FxHashSet;
 
 use crate::targets::{Rank, Spot, Target};
 
@@ -19,12 +22,17 @@ const MOST_PER_RUN: usize = 48;
 const LATE_PATIENCE: u64 = 20_000;
 const MOST_PATIENCE: u64 = 5_000_000;
 
+#[derive(Default)]
 pub struct Planner {
+    identities: FxHashSet<u64>,
     /// Indices of targets.
     open: Vec<usize>,
+    untried: FxHashSet<usize>,
     queue: VecDeque<Vec<usize>>,
     pass: usize,
-    random: fastrand::Rng,
+    /// How many targets each run of this pass has.
+    size: usize,
+    rounds: u64,
 }
 
 /// What one run tries. The points of `targets[n]` have the target `n + 1`.
@@ -36,17 +44,32 @@ pub struct Round {
 }
 
 impl Planner {
-    /// Of targets that hold in the same way, the first stands for the rest.
-    pub fn new(targets: &[Target]) -> Self {
-        let mut open = Vec::from_iter(0..targets.len());
-        open.sort_by_key(|&index| targets[index].rank);
-        let mut seen = rustc_hash::FxHashSet::default();
-        open.retain(|&index| seen.insert(targets[index].identity()));
-        Self { open, queue: VecDeque::new(), pass: 0, random: fastrand::Rng::with_seed(0) }
+    /// Whether no earlier target holds in the same way, as far as this has been asked.
+    pub fn is_new(&mut self, target: &Target) -> bool {
+        self.identities.insert(target.identity())
     }
 
-    pub fn open(&self) -> &[usize] {
-        &self.open
+    /// Takes in the targets from `first` on. If a pass has begun, those with a fault in sight come next,
+    /// and the others at its end.
+    pub fn add(&mut self, targets: &[Target], first: usize) {
+        self.open.extend(first..targets.len());
+        self.open.sort_by_key(|&index| targets[index].rank);
+        self.untried.extend(first..targets.len());
+        if self.pass > 0 {
+            let (urgent, rest): (Vec<_>, Vec<_>) =
+                (first..targets.len()).partition(|&index| targets[index].rank < Rank::Ordered);
+            urgent.chunks(self.size).rev().for_each(|chunk| self.queue.push_front(chunk.to_vec()));
+            for index in rest {
+                match self.queue.back_mut().filter(|last| last.len() < self.size) {
+                    Some(last) => last.push(index),
+                    None => self.queue.push_back(vec![index]),
+                }
+            }
+        }
+    }
+
+    pub fn untried(&self) -> usize {
+        self.untried.len()
     }
 
     /// The target has led to its fault, and would only hide others from now on.
@@ -59,8 +82,10 @@ impl Planner {
         let runs = (runs_left * 2 / 3).max(1);
         let mut all = self.open.clone();
         if self.pass > 0 {
-            self.random.shuffle(&mut all);
-            all.sort_by_key(|&index| targets[index].rank == Rank::Swap);
+            Rng::with_seed(self.rounds).shuffle(&mut all);
+            all.sort_by_key(|&index| {
+                (!self.untried.contains(&index), targets[index].rank >= Rank::Swap)
+            });
         }
         all.truncate(runs * MOST_PER_RUN);
         if self.pass == 0 {
@@ -68,8 +93,8 @@ impl Planner {
                 |rank: Rank| usize::from(rank > Rank::Static) + usize::from(rank > Rank::Ordered);
             all.sort_by_key(|&index| (tier(targets[index].rank), targets[index].role));
         }
-        let size = all.len().div_ceil(runs).max(if self.pass == 0 { FEWEST_PER_RUN } else { 1 });
-        self.queue = all.chunks(size).map(<[usize]>::to_vec).collect();
+        self.size = all.len().div_ceil(runs).max(if self.pass == 0 { FEWEST_PER_RUN } else { 1 });
+        self.queue = all.chunks(self.size).map(<[usize]>::to_vec).collect();
         self.pass += 1;
     }
 
@@ -80,6 +105,8 @@ impl Planner {
         }
         let mut round =
             Round { targets: self.queue.pop_front()?, points: Vec::new(), sites: Vec::new() };
+        self.rounds += 1;
+        round.targets.iter().for_each(|target| _ = self.untried.remove(target));
         // Where a site is wanted both ways, the runtime takes the first of its points.
         for leads in [false, true] {
             for (&index, number) in round.targets.iter().zip(1..) {
@@ -95,13 +122,13 @@ impl Planner {
     }
 
     /// Another run visits a site a little more or less often, so the holds span some visits.
-    fn point(&mut self, target: &Target, spot: &Spot) -> Point {
+    fn point(&self, target: &Target, spot: &Spot) -> Point {
         let before = match self.pass {
             1 | 3 => spot.before,
             2 => spot.visits.saturating_sub(1),
-            _ => self.random.u32(0..=spot.visits),
+            _ => Rng::with_seed(self.rounds ^ spot.key).u32(0..=spot.visits),
         };
-        let slack = if target.rank == Rank::Swap { 2 } else { 3 + (before / 12).min(16) };
+        let slack = if target.rank >= Rank::Swap { 2 } else { 3 + (before / 12).min(16) };
         let least = if self.pass == PASSES && target.rank < Rank::Swap { LATE_PATIENCE } else { 0 };
         Point {
             key: spot.key,
@@ -126,9 +153,9 @@ mod tests {
     #[test]
     fn the_first_pass_tries_each_target_once_with_the_likeliest_first() {
         let ranks = [Rank::Swap, Rank::Ordered, Rank::Feasible];
-        let mut targets = Vec::from_iter((0..30).map(|key| target(key, ranks[key as usize % 3])));
-        targets.push(target(0, Rank::Swap));
-        let mut planner = Planner::new(&targets);
+        let targets = Vec::from_iter((0..30).map(|key| target(key, ranks[key as usize % 3])));
+        let mut planner = Planner::default();
+        planner.add(&targets, 0);
         let rounds = Vec::from_iter((0..6).map(|_| planner.next(&targets, 9).unwrap()));
         let tried = Vec::from_iter(rounds.iter().flat_map(|round| round.targets.clone()));
         assert!(tried.is_sorted_by_key(|&index| targets[index].rank));
@@ -138,9 +165,21 @@ mod tests {
     }
 
     #[test]
+    fn a_prediction_from_a_later_run_is_tried_next() {
+        let (mut targets, mut planner) =
+            (Vec::from_iter((0..8).map(|key| target(key, Rank::Swap))), Planner::default());
+        planner.add(&targets, 0);
+        planner.next(&targets, 100);
+        targets.extend([target(8, Rank::Swap), target(9, Rank::Feasible)]);
+        planner.add(&targets, 8);
+        assert_eq!((planner.next(&targets, 99).unwrap().targets, planner.untried()), (vec![9], 7));
+    }
+
+    #[test]
     fn the_passes_end() {
         let targets = [target(1, Rank::Feasible)];
-        let mut planner = Planner::new(&targets);
+        let mut planner = Planner::default();
+        planner.add(&targets, 0);
         assert_eq!(std::iter::from_fn(|| planner.next(&targets, 100)).count(), PASSES);
     }
 }

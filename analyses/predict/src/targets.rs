@@ -33,6 +33,8 @@ pub enum Rank {
     Ordered,
     /// No fault is in sight, but two threads could have communicated the other way round.
     Swap,
+    /// No other thread is in sight, but one may come this way if it is given the time.
+    Delay,
 }
 
 /// A site, as another run can find it again.
@@ -230,6 +232,15 @@ impl<'a> Targets<'a> {
         if *partners <= MOST_PARTNERS {
             let target = self.target(Rank::Swap, &[late], Some(early));
             self.found.insert(identity, Known { checks: 0, target });
+        }
+    }
+
+    /// Unless a swap holds it there already.
+    pub fn add_delay(&mut self, event: EventId) {
+        let key = self.key(event);
+        if !self.partners.contains_key(&key) && !self.found.contains_key(&(0, key, 0)) {
+            let target = self.target(Rank::Delay, &[event], None);
+            self.found.insert((0, key, 0), Known { checks: 0, target });
         }
     }
 

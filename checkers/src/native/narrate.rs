@@ -135,6 +135,7 @@ impl Narrator<'_> {
             (OP_WAIT, _) => named("waits on", "a condition"),
             (OP_PASS, _) => named("waits at", "a semaphore or a barrier"),
             (OP_LOCK, _) if is_stuck => named("waits for", "a lock"),
+            (OP_LOCK, PART_LATE_SOURCE) => named("has yet to lock", "a lock"),
             (OP_LOCK, _) => named("locks", "a lock"),
             (OP_UNLOCK, _) => named("unlocks", "a lock"),
             (OP_INIT, _) => named("initialises", "a lock"),
@@ -143,6 +144,7 @@ impl Narrator<'_> {
             (OP_FREE, _) => named("frees", "the object"),
             (OP_SCOPE_END, _) => named("leaves the scope of", "the variable"),
             (OP_USE, _) => "passes the pointer to a library".to_owned(),
+            (OP_READ, PART_LATE_SOURCE) => named("has yet to read", "shared memory"),
             (OP_READ, _) => named("reads", "shared memory"),
             (_, PART_LATE_SOURCE) => named("has yet to set", "the pointer"),
             (_, PART_SOURCE) if self.fault.kind == FAULT_NULL => {

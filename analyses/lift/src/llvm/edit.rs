@@ -111,6 +111,19 @@ impl<'m> Editor<'m> {
         unsafe { LLVMSetAlignment(variable.0, LLVMGetAlignment(variable.0).max(bytes)) }
     }
 
+    /// Puts a function or a global variable in that section, unless the program has named one.
+    pub fn set_section(&self, global: Value<'m>, section: &str) {
+        let Ok(section) = CString::new(section) else { return };
+        // SAFETY: the value is a global object, and LLVM copies the name. A name that it gives is
+        // null or ends in a zero byte.
+        unsafe {
+            let own = LLVMGetSection(global.0);
+            if own.is_null() || *own == 0 {
+                LLVMSetSection(global.0, section.as_ptr());
+            }
+        }
+    }
+
     pub fn set_attribute(&self, function: Value<'m>, key: &str, value: &str) {
         // SAFETY: the function is of this module, and both strings come with their lengths.
         unsafe {

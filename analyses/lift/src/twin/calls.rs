@@ -49,7 +49,7 @@ fn synchronises(model: &Model, is_update: bool) -> Option<Synchronises> {
         Effect::Acquire { semaphore: object } | Effect::Arrive { barrier: object, .. } => {
             (OP_PASS | tries, object)
         }
-        Effect::Release { semaphore } => (OP_PASS | IS_TRY, semaphore),
+        Effect::Release { semaphore } => (OP_POST, semaphore),
         _ => return None,
     };
     let success = match model.returns {

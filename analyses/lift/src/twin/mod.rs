@@ -60,8 +60,31 @@ fn instrument(bytes: &[u8], models: &Models, own: &Deallocators) -> Result<Modul
             Body::new(&module, &editor, &callees, function).instrument();
         }
     }
+    split_sections(&module, &editor);
     drop(editor);
     Ok(module)
+}
+
+/// A build may count on its linker to drop what is unused, since that names symbols which are nowhere.
+/// So each function gets a section of its own, and so does each variable that may name one. Jump
+/// tables would all share a section, and keep their functions.
+fn split_sections<'m>(module: &'m Module, editor: &Editor<'m>) {
+    for (function, number) in module.functions().filter(|each| !each.is_declaration()).zip(0..) {
+        editor.set_section(function, &format!(".text.{number}"));
+        editor.set_attribute(function, "no-jump-tables", "true");
+    }
+    let may_name_symbols = |global: &Value<'_>| {
+        let is_data = |value: Value<'_>| {
+            value.is_null() || value.kind() == ValueKind::LLVMConstantDataArrayValueKind
+        };
+        !global.is_thread_local()
+            && !global.name().starts_with("llvm.")
+            && global.initializer().is_some_and(|value| !is_data(value))
+    };
+    for (global, number) in module.globals().filter(may_name_symbols).zip(0..) {
+        let group = if global.is_constant_global() { ".data.rel.ro" } else { ".data" };
+        editor.set_section(global, &format!("{group}.{number}"));
+    }
 }
 
 /// One function, while it gets its hooks.

@@ -1,0 +1,125 @@
+//! What the runs of one workload have shown so far: faults that have happened, and targets to try.
+
+use std::collections::{HashMap, HashSet};
+
+use canary_checkers::native::{Fault, Hold, Schedule};
+use canary_predict::plan::{Planner, Round};
+use canary_predict::{Rank, Spot, Target};
+use canary_runtime::format::Point;
+
+use super::faults::{self, Faults};
+use super::symbols::Symbols;
+use super::traces::Process;
+
+/// How many predictions that were not provoked become possible findings.
+const MOST_PREDICTIONS: usize = 200;
+/// How many return addresses the key of a site has.
+pub const KEY_FRAMES: usize = 4;
+/// A target that shows up only under some holds keeps them, if they are no more than this.
+const LARGEST_CONTEXT: usize = 4;
+
+#[derive(Default)]
+pub struct Evidence {
+    pub runs: usize,
+    pub faults: Faults,
+    pub planner: Planner,
+    pub targets: Vec<Target>,
+    /// The process that each target is from. Those have no events any more.
+    origins: Vec<usize>,
+    processes: Vec<Process>,
+}
+
+impl Evidence {
+    /// `round` is what the run of the process has tried.
+    pub fn add_targets(
+        &mut self,
+        process: Process,
+        mut targets: Vec<Target>,
+        round: Option<&Round>,
+    ) {
+        targets.sort_by_key(|target| target.rank);
+        targets.retain(|target| self.planner.is_new(target));
+        let held = round
+            .iter()
+            .flat_map(|round| &round.targets)
+            .flat_map(|&index| &self.targets[index].holds);
+        let held: HashMap<u64, Spot> = held.map(|spot| (spot.key, *spot)).collect();
+        let sites = process.trace.sites.iter().zip(0..).filter(|_| held.len() <= LARGEST_CONTEXT);
+        let mut context = Vec::from_iter(
+            sites.filter_map(|(each, site)| Some(Spot { site, ..*held.get(&each.key)? })),
+        );
+        context.sort_by_key(|spot| spot.key);
+        context.dedup_by_key(|spot| spot.key);
+        for target in targets.iter_mut().filter(|target| target.rank != Rank::Delay) {
+            let is_own = |spot: &Spot| {
+                target.holds.iter().chain(&target.leader).any(|own| own.key == spot.key)
+            };
+            let more = Vec::from_iter(context.iter().copied().filter(|spot| !is_own(spot)));
+            target.holds.extend(more);
+        }
+        if !targets.is_empty() {
+            let first = self.targets.len();
+            self.targets.extend(targets);
+            self.origins.resize(self.targets.len(), self.processes.len());
+            self.processes.push(process);
+            self.planner.add(&self.targets, first);
+        }
+    }
+
+    /// Gives how many faults the process has had. `template` lacks only the holds.
+    pub fn add_faults(
+        &mut self,
+        symbols: &mut Symbols,
+        process: &Process,
+        round: Option<&Round>,
+        template: &Schedule,
+    ) -> usize {
+        let (tried, mut count) = (round.map_or(&[][..], |round| &round.targets), 0);
+        for fault in faults::own_faults(process) {
+            let involved = Vec::from_iter(faults::deeds_of(fault).iter().map(|deed| deed.target));
+            let hold = |symbols: &mut Symbols, point: &Point, site: u32| {
+                let origin = &self.processes[self.origins[tried[point.target as usize - 1]]];
+                let stack = symbols.stack(origin, site, KEY_FRAMES);
+                Hold {
+                    kind: origin.trace.sites[site as usize].kind,
+                    frames: stack.into_iter().map(|at| (at.function, at.line, at.column)).collect(),
+                    target: point.target,
+                    leads: point.leads == 1,
+                    from: point.from,
+                    most_holds: point.most_holds,
+                    patience_micros: point.patience_micros,
+                    is_involved: involved.contains(&point.target),
+                }
+            };
+            let schedule = |symbols: &mut Symbols| {
+                let points = round.iter().flat_map(|round| round.points.iter().zip(&round.sites));
+                Schedule {
+                    holds: points.map(|(point, &site)| hold(symbols, point, site)).collect(),
+                    ..template.clone()
+                }
+            };
+            self.faults.add(symbols, self.runs, process, fault, schedule);
+            // Such a fault hides what comes after it.
+            if faults::is_fatal(fault.kind) {
+                let spent = involved
+                    .iter()
+                    .filter_map(|&number| tried.get((number as usize).checked_sub(1)?));
+                spent.for_each(|&target| self.planner.retire(target));
+            }
+            count += 1;
+        }
+        count
+    }
+
+    pub fn predictions(&self, symbols: &mut Symbols) -> Vec<Fault> {
+        let (mut seen, all) = (HashSet::new(), self.targets.iter().zip(&self.origins));
+        let all = all.filter_map(|(target, &origin)| Some((target.prediction?, origin)));
+        let new = all.filter(|(each, origin)| {
+            seen.insert((*origin, each.fault, each.source.1, each.sink.1))
+        });
+        let describe = |(each, origin): (_, usize)| {
+            faults::describe_prediction(symbols, &self.processes[origin], &each)
+        };
+        new.take(MOST_PREDICTIONS).map(describe).collect()
+    }
+}
