@@ -7,7 +7,7 @@ use canary_checkers::Watcher;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub struct Progress {
-    verbose: bool,
+    pub verbose: bool,
     start: Instant,
 }
 

@@ -22,7 +22,10 @@ static SLOW void touch(u64 address, u32 kind, u64 value, struct caller caller, u
     struct thread *t = enter();
     if (!t) return;
     struct access access = {address, size, value, kind, caller};
-    u32 full, *recent = recent_of(t, caller.pc, address, &full), site = site_of(kind, &caller.pc, 1);
+    u32 full, *recent = recent_of(t, caller.pc, address, &full), site;
+    // One function often makes the long copies of a whole program, so its callers tell them apart.
+    if (size > RANGE_PREFIX) site = site_under(t, caller, kind, KEY_FRAMES);
+    else site = site_of(kind, &caller.pc, 1);
     bool is_visit = (*recent | COUNT_MASK) != full;
     if (approach(t, site, &access, is_visit)) {
         bool is_same = remember(t, site, address, size < 8 ? kind & ~IS_POINTER : kind, value);

@@ -8,8 +8,7 @@ struct plan {
 
 struct point {
     u64 key;
-    u32 target, leads, from, most_holds, patience_micros;
-    u32 visits; // zero in the file
+    u32 target, leads, from, most_holds, patience_micros, thread, visits, holds;
 };
 
 struct spawn {

@@ -24,7 +24,7 @@ static u32 holders;
 static u64 holds_begun;
 
 // Where every other thread is idle, holds end from the bottom of this list.
-enum standing { ENDS_PROCESS, IS_DELAYED, LEADS, MAKES_WAY };
+enum standing { ENDS_PROCESS, IS_MEANT, IS_DELAYED, LEADS, MAKES_WAY };
 
 static bool is_next_to_go(const struct thread *t) {
     EACH_THREAD(other)
@@ -51,12 +51,18 @@ static struct thread *delayed_for(const struct thread *t, u32 target) {
     return NULL;
 }
 
+// Patience begins when the others are first idle: from then on it is sleeps that keep them.
 static void wait_out(struct thread *t, u64 patience, u64 bound) {
-    u64 start = now(), idle_at = UNKNOWN;
-    for (u64 time = start; time - start < patience + bound; time = now()) {
+    u64 start = now(), idle_at = UNKNOWN, patient_until = 0;
+    // While other threads are held, they cannot go first either.
+    for (u64 time = start; time - start < patience + bound * (is_next_to_go(t) ? 2 : 3); time = now()) {
         if (LOAD(t->hold.is_released) || (t->hold.leads && delayed_for(t, t->hold.target))) return;
-        u64 progress = 0, patient_until = MAX(start + patience, time + SHORT_SLEEP);
-        bool is_idle = is_next_to_go(t) && are_others_idle(t, patient_until, time < start + patience, &progress);
+        u64 progress = 0, awaited_until = MAX(patient_until, time + SHORT_SLEEP);
+        bool is_idle = is_next_to_go(t) && are_others_idle(t, awaited_until, time < patient_until, &progress);
+        if (is_idle && patience && !patient_until) {
+            patient_until = time + patience;
+            continue;
+        }
         // One look is not enough: a thread may have woken another that was looked at before it.
         if (is_idle && progress == idle_at) return;
         if (!is_idle || idle_at != UNKNOWN) pause_for(MIN(20 + (time - start) / 8, 1000));
@@ -118,7 +124,7 @@ static void overtake(struct thread *t, struct thread *other) {
 
 static bool is_due(struct point *point) {
     u32 visit = ADD(point->visits, 1);
-    return visit >= point->from && visit - point->from < point->most_holds &&
+    return visit >= point->from && ADD(point->holds, 1) < point->most_holds &&
            now() - started_at < (u64)plan.last_hold_millis * 1000;
 }
 
@@ -131,7 +137,7 @@ static SLOW bool arrive(struct thread *t, struct point *point, const struct acce
                                 .size = access->size, .kind = access->kind, .site = site};
         t->last_target = point->target;
         ADD(trace->header.holds, 1);
-        hold(t, point->leads ? LEADS : IS_DELAYED, point->patience_micros, plan.hold_micros);
+        hold(t, point->leads ? LEADS : point->thread == t->id ? IS_MEANT : IS_DELAYED, point->patience_micros, plan.hold_micros);
         if (t->hold.fault) report(t->hold.fault, 2, (struct deed[]){t->hold.source, deed_of(t, PART_SINK, site)});
     }
     struct thread *other = point->leads ? delayed_for(t, point->target) : NULL;

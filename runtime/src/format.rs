@@ -117,7 +117,11 @@ pub struct Point {
     pub most_holds: u32,
     /// How long the hold outlasts the sleep of other threads.
     pub patience_micros: u32,
-    pub unused: u32,
+    /// The thread that was there in the recorded run. Of threads that are held, it is let go last.
+    pub thread: u32,
+    /// The runtime counts in these two.
+    pub visits: u32,
+    pub holds: u32,
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]

@@ -66,7 +66,7 @@ impl Pace {
             self.0 * 3 + Duration::from_millis(200) + Duration::from_micros(patience.into()) * 4;
         let clamp = |number: u128| number.try_into().unwrap_or(u32::MAX);
         let plan = Plan {
-            hold_micros: clamp(self.0.max(Duration::from_millis(40)).as_micros()),
+            hold_micros: clamp(self.0.max(Duration::from_millis(25)).as_micros()),
             last_hold_millis: clamp(holding.as_millis()),
             first,
             ..Plan::default()
@@ -153,6 +153,12 @@ impl<'a> Campaign<'a> {
             bar.set_position(evidence.runs as u64);
             let (began, records) =
                 (Instant::now(), predicting < (pace.0 / CHEAP_PART).max(CHEAP_TIME));
+            if self.progress.verbose {
+                evidence
+                    .describe(&mut self.symbols, &round)
+                    .iter()
+                    .for_each(|line| self.progress.detail(line));
+            }
             let run = recorded(pace.launch(FIRST_EITHER, &round.points), records)?;
             self.examine(run, Some(&round), template, &mut evidence);
             each = (each * 3 + began.elapsed()) / 4;
@@ -245,7 +251,12 @@ impl<'a> Campaign<'a> {
         self.ran.unreached_candidates = self.statics.unreached_findings();
         let predictions = evidence.predictions(&mut self.symbols);
         let (happened, sequential) = evidence.faults.finish(evidence.runs);
-        self.faults.extend(happened.into_iter().chain(predictions));
+        // Each workload numbers its families from zero.
+        let first =
+            self.faults.iter().filter_map(|fault| fault.family).max().map_or(0, |last| last + 1);
+        let renumber =
+            |fault: Fault| Fault { family: fault.family.map(|family| first + family), ..fault };
+        self.faults.extend(happened.into_iter().chain(predictions).map(renumber));
         for fault in sequential {
             let rule = rule_of(fault.kind).map_or("fault", |rule| rule.id);
             let function = faults::function_of(&fault);

@@ -30,14 +30,13 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// `round` is what the run of the process has tried.
+    /// `round` is what the run of the process has tried. Of targets that hold alike, the first is kept.
     pub fn add_targets(
         &mut self,
         process: Process,
         mut targets: Vec<Target>,
         round: Option<&Round>,
     ) {
-        targets.sort_by_key(|target| target.rank);
         targets.retain(|target| self.planner.is_new(target));
         let held = round
             .iter()
@@ -50,7 +49,10 @@ impl Evidence {
         );
         context.sort_by_key(|spot| spot.key);
         context.dedup_by_key(|spot| spot.key);
-        for target in targets.iter_mut().filter(|target| target.rank != Rank::Delay) {
+        for target in targets
+            .iter_mut()
+            .filter(|target| !matches!(target.rank, Rank::Delay | Rank::Likely | Rank::Possible))
+        {
             let is_own = |spot: &Spot| {
                 target.holds.iter().chain(&target.leader).any(|own| own.key == spot.key)
             };
@@ -75,6 +77,7 @@ impl Evidence {
         template: &Schedule,
     ) -> usize {
         let (tried, mut count) = (round.map_or(&[][..], |round| &round.targets), 0);
+        let mut firsts = HashMap::new();
         for fault in faults::own_faults(process) {
             let involved = Vec::from_iter(faults::deeds_of(fault).iter().map(|deed| deed.target));
             let hold = |symbols: &mut Symbols, point: &Point, site: u32| {
@@ -88,6 +91,7 @@ impl Evidence {
                     from: point.from,
                     most_holds: point.most_holds,
                     patience_micros: point.patience_micros,
+                    thread: point.thread,
                     is_involved: involved.contains(&point.target),
                 }
             };
@@ -98,7 +102,15 @@ impl Evidence {
                     ..template.clone()
                 }
             };
-            self.faults.add(symbols, self.runs, process, fault, schedule);
+            let number = self.faults.add(
+                symbols,
+                self.runs,
+                process,
+                fault,
+                firsts.get(&fault.kind).copied(),
+                schedule,
+            );
+            firsts.entry(fault.kind).or_insert(number);
             // Such a fault hides what comes after it.
             if faults::is_fatal(fault.kind) {
                 let spent = involved
@@ -109,6 +121,36 @@ impl Evidence {
             count += 1;
         }
         count
+    }
+
+    /// A line for each target of the round that has a fault in sight.
+    pub fn describe(&self, symbols: &mut Symbols, round: &Round) -> Vec<String> {
+        let describe = |&index: &usize| {
+            let (target, process) = (&self.targets[index], &self.processes[self.origins[index]]);
+            let places = target.holds.iter().map(|spot| {
+                let stack = symbols.stack(process, spot.site, 2);
+                let frames = stack.iter().map(|at| format!("{}:{}", at.function, at.line));
+                format!(
+                    "{} (thread {}, visit {} of {})",
+                    Vec::from_iter(frames).join(" < "),
+                    spot.thread,
+                    spot.before + 1,
+                    spot.visits
+                )
+            });
+            format!(
+                "  {:?}, for {} us: {}",
+                target.rank,
+                target.patience,
+                Vec::from_iter(places).join("; ")
+            )
+        };
+        round
+            .targets
+            .iter()
+            .filter(|&&index| self.targets[index].rank < Rank::Swap)
+            .map(describe)
+            .collect()
     }
 
     pub fn predictions(&self, symbols: &mut Symbols) -> Vec<Fault> {

@@ -74,7 +74,7 @@ pub fn describe(
             pending.push(parent);
         }
     }
-    Fault { kind, deeds, spawns, schedule: None }
+    Fault { kind, deeds, spawns, family: None, schedule: None }
 }
 
 pub fn describe_prediction(
@@ -100,14 +100,16 @@ pub fn function_of(fault: &Fault) -> String {
 }
 
 impl Faults {
+    /// `after` is the first fault of that kind that the process has had. Gives the number of this one.
     pub fn add(
         &mut self,
         symbols: &mut Symbols,
         run: usize,
         process: &Process,
         fault: &format::Fault,
+        after: Option<usize>,
         schedule: impl FnOnce(&mut Symbols) -> Schedule,
-    ) {
+    ) -> usize {
         let innermost = |deed: &format::Deed| {
             process.trace.sites.get(deed.site as usize).map_or(0, |site| site.frames[0])
         };
@@ -122,10 +124,15 @@ impl Faults {
             let function = function_of(&described);
             described.schedule =
                 Some(Schedule { fault: fault.kind, function, ..schedule(symbols) });
+            described.family = after;
             self.seen.push(Seen { fault: described, runs: Vec::new() });
         }
         let runs = &mut self.seen[index].runs;
         runs.extend((runs.last() != Some(&run)).then_some(run));
+        if after.is_none() {
+            self.seen[index].fault.family = Some(index);
+        }
+        index
     }
 
     /// Those that depend on the schedule, and the others: one thread has both their ends, and each of

@@ -44,7 +44,7 @@ fn point(symbols: &mut Symbols, processes: &[Process], hold: &Hold) -> Option<Po
                 .then_some(site.key)
         })
     })?;
-    let &Hold { target, from, most_holds, patience_micros, .. } = hold;
+    let &Hold { target, from, most_holds, patience_micros, thread, .. } = hold;
     Some(Point {
         key,
         target,
@@ -52,7 +52,8 @@ fn point(symbols: &mut Symbols, processes: &[Process], hold: &Hold) -> Option<Po
         from,
         most_holds,
         patience_micros,
-        unused: 0,
+        thread,
+        ..Point::default()
     })
 }
 

@@ -4,9 +4,8 @@
 use std::collections::{HashMap, HashSet};
 
 use canary_checkers::native::Task;
-use canary_checkers::{Finding, Frame, Step};
+use canary_checkers::{Confidence, Finding, Frame, Step};
 use canary_predict::{Rank, Spot, Target};
-use canary_runtime::format::*;
 
 use super::symbols::Symbols;
 use super::traces::Process;
@@ -73,9 +72,7 @@ impl<'a> Statics<'a> {
         let lines: HashSet<u32> = spots.keys().map(|line| line.1).collect();
         let visits = process.trace.visits();
         for (site, number) in process.trace.sites.iter().zip(0..).filter(|_| !lines.is_empty()) {
-            let can_hold =
-                !matches!(site.kind & OP_MASK, OP_ALLOCATE | OP_SPAWN | OP_JOIN | OP_SLEEP);
-            for &frame in site.frames[..DEEPEST].iter().filter(|_| can_hold) {
+            for &frame in &site.frames[..DEEPEST] {
                 for at in
                     symbols.frames(process, frame).iter().filter(|at| lines.contains(&at.line))
                 {
@@ -84,14 +81,13 @@ impl<'a> Statics<'a> {
                     else {
                         continue;
                     };
-                    if own.len() < MOST_SITES_PER_LINE
-                        && own.iter().all(|spot| spot.key != site.key)
-                    {
+                    if own.iter().all(|spot| spot.key != site.key) {
                         own.push(Spot {
                             site: number,
                             key: site.key,
                             visits: visits[&site.key],
                             before: 0,
+                            thread: 0,
                         });
                     }
                 }
@@ -103,9 +99,14 @@ impl<'a> Statics<'a> {
     /// Either end may be the one that has to come late, so each is held in turn.
     pub fn targets(&mut self, symbols: &mut Symbols, process: &Process) -> Vec<Target> {
         let (spots, mut targets) = (self.spots(symbols, process), Vec::new());
-        let at = |step: &Step| spots.get(&line(step.frame())).cloned().unwrap_or_default();
+        let all_at =
+            |step: &Step| spots.get(&line(step.frame())).cloned().unwrap_or_default().into_iter();
+        // No thread can be held at a site that counts no visits, as that of a join.
+        let at = |step: &Step| {
+            Vec::from_iter(all_at(step).filter(|spot| spot.visits > 0).take(MOST_SITES_PER_LINE))
+        };
         for (finding, is_reached) in self.findings.iter().zip(&mut self.is_reached) {
-            let reached = finding.members().filter(|each| !at(each.sink()).is_empty());
+            let reached = finding.members().filter(|each| all_at(each.sink()).next().is_some());
             for each in reached.take(MOST_PAIRS) {
                 *is_reached = true;
                 let (sink, source) = (at(each.sink()), at(each.source()));
@@ -117,7 +118,11 @@ impl<'a> Statics<'a> {
                 ];
                 targets.extend(ways.into_iter().filter(|way| !way.0.is_empty()).map(
                     |(holds, leader)| Target {
-                        rank: Rank::Static,
+                        rank: if each.confidence == Confidence::Possible {
+                            Rank::Possible
+                        } else {
+                            Rank::Likely
+                        },
                         role: holds[0].key,
                         holds,
                         leader: leader.copied(),

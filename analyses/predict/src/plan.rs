@@ -89,12 +89,20 @@ impl Planner {
         }
         all.truncate(runs * MOST_PER_RUN);
         if self.pass == 0 {
-            let tier =
-                |rank: Rank| usize::from(rank > Rank::Static) + usize::from(rank > Rank::Ordered);
-            all.sort_by_key(|&index| (tier(targets[index].rank), targets[index].role));
+            all.sort_by_key(|&index| (targets[index].rank, targets[index].role));
         }
         self.size = all.len().div_ceil(runs).max(if self.pass == 0 { FEWEST_PER_RUN } else { 1 });
-        self.queue = all.chunks(self.size).map(<[usize]>::to_vec).collect();
+        // What is predicted gets a run without what is merely worth a try.
+        let predicted = all
+            .iter()
+            .take_while(|&&index| self.pass == 0 && targets[index].rank == Rank::Feasible)
+            .count();
+        let (predicted, rest) = all.split_at(predicted);
+        self.queue = predicted
+            .chunks(self.size)
+            .chain(rest.chunks(self.size))
+            .map(<[usize]>::to_vec)
+            .collect();
         self.pass += 1;
     }
 
@@ -132,6 +140,7 @@ impl Planner {
         let least = if self.pass == PASSES && target.rank < Rank::Swap { LATE_PATIENCE } else { 0 };
         Point {
             key: spot.key,
+            thread: spot.thread,
             from: before.saturating_sub(slack),
             most_holds: 2 * slack + 2,
             patience_micros: (target.patience + target.patience / 4).clamp(least, MOST_PATIENCE)
@@ -146,7 +155,7 @@ mod tests {
     use super::*;
 
     fn target(key: u64, rank: Rank) -> Target {
-        let holds = vec![Spot { site: 1, key, visits: 100, before: 99 }];
+        let holds = vec![Spot { site: 1, key, visits: 100, before: 99, thread: 2 }];
         Target { rank, holds, leader: None, role: 0, patience: 0, prediction: None }
     }
 

@@ -11,7 +11,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::closure::{self, Reordering, Verdict};
 use crate::order::Order;
-use crate::trace::{EventId, Trace};
+use crate::trace::{Event, EventId, Trace};
 
 /// How many pairs of events are checked for one pair of sites, and for a whole trace.
 const CHECKS_PER_PAIR: usize = 3;
@@ -25,12 +25,14 @@ const MOST_PARTNERS: usize = 3;
 pub enum Rank {
     /// The trace can be reordered into the fault.
     Feasible,
-    /// The static analysis has proposed it.
-    Static,
     /// The same for a race, whose two threads must also be made to meet.
     Race,
+    /// The static analysis has a schedule for it.
+    Likely,
     /// Only what the threads have read keeps them from the fault.
     Ordered,
+    /// The static analysis has not ruled it out.
+    Possible,
     /// No fault is in sight, but two threads could have communicated the other way round.
     Swap,
     /// No other thread is in sight, but one may come this way if it is given the time.
@@ -45,6 +47,8 @@ pub struct Spot {
     /// How often threads have come there, and about how often before the event that matters.
     pub visits: u32,
     pub before: u32,
+    /// The thread of that event, or zero.
+    pub thread: u32,
 }
 
 /// A fault that the trace can be reordered into. Each end is a thread and a site.
@@ -101,6 +105,13 @@ pub struct Pair {
     pub redirected: Option<(EventId, Option<EventId>)>,
 }
 
+#[derive(Clone, Default)]
+struct Sleeps {
+    last: u64,
+    total: u64,
+    since_news: u64,
+}
+
 struct Known {
     checks: usize,
     target: Target,
@@ -113,6 +124,9 @@ pub struct Targets<'a> {
     occurrences: FxHashMap<u64, Vec<EventId>>,
     /// For each event, how long its thread has slept before it.
     slept: Vec<u64>,
+    /// The same, but for the sleeps in which it has only polled: those before the last one that is
+    /// followed by news from another thread.
+    idled: Vec<u64>,
     /// By the fault, or zero for a swap, and the keys of the late and the early event.
     found: IndexMap<(u32, u64, u64), Known, FxBuildHasher>,
     partners: FxHashMap<u64, usize>,
@@ -122,17 +136,25 @@ pub struct Targets<'a> {
 impl<'a> Targets<'a> {
     pub fn new(order: &'a Order<'a>) -> Self {
         let (mut occurrences, mut slept) = (FxHashMap::<u64, Vec<EventId>>::default(), Vec::new());
-        let mut so_far = vec![0u64; order.by_thread.len()];
+        let (mut idled, mut sleeps) = (Vec::new(), vec![Sleeps::default(); order.by_thread.len()]);
         for (id, event) in order.events.iter().enumerate() {
             occurrences.entry(order.trace.sites[event.site as usize].key).or_default().push(id);
+            let own = &mut sleeps[event.thread];
             if event.op() == OP_SLEEP {
-                so_far[event.thread] = so_far[event.thread].saturating_add(event.value);
+                own.last = event.value;
+                own.total = own.total.saturating_add(event.value);
+                own.since_news = own.since_news.saturating_add(event.value);
+            } else if order.reads_from[id].is_some_and(|write| {
+                order.events[write].thread != event.thread && !order.is_observed(write, id)
+            }) {
+                own.since_news = own.last;
             }
-            slept.push(so_far[event.thread]);
+            slept.push(own.total);
+            idled.push(own.since_news);
         }
         let (visits, found, partners) =
             (order.trace.visits(), IndexMap::default(), FxHashMap::default());
-        Self { order, visits, occurrences, slept, found, partners, checks: 0 }
+        Self { order, visits, occurrences, slept, idled, found, partners, checks: 0 }
     }
 
     fn key(&self, event: EventId) -> u64 {
@@ -144,15 +166,16 @@ impl<'a> Targets<'a> {
         let (all, visits) = (&self.occurrences[&key], self.visits[&key]);
         let share = (all.partition_point(|&each| each < event) + 1) as u64;
         let before = (u64::from(visits) * share / all.len() as u64).saturating_sub(1) as u32;
-        Spot { site: self.order.events[event].site, key, visits, before }
+        let Event { site, thread, .. } = self.order.events[event];
+        Spot { site, key, visits, before, thread: thread as u32 }
     }
 
     /// How long the thread of `early` sleeps after the last that `late` knows of it.
     fn patience(&self, early: EventId, late: EventId) -> u64 {
         let thread = self.order.events[early].thread;
         let known = self.order.known_before(late, thread).checked_sub(1);
-        self.slept[early]
-            .saturating_sub(known.map_or(0, |last| self.slept[self.order.by_thread[thread][last]]))
+        let before = known.map_or(0, |last| self.slept[self.order.by_thread[thread][last]]);
+        self.slept[early].saturating_sub(before).min(self.idled[early])
     }
 
     fn target(&self, rank: Rank, held: &[EventId], leader: Option<EventId>) -> Target {

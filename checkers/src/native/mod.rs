@@ -24,6 +24,8 @@ pub struct Fault {
     pub deeds: Vec<Deed>,
     /// How each thread of a deed was started, and each thread above it. The main thread is not among them.
     pub spawns: BTreeMap<usize, Spawn>,
+    /// Faults share it if one has only ever come in the wake of the other.
+    pub family: Option<usize>,
     /// `None` if it is only predicted.
     pub schedule: Option<Schedule>,
 }
@@ -70,6 +72,7 @@ pub struct Hold {
     pub from: u32,
     pub most_holds: u32,
     pub patience_micros: u32,
+    pub thread: u32,
     /// Whether a thread of the fault was last held for its target.
     pub is_involved: bool,
 }

@@ -211,7 +211,8 @@ impl Narrator<'_> {
         &stack[stack.len().saturating_sub(shared + 1)].function
     }
 
-    /// What findings of one root cause share, and what those of one function's lost lock do.
+    /// What findings of one root cause share, and what they may share with those of other causes:
+    /// the function that has lost a lock, or the fault that a run has gone on from.
     fn causes(&self, finding: &Finding) -> (u64, Option<u64>) {
         let (hasher, task) =
             (FxBuildHasher, |deed: &Deed| &self.threads[self.position(deed.thread)].1);
@@ -232,10 +233,10 @@ impl Narrator<'_> {
                 ends.sort();
                 (hasher.hash_one(ends), None)
             }
-            _ => (
-                hasher.hash_one((self.teardown(finding), task(self.sink))),
-                Some(hasher.hash_one(source)),
-            ),
+            _ => {
+                let family = self.fault.family.map(|family| hasher.hash_one(family));
+                (hasher.hash_one((self.teardown(finding), task(self.sink))), family)
+            }
         }
     }
 }
