@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import generated
+import native
 import plot
 from measure import BENCHMARKS, Bench, Run, must, row, run, table
 
@@ -197,5 +198,9 @@ def rocksdb(bench: Bench) -> None:
 
 
 ALL: dict[str, Callable[[Bench], None]] = {
-    section.__name__: section for section in [build, plants, rules, rescan, shards, scaling, cubes, schedules, confirm, rocksdb, peer]
+    section.__name__: section
+    for section in [
+        build, plants, rules, rescan, shards, scaling, cubes, schedules, confirm, rocksdb, peer,
+        native.recording, native.sanitizers, native.replays,
+    ]
 }

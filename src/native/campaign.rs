@@ -196,7 +196,7 @@ impl<'a> Campaign<'a> {
         evidence.runs += 1;
         self.ran.events += events;
         self.progress.detail(format!(
-            "run {} took {:.3} s with {}, and had {}; predicting from its {} took {:.3} s",
+            "run {} took {:.3} s with {}, and had {}; predicting from its {} took {:.4} s",
             evidence.runs,
             run.duration.as_secs_f64(),
             count(holds, "hold"),

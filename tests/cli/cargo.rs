@@ -223,3 +223,26 @@ fn a_saved_schedule_is_replayed() {
     let replayed = run(&project, "--replay run.json");
     assert_eq!((replayed.code, replayed.findings()), (1, found), "{}", replayed.err);
 }
+
+#[test]
+fn the_binaries_and_the_tests_are_run_and_a_fault_is_replayed() {
+    let project = Project::new();
+    package(&project, ".", "pool", "");
+    project.write("src/main.rs", "fn main() { pool::work(true) }");
+    project.write("tests/hasty.rs", "#[test] fn works() { pool::work(false) }");
+    project.write(
+        "src/lib.rs",
+        "pub fn work(waits: bool) {
+            let block = Box::into_raw(Box::new(0u32)) as usize;
+            let worker = std::thread::spawn(move || unsafe { *(block as *mut u32) = 1 });
+            if waits { worker.join().unwrap() } else { std::thread::sleep(std::time::Duration::from_millis(20)) }
+            drop(unsafe { Box::from_raw(block as *mut u32) });
+        }",
+    );
+    let (flags, found) =
+        ("--run --runs=32 --min-confidence=confirmed", ["use-after-free src/lib.rs:3"]);
+    assert_eq!(run(&project, &format!("{flags} --bins")).findings(), NONE);
+    assert_eq!(run(&project, &format!("{flags} --save-schedules=out")).findings(), found);
+    project.shell("mv out/*.json run.json");
+    assert_eq!(run(&project, "--run --replay=run.json").findings(), found);
+}

@@ -47,7 +47,16 @@ impl<'a> Flow<'a> {
             let has_address = event.touches() || event.op() == OP_FREE;
             flow.address_from.push(nearest.filter(|_| has_address).map(|entry| *entry.1));
             match event.pointer() {
-                Some(pointer) if event.op() == OP_READ => _ = own.insert(pointer, id),
+                Some(pointer) if event.op() == OP_READ => {
+                    // Of loads that see one store, the first is the one that could see an earlier store.
+                    let is_repeat = |&old: &EventId| {
+                        order.events[old].address == event.address
+                            && order.reads_from[old] == order.reads_from[id]
+                    };
+                    if !own.get(&pointer).is_some_and(is_repeat) {
+                        own.insert(pointer, id);
+                    }
+                }
                 Some(pointer) => flow.value_from.extend(own.get(&pointer).map(|&load| (id, load))),
                 None if event.op() == OP_FREE => _ = own.remove(&event.address),
                 None => {}
@@ -117,13 +126,15 @@ mod tests {
     use super::*;
     use crate::testing::trace;
 
-    /// Figure 1 of the paper, with `take` around each thread's two accesses of `h`.
+    /// Figure 1 of the paper, with `take` around each thread's accesses of `h`.
     fn memory_faults(take: [&str; 2], reorders_flow: bool) -> Vec<u32> {
         let [before, after] = take;
         let takes = |thread: u32, own: &str, next: &str| {
             let (before, after) =
                 (before.replace('#', &thread.to_string()), after.replace('#', &thread.to_string()));
-            format!("{before}{thread} read h {own}; {thread} write h {next}; {after}")
+            format!(
+                "{before}{thread} read h {own}; {thread} read h {own}; {thread} write h {next}; {after}"
+            )
         };
         let works = |thread: u32, own: &str| {
             format!("{thread} lock l; {thread} write {own}; {thread} unlock l; {thread} free {own}")

@@ -1,0 +1,168 @@
+//! `canary run` on recorded builds and under the user's command, and `--replay`.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use crate::builds::two_executables;
+use crate::project::{NONE, Project};
+use crate::runs::{LATE_FREE, run, with_headers};
+
+const FOUND: [&str; 1] = ["use-after-free a.c:2"];
+
+fn built(source: &str) -> Project {
+    let project = Project::with("a.c", with_headers(source));
+    project.shell("canary build -- gcc -O2 -s a.c -o program -pthread");
+    project
+}
+
+#[test]
+fn a_script_starts_twins_and_the_build_is_untouched() {
+    let project = two_executables();
+    project.write(
+        "test.sh",
+        "mkdir -p elsewhere; cd elsewhere; env -i ../$1 | cat; cd ..; rmdir elsewhere",
+    );
+    let sums = || project.shell("cksum careful hasty *.o *.a .canary/*").out;
+    project.shell("canary build -- make -j2");
+    let before = (sums(), project.listing());
+    assert_eq!(run(&project, "-- sh test.sh hasty").findings(), ["use-after-free pool.c:3"]);
+    assert_eq!(run(&project, "-- sh test.sh careful").findings(), NONE);
+    assert_eq!(run(&project, "").findings(), ["use-after-free pool.c:3"]);
+    assert_eq!((sums(), project.listing()), before);
+}
+
+#[test]
+fn a_twin_is_of_the_sources_as_they_are_now() {
+    let project = built(LATE_FREE);
+    assert_eq!(run(&project, "-- ./program").findings(), FOUND);
+    project.edit("a.c", "usleep(20000);", "pthread_join(thread, 0); free(block); return 0;");
+    assert_eq!(run(&project, "-- ./program").findings(), NONE);
+}
+
+#[test]
+fn a_shared_library_assembly_and_unused_code_are_linked_as_the_build_does() {
+    let project = Project::with("a.c", with_headers(&LATE_FREE.replace("int main", "int work")));
+    project.write("main.c", "int work(void), one(void), nowhere(void); int unused(void) { return nowhere(); } int main(void) { return one() == 1 ? work() : 9; }");
+    project.write(
+        "one.s",
+        ".globl one\none: mov $1, %eax\nret\n.section .note.GNU-stack,\"\",@progbits\n",
+    );
+    project.shell(
+        "canary build -- sh -ec 'gcc -shared -fPIC a.c -Wl,-z,defs,-soname,libwork.so -o libwork.so; gcc -ffunction-sections -c main.c one.s
+         gcc main.o one.o -L. -lwork -Wl,--gc-sections -Wl,-Map,map.txt -Wl,-rpath,. -o program'; rm map.txt",
+    );
+    assert_eq!(run(&project, "-- ./program").findings(), FOUND);
+    assert!(!project.path("map.txt").exists());
+}
+
+#[test]
+fn the_child_of_a_fork_is_recorded() {
+    let forks = "int main(void) { int wait(int *); if (fork()) return wait(0) < 0;";
+    let project = built(&LATE_FREE.replace("int main(void) {", forks));
+    assert_eq!(run(&project, "-- ./program").findings(), FOUND);
+}
+
+#[test]
+fn each_run_reads_the_same_standard_input_and_only_the_first_is_shown() {
+    let reads = "int main(void) { char c; if (read(0, &c, 1) != 1 || write(1, \"hello\\n\", 6) < 0) return 0;";
+    let project = built(&LATE_FREE.replace("int main(void) {", reads));
+    let run = project.shell("canary run --exit-zero --format=json --runs=48 --min-confidence=confirmed -- ./program < a.c");
+    assert_eq!(
+        (run.findings(), run.err.matches("hello").count()),
+        (FOUND.map(String::from).to_vec(), 1)
+    );
+}
+
+#[test]
+fn a_command_that_fails_is_still_examined() {
+    let project = built(LATE_FREE);
+    for (ending, words) in [("exit 3", "exit status: 3"), ("kill -SEGV $$", "SIGSEGV")] {
+        project.write("test.sh", format!("./program; {ending}"));
+        let found = run(&project, "-- sh test.sh");
+        assert_eq!((found.code, found.findings()), (1, FOUND.map(String::from).to_vec()));
+        assert!(found.notes().contains(words), "{}", found.notes());
+        run(&project, "--rules=double-free -- sh test.sh")
+            .fails_with(&["the command failed", words]);
+    }
+}
+
+#[test]
+fn an_interrupted_command_is_still_examined() {
+    let project = built(&LATE_FREE.replace(
+        "sem_post(&started); *(int *)block = 1;",
+        "sem_post(&started); usleep(200000); *(int *)block = 1;",
+    ));
+    let mut command = project.command();
+    command.args(["run", "--format=json", "--", "sh", "-c", "./program; echo ready; sleep 600"]);
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut errors = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(errors.any(|line| line.unwrap() == "ready"));
+    project.shell(&format!("kill -INT {}", child.id()));
+    let report = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+    assert!(
+        report.contains("the command was interrupted") && report.contains("\"confirmed\""),
+        "{report}"
+    );
+}
+
+#[test]
+fn what_cannot_be_run_is_named() {
+    let project = built(LATE_FREE);
+    run(&project, "-- true").fails_with(&["started no program that `canary build` has recorded"]);
+    run(&project, "-- ./missing").fails_with(&["the command does not start", "./missing"]);
+    run(&project, "a.c -- ./program").fails_with(&["only after `canary build`"]);
+    run(&project, "--entry=main").fails_with(&["--entry"]);
+    project.write("b.c", "int nowhere(void); int main(void) { return nowhere(); }");
+    run(&project, "b.c").fails_with(&["b.c", "twin cannot be built", "nowhere"]);
+}
+
+#[test]
+fn a_record_of_version_1_has_to_be_made_again() {
+    let project = two_executables();
+    project.write(".canary/build.json", include_str!("stored/build-1.json"));
+    run(&project, "").fails_with(&["build.json", "run `canary build` again"]);
+    project.shell("canary build -- make -j2");
+    assert_eq!(run(&project, "-- ./hasty").findings(), ["use-after-free pool.c:3"]);
+}
+
+#[test]
+fn a_full_trace_and_a_program_that_never_ends_are_warnings() {
+    let project = built(LATE_FREE);
+    assert!(run(&project, "--trace-limit=2").notes().contains("reached its limit of 2 events"));
+    assert!(!run(&project, "").notes().contains("limit"));
+    project.edit("a.c", "return pthread_join(thread, 0);", "pause();");
+    let endless = project.canary("run --timeout=1 --runs=1 --format=json");
+    assert!(endless.notes().contains("`program` was ended after 1 s"), "{}", endless.notes());
+}
+
+fn saved() -> Project {
+    let project = built(LATE_FREE);
+    project.shell("canary run --runs=48 --exit-zero --save-schedules out -- ./program && mv out/*.json run.json");
+    project
+}
+
+#[test]
+fn a_saved_fault_happens_again_until_it_is_fixed() {
+    let project = saved();
+    let again = project.canary("run --replay run.json --format=json");
+    assert_eq!((again.code, again.findings()), (1, FOUND.map(String::from).to_vec()));
+    assert_eq!(again.json()["findings"][0]["confidence"], "confirmed");
+    project.canary("explore --replay run.json").fails_with(&["`canary run --replay`"]);
+
+    project.edit("a.c", "usleep(20000);", "pthread_join(thread, 0); free(block); return 0;");
+    let fixed = project.canary("run --replay run.json --runs=6 --format=json");
+    assert_eq!((fixed.code, fixed.findings()), (0, Vec::new()));
+    assert!(fixed.notes().contains("has not happened again in 6 runs"), "{}", fixed.notes());
+}
+
+#[test]
+fn a_replay_stops_at_the_fault_under_gdb() {
+    let run = saved().shell("echo kill | canary run --replay run.json --gdb --exit-zero");
+    assert!(
+        run.err.contains("SIGTRAP")
+            && run.err.contains(" in worker (")
+            && run.err.contains("a.c:2"),
+        "{}",
+        run.err
+    );
+}
