@@ -4,7 +4,7 @@
 use std::fs;
 use std::path::Path;
 
-use canary_checkers::native::Schedule;
+use canary_checkers::native::{Schedule, rule_of};
 use canary_checkers::rules::Rule;
 use canary_checkers::{Finding, Saved};
 use serde::de::DeserializeOwned;
@@ -54,7 +54,14 @@ pub fn open(path: &Path) -> Result<File, Failure> {
 }
 
 pub fn open_native(path: &Path) -> Result<File<Native>, Failure> {
-    open_as(path, true)
+    let file = open_as::<Native>(path, true)?;
+    match rule_of(file.saved.native.fault) == Some(file.rule) {
+        true => Ok(file),
+        false => {
+            Err(Cause::Schedule(format!("its `fault` is none of the rule {}", file.rule.id))
+                .at(path))
+        }
+    }
 }
 
 fn text_of(finding: &Finding, saved: impl Serialize) -> String {

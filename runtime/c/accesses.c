@@ -56,7 +56,17 @@ void canary_load_pointer(u64 address, u32 kind) {
     note_if_bad(address, kind);
 }
 
+// A thread hands out a pointer to a part of its stack that is in use, and that counts as ended. So a
+// frame of code with no hooks lies there now, as that of `nftw` under its callback.
+static inline void note_handed_out(u64 pointer) {
+    struct thread *t = self;
+    u64 top = t->stack_low + t->stack_size, frame = (u64)__builtin_frame_address(0);
+    if (pointer < top && pointer > frame && is_in_stack(t, frame) && *poison_of(pointer) & ~WATCHED)
+        set_poison(frame, top - frame, FINE, FINE);
+}
+
 void canary_move(u64 address, u32 kind, u64 value) {
+    note_handed_out(value);
     bool is_plain = OP(kind) == OP_WRITE && !(kind & IS_ATOMIC) && value;
     if (is_plain && is_skipped((u64)__builtin_return_address(0), address)) return;
     touch(address, kind, value, CALLER, kind >> SIZE_SHIFT);
@@ -93,14 +103,14 @@ static SLOW void end_shared_scope(u64 address, u64 size, struct caller caller) {
         tick(t, 0);
         append(cell_of(t, whole_site(t, caller, OP_SCOPE_END)), address, size);
     }
-    doom(t, address, size, FAULT_USE_AFTER_SCOPE, caller, OP_SCOPE_END);
+    doom(t, address, size, ANY_HOLD, FAULT_USE_AFTER_SCOPE, caller, OP_SCOPE_END);
     leave(t);
 }
 
 void canary_scope_end(u64 address, u32 kind, u64 size) {
     (void)kind;
     // A coroutine has its frames elsewhere, and they may move from thread to thread.
-    if (!size || !is_in_stack(self, address)) return;
+    if (!size || !is_in_stack(self, address) || self->is_stack_lent) return;
     if ((*block_of(address) | *block_of(address + size - 1)) & VISITED || LOAD(holders))
         end_shared_scope(address, size, CALLER);
     *remains_of(address) = (u64)__builtin_return_address(0);

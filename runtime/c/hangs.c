@@ -16,6 +16,14 @@ struct blocker {
     u32 lock_site;
 };
 
+// An unlock through a pointer or in a library has no hook. It shows once another thread has had the lock.
+static bool is_still_held(const struct thread *t, const struct held_lock *held) {
+    u64 last = cells_of(held->lock)->read;
+    u32 kind = kind_of(site_in(last));
+    if (!is_others(t, last) || (OP(kind) != OP_LOCK && OP(kind) != OP_UNLOCK)) return true;
+    return held->is_shared && (OP(kind) == OP_UNLOCK || kind & IS_SHARED);
+}
+
 static struct blocker blocker_of(const struct thread *t) {
     u32 kind = kind_of(LOAD(t->wait_site));
     if (OP(kind) == OP_JOIN) return (struct blocker){threads[t->awaited % MOST_THREADS], 0};
@@ -23,7 +31,8 @@ static struct blocker blocker_of(const struct thread *t) {
         struct thread *other = LOAD(threads[id]);
         for (u32 i = 0; other && i < other->lock_count; i++) {
             const struct held_lock *held = &other->locks[i];
-            if (held->lock == t->awaited && !(held->is_shared && kind & IS_SHARED)) return (struct blocker){other, held->site};
+            if (held->lock != t->awaited || (held->is_shared && kind & IS_SHARED)) continue;
+            if (is_still_held(other, held)) return (struct blocker){other, held->site};
         }
     }
     return (struct blocker){0};
@@ -47,8 +56,25 @@ static bool waits_for_this_process(struct thread *t) {
     return number == SYS_futex && !timeout && is_private && is_asleep(t);
 }
 
-// The thread to report of those that hang, or null. A signal's handler may post a semaphore, wake a
-// futex or end the process, so with one of those only the wait for a lock is sure to be a fault.
+// A signal's handler may post a semaphore, wake a futex or end the process, and a parent may end a
+// child that has nothing more to do. A parent that itself waits for a child will not.
+static bool may_be_woken_from_outside(void) {
+    u64 synchronous = 1 << (SIGSEGV - 1) | 1 << (SIGBUS - 1) | (u64)3 << 31;
+    char path[64], place[32];
+    snprintf(path, sizeof path, "/proc/%d/wchan", getppid());
+    bool is_awaited = getpgrp() == getpid() || (read_file(path, place, sizeof place) > 0 && strcmp(place, "do_wait") == 0);
+    return !is_awaited || process_status("SigCgt:", 16) & ~synchronous;
+}
+
+// Whether the thread waits, by way of locks and joins alone, for itself or for a thread that has ended.
+static bool is_past_waking(const struct thread *t) {
+    const struct thread *at = t;
+    for (u32 length = 1; length <= 64 && (at = blocker_of(at).thread); length++)
+        if (at == t || at->is_gone) return true;
+    return false;
+}
+
+// The thread to report of those that hang, or null.
 static struct thread *hanging_thread(void) {
     static const u32 blame[OP_MASK + 1] = {[OP_LOCK] = 4, [OP_WAIT] = 3, [OP_PASS] = 2, [OP_JOIN] = 1};
     struct thread *worst = NULL;
@@ -58,10 +84,8 @@ static struct thread *hanging_thread(void) {
         count += !t->is_gone || t->id == 1;
         if (!t->is_gone && (!worst || blame[OP(kind_of(t->wait_site))] > blame[OP(kind_of(worst->wait_site))])) worst = t;
     }
-    u64 synchronous = 1 << (SIGSEGV - 1) | 1 << (SIGBUS - 1) | (u64)3 << 31;
-    bool has_handler = process_status("SigCgt:", 16) & ~synchronous;
     if (!worst || !worst->wait_site || process_status("Threads:", 10) > count + 1) return NULL;
-    return has_handler && OP(kind_of(worst->wait_site)) != OP_LOCK ? NULL : worst;
+    return is_past_waking(worst) || !may_be_woken_from_outside() ? worst : NULL;
 }
 
 static void report_deadlock(struct thread *sink, bool is_cycle) {
@@ -82,6 +106,8 @@ static void report_deadlock(struct thread *sink, bool is_cycle) {
 
 static void *monitor(void *unused) {
     is_unrecorded = true;
+    // With a table of files of its own, it takes no descriptor that the program counts on getting.
+    system_call(SYS_close_range, 0, UINT_MAX, CLOSE_RANGE_UNSHARE, 0);
     u64 last_state = 0;
     for (u32 looks = 0;; pause_for(LOOK_EVERY)) {
         u64 clocks = 0;

@@ -5,6 +5,7 @@
 #define QUARANTINE_BLOCKS 65536
 // The newest blocks stay however large they are.
 #define FEWEST_BLOCKS 8
+#define SMALL_BLOCK 65536
 // How far into its block the program's own allocator may put an object.
 #define LARGEST_PREFIX 64
 
@@ -32,10 +33,25 @@ static struct block *block_at(u64 start) { return (struct block *)start - 1; }
 static u64 mark_for(u64 start) { return ~start; }
 static bool is_ours(u64 start) { return block_at(start)->mark == mark_for(start); }
 
+// A large block has up to an eighth to spare, so that growing it in small steps seldom copies it.
+static u64 capacity_for(u64 size) {
+    u64 step = size > SMALL_BLOCK ? (u64)1 << (60 - __builtin_clzl(size)) : 8;
+    return (MAX(size, 1) + step - 1) & -step;
+}
+
+static void *own_malloc(size_t size);
+
+// A program may define its own `malloc` and `free`, and leave the rest to the C library.
+static bool is_heap_ours(void) {
+    void *(*volatile linked)(size_t) = malloc;
+    return linked == own_malloc;
+}
+
 static void *allocate(u64 size, u64 alignment, bool is_zeroed, struct caller caller) {
+    if (!is_heap_ours()) return is_zeroed ? __libc_calloc(1, size) : __libc_memalign(alignment, size);
     u64 offset = MAX(alignment, sizeof(struct block));
     if (size > PTRDIFF_MAX || alignment > 1u << 30) return errno = ENOMEM, NULL;
-    u64 whole = offset + MAX(size, 8);
+    u64 whole = offset + capacity_for(size);
     char *base = alignment > 16 ? __libc_memalign(alignment, whole) : is_zeroed ? __libc_calloc(1, whole) : __libc_malloc(whole);
     if (!base) return NULL;
     u64 start = (u64)base + offset;
@@ -105,7 +121,7 @@ static void release(u64 start, struct caller caller) {
         block->freed_at = site;
         note_free(t, site, start, size, block->allocator && block->allocator != t->id);
         set_poison(start, size, FREED_START, FREED);
-        doom(t, start, size, FAULT_USE_AFTER_FREE, caller, OP_FREE);
+        doom(t, start, size, ANY_HOLD, FAULT_USE_AFTER_FREE, caller, OP_FREE);
         put_in_quarantine(start);
     } else {
         report_freed(t, start, FAULT_DOUBLE_FREE, site);
@@ -115,7 +131,8 @@ static void release(u64 start, struct caller caller) {
 }
 
 // The program's own deallocator may keep the block in a pool, and go on to touch it there. So the
-// block is not poisoned, and only a thread that was about to access it before this call has a fault.
+// block is not poisoned, and only a thread that was about to access it before this call has a fault,
+// and only if it is still held after it.
 void canary_recycle(u64 object) {
     struct thread *t = object % 8 == 0 && object >= WILD_REACH ? enter() : NULL;
     if (!t) return;
@@ -125,14 +142,23 @@ void canary_recycle(u64 object) {
         u64 end = start + block_at(start)->size;
         if (object < end && !block_at(start)->freer) {
             note_free(t, whole_site(t, CALLER, OP_FREE), object, end - object, false);
-            doom(t, object, end - object, FAULT_USE_AFTER_FREE, CALLER, OP_FREE);
+            t->recycled = (struct recycled){object, end - object, LOAD(holds_begun)};
         }
         break;
     }
     leave(t);
 }
 
-REPLACES void *malloc(size_t size) { return allocate(size, 16, false, CALLER); }
+void canary_recycled(u64 object) {
+    struct thread *t = self->recycled.object == object && LOAD(holders) ? enter() : NULL;
+    if (!t) return;
+    doom(t, object, t->recycled.size, t->recycled.holds_begun, FAULT_USE_AFTER_FREE, CALLER, OP_FREE);
+    t->recycled.object = 0;
+    leave(t);
+}
+
+static void *own_malloc(size_t size) { return allocate(size, 16, false, CALLER); }
+REPLACES void *malloc(size_t size) __attribute__((alias("own_malloc")));
 
 REPLACES void *calloc(size_t count, size_t size) {
     size_t whole;
@@ -146,9 +172,14 @@ REPLACES void free(void *pointer) {
     is_ours((u64)pointer) ? release((u64)pointer, CALLER) : REAL(free)(pointer);
 }
 
-// The block always moves, as it may in any run.
+// A small block always moves, as it may in any run.
 REPLACES void *realloc(void *old, size_t size) {
     if (old && !is_ours((u64)old)) return REAL(realloc)(old, size);
+    struct block *block = old ? block_at((u64)old) : NULL;
+    if (block && !block->freer && block->size > SMALL_BLOCK && size >= block->size && size <= capacity_for(block->size)) {
+        block->size = size;
+        return old;
+    }
     void *new = size || !old ? allocate(size, 16, false, CALLER) : NULL;
     if (old && new) memcpy(new, old, MIN(size, block_at((u64)old)->size));
     if (old && (new || !size)) release((u64)old, CALLER);
@@ -171,5 +202,11 @@ REPLACES size_t malloc_usable_size(void *pointer) {
     return !pointer ? 0 : is_ours((u64)pointer) ? block_at((u64)pointer)->size : REAL(malloc_usable_size)(pointer);
 }
 
-// `operator new`. The library's own calls `malloc` too, but hides its caller's frame. It is left to throw.
-REPLACES void *_Znwm(size_t size) { return allocate(size, 16, false, CALLER) ?: REAL(_Znwm)(size); }
+// `operator new`, since the library's own hides its caller's frame. That one is left to throw, and to
+// call a `malloc` of the program's. `operator delete` has to match, whatever other libraries offer.
+REPLACES void *_Znwm(size_t size) {
+    return (is_heap_ours() ? allocate(size, 16, false, CALLER) : NULL) ?: REAL(_Znwm)(size);
+}
+
+REPLACES void _ZdlPv(void *pointer) { free(pointer); }
+REPLACES void _ZdlPvm(void *pointer) { _ZdlPv(pointer); }

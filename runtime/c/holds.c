@@ -21,7 +21,8 @@ static bool holds_lock;
 // Whether some wait has timed out while a thread was held.
 static bool has_hold_timed_out;
 static u32 holders;
-static u64 holds_begun;
+static u32 holds_begun;
+#define ANY_HOLD UINT32_MAX
 
 // Where every other thread is idle, holds end from the bottom of this list.
 enum standing { ENDS_PROCESS, IS_MEANT, IS_DELAYED, LEADS, MAKES_WAY };
@@ -159,14 +160,18 @@ static inline bool visit(struct thread *t, u32 site, const struct access *access
 }
 
 // The memory ends, so the access of any thread that is held before one to it will be a fault.
-static void doom(struct thread *t, u64 start, u64 size, u32 fault, struct caller caller, u32 kind) {
+// Holds that have begun after the one of number `last_hold` do not count.
+static void doom(struct thread *t, u64 start, u64 size, u32 last_hold, u32 fault, struct caller caller, u32 kind) {
     if (!LOAD(holders)) return;
     spin_lock(&holds_lock);
     EACH_THREAD(other) {
         struct hold *held = &other->hold;
         if (other == t || !held->is_on || !held->size || held->address - start >= size) continue;
+        if ((u32)held->turn > last_hold) continue;
         // Destroying a lock does no harm to a load of its bytes, or to another destruction.
         if (fault == FAULT_USE_AFTER_DESTROY && OP(held->kind) != OP_LOCK) continue;
+        // The deallocator of the program may have freed it already.
+        if (held->fault && held->fault != FAULT_USE_AFTER_DESTROY) continue;
         held->fault = fault == FAULT_USE_AFTER_FREE && OP(held->kind) == OP_FREE ? FAULT_DOUBLE_FREE : fault;
         held->source = deed_of(t, PART_SOURCE, whole_site(t, caller, kind));
         // A lock is mostly destroyed on the way to being freed, which is the graver fault.

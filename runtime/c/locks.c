@@ -3,6 +3,7 @@
 // from its own library.
 
 // The bytes of a destroyed object. While they stay the same, nothing has made a new one there.
+// If destroying it has not changed them, that cannot be told, and the destruction does not count.
 static u64 look_of(u64 object) {
     u64 hash = 1;
     for (u64 at = object & ~7ul; at < object + 40 && at / 4096 == object / 4096; at += 8) hash = mix(hash, *(u64 *)at);
@@ -32,9 +33,9 @@ static void await(struct thread *t, u32 site, u64 object) {
 }
 
 static void have_locked(struct thread *t, u32 site, u64 lock) {
+    note_sync(t, site, lock, UNKNOWN);
     if (t->lock_count < COUNT(t->locks))
         t->locks[t->lock_count++] = (struct held_lock){lock, site, kind_of(site) & IS_SHARED};
-    note_sync(t, site, lock, UNKNOWN);
     t->polls++;
 }
 
@@ -66,12 +67,12 @@ static void count_on(struct thread *t, u32 op, u64 object, struct caller caller)
     new_epoch(t);
 }
 
-// A lock may be made of atomics that have hooks of their own, so the thread stays busy until the
-// hook after the call. For `OP_WAIT` the object is the lock that the wait gives up.
+// A lock may be made of atomics that have hooks of their own, and then the thread stays busy until
+// the hook after the call. For `OP_WAIT` the object is the lock that the wait gives up.
 void canary_before(u64 object, u32 kind) {
     struct thread *t = enter();
     if (!t) {
-        if (self != &nobody) self->busy++;
+        if (self != &nobody && kind & HAS_HOOKS) self->busy++;
         return;
     }
     struct caller caller = CALLER;
@@ -85,11 +86,13 @@ void canary_before(u64 object, u32 kind) {
     }
     bool may_block = OP(kind) == OP_LOCK || OP(kind) == OP_WAIT || OP(kind) == OP_PASS;
     if (may_block && !(kind & IS_TRY)) await(t, t->call_site, object);
+    if (OP(kind) == OP_DESTROY) *remains_of(object) = look_of(object);
+    if (!(kind & HAS_HOOKS)) leave(t);
 }
 
 void canary_after(u64 object, u32 kind, u64 has_succeeded) {
-    struct thread *t = self;
-    if (t == &nobody || !t->busy) return;
+    struct thread *t = kind & HAS_HOOKS ? self : enter();
+    if (!t || t == &nobody || !t->busy) return;
     if (t->busy > 1) return (void)t->busy--;
     struct caller caller = CALLER;
     STORE(t->wait_site, 0);
@@ -103,11 +106,11 @@ void canary_after(u64 object, u32 kind, u64 has_succeeded) {
         have_locked(t, whole_site(t, caller, OP_LOCK), object);
     } else if (OP(kind) == OP_PASS && has_succeeded) {
         count_on(t, OP_READ, object, caller);
-    } else if (OP(kind) == OP_DESTROY && has_succeeded) {
+    } else if (OP(kind) == OP_DESTROY && has_succeeded && *remains_of(object) != look_of(object)) {
         note_sync(t, t->call_site, object, 4);
         cells_of(object)->write = cell_of(t, t->call_site) | NOTED;
         *remains_of(object) = look_of(object);
-        doom(t, object, 1, FAULT_USE_AFTER_DESTROY, caller, kind);
+        doom(t, object, 1, ANY_HOLD, FAULT_USE_AFTER_DESTROY, caller, kind);
     } else if (OP(kind) == OP_INIT) {
         cells_of(object)->write = 0;
     } else if (OP(kind) == OP_UNLOCK) {

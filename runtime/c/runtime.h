@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
+#include <linux/close_range.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <signal.h>
@@ -98,6 +99,8 @@ struct thread {
     // Set within the runtime and within a lock's own code, where hooks do nothing.
     u32 busy;
     bool is_gone, is_joined;
+    // Whether the program has given it its stack, and may use that memory again once it has ended.
+    bool is_stack_lent;
     pid_t tid;
     pthread_t handle;
     u64 stack_low, stack_size;
@@ -119,6 +122,12 @@ struct thread {
     u32 wait_site;
     // Of the call that it is in, between two hooks.
     u32 call_site;
+
+    // What it has passed to the program's own deallocator.
+    struct recycled {
+        u64 object, size;
+        u32 holds_begun;
+    } recycled;
 
     struct bad_load bad_loads[8];
     u32 bad_load_count;

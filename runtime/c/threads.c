@@ -78,6 +78,11 @@ static int spawn(pthread_t *handle, const pthread_attr_t *attributes, void *(*en
     start_monitor();
     note_sync(t, site, 0, child->id);
     child->clock = t->clock;
+    note_handed_out((u64)argument);
+    // glibc keeps the top of a stack, which is null unless the program has set one.
+    char *stack;
+    size_t size;
+    child->is_stack_lent = attributes && pthread_attr_getstack(attributes, (void **)&stack, &size) == 0 && (u64)stack + size;
     trace->header.spawns[child->id] = (struct spawn){t->id, site, module_of((u64)entry) ? frame_of((u64)entry) + 1 : 0};
     *start = (struct start){child, entry, argument};
     STORE(threads[child->id], child);

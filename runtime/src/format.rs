@@ -57,6 +57,8 @@ constants! {
     IS_TRY = 1 << 9;
     /// An atomic or volatile access, which a thread may repeat until another has written.
     IS_POLLED = 1 << 10;
+    /// The function that synchronises has a body in the twin, whose own hooks are to do nothing.
+    HAS_HOOKS = 1 << 11;
     SIZE_SHIFT = 16;
 
     /// What a pointer's place held before a write.

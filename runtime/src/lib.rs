@@ -46,8 +46,9 @@ pub enum Hook {
     /// Around a call that synchronises. The number afterwards is 1 if it has succeeded.
     Before,
     After,
-    /// Before a call of the program's own deallocator.
+    /// Around a call of the program's own deallocator.
     Recycle,
+    Recycled,
 }
 
 impl Hook {
@@ -63,6 +64,7 @@ impl Hook {
             Self::Before => "canary_before",
             Self::After => "canary_after",
             Self::Recycle => "canary_recycle",
+            Self::Recycled => "canary_recycled",
         }
     }
 }

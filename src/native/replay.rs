@@ -5,6 +5,7 @@
 //! turn with only the holds that its threads were last in, and with all that the saving run had.
 
 use canary_checkers::native::{Fault, Hold, Schedule};
+use canary_predict::plan::MOST_PATIENCE;
 use canary_runtime::format::*;
 
 use super::campaign::{Pace, plain};
@@ -45,6 +46,7 @@ fn point(symbols: &mut Symbols, processes: &[Process], hold: &Hold) -> Option<Po
         })
     })?;
     let &Hold { target, from, most_holds, patience_micros, thread, .. } = hold;
+    let patience_micros = patience_micros.min(MOST_PATIENCE as u32);
     Some(Point {
         key,
         target,

@@ -28,5 +28,6 @@ mod schedules;
 mod slices;
 mod suppressions;
 mod taint;
+mod twins;
 mod why;
 mod workloads;

@@ -34,7 +34,7 @@ fn findings(source: &str, flags: &str) -> Vec<String> {
 
 /// The program has the fault, and has none of any rule once `old` is `new`.
 #[track_caller]
-fn assert_pair(source: &str, rule: &str, lines: &[u32], [old, new]: [&str; 2]) {
+pub fn assert_pair(source: &str, rule: &str, lines: &[u32], [old, new]: [&str; 2]) {
     let found = findings(source, &format!("--rules={rule}"));
     let is_expected = |line: &u32| found == [format!("{rule} a.c:{line}")];
     assert!(lines.iter().any(is_expected), "{found:?}");

@@ -149,6 +149,9 @@ fn a_saved_fault_happens_again_until_it_is_fixed() {
     assert_eq!(again.json()["findings"][0]["confidence"], "confirmed");
     project.canary("explore --replay run.json").fails_with(&["`canary run --replay`"]);
 
+    project.shell("sed 's/\"fault\":1/\"fault\":99/' run.json > other.json");
+    project.canary("run --replay other.json").fails_with(&["other.json", "`fault`"]);
+
     project.edit("a.c", "usleep(20000);", "pthread_join(thread, 0); free(block); return 0;");
     let fixed = project.canary("run --replay run.json --runs=6 --format=json");
     assert_eq!((fixed.code, fixed.findings()), (0, Vec::new()));

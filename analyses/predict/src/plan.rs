@@ -20,7 +20,7 @@ const MOST_PER_RUN: usize = 48;
 /// In microseconds: how long the last pass waits for a sleeping thread in any case, and the longest
 /// that any does.
 const LATE_PATIENCE: u64 = 20_000;
-const MOST_PATIENCE: u64 = 5_000_000;
+pub const MOST_PATIENCE: u64 = 5_000_000;
 
 #[derive(Default)]
 pub struct Planner {

@@ -105,6 +105,19 @@ impl<'m> Editor<'m> {
         }
     }
 
+    /// Puts an `alloca` of that many bytes in the place of another, whose handle is dead afterwards.
+    pub fn resize(&self, variable: Value<'m>, bytes: u64) {
+        self.go_before(variable, variable);
+        // SAFETY: both are pointers of one address space, and the old one has no use left when it goes.
+        unsafe {
+            let ty = LLVMArrayType2(self.module.byte_type().0, bytes);
+            let new = LLVMBuildAlloca(self.raw, ty, c"".as_ptr());
+            LLVMSetAlignment(new, LLVMGetAlignment(variable.0));
+            LLVMReplaceAllUsesWith(variable.0, new);
+            LLVMInstructionEraseFromParent(variable.0);
+        }
+    }
+
     /// Of an `alloca`.
     pub fn align_at_least(&self, variable: Value<'m>, bytes: u32) {
         // SAFETY: an `alloca` has an alignment.

@@ -142,6 +142,9 @@ impl<'m> Body<'_, 'm> {
         let pointer = |position| argument(call, position).filter(|&each| is_pointer(each));
         if let Some(object) = callee.recycles.and_then(pointer) {
             self.hook(Hook::Recycle, object, 0, None);
+            self.go_after(call);
+            self.hook(Hook::Recycled, object, 0, None);
+            self.editor.go_before(call, call);
         }
         if let Some((how, object)) =
             callee.synchronises.and_then(|how| Some((how, pointer(how.object)?)))
@@ -190,16 +193,23 @@ impl<'m> Body<'_, 'm> {
         }
     }
 
-    /// No edge is critical, so only the invoke leads to the block that it goes on in.
-    fn around(&self, call: Value<'m>, how: Synchronises, object: Value<'m>) {
+    /// No edge is critical, so only an invoke leads to the block that it goes on in.
+    fn go_after(&self, call: Value<'m>) {
         let next = match call.opcode() {
             Some(Opcode::LLVMInvoke) => {
                 call.successor(0).instructions().find(|each| each.opcode() != Some(Opcode::LLVMPHI))
             }
             _ => call.next_instruction(),
         };
-        self.hook(Hook::Before, object, how.kind, None);
         self.editor.go_before(next.expect("a block ends in a terminator"), call);
+    }
+
+    fn around(&self, call: Value<'m>, mut how: Synchronises, object: Value<'m>) {
+        if !call.callee().is_declaration() {
+            how.kind |= HAS_HOOKS;
+        }
+        self.hook(Hook::Before, object, how.kind, None);
+        self.go_after(call);
         let has_succeeded = how.success.and_then(|success| self.editor.equals(call, success));
         self.hook(Hook::After, object, how.kind, has_succeeded.or(Some(self.editor.number(1))));
     }

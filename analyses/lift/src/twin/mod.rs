@@ -2,8 +2,9 @@
 //! another thread may have a part in.
 //!
 //! Small functions are inlined first and variables are promoted to registers, so that most of what
-//! C++ and Rust do through their standard libraries needs no hook. No pass that runs moves, merges
-//! or drops an access to memory that another thread could reach. So this keeps both of its loads:
+//! C++ and Rust do through their standard libraries needs no hook. No pass that runs merges
+//! accesses to memory that another thread could reach, or drops any but a load whose value is unused.
+//! So this keeps both of its loads:
 //!
 //! ```c
 //! if (shared->queue) shared->queue->length++;
@@ -57,6 +58,7 @@ fn instrument(bytes: &[u8], models: &Models, own: &Deallocators) -> Result<Modul
         if !resolvers.contains(&function) && !function.has_attribute("naked") {
             editor.set_attribute(function, "frame-pointer", "all");
             editor.set_attribute(function, "disable-tail-calls", "true");
+            scopes::pad(&module, &editor, function);
             Body::new(&module, &editor, &callees, function).instrument();
         }
     }

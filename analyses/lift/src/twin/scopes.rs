@@ -4,8 +4,8 @@ use canary_runtime::Hook;
 use canary_runtime::format::OP_ALLOCATE;
 use llvm_sys::LLVMTailCallKind;
 
-use super::{Body, intrinsic};
-use crate::llvm::{MetadataKind, Opcode, Value};
+use super::{Body, intrinsic, is_pointer};
+use crate::llvm::{Editor, MetadataKind, Module, Opcode, TypeKind, Value};
 
 /// The runtime poisons memory in steps of this many bytes.
 const GRANULE: u32 = 8;
@@ -20,6 +20,23 @@ pub fn escapes(address: Value<'_>) -> bool {
             ["lifetime.", "mem", "va_"].iter().any(|start| name.starts_with(start))
         }),
     })
+}
+
+/// Adds a gap after each variable that may hold an array. A pointer past its end may be passed on, and
+/// must not be taken for one to the next variable.
+pub fn pad<'m>(module: &'m Module, editor: &Editor<'m>, function: Value<'m>) {
+    for variable in Vec::from_iter(function.entry_block().instructions()) {
+        let is_single = variable.opcode() == Some(Opcode::LLVMAlloca)
+            && variable.operand(0).integer() == Some(1);
+        let ty = (is_single && is_pointer(variable)).then(|| variable.allocated_type());
+        if let Some(ty) = ty.filter(|ty| {
+            matches!(ty.kind(), TypeKind::LLVMArrayTypeKind | TypeKind::LLVMStructTypeKind)
+        }) && ty.has_fixed_size()
+            && escapes(variable)
+        {
+            editor.resize(variable, module.size_of(ty) + 1);
+        }
+    }
 }
 
 fn markers<'m>(variable: Value<'m>, name: &str) -> Vec<Value<'m>> {
