@@ -132,7 +132,9 @@ impl Barriers {
     fn new(Setting { scene, analysis, .. }: Setting<'_>) -> Self {
         let mut all = Self::default();
         for (id, event) in scene.events.iter() {
-            let op = analysis.pointers.op(event.site);
+            // The end of a thread is no instruction, and its function may have none.
+            let is_end = matches!(event.kind, EventKind::End);
+            let op = if is_end { &Op::Unknown } else { analysis.pointers.op(event.site) };
             let order = match event.kind {
                 _ if analysis.pointers.is_stand_in(event.site.instance) => Order::Both,
                 EventKind::Lock { .. } | EventKind::Join(_) => Order::Acquire,
