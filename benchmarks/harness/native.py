@@ -1,7 +1,6 @@
 """The benchmarks of `canary run`, on the applications that have a workload."""
 
 import json
-import os
 import re
 import resource
 import shutil
@@ -11,7 +10,7 @@ import time
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
@@ -23,6 +22,15 @@ SANITIZERS = ["address", "thread"]
 # Each report goes to a file, and the program goes on after it where it can.
 OPTIONS = "log_path={}:detect_leaks=0:detect_stack_use_after_return=1:handle_segv=1:exitcode=0:second_deadlock_stack=1"
 REPLAYS = 20
+# For a workload that mostly sleeps, and would take long to use up its CPU time.
+MOST_SECONDS = 45
+# An input of each, and the command that compresses a file.
+COMPRESSES = {
+    "bgzip": ("input.txt", "./bgzip -@3 -c {} > /dev/null"),
+    "pbzip2": ("input.txt", "./pbzip2 -c -p3 -b1 {} > /dev/null"),
+    "x264": ("input.yuv", "./x264 --quiet --threads 3 --preset veryfast --input-res 64x64 -o out.264 {}"),
+    "xz": ("configure", "src/xz/xz -0 -T3 --block-size=128k -c {} > /dev/null"),
+}
 Plant = dict[str, Any]
 
 
@@ -60,11 +68,10 @@ def names_both_ends(plant: Plant, text: str) -> bool:
     return bool(words & set(plant["source_under"]) and words & set(plant["sink_under"]))
 
 
-def canary_run(bench: Bench, app: App, *flags: str | Path, times: int = 1) -> tuple[list[Any], str]:
+def canary_run(bench: Bench, app: App, *flags: str | Path) -> tuple[list[Any], str]:
     """Gives the confirmed findings, and the log."""
-    workload = "\n".join([app.workload] * times)
-    command: list[str | Path] = [bench.canary, "run", "-v", "--format=json", "--min-confidence=confirmed", *flags]
-    result = run([*command, "--", "sh", "-ec", workload], app.folder)
+    command: list[str | Path] = [bench.canary, "run", "-v", "--format=json", *flags]
+    result = run([*command, "--", "sh", "-ec", app.workload], app.folder)
     return json.loads(result.out)["findings"] if result.out else [], result.err
 
 
@@ -124,11 +131,11 @@ class Sanitized:
             text = "".join(path.read_text(errors="replace") for path in Path(logs).iterdir())
         return seconds, re.split(r"(?m)^=====+$", text)
 
-    def shows(self, plant: Plant, budget: float, most_seconds: float) -> bool:
+    def shows(self, plant: Plant, budget: float) -> bool:
         """Runs the workload until it has used that much CPU time."""
         with planted(plant, self.folder):
             self.recompile(plant)
-            end, deadline, is_shown = cpu_seconds() + budget, time.monotonic() + most_seconds, False
+            end, deadline, is_shown = cpu_seconds() + budget, time.monotonic() + MOST_SECONDS, False
             while not is_shown and cpu_seconds() < end and time.monotonic() < deadline:
                 is_shown = any(names_both_ends(plant, report) for report in self.run()[1])
         self.recompile(plant)
@@ -140,7 +147,7 @@ def logged(pattern: str, log: str) -> float:
 
 
 def recording(bench: Bench) -> None:
-    columns = ["Plain", "Recorded", "ThreadSanitizer", "All runs", "Whole command", "Prediction, ten times the workload"]
+    columns = ["Plain", "Recorded", "ThreadSanitizer", "After the twin is built", "Whole command"]
     table("The cost of a native run", "Application", *columns)
     slowdowns = []
     for app in apps(bench):
@@ -149,24 +156,36 @@ def recording(bench: Bench) -> None:
         theirs = median(sanitized.run()[0] for _ in range(3))
         logs = [canary_run(bench, app, "--runs=1")[1] for _ in range(3)]
         recorded = median(logged(r"run 1 took ([\d.]+) s", log) for log in logs)
-        prediction = r"run 1 took .* events? took ([\d.]+) s"
-        longer = logged(prediction, canary_run(bench, app, "--runs=1", times=10)[1])
-        growth = longer / median(logged(prediction, log) for log in logs)
         start = time.monotonic()
         log = canary_run(bench, app)[1]
-        after_twin = time.monotonic() - start - logged(r"([\d.]+) s\] built", log)
         whole = time.monotonic() - start
+        after_twin = whole - logged(r"([\d.]+) s\] built", log)
         first = logged(r"run 1 took ([\d.]+) s", log)
         slowdowns.append((recorded / plain, theirs / plain))
-        ratios = [*slowdowns[-1], after_twin / first, whole / first, growth]
+        ratios = [*slowdowns[-1], after_twin / first, whole / first]
         row(app.name, f"{plain:.3f} s", *(f"{ratio:.1f}" for ratio in ratios))
-    row("Geometric mean", "", *(f"{geometric_mean(each):.1f}" for each in zip(*slowdowns)), "", "", "")
+    row("Geometric mean", "", *(f"{geometric_mean(each):.1f}" for each in zip(*slowdowns)), "", "")
+
+
+def prediction(bench: Bench) -> None:
+    """One process compresses an input, and then ten copies of it."""
+    table("Prediction, with ten times the input", "Application", "Events", "Time", "Growth of the events", "Growth of the time")
+    for app in filter(lambda app: app.name in COMPRESSES, apps(bench)):
+        name, command = COMPRESSES[app.name]
+        measured = []
+        for copies in (1, 10):
+            path = bench.work / f"{copies}-{name}"
+            path.write_bytes((app.folder / name).read_bytes() * copies)
+            logs = [canary_run(bench, replace(app, workload=command.format(path)), "--runs=1")[1] for _ in range(3)]
+            patterns = [r"predicting from its (\d+) event", r"events? took ([\d.]+) s"]
+            measured.append([median(logged(pattern, log) for log in logs) for pattern in patterns])
+        (events, seconds), (more, longer) = measured
+        row(app.name, f"{events:.0f}", f"{seconds * 1000:.1f} ms", f"{more / events:.1f}", f"{longer / seconds:.1f}")
 
 
 def sanitizers(bench: Bench) -> None:
     """Each sanitizer gets the CPU time that canary has spent once its twins were built."""
     table("Beside the sanitizers", "Plant", "canary", "CPU time", "AddressSanitizer", "ThreadSanitizer")
-    most_seconds = float(os.environ.get("CANARY_SANITIZER_SECONDS", "60"))
     for app in filter(lambda app: app.plants, apps(bench)):
         copies = [Sanitized(bench, app, sanitizer) for sanitizer in SANITIZERS]
         for plant in app.plants:
@@ -175,7 +194,7 @@ def sanitizers(bench: Bench) -> None:
                 start = cpu_seconds()
                 findings, _ = canary_run(bench, app, RULES)
                 budget = cpu_seconds() - start
-            theirs = [copy.shows(plant, budget, most_seconds) for copy in copies]
+            theirs = [copy.shows(plant, budget) for copy in copies]
             row(f"{app.name}, `{plant['name']}`", is_confirmed(plant, findings), f"{budget:.1f} s", *theirs)
 
 

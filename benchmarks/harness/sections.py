@@ -201,6 +201,6 @@ ALL: dict[str, Callable[[Bench], None]] = {
     section.__name__: section
     for section in [
         build, plants, rules, rescan, shards, scaling, cubes, schedules, confirm, rocksdb, peer,
-        native.recording, native.sanitizers, native.replays,
+        native.recording, native.prediction, native.sanitizers, native.replays,
     ]
 }

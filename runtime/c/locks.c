@@ -67,7 +67,7 @@ static void count_on(struct thread *t, u32 op, u64 object, struct caller caller)
     new_epoch(t);
 }
 
-// A lock may be made of atomics that have hooks of their own, and then the thread stays busy until
+// The function may have a body with hooks of its own, and then the thread stays busy until
 // the hook after the call. For `OP_WAIT` the object is the lock that the wait gives up.
 void canary_before(u64 object, u32 kind) {
     struct thread *t = enter();

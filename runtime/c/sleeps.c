@@ -70,7 +70,8 @@ REPLACES long syscall(long number, ...) {
     int command = a[1] & FUTEX_CMD_MASK;
     bool is_wait = number == SYS_futex && (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET);
     const struct timespec *time = is_wait ? (const struct timespec *)a[3] : NULL;
-    struct thread *t = is_wait ? enter() : NULL;
+    // Within the call of a lock, it is the lock that the thread waits for.
+    struct thread *t = is_wait && !self->wait_site ? enter() : NULL;
     if (t) {
         settle(t);
         if (!time) await(t, whole_site(t, CALLER, OP_WAIT), a[0]);

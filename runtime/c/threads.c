@@ -63,7 +63,7 @@ static void *run_thread(void *data) {
     struct start start = *(struct start *)data;
     __libc_free(data);
     become(start.thread);
-    if (goes_first(FIRST_PARENT, start.thread)) make_way(start.thread, IS_DELAYED, 0, plan.hold_micros);
+    if (goes_first(FIRST_PARENT, start.thread)) make_way(start.thread, LEADS, 0, plan.hold_micros);
     leave(start.thread);
     return start.entry(start.argument);
 }
@@ -88,7 +88,7 @@ static int spawn(pthread_t *handle, const pthread_attr_t *attributes, void *(*en
     STORE(threads[child->id], child);
     int error = REAL(pthread_create)(handle, attributes, run_thread, start);
     if (error) child->is_gone = true, __libc_free(start);
-    else if (goes_first(FIRST_CHILD, child)) make_way(t, IS_DELAYED, 0, plan.hold_micros / 4);
+    else if (goes_first(FIRST_CHILD, child)) make_way(t, LEADS, 0, plan.hold_micros / 4);
     leave(t);
     return error;
 }

@@ -129,7 +129,7 @@ pub struct Input {
     /// A TOML file that says what library functions do
     #[arg(long, value_name = "FILE")]
     pub models: Vec<PathBuf>,
-    /// The lowest confidence to report [default: likely]
+    /// The lowest confidence to report [default: likely, and for a native run confirmed]
     #[arg(long, value_name = "LEVEL", value_parser = confidence_levels())]
     pub min_confidence: Option<Confidence>,
     /// Run the program along each finding's schedule, and mark those that reach their fault as confirmed

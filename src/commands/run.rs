@@ -88,6 +88,7 @@ fn start(
         }
     }
     super::configure(&request, &mut input)?;
+    input.min_confidence = input.min_confidence.or(Some(Confidence::Confirmed));
     // Those of the configuration are for `check`.
     (input.entries, input.concurrent) = (Vec::new(), Vec::new());
     super::in_pool(request, &input, |request, input, engine| {

@@ -119,7 +119,8 @@ impl<'a> Campaign<'a> {
         };
         let run = recorded(plain(job, flags), true)?;
         self.judge(job, &run);
-        let (first, mut pace) = (run.duration, Pace::of(&run));
+        let (first, mut pace, ends) =
+            (run.duration, Pace::of(&run), run.ending != Ending::TimedOut);
         let has_threads = run.processes.iter().any(|each| each.trace.spawns.len() > 2);
         let mut predicting = self.examine(run, None, template, &mut evidence);
 
@@ -159,9 +160,18 @@ impl<'a> Campaign<'a> {
                     .iter()
                     .for_each(|line| self.progress.detail(line));
             }
-            let run = recorded(pace.launch(FIRST_EITHER, &round.points), records)?;
-            self.examine(run, Some(&round), template, &mut evidence);
+            let run = recorded(pace.launch(round.first, &round.points), records)?;
+            self.examine(
+                run,
+                Some(&round),
+                &Schedule { first: round.first, ..template.clone() },
+                &mut evidence,
+            );
             each = (each * 3 + began.elapsed()) / 4;
+        }
+        if ends && evidence.endless_runs > 0 {
+            let runs = count(evidence.endless_runs, "later run");
+            self.warnings.push(format!("{runs} of {} did not end, and had to be ended. That may be a hang of a kind that canary cannot tell", job.name()));
         }
         self.finish(evidence);
         self.progress.detail(format!(
@@ -190,10 +200,12 @@ impl<'a> Campaign<'a> {
             predicting += start.elapsed();
             process.trace.drop_events();
             targets.extend(self.statics.targets(&mut self.symbols, &process));
+            targets.iter_mut().for_each(|target| target.first = template.first);
             self.statics.note_threads(&mut self.symbols, &process);
             evidence.add_targets(process, targets, round);
         }
         evidence.runs += 1;
+        evidence.endless_runs += usize::from(run.ending == Ending::TimedOut);
         self.ran.events += events;
         self.progress.detail(format!(
             "run {} took {:.3} s with {}, and had {}; predicting from its {} took {:.4} s",
@@ -210,8 +222,7 @@ impl<'a> Campaign<'a> {
     /// Says what is wrong with the first run. How a later one ends is never a finding, since a hold may
     /// have made the program give up.
     fn judge(&mut self, job: &Job, run: &Run) {
-        let name =
-            job.program.as_ref().map_or("the command".to_owned(), |name| format!("`{name}`"));
+        let name = job.name();
         let examined = "what it did until then is examined";
         match run.ending {
             Ending::Interrupted => {

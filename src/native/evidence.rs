@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use canary_checkers::native::{Fault, Hold, Schedule};
+use canary_models::Library;
 use canary_predict::plan::{Planner, Round};
 use canary_predict::{Rank, Spot, Target};
 use canary_runtime::format::Point;
@@ -21,6 +22,8 @@ const LARGEST_CONTEXT: usize = 4;
 #[derive(Default)]
 pub struct Evidence {
     pub runs: usize,
+    /// Those that had to be ended.
+    pub endless_runs: usize,
     pub faults: Faults,
     pub planner: Planner,
     pub targets: Vec<Target>,
@@ -128,8 +131,11 @@ impl Evidence {
         let describe = |&index: &usize| {
             let (target, process) = (&self.targets[index], &self.processes[self.origins[index]]);
             let places = target.holds.iter().map(|spot| {
-                let stack = symbols.stack(process, spot.site, 2);
-                let frames = stack.iter().map(|at| format!("{}:{}", at.function, at.line));
+                let stack = symbols.stack(process, spot.site, KEY_FRAMES);
+                let own = stack.iter().filter(|at| {
+                    at.file.as_ref().is_some_and(|file| !Library::get().has_file(file))
+                });
+                let frames = own.take(2).map(|at| format!("{}:{}", at.function, at.line));
                 format!(
                     "{} (thread {}, visit {} of {})",
                     Vec::from_iter(frames).join(" < "),

@@ -36,6 +36,12 @@ pub struct Job {
     pub environment: Vec<(&'static str, OsString)>,
 }
 
+impl Job {
+    pub fn name(&self) -> String {
+        self.program.as_ref().map_or("the command".to_owned(), |name| format!("`{name}`"))
+    }
+}
+
 pub struct Launch<'a> {
     pub plan: Plan,
     pub points: &'a [Point],

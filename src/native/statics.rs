@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use canary_checkers::native::Task;
 use canary_checkers::{Confidence, Finding, Frame, Step};
 use canary_predict::{Rank, Spot, Target};
+use canary_runtime::format::FIRST_EITHER;
 
 use super::symbols::Symbols;
 use super::traces::Process;
@@ -124,6 +125,7 @@ impl<'a> Statics<'a> {
                             Rank::Likely
                         },
                         role: holds[0].key,
+                        first: FIRST_EITHER,
                         holds,
                         leader: leader.copied(),
                         patience: PATIENCE,

@@ -239,8 +239,7 @@ fn the_binaries_and_the_tests_are_run_and_a_fault_is_replayed() {
             drop(unsafe { Box::from_raw(block as *mut u32) });
         }",
     );
-    let (flags, found) =
-        ("--run --runs=32 --min-confidence=confirmed", ["use-after-free src/lib.rs:3"]);
+    let (flags, found) = ("--run --runs=32", ["use-after-free src/lib.rs:3"]);
     assert_eq!(run(&project, &format!("{flags} --bins")).findings(), NONE);
     assert_eq!(run(&project, &format!("{flags} --save-schedules=out")).findings(), found);
     project.shell("mv out/*.json run.json");

@@ -24,7 +24,7 @@ pub fn with_headers(source: &str) -> String {
 
 /// With a fixed number of runs, so that the load of the machine does not count.
 pub fn run(project: &Project, arguments: &str) -> Run {
-    let own = "run --format=json --runs=48 --min-confidence=confirmed".split(' ');
+    let own = "run --format=json --runs=48".split(' ');
     project.canary_with(own.chain(arguments.split_whitespace()))
 }
 
@@ -272,13 +272,31 @@ fn threads_of_cpp_and_of_rust_are_known() {
 }
 
 #[test]
+fn the_locks_of_rust_are_locks() {
+    // The third thread never ends, so only the cycle tells the deadlock.
+    let source = "use std::{sync::{Mutex, RwLock}, thread, time::Duration};
+        static A: Mutex<()> = Mutex::new(()); static B: RwLock<()> = RwLock::new(());
+        fn main() {
+            thread::spawn(|| loop { thread::sleep(Duration::from_secs(1)) });
+            let worker = thread::spawn(|| { let (_a, _b) = (A.lock(), B.write()); });
+            thread::sleep(Duration::from_millis(20)); drop((B.read(), A.lock())); worker.join().unwrap();
+        }";
+    let project = Project::with("a.rs", source);
+    let found = run(&project, "a.rs --rules=deadlock").findings();
+    assert!(found == ["deadlock a.rs:5"] || found == ["deadlock a.rs:6"], "{found:?}");
+    project.edit("a.rs", "(B.read(), A.lock())", "(A.lock(), B.read())");
+    assert_eq!(run(&project, "a.rs --rules=static").findings(), NONE);
+}
+
+#[test]
 fn the_summary_names_what_the_workload_has_not_reached() {
     let source = LATE_FREE.replace(
         "int main(void) {",
         "int main(int count, char **words) { if (count < 2) return 0;",
     );
     let project = Project::with("a.c", with_headers(&source));
-    let idle = project.canary("run a.c --format=json");
+    assert_eq!(run(&project, "a.c").json()["summary"]["hidden_findings"], 1);
+    let idle = run(&project, "a.c --min-confidence=likely");
     assert_eq!(idle.json()["findings"][0]["confidence"], "likely");
     let notes = idle.notes();
     assert!(notes.contains("1 thread never reached by the workload: `worker`"), "{notes}");

@@ -66,7 +66,7 @@ fn the_child_of_a_fork_is_recorded() {
 fn each_run_reads_the_same_standard_input_and_only_the_first_is_shown() {
     let reads = "int main(void) { char c; if (read(0, &c, 1) != 1 || write(1, \"hello\\n\", 6) < 0) return 0;";
     let project = built(&LATE_FREE.replace("int main(void) {", reads));
-    let run = project.shell("canary run --exit-zero --format=json --runs=48 --min-confidence=confirmed -- ./program < a.c");
+    let run = project.shell("canary run --exit-zero --format=json --runs=48 -- ./program < a.c");
     assert_eq!(
         (run.findings(), run.err.matches("hello").count()),
         (FOUND.map(String::from).to_vec(), 1)

@@ -6,7 +6,7 @@ use canary_ir::{Location, LocationId, Shape, StringId};
 use canary_models::Library;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::llvm::{Metadata, MetadataKind as Kind, Module};
+use crate::llvm::{Metadata, MetadataKind as Kind, Module, Value};
 use crate::names;
 use crate::unit::Unit;
 
@@ -85,6 +85,20 @@ pub fn function_name(module: &Module, node: Metadata<'_>) -> Option<String> {
     }
     parts.reverse();
     Some(parts.join("::"))
+}
+
+/// The plain names of the functions of Rust that the instruction is inlined from, the innermost first.
+pub fn inlined_from<'m>(
+    module: &'m Module,
+    instruction: Value<'m>,
+) -> impl Iterator<Item = String> {
+    let first = instruction.debug_location().and_then(Metadata::position);
+    let chain = std::iter::successors(first, |&(.., inlined_at)| inlined_at?.position());
+    chain.filter_map(|(_, _, scope, _)| {
+        let symbol = module
+            .string(enclosing(module, scope).find(is_function)?, operand::SUBPROGRAM_SYMBOL)?;
+        names::is_rust(&symbol).then(|| names::function_name(&symbol))
+    })
 }
 
 /// What a scope gives to each location in it.

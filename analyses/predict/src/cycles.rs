@@ -1,7 +1,8 @@
 //! Finds cycles of two or three locks, each taken by another thread while it holds the one before.
 //!
 //! A cycle is left out if two of its threads hold a common lock there, or if spawns and joins keep
-//! them apart. Deadlocks with a wait or a join in them are met by swapping critical sections.
+//! them apart. What one worker of a pool has done counts as of two threads, since another might have
+//! taken one of its tasks. Deadlocks with a wait or a join in them are met by swapping critical sections.
 
 use canary_runtime::format::*;
 use indexmap::IndexMap;
@@ -46,11 +47,17 @@ pub fn find<'a>(order: &'a Order<'a>, targets: &mut Targets<'a>) {
     for &edge in &edges {
         from.entry(order.events[edge.held].address).or_default().push(edge);
     }
+    let roles = Vec::from_iter((0..order.by_thread.len()).map(|thread| order.trace.role(thread)));
+    let is_in_pool = |thread: usize| {
+        roles[thread] != 0 && roles.iter().filter(|&&role| role == roles[thread]).count() > 1
+    };
     let may_meet = |one: Edge, other: Edge| {
-        order.events[one.taken].thread != order.events[other.taken].thread
-            && !order.share_a_lock(one.taken, other.taken)
-            && !order.is_forced(one.taken, other.taken)
-            && !order.is_forced(other.taken, one.taken)
+        let (one, other) = (one.taken, other.taken);
+        let are_apart = match order.events[one].thread == order.events[other].thread {
+            true => !is_in_pool(order.events[one].thread),
+            false => order.is_forced(one, other) || order.is_forced(other, one),
+        };
+        !are_apart && !order.share_a_lock(one, other)
     };
     let blocks = |waiter: Edge, holder: Edge| order.exclude(waiter.taken, holder.held);
     let onward = |edge: Edge| {

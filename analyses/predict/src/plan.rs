@@ -8,7 +8,7 @@
 
 use std::collections::VecDeque;
 
-use canary_runtime::format::Point;
+use canary_runtime::format::{FIRST_CHILD, FIRST_EITHER, FIRST_PARENT, Point};
 use fastrand::Rng;
 use rustc_hash::FxHashSet;
 
@@ -41,6 +41,8 @@ pub struct Round {
     pub points: Vec<Point>,
     /// The site of each point.
     pub sites: Vec<u32>,
+    /// Which thread goes on after a spawn.
+    pub first: u32,
 }
 
 impl Planner {
@@ -89,7 +91,9 @@ impl Planner {
         }
         all.truncate(runs * MOST_PER_RUN);
         if self.pass == 0 {
-            all.sort_by_key(|&index| (targets[index].rank, targets[index].role));
+            all.sort_by_key(|&index| {
+                (targets[index].rank, targets[index].first, targets[index].role)
+            });
         }
         self.size = all.len().div_ceil(runs).max(if self.pass == 0 { FEWEST_PER_RUN } else { 1 });
         // What is predicted gets a run without what is merely worth a try.
@@ -111,8 +115,19 @@ impl Planner {
         if self.queue.is_empty() && self.pass < PASSES {
             self.begin_pass(targets, runs_left);
         }
-        let mut round =
-            Round { targets: self.queue.pop_front()?, points: Vec::new(), sites: Vec::new() };
+        let mut round = Round {
+            targets: self.queue.pop_front()?,
+            points: Vec::new(),
+            sites: Vec::new(),
+            first: 0,
+        };
+        // A target may lie on a path that is taken only if one thread is ahead of another.
+        let own = targets[round.targets[0]].first;
+        round.first = if self.pass == 1 {
+            own
+        } else {
+            [FIRST_CHILD, FIRST_EITHER, FIRST_PARENT][(self.pass + 1) % 3]
+        };
         self.rounds += 1;
         round.targets.iter().for_each(|target| _ = self.untried.remove(target));
         // Where a site is wanted both ways, the runtime takes the first of its points.
@@ -156,7 +171,7 @@ mod tests {
 
     fn target(key: u64, rank: Rank) -> Target {
         let holds = vec![Spot { site: 1, key, visits: 100, before: 99, thread: 2 }];
-        Target { rank, holds, leader: None, role: 0, patience: 0, prediction: None }
+        Target { rank, holds, leader: None, role: 0, first: 0, patience: 0, prediction: None }
     }
 
     #[test]

@@ -70,6 +70,8 @@ pub struct Target {
     pub leader: Option<Spot>,
     /// That of the thread which is held.
     pub role: u64,
+    /// Which thread went on after a spawn, in the run that it is from. The trace does not tell.
+    pub first: u32,
     /// For how many microseconds the other thread sleeps on its way.
     pub patience: u64,
     pub prediction: Option<Prediction>,
@@ -185,6 +187,7 @@ impl<'a> Targets<'a> {
             holds: held.iter().map(|&event| self.spot(event)).collect(),
             leader: leader.map(|event| self.spot(event)),
             role: self.order.trace.role(thread),
+            first: FIRST_EITHER,
             patience: 0,
             prediction: None,
         }
@@ -269,9 +272,12 @@ impl<'a> Targets<'a> {
 
     /// Each acquire is of a lock that the thread of the next holds.
     pub fn add_cycle(&mut self, acquires: &[EventId]) {
+        let thread = |event: EventId| self.order.events[event].thread;
         let (first, last) = (acquires[0], acquires[acquires.len() - 1]);
         let is_ordered = |&one: &EventId| {
-            acquires.iter().any(|&other| one != other && self.order.is_observed(one, other))
+            acquires.iter().any(|&other| {
+                one != other && (thread(one) == thread(other) || self.order.is_observed(one, other))
+            })
         };
         let rank = if acquires.iter().any(is_ordered) { Rank::Ordered } else { Rank::Feasible };
         let identity = (FAULT_DEADLOCK, self.key(last), self.key(first));

@@ -3,7 +3,7 @@
 //! A twin's debug information has only files, lines and symbols. The lifted unit has an instruction at
 //! the same line and column, and that tells what the function is called and what it accesses.
 
-use canary_ir::{Describer, Function, Inst, Op, Program};
+use canary_ir::{Describer, Function, Inst, Location, Op, Program};
 use canary_models::Library;
 use canary_runtime::format::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,7 +18,8 @@ struct Code<'a> {
     instructions: Vec<(&'a Program, &'a Function, &'a Inst)>,
 }
 
-pub struct Names<'a>(FxHashMap<(&'a str, u32, u32), Code<'a>>);
+/// By the line and the column, and then by the file.
+pub struct Names<'a>(FxHashMap<(u32, u32), FxHashMap<&'a str, Code<'a>>>);
 
 /// What a deed is on. Each is `None` without debug information.
 #[derive(Default)]
@@ -36,19 +37,25 @@ fn is_own(frame: &Frame) -> bool {
 impl<'a> Names<'a> {
     pub fn new<'f>(units: &[&'a Program], frames: impl Iterator<Item = &'f Frame>) -> Self {
         let wanted = FxHashSet::from_iter(frames.map(|frame| (frame.line, frame.column)));
-        let mut found = FxHashMap::<_, Code<'a>>::default();
+        let mut found = FxHashMap::<_, FxHashMap<_, Code<'a>>>::default();
         for &unit in units.iter().filter(|_| !wanted.is_empty()) {
-            let key =
-                |at: &canary_ir::Location| (unit.strings[at.file].as_str(), at.line, at.column);
-            let is_wanted = |at: &&canary_ir::Location| wanted.contains(&(at.line, at.column));
+            let is_wanted = |at: &&Location| wanted.contains(&(at.line, at.column));
+            let file = |at: &Location| unit.strings[at.file].as_str();
             for at in unit.locations.values().iter().filter(is_wanted) {
-                found.entry(key(at)).or_default().functions.push(&unit.strings[at.function]);
+                let code =
+                    found.entry((at.line, at.column)).or_default().entry(file(at)).or_default();
+                code.functions.push(&unit.strings[at.function]);
             }
             for (_, body) in unit.functions() {
                 for inst in body.insts.values() {
                     if let Some(at) = inst.location.map(|at| &unit.locations[at]).filter(is_wanted)
                     {
-                        found.entry(key(at)).or_default().instructions.push((unit, body, inst));
+                        let code = found
+                            .entry((at.line, at.column))
+                            .or_default()
+                            .entry(file(at))
+                            .or_default();
+                        code.instructions.push((unit, body, inst));
                     }
                 }
             }
@@ -57,10 +64,7 @@ impl<'a> Names<'a> {
     }
 
     fn code(&self, frame: &Frame) -> Option<&Code<'a>> {
-        let is_here = |key: &(&str, u32, u32)| {
-            *key == (frame.file.as_deref().unwrap_or(""), frame.line, frame.column)
-        };
-        self.0.iter().find(|entry| is_here(entry.0)).map(|entry| entry.1)
+        self.0.get(&(frame.line, frame.column))?.get(frame.file.as_deref()?)
     }
 
     /// Without the frames of libraries, unless there are no others. Code that the compiler has made up

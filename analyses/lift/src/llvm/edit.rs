@@ -82,6 +82,14 @@ impl<'m> Editor<'m> {
         }))
     }
 
+    /// Whether a `cmpxchg` has succeeded, in 64 bits.
+    pub fn has_exchanged(&self, exchange: Value<'m>) -> Option<Value<'m>> {
+        // SAFETY: the result of a `cmpxchg` is a pair.
+        self.to_word(Value::from_raw(unsafe {
+            LLVMBuildExtractValue(self.raw, exchange.0, 1, c"".as_ptr())
+        }))
+    }
+
     /// Calls `void name(ptr, i32, i64)`. No two such calls are merged, so each has its own address.
     pub fn call_hook(&self, name: &str, address: Value<'m>, kind: u32, word: Value<'m>) {
         let name = CString::new(name).expect("a hook's name is plain text");

@@ -6,13 +6,9 @@ use canary_runtime::{Hook, REPLACED_WAITS};
 use rustc_hash::FxHashMap;
 
 use super::{Body, Deallocators, base_of, intrinsic, is_pointer};
+use crate::debug::inlined_from;
 use crate::library::Roles;
 use crate::llvm::{Module, Opcode, Value, ValueKind};
-
-/// The functions that have a model. Where it is of a function's atomic update, the function counts.
-pub fn names(models: &Models) -> impl Iterator<Item = String> {
-    models.names().map(|name| name.strip_suffix(hooks::UPDATE).unwrap_or(name).to_owned())
-}
 
 /// A call that the runtime is told of before it and after it.
 #[derive(Clone, Copy)]
@@ -33,10 +29,13 @@ struct Callee<'a> {
     is_opaque: bool,
 }
 
-/// By their symbols, since inlining deletes functions.
-pub struct Callees<'a>(FxHashMap<String, Callee<'a>>);
+/// The functions of a module, by their symbols, since inlining deletes some.
+pub struct Callees<'a> {
+    all: FxHashMap<String, Callee<'a>>,
+    models: &'a Models,
+}
 
-fn synchronises(model: &Model, is_update: bool) -> Option<Synchronises> {
+fn synchronises(model: &Model) -> Option<Synchronises> {
     let tries = if model.fails.is_some() { IS_TRY } else { 0 };
     let (kind, object) = match model.does? {
         Effect::Lock { lock, shared } => {
@@ -52,12 +51,7 @@ fn synchronises(model: &Model, is_update: bool) -> Option<Synchronises> {
         Effect::Release { semaphore } => (OP_POST, semaphore),
         _ => return None,
     };
-    let success = match model.returns {
-        // The model tells the result of the update. The function around it returns `true`.
-        _ if is_update => model.fails.map(|_| 1),
-        Returns::Value(value) => Some(value),
-        _ => None,
-    };
+    let success = if let Returns::Value(value) = model.returns { Some(value) } else { None };
     Some(Synchronises { kind, object, success })
 }
 
@@ -70,7 +64,6 @@ impl<'a> Callees<'a> {
             let is_declared = function.is_declaration();
             let is_modelled = is_declared || role.is_library || models.overrides(name);
             let model = models.get(name).filter(|_| is_modelled);
-            let update = models.get(&format!("{name}{}", hooks::UPDATE));
             let recycles = match model.and_then(|model| model.does) {
                 Some(Effect::Free { pointer }) if models.overrides(name) => Some(pointer),
                 // Another unit may have a function of the same name to itself.
@@ -79,21 +72,17 @@ impl<'a> Callees<'a> {
                     (*name == symbol && (is_declared || is_here())).then_some(pointer)
                 }),
             };
-            let synchronises = match (model, update) {
-                _ if REPLACED_WAITS.contains(&symbol.as_str()) => None,
-                (Some(model), _) => synchronises(model, false),
-                (_, Some(model)) => synchronises(model, true),
-                _ => None,
-            };
+            let synchronises =
+                model.filter(|_| !REPLACED_WAITS.contains(&symbol.as_str())).and_then(synchronises);
             let is_opaque = is_declared && role.is_library && model.is_none();
             let model = model.filter(|_| is_declared);
             (symbol, Callee { model, synchronises, recycles, is_opaque })
         };
-        Self(module.functions().map(callee).collect())
+        Self { all: module.functions().map(callee).collect(), models }
     }
 
     fn get(&self, function: Value<'_>) -> Callee<'a> {
-        self.0.get(&function.name()).copied().unwrap_or_default()
+        self.all.get(&function.name()).copied().unwrap_or_default()
     }
 
     /// Whether its calls get hooks, so that it must not be inlined.
@@ -146,9 +135,10 @@ impl<'m> Body<'_, 'm> {
             self.hook(Hook::Recycled, object, 0, None);
             self.editor.go_before(call, call);
         }
-        if let Some((how, object)) =
-            callee.synchronises.and_then(|how| Some((how, pointer(how.object)?)))
-        {
+        // Where that update has failed, a call takes the lock.
+        let blocks = callee.model.is_some_and(|model| model.does == Some(Effect::Block {}));
+        let how = if blocks { self.enclosing_lock(call) } else { callee.synchronises };
+        if let Some((how, object)) = how.and_then(|how| Some((how, pointer(how.object)?))) {
             self.around(call, how, object);
         } else if let Some(model) = callee.model {
             self.modelled(call, model);
@@ -157,6 +147,28 @@ impl<'m> Body<'_, 'm> {
                 .filter(|&index| function.parameter_attribute(index, "dereferenceable").is_some());
             references.for_each(|index| self.uses(operand(index)));
         }
+    }
+
+    /// Rust takes and gives up a lock by an atomic update, which its debug information tells from others.
+    fn enclosing_lock(&self, instruction: Value<'m>) -> Option<Synchronises> {
+        let model_of = |name: String| self.callees.models.get(&(name + hooks::UPDATE));
+        inlined_from(self.module, instruction).find_map(model_of).and_then(synchronises)
+    }
+
+    /// Gives whether the update is that of a lock.
+    pub(super) fn lock_update(&self, update: Value<'m>) -> bool {
+        let Some(Synchronises { kind, .. }) = self.enclosing_lock(update) else { return false };
+        let is_exchange = update.opcode() == Some(Opcode::LLVMAtomicCmpXchg);
+        self.hook(Hook::Before, update.operand(0), kind, None);
+        self.go_after(update);
+        let has_succeeded = if is_exchange { self.editor.has_exchanged(update) } else { None };
+        self.hook(
+            Hook::After,
+            update.operand(0),
+            kind,
+            has_succeeded.or(Some(self.editor.number(1))),
+        );
+        true
     }
 
     fn uses(&self, pointer: Value<'m>) {

@@ -41,7 +41,7 @@ pub fn compile(bytes: &[u8], models: &Models, own: &Deallocators) -> Result<Vec<
 
 fn instrument(bytes: &[u8], models: &Models, own: &Deallocators) -> Result<Module, Error> {
     let module = Module::parse(bytes).map_err(|message| crate::explain(bytes, &message))?;
-    let known = BTreeSet::from_iter(calls::names(models));
+    let known = BTreeSet::from_iter(models.names().map(str::to_owned));
     let callees =
         Callees::new(&module, &library::roles(&module, &known, Origin::Compiler), models, own);
     for function in module.functions().filter(|function| !function.is_declaration()) {
@@ -122,6 +122,8 @@ impl<'a, 'm> Body<'a, 'm> {
             self.editor.go_before(instruction, instruction);
             match instruction.opcode() {
                 Some(Opcode::LLVMCall | Opcode::LLVMInvoke) => self.call(instruction),
+                Some(Opcode::LLVMAtomicCmpXchg | Opcode::LLVMAtomicRMW)
+                    if self.lock_update(instruction) => {}
                 _ => self.access(instruction),
             }
         }
