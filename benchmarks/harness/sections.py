@@ -10,8 +10,8 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import generated
-import native
 import plot
+import workloads
 from measure import BENCHMARKS, Bench, Run, must, row, run, table
 
 CORPUS = ["zstd", "xz", "webp", "libuv", "leveldb", "sqlite", "rdkafka"]
@@ -201,6 +201,6 @@ ALL: dict[str, Callable[[Bench], None]] = {
     section.__name__: section
     for section in [
         build, plants, rules, rescan, shards, scaling, cubes, schedules, confirm, rocksdb, peer,
-        native.recording, native.prediction, native.sanitizers, native.replays,
+        workloads.recording, workloads.prediction, workloads.sanitizers, workloads.replays,
     ]
 }

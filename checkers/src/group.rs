@@ -58,8 +58,8 @@ impl Cause {
         let blamed = || {
             let shared = source.1.iter().zip(spawn).take_while(|(own, other)| own == other).count();
             let frames = if spawn.is_empty() { source.1.len() } else { shared + 1 };
-            let instances = source.1.iter().map(|site| site.instance).take(frames);
-            instances.filter(|&at| pointers.is_own_code(at)).next_back()
+            let mut instances = source.1.iter().map(|site| site.instance).take(frames);
+            instances.rfind(|&at| pointers.is_own_code(at))
         };
         let (thread, teardown) =
             match (teardown(analysis, source.1, sink.0), teardown(analysis, sink.1, source.0)) {

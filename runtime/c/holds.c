@@ -16,6 +16,8 @@
 #define LOOKS_PER_SLEEP 500
 // A sleep that ends this soon is waited for in any case.
 #define SHORT_SLEEP 1500
+// These are held in any case. The plan has its numbers from one process, and another may be shorter.
+#define FIRST_VISITS 3
 
 static bool holds_lock;
 // Whether some wait has timed out while a thread was held.
@@ -125,8 +127,8 @@ static void overtake(struct thread *t, struct thread *other) {
 
 static bool is_due(struct point *point) {
     u32 visit = ADD(point->visits, 1);
-    return visit >= point->from && ADD(point->holds, 1) < point->most_holds &&
-           now() - started_at < (u64)plan.last_hold_millis * 1000;
+    bool is_wanted = visit < FIRST_VISITS || (visit >= point->from && ADD(point->holds, 1) < point->most_holds);
+    return is_wanted && now() - started_at < (u64)plan.last_hold_millis * 1000;
 }
 
 // The thread has come to a point. Gives whether it was held.

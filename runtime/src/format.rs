@@ -114,7 +114,7 @@ pub struct Point {
     pub target: u32,
     /// If 1, the thread waits only until another is held for the same target, and then goes first.
     pub leads: u32,
-    /// How many visits pass before the first hold.
+    /// How many visits pass before the holds, apart from those at the very first.
     pub from: u32,
     pub most_holds: u32,
     /// How long the hold outlasts the sleep of other threads.

@@ -23,9 +23,12 @@ use crate::progress::Progress;
 use crate::results::Ran;
 use crate::wording::count;
 
-/// Without `--runs`, all runs take at most this many times the first, or else the least time.
-const TIME_FACTOR: u32 = 18;
+/// Without `--runs`, all runs take at most this many times the first. A program by itself is mostly
+/// over in milliseconds, and gets the least time in any case.
+const TIME_FACTOR: u32 = 17;
 const LEAST_TIME: Duration = Duration::from_secs(2);
+/// A run that has been begun in time is ended once it is over that by this many times the first.
+const OVERTIME_FACTOR: u32 = 2;
 const MOST_RUNS: usize = 64;
 /// For a program by itself, which may be a server that never ends.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -75,6 +78,7 @@ impl Pace {
             plan,
             points,
             timeout: Some(holding + self.0 * 4 + Duration::from_secs(2)),
+            cut_off: None,
             is_shown: false,
         }
     }
@@ -84,7 +88,7 @@ impl Pace {
 pub fn plain(job: &Job, flags: &RunFlags) -> Launch<'static> {
     let given = flags.timeout.map(|seconds| Duration::from_secs(seconds.get()));
     let timeout = given.or(job.program.is_some().then_some(DEFAULT_TIMEOUT));
-    Launch { plan: Plan::default(), points: &[], timeout, is_shown: true }
+    Launch { plan: Plan::default(), points: &[], timeout, cut_off: None, is_shown: true }
 }
 
 impl<'a> Campaign<'a> {
@@ -113,18 +117,22 @@ impl<'a> Campaign<'a> {
     pub fn run(&mut self, job: &Job, template: &Schedule) -> Result<(), Error> {
         let (start, mut evidence, flags, launcher) =
             (Instant::now(), Evidence::default(), self.flags, self.launcher);
-        let recorded = |mut launch: Launch<'_>, records: bool| {
-            launch.plan.most_events = if records { flags.trace_limit } else { 0 };
-            launcher.run(job, &launch)
-        };
-        let run = recorded(plain(job, flags), true)?;
+        let mut launch = plain(job, flags);
+        launch.plan.most_events = flags.trace_limit;
+        let run = launcher.run(job, &launch)?;
         self.judge(job, &run);
         let (first, mut pace, ends) =
             (run.duration, Pace::of(&run), run.ending != Ending::TimedOut);
         let has_threads = run.processes.iter().any(|each| each.trace.spawns.len() > 2);
         let mut predicting = self.examine(run, None, template, &mut evidence);
 
-        let deadline = start + (pace.0 * TIME_FACTOR).max(LEAST_TIME);
+        let least = if job.program.is_some() { LEAST_TIME } else { Duration::ZERO };
+        let deadline = start + (pace.0 * TIME_FACTOR).max(least);
+        let cut_off = flags.runs.is_none().then_some(deadline + pace.0 * OVERTIME_FACTOR);
+        let recorded = |mut launch: Launch<'_>, records: bool| {
+            launch.plan.most_events = if records { flags.trace_limit } else { 0 };
+            launcher.run(job, &Launch { cut_off, ..launch })
+        };
         // How many more runs there is room for, if each takes that long.
         let runs_left = |done: usize, each: Duration| {
             let time = deadline.saturating_duration_since(Instant::now());
@@ -232,6 +240,7 @@ impl<'a> Campaign<'a> {
                 "{name} was ended after {} s, which --timeout changes; {examined}",
                 run.duration.as_secs()
             )),
+            Ending::CutOff => {}
             Ending::Exited(status) if status.success() => {}
             Ending::Exited(status) => {
                 // A program by itself may want arguments, or return any number.

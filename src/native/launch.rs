@@ -46,6 +46,8 @@ pub struct Launch<'a> {
     pub plan: Plan,
     pub points: &'a [Point],
     pub timeout: Option<Duration>,
+    /// When the budget of all runs is spent.
+    pub cut_off: Option<Instant>,
     /// Whether its output is shown.
     pub is_shown: bool,
 }
@@ -54,6 +56,7 @@ pub struct Launch<'a> {
 pub enum Ending {
     Exited(ExitStatus),
     TimedOut,
+    CutOff,
     Interrupted,
 }
 
@@ -145,6 +148,10 @@ impl<'a> Launcher<'a> {
             }
             if deadline.is_some_and(|deadline| Instant::now() > deadline) {
                 cut_short = cut_short.or(Some(Ending::TimedOut));
+                break Ok(());
+            }
+            if launch.cut_off.is_some_and(|end| Instant::now() > end) {
+                cut_short = cut_short.or(Some(Ending::CutOff));
                 break Ok(());
             }
             let stopped = || {
