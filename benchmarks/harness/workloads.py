@@ -113,7 +113,7 @@ class Sanitized:
         for link in self.record["links"]:
             objects = [self.folder / f"{index}.o" for index in link["objects"] + link["archived"]]
             tool, *arguments = (self.moved(word) for word in link["recipe"]["arguments"])
-            command = [tool, *self.flags, *objects, *arguments, "-o", self.moved(link["output"])]
+            command: list[str | Path] = [tool, *self.flags, *objects, *arguments, "-o", self.moved(link["output"])]
             must(command, Path(self.moved(link["recipe"]["directory"])))
 
     def recompile(self, plant: Plant) -> None:
@@ -208,4 +208,4 @@ def replays(bench: Bench) -> None:
                 messages = [each["message"] for each in findings if is_confirmed(plant, [each])]
                 files = [file for file in sorted(Path(saved).iterdir()) if json.loads(file.read_text())["message"] in messages]
                 hits = [sum(bool(canary_run(bench, app, "--replay", file)[0]) for _ in range(REPLAYS)) for file in files[:1]]
-            row(f"{app.name}, `{plant['name']}`", bool(messages), is_confirmed(plant, without), *(hits or [""]))
+            row(f"{app.name}, `{plant['name']}`", bool(messages), is_confirmed(plant, without), hits[0] if hits else "")

@@ -17,6 +17,8 @@ use crate::targets::{Rank, Spot, Target};
 const PASSES: usize = 4;
 const FEWEST_PER_RUN: usize = 2;
 const MOST_PER_RUN: usize = 48;
+/// How many visits on each side of the recorded one a wide try holds at.
+const WIDE_SLACK: u32 = 64;
 /// In microseconds: how long the last pass waits for a sleeping thread in any case, and the longest
 /// that any does.
 const LATE_PATIENCE: u64 = 20_000;
@@ -28,11 +30,21 @@ pub struct Planner {
     /// Indices of targets.
     open: Vec<usize>,
     untried: FxHashSet<usize>,
-    queue: VecDeque<Vec<usize>>,
+    queue: VecDeque<Batch>,
     pass: usize,
     /// How many targets each run of this pass has.
     size: usize,
     rounds: u64,
+}
+
+struct Batch {
+    targets: Vec<usize>,
+    /// Whether it holds at many visits, and not only at those near the recorded one.
+    is_wide: bool,
+}
+
+fn batches(targets: &[usize], size: usize, is_wide: bool) -> impl Iterator<Item = Batch> {
+    targets.chunks(size).map(move |chunk| Batch { targets: chunk.to_vec(), is_wide })
 }
 
 /// What one run tries. The points of `targets[n]` have the target `n + 1`.
@@ -51,20 +63,26 @@ impl Planner {
         self.identities.insert(target.identity())
     }
 
-    /// Takes in the targets from `first` on. If a pass has begun, those with a fault in sight come next,
-    /// and the others at its end.
+    /// Takes in the targets from `first` on. If a pass has begun, a prediction joins the next run that
+    /// holds the same kind of thread, or else gets the next run. The others come at the end.
     pub fn add(&mut self, targets: &[Target], first: usize) {
         self.open.extend(first..targets.len());
         self.open.sort_by_key(|&index| targets[index].rank);
         self.untried.extend(first..targets.len());
-        if self.pass > 0 {
-            let (urgent, rest): (Vec<_>, Vec<_>) =
-                (first..targets.len()).partition(|&index| targets[index].rank < Rank::Ordered);
-            urgent.chunks(self.size).rev().for_each(|chunk| self.queue.push_front(chunk.to_vec()));
-            for index in rest {
-                match self.queue.back_mut().filter(|last| last.len() < self.size) {
-                    Some(last) => last.push(index),
-                    None => self.queue.push_back(vec![index]),
+        for (index, target) in targets.iter().enumerate().skip(first).filter(|_| self.pass > 0) {
+            let alone = Batch { targets: vec![index], is_wide: false };
+            if target.rank == Rank::Feasible {
+                let is_alike = |batch: &&mut Batch| {
+                    batch.targets.iter().all(|&each| targets[each].role == target.role)
+                };
+                match self.queue.iter_mut().find(is_alike) {
+                    Some(batch) => batch.targets.insert(0, index),
+                    None => self.queue.push_front(alone),
+                }
+            } else {
+                match self.queue.back_mut().filter(|last| last.targets.len() < self.size) {
+                    Some(last) => last.targets.push(index),
+                    None => self.queue.push_back(alone),
                 }
             }
         }
@@ -77,37 +95,44 @@ impl Planner {
     /// The target has led to its fault, and would only hide others from now on.
     pub fn retire(&mut self, target: usize) {
         self.open.retain(|&each| each != target);
+        self.queue.iter_mut().for_each(|batch| batch.targets.retain(|&each| each != target));
+        self.queue.retain(|batch| !batch.targets.is_empty());
     }
 
     /// A pass takes about two thirds of the runs that are left.
     fn begin_pass(&mut self, targets: &[Target], runs_left: usize) {
-        let runs = (runs_left * 2 / 3).max(1);
-        let mut all = self.open.clone();
-        if self.pass > 0 {
+        let (runs, mut all) = ((runs_left * 2 / 3).max(1), self.open.clone());
+        self.size = all
+            .len()
+            .div_ceil(runs)
+            .clamp(if self.pass == 0 { FEWEST_PER_RUN } else { 1 }, MOST_PER_RUN);
+        if self.pass == 0 {
+            self.queue_by_role(targets, &mut all);
+        } else {
             Rng::with_seed(self.rounds).shuffle(&mut all);
             all.sort_by_key(|&index| {
                 (!self.untried.contains(&index), targets[index].rank >= Rank::Swap)
             });
         }
-        all.truncate(runs * MOST_PER_RUN);
-        if self.pass == 0 {
-            all.sort_by_key(|&index| {
-                (targets[index].rank, targets[index].first, targets[index].role)
-            });
-        }
-        self.size = all.len().div_ceil(runs).max(if self.pass == 0 { FEWEST_PER_RUN } else { 1 });
-        // What is predicted gets a run without what is merely worth a try.
-        let predicted = all
-            .iter()
-            .take_while(|&&index| self.pass == 0 && targets[index].rank == Rank::Feasible)
-            .count();
-        let (predicted, rest) = all.split_at(predicted);
-        self.queue = predicted
-            .chunks(self.size)
-            .chain(rest.chunks(self.size))
-            .map(<[usize]>::to_vec)
-            .collect();
+        self.queue.extend(batches(&all, self.size, false));
         self.pass += 1;
+    }
+
+    /// Takes out the targets that the trace has a fault in sight for. No run of theirs holds two kinds
+    /// of threads. What is predicted comes first, and again last, in case its visit was another.
+    fn queue_by_role(&mut self, targets: &[Target], all: &mut Vec<usize>) {
+        let mut take = |ranks: &[Rank]| {
+            let mut taken =
+                Vec::from_iter(all.extract_if(.., |index| ranks.contains(&targets[*index].rank)));
+            taken.sort_by_key(|&index| (targets[index].role, targets[index].rank));
+            taken
+        };
+        let (predicted, others) = (take(&[Rank::Feasible]), take(&[Rank::Race, Rank::Ordered]));
+        for (group, is_wide) in [(&predicted, false), (&others, false), (&predicted, true)] {
+            for role in group.chunk_by(|&one, &other| targets[one].role == targets[other].role) {
+                self.queue.extend(batches(role, self.size, is_wide));
+            }
+        }
     }
 
     /// `None` once every pass is over.
@@ -115,12 +140,8 @@ impl Planner {
         if self.queue.is_empty() && self.pass < PASSES {
             self.begin_pass(targets, runs_left);
         }
-        let mut round = Round {
-            targets: self.queue.pop_front()?,
-            points: Vec::new(),
-            sites: Vec::new(),
-            first: 0,
-        };
+        let Batch { targets: tried, is_wide } = self.queue.pop_front()?;
+        let mut round = Round { targets: tried, points: Vec::new(), sites: Vec::new(), first: 0 };
         // A target may lie on a path that is taken only if one thread is ahead of another.
         let own = targets[round.targets[0]].first;
         round.first = if self.pass == 1 {
@@ -135,7 +156,7 @@ impl Planner {
             for (&index, number) in round.targets.iter().zip(1..) {
                 let target = &targets[index];
                 for spot in if leads { target.leader.as_slice() } else { &target.holds } {
-                    let point = self.point(target, spot);
+                    let point = self.point(target, spot, is_wide);
                     round.points.push(Point { target: number, leads: leads.into(), ..point });
                     round.sites.push(spot.site);
                 }
@@ -145,7 +166,7 @@ impl Planner {
     }
 
     /// Another run visits a site a little more or less often, so the holds span some visits.
-    fn point(&self, target: &Target, spot: &Spot) -> Point {
+    fn point(&self, target: &Target, spot: &Spot, is_wide: bool) -> Point {
         let before = match self.pass {
             1 | 3 => spot.before,
             2 => spot.visits.saturating_sub(1),
@@ -156,8 +177,8 @@ impl Planner {
         Point {
             key: spot.key,
             thread: spot.thread,
-            from: before.saturating_sub(slack),
-            most_holds: 2 * slack + 2,
+            from: before.saturating_sub(if is_wide { WIDE_SLACK } else { slack }),
+            most_holds: 2 * if is_wide { WIDE_SLACK } else { slack } + 2,
             patience_micros: (target.patience + target.patience / 4).clamp(least, MOST_PATIENCE)
                 as u32,
             ..Point::default()
@@ -175,14 +196,16 @@ mod tests {
     }
 
     #[test]
-    fn the_first_pass_tries_each_target_once_with_the_likeliest_first() {
+    fn the_first_pass_tries_each_target_with_the_likeliest_first() {
         let ranks = [Rank::Swap, Rank::Ordered, Rank::Feasible];
         let targets = Vec::from_iter((0..30).map(|key| target(key, ranks[key as usize % 3])));
         let mut planner = Planner::default();
         planner.add(&targets, 0);
-        let rounds = Vec::from_iter((0..6).map(|_| planner.next(&targets, 9).unwrap()));
+        let rounds = Vec::from_iter((0..8).map(|_| planner.next(&targets, 9).unwrap()));
         let tried = Vec::from_iter(rounds.iter().flat_map(|round| round.targets.clone()));
-        assert!(tried.is_sorted_by_key(|&index| targets[index].rank));
+        let mut ranks = Vec::from_iter(tried.iter().map(|&index| targets[index].rank));
+        ranks.dedup();
+        assert_eq!(ranks, [Rank::Feasible, Rank::Ordered, Rank::Feasible, Rank::Swap]);
         assert_eq!(rustc_hash::FxHashSet::from_iter(tried), (0..30).collect());
         let Point { from, most_holds, .. } = rounds[0].points[0];
         assert!((from..from + most_holds).contains(&99) && from > 50);
@@ -196,7 +219,10 @@ mod tests {
         planner.next(&targets, 100);
         targets.extend([target(8, Rank::Swap), target(9, Rank::Feasible)]);
         planner.add(&targets, 8);
-        assert_eq!((planner.next(&targets, 99).unwrap().targets, planner.untried()), (vec![9], 7));
+        assert_eq!(
+            (planner.next(&targets, 99).unwrap().targets, planner.untried()),
+            (vec![9, 2, 3], 5)
+        );
     }
 
     #[test]
@@ -204,6 +230,6 @@ mod tests {
         let targets = [target(1, Rank::Feasible)];
         let mut planner = Planner::default();
         planner.add(&targets, 0);
-        assert_eq!(std::iter::from_fn(|| planner.next(&targets, 100)).count(), PASSES);
+        assert_eq!(std::iter::from_fn(|| planner.next(&targets, 100)).count(), PASSES + 1);
     }
 }
