@@ -212,6 +212,9 @@ impl<'a> Campaign<'a> {
             self.statics.note_threads(&mut self.symbols, &process);
             evidence.add_targets(process, targets, round);
         }
+        evidence
+            .whole_runs
+            .extend(matches!(run.ending, Ending::Exited(_)).then_some(evidence.runs));
         evidence.runs += 1;
         evidence.endless_runs += usize::from(run.ending == Ending::TimedOut);
         self.ran.events += events;
@@ -270,7 +273,7 @@ impl<'a> Campaign<'a> {
         self.ran.unreached_threads = self.statics.unreached_threads();
         self.ran.unreached_candidates = self.statics.unreached_findings();
         let predictions = evidence.predictions(&mut self.symbols);
-        let (happened, sequential) = evidence.faults.finish(evidence.runs);
+        let (happened, sequential) = evidence.faults.finish(&evidence.whole_runs);
         // Each workload numbers its families from zero.
         let first =
             self.faults.iter().filter_map(|fault| fault.family).max().map_or(0, |last| last + 1);

@@ -24,6 +24,8 @@ pub struct Evidence {
     pub runs: usize,
     /// Those that had to be ended.
     pub endless_runs: usize,
+    /// The numbers of those that have ended by themselves.
+    pub whole_runs: Vec<usize>,
     pub faults: Faults,
     pub planner: Planner,
     pub targets: Vec<Target>,

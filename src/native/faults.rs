@@ -136,8 +136,8 @@ impl Faults {
     }
 
     /// Those that depend on the schedule, and the others: one thread has both their ends, and each of
-    /// the runs has had them.
-    pub fn finish(self, runs: usize) -> (Vec<Fault>, Vec<Fault>) {
+    /// `whole_runs` has had them.
+    pub fn finish(self, whole_runs: &[usize]) -> (Vec<Fault>, Vec<Fault>) {
         let is_sequential = |seen: &Seen| {
             let mut ends = seen
                 .fault
@@ -147,7 +147,7 @@ impl Faults {
                 .map(|deed| deed.thread);
             let first = ends.next();
             seen.fault.kind != FAULT_DEADLOCK
-                && seen.runs.len() == runs
+                && whole_runs.iter().all(|run| seen.runs.contains(run))
                 && ends.all(|end| Some(end) == first)
         };
         let (sequential, others): (Vec<_>, Vec<_>) = self.seen.into_iter().partition(is_sequential);

@@ -159,6 +159,16 @@ fn a_saved_fault_happens_again_until_it_is_fixed() {
 }
 
 #[test]
+fn a_schedule_of_version_1_is_replayed() {
+    let (project, stored) = (built(LATE_FREE), include_str!("stored/native-schedule-1.json"));
+    // An editor may have given it a byte order mark and other line ends.
+    for text in [stored.to_owned(), format!("\u{feff}{}", stored.replace('\n', "\r\n"))] {
+        project.write("run.json", text);
+        assert_eq!(project.canary("run --replay run.json --format=json").findings(), FOUND);
+    }
+}
+
+#[test]
 fn a_replay_stops_at_the_fault_under_gdb() {
     let run = saved().shell("echo kill | canary run --replay run.json --gdb --exit-zero");
     assert!(

@@ -197,7 +197,8 @@ pub fn decimal(text: &[u8]) -> Option<(f64, usize)> {
     let longest = rest.iter().take_while(|byte| b"0123456789+-.eE".contains(byte)).count();
     let parsed = |length| Some((str::from_utf8(&rest[..length]).ok()?.parse().ok()?, length));
     let (number, length) = (1..=longest).rev().find_map(parsed)?;
-    let is_hexadecimal = matches!(rest.get(length), Some(b'x' | b'X'));
+    let is_zero = matches!(&rest[..length], b"0" | b"+0" | b"-0");
+    let is_hexadecimal = is_zero && matches!(rest.get(length), Some(b'x' | b'X'));
     (!is_hexadecimal).then_some((number, text.len() - rest.len() + length))
 }
 
