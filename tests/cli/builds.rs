@@ -165,7 +165,7 @@ fn what_was_not_seen_is_said() {
 #[test]
 fn a_record_that_cannot_be_read_is_not_overwritten() {
     let project = two_executables();
-    for (text, cause) in [("{\"version\": 2}", "newer canary"), ("{\"version\": 1, \"roo", "EOF")] {
+    for (text, cause) in [("{\"version\": 3}", "newer canary"), ("{\"version\": 1, \"roo", "EOF")] {
         project.write(".canary/build.json", text);
         project.canary("build -- make").fails_with(&[".canary/build.json", cause]);
         project.canary("check").fails_with(&[".canary/build.json", cause]);
