@@ -1,8 +1,5 @@
 // Call stacks, and their numbers. Only frames of twins count, since only those can be named.
 
-// How many frames tell one hold's site from another. Calls of a lock often go through wrappers.
-#define KEY_FRAMES 4
-
 static struct module {
     u64 base, low, size, name;
 } modules[MOST_MODULES];

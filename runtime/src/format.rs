@@ -1,4 +1,5 @@
 //! The files that pass between a twin and canary. They last for one run, and so have no version.
+//! But a saved schedule holds the numbers of kinds and faults, so those must keep their values.
 //!
 //! A plan is a [`Plan`] and then its [`Point`]s. A trace is a [`Header`], room for `MOST_SITES`
 //! [`Site`]s, and then the [`Event`]s. `c/format.h` has the same structs, and the build passes
@@ -17,6 +18,8 @@ constants! {
     MOST_THREADS = 1 << 12;
     MOST_SITES = 1 << 18;
     MOST_FRAMES = 30;
+    /// How many frames tell one hold's site from another. Calls of a lock often go through wrappers.
+    KEY_FRAMES = 4;
     MOST_MODULES = 64;
     MOST_FAULTS = 128;
     MOST_DEEDS = 8;

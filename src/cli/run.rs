@@ -30,7 +30,7 @@ pub struct RunFlags {
     /// The most runs of a workload [default: as many as fit in 17 times the first, up to 64]
     #[arg(long, value_name = "N")]
     pub runs: Option<NonZeroUsize>,
-    /// End a run after this long [default: never for a command, and 30 for a program by itself]
+    /// End the first run after this long [default: never for a command, and 30 for a program by itself]
     #[arg(long, value_name = "SECONDS")]
     pub timeout: Option<NonZeroU64>,
     /// The most events that one process records

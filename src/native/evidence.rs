@@ -6,7 +6,7 @@ use canary_checkers::native::{Fault, Hold, Schedule};
 use canary_models::Library;
 use canary_predict::plan::{Planner, Round};
 use canary_predict::{Rank, Spot, Target};
-use canary_runtime::format::Point;
+use canary_runtime::format::{KEY_FRAMES, Point};
 
 use super::faults::{self, Faults};
 use super::symbols::Symbols;
@@ -14,8 +14,6 @@ use super::traces::Process;
 
 /// How many predictions that were not provoked become possible findings.
 const MOST_PREDICTIONS: usize = 200;
-/// How many return addresses the key of a site has.
-pub const KEY_FRAMES: usize = 4;
 /// A target that shows up only under some holds keeps them, if they are no more than this.
 const LARGEST_CONTEXT: usize = 4;
 
@@ -87,7 +85,7 @@ impl Evidence {
             let involved = Vec::from_iter(faults::deeds_of(fault).iter().map(|deed| deed.target));
             let hold = |symbols: &mut Symbols, point: &Point, site: u32| {
                 let origin = &self.processes[self.origins[tried[point.target as usize - 1]]];
-                let stack = symbols.stack(origin, site, KEY_FRAMES);
+                let stack = symbols.stack(origin, site, KEY_FRAMES as usize);
                 Hold {
                     kind: origin.trace.sites[site as usize].kind,
                     frames: stack.into_iter().map(|at| (at.function, at.line, at.column)).collect(),
@@ -133,7 +131,7 @@ impl Evidence {
         let describe = |&index: &usize| {
             let (target, process) = (&self.targets[index], &self.processes[self.origins[index]]);
             let places = target.holds.iter().map(|spot| {
-                let stack = symbols.stack(process, spot.site, KEY_FRAMES);
+                let stack = symbols.stack(process, spot.site, KEY_FRAMES as usize);
                 let own = stack.iter().filter(|at| {
                     at.file.as_ref().is_some_and(|file| !Library::get().has_file(file))
                 });

@@ -9,7 +9,6 @@ use canary_predict::plan::MOST_PATIENCE;
 use canary_runtime::format::*;
 
 use super::campaign::{Pace, plain};
-use super::evidence::KEY_FRAMES;
 use super::faults;
 use super::launch::{Job, Launcher, Run};
 use super::symbols::Symbols;
@@ -37,7 +36,7 @@ fn point(symbols: &mut Symbols, processes: &[Process], hold: &Hold) -> Option<Po
         let mut sites =
             process.trace.sites.iter().zip(0..).filter(|(site, _)| site.kind == hold.kind);
         sites.find_map(|(site, number)| {
-            let stack = symbols.stack(process, number, KEY_FRAMES);
+            let stack = symbols.stack(process, number, KEY_FRAMES as usize);
             stack
                 .into_iter()
                 .map(|at| (at.function, at.line, at.column))

@@ -1,7 +1,7 @@
 //! Turns the frames of a trace into places in the source, by the twins' debug information.
 
 use std::collections::HashMap;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use addr2line::Loader;
 use canary_checkers::Frame;
@@ -18,25 +18,13 @@ struct Module {
 #[derive(Default)]
 pub struct Symbols(HashMap<PathBuf, Module>);
 
-/// As the lifter spells it, without a look at the file system.
-fn tidy(file: &str) -> String {
-    let mut path = PathBuf::new();
-    for part in Path::new(file).components() {
-        match part {
-            Component::ParentDir if path.file_name().is_some() => _ = path.pop(),
-            _ => path.push(part),
-        }
-    }
-    path.to_string_lossy().into_owned()
-}
-
 fn frames_at(loader: &Loader, address: u64) -> Vec<Frame> {
     let (mut found, mut frames) = (loader.find_frames(address).ok(), Vec::new());
     while let Some(frame) = found.as_mut().and_then(|found| found.next().ok()?) {
         let symbol = frame.function.as_ref().and_then(|name| name.raw_name().ok());
         let at = frame.location.as_ref();
         frames.push(Frame {
-            file: at.and_then(|at| at.file).map(tidy),
+            file: at.and_then(|at| at.file).map(|file| canary_lift::plain_path(Path::new(file))),
             line: at.and_then(|at| at.line).unwrap_or(0),
             column: at.and_then(|at| at.column).unwrap_or(0),
             function: canary_lift::function_name(symbol.as_deref().unwrap_or_default()),

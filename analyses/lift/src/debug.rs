@@ -38,17 +38,23 @@ pub mod tag {
 /// A chain of scopes is never this long, unless damage has closed it into a cycle.
 const DEEPEST_SCOPE: usize = 256;
 
-/// Joins the node's folder and file name, and removes `.` and `..` without asking the file system.
+/// Joins the node's folder and file name.
 pub fn file_path(node: Metadata<'_>) -> Option<String> {
-    let ((folder, name), mut path) = (node.file()?, PathBuf::new());
-    for part in Path::new(&folder).join(name).components() {
+    let (folder, name) = node.file()?;
+    Some(plain_path(&Path::new(&folder).join(name)))
+}
+
+/// Removes `.` and `..` without asking the file system.
+pub fn plain_path(file: &Path) -> String {
+    let mut path = PathBuf::new();
+    for part in file.components() {
         match part {
             Component::CurDir => {}
             Component::ParentDir if path.file_name().is_some() => _ = path.pop(),
             _ => path.push(part),
         }
     }
-    Some(path.to_string_lossy().into_owned())
+    path.to_string_lossy().into_owned()
 }
 
 fn enclosing<'m>(module: &'m Module, scope: Metadata<'m>) -> impl Iterator<Item = Metadata<'m>> {

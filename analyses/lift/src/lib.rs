@@ -26,6 +26,7 @@ mod unit;
 use std::collections::BTreeSet;
 
 use canary_ir::Program;
+pub use debug::plain_path;
 pub use names::function_name;
 use serde::{Deserialize, Serialize};
 
