@@ -40,6 +40,7 @@ pub struct Effects<'a> {
     /// The functions that give way to other threads, as `usleep` does.
     yields: Table<SymbolId, bool>,
     reaches: Table<InstanceId, Reach>,
+    set_ups: Table<InstanceId, bool>,
     returns: Table<SymbolId, bool>,
     /// How many calls lie between each clone and a spawn.
     distances: Table<InstanceId, Option<u8>>,
@@ -62,6 +63,19 @@ fn reach_of(effect: Effect) -> Reach {
     }
 }
 
+fn is_set_up(effect: Effect) -> bool {
+    use Effect::*;
+    matches!(
+        effect,
+        Spawn { .. }
+            | SetCount { .. }
+            | Acquire { .. }
+            | Release { .. }
+            | Once { .. }
+            | CreateKey { .. }
+    )
+}
+
 impl<'a> Effects<'a> {
     pub fn new(analysis: &'a Analysis<'a>, runs: &Table<SymbolId, Option<&Run>>) -> Self {
         let clones = &analysis.pointers.to.instances;
@@ -71,6 +85,7 @@ impl<'a> Effects<'a> {
             analysis,
             yields: runs.values().iter().map(yields).collect(),
             reaches: clones.ids().map(|_| Reach::Numbers).collect(),
+            set_ups: clones.ids().map(|_| false).collect(),
             returns: runs
                 .ids()
                 .map(|symbol| analysis.pointers.code.effect(symbol) != Some(Effect::Exit {}))
@@ -80,9 +95,15 @@ impl<'a> Effects<'a> {
             written: DashMap::default(),
         };
         for members in &analysis.summaries.components {
-            let sites = members.iter().flat_map(|&member| analysis.pointers.sites(member));
-            let reach = sites.map(|site| effects.at(site)).max().unwrap_or_default();
+            let sites = || members.iter().flat_map(|&member| analysis.pointers.sites(member));
+            let reach = sites().map(|site| effects.at(site)).max().unwrap_or_default();
+            let sets_up = |site| {
+                analysis.pointers.effects(site).any(is_set_up)
+                    || analysis.pointers.to.callees(site).any(|callee| effects.set_ups[callee])
+            };
+            let sets_up = reach == Reach::Threads && sites().any(sets_up);
             for &member in members {
+                effects.set_ups[member] = sets_up;
                 effects.reaches[member] = reach;
                 effects.returns[clones[member].function] =
                     effects.has_way_out(analysis.pointers.body(member));
@@ -147,6 +168,11 @@ impl<'a> Effects<'a> {
             let values = blocks.iter().flat_map(|&block| body.blocks[block].values());
             values.map(|value| self.at(Site { instance, value })).max().unwrap_or_default()
         })
+    }
+
+    /// Whether it may start a thread, or change a count, a once-call or a key, for which no stub can stand.
+    pub fn sets_up(&self, clone: InstanceId) -> bool {
+        self.set_ups[clone]
     }
 
     /// How many calls lie between the instruction and a spawn.

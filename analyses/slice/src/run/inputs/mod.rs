@@ -204,30 +204,42 @@ impl Inputs {
             return whole;
         }
         let is_hash = self.mixes(whole.expression);
-        self.replace(self.free_variables(whole), self.current(whole), bits, is_hash)
+        self.replace(&[whole], self.current(whole), bits, is_hash)
     }
 
     /// What an operation for which there is no expression has made of the values. It is kept as a hash is.
     pub fn mixture(&mut self, values: &[Value], first: u64, bits: u8) -> Value {
-        let symbolic = values.iter().filter(|value| value.is_symbolic());
-        let parts = symbolic.flat_map(|&value| self.free_variables(value)).collect();
-        self.replace(parts, first, bits, true)
+        self.replace(values, first, bits, true)
     }
 
-    /// Stands for an expression over those variables.
-    fn replace(&mut self, parts: Variables, first: u64, bits: u8, is_hash: bool) -> Value {
-        let Some(trust) = parts.iter().map(|&part| self.variable(part).input.trust).min() else {
-            return first.into();
+    /// Stands for an expression over those values.
+    fn replace(&mut self, values: &[Value], first: u64, bits: u8, is_hash: bool) -> Value {
+        let symbolic = values.iter().filter(|value| value.is_symbolic());
+        let parts: Variables = symbolic.flat_map(|&value| self.free_variables(value)).collect();
+        let is_outside = parts.iter().all(|&part| self.variable(part).input.stub == 0);
+        let trust = parts.iter().map(|&part| self.variable(part).input.trust).min();
+        let Some(trust) = trust.filter(|_| !(is_hash && is_outside)) else {
+            if !values.iter().any(|&value| self.is_made_up(value)) {
+                return first.into();
+            }
+            let value = self.untied(first, bits);
+            self.pin(value);
+            return value;
         };
-        if is_hash && parts.iter().all(|&part| self.variable(part).input.stub == 0) {
-            return first.into();
-        }
         let heir = self.next_variable();
         let contrary = parts.iter().map(|&part| self.variable(part).contrary).max();
         parts.into_iter().for_each(|part| _ = self.variable_mut(part).heir.get_or_insert(heir));
         let value = self.fresh(bits, Input { first, trust, ..Input::default() });
         let variable = self.variable_mut(heir);
         (variable.contrary, variable.is_heir) = (contrary.unwrap_or(Contrary::Never), true);
+        value
+    }
+
+    /// A variable for what has been computed from inputs, with no tie to those. It is [made up](Self::is_made_up).
+    pub fn untied(&mut self, first: u64, bits: u8) -> Value {
+        let id = self.next_variable();
+        let value = self.fresh(bits, Input { first, ..Input::default() });
+        self.variable_mut(id).is_heir = true;
         value
     }
 

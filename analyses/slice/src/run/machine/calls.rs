@@ -78,13 +78,14 @@ impl<'a> Machine<'a> {
         if self.is_held_at(self.point()) {
             self.hold_before_call()?;
         }
-        let may_be_stub = reach < Reach::Threads
-            && !self.plan.opened.contains(&part)
-            && self.now >= self.me.is_exact_until;
-        let is_costly =
-            || self.cost_of(part).is_some() || self.plan.skipped.contains(&self.point());
-        if let Some(clone) =
-            clone.filter(|_| may_be_stub && is_costly() && !self.is_any_bad(&arguments))
+        let is_exact = self.plan.opened.contains(&part) || self.now < self.me.is_exact_until;
+        let may_be_stub = reach < Reach::Threads && !is_exact;
+        let is_costly = may_be_stub && self.cost_of(part).is_some();
+        let is_skipped = self.plan.skipped.contains(&self.point())
+            && (may_be_stub || (!is_exact && self.runs_alone_in(clone)));
+        if let Some(clone) = clone
+            && (is_costly || is_skipped)
+            && !self.is_any_bad(&arguments)
         {
             for &(operand, _) in given.iter().filter(|given| given.1 == Type::Pointer) {
                 self.pass_pointer(operand)?;
@@ -160,6 +161,7 @@ impl<'a> Machine<'a> {
             self.offer_to_open_maker(part);
         }
         self.me.results.clear();
+        self.me.last_stub = stub;
         self.unknown(ty, Input { stub, ..Input::default() })
     }
 
@@ -266,9 +268,15 @@ impl<'a> Machine<'a> {
 
     /// Whether a stub could stand for the call that has ended, and no other thread had a say in its result.
     fn is_private(&self, callee: &Frame<'_>) -> bool {
-        callee.allowance.is_some()
+        let shares_nothing = callee.allowance.is_some()
             && callee.receipts == self.me.receipts
-            && (!self.has_threads() || self.reach_of(callee.clone) < Reach::Locks)
+            && self.reach_of(callee.clone) < Reach::Locks;
+        shares_nothing || self.runs_alone_in(callee.clone)
+    }
+
+    /// Whether no other thread can run during a call of the clone. Its locks and its atomics then order nothing.
+    fn runs_alone_in(&self, clone: Option<InstanceId>) -> bool {
+        self.unjoined == 0 && clone.is_some_and(|clone| !self.subject.effects.sets_up(clone))
     }
 
     fn return_with(&mut self, result: Value) {
@@ -347,6 +355,7 @@ impl<'a> Machine<'a> {
         }
         let stub = self.pass_stub(part, callee);
         self.me.results.clear();
+        self.me.last_stub = stub;
         let trust = if self.plan.temper == Temper::Plain { Trust::Guess } else { Trust::Leaning };
         let variable = self.inputs.next_variable();
         let range = self.subject.range_of_result(function);

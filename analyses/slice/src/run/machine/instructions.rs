@@ -97,7 +97,8 @@ impl<'a> Machine<'a> {
             }
             Op::Result { index, .. } => {
                 let result = self.me.results.get(index as usize).copied();
-                return Ok(result.unwrap_or_else(|| self.unknown(ty, Input::default())));
+                let input = Input { stub: self.me.last_stub, ..Input::default() };
+                return Ok(result.unwrap_or_else(|| self.unknown(ty, input)));
             }
             Op::Select { condition, then, otherwise } => {
                 let condition = self.get(condition, Type::Int(1));
@@ -159,7 +160,7 @@ impl<'a> Machine<'a> {
         } else if opaque.lanes.is_some() {
             self.inputs.mixture(&values, first, ty.bits())
         } else {
-            self.inputs.fresh(ty.bits(), Input { first, ..Input::default() })
+            self.inputs.untied(first, ty.bits())
         }
     }
 

@@ -70,6 +70,7 @@ impl Machine<'_> {
         };
         self.out.work += CALL_WORK;
         self.me.results.clear();
+        self.me.last_stub = 0;
         if call.model.at_exit {
             self.register_exit_handler(&call);
         }
@@ -332,7 +333,8 @@ impl Machine<'_> {
                 self.yields = Some(Status::Resting(self.nap()));
                 Some(0.into())
             }
-            Routine::Setjmp => Some(0.into()),
+            Routine::Setjmp => Some(self.set_jump(call)?),
+            Routine::Longjmp => self.long_jump(call)?,
             Routine::Assume => {
                 let holds = self.inputs.compare(CompareOp::Ne, call.value(0), 0.into(), 32);
                 Some(self.inputs.require(holds, true).then(Value::default).ok_or(STOPPED)?)

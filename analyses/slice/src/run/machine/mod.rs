@@ -14,6 +14,7 @@ mod ending;
 mod faults;
 mod hazards;
 mod instructions;
+mod jumps;
 mod library;
 mod locks;
 mod loops;
@@ -41,6 +42,7 @@ use self::calls::Allowance;
 use self::counters::Counters;
 use self::faults::Faults;
 use self::hazards::Hazards;
+use self::jumps::Landing;
 use self::locks::Gate;
 use self::loops::{Lap, Parser};
 use super::inputs::{Input, Inputs, Value};
@@ -113,6 +115,9 @@ struct Thread<'a> {
     results: Vec<Value>,
     slots: Vec<ObjectId>,
     laps: Vec<Lap>,
+    landings: Vec<Landing>,
+    /// The stub that the last call was, or else zero.
+    last_stub: u32,
     thread_locals: FxHashMap<SymbolId, Address>,
     specifics: FxHashMap<u64, Value>,
     locks: Lockset,
