@@ -160,6 +160,17 @@ impl<'a> Effects<'a> {
         }
     }
 
+    /// Of the target of the call that does least.
+    pub fn least_at(&self, call: Site) -> Reach {
+        self.analysis
+            .pointers
+            .to
+            .callees(call)
+            .map(|callee| self.reaches[callee])
+            .min()
+            .unwrap_or_default()
+    }
+
     pub fn of_loop(&self, instance: InstanceId, id: LoopId) -> Reach {
         let pointers = &self.analysis.pointers;
         *self.loops.entry((instance, id)).or_insert_with(|| {

@@ -202,7 +202,7 @@ impl Search {
         let mut faults = Vec::new();
         for ((plan, motive), mut outcome) in plans.into_iter().zip(outcomes) {
             faults.extend(outcome.witnesses.drain(..).map(|witness| (plan.clone(), witness)));
-            self.proposals.offer(std::mem::take(&mut outcome.proposals), &plan);
+            self.proposals.offer(std::mem::take(&mut outcome.proposals), &plan, outcome.work);
             let is_fruitful = !outcome.coverage.is_subset(&self.known.coverage);
             self.absorb(plan, outcome);
             match motive {
@@ -229,7 +229,7 @@ impl Search {
         let mut faults = Vec::new();
         for (plan, outcome) in plans.iter().zip(outcomes) {
             (spent.runs, spent.steps) = (spent.runs + 1, spent.steps + outcome.work);
-            self.proposals.offer(outcome.proposals, plan);
+            self.proposals.offer(outcome.proposals, plan, outcome.work);
             let hazards = outcome.witnesses.into_iter().filter(|each| each.fault.is_hazard());
             faults.extend(hazards.map(|witness| (plan.clone(), witness)));
         }

@@ -10,6 +10,9 @@ use smallvec::SmallVec;
 
 use crate::run::plan::{Hold, Plan, Point};
 
+/// A proposal waits for one more turn of the others for each so many steps of its run.
+const WORK_OF_A_TURN: u64 = 200_000;
+
 /// What another order may lead to, the most telling first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Hazard {
@@ -79,7 +82,8 @@ impl Proposal {
 }
 
 impl Proposals {
-    pub fn offer(&mut self, proposals: Vec<Proposal>, plan: &Plan) {
+    /// `work` is what the run of the plan has cost, and so about what each try will.
+    pub fn offer(&mut self, proposals: Vec<Proposal>, plan: &Plan, work: u64) {
         let mut shared = None;
         for proposal in proposals {
             let (hazard, time) = (proposal.hazard, proposal.holds[0].from);
@@ -91,7 +95,8 @@ impl Proposals {
             }
             tries.push((time, proposal.doubts));
             let earlier = self.rivals.entry((hazard, proposal.rival)).or_default();
-            let rank = Reverse((*earlier + hazard.delay(), hazard));
+            let turns = *earlier + hazard.delay() + (work / WORK_OF_A_TURN) as usize;
+            let rank = Reverse((turns, hazard));
             *earlier += 1;
             self.pending.push((rank, Reverse(self.offered.len())));
             let plan = shared.get_or_insert_with(|| Arc::new(plan.clone()));
@@ -134,7 +139,7 @@ mod tests {
         use Hazard::*;
         let offers = [(NoLock, 1), (NoLock, 2), (LockCycle, 3), (LockCycle, 3), (LockCycle, 4)];
         let mut proposals = Proposals::default();
-        proposals.offer(offers.map(proposal).into(), &Plan::default());
+        proposals.offer(offers.map(proposal).into(), &Plan::default(), 0);
         assert_eq!(proposals.untried().count(), 2);
         let times = std::iter::from_fn(|| Some(proposals.next()?.holds[0].from));
         assert_eq!(Vec::from_iter(times), [3, 4, 1]);

@@ -120,6 +120,9 @@ impl Machine<'_> {
         let at = self.reach(pointer, Verb::Reads)?;
         let value = self.read(at, ty, pointer);
         self.watch(pointer, (at, ty.bytes() as u32), Use::Read, order);
+        if ty == Type::Pointer && self.known.watched.races {
+            self.watch_selection(pointer, value);
+        }
         Ok(if self.is_shared(at) {
             self.finish_shared_load((pointer, at), value, ty, order)
         } else {

@@ -157,7 +157,9 @@ impl<'a> Machine<'a> {
         let stub = self.inputs.stub_of(value);
         if stub > 0 && site.is_some_and(|site| self.subject.effects.at(site) == Reach::Threads) {
             let part = self.stubs.get(stub).part;
-            self.note_shortened(part);
+            if site.is_some_and(|site| self.subject.effects.least_at(site) == Reach::Threads) {
+                self.note_shortened(part);
+            }
             self.offer_to_open_maker(part);
         }
         self.me.results.clear();

@@ -28,6 +28,8 @@ pub struct Hazards {
     pub notes: FxHashMap<(Point, bool), Note>,
     /// The pairs of accesses that have raced.
     pub races: FxHashSet<[Point; 2]>,
+    /// The objects that were reached by an index which a stub gave, each with that stub.
+    pub selected: FxHashSet<(ObjectId, u32)>,
     /// For each stack slot with a lock in it, when its scope has last begun again.
     pub scopes: FxHashMap<ObjectId, u32>,
     /// Whether a thread has gone on where a real one would hang, so that no later fault is real.

@@ -18,6 +18,7 @@ use super::Machine;
 use super::faults::Met;
 use crate::run::hazards::proposals::Hazard;
 use crate::run::hazards::shadow::{Mode, Record};
+use crate::run::inputs::Value;
 use crate::run::memory::{Address, Storage};
 use crate::run::outcome::Fault;
 use crate::run::sharing::Access;
@@ -72,6 +73,19 @@ impl Machine<'_> {
     fn is_made_up(&mut self, pointer: Operand) -> bool {
         let value = self.get(pointer, Type::Pointer);
         self.inputs.is_made_up(value)
+    }
+
+    /// The value has been loaded through the pointer. If a stub has chosen the index, as in
+    /// `contexts[settings->count]`, it may have given two threads one object where its real code gives them two.
+    #[inline]
+    pub(super) fn watch_selection(&mut self, pointer: Operand, value: Value) {
+        let address = self.get(pointer, Type::Pointer);
+        if address.is_symbolic()
+            && let Some(target) = value.known().and_then(|bits| self.memory.address(bits))
+            && let stub @ 1.. = self.inputs.stub_of(address)
+        {
+            self.hazards.selected.insert((target.object, stub));
+        }
     }
 
     pub(super) fn watch_fence(&mut self, order: Order) {

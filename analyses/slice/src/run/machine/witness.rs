@@ -95,6 +95,12 @@ impl Machine<'_> {
             let stubs = self.stubs.all().iter().filter(|stub| self.hides_locks(stub, met));
             doubts.extend(stubs.map(|stub| (stub.part, stub.time, stub.thread)));
         }
+        if met.fault == Fault::DataRace {
+            let is_raced = |object| met.topics.iter().any(|topic| topic.1.object == object);
+            let choosers = self.hazards.selected.iter().filter(|each| is_raced(each.0));
+            let stubs = choosers.map(|each| self.stubs.get(each.1));
+            doubts.extend(stubs.map(|stub| (stub.part, stub.time, stub.thread)));
+        }
         if met.fault.is_hang() {
             // A thread may wait for just the work that a jump or an early end of a loop has left out.
             let hurried = self.out.shortened.iter().copied().chain(self.counters.jumped());
