@@ -7,7 +7,7 @@
 use std::collections::BinaryHeap;
 
 use fixedbitset::FixedBitSet;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::outcome::{Change, Flip};
 use super::subject::Edge;
@@ -38,7 +38,8 @@ pub struct Flips {
     queues: [Queue; SORTS.len()],
     /// Each with the run that has offered it.
     offered: Vec<(Flip, usize)>,
-    changes: FxHashSet<Change>,
+    /// The index of each in `offered`, and how many edges its run has taken.
+    changes: FxHashMap<Change, (usize, usize)>,
     tries: FxHashMap<Edge, u32>,
 }
 
@@ -51,6 +52,7 @@ impl Flip {
     pub fn sort(&self) -> Sort {
         match self.change {
             Change::Choose(_) if self.distance == 0 => Sort::Direct,
+            Change::Convention(..) => Sort::Direct,
             Change::Choose(_) => Sort::Blame,
             Change::Preset(..) => Sort::Preset,
             Change::Skip(_) => Sort::Skip,
@@ -60,16 +62,24 @@ impl Flip {
 }
 
 impl Flips {
-    /// `edges` is how many the offering run has taken. Says whether the flip is new.
+    /// `edges` is how many the offering run has taken. Says whether that run is needed for the flip.
+    ///
+    /// A flip moves to a run that has got much further, so that the changes which have helped add up.
     pub fn offer(&mut self, flip: Flip, run: usize, edges: usize) -> bool {
-        let is_new = self.changes.insert(flip.change);
-        if is_new {
+        let fresh = self.offered.len();
+        let (index, most) = self.changes.entry(flip.change).or_insert((fresh, edges));
+        if *index == fresh {
             let tries = self.tries.get(&flip.edge).copied().unwrap_or(0);
             let promise = scaled(flip.gain) - 3 * flip.distance as i32 - 2 * tries as i32;
-            self.queues[flip.sort() as usize].pending.push((promise, edges, self.offered.len()));
+            self.queues[flip.sort() as usize].pending.push((promise, edges, fresh));
             self.offered.push((flip, run));
+            return true;
         }
-        is_new
+        let is_further = edges > *most + *most / 8;
+        if is_further {
+            (*most, self.offered[*index].1) = (edges, run);
+        }
+        is_further
     }
 
     pub fn is_empty(&self) -> bool {
@@ -127,6 +137,16 @@ mod tests {
         assert_eq!(next_edge(&mut flips(), &[]), Some(1));
         assert_eq!(next_edge(&mut flips(), &[1]), Some(0));
         assert_eq!(next_edge(&mut flips(), &[0, 1]), None);
+    }
+
+    #[test]
+    fn a_flip_moves_to_a_run_that_has_got_much_further() {
+        let flip = Flip { change: Change::Signal(1), edge: 0, gain: 1, distance: 0 };
+        let mut flips = Flips::default();
+        let are_needed =
+            [(0, 80), (1, 100), (2, 105)].map(|(run, edges)| flips.offer(flip, run, edges));
+        assert_eq!(are_needed, [true, true, false]);
+        assert_eq!(flips.next(&FixedBitSet::new()).map(|next| next.1), Some(1));
     }
 
     #[test]

@@ -13,7 +13,7 @@ use super::costly::Costly;
 use super::hazards::Watched;
 use super::hazards::proposals::Proposal;
 use super::identity::Identity;
-use super::plan::{Part, Plan, Point};
+use super::plan::{Gaps, Hold, Part, Plan, Point};
 use super::replay::Replay;
 use super::sharing::Candidate;
 use super::subject::Edge;
@@ -112,6 +112,10 @@ pub struct Witness {
     pub(super) edges: Arc<FixedBitSet>,
     pub(super) unknown_call: Option<SymbolId>,
     pub(super) hangs_always: bool,
+    /// Those before the fault in which another thread has taken the lock.
+    pub(super) gaps: Gaps,
+    /// For a race whose source has fewer locks than its sink, or as many and only reads: what would make it the sink.
+    pub(super) reversal: Option<Hold>,
     /// For a hang, all loads that have decided a branch by what a stub has written. `None` if a function
     /// of which nothing is known was given a pointer, and so may end the wait.
     pub(super) deciding_loads: Option<FxHashSet<Point>>,
@@ -135,6 +139,8 @@ pub enum Change {
     Skip(Point),
     /// One for [`super::plan::Plan::presets`].
     Preset(Point, u64),
+    /// One for [`super::plan::Plan::conventions`].
+    Convention(SymbolId, u64),
     /// One for [`super::plan::Plan::opened`].
     Open(Part),
     /// For [`super::plan::Plan::signal`].
@@ -210,6 +216,7 @@ impl Change {
                 plan.choices.insert((point, occurrence), to);
             }
             Self::Preset(point, value) => _ = plan.presets.insert(point, value),
+            Self::Convention(function, result) => _ = plan.conventions.insert(function, result),
             Self::Skip(call) => _ = plan.skipped.insert(call),
             Self::Open(part) => _ = plan.opened.insert(part),
             Self::Signal(signal) => plan.signal = Some(signal),

@@ -37,6 +37,9 @@ pub struct Hold {
     pub from: u32,
 }
 
+/// For an unlock, a later access of its thread that races. The steps between the two are a *gap*.
+pub type Gaps = FxHashMap<Point, Point>;
+
 /// How far a run trusts the first values of what its stubs give. No one answer suits all programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Temper {
@@ -61,9 +64,13 @@ pub struct Plan {
     pub choices: FxHashMap<(Point, Option<u32>), BlockId>,
     /// The value that a number starts with, if it becomes an input at that point.
     pub presets: FxHashMap<Point, u64>,
+    /// What each call of a function without a model starts out returning.
+    pub conventions: FxHashMap<SymbolId, u64>,
     /// The turns that the run takes first.
     pub replay: Option<Arc<Replay>>,
     pub holds: Vec<Hold>,
+    /// No other thread runs in these, as if the critical section before each went on.
+    pub extended: Gaps,
     /// Whether a hold ends as soon as another thread has touched the same memory.
     pub holds_briefly: bool,
     /// Whether waits on condition variables sometimes end without a signal.
@@ -140,8 +147,10 @@ impl Default for Plan {
             laps: 2,
             choices: FxHashMap::default(),
             presets: FxHashMap::default(),
+            conventions: FxHashMap::default(),
             replay: None,
             holds: Vec::new(),
+            extended: Gaps::default(),
             holds_briefly: false,
             wakes_spuriously: false,
             interrupts_after: 60_000,

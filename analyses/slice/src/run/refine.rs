@@ -16,6 +16,8 @@
 //!
 //! A hang that no lock is part of has to go away too, or else to depend on nothing that was left out.
 //!
+//! A race, a deadlock or a misuse that only comes after a critical section has ended too early is left to the race of that section.
+//!
 //! A null that is handed to a thread, with no race to clear or set it, is most often a sign of inputs that
 //! no real start of the program has. So it has to come again when the inputs are chosen otherwise.
 
@@ -102,6 +104,9 @@ impl<'a> Trial<'a> {
             }
             _ => {}
         }
+        if self.follows_from_race(&plan, &witness) {
+            return None;
+        }
         for _ in 0..MOST_ROUNDS {
             witness = self.without_bystanders(&plan, witness);
             if let Some(simpler) = self.with_old_values(&mut plan, &witness) {
@@ -111,6 +116,7 @@ impl<'a> Trial<'a> {
                 witness = freed;
             }
             if witness.leans_on.is_empty() {
+                witness = self.reversed(&plan, &witness).unwrap_or(witness);
                 return self.depends_on_schedule(&plan, &witness).then_some(witness);
             }
             if witness.leans_on.iter().all(|part| matches!(part, Part::Guess(..))) {
@@ -139,6 +145,22 @@ impl<'a> Trial<'a> {
             }
         }
         Some(witness)
+    }
+
+    /// Whether the fault goes away once the critical section that ends too early, and so races, goes on for long enough.
+    fn follows_from_race(&mut self, plan: &Plan, witness: &Witness) -> bool {
+        let mended = Plan { extended: witness.gaps.clone(), ..plan.clone() };
+        witness.fault.is_hazard()
+            && !witness.gaps.is_empty()
+            && self.replay(&mended, witness).0.is_none()
+    }
+
+    /// A finding lies at its sink. So a race is shown with the access that lacks the lock last, if a run can do that.
+    fn reversed(&mut self, plan: &Plan, witness: &Witness) -> Option<Witness> {
+        let mut plan = Plan { holds_briefly: true, ..plan.as_long_as(&witness.replay) };
+        plan.holds.push(witness.reversal.filter(|_| self.steps < self.most_steps)?);
+        let again = self.repeat(&plan, witness).0?;
+        (again.reversal.is_none() && again.is_evidence()).then_some(again)
     }
 
     /// An opened stub may reject the inputs that the run has, or give it other work. Flips then look for

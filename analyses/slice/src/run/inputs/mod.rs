@@ -390,6 +390,18 @@ impl Inputs {
         variables.filter(may_change).map(|variable| variable.input.trust).min()
     }
 
+    /// The constant that the value adds its offsets to.
+    pub fn base_of(&self, value: Value) -> Option<u64> {
+        let mut node = value.is_symbolic().then_some(value.expression)?;
+        loop {
+            match self.nodes[node as usize].kind {
+                Kind::Binary(BinaryOp::Add, base, _) => node = base,
+                Kind::Constant(bits) => return Some(bits),
+                _ => return None,
+            }
+        }
+    }
+
     pub fn newest_variable(&self, value: Value) -> Option<VariableId> {
         self.variables_of(value).first().copied()
     }

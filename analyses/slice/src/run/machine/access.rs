@@ -43,6 +43,11 @@ impl Machine<'_> {
             self.inputs.require(is_there, true);
         }
         let at = self.memory.address(self.inputs.pin(value)).ok_or(STOPPED)?;
+        // A wild index leads to whichever object the run has made next, where no real one would.
+        let base = self.inputs.base_of(value).and_then(|bits| self.memory.address(bits));
+        if base.is_some_and(|base| base.object != at.object) {
+            return Err(STOPPED);
+        }
         if self.sharing.is_used_by_another(at.object, self.me.id) {
             self.check_index(value);
         }

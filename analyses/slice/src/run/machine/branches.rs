@@ -147,6 +147,9 @@ impl Machine<'_> {
         if let Some((id, _)) = around {
             self.note_loop_exit(id, to, value);
         }
+        if occurrence == 0 {
+            self.offer_convention(terminator, value, to);
+        }
         let choice = Choice { point, occurrence: Some(occurrence), to };
         let other = ranked.into_iter().find(|&other| other != to).unwrap_or(to);
         self.out.alternatives.push(Choice { to: other, ..choice });
@@ -226,7 +229,12 @@ impl Machine<'_> {
     }
 
     /// For a branch that earlier ones on the same input have closed.
-    fn preset_for(&mut self, terminator: &Terminator, value: Value, to: BlockId) -> Option<Change> {
+    pub(super) fn preset_for(
+        &mut self,
+        terminator: &Terminator,
+        value: Value,
+        to: BlockId,
+    ) -> Option<Change> {
         let (condition, wanted) = match *terminator {
             Terminator::Switch { ref cases, ty, .. } => {
                 let label = cases.iter().find(|case| case.1 == to)?.0;

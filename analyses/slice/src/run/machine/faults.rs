@@ -8,7 +8,7 @@ use super::{Flow, Machine, STOPPED, Stop};
 use crate::run::inputs::{Contrary, Input, Value, VariableId};
 use crate::run::memory::{Address, ObjectId, START, Storage, UNSET};
 use crate::run::outcome::{Fault, Known};
-use crate::run::plan::{Part, Point};
+use crate::run::plan::{Hold, Part, Point};
 use crate::run::trace::{Note, ThreadId, Verb};
 
 /// An address this near to null, or to an unset pointer, has come from that.
@@ -59,6 +59,8 @@ pub struct Met {
     pub shown: Vec<Note>,
     /// Where one end of a race has taken a lock.
     pub held: Option<Note>,
+    /// For [`Witness::reversal`](crate::run::Witness).
+    pub reversal: Option<Hold>,
 }
 
 impl Met {
@@ -77,6 +79,7 @@ impl Met {
             stuck: Vec::new(),
             shown: Vec::new(),
             held: None,
+            reversal: None,
         }
     }
 }

@@ -6,6 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Machine;
 use super::faults::Met;
+use super::races::Gap;
 use crate::run::hazards::nesting::Nestings;
 use crate::run::hazards::order::{HappensBefore, Medium};
 use crate::run::hazards::proposals::{Hazard, Key, Proposal};
@@ -28,6 +29,8 @@ pub struct Hazards {
     pub notes: FxHashMap<(Point, bool), Note>,
     /// The pairs of accesses that have raced.
     pub races: FxHashSet<[Point; 2]>,
+    /// For each unlock, the first in which another thread has taken the lock.
+    pub gaps: FxHashMap<Point, Gap>,
     /// The objects that were reached by an index which a stub gave, each with that stub.
     pub selected: FxHashSet<(ObjectId, u32)>,
     /// For each stack slot with a lock in it, when its scope has last begun again.

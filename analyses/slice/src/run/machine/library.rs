@@ -486,6 +486,12 @@ impl Machine<'_> {
             (first, range) = (1, Some([0, 1 << 20]));
         }
         let variable = self.inputs.next_variable();
+        if !is_known
+            && computes.is_none()
+            && let Some(result) = self.convention_of(call.symbol)
+        {
+            (first, trust) = (result.cast_signed(), Trust::Usual);
+        }
         let number =
             self.inputs.fresh(bits, Input { first: first.cast_unsigned(), range, trust, stub: 0 });
         self.note_birth(variable, call.ty);

@@ -192,6 +192,8 @@ impl Machine<'_> {
         thread.lockset = self.sharing.intern(&thread.locks);
         self.scheduler.wake(at);
         self.record(Verb::Unlocks, pointer);
+        self.me.last_unlock = Some((at, Hold { point: self.point(), from: self.now }));
+        self.me.extends_section = self.plan.extended.get(&self.point()).copied();
         self.allow_switch();
         Ok(())
     }

@@ -8,6 +8,7 @@ mod access;
 mod branches;
 mod callers;
 mod calls;
+mod conventions;
 mod counters;
 mod deadlocks;
 mod ending;
@@ -39,6 +40,7 @@ use rustc_hash::FxHashMap;
 use self::branches::Branches;
 use self::callers::Callers;
 use self::calls::Allowance;
+use self::conventions::Conventions;
 use self::counters::Counters;
 use self::faults::Faults;
 use self::hazards::Hazards;
@@ -48,7 +50,7 @@ use self::loops::{Lap, Parser};
 use super::inputs::{Input, Inputs, Value};
 use super::memory::{Address, Memory, ObjectId};
 use super::outcome::{Known, Outcome};
-use super::plan::{Plan, Point, Temper};
+use super::plan::{Hold, Plan, Point, Temper};
 use super::replay::Cue;
 use super::scheduler::{Scheduler, Status};
 use super::sharing::{Clock, Lockset, Sharing};
@@ -122,6 +124,8 @@ struct Thread<'a> {
     specifics: FxHashMap<u64, Value>,
     locks: Lockset,
     lockset: u32,
+    /// The lock that it has last given up, and where.
+    last_unlock: Option<(Address, Hold)>,
     /// The semaphores that it has last lowered.
     tokens: Lockset,
     /// Whether it has unlocked what it did not hold.
@@ -152,6 +156,8 @@ struct Thread<'a> {
     watches_counters: bool,
     /// Until then, it gives up its turn only to wait.
     runs_alone_until: u32,
+    /// It keeps its turn until this access, since the plan extends its last critical section.
+    extends_section: Option<Point>,
     /// The point that it has been held at, and now passes.
     passes: Option<Point>,
     /// In the second half of a wait, what the first half has seen.
@@ -180,6 +186,7 @@ pub struct Machine<'a> {
     callers: Callers,
     faults: Faults,
     hazards: Hazards,
+    conventions: Conventions,
     counters: Counters,
     system: System,
     gates: FxHashMap<Address, Gate>,
@@ -233,6 +240,7 @@ impl<'a> Machine<'a> {
             callers: Callers::default(),
             faults: Faults::default(),
             hazards: Hazards::default(),
+            conventions: Conventions::default(),
             counters: Counters::default(),
             system: System::default(),
             gates: FxHashMap::default(),

@@ -21,6 +21,7 @@ use crate::run::hazards::shadow::{Mode, Record};
 use crate::run::inputs::Value;
 use crate::run::memory::{Address, Storage};
 use crate::run::outcome::Fault;
+use crate::run::plan::Point;
 use crate::run::sharing::Access;
 use crate::run::trace::{Note, Verb};
 
@@ -30,6 +31,15 @@ pub enum Use {
     Read,
     Write,
     Update,
+}
+
+/// The steps from an unlock to a later access that races.
+pub struct Gap {
+    pub access: Point,
+    cell: Address,
+    start: u32,
+    /// Of its first race.
+    pub time: u32,
 }
 
 impl Machine<'_> {
@@ -98,6 +108,7 @@ impl Machine<'_> {
         let access = self.access(false);
         let note = self.note(if mode.writes { Verb::Writes } else { Verb::Reads }, pointer);
         self.hazards.notes.entry((access.point, mode.writes)).or_insert(note);
+        self.me.extends_section.take_if(|end| *end == access.point);
         let mut rivals = SmallVec::<[(Record, Address); 2]>::new();
         self.hazards.shadow.add(bytes, access, mode, |old, at| {
             if !self.me.clock.follows(old.access.thread, old.access.time) {
@@ -111,6 +122,7 @@ impl Machine<'_> {
                 continue;
             }
             self.meet_race(old, (access, note), at);
+            self.note_gap(access, at);
             if old.mode.writes && !mode.writes {
                 self.hazards.order.follow(access.thread, thread, time);
             }
@@ -128,11 +140,36 @@ impl Machine<'_> {
             self.trace.note_at(access.thread, innermost.taken_at.from)
         };
         let held = taken(old.access).or_else(|| taken(new));
+        let guard = |access: Access, note: Note| {
+            (self.sharing.locks(&access).len(), note.verb == Verb::Writes)
+        };
+        let reversal = (guard(old.access, source) < guard(new, sink)).then(|| old.access.hold());
         self.meet(Met {
             held,
+            reversal,
             topics: vec![(sink, at)],
             ..Met::new(Fault::DataRace, source, sink)
         });
+    }
+
+    /// The access has raced. If another thread has had the lock that this one last gave up, much else may go wrong:
+    ///
+    /// ```c
+    /// lock(m); task = top(stack); unlock(m);   // another worker gets in here, and takes the same task
+    /// pop(stack); run(task);
+    /// ```
+    ///
+    /// The gap lasts until the last such access to that cell.
+    fn note_gap(&mut self, access: Access, cell: Address) {
+        let Some((lock, unlock)) = self.me.last_unlock else { return };
+        if !self.other_users(lock).iter().any(|user| user.time > unlock.from) {
+            return;
+        }
+        let first = Gap { access: access.point, cell, start: unlock.from, time: self.now };
+        let gap = self.hazards.gaps.entry(unlock.point).or_insert(first);
+        if (gap.cell, gap.start) == (cell, unlock.from) {
+            gap.access = access.point;
+        }
     }
 
     fn propose_race(&mut self, old: Access, new: Access) {

@@ -125,7 +125,7 @@ impl<'a> Machine<'a> {
             }
             _ => {}
         }
-        self.yields = None;
+        (self.yields, self.me.extends_section) = (None, None);
         self.scheduler.set(thread, status);
         self.threads[thread] = std::mem::take(&mut self.me);
         turn
@@ -158,7 +158,10 @@ impl<'a> Machine<'a> {
     /// Waits here, if the plan says so.
     #[inline]
     pub(super) fn hold(&mut self, point: Point, before: Option<Address>) -> Flow {
-        if !self.is_held_at(point) || self.me.passes == Some(point) {
+        if !self.is_held_at(point)
+            || self.me.passes == Some(point)
+            || self.me.extends_section.is_some()
+        {
             return Ok(());
         }
         let count = self.holds.entry(point).or_default();
@@ -172,7 +175,8 @@ impl<'a> Machine<'a> {
 
     /// Another thread may have the next turn.
     pub(super) fn allow_switch(&mut self) {
-        if self.has_threads() && !self.me.is_handler && self.now >= self.me.runs_alone_until {
+        let runs_alone = self.me.extends_section.is_some() || self.now < self.me.runs_alone_until;
+        if self.has_threads() && !self.me.is_handler && !runs_alone {
             self.scheduler.shuffle(self.me.id);
             self.yields.get_or_insert(Status::Ready);
         }

@@ -161,6 +161,7 @@ impl Machine<'_> {
             .object
             .filter(|_| fault == Fault::UseAfterScope)
             .map(|slot| self.memory[slot].birth.place.instruction());
+        let gaps = self.hazards.gaps.iter().filter(|(_, gap)| gap.time < met.end);
         Witness {
             fault,
             is_race: met.is_race,
@@ -176,6 +177,8 @@ impl Machine<'_> {
             edges,
             unknown_call: self.unknown_call(met),
             hangs_always: false,
+            gaps: gaps.map(|(&unlock, gap)| (unlock, gap.access)).collect(),
+            reversal: met.reversal,
             deciding_loads: (fault.is_hang() && !self.hazards.has_given_away)
                 .then(|| self.deciding_loads()),
             topics: met.topics.iter().map(|&(note, at)| self.topic(note, at)).collect(),
