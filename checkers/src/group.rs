@@ -2,7 +2,8 @@
 //!
 //! A missing wait exposes every `free` of a destructor, so findings are grouped by the thread that
 //! is left running and the function that tears down. Races are grouped by their field, and by the critical
-//! section where one thread races with that on many fields. The other pairs are listed under the first.
+//! section where one thread races with that on many fields. Those that a missing
+//! join would mend are one more group. The other pairs are listed under the first.
 
 use std::hash::BuildHasher;
 
@@ -79,6 +80,11 @@ impl Cause {
 
     pub fn of_section(rule: &'static Rule, lock: &[Instruction], other: SymbolId) -> Self {
         Self { rule: rule.id, root: Root::Section(FxBuildHasher.hash_one(lock), other) }
+    }
+
+    /// The entries of a thread that tears down, and of one that it has not waited for.
+    pub fn of_missing_join(rule: &'static Rule, [owner, worker]: [SymbolId; 2]) -> Self {
+        Self { rule: rule.id, root: Root::Teardown(worker, Some(owner)) }
     }
 
     pub fn of_run(rule: &'static Rule, topic: u64) -> Self {

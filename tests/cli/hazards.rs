@@ -209,3 +209,63 @@ fn static_names_the_rules_that_need_no_run_and_the_summary_those_that_are_off() 
     assert!(project.canary("check a.c").out.contains(line));
     assert!(!project.canary("check a.c --rules all").out.contains("were off"));
 }
+
+#[test]
+fn a_section_that_ends_early_is_one_race_and_not_all_that_follows() {
+    let source = "static pthread_mutex_t lock; static struct task { int runs, sum, mark; } tasks[2]; static int count = 2;
+        static void *run(void *p) { pthread_mutex_lock(&lock); struct task *task = &tasks[count > 1];
+            count--; pthread_mutex_unlock(&lock);
+            task->runs++;
+            task->sum++;
+            task->mark++; return p; }
+        int main(void) { pthread_t a, b; pthread_create(&a, 0, run, 0); pthread_create(&b, 0, run, 0); pthread_join(a, 0); pthread_join(b, 0); }";
+    let early = ["count--; pthread_mutex_unlock(&lock);", "pthread_mutex_unlock(&lock); count--;"];
+    is_quiet_until(source, early, "`count`");
+}
+
+#[test]
+fn a_race_lies_at_the_access_that_lacks_the_lock() {
+    let locked = "pthread_mutex_lock(&lock); count = 1; pthread_mutex_unlock(&lock);";
+    for (in_worker, in_main, line) in [(locked, "count = 2;", 9), ("count = 2;", locked, 7)] {
+        let source = format!(
+            "static pthread_mutex_t lock; static int count;
+            static void *run(void *p) {{ {in_worker} return p; }}
+            int main(void) {{ pthread_t t; pthread_create(&t, 0, run, 0);
+                {in_main} pthread_join(t, 0); }}"
+        );
+        assert_eq!(check(&source, "").findings(), [format!("data-race a.c:{line}")]);
+    }
+}
+
+#[test]
+fn settings_that_a_stub_has_written_do_not_give_two_threads_one_object() {
+    let source = "static struct context { int frame; } *contexts[3]; static int workers, spare; static unsigned sum;
+        static void configure(void) { for (int i = 0; i < 20000; i++) sum = sum * 3 + i; workers = 1 + sum % 2; spare = workers; }
+        static void *run(void *p) { ((struct context *)p)->frame++; return 0; }
+        int main(void) { pthread_t t; for (int i = 0; i < 3; i++) contexts[i] = calloc(1, 4);
+            configure(); pthread_create(&t, 0, run, contexts[spare]); contexts[0]->frame++; pthread_join(t, 0); }";
+    is_quiet_until(source, ["spare = workers", "spare = 0"], "->frame`");
+}
+
+#[test]
+fn the_locks_of_openssl() {
+    let source = "void *CRYPTO_THREAD_lock_new(void); int CRYPTO_THREAD_read_lock(void *), CRYPTO_THREAD_write_lock(void *), CRYPTO_THREAD_unlock(void *);
+        static void *lock; static int count;
+        static void *run(void *p) { CRYPTO_THREAD_write_lock(lock); count++; CRYPTO_THREAD_unlock(lock); return p; }
+        int main(void) { pthread_t t; lock = CRYPTO_THREAD_lock_new(); pthread_create(&t, 0, run, 0); run(0); pthread_join(t, 0); }";
+    is_quiet_until(source, ["THREAD_write_lock(lock)", "THREAD_read_lock(lock)"], "`count`");
+}
+
+#[test]
+fn the_races_of_a_missing_join_are_one_finding_and_that_of_its_flag_is_another() {
+    let source = "static int stops, lines, bytes, errors, *log;
+        static void *run(void *p) { do { lines++; bytes++; errors++; usleep(1); } while (!stops); ++*log; return p; }
+        int main(void) { pthread_t t; log = calloc(1, 4); pthread_create(&t, 0, run, 0); stops = 1; usleep(1); pthread_join(t, 0);
+            lines = 0;
+            bytes = 0;
+            errors = 0; free(log); }";
+    let races = |source: &str| {
+        check(source, "").findings().iter().filter(|each| each.starts_with("data-race")).count()
+    };
+    assert_eq!([races(source), races(&source.replace("pthread_join(t, 0);", ""))], [1, 2]);
+}

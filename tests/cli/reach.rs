@@ -295,3 +295,45 @@ fn a_seed_that_is_hashed_until_it_is_not_zero() {
         source.replace("thread.join().unwrap(); drop(job);", "drop(job); thread.join().unwrap();");
     assert_eq!(findings(&early), ["use-after-free a.rs:5"]);
 }
+
+#[test]
+fn a_parser_that_counts_atomically_after_a_thread_has_come_and_gone() {
+    let source = JOB.to_owned()
+        + "static atomic_int lines; static void *idle(void *p) { return p; }
+        static int is_valid(void) { unsigned a = rand(), b = rand(); lines++; if (a > 9) return 0; return b * b == 1369 ? 1 : 0; }
+        static int parse(void) { if (is_valid()) return 1; return 0; }
+        int main(void) { pthread_t first; pthread_create(&first, 0, idle, 0); pthread_join(first, 0); return parse() ? work() : 1; }";
+    is_quiet_until(&source, NO_JOIN, "use-after-free a.c:4");
+}
+
+#[test]
+fn an_error_path_that_a_longjmp_leads_to() {
+    let source = "#include <setjmp.h>
+        static jmp_buf on_error; static pthread_t t; static int *job;
+        static void *run(void *p) { ++*job; return p; }
+        static void fail(void) { longjmp(on_error, 2); }
+        int main(void) { job = malloc(4); pthread_create(&t, 0, run, 0);
+            if (setjmp(on_error) == 2) { pthread_join(t, 0); free(job); return 1; }
+            fail(); }";
+    is_quiet_until(source, NO_JOIN, "use-after-free a.c:6");
+}
+
+#[test]
+fn forty_calls_of_an_unknown_function_that_all_have_to_succeed() {
+    let source = JOB.to_owned()
+        + "#include <semaphore.h>
+        int is_text(const char *); static sem_t texts, others;
+        static void add(const char *name) { if (is_text(name) == 0) { sem_post(&others); return; } sem_post(&texts); }
+        #define TEN add(\"a\"); add(\"b\"); add(\"c\"); add(\"d\"); add(\"e\"); add(\"f\"); add(\"g\"); add(\"h\"); add(\"i\"); add(\"j\");
+        int main(void) { TEN TEN TEN TEN int count; sem_getvalue(&texts, &count); return count == 40 ? work() : 1; }";
+    is_quiet_until(&source, NO_JOIN, "use-after-free a.c:4");
+}
+
+#[test]
+fn a_wild_index_does_not_lead_into_another_object() {
+    let source = "static char *row, *gone;
+        static void *run(void *p) { long stride = random(); if (stride == 8) row[stride << 30] = 1; return p; }
+        int main(void) { pthread_t t; row = malloc(4); gone = malloc(4);
+            pthread_create(&t, 0, run, 0); free(gone); pthread_join(t, 0); }";
+    is_quiet_until(source, ["row[stride << 30]", "gone[stride >> 1]"], "use-after-free a.c:5");
+}

@@ -4,7 +4,7 @@ use canary_explore::{Step as Deed, Verb};
 use canary_ir::{Op, SymbolId};
 use canary_pointers::code::argument;
 use canary_pointers::points_to::{ClassId, Site};
-use canary_slice::run::{Doubt, Event, Fault, Misuse, Part, Topic, Witness};
+use canary_slice::run::{Doubt, Event, Fault, Misuse, Part, Searched, Topic, Witness};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Checker;
@@ -24,14 +24,20 @@ const INVERSION: &str = "a run takes the locks in both orders, but no order of t
 
 impl Checker<'_> {
     /// One for each witness.
-    pub(super) fn findings(&self, witnesses: &[Witness]) -> Vec<Found> {
-        let mut all = Vec::from_iter(witnesses.iter().map(|witness| self.found(witness)));
+    pub(super) fn findings(&self, searched: &Searched) -> Vec<Found> {
+        let mut all = Vec::from_iter(searched.witnesses.iter().map(|witness| self.found(witness)));
         let sections =
             FxHashSet::from_iter(all.iter().filter_map(|found| Some((found.wider?, found.cause))));
         for found in &mut all {
             if let Some(section) = found.wider {
                 let fields = sections.iter().filter(|each| each.0 == section).count();
                 found.wider = (fields >= FIELDS_OF_ONE_CAUSE).then_some(section);
+            }
+        }
+        for (found, witness) in all.iter_mut().zip(&searched.witnesses) {
+            if let Some(entries) = missing_join(searched, witness) {
+                (found.cause, found.wider) =
+                    (Cause::of_missing_join(found.finding.rule, entries), None);
             }
         }
         all
@@ -181,6 +187,33 @@ impl Checker<'_> {
             frame.line, frame.function
         )
     }
+}
+
+/// The entries of a thread that tears down and of one that it has left running, if a race is one more sign of
+/// that. The write of a flag that asks the thread to end is none, since no join could come before it.
+fn missing_join(searched: &Searched, race: &Witness) -> Option<[SymbolId; 2]> {
+    let entries =
+        |witness: &Witness, ends: [&Event; 2]| ends.map(|end| witness.threads[end.thread]);
+    let tears_down = |pair: [SymbolId; 2]| {
+        let is_early = |fault| {
+            matches!(
+                fault,
+                Fault::UseAfterFree
+                    | Fault::UseAfterScope
+                    | Fault::Misuse(Misuse::UsedAfterDestroy)
+            )
+        };
+        let mut early =
+            searched.witnesses.iter().filter(|each| is_early(each.fault) && each.is_evidence());
+        pair[0] != pair[1] && early.any(|each| entries(each, [each.source(), each.sink()]) == pair)
+    };
+    if race.fault != Fault::DataRace {
+        return None;
+    }
+    [[race.source(), race.sink()], [race.sink(), race.source()]].into_iter().find_map(|ends| {
+        let (pair, access) = (entries(race, ends), ends[0].stack.last()?.instruction());
+        (searched.may_follow_end(access, pair[1]) && tears_down(pair)).then_some(pair)
+    })
 }
 
 /// Whether the fault is grouped by its memory or its locks. One early teardown destroys many locks, as it

@@ -53,7 +53,7 @@ impl Checker<'_> {
             frames_of(self.analysis.program(), &[source.at], false).swap_remove(0).function
         };
         decided.outcome.cut_functions = cut.map(|each| function(each.0)).collect();
-        for (witness, found) in searched.witnesses.iter().zip(self.findings(&searched.witnesses)) {
+        for (witness, found) in searched.witnesses.iter().zip(self.findings(&searched)) {
             // The solver has looked at all schedules, and so knows whether a cycle can close.
             let is_refuted =
                 witness.fault == Fault::Deadlock(Stall::Inversion) && !open.hazards.deadlocks;

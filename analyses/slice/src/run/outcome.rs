@@ -189,6 +189,8 @@ pub struct Outcome {
     pub shortened: Vec<Part>,
     /// The instructions that have ended an object which another thread had used.
     pub contested: FxHashSet<(SymbolId, ValueId)>,
+    /// For [`super::Searched::may_follow_end`].
+    pub after_ends: FxHashSet<((SymbolId, ValueId), SymbolId)>,
     pub witnesses: Vec<Witness>,
     /// How many threads it had, if counters have jumped since the last was started.
     pub vain_jumps: Option<usize>,

@@ -230,6 +230,7 @@ impl Search {
         for (plan, outcome) in plans.iter().zip(outcomes) {
             (spent.runs, spent.steps) = (spent.runs + 1, spent.steps + outcome.work);
             self.proposals.offer(outcome.proposals, plan, outcome.work);
+            self.out.after_ends.extend(&outcome.after_ends);
             let hazards = outcome.witnesses.into_iter().filter(|each| each.fault.is_hazard());
             faults.extend(hazards.map(|witness| (plan.clone(), witness)));
         }
@@ -348,6 +349,7 @@ impl Search {
     fn absorb(&mut self, plan: Plan, mut outcome: Outcome) {
         (self.out.runs, self.out.steps) = (self.out.runs + 1, self.out.steps + outcome.work);
         self.out.contested.extend(&outcome.contested);
+        self.out.after_ends.extend(&outcome.after_ends);
         self.out.stretches.union_with(&outcome.stretches);
         let (ancestor, edges) = (self.ancestors.len(), outcome.coverage.count_ones(..));
         let mut is_new = !outcome.coverage.is_subset(&self.known.coverage);

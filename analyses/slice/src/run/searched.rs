@@ -19,6 +19,7 @@ pub struct Searched {
     pub unfinished: FxHashSet<(SymbolId, ValueId)>,
     /// The instructions at which it has left a proposal untried.
     pub unexamined: FxHashSet<(SymbolId, ValueId)>,
+    pub(super) after_ends: FxHashSet<((SymbolId, ValueId), SymbolId)>,
     pub(super) stretches: FixedBitSet,
     pub(super) edges: FixedBitSet,
 }
@@ -28,6 +29,12 @@ impl Searched {
     pub fn has_run(&self, subject: &Subject<'_>, instruction: (SymbolId, ValueId)) -> bool {
         self.stretches.contains(subject.stretch(instruction))
             || self.has_run_among_threads(subject, instruction)
+    }
+
+    /// Whether, in some run, the access has conflicted with a thread of that entry which had ended and
+    /// was not joined. A join before the access would then mend a race of the two.
+    pub fn may_follow_end(&self, access: (SymbolId, ValueId), entry: SymbolId) -> bool {
+        self.after_ends.contains(&(access, entry))
     }
 
     pub fn has_entered(&self, subject: &Subject<'_>, function: SymbolId) -> bool {

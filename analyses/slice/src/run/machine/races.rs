@@ -22,6 +22,7 @@ use crate::run::inputs::Value;
 use crate::run::memory::{Address, Storage};
 use crate::run::outcome::Fault;
 use crate::run::plan::Point;
+use crate::run::scheduler::Status;
 use crate::run::sharing::Access;
 use crate::run::trace::{Note, Verb};
 
@@ -117,6 +118,9 @@ impl Machine<'_> {
         });
         for (old, at) in rivals {
             let Access { thread, time, .. } = old.access;
+            if self.scheduler.status(thread) == Status::Finished {
+                self.out.after_ends.insert((note.place.instruction(), self.entries[thread].0));
+            }
             if self.hazards.order.follows(access.thread, thread, time) {
                 self.propose_race(old.access, access);
                 continue;
