@@ -3,12 +3,14 @@
 //! Every library function that the product knows is in `tables/` or `stand-ins/`. The engine asks for a model by
 //! the symbol of a function that has no body, and never looks at a name itself. This crate does no I/O.
 
+mod formats;
 mod library;
 mod model;
 mod run;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use formats::string_conversions;
 pub use library::{Library, hooks};
 pub use model::{Argument, Contents, Effect, Model, Returns, Taint};
 pub use run::{Routine, Run, Service};

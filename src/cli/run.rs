@@ -27,7 +27,7 @@ pub struct Run {
 
 #[derive(Args, Default)]
 pub struct RunFlags {
-    /// The most runs of a workload [default: as many as fit in 17 times the first, up to 64]
+    /// The most runs of a workload [default: as many as fit in 16 times the first, up to 64]
     #[arg(long, value_name = "N")]
     pub runs: Option<NonZeroUsize>,
     /// End the first run after this long [default: never for a command, and 30 for a program by itself]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use canary_checkers::Finding;
 use canary_checkers::native::{Fault, Schedule, Task, rule_of};
 use canary_predict::plan::Round;
-use canary_predict::predict;
+use canary_predict::{Predicted, predict};
 use canary_runtime::format::*;
 
 use super::evidence::Evidence;
@@ -25,7 +25,7 @@ use crate::wording::count;
 
 /// Without `--runs`, all runs take at most this many times the first. A program by itself is mostly
 /// over in milliseconds, and gets the least time in any case.
-const TIME_FACTOR: u32 = 17;
+const TIME_FACTOR: u32 = 16;
 const LEAST_TIME: Duration = Duration::from_secs(2);
 /// A run that has been begun in time is ended once it is over that by this many times the first.
 const OVERTIME_FACTOR: u32 = 2;
@@ -204,7 +204,12 @@ impl<'a> Campaign<'a> {
             holds += process.holds as usize;
             events += process.trace.event_count();
             let start = Instant::now();
-            let mut targets = predict(&process.trace, !self.flags.no_flow_reordering);
+            let Predicted { mut targets, unread_events } =
+                predict(&process.trace, !self.flags.no_flow_reordering);
+            if unread_events > 0 && evidence.runs == 0 {
+                let events = count(unread_events, "event");
+                self.warnings.push(format!("a trace has too many threads for its length, and nothing is predicted from its last {events}; a shorter workload avoids that"));
+            }
             predicting += start.elapsed();
             process.trace.drop_events();
             targets.extend(self.statics.targets(&mut self.symbols, &process));

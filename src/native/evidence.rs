@@ -33,7 +33,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    /// `round` is what the run of the process has tried. Of targets that hold alike, the first is kept.
+    /// `round` is what the run of the process has tried. Of targets that hold alike, the first of each better rank is kept.
     pub fn add_targets(
         &mut self,
         process: Process,

@@ -269,3 +269,11 @@ fn the_races_of_a_missing_join_are_one_finding_and_that_of_its_flag_is_another()
     };
     assert_eq!([races(source), races(&source.replace("pthread_join(t, 0);", ""))], [1, 2]);
 }
+
+#[test]
+fn a_load_that_the_compiler_could_make_early_is_made_only_where_the_program_does() {
+    let source = "static int shared;
+        static void *run(void *p) { int local = rand(), *from = &shared; if (!p) from = &local; srand(*from); return p; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, run, 0); shared = 1; pthread_join(t, 0); }";
+    is_quiet_until(source, ["run, 0)", "run, &t)"], "`shared`");
+}

@@ -19,6 +19,7 @@ mod llvm;
 mod names;
 mod opaque;
 mod producer;
+mod speculation;
 pub mod twin;
 mod types;
 mod unit;

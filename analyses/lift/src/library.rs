@@ -13,9 +13,10 @@ use rustc_hash::FxHashMap;
 use crate::body::Body;
 use crate::debug::{file_path, function_name};
 use crate::llvm::{Module, Value, ValueKind};
-use crate::{Origin, names};
+use crate::{Origin, names, speculation};
 
-/// Nothing here moves, merges or drops an access to memory that another thread could reach.
+/// Nothing here merges or drops an access to memory that another thread could reach. Those that `sroa`
+/// adds are taken back by [`speculation::undo`].
 pub const TIDY: &str = "sroa,instsimplify,simplifycfg<no-speculate-blocks;switch-range-to-icmp>";
 
 /// What the lifter is told about a symbol of the module.
@@ -109,9 +110,11 @@ pub fn simplify(module: &Module, roles: &Roles) -> Result<(), String> {
     let threads = roles.values().any(|role| role.language == Language::Rust);
     let after = if threads { format!("{TIDY},jump-threading,{TIDY}") } else { TIDY.to_owned() };
     match has_library {
-        true => module.run_passes(&format!("function({TIDY}),cgscc(inline,function({after}))")),
-        false => module.run_passes("function(sroa)"),
+        true => module.run_passes(&format!("function({TIDY}),cgscc(inline,function({after}))"))?,
+        false => module.run_passes("function(sroa)")?,
     }
+    speculation::undo(module);
+    Ok(())
 }
 
 impl<'m> Body<'_, 'm> {

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use canary_ir::{Definition, Function, Inst, Linkage, Operand, Program, SymbolId, Table, Type};
-use canary_models::{Argument, Effect, Library, Model, Models};
+use canary_models::{Argument, Effect, Library, Model, Models, string_conversions};
 
 use crate::shape::Shape;
 
@@ -125,26 +125,4 @@ pub struct PointerUse {
     pub position: usize,
     pub writes: bool,
     pub nullable: bool,
-}
-
-/// Which of the arguments after a `printf` format are taken by `%s`.
-pub fn string_conversions(format: &[u8]) -> Vec<usize> {
-    let (mut bytes, mut next, mut strings) = (format.iter(), 0, Vec::new());
-    while bytes.any(|&byte| byte == b'%') {
-        for &byte in bytes.by_ref() {
-            match byte {
-                b'*' => next += 1,
-                // Numbered arguments are not worked out.
-                b'$' => return Vec::new(),
-                b'%' | b'm' => break,
-                _ if !byte.is_ascii_alphabetic() || b"hlLqjzt".contains(&byte) => {}
-                _ => {
-                    strings.extend((byte == b's').then_some(next));
-                    next += 1;
-                    break;
-                }
-            }
-        }
-    }
-    strings
 }

@@ -146,7 +146,7 @@ mod tests {
             works(3, "b"),
             works(2, "a")
         );
-        let targets = crate::predict(&trace(&text), reorders_flow);
+        let targets = crate::predict(&trace(&text), reorders_flow).targets;
         let faults = targets.iter().filter_map(|target| Some(target.prediction?.fault));
         let mut faults = Vec::from_iter(faults.filter(|&fault| fault != FAULT_RACE));
         faults.sort_unstable();

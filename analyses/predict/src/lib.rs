@@ -32,9 +32,16 @@ pub use trace::Trace;
 use crate::order::Order;
 use crate::targets::Targets;
 
-/// What is worth trying in another run, the likeliest first. Without `reorders_flow`, only events
+pub struct Predicted {
+    /// What is worth trying in another run, the likeliest first.
+    pub targets: Vec<Target>,
+    /// How many events at the end of the trace were left out, for lack of room for their vector clocks.
+    pub unread_events: usize,
+}
+
+/// Without `reorders_flow`, only events
 /// that have met on one object are paired.
-pub fn predict(trace: &Trace, reorders_flow: bool) -> Vec<Target> {
+pub fn predict(trace: &Trace, reorders_flow: bool) -> Predicted {
     let order = Order::new(trace);
     let mut targets = Targets::new(&order);
     pairs::find(&order, &mut targets);
@@ -42,5 +49,5 @@ pub fn predict(trace: &Trace, reorders_flow: bool) -> Vec<Target> {
         flow::find(&order, &mut targets);
     }
     cycles::find(&order, &mut targets);
-    targets.finish()
+    Predicted { targets: targets.finish(), unread_events: trace.events.len() - order.events.len() }
 }

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 
 use canary_runtime::format::{FIRST_CHILD, FIRST_EITHER, FIRST_PARENT, Point};
 use fastrand::Rng;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::targets::{Rank, Spot, Target};
 
@@ -26,7 +26,8 @@ pub const MOST_PATIENCE: u64 = 5_000_000;
 
 #[derive(Default)]
 pub struct Planner {
-    identities: FxHashSet<u64>,
+    /// The best rank of the targets that hold in each way.
+    identities: FxHashMap<u64, Rank>,
     /// Indices of targets.
     open: Vec<usize>,
     untried: FxHashSet<usize>,
@@ -58,9 +59,11 @@ pub struct Round {
 }
 
 impl Planner {
-    /// Whether no earlier target holds in the same way, as far as this has been asked.
+    /// Whether no earlier target of its rank or a better one holds in the same way, as far as this has been asked.
     pub fn is_new(&mut self, target: &Target) -> bool {
-        self.identities.insert(target.identity())
+        let is_new = self.identities.get(&target.identity()).is_none_or(|&best| target.rank < best);
+        self.identities.extend(is_new.then(|| (target.identity(), target.rank)));
+        is_new
     }
 
     /// Takes in the targets from `first` on. If a pass has begun, a prediction joins the next run that
@@ -223,6 +226,13 @@ mod tests {
             (planner.next(&targets, 99).unwrap().targets, planner.untried()),
             (vec![9, 2, 3], 5)
         );
+    }
+
+    #[test]
+    fn a_likelier_target_with_the_same_holds_is_new() {
+        let mut planner = Planner::default();
+        let ranks = [Rank::Ordered, Rank::Swap, Rank::Feasible, Rank::Feasible];
+        assert_eq!(ranks.map(|rank| planner.is_new(&target(1, rank))), [true, false, true, false]);
     }
 
     #[test]

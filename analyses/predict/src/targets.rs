@@ -293,7 +293,18 @@ impl<'a> Targets<'a> {
     }
 
     pub fn finish(self) -> Vec<Target> {
-        let mut targets = Vec::from_iter(self.found.into_values().map(|known| known.target));
+        // A hand-over of many fields gives a pair for each, and those would fill whole runs with the same holds.
+        let mut partners = FxHashMap::<u64, usize>::default();
+        let is_needed = |((fault, ..), known): &((u32, u64, u64), Known)| {
+            if *fault != FAULT_RACE || known.target.rank != Rank::Ordered {
+                return true;
+            }
+            let count = partners.entry(known.target.holds[0].key).or_default();
+            *count += 1;
+            *count <= MOST_PARTNERS
+        };
+        let mut targets =
+            Vec::from_iter(self.found.into_iter().filter(is_needed).map(|each| each.1.target));
         targets.sort_by_key(|target| target.rank);
         targets
     }

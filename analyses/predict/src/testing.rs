@@ -41,6 +41,6 @@ pub fn trace(text: &str) -> Trace {
 
 /// The faults that the trace can be reordered into.
 pub fn predicted(text: &str) -> Vec<u32> {
-    let targets = crate::predict(&trace(text), true);
+    let targets = crate::predict(&trace(text), true).targets;
     targets.iter().filter_map(|target| Some(target.prediction?.fault)).collect()
 }

@@ -126,6 +126,25 @@ impl<'m> Editor<'m> {
         }
     }
 
+    /// Makes the load read a new constant, unless the condition, which is known by then, is as wanted.
+    pub fn load_only_if(&self, load: Value<'m>, condition: Value<'m>, wanted: bool) {
+        let address = load.operand(0);
+        self.go_before(load, load);
+        // SAFETY: the constant has the type and the alignment of the load, and the address space of its address.
+        unsafe {
+            let (ty, space) = (load.ty().0, address.ty().address_space());
+            let zero =
+                LLVMAddGlobalInAddressSpace(self.module.raw, ty, c"canary.zero".as_ptr(), space);
+            LLVMSetInitializer(zero, LLVMConstNull(ty));
+            LLVMSetGlobalConstant(zero, 1);
+            LLVMSetLinkage(zero, llvm_sys::LLVMLinkage::LLVMPrivateLinkage);
+            LLVMSetAlignment(zero, LLVMGetAlignment(load.0));
+            let [then, otherwise] = if wanted { [address.0, zero] } else { [zero, address.0] };
+            let chosen = LLVMBuildSelect(self.raw, condition.0, then, otherwise, c"".as_ptr());
+            LLVMSetOperand(load.0, 0, chosen);
+        }
+    }
+
     /// Of an `alloca`.
     pub fn align_at_least(&self, variable: Value<'m>, bytes: u32) {
         // SAFETY: an `alloca` has an alignment.

@@ -9,10 +9,6 @@ use crate::llvm::{Opcode, Ordering, TypeKind, UpdateOp, Value};
 /// A kind has 16 bits for the size.
 const LARGEST_ACCESS: u64 = 0xffff;
 
-/// `sroa` turns `*(ready ? &shared : &local)` into two loads and a choice, and names them like this.
-/// The program makes only one of the two, so neither can be taken for an access.
-const SPECULATED: &str = ".sroa.speculate.load";
-
 fn is_compared_with_null(pointer: Value<'_>) -> bool {
     let has_null = |test: Value<'_>| (0..2).any(|index| is_zero(test.operand(index)));
     pointer.users().any(|user| user.opcode() == Some(Opcode::LLVMICmp) && has_null(user))
@@ -38,7 +34,7 @@ impl<'m> Body<'_, 'm> {
             _ => return,
         };
         let size = self.module.size_of(moved.ty()).min(LARGEST_ACCESS) as u32;
-        if size == 0 || !self.may_be_shared(address) || instruction.name().contains(SPECULATED) {
+        if size == 0 || !self.may_be_shared(address) {
             return;
         }
         let is_atomic = instruction.ordering() != Ordering::LLVMAtomicOrderingNotAtomic;

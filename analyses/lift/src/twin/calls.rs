@@ -1,6 +1,6 @@
 //! The hooks of calls. What a library function does is read from its model.
 
-use canary_models::{Argument, Effect, Model, Models, Returns, hooks};
+use canary_models::{Argument, Effect, Model, Models, Returns, hooks, string_conversions};
 use canary_runtime::format::*;
 use canary_runtime::{Hook, REPLACED_WAITS};
 use rustc_hash::FxHashMap;
@@ -96,18 +96,14 @@ fn argument(call: Value<'_>, position: Argument) -> Option<Value<'_>> {
     (u32::from(position) < call.argument_count()).then(|| call.operand(position.into()))
 }
 
-/// Whether the format is a constant that prints no address, so that each pointer after it is read.
-fn reads_its_pointers(format: Value<'_>) -> bool {
+/// Which of the arguments after the format it prints as strings, if it is a constant.
+fn printed_strings(format: Value<'_>) -> Vec<usize> {
     let global = base_of(format);
     let is_constant =
         global.kind() == ValueKind::LLVMGlobalVariableValueKind && global.is_constant_global();
     let text = is_constant.then(|| global.initializer()).flatten();
     let text = text.filter(|text| text.kind() == ValueKind::LLVMConstantDataArrayValueKind);
-    text.is_some_and(|text| {
-        let bytes = text.raw_data();
-        let mut conversions = bytes.split(|&byte| byte == b'%').skip(1);
-        conversions.all(|rest| rest.iter().find(|byte| byte.is_ascii_alphabetic()) != Some(&b'p'))
-    })
+    text.map(|text| string_conversions(&text.raw_data())).unwrap_or_default()
 }
 
 impl<'m> Body<'_, 'm> {
@@ -135,7 +131,7 @@ impl<'m> Body<'_, 'm> {
             self.hook(Hook::Recycled, object, 0, None);
             self.editor.go_before(call, call);
         }
-        // Where that update has failed, a call takes the lock.
+        // Rust's lock is an atomic update, and then a blocking call if that has failed. The call takes the lock too.
         let blocks = callee.model.is_some_and(|model| model.does == Some(Effect::Block {}));
         let how = if blocks { self.enclosing_lock(call) } else { callee.synchronises };
         if let Some((how, object)) = how.and_then(|how| Some((how, pointer(how.object)?))) {
@@ -197,11 +193,14 @@ impl<'m> Body<'_, 'm> {
                 used.filter_map(|&position| at(position)).for_each(|pointer| self.uses(pointer));
             }
         }
-        if let Some(format) =
-            model.format.filter(|&format| at(format).is_some_and(reads_its_pointers))
+        if let Some((position, format)) =
+            model.format.and_then(|format| Some((format, at(format)?)))
         {
-            let printed = u32::from(format) + 1..call.argument_count();
-            printed.for_each(|index| self.uses(call.operand(index)));
+            let printed =
+                printed_strings(format).into_iter().map(|index| usize::from(position) + 1 + index);
+            printed
+                .filter_map(|index| at(index.try_into().ok()?))
+                .for_each(|string| self.uses(string));
         }
     }
 

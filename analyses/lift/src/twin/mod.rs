@@ -25,7 +25,7 @@ use canary_runtime::Hook;
 use rustc_hash::FxHashSet;
 
 use crate::llvm::{Editor, Module, Opcode, TypeKind, Value, ValueKind};
-use crate::{Error, Origin, library};
+use crate::{Error, Origin, library, speculation};
 use calls::Callees;
 
 const PASSES: &str = "default<O0>,function(TIDY),cgscc(inline,function(TIDY)),elim-avail-extern,\
@@ -51,6 +51,7 @@ fn instrument(bytes: &[u8], models: &Models, own: &Deallocators) -> Result<Modul
         }
     }
     module.run_passes(&PASSES.replace("TIDY", library::TIDY)).map_err(Error::Invalid)?;
+    speculation::undo(&module);
     // The resolver of an ifunc runs before the runtime has started.
     let resolvers = FxHashSet::from_iter(module.ifuncs().map(|ifunc| ifunc.resolver()));
     let editor = Editor::new(&module);

@@ -1,8 +1,8 @@
 //! The functions on strings and characters, where all that they read is known. Elsewhere their models do.
 
 use canary_ir::{Operand, Type};
+use canary_models::string_conversions;
 use canary_models::{Contents, Routine};
-use canary_pointers::code::string_conversions;
 
 use super::library::Call;
 use super::{Flow, Machine};
