@@ -24,7 +24,7 @@ use crate::results::Ran;
 use crate::wording::count;
 
 /// Without `--runs`, all runs take at most this many times the first. A program by itself is mostly
-/// over in milliseconds, and gets the least time in any case.
+/// over in milliseconds, and gets the least time in any case. So does a command whose first run a fault may have cut short.
 const TIME_FACTOR: u32 = 16;
 const LEAST_TIME: Duration = Duration::from_secs(2);
 /// A run that has been begun in time is ended once it is over that by this many times the first.
@@ -124,9 +124,14 @@ impl<'a> Campaign<'a> {
         let (first, mut pace, ends) =
             (run.duration, Pace::of(&run), run.ending != Ending::TimedOut);
         let has_threads = run.processes.iter().any(|each| each.trace.spawns.len() > 2);
+        let is_cut_short = run
+            .processes
+            .iter()
+            .flat_map(faults::own_faults)
+            .any(|fault| faults::is_fatal(fault.kind));
         let mut predicting = self.examine(run, None, template, &mut evidence);
 
-        let least = if job.program.is_some() { LEAST_TIME } else { Duration::ZERO };
+        let least = if job.program.is_some() || is_cut_short { LEAST_TIME } else { Duration::ZERO };
         let deadline = start + (pace.0 * TIME_FACTOR).max(least);
         let cut_off = flags.runs.is_none().then_some(deadline + pace.0 * OVERTIME_FACTOR);
         let recorded = |mut launch: Launch<'_>, records: bool| {

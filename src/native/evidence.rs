@@ -80,7 +80,7 @@ impl Evidence {
         template: &Schedule,
     ) -> usize {
         let (tried, mut count) = (round.map_or(&[][..], |round| &round.targets), 0);
-        let mut firsts = HashMap::new();
+        let (mut firsts, mut fruitful) = (HashMap::new(), Vec::new());
         for fault in faults::own_faults(process) {
             let involved = Vec::from_iter(faults::deeds_of(fault).iter().map(|deed| deed.target));
             let hold = |symbols: &mut Symbols, point: &Point, site: u32| {
@@ -105,6 +105,7 @@ impl Evidence {
                     ..template.clone()
                 }
             };
+            let known = self.faults.count();
             let number = self.faults.add(
                 symbols,
                 self.runs,
@@ -114,14 +115,20 @@ impl Evidence {
                 schedule,
             );
             firsts.entry(fault.kind).or_insert(number);
+            let spent =
+                involved.iter().filter_map(|&number| tried.get((number as usize).checked_sub(1)?));
             // Such a fault hides what comes after it.
             if faults::is_fatal(fault.kind) {
-                let spent = involved
-                    .iter()
-                    .filter_map(|&number| tried.get((number as usize).checked_sub(1)?));
-                spent.for_each(|&target| self.planner.retire(target));
+                spent.clone().for_each(|&target| self.planner.retire(target));
+            }
+            if number == known {
+                fruitful.extend(spent);
             }
             count += 1;
+        }
+        if !fruitful.is_empty() {
+            let others = tried.iter().filter(|each| !fruitful.contains(each));
+            self.planner.retry(&self.targets, others.copied());
         }
         count
     }

@@ -100,6 +100,10 @@ pub fn function_of(fault: &Fault) -> String {
 }
 
 impl Faults {
+    pub fn count(&self) -> usize {
+        self.seen.len()
+    }
+
     /// `after` is the first fault of that kind that the process has had. Gives the number of this one.
     pub fn add(
         &mut self,

@@ -102,6 +102,23 @@ impl Planner {
         self.queue.retain(|batch| !batch.targets.is_empty());
     }
 
+    /// A run has had a new fault, which may have used up the one chance of its other targets:
+    ///
+    /// ```text
+    /// main:    [held] p = job->buffer;   [held] fill(p);      the first hold gives a race, and then `p` is null
+    /// worker:  free(job->buffer); job->buffer = NULL;
+    /// ```
+    ///
+    /// So those that were predicted come next, by themselves.
+    pub fn retry(&mut self, targets: &[Target], others: impl Iterator<Item = usize>) {
+        let is_due =
+            |index: &usize| targets[*index].rank <= Rank::Race && self.open.contains(index);
+        let due = Vec::from_iter(others.filter(is_due));
+        if !due.is_empty() {
+            self.queue.push_front(Batch { targets: due, is_wide: false });
+        }
+    }
+
     /// A pass takes about two thirds of the runs that are left.
     fn begin_pass(&mut self, targets: &[Target], runs_left: usize) {
         let (runs, mut all) = ((runs_left * 2 / 3).max(1), self.open.clone());
@@ -233,6 +250,16 @@ mod tests {
         let mut planner = Planner::default();
         let ranks = [Rank::Ordered, Rank::Swap, Rank::Feasible, Rank::Feasible];
         assert_eq!(ranks.map(|rank| planner.is_new(&target(1, rank))), [true, false, true, false]);
+    }
+
+    #[test]
+    fn the_predictions_that_a_fault_may_have_hidden_are_tried_again_at_once() {
+        let targets = [target(1, Rank::Feasible), target(2, Rank::Feasible), target(3, Rank::Swap)];
+        let mut planner = Planner::default();
+        planner.add(&targets, 0);
+        assert_eq!(planner.next(&targets, 1).unwrap().targets, [0, 1]);
+        planner.retry(&targets, [1, 2].into_iter());
+        assert_eq!(planner.next(&targets, 1).unwrap().targets, [1]);
     }
 
     #[test]
