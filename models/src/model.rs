@@ -61,6 +61,8 @@ pub enum Returns {
     #[default]
     Anything,
     Value(i64),
+    /// One of the two, and usually the first.
+    Either([i64; 2]),
     Argument(Argument),
     /// Null, or a pointer into what that argument points at.
     Inside(Argument),

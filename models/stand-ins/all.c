@@ -38,11 +38,12 @@ _Noreturn void throw(void) __asm__("canary.throw");
 void move(void *to, const void *from, size_t length) __asm__("canary.move");
 void fill(void *to, char byte, size_t length) __asm__("canary.fill");
 size_t search(const char *text, size_t length, const char *wanted, size_t count, size_t from, int how) __asm__("canary.search");
+int anything(void) __asm__("canary.anything");
 int memcmp(const void *, const void *, size_t);
 int await_change(const void *word, unsigned old) __asm__("canary.await");
 
-
 #include "cxxabi.c"
+#include "libc.c"
 #include "libcxx.c"
 #include "libevent.c"
 #include "libstdcxx.c"

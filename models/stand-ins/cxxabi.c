@@ -31,6 +31,16 @@ STAND_IN("canary.catches", int catches(void *handled)) {
     return (handled == type) | (handled == parent) | (handled == second) | (handled == third) | (handled == fourth);
 }
 
+extern void *const no_base[] __asm__("_ZTVN10__cxxabiv117__class_type_infoE");
+
+// The word before a vtable's functions leads to the type. A cast fails if that has a chain of single
+// bases, none of which is wanted. Any other is taken to succeed, at the same address.
+void *__dynamic_cast(void *object, void *from, void *wanted) {
+    void *type = POINTER(POINTER(object, 0), -8);
+    while (type != wanted && POINTER(type, 0) == one_base + 2) type = POINTER(type, 16);
+    return type != wanted && POINTER(type, 0) == no_base + 2 ? NULL : object;
+}
+
 #define EXCEPTION(name, base) const void *const _ZTI##name[] = {one_base + 2, NULL, _ZTI##base}
 
 const void *const _ZTISt9exception[2];

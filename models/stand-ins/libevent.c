@@ -6,8 +6,6 @@
 #define BASE(event) POINTER(event, 64)
 #define ADDED(base) POINTER(base, 0)
 
-int anything(void) __asm__("canary.anything");
-
 static void *current_base __asm__("canary.event_base");
 
 void *event_base_new(void) { return calloc(1, 8); }

@@ -36,6 +36,11 @@ STAND_IN("std::_Sp_counted_base::_M_release", void release_shared(void *counts))
     if (ADD(AT(int, counts, 12), -1) == 1) VIRTUAL(counts, 3);
 }
 
+// The atomic functions of `shared_ptr` take one of a few locks, which here are all the same.
+static char pointer_lock[40] __asm__("canary.pointer_lock");
+STAND_IN("std::_Sp_locker::_Sp_locker", void lock_pointers(void)) { lock(pointer_lock); }
+STAND_IN("std::_Sp_locker::~_Sp_locker", void unlock_pointers(void)) { unlock(pointer_lock); }
+
 STAND_IN("std::__future_base::_Result_base::_Result_base", void new_result(void *result)) {
     POINTER(result, 8) = NULL;
 }
@@ -93,6 +98,29 @@ STAND_IN("std::__detail::_List_node_base::_M_transfer", void transfer(void *befo
     NEXT(PREVIOUS(first)) = first;
     NEXT(last) = before;
     PREVIOUS(before) = last;
+}
+
+static void adopt(void *header, void *first, void *last, void *old_header) {
+    bool is_empty = first == old_header;
+    NEXT(header) = is_empty ? header : first;
+    PREVIOUS(header) = is_empty ? header : last;
+    PREVIOUS(NEXT(header)) = NEXT(PREVIOUS(header)) = header;
+}
+
+STAND_IN("std::__detail::_List_node_base::swap", void swap_lists(void *one, void *other)) {
+    void *first = NEXT(one), *last = PREVIOUS(one);
+    adopt(one, NEXT(other), PREVIOUS(other), other);
+    adopt(other, first, last, one);
+}
+
+STAND_IN("std::__detail::_List_node_base::_M_reverse", void reverse_list(void *header)) {
+    void *node = header;
+    do {
+        void *next = NEXT(node);
+        NEXT(node) = PREVIOUS(node);
+        PREVIOUS(node) = next;
+        node = next;
+    } while (node != header);
 }
 
 // The trees of `map` and `set` are never balanced. The header's parent is the root, and its children

@@ -164,6 +164,64 @@ fn calls_are_followed_through_tables_members_lists_and_ifuncs() {
     assert_eq!(problems.concat(), NONE);
 }
 
+#[test]
+fn what_posix_and_llvm_mean() {
+    let kinds = [
+        "asm_goto",
+        "atomic_shared_ptr_free",
+        "clockjoin",
+        "condvar_any_stop",
+        "error_exits",
+        "flockfile_guard",
+        "join_unless_self",
+        "list_swap",
+        "longjmp_frees",
+        "mremap_moves",
+        "printf_positional",
+        "self_owner",
+        "sem_clockwait",
+        "sem_open_named",
+        "signal_fence",
+        "unlocked_stdio",
+    ];
+    let is_meant = |file: &PathBuf| {
+        let stem = file.file_stem().unwrap().to_str().unwrap();
+        kinds.contains(&stem.rsplit_once('_').unwrap().0)
+    };
+    let problems =
+        files("semantics").into_iter().filter(is_meant).flat_map(|file| judge(&file, &[]));
+    assert_eq!(Vec::from_iter(problems), NONE);
+}
+
+#[test]
+fn a_dynamic_cast_succeeds_only_for_a_class_that_the_object_is_of() {
+    let source =
+        fs::read_to_string(Path::new(ROOT).join("tests/cases/semantics/dynamic_cast_fails_ok.cpp"));
+    let project = Project::with("a.cpp", source.unwrap());
+    assert_eq!(project.check("a.cpp").findings(), NONE);
+    project.edit("a.cpp", "struct Data : Message {};", "struct Quit;");
+    project.edit(
+        "a.cpp",
+        "struct Quit : Message {};",
+        "struct Quit : Message {}; struct Data : Quit {};",
+    );
+    assert_ne!(project.check("a.cpp").findings(), NONE);
+}
+
+#[test]
+fn a_timed_wait_gives_zero_or_its_timeout() {
+    let source = "#include <errno.h>\n#include <pthread.h>\n#include <stdlib.h>
+        static pthread_mutex_t lock; static pthread_cond_t changed; static struct timespec until;
+        static void *run(void *job) { ++*(int *)job; return 0; }
+        int main(void) { pthread_t t; int *job = malloc(4); pthread_create(&t, 0, run, job);
+            pthread_mutex_lock(&lock); int code = pthread_cond_timedwait(&changed, &lock, &until); pthread_mutex_unlock(&lock);
+            if (code && code != ETIMEDOUT) free(job); pthread_join(t, 0); }";
+    let project = Project::with("a.c", source);
+    assert_eq!(project.check("a.c").findings(), NONE);
+    project.edit("a.c", "code != ETIMEDOUT", "code == ETIMEDOUT");
+    assert_eq!(project.check("a.c").findings(), ["use-after-free a.c:5"]);
+}
+
 /// Large programs are checked by runs of slices alone, which `--whole-steps 0` forces on small ones.
 #[test]
 fn slices_alone_give_the_same_verdicts() {

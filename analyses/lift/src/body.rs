@@ -54,9 +54,8 @@ pub fn stub<'m>(unit: &mut Unit<'m>, source: Value<'m>, role: &Role) -> Function
 fn successors(block: llvm::Block<'_>) -> Vec<llvm::Block<'_>> {
     let terminator = block.terminator();
     let count = match terminator.opcode() {
-        Some(Opcode::LLVMCallBr) => 1,
         Some(Opcode::LLVMInvoke) => 2,
-        Some(Opcode::LLVMBr | Opcode::LLVMSwitch | Opcode::LLVMIndirectBr) => {
+        Some(Opcode::LLVMBr | Opcode::LLVMSwitch | Opcode::LLVMIndirectBr | Opcode::LLVMCallBr) => {
             terminator.successor_count()
         }
         _ => 0,

@@ -65,6 +65,8 @@ impl<'m> Body<'_, 'm> {
             LLVMStore => Some(self.store(source)),
             LLVMCall | LLVMInvoke => self.call(source),
             LLVMAtomicCmpXchg => self.compare_exchange(source),
+            // A signal fence orders nothing between threads.
+            LLVMFence if source.is_single_threaded() => Some(Vec::new()),
             LLVMFence => {
                 self.emit(Op::Fence(order(source)), Type::Void);
                 Some(Vec::new())

@@ -323,6 +323,9 @@ impl Machine<'_, '_> {
             (Returns::Value(value), _) => Ok(Value::of(value, ty)),
             (Returns::Argument(position), _) => Ok(call.value(position)),
             _ if !self.is_used(self.site().1) => Ok(Value::default()),
+            (Returns::Either([usual, other]), _) => {
+                Ok(Value::of(if self.chance() { other } else { usual }, ty))
+            }
             (Returns::Inside(position), _) if call.value(position).bits == 0 => Ok(0.into()),
             (Returns::Inside(position), _) => {
                 // Most such functions find nothing in the end, which is what ends a loop around them.

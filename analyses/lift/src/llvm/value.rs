@@ -178,6 +178,8 @@ impl<'m> Value<'m> {
         previous_instruction() -> Option<Value<'m>> = LLVMGetPreviousInstruction;
         /// Of a load or a store.
         is_volatile() -> bool = LLVMGetVolatile;
+        /// Of an atomic instruction.
+        is_single_threaded() -> bool = LLVMIsAtomicSingleThread;
         /// Of a call, and not of an invoke.
         tail_call_kind() -> llvm_sys::LLVMTailCallKind = LLVMGetTailCallKind;
     }

@@ -90,6 +90,12 @@ impl<'a> Unfolder<'a> {
             }
             Returns::Anything => results.first().copied(),
             Returns::Value(value) => Some(self.scene.terms.constant(64, value.cast_unsigned())),
+            Returns::Either(values) => {
+                let is_first = self.variable(self.here(2), 1);
+                let [first, second] =
+                    values.map(|value| self.scene.terms.constant(64, value.cast_unsigned()));
+                Some(self.scene.terms.select(is_first, first, second))
+            }
             Returns::Argument(position) => call.value(position),
             Returns::Inside(position) => {
                 call.pointer(position).map(|pointer| self.inside(pointer.1))

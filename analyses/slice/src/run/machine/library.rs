@@ -367,6 +367,11 @@ impl Machine<'_> {
         match (call.model.returns, call.ty) {
             (_, Type::Void) => Value::default(),
             (Returns::Value(value), _) => call.number(value),
+            (Returns::Either([usual, other]), _) => {
+                let is_other =
+                    self.inputs.fresh(1, Input { trust: Trust::Usual, ..Input::default() });
+                self.inputs.select(is_other, call.number(other), call.number(usual), call.ty.bits())
+            }
             (Returns::Argument(position), _) => call.value(position),
             (Returns::OwnHandle, _) => self.entries[self.me.id].1.into(),
             (Returns::Inside(position), _) if call.value(position).known() == Some(0) => {
