@@ -15,6 +15,7 @@ use canary_runtime::format::*;
 use super::evidence::Evidence;
 use super::faults;
 use super::launch::{Ending, Job, Launch, Launcher, Run};
+use super::stall;
 use super::statics::Statics;
 use super::symbols::Symbols;
 use crate::cli::RunFlags;
@@ -28,7 +29,7 @@ use crate::wording::count;
 const TIME_FACTOR: u32 = 16;
 const LEAST_TIME: Duration = Duration::from_secs(2);
 /// A run that has been begun in time is ended once it is over that by this many times the first.
-const OVERTIME_FACTOR: u32 = 2;
+const OVERTIME_FACTOR: u32 = 1;
 const MOST_RUNS: usize = 64;
 /// For a program by itself, which may be a server that never ends.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -56,7 +57,7 @@ pub struct Pace(pub Duration);
 impl Pace {
     pub fn of(run: &Run) -> Self {
         // What has not ended is tried on its first seconds.
-        Self(if run.ending == Ending::TimedOut {
+        Self(if run.ending.is_endless() {
             run.duration.min(Duration::from_secs(1))
         } else {
             run.duration
@@ -121,8 +122,7 @@ impl<'a> Campaign<'a> {
         launch.plan.most_events = flags.trace_limit;
         let run = launcher.run(job, &launch)?;
         self.judge(job, &run);
-        let (first, mut pace, ends) =
-            (run.duration, Pace::of(&run), run.ending != Ending::TimedOut);
+        let (first, mut pace, ends) = (run.duration, Pace::of(&run), !run.ending.is_endless());
         let has_threads = run.processes.iter().any(|each| each.trace.spawns.len() > 2);
         let is_cut_short = run
             .processes
@@ -252,6 +252,10 @@ impl<'a> Campaign<'a> {
             Ending::TimedOut => self.warnings.push(format!(
                 "{name} was ended after {} s, which --timeout changes; {examined}",
                 run.duration.as_secs()
+            )),
+            Ending::Stalled => self.warnings.push(format!(
+                "{name} was ended, since its threads had only waited or polled for {} s; with --timeout it runs for as long as that says; {examined}",
+                stall::WINDOW.as_secs()
             )),
             Ending::CutOff => {}
             Ending::Exited(status) if status.success() => {}

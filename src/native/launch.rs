@@ -19,6 +19,7 @@ use canary_runtime::{FOLDER_VARIABLE, PLAN_FILE};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
+use super::stall::Watch;
 use super::traces::{self, Process};
 use crate::capture::Preload;
 use crate::error::Error;
@@ -56,8 +57,17 @@ pub struct Launch<'a> {
 pub enum Ending {
     Exited(ExitStatus),
     TimedOut,
+    /// It had no timeout, and has got nowhere for a long time.
+    Stalled,
     CutOff,
     Interrupted,
+}
+
+impl Ending {
+    /// Whether the run might have gone on for ever.
+    pub fn is_endless(self) -> bool {
+        matches!(self, Self::TimedOut | Self::Stalled)
+    }
 }
 
 pub struct Run {
@@ -137,6 +147,7 @@ impl<'a> Launcher<'a> {
         let group = Pid::from_child(child);
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         let (mut deadline, mut cut_short) = (launch.timeout.map(|timeout| start + timeout), None);
+        let mut watch = Watch::new();
         let mut may_stop = launch.plan.stop_at > 0;
         let debugged = loop {
             if waitid(WaitId::Pid(group), options)?.is_some() {
@@ -148,6 +159,10 @@ impl<'a> Launcher<'a> {
             }
             if deadline.is_some_and(|deadline| Instant::now() > deadline) {
                 cut_short = cut_short.or(Some(Ending::TimedOut));
+                break Ok(());
+            }
+            if deadline.is_none() && watch.has_stalled(group, self.preload.folder()) {
+                cut_short = Some(Ending::Stalled);
                 break Ok(());
             }
             if launch.cut_off.is_some_and(|end| Instant::now() > end) {

@@ -8,6 +8,7 @@ mod evidence;
 mod faults;
 mod launch;
 mod replay;
+mod stall;
 mod statics;
 mod symbols;
 mod traces;

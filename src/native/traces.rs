@@ -44,6 +44,11 @@ pub fn stopped_process(path: &Path) -> Option<u32> {
     read_at::<u32>(&File::open(path).ok()?, offset, 1).ok()?.pop().filter(|&process| process > 0)
 }
 
+/// How many call stacks the process of the trace has had so far.
+pub fn site_count(path: &Path) -> Option<u32> {
+    read_at(&File::open(path).ok()?, std::mem::offset_of!(Header, sites), 1).ok()?.pop()
+}
+
 /// Fails for a process that was killed before it had made its file.
 pub fn read(path: &Path, most_events: u32) -> io::Result<Process> {
     let file = File::open(path)?;

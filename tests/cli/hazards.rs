@@ -275,5 +275,5 @@ fn a_load_that_the_compiler_could_make_early_is_made_only_where_the_program_does
     let source = "static int shared;
         static void *run(void *p) { int local = rand(), *from = &shared; if (!p) from = &local; srand(*from); return p; }
         int main(void) { pthread_t t; pthread_create(&t, 0, run, 0); shared = 1; pthread_join(t, 0); }";
-    is_quiet_until(source, ["run, 0)", "run, &t)"], "`shared`");
+    is_quiet_until(source, ["run, 0)", "run, &t)"], "while thread `main` writes");
 }

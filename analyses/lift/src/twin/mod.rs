@@ -29,7 +29,7 @@ use crate::{Error, Origin, library, speculation};
 use calls::Callees;
 
 const PASSES: &str = "default<O0>,function(TIDY),cgscc(inline,function(TIDY)),elim-avail-extern,\
-                      globaldce,function(break-crit-edges)";
+                      globaldce";
 
 /// The program's own deallocators, by their symbols and their lines, with the argument that each frees.
 pub type Deallocators = BTreeMap<(String, u32), Argument>;
@@ -52,6 +52,7 @@ fn instrument(bytes: &[u8], models: &Models, own: &Deallocators) -> Result<Modul
     }
     module.run_passes(&PASSES.replace("TIDY", library::TIDY)).map_err(Error::Invalid)?;
     speculation::undo(&module);
+    module.run_passes("function(break-crit-edges)").map_err(Error::Invalid)?;
     // The resolver of an ifunc runs before the runtime has started.
     let resolvers = FxHashSet::from_iter(module.ifuncs().map(|ifunc| ifunc.resolver()));
     let editor = Editor::new(&module);
