@@ -10,12 +10,13 @@ use std::hash::BuildHasher;
 use canary_flow::Instruction;
 use canary_ir::SymbolId;
 use canary_pointers::points_to::{ClassId, InstanceId, Site};
+use canary_slice::run::Fault;
 use canary_threads::Analysis;
 use rustc_hash::FxBuildHasher;
 
 use crate::finding::{Finding, Pair};
 use crate::meeting::Field;
-use crate::rules::Rule;
+use crate::rules::{self, Rule};
 use crate::search::{Candidate, Setting};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -126,8 +127,20 @@ fn teardown(analysis: &Analysis<'_>, stack: &[Site], class: ClassId) -> Option<I
 /// line from several stores is one missing check.
 fn is_same_fault(one: &Finding, other: &Finding) -> bool {
     let (a, b) = (one.pair(), other.pair());
-    let is_alike = a.sink == b.sink && (one.rule.flow().is_some() || a.source == b.source);
+    let is_alike = (a.sink == b.sink && (one.rule.flow().is_some() || a.source == b.source))
+        || lack_one_lock(one, other);
     one.rule == other.rule && (is_alike || (a.source == b.sink && a.sink == b.source))
+}
+
+/// A race lies at the access that lacks the lock, so those at one line and under one call lack the same.
+fn lack_one_lock(one: &Finding, other: &Finding) -> bool {
+    let [ours, theirs] = [one, other].map(|each| {
+        each.sink()
+            .stack
+            .first_chunk::<2>()
+            .map(|frames| frames.each_ref().map(|at| (&at.file, at.line)))
+    });
+    one.rule == rules::of_slice(Fault::DataRace).0 && ours.is_some() && ours == theirs
 }
 
 /// Of each group, the first of the highest confidence stands for the rest.

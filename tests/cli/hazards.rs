@@ -277,3 +277,15 @@ fn a_load_that_the_compiler_could_make_early_is_made_only_where_the_program_does
         int main(void) { pthread_t t; pthread_create(&t, 0, run, 0); shared = 1; pthread_join(t, 0); }";
     is_quiet_until(source, ["run, 0)", "run, &t)"], "while thread `main` writes");
 }
+
+#[test]
+fn the_races_of_one_call_that_lacks_a_lock_are_one_finding() {
+    let source = "static pthread_mutex_t lock; static int first, second;
+        static void touch(int *cell) { ++*cell; }
+        static void *run(void *p) { pthread_mutex_lock(&lock); first = 1;
+            second = 1; pthread_mutex_unlock(&lock); return p; }
+        int main(void) { pthread_t t; int *cells[] = {&first, &second}; pthread_create(&t, 0, run, 0);
+            for (int i = 0; i < 2; i++) touch(cells[i]);
+            pthread_join(t, 0); }";
+    assert_eq!(check(source, "").findings(), ["data-race a.c:7"]);
+}

@@ -151,7 +151,8 @@ impl Machine<'_> {
         self.meet(Met {
             held,
             reversal,
-            topics: vec![(sink, at)],
+            // All that race with one write are then one topic, however each spells the cell.
+            topics: vec![(if sink.verb == Verb::Writes { sink } else { source }, at)],
             ..Met::new(Fault::DataRace, source, sink)
         });
     }
