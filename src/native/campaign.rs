@@ -28,6 +28,8 @@ use crate::wording::count;
 /// over in milliseconds, and gets the least time in any case. So does a command whose first run a fault may have cut short.
 const TIME_FACTOR: u32 = 16;
 const LEAST_TIME: Duration = Duration::from_secs(2);
+/// This much of the budget, and at most two runs of it, is kept for the report and for removing the twins.
+const WINDING_UP: Duration = Duration::from_millis(60);
 /// A run that has been begun in time is ended once it is over that by this many times the first.
 const OVERTIME_FACTOR: u32 = 1;
 const MOST_RUNS: usize = 64;
@@ -132,7 +134,8 @@ impl<'a> Campaign<'a> {
         let mut predicting = self.examine(run, None, template, &mut evidence);
 
         let least = if job.program.is_some() || is_cut_short { LEAST_TIME } else { Duration::ZERO };
-        let deadline = start + (pace.0 * TIME_FACTOR).max(least);
+        let winding_up = WINDING_UP.min(pace.0 * 2);
+        let deadline = start + (pace.0 * TIME_FACTOR - winding_up).max(least);
         let cut_off = flags.runs.is_none().then_some(deadline + pace.0 * OVERTIME_FACTOR);
         let recorded = |mut launch: Launch<'_>, records: bool| {
             launch.plan.most_events = if records { flags.trace_limit } else { 0 };
