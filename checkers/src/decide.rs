@@ -313,6 +313,7 @@ fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) ->
         decided.found.push(Found {
             cause: Cause::of_candidate(setting, query.rule, fault),
             wider: None,
+            is_consequence: false,
             finding,
         });
     }

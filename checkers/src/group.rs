@@ -41,6 +41,8 @@ pub struct Found {
     pub cause: Cause,
     /// One that it shares with findings of other causes.
     pub wider: Option<Cause>,
+    /// Whether another finding of its cause has led to it, and so is the one to stand for both.
+    pub is_consequence: bool,
     pub finding: Finding,
 }
 
@@ -145,9 +147,9 @@ fn lack_one_lock(one: &Finding, other: &Finding) -> bool {
 
 /// Of each group, the first of the highest confidence stands for the rest.
 pub fn group(mut found: Vec<Found>) -> Vec<Finding> {
-    found.sort_by_key(|found| std::cmp::Reverse(found.finding.confidence));
+    found.sort_by_key(|found| (std::cmp::Reverse(found.finding.confidence), found.is_consequence));
     let mut groups: Vec<(Vec<Cause>, Finding)> = Vec::new();
-    for Found { cause, wider, finding } in found {
+    for Found { cause, wider, finding, .. } in found {
         let is_same = |(causes, first): &(Vec<Cause>, Finding)| {
             causes.contains(&cause) || is_same_fault(first, &finding)
         };

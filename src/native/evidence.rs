@@ -52,10 +52,9 @@ impl Evidence {
         );
         context.sort_by_key(|spot| spot.key);
         context.dedup_by_key(|spot| spot.key);
-        for target in targets
-            .iter_mut()
-            .filter(|target| !matches!(target.rank, Rank::Delay | Rank::Likely | Rank::Possible))
-        {
+        for target in targets.iter_mut().filter(|target| {
+            !matches!(target.rank, Rank::Delay | Rank::Repeat | Rank::Likely | Rank::Possible)
+        }) {
             let is_own = |spot: &Spot| {
                 target.holds.iter().chain(&target.leader).any(|own| own.key == spot.key)
             };

@@ -221,6 +221,9 @@ fn a_section_that_ends_early_is_one_race_and_not_all_that_follows() {
         int main(void) { pthread_t a, b; pthread_create(&a, 0, run, 0); pthread_create(&b, 0, run, 0); pthread_join(a, 0); pthread_join(b, 0); }";
     let early = ["count--; pthread_mutex_unlock(&lock);", "pthread_mutex_unlock(&lock); count--;"];
     is_quiet_until(source, early, "`count`");
+    let report = check(&source.replacen(early[0], early[1], 1), "").json();
+    let others = report["findings"][0]["others"].as_array().unwrap();
+    assert!(others.iter().any(|other| other["sink"]["line"] == 9), "{others:?}");
 }
 
 #[test]

@@ -82,7 +82,7 @@ impl Planner {
                     Some(batch) => batch.targets.insert(0, index),
                     None => self.queue.push_front(alone),
                 }
-            } else {
+            } else if target.rank != Rank::Repeat {
                 match self.queue.back_mut().filter(|last| last.targets.len() < self.size) {
                     Some(last) => last.targets.push(index),
                     None => self.queue.push_back(alone),
@@ -122,6 +122,7 @@ impl Planner {
     /// A pass takes about two thirds of the runs that are left.
     fn begin_pass(&mut self, targets: &[Target], runs_left: usize) {
         let (runs, mut all) = ((runs_left * 2 / 3).max(1), self.open.clone());
+        all.retain(|&index| targets[index].rank != Rank::Repeat || self.pass + 1 == PASSES);
         self.size = all
             .len()
             .div_ceil(runs)

@@ -37,6 +37,8 @@ pub enum Rank {
     Swap,
     /// No other thread is in sight, but one may come this way if it is given the time.
     Delay,
+    /// It is as `Ordered`, at a site that several such races hold a thread at already.
+    Repeat,
 }
 
 /// A site, as another run can find it again.
@@ -293,18 +295,19 @@ impl<'a> Targets<'a> {
     }
 
     pub fn finish(self) -> Vec<Target> {
-        // A hand-over of many fields gives a pair for each, and those would fill whole runs with the same holds.
-        let mut partners = FxHashMap::<u64, usize>::default();
-        let is_needed = |((fault, ..), known): &((u32, u64, u64), Known)| {
-            if *fault != FAULT_RACE || known.target.rank != Rank::Ordered {
-                return true;
+        // A hand-over of many fields gives a pair for each, and those would fill whole runs with the same
+        // holds. So all but the first few are left for the last pass.
+        let (mut targets, mut partners) = (Vec::new(), FxHashMap::<u64, usize>::default());
+        for ((fault, ..), Known { mut target, .. }) in self.found {
+            if fault == FAULT_RACE && target.rank == Rank::Ordered {
+                let count = partners.entry(target.holds[0].key).or_default();
+                *count += 1;
+                if *count > MOST_PARTNERS {
+                    target.rank = Rank::Repeat;
+                }
             }
-            let count = partners.entry(known.target.holds[0].key).or_default();
-            *count += 1;
-            *count <= MOST_PARTNERS
-        };
-        let mut targets =
-            Vec::from_iter(self.found.into_iter().filter(is_needed).map(|each| each.1.target));
+            targets.push(target);
+        }
         targets.sort_by_key(|target| target.rank);
         targets
     }

@@ -40,6 +40,13 @@ impl Checker<'_> {
                     (Cause::of_missing_join(found.finding.rule, entries), None);
             }
         }
+        for (index, witness) in searched.witnesses.iter().enumerate() {
+            if let Some(first) = searched.witnesses.iter().position(|race| is_cause(race, witness))
+            {
+                (all[index].cause, all[index].wider) = (all[first].cause, all[first].wider);
+                all[index].is_consequence = true;
+            }
+        }
         all
     }
 
@@ -70,6 +77,7 @@ impl Checker<'_> {
         Found {
             cause: self.cause(rule, witness),
             wider,
+            is_consequence: false,
             finding: narrator.finding(account, doubts),
         }
     }
@@ -187,6 +195,17 @@ impl Checker<'_> {
             frame.line, frame.function
         )
     }
+}
+
+/// Whether the race is of a critical section that ends too early, and the other comes only after that.
+fn is_cause(race: &Witness, other: &Witness) -> bool {
+    let is_blamed = |end: &Event| {
+        end.stack.last().is_some_and(|place| other.follows_from.contains(&place.instruction()))
+    };
+    race.fault == Fault::DataRace
+        && race.is_evidence()
+        && race.follows_from.is_empty()
+        && [race.source(), race.sink()].into_iter().any(is_blamed)
 }
 
 /// The entries of a thread that tears down and of one that it has left running, if a race is one more sign of

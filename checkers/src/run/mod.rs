@@ -190,7 +190,12 @@ impl Runner<'_> {
             finding.confidence = Confidence::Confirmed;
         }
         finding.saved = Some(Box::new(self.saved(schedule.clone())));
-        Found { cause: narrator.cause(kind, account, &finding), wider: None, finding }
+        Found {
+            cause: narrator.cause(kind, account, &finding),
+            wider: None,
+            is_consequence: false,
+            finding,
+        }
     }
 
     fn saved(&self, run: Schedule) -> Saved {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use canary_flow::Instruction;
 use canary_ir::{BlockId, Operand, SymbolId, ValueId};
 use canary_pointers::points_to::ObjectId;
 use fixedbitset::FixedBitSet;
@@ -13,7 +14,8 @@ use super::costly::Costly;
 use super::hazards::Watched;
 use super::hazards::proposals::Proposal;
 use super::identity::Identity;
-use super::plan::{Gaps, Hold, Part, Plan, Point};
+use super::memory::Address;
+use super::plan::{Hold, Part, Plan, Point};
 use super::replay::Replay;
 use super::sharing::Candidate;
 use super::subject::Edge;
@@ -72,6 +74,17 @@ pub struct Topic {
     pub within: Option<(ObjectId, i64)>,
 }
 
+/// The steps from an unlock to a later access that races.
+#[derive(Clone, Copy, Debug)]
+pub struct Gap {
+    pub access: Point,
+    pub cell: Address,
+    pub start: u32,
+    /// The first such access, and its time.
+    pub first_race: Instruction,
+    pub time: u32,
+}
+
 /// For each stub, the loads that have leant on it.
 pub type Loads = BTreeMap<Part, FxHashSet<Point>>;
 
@@ -113,7 +126,9 @@ pub struct Witness {
     pub(super) unknown_call: Option<SymbolId>,
     pub(super) hangs_always: bool,
     /// Those before the fault in which another thread has taken the lock.
-    pub(super) gaps: Gaps,
+    pub(super) gaps: BTreeMap<Point, Gap>,
+    /// The accesses whose races have made this one possible.
+    pub follows_from: Vec<Instruction>,
     /// For a race whose source has fewer locks than its sink, or as many and only reads: what would make it the sink.
     pub(super) reversal: Option<Hold>,
     /// For a hang, all loads that have decided a branch by what a stub has written. `None` if a function

@@ -16,12 +16,14 @@
 //!
 //! A hang that no lock is part of has to go away too, or else to depend on nothing that was left out.
 //!
-//! A race, a deadlock or a misuse that only comes after a critical section has ended too early is left to the race of that section.
+//! A race that only comes after a critical section has ended too early is marked, so that it can be listed under the race of that section.
 //!
 //! A null that is handed to a thread, with no race to clear or set it, is most often a sign of inputs that
 //! no real start of the program has. So it has to come again when the inputs are chosen otherwise.
 
 use std::sync::Arc;
+
+use canary_flow::Instruction;
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
@@ -104,9 +106,7 @@ impl<'a> Trial<'a> {
             }
             _ => {}
         }
-        if self.follows_from_race(&plan, &witness) {
-            return None;
-        }
+
         for _ in 0..MOST_ROUNDS {
             witness = self.without_bystanders(&plan, witness);
             if let Some(simpler) = self.with_old_values(&mut plan, &witness) {
@@ -116,7 +116,9 @@ impl<'a> Trial<'a> {
                 witness = freed;
             }
             if witness.leans_on.is_empty() {
-                witness = self.reversed(&plan, &witness).unwrap_or(witness);
+                let follows_from = self.causes_of(&plan, &witness);
+                witness =
+                    Witness { follows_from, ..self.reversed(&plan, &witness).unwrap_or(witness) };
                 return self.depends_on_schedule(&plan, &witness).then_some(witness);
             }
             if witness.leans_on.iter().all(|part| matches!(part, Part::Guess(..))) {
@@ -147,12 +149,17 @@ impl<'a> Trial<'a> {
         Some(witness)
     }
 
-    /// Whether the fault goes away once the critical section that ends too early, and so races, goes on for long enough.
-    fn follows_from_race(&mut self, plan: &Plan, witness: &Witness) -> bool {
-        let mended = Plan { extended: witness.gaps.clone(), ..plan.clone() };
-        witness.fault.is_hazard()
-            && !witness.gaps.is_empty()
-            && self.replay(&mended, witness).0.is_none()
+    /// The accesses just past the end of a critical section, if the race goes away once that lasts until them.
+    fn causes_of(&mut self, plan: &Plan, witness: &Witness) -> Vec<Instruction> {
+        if witness.fault != Fault::DataRace || witness.gaps.is_empty() {
+            return Vec::new();
+        }
+        let extended = witness.gaps.iter().map(|(&unlock, gap)| (unlock, gap.access)).collect();
+        let (again, is_cut) = self.replay(&Plan { extended, ..plan.clone() }, witness);
+        if again.is_some() || is_cut {
+            return Vec::new();
+        }
+        witness.gaps.values().map(|gap| gap.first_race).collect()
     }
 
     /// A finding lies at its sink. So a race is shown with the access that lacks the lock last, if a run can do that.

@@ -390,16 +390,18 @@ impl Inputs {
         variables.filter(may_change).map(|variable| variable.input.trust).min()
     }
 
-    /// The constant that the value adds its offsets to.
+    /// The largest constant of a sum, which for a pointer is the address that it adds its offsets to.
     pub fn base_of(&self, value: Value) -> Option<u64> {
-        let mut node = value.is_symbolic().then_some(value.expression)?;
-        loop {
+        let mut pending = Vec::from_iter(value.is_symbolic().then_some(value.expression));
+        let mut base = None;
+        while let Some(node) = pending.pop() {
             match self.nodes[node as usize].kind {
-                Kind::Binary(BinaryOp::Add, base, _) => node = base,
-                Kind::Constant(bits) => return Some(bits),
-                _ => return None,
+                Kind::Binary(BinaryOp::Add, left, right) => pending.extend([right, left]),
+                Kind::Constant(bits) => base = base.max(Some(bits.cast_signed())),
+                _ => {}
             }
         }
+        base.map(i64::cast_unsigned)
     }
 
     pub fn newest_variable(&self, value: Value) -> Option<VariableId> {

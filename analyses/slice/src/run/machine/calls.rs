@@ -81,7 +81,8 @@ impl<'a> Machine<'a> {
         let is_exact = self.plan.opened.contains(&part) || self.now < self.me.is_exact_until;
         let may_be_stub = reach < Reach::Threads && !is_exact;
         let is_costly = may_be_stub && self.cost_of(part).is_some();
-        let is_skipped = self.plan.skipped.contains(&self.point())
+        let is_skipped = !self.plan.skipped.is_empty()
+            && self.plan.skipped.contains(&self.point())
             && (may_be_stub || (!is_exact && self.runs_alone_in(clone)));
         if let Some(clone) = clone
             && (is_costly || is_skipped)
@@ -155,9 +156,12 @@ impl<'a> Machine<'a> {
         let site =
             self.frame().clone.map(|instance| Site { instance, value: ValueId(self.frame().next) });
         let stub = self.inputs.stub_of(value);
-        if stub > 0 && site.is_some_and(|site| self.subject.effects.at(site) == Reach::Threads) {
+        if let Some(site) = site
+            && stub > 0
+            && self.subject.effects.at(site) == Reach::Threads
+        {
             let part = self.stubs.get(stub).part;
-            if site.is_some_and(|site| self.subject.effects.least_at(site) == Reach::Threads) {
+            if self.subject.effects.least_at(site) == Reach::Threads {
                 self.note_shortened(part);
             }
             self.offer_to_open_maker(part);

@@ -6,13 +6,13 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Machine;
 use super::faults::Met;
-use super::races::Gap;
 use crate::run::hazards::nesting::Nestings;
 use crate::run::hazards::order::{HappensBefore, Medium};
 use crate::run::hazards::proposals::{Hazard, Key, Proposal};
 use crate::run::hazards::shadow::Shadow;
 use crate::run::identity::Identity;
 use crate::run::memory::{Address, ObjectId};
+use crate::run::outcome::Gap;
 use crate::run::plan::{Hold, Point};
 use crate::run::sharing::Access;
 use crate::run::trace::Note;

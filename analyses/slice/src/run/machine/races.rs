@@ -20,8 +20,7 @@ use crate::run::hazards::proposals::Hazard;
 use crate::run::hazards::shadow::{Mode, Record};
 use crate::run::inputs::Value;
 use crate::run::memory::{Address, Storage};
-use crate::run::outcome::Fault;
-use crate::run::plan::Point;
+use crate::run::outcome::{Fault, Gap};
 use crate::run::scheduler::Status;
 use crate::run::sharing::Access;
 use crate::run::trace::{Note, Verb};
@@ -32,15 +31,6 @@ pub enum Use {
     Read,
     Write,
     Update,
-}
-
-/// The steps from an unlock to a later access that races.
-pub struct Gap {
-    pub access: Point,
-    cell: Address,
-    start: u32,
-    /// Of its first race.
-    pub time: u32,
 }
 
 impl Machine<'_> {
@@ -170,7 +160,9 @@ impl Machine<'_> {
         if !self.other_users(lock).iter().any(|user| user.time > unlock.from) {
             return;
         }
-        let first = Gap { access: access.point, cell, start: unlock.from, time: self.now };
+        let first_race = self.place().instruction();
+        let first =
+            Gap { access: access.point, cell, start: unlock.from, first_race, time: self.now };
         let gap = self.hazards.gaps.entry(unlock.point).or_insert(first);
         if (gap.cell, gap.start) == (cell, unlock.from) {
             gap.access = access.point;

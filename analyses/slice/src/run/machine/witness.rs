@@ -177,7 +177,8 @@ impl Machine<'_> {
             edges,
             unknown_call: self.unknown_call(met),
             hangs_always: false,
-            gaps: gaps.map(|(&unlock, gap)| (unlock, gap.access)).collect(),
+            gaps: gaps.map(|(&unlock, &gap)| (unlock, gap)).collect(),
+            follows_from: Vec::new(),
             reversal: met.reversal,
             deciding_loads: (fault.is_hang() && !self.hazards.has_given_away)
                 .then(|| self.deciding_loads()),
