@@ -1,7 +1,7 @@
 //! The errors that end a run.
 
 use std::fmt::Display;
-use std::io;
+use std::io::{self, Write};
 use std::process::ExitStatus;
 
 use crate::input::Failure;
@@ -16,6 +16,8 @@ pub enum Error {
         "no unit defines `main`, so there is no program to check; add the file that has it, or give --entry or --concurrent"
     )]
     NoMain,
+    #[error("nothing was checked, since `exclude` covers every `main`: {0}")]
+    AllExcluded(String),
     #[error("no unit exports a function named `{0}`")]
     NoSuchFunction(String),
     #[error("{0}: the line has no code that a program reaches, or its file was built without -g")]
@@ -77,10 +79,15 @@ pub enum Error {
     Internal,
 }
 
+/// Writes a line to standard error. If that is closed, the work goes on.
+pub fn say(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
 pub fn show(error: &impl Display) {
-    eprintln!("error: {}", crate::wording::printable(&error.to_string()));
+    say(format_args!("error: {}", crate::wording::printable(&error.to_string())));
 }
 
 pub fn warn(text: &impl Display) {
-    eprintln!("warning: {}", crate::wording::printable(&text.to_string()));
+    say(format_args!("warning: {}", crate::wording::printable(&text.to_string())));
 }

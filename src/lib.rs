@@ -2,6 +2,7 @@
 
 mod cache;
 mod capture;
+mod children;
 mod cli;
 mod commands;
 mod config;

@@ -32,7 +32,10 @@ impl Progress {
 
     pub fn detail(&self, message: impl Display) {
         if self.verbose {
-            eprintln!("[{:7.2} s] {message}", self.start.elapsed().as_secs_f64());
+            crate::error::say(format_args!(
+                "[{:7.2} s] {message}",
+                self.start.elapsed().as_secs_f64()
+            ));
         }
     }
 }

@@ -45,6 +45,9 @@ pub struct Checked {
     pub outcome: Result<Outcome, String>,
     /// The file and the name of those of its functions that a baseline names.
     pub functions: Vec<(String, String)>,
+    /// Its name and what says that it has threads, if none was found.
+    #[serde(default)]
+    pub threadless: Option<String>,
 }
 
 fn names<'a>(paths: impl Iterator<Item = &'a Path>) -> Option<String> {
@@ -89,7 +92,12 @@ impl Results {
             Some(outcome) => outcome.findings.extend(findings),
             None => {
                 let outcome = Ok(Outcome { findings, ..Outcome::default() });
-                self.programs.push(Checked { index: 0, outcome, functions: Vec::new() });
+                self.programs.push(Checked {
+                    index: 0,
+                    outcome,
+                    functions: Vec::new(),
+                    threadless: None,
+                });
             }
         }
     }

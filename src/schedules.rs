@@ -90,7 +90,10 @@ pub fn save(folder: &Path, findings: &[Finding], sources: &Sources) -> Result<()
             format!("{stem}-{twins}.json")
         });
         files::replace(&path, text.as_bytes()).map_err(|cause| fail(&path, cause))?;
-        eprintln!("saved {}", crate::wording::printable(&paths::for_display(&path)));
+        crate::error::say(format_args!(
+            "saved {}",
+            crate::wording::printable(&paths::for_display(&path))
+        ));
         names.push(stem);
     }
     Ok(())

@@ -50,6 +50,12 @@ fn explain(doubt: Doubt) -> &'static str {
         Doubt::ForgottenCounter => {
             "it needs iterations that were not unfolded to change a counter or a cursor"
         }
+        Doubt::Guess => {
+            "it depends on a result that the solver can only guess, and no run has had the fault"
+        }
+        Doubt::OnlyRuns => {
+            "it passes a call that the solver does not follow, and no run has had the fault"
+        }
         Doubt::UnknownCallee => {
             "it passes a function that is given shared memory, and has no body and no model"
         }

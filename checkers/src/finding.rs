@@ -73,6 +73,9 @@ pub struct Finding {
     pub hint: String,
     /// Why it is only possible.
     pub doubts: Vec<String>,
+    /// What the run into the fault needs besides its schedule, and the usual inputs.
+    #[serde(default)]
+    pub inputs: Vec<String>,
     pub threads: Vec<String>,
     /// The schedule. The last step is the fault.
     pub steps: Vec<Step>,

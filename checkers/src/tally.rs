@@ -14,6 +14,8 @@ macro_rules! tally {
             $($(#[$doc])* pub $name: usize,)*
             /// The functions with neither a body nor a model that were given shared memory, and how often.
             pub unknown_functions: BTreeMap<String, usize>,
+            /// Those that were given a function of the user's, each with one such function.
+            pub handed_over: BTreeMap<String, String>,
             /// Why searches of the executor were not complete, and how many for each reason.
             pub search_cuts: BTreeMap<Cut, usize>,
             /// The function and the line at which a thread of a search first did what a run cannot follow.
@@ -24,6 +26,7 @@ macro_rules! tally {
             fn add_assign(&mut self, other: Self) {
                 $(self.$name += other.$name;)*
                 self.unsupported = self.unsupported.take().or(other.unsupported);
+                self.handed_over.extend(other.handed_over);
                 for (name, count) in other.unknown_functions {
                     *self.unknown_functions.entry(name).or_default() += count;
                 }

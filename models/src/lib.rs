@@ -19,11 +19,16 @@ use serde::Deserialize;
 /// The bitcode of `stand-ins/`: simple bodies for functions of the standard libraries.
 pub const STAND_INS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stand-ins.bc"));
 
-const BUILT_IN: [(&str, &str); 8] = [
+/// For where clang has none.
+pub const OPENMP_HEADER: &str = include_str!("../headers/omp.h");
+
+const BUILT_IN: [(&str, &str); 10] = [
     ("cpp.toml", include_str!("../tables/cpp.toml")),
     ("rust.toml", include_str!("../tables/rust.toml")),
     ("own.toml", include_str!("../tables/own.toml")),
     ("libc.toml", include_str!("../tables/libc.toml")),
+    ("posix.toml", include_str!("../tables/posix.toml")),
+    ("maths.toml", include_str!("../tables/maths.toml")),
     ("pthreads.toml", include_str!("../tables/pthreads.toml")),
     ("c11-threads.toml", include_str!("../tables/c11-threads.toml")),
     ("openssl.toml", include_str!("../tables/openssl.toml")),

@@ -7,10 +7,20 @@ use serde::{Deserialize, Deserializer};
 
 /// The functions that lifted code calls in place of what the IR has no instruction for.
 pub mod hooks {
+    /// The stand-in whose call may pass more arguments than its callee takes, and of other types.
+    pub const WITH_WORDS: &str = "canary.call_with_words";
     /// Goes through a pointer, unless that is null or dangling.
     pub const USE: &str = "canary.use";
     /// Gives 1 if a handler for that type catches the current exception.
     pub const CATCHES: &str = "canary.catches";
+    /// Has no model, so it may write through its pointers and may synchronise on them.
+    pub const ASSEMBLY: &str = "inline assembly";
+    /// Gives 1 if a weak compare-exchange fails although its values are equal.
+    pub const SPURIOUS: &str = "canary.spurious";
+    /// No other thread has a turn between the first and the second.
+    pub const SECTION: [&str; 2] = ["canary.begin_section", "canary.end_section"];
+    /// Take and give up the one lock of all atomics that are wider than a register.
+    pub const WIDE: [&str; 2] = ["canary.begin_wide", "canary.end_wide"];
     /// After a function's name, names what replaces the atomic updates that the function makes.
     pub const UPDATE: &str = "#update";
 }
@@ -36,6 +46,8 @@ pub struct Library {
     pub runs_tests: String,
     pub makes_bounded: String,
     pub compares_bytes: String,
+    pub macros: Vec<String>,
+    thread_libraries: Vec<String>,
 }
 
 fn patterns<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<Pattern>, D::Error> {
@@ -49,6 +61,11 @@ impl Library {
             toml::from_str(include_str!("../tables/library.toml")).expect("the table is built in")
         });
         &LIBRARY
+    }
+
+    /// By the name that follows `-l`.
+    pub fn has_threads(&self, library: &str) -> bool {
+        self.thread_libraries.iter().any(|start| library.starts_with(start))
     }
 
     pub fn has_file(&self, path: &str) -> bool {

@@ -15,8 +15,12 @@ pub struct Model {
     pub writes: Vec<Argument>,
     /// Those of `reads` and `writes` that may be null.
     pub nullable: Vec<Argument>,
+    /// A pointer among those, and the argument that has its length. With a length of zero it is not used.
+    pub unless_empty: Option<[Argument; 2]>,
     /// A `printf` format. The arguments after it that `%s` names are read.
     pub format: Option<Argument>,
+    /// A `printf` format, whose arguments are in the `va_list` after it.
+    pub listed_format: Option<Argument>,
     /// A `scanf` format. The arguments after it are written.
     pub scans: Option<Argument>,
     pub returns: Returns,
@@ -35,6 +39,23 @@ pub struct Model {
     pub sanitizes: bool,
     /// It has its first argument called with its second, when the process exits.
     pub at_exit: bool,
+    /// A function, and what that is called with when the calling thread ends.
+    pub at_thread_exit: Option<[Argument; 2]>,
+}
+
+impl Model {
+    /// Whether what it reads through that argument must not be such data. Untrusted text must not be a format.
+    pub fn is_sink(&self, position: usize, taint: Taint) -> bool {
+        let is_format = self
+            .format
+            .or(self.listed_format)
+            .is_some_and(|format| usize::from(format) == position);
+        self.sink == Some(taint) || (is_format && taint == Taint::Untrusted)
+    }
+
+    pub fn has_sink(&self, taint: Taint) -> bool {
+        self.is_sink(self.format.or(self.listed_format).map_or(0, usize::from), taint)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -153,10 +174,11 @@ pub enum Effect {
         attributes: Option<Argument>,
         kind: Option<Argument>,
     },
-    /// Unless the `kind` is zero, a lock with these attributes may be locked again by its holder.
+    /// Unless the `kind` is zero or `plain`, a lock with these attributes may be locked again by its holder.
     SetKind {
         attributes: Argument,
         kind: Argument,
+        plain: Option<u8>,
     },
     /// Ends the life of a lock, a condition variable, a semaphore or a barrier.
     Destroy {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::Argument;
+use crate::{Argument, Model};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case", default)]
@@ -24,12 +24,32 @@ pub struct Run {
     /// What `errno` is once it has failed.
     pub errno: Option<u32>,
     pub computes: Option<Routine>,
-    /// What a run of a slice asks of the system for it. The executor goes by the other fields.
+    /// What a run asks of the system for it. Where the executor does not know that, it goes by the other fields.
     pub service: Option<Service>,
     /// Values of its first argument, each with the result that it then usually has.
     pub usual_for: Vec<[i64; 2]>,
-    /// A `printf` format, whose arguments are in the `va_list` after it.
-    pub listed_format: Option<Argument>,
+    /// Whether the same arguments always give the same result.
+    pub stable: bool,
+    /// Whether the text that it writes ends within its `size`.
+    pub terminates: bool,
+    /// Whether a thread that has been cancelled ends in it.
+    pub cancels: bool,
+    /// Whether the program can send itself data or a signal by it.
+    pub channel: bool,
+    /// Whether it does what only runs follow, so that a schedule of the solver's which passes it is only possible.
+    pub only_runs: bool,
+}
+
+impl Run {
+    /// Whether a run knows more of its result than its model and its range say.
+    pub fn is_worked_out(&self) -> bool {
+        self.computes.is_some() || self.service.is_some() || self.at_most.is_some() || self.stable
+    }
+
+    /// Whether its documentation allows any result that a run gives it.
+    pub fn is_bounded(&self) -> bool {
+        self.range.is_some() || self.or.is_some()
+    }
 }
 
 /// The functions that are worked out. Each takes the arguments of its namesake in C.
@@ -64,6 +84,8 @@ pub enum Routine {
     Snprintf,
     Vsprintf,
     Vsnprintf,
+    Asprintf,
+    Vasprintf,
     Sscanf,
     Atoi,
     Strtol,
@@ -72,6 +94,7 @@ pub enum Routine {
     Tolower,
     Toupper,
     Abs,
+    /// These two have stand-ins, and so give only a guess for a function of the user's.
     Qsort,
     Bsearch,
     Setjmp,
@@ -92,6 +115,24 @@ pub enum Routine {
     Log2,
     Log10,
     Exp,
+    Exp2,
+    Cbrt,
+    Hypot,
+    Sin,
+    Cos,
+    Tan,
+    Atan,
+    Atan2,
+    Floor,
+    Ceil,
+    Round,
+    Trunc,
+    Fmod,
+    Fmin,
+    Fmax,
+    Fork,
+    /// Whether a weak compare-exchange fails for no reason.
+    Spurious,
     /// The tables of glibc's `<ctype.h>`, and whether a character is of the class that `usual` has the bit of.
     ClassTable,
     LowerTable,
@@ -104,8 +145,10 @@ pub enum Routine {
     /// No other thread has a turn between the two.
     AtomicBegin,
     AtomicEnd,
-    /// Its arguments fix its result, which a run has to make up.
+    /// Its arguments fix its result, which a run has to make up unless they are from outside anyway.
     Guess,
+    /// The same, whatever its arguments are, since only some results can be.
+    MakeUp,
     /// The size of the object that its argument points at.
     ObjectSize,
     ErrnoLocation,
@@ -120,6 +163,101 @@ pub enum Routine {
     Assume,
     /// Does what a run cannot follow, so that the thread ends there.
     Unsupported,
+}
+
+impl Routine {
+    /// Whether its arguments alone decide what it gives.
+    pub fn is_determined(self) -> bool {
+        use Routine::*;
+        !matches!(
+            self,
+            Setjmp
+                | Longjmp
+                | ThrdJoin
+                | SemGetvalue
+                | PthreadKeyCreate
+                | PthreadKeyDelete
+                | Pipe
+                | Read
+                | Time
+                | ClockGettime
+                | Fork
+                | Spurious
+                | PushCleanup
+                | PopCleanup
+                | NextCleanup
+                | AtomicBegin
+                | AtomicEnd
+                | ObjectSize
+                | ErrnoLocation
+                | OwnHandle
+                | Yield
+                | Fail
+                | Assume
+                | Unsupported
+        )
+    }
+
+    /// For the kin of `sprintf`: where the format is, unless the model says, and whether a `va_list` follows it.
+    pub fn format(self, model: &Model) -> (Argument, bool) {
+        let usual = if matches!(self, Self::Snprintf | Self::Vsnprintf) { 2 } else { 1 };
+        let is_listed = matches!(self, Self::Vsprintf | Self::Vsnprintf | Self::Vasprintf);
+        (model.format.or(model.listed_format).unwrap_or(usual), is_listed)
+    }
+
+    /// What a function of `<math.h>` gives, for floats of 32 or 64 bits. `None` for any other routine.
+    pub fn of_floats(self, arguments: [u64; 2], bits: u8) -> Option<u64> {
+        use Routine::*;
+        let [x, y] = arguments.map(|word| match bits {
+            32 => f64::from(f32::from_bits(word as u32)),
+            _ => f64::from_bits(word),
+        });
+        let result = match self {
+            Sqrt => x.sqrt(),
+            Pow => x.powf(y),
+            Log => x.ln(),
+            Log2 => x.log2(),
+            Log10 => x.log10(),
+            Exp => x.exp(),
+            Exp2 => x.exp2(),
+            Cbrt => x.cbrt(),
+            Hypot => x.hypot(y),
+            Sin => x.sin(),
+            Cos => x.cos(),
+            Tan => x.tan(),
+            Atan => x.atan(),
+            Atan2 => x.atan2(y),
+            Floor => x.floor(),
+            Ceil => x.ceil(),
+            Round => x.round(),
+            Trunc => x.trunc(),
+            Fmod => x % y,
+            Fmin => x.min(y),
+            Fmax => x.max(y),
+            _ => return None,
+        };
+        Some(if bits == 32 { (result as f32).to_bits().into() } else { result.to_bits() })
+    }
+}
+
+impl Service {
+    /// Whether it takes in data or a signal, and may wait for that.
+    pub fn receives(self) -> bool {
+        use Service::*;
+        matches!(
+            self,
+            Read | ReadAt
+                | ReadStream
+                | ScanStream
+                | StreamEnd
+                | Accept
+                | Poll
+                | Select
+                | EpollWait
+                | Sigwait
+                | Sigwaitinfo
+        )
+    }
 }
 
 /// Each takes the arguments of the function of POSIX or Linux that it is named after.
@@ -144,8 +282,11 @@ pub enum Service {
     CloseStream,
     ReadStream,
     StreamEnd,
-    /// Any other call that changes the position of a stream.
+    /// Any other call that reads a stream, and any that only changes its position.
+    ScanStream,
     MoveStream,
+    /// `tmpfile` and `fmemopen`, whose bytes are all the program's own.
+    OwnStream,
     Bind,
     Connect,
     /// `getsockname`.
@@ -157,8 +298,9 @@ pub enum Service {
     SwapBytes,
     /// `exit`, which runs the handlers that were registered for it.
     Exit,
-    /// `mmap`.
+    /// `mmap` and `munmap`.
     Map,
+    Unmap,
     Close,
     /// `dup`.
     Duplicate,
@@ -191,12 +333,21 @@ pub enum Service {
     Sigwaitinfo,
     /// `pthread_kill`, which only a thread in `sigwait` notices.
     SignalThread,
-    /// `pthread_cancel`, of which a run only knows that it may end a wait.
+    /// `raise` and `kill`.
+    SignalSelf,
+    SignalProcess,
+    /// `pthread_cancel`, `pthread_setcancelstate` and `pthread_setcanceltype`.
     CancelThread,
+    CancelState,
+    CancelType,
+    /// `pthread_mutexattr_setrobust`.
+    Robust,
     /// `pthread_rwlockattr_setkind_np`.
     ReadLockKind,
-    /// `getenv`.
+    /// `getenv`, `setenv` and `unsetenv`.
     Environment,
+    SetEnvironment,
+    UnsetEnvironment,
     /// `memmove` and `memset`, for the characters of the stand-ins' strings.
     Move,
     Fill,

@@ -42,10 +42,12 @@ int anything(void) __asm__("canary.anything");
 int memcmp(const void *, const void *, size_t);
 int await_change(const void *word, unsigned old) __asm__("canary.await");
 
+#include "atomics.c"
 #include "cxxabi.c"
 #include "libc.c"
 #include "libcxx.c"
 #include "libevent.c"
 #include "libstdcxx.c"
+#include "openmp.c"
 #include "rust.c"
 #include "strings.c"

@@ -25,7 +25,9 @@ extern void *const one_base[] __asm__("_ZTVN10__cxxabiv120__si_class_type_infoE"
 
 #define BASE_OF(type) ((type) && POINTER(type, 0) == one_base + 2 ? POINTER(type, 16) : NULL)
 
+// A thread that exits unwinds with no exception, and only a handler of anything catches that.
 STAND_IN("canary.catches", int catches(void *handled)) {
+    if (!thrown) return 0;
     void *type = POINTER(thrown, -8), *parent = BASE_OF(type), *second = BASE_OF(parent);
     void *third = BASE_OF(second), *fourth = BASE_OF(third);
     return (handled == type) | (handled == parent) | (handled == second) | (handled == third) | (handled == fourth);

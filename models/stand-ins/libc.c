@@ -1,7 +1,12 @@
-// The functions of the C library whose effect depends on their arguments, or that call back.
+// The functions of the C library whose effect depends on their arguments, or that call back. Some also
+// have a model, from which twins get their hooks.
+
+typedef long ssize_t;
 
 _Noreturn void exit(int);
 int sem_init(void *, int, unsigned);
+ssize_t read(int, void *, size_t);
+ssize_t write(int, const void *, size_t);
 
 int pthread_equal(size_t one, size_t other) { return one == other; }
 int thrd_equal(size_t one, size_t other) { return one == other; }
@@ -10,9 +15,9 @@ int thrd_equal(size_t one, size_t other) { return one == other; }
 void flockfile(void *stream) { lock(stream); }
 void funlockfile(void *stream) { unlock(stream); }
 
-// A program's own `error`, of which there is no body, mostly takes a pointer first.
+// The status is an `int`. Another library's `error` may take a pointer first, which no `int` is equal to.
 void error(size_t status, int number, const char *format) {
-    if ((unsigned)status - 1 < 255) exit(status);
+    if (status != 0 && status <= 0xffffffff) exit(status);
 }
 void error_at_line(size_t status, int number, const char *file, unsigned line, const char *format) {
     error(status, number, format);
@@ -25,4 +30,83 @@ void *sem_open(const char *name, int flags, unsigned mode, unsigned count) {
     void *semaphore = malloc(32);
     sem_init(semaphore, 0, flags & O_CREAT ? count : (unsigned)anything());
     return semaphore;
+}
+
+// Sets of signals. Linux has 64, which fit in the first word.
+int sigemptyset(size_t *set) { return *set = 0; }
+int sigfillset(size_t *set) { return *set = -1, 0; }
+int sigaddset(size_t *set, int signal) { return *set |= 1ul << (signal - 1), 0; }
+int sigdelset(size_t *set, int signal) { return *set &= ~(1ul << (signal - 1)), 0; }
+int sigismember(size_t *set, int signal) { return *set >> (signal - 1) & 1; }
+
+ssize_t next_line(void *stream) __asm__("canary.line");
+void receive(void *to, size_t length, void *stream) __asm__("canary.receive");
+
+ssize_t getdelim(char **line, size_t *room, int delimiter, void *stream) {
+    ssize_t length = next_line(stream);
+    if (length <= 0) return -1;
+    if (!*line || (size_t)length >= *room) *line = realloc(*line, *room = length + 1);
+    receive(*line, length, stream);
+    (*line)[length] = 0;
+    return length;
+}
+ALSO("__getdelim", "getdelim", inner_getdelim);
+
+ssize_t getline(char **line, size_t *room, void *stream) { return getdelim(line, room, '\n', stream); }
+
+// A `struct iovec` is a pointer and a length.
+#define EACH_PART(transfer, descriptor, parts, count)                             \
+    ssize_t total = 0;                                                            \
+    for (char *part = parts; part != (char *)(parts) + 16 * (count); part += 16) { \
+        ssize_t done = transfer(descriptor, POINTER(part, 0), WORD(part, 8));     \
+        if (done < 0) return total ? total : -1;                                  \
+        total += done;                                                            \
+        if ((size_t)done < WORD(part, 8)) break;                                  \
+    }                                                                             \
+    return total
+
+ssize_t readv(int descriptor, void *parts, int count) { EACH_PART(read, descriptor, parts, count); }
+ssize_t writev(int descriptor, void *parts, int count) { EACH_PART(write, descriptor, parts, count); }
+
+// A `struct msghdr` has its parts at byte 16 and their number after that. No control data comes, and no flag.
+ssize_t sendmsg(int descriptor, void *message) { return writev(descriptor, POINTER(message, 16), WORD(message, 24)); }
+
+ssize_t recvmsg(int descriptor, void *message) {
+    WORD(message, 40) = AT(int, message, 48) = 0;
+    return readv(descriptor, POINTER(message, 16), WORD(message, 24));
+}
+
+// A sort by insertion.
+typedef int Comparison(const void *, const void *, void *);
+
+#define SORT(array, count, size, compare, context)                                              \
+    char *spare = __builtin_alloca(size);                                                       \
+    for (size_t sorted = 1; sorted < count; sorted++)                                           \
+        for (size_t at = sorted; at > 0; at--) {                                                \
+            char *later = array + at * size, *earlier = array + (at - 1) * size;                \
+            if (compare(earlier, later, context) <= 0) break;                                   \
+            __builtin_memcpy(spare, later, size);                                               \
+            __builtin_memcpy(later, earlier, size);                                             \
+            __builtin_memcpy(earlier, spare, size);                                             \
+        }
+
+#define PLAIN(one, other, context) compare(one, other)
+
+void qsort(char *array, size_t count, size_t size, int compare(const void *, const void *)) {
+    SORT(array, count, size, PLAIN, NULL)
+}
+
+void qsort_r(char *array, size_t count, size_t size, Comparison *compare, void *context) {
+    SORT(array, count, size, compare, context)
+}
+
+void *bsearch(const void *key, char *array, size_t count, size_t size, int compare(const void *, const void *)) {
+    for (size_t low = 0, high = count; low < high;) {
+        size_t middle = (low + high) / 2;
+        int order = compare(key, array + middle * size);
+        if (order == 0) return array + middle * size;
+        if (order < 0) high = middle;
+        else low = middle + 1;
+    }
+    return NULL;
 }

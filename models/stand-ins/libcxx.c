@@ -3,7 +3,13 @@
 ALSO("std::__1::thread::join", "std::thread::join", libcxx_join);
 ALSO("std::__1::thread::detach", "std::thread::detach", libcxx_detach);
 ALSO("std::__1::condition_variable::wait/2", "std::condition_variable::wait/2", libcxx_wait);
-ALSO("std::__1::condition_variable::__do_timed_wait", "std::condition_variable::wait/2", libcxx_timed_wait);
+
+int pthread_cond_timedwait(void *, void *, const void *);
+
+STAND_IN("std::__1::condition_variable::__do_timed_wait", void libcxx_timed_wait(void *condition, void **guard, size_t deadline)) {
+    pthread_cond_timedwait(condition, *guard, &deadline);
+}
+
 
 STAND_IN("std::__1::thread::~thread", void end_thread(size_t *thread)) {
     if (*thread) __builtin_unreachable();

@@ -62,6 +62,36 @@ STAND_IN("std::__tree_barrier::_M_arrive", bool arrive(void *barrier)) {
     return true;
 }
 
+// The default memory resource is `new` and `delete`. Its vtable has two destructors, and then these three.
+static void nothing(void *object) {}
+static void *resource_allocate(void *resource, size_t size) { return malloc(size); }
+static void resource_deallocate(void *resource, void *block) { free(block); }
+static bool resource_is_equal(void *resource, void *other) { return resource == other; }
+
+static void *const resource_table[] = {nothing, nothing, resource_allocate, resource_deallocate, resource_is_equal};
+static const void *const heap_resource = resource_table;
+static const void *default_resource __asm__("canary.default_resource") = &heap_resource;
+
+STAND_IN("std::pmr::new_delete_resource", const void *new_delete_resource(void)) { return &heap_resource; }
+STAND_IN("std::pmr::get_default_resource", const void *get_resource(void)) { return default_resource; }
+
+STAND_IN("std::pmr::set_default_resource", const void *set_resource(const void *resource)) {
+    return __atomic_exchange_n(&default_resource, resource ? resource : &heap_resource, __ATOMIC_SEQ_CST);
+}
+
+// The vtables of the file streams. Each part has the way to the virtual base `ios`, the way back to the
+// stream, the type and two destructors, of which the second deletes.
+static void delete_stream(void *base) { free((char *)base + ((long *)POINTER(base, 0))[-2]); }
+
+#define STREAM_PART(at, ios) (void *)((ios) - (at)), (void *)-(at), NULL, nothing, delete_stream
+#define STREAM(name) St##name##IcSt11char_traitsIcEE
+#define TABLE(prefix, name) TABLE_OF(prefix, name)
+#define TABLE_OF(prefix, name) prefix##name
+
+void *const TABLE(_ZTV, STREAM(14basic_ofstream))[] = {STREAM_PART(0l, 248), STREAM_PART(248l, 248)};
+void *const TABLE(_ZTV, STREAM(14basic_ifstream))[] = {STREAM_PART(0l, 256), STREAM_PART(256l, 256)};
+void *const TABLE(_ZTV, STREAM(13basic_fstream))[] = {STREAM_PART(0l, 264), STREAM_PART(16l, 264), STREAM_PART(264l, 264)};
+
 // A hash table keeps its one bucket.
 typedef struct { bool is_needed; size_t buckets; } Rehash;
 STAND_IN("std::__detail::_Prime_rehash_policy::_M_need_rehash", Rehash need_rehash(void)) {

@@ -1,4 +1,4 @@
-// `std::string`. A formula knows only when its characters move. The run of a slice also knows what
+// `std::string`. A formula knows only when its characters move. A run also knows what
 // they are, through `move` and `fill`.
 
 // libstdc++: the pointer, the length, and then the capacity or the characters themselves.

@@ -23,9 +23,7 @@ pub struct Invocation {
 impl Invocation {
     /// `arguments` follow the tool's name.
     pub fn parse(arguments: &[String], folder: &Path) -> Option<Self> {
-        let unwrapped = arguments.iter().filter(|word| *word != "-Xlinker").flat_map(|word| {
-            word.strip_prefix("-Wl,").map_or_else(|| vec![&word[..]], |l| l.split(',').collect())
-        });
+        let arguments = &flags::shortened(arguments);
         if arguments
             .iter()
             .zip([&String::new()].into_iter().chain(arguments))
@@ -33,7 +31,7 @@ impl Invocation {
         {
             return None;
         }
-        let words: Vec<&str> = unwrapped.collect();
+        let words = flags::for_linker(arguments);
         let has = |flags: &[&str]| words.iter().any(|word| flags.contains(word));
         let mut found = Self {
             links: !has(&["-c"]),
@@ -41,8 +39,8 @@ impl Invocation {
             is_relocatable: has(&["-r", "--relocatable"]),
             ..Self::default()
         };
-        let (path, language) =
-            (|word: &str| paths::absolute(&folder.join(word)), flags::language(arguments));
+        let path = |word: &str| paths::absolute(&folder.join(word));
+        let language = |word: &str| flags::language(arguments, |each| each == Path::new(word));
         let (mut is_static, mut is_whole) = (has(&["-static"]), false);
         let (mut rest, mut libraries, mut folders) =
             (words.iter().copied(), Vec::new(), Vec::new());
@@ -61,7 +59,9 @@ impl Invocation {
                 }
                 _ if flags::takes_value(word) => _ = rest.next(),
                 _ if word.starts_with('-') || !path(word).is_file() => {}
-                _ if found.is_source(Path::new(word), language) => found.sources.push(path(word)),
+                _ if found.is_source(Path::new(word), language(word)) => {
+                    found.sources.push(path(word))
+                }
                 _ => found.inputs.push((path(word), is_whole)),
             }
         }
@@ -79,7 +79,10 @@ impl Invocation {
         let is_header =
             HEADERS.contains(&extension) || language.is_some_and(|name| name.ends_with("-header"));
         !is_header
-            && (!self.links || Language::of(file).is_some() || ["s", "S"].contains(&extension))
+            && (!self.links
+                || language.is_some()
+                || Language::of(file).is_some()
+                || ["s", "S"].contains(&extension))
     }
 }
 

@@ -76,6 +76,8 @@ pub enum Command {
     LiftWorker,
     #[command(hide = true, name = crate::scan::isolated::SUBCOMMAND)]
     CheckWorker,
+    #[command(hide = true, name = crate::children::SUBCOMMAND)]
+    Reaper,
     #[command(skip)]
     Cargo(Box<Cargo>),
 }

@@ -82,6 +82,9 @@ pub struct Selection {
     /// Do not print cargo's progress
     #[arg(long, short)]
     quiet: bool,
+    /// Where cargo is to run, and so to look for its configuration, if not here.
+    #[arg(skip)]
+    pub folder: Option<PathBuf>,
 }
 
 fn switches<const N: usize>(all: [(&str, bool); N]) -> impl Iterator<Item = OsString> {
@@ -90,7 +93,8 @@ fn switches<const N: usize>(all: [(&str, bool); N]) -> impl Iterator<Item = OsSt
 
 impl Selection {
     pub fn whole_workspace(manifest: PathBuf) -> Self {
-        Self { workspace: true, manifest_path: Some(manifest), ..Self::default() }
+        let folder = manifest.parent().map(ToOwned::to_owned);
+        Self { workspace: true, folder, manifest_path: Some(manifest), ..Self::default() }
     }
 
     pub fn names_targets(&self) -> bool {

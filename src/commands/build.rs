@@ -26,8 +26,8 @@ pub fn run(words: &[OsString]) -> Result<u8, Error> {
     let mut build = Command::new(&words[0]);
     let _preload = Preload::install(&mut build, Some(&steps)).map_err(unwritable)?;
     let name = words[0].to_string_lossy().into_owned();
-    let status =
-        build.args(&words[1..]).status().map_err(|cause| Error::NoBuild { name, cause })?;
+    let status = crate::children::status(build.args(&words[1..]))
+        .map_err(|cause| Error::NoBuild { name, cause })?;
 
     // The steps of a build that was interrupted are still there, and count too.
     let (mut record, new) = (open()?, step::read_all(&steps));
@@ -47,11 +47,11 @@ pub fn run(words: &[OsString]) -> Result<u8, Error> {
         _ => {}
     }
     record.warning().iter().for_each(error::warn);
-    eprintln!(
+    crate::error::say(format_args!(
         "canary: {} compiled. The record has {} and {}; `canary check` reads it.",
         count(compiled, "file"),
         count(record.compilations.len(), "compilation"),
         count(record.executables().count(), "executable"),
-    );
+    ));
     Ok(0)
 }

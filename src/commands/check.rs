@@ -63,7 +63,7 @@ pub fn publish(
         Format::Html => report::html(&report),
     };
     match &output.output {
-        Some(path) => fs::write(path, text)
+        Some(path) => crate::files::replace(path, text.as_bytes())
             .map_err(|cause| Error::Output { path: paths::for_display(path), cause })?,
         None => super::print(&text)?,
     }

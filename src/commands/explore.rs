@@ -142,7 +142,12 @@ fn replay(
         }
         None => {}
     }
-    let checked = Checked { index: 0, outcome: Ok(replayed.outcome), functions: Vec::new() };
+    let checked = Checked {
+        index: 0,
+        outcome: Ok(replayed.outcome),
+        functions: Vec::new(),
+        threadless: None,
+    };
     publish(&Results::new(&workload.loaded, vec![checked]), triage, None, output, input.keep_going)
 }
 

@@ -63,6 +63,10 @@ pub fn run(command: Command) -> Result<u8, Error> {
         Command::Completions { shell } => manual::completions(shell).map(|()| 0),
         Command::Man { output } => manual::man(output.as_deref()).map(|()| 0),
         Command::Doctor => doctor::run(),
+        Command::Reaper => {
+            crate::children::reap();
+            Ok(0)
+        }
         Command::LiftWorker => Ok(crate::input::worker::serve().map_or(crate::FAILURE, |()| 0)),
     }
 }

@@ -229,7 +229,7 @@ fn again(
         misfit(format!("there is no program `{}`", schedule.program.as_deref().unwrap_or_default()))
     })?;
     let shown = job.program.clone().unwrap_or_else(|| shell_words::join(texts(&job.words)));
-    eprintln!("replaying {}", crate::wording::printable(&shown));
+    crate::error::say(format_args!("replaying {}", crate::wording::printable(&shown)));
     results
         .programs
         .iter_mut()

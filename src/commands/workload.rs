@@ -1,5 +1,7 @@
 //! Loads the input, and analyses each of its programs.
 
+use std::collections::BTreeSet;
+
 use canary_checkers::Outcome;
 use canary_ir::Program;
 use rayon::prelude::*;
@@ -27,14 +29,8 @@ impl<'a> Workload<'a> {
         input: &'a Input,
         engine: &'a Engine,
     ) -> Result<Self, Error> {
-        let mut workload = Self::load(request, input, engine)?;
+        let workload = Self::load(request, input, engine)?;
         workload.vet()?;
-        if workload.starts().is_empty() {
-            workload
-                .loaded
-                .warnings
-                .push("every `main` is excluded, so nothing was checked".to_owned());
-        }
         Ok(workload)
     }
 
@@ -44,6 +40,8 @@ impl<'a> Workload<'a> {
         }
         if self.harnesses.is_empty() && self.loaded.starts().is_empty() {
             Err(Error::NoMain)
+        } else if self.starts().is_empty() {
+            Err(Error::AllExcluded(excluded_programs(&self.loaded, self.input)))
         } else {
             Ok(())
         }
@@ -64,6 +62,12 @@ impl<'a> Workload<'a> {
         if harnesses.is_empty() && !unlinked.is_empty() {
             loaded.warnings.push(format!(
                 "in no executable, and so not checked: {unlinked}; --entry checks a library"
+            ));
+        }
+        let excluded = excluded_programs(&loaded, input);
+        if harnesses.is_empty() && !excluded.is_empty() {
+            loaded.warnings.push(format!(
+                "programs that `exclude` covers, and that were not checked: {excluded}"
             ));
         }
         Ok(Self { input, engine, loaded, harnesses })
@@ -111,12 +115,27 @@ impl<'a> Workload<'a> {
                 format!("the check of `{}` in {file} {why}", linked.program.name(linked.main))
             });
             outcome.as_ref().err().into_iter().for_each(error::show);
-            Checked { index, outcome, functions: triage.functions_of(&linked.program) }
+            let has_none = !self.input.running.is_search
+                && outcome.as_ref().is_ok_and(|outcome| outcome.tally.spawns == 0);
+            let sign =
+                has_none.then(|| self.loaded.sign_of_threads(start, &self.engine.models)).flatten();
+            let name = start.file().map_or_else(|| "main".to_owned(), crate::paths::for_display);
+            let threadless = sign.map(|sign| format!("{name} (`{sign}`)"));
+            Checked { index, outcome, functions: triage.functions_of(&linked.program), threadless }
         };
         let starts = self.starts();
         let wanted = starts.par_iter().with_max_len(1).enumerate().filter(|each| is_wanted(each.0));
         Results::new(&self.loaded, wanted.map(run).collect())
     }
+}
+
+/// By the files that they start in.
+fn excluded_programs(loaded: &Loaded, input: &Input) -> String {
+    let starts = loaded.starts();
+    let files = BTreeSet::from_iter(
+        starts.iter().filter_map(Start::file).filter(|file| input.excluded.has(file)),
+    );
+    some_of(files.into_iter().map(crate::paths::for_display))
 }
 
 fn harnesses(input: &Input, loaded: &Loaded) -> Result<Vec<Program>, Error> {

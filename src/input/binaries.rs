@@ -91,7 +91,11 @@ pub fn units(path: &Path, loaded: &mut Loaded) -> Result<Vec<Unit>, Cause> {
                 || file.kind() == object::ObjectKind::Executable
         };
         if object::File::parse(&bytes[..]).is_ok_and(is_executable) {
-            loaded.described.push(Executable { objects: units.clone(), archived: Vec::new() });
+            loaded.described.push(Executable {
+                objects: units.clone(),
+                archived: Vec::new(),
+                parts: Vec::new(),
+            });
         }
     } else {
         return Err(Cause::UnknownKind);

@@ -9,6 +9,7 @@ use canary_lift::LLVM_MAJOR;
 
 use super::Cause;
 use super::units::{Language, Source};
+use crate::children;
 
 const OLDEST_CLANG: u32 = 14;
 
@@ -18,6 +19,8 @@ const OLDEST_CLANG: u32 = 14;
 const OWN_FLAGS: &str = "-c -emit-llvm -o - -g -O1 -Xclang -disable-llvm-passes -U_FORTIFY_SOURCE \
                          -fno-strict-aliasing \
                          -Wno-everything -fno-crash-diagnostics -fno-color-diagnostics -ferror-limit=3";
+
+const NO_MODULES: &str = "canary does not build C++ modules; compile with `clang -g -fembed-bitcode`, and check the executable\n";
 
 /// What clang reads from the environment.
 const VARIABLES: [&str; 4] =
@@ -56,7 +59,12 @@ impl Clang {
         )
     }
 
-    pub fn compile(&self, source: &Source, extra: &[OsString]) -> Result<Vec<u8>, Cause> {
+    /// Gives the bitcode, and the flags that clang could not take.
+    pub fn compile(
+        &self,
+        source: &Source,
+        extra: &[OsString],
+    ) -> Result<(Vec<u8>, Vec<String>), Cause> {
         std::fs::metadata(&source.path)?;
         if !source.folder.is_dir() {
             let why = format!("the folder to compile it in, {}, is gone", source.folder.display());
@@ -66,7 +74,9 @@ impl Clang {
         loop {
             let output = self.run(source, &flags, extra)?;
             if output.status.success() {
-                return Ok(output.stdout);
+                let refused =
+                    source.flags.iter().filter(|flag| !flags.contains(flag) && !is_tuning(flag));
+                return Ok((output.stdout, refused.cloned().collect()));
             }
             let (errors, before) = (String::from_utf8_lossy(&output.stderr), flags.len());
             flags.retain(|flag| !is_refused(flag, &errors));
@@ -76,7 +86,10 @@ impl Clang {
                 } else {
                     errors.into()
                 };
-                return Err(Cause::DoesNotCompile(why.trim_end().to_owned()));
+                let uses_modules = why.contains("error: module '")
+                    || source.dropped.iter().any(|flag| flag.starts_with("-fmodule"));
+                let limit = if uses_modules { NO_MODULES } else { "" };
+                return Err(Cause::DoesNotCompile(format!("{limit}{}", why.trim_end())));
             }
         }
     }
@@ -92,24 +105,59 @@ impl Clang {
         let folder =
             if climbs { crate::paths::real(&source.folder) } else { source.folder.clone() };
         let mut command = Command::new(&self.0);
-        command.current_dir(&folder).env("PWD", &folder).stdin(Stdio::null());
+        command.current_dir(&folder).env("PWD", &folder);
+        let given = || {
+            flags.iter().map(String::as_str).chain(extra.iter().filter_map(|word| word.to_str()))
+        };
+        let headers = given().any(|flag| flag == "-fopenmp").then(own_headers).transpose()?;
+        let level = given().filter_map(|flag| flag.strip_prefix("-O")).next_back();
         command
             .args(language)
+            .args(macros_of(level))
             .args(flags)
             .args(extra)
+            .args(headers.iter().flat_map(|folder| ["-idirafter".as_ref(), folder.path()]))
             .args(OWN_FLAGS.split_whitespace())
             .arg(&source.path);
         // Each of these makes clang write a file.
         command.env_remove("DEPENDENCIES_OUTPUT").env_remove("CC_PRINT_OPTIONS");
-        command.output().map_err(|error| {
+        children::output(&mut command, Stdio::piped()).map_err(|error| {
             Cause::NoClang(format!("{} does not start ({error})", self.0.display()))
         })
     }
 }
 
+/// The source is to see the build's level of optimisation, and not canary's.
+fn macros_of(level: Option<&str>) -> &'static [&'static str] {
+    match level {
+        Some("0") => &["-U__OPTIMIZE__", "-D__NO_INLINE__"],
+        Some("s" | "z") => &["-D__OPTIMIZE_SIZE__"],
+        _ => &[],
+    }
+}
+
+/// clang comes without `omp.h`, and cannot read GCC's.
+fn own_headers() -> std::io::Result<tempfile::TempDir> {
+    let folder = tempfile::tempdir()?;
+    std::fs::write(folder.path().join("omp.h"), canary_models::OPENMP_HEADER).map(|()| folder)
+}
+
+/// Whether the flag is only about the code for a processor. One that names a processor also defines macros.
+fn is_tuning(flag: &str) -> bool {
+    flag.starts_with("-O")
+        || flag.starts_with("-m")
+            && !["-march", "-mcpu", "-mabi"].iter().any(|start| flag.starts_with(start))
+}
+
 /// Whether clang's own errors, as opposed to those in a source, quote this option or its value.
 fn is_refused(flag: &str, errors: &str) -> bool {
-    let is_optional = ["-m", "-f", "-std=", "--std="].iter().any(|prefix| flag.starts_with(prefix));
+    // A cross compiler brings headers of its own, which clang may not find.
+    if flag.starts_with("--target=") && errors.contains(".h' file not found") {
+        return true;
+    }
+    let is_optional = ["-m", "-f", "-O", "-std=", "--std=", "--target="]
+        .iter()
+        .any(|prefix| flag.starts_with(prefix));
     let value = flag.split_once('=').map_or(flag, |(_, value)| value);
     let quotes =
         |line: &str| line.contains(&format!("'{flag}'")) || line.contains(&format!("'{value}'"));

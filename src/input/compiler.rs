@@ -8,8 +8,8 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::clang::Clang;
 use super::units::Source;
@@ -31,6 +31,15 @@ pub struct Compiler<'a> {
     pub root: PathBuf,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct Made<T> {
+    pub value: T,
+    /// That of the checkout in which it was made.
+    pub root: String,
+    /// The flags that clang could not take.
+    pub refused: Vec<String>,
+}
+
 impl<'a> Compiler<'a> {
     pub fn new(cache: &'a Cache) -> Result<Self, Cause> {
         let clang = Clang::find()?;
@@ -49,15 +58,22 @@ impl<'a> Compiler<'a> {
         list.iter().map(|file| file.replace(ROOT, &self.root.to_string_lossy()).into()).collect()
     }
 
-    /// `purpose` is all else that `make` depends on. Also gives the root of the checkout in which it
-    /// was made.
+    /// `purpose` is all else that `make` depends on.
     pub fn compile<T: Serialize + DeserializeOwned>(
         &self,
         source: &Source,
         extra: &[OsString],
         purpose: &impl Serialize,
         make: impl FnOnce(&[u8]) -> Result<T, Cause>,
-    ) -> Result<(T, PathBuf), Cause> {
+    ) -> Result<Made<T>, Cause> {
+        let build = |extra: &[OsString]| {
+            let (bitcode, refused) = self.clang.compile(source, extra)?;
+            Ok(Made {
+                value: make(&bitcode)?,
+                root: self.root.to_string_lossy().into_owned(),
+                refused,
+            })
+        };
         let more = extra.iter().map(|word| word.to_string_lossy().into_owned());
         let words: Vec<String> = source.flags.iter().cloned().chain(more).collect();
         // These read files that clang does not list.
@@ -67,7 +83,7 @@ impl<'a> Compiler<'a> {
                 .any(|start| word.starts_with(start))
         };
         if !self.cache.is_on() || words.iter().any(is_opaque) {
-            return Ok((make(&self.clang.compile(source, extra)?)?, self.root.clone()));
+            return build(extra);
         }
         let places = [&source.folder, &source.path].map(|path| self.portable(path));
         let flags = Vec::from_iter(words.iter().map(|word| self.portable(word)));
@@ -81,16 +97,14 @@ impl<'a> Compiler<'a> {
             Some(Key::of(&(command.text(), list, digests, rivals)))
         };
         let mut lists: Vec<Vec<String>> = self.cache.get(&command).unwrap_or_default();
-        if let Some((root, made)) =
-            lists.iter().find_map(|list| self.cache.get::<(String, T)>(&key_of(list)?))
-        {
-            return Ok((made, root.into()));
+        if let Some(made) = lists.iter().find_map(|list| self.cache.get(&key_of(list)?)) {
+            return Ok(made);
         }
 
         let rule = tempfile::NamedTempFile::new()?;
         let lists_files =
             ["-MD".into(), "-MF".into(), rule.path().into(), "-MT".into(), "unit".into()];
-        let made = make(&self.clang.compile(source, &[extra, &lists_files].concat())?)?;
+        let made = build(&[extra, &lists_files].concat())?;
         let read = headers::parse_rule(&fs::read(rule.path()).unwrap_or_default());
         let list = Vec::from_iter(
             read.iter().map(|file| self.portable(paths::absolute(&source.folder.join(file)))),
@@ -98,12 +112,12 @@ impl<'a> Compiler<'a> {
         if let Some(key) = key_of(&list)
             .filter(|_| !list.is_empty() && self.headers.are_settled(&self.files(&list)))
         {
-            self.cache.put(&key, &(self.root.to_string_lossy(), &made));
+            self.cache.put(&key, &made);
             lists.retain(|other| *other != list);
             lists.insert(0, list);
             lists.truncate(MOST_LISTS);
             self.cache.put(&command, &lists);
         }
-        Ok((made, self.root.clone()))
+        Ok(made)
     }
 }

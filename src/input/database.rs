@@ -113,14 +113,20 @@ pub fn compiler(words: &[String]) -> (&str, &[String]) {
 /// `None` if the command compiles some other language.
 pub fn source(words: &[String], path: PathBuf, folder: PathBuf) -> Option<Source> {
     let (compiler, arguments) = compiler(words);
-    let language = match flags::language(arguments) {
-        Some("c" | "cpp-output") => Language::C,
-        Some("c++" | "c++-cpp-output") => Language::Cpp,
-        Some(_) => return None,
-        None if program(compiler).contains("++") => Language::of(&path).and(Some(Language::Cpp))?,
-        None => Language::of(&path)?,
-    };
-    Some(Source { path, folder, language, flags: flags::keep_meaningful(arguments) })
+    let arguments = &flags::shortened(arguments);
+    let is_cpp = program(compiler).contains("++") || ["icpx", "icpc"].contains(&program(compiler));
+    let language =
+        match flags::language(arguments, |word| paths::absolute(&folder.join(word)) == path) {
+            Some("c" | "cpp-output") => Language::C,
+            Some("c++" | "c++-cpp-output" | "c++-module") => Language::Cpp,
+            Some(_) => return None,
+            None if is_cpp => Language::of(&path).and(Some(Language::Cpp))?,
+            None => Language::of(&path)?,
+        };
+    // Of two targets or two levels of optimisation, the last counts.
+    let implied = flags::target_of(program(compiler)).into_iter().chain(["-O0".to_owned()]);
+    let flags = implied.chain(flags::keep_meaningful(arguments)).collect();
+    Some(Source { path, folder, language, flags, dropped: flags::lost(arguments) })
 }
 
 fn is_assignment(word: &str) -> bool {

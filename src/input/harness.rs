@@ -51,6 +51,8 @@ fn emit(function: &mut Function, op: Op, ty: Type) -> Operand {
 impl Harness<'_> {
     fn declare(&mut self, name: &str) -> Operand {
         let symbol = Symbol {
+            is_pure: false,
+            binds_locally: false,
             name: name.to_owned(),
             source_name: None,
             linkage: Linkage::Strong,
@@ -73,6 +75,8 @@ impl Harness<'_> {
             location: None,
         });
         self.unit.symbols.push(Symbol {
+            is_pure: false,
+            binds_locally: false,
             name,
             source_name,
             linkage: Linkage::Strong,

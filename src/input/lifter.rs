@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::Path;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use canary_ir::{Linkage, Program};
 use canary_lift::Origin;
 use canary_models::{Library, Models, STAND_INS};
 
-use super::compiler::Compiler;
+use super::compiler::{Compiler, Made};
 use super::rustc::Rustc;
 use super::units::{Language, Source, Unit};
 use super::worker::Workers;
@@ -21,6 +22,8 @@ pub struct Lifter<'a> {
     pub stand_ins: Program,
     /// How many units did not come from the cache.
     pub misses: AtomicUsize,
+    /// The flags that clang could not take.
+    pub refused: Mutex<BTreeSet<String>>,
     workers: Workers,
     /// Of the names of models, only those of C++ and Rust change how a unit is lifted.
     names: Key,
@@ -70,6 +73,7 @@ impl<'a> Lifter<'a> {
             names: Key::of(&BTreeSet::from_iter(workers.known.iter().filter(is_foreign))),
             clang,
             misses: AtomicUsize::new(0),
+            refused: Mutex::default(),
             stand_ins,
             workers,
             rustc,
@@ -113,10 +117,12 @@ impl<'a> Lifter<'a> {
     fn source(&self, source: &Source, compiler: &Compiler<'_>) -> Result<Program, Cause> {
         let names = (source.language == Language::Cpp).then_some(self.names.text());
         let lift = |bitcode: &[u8]| self.anew(bitcode, Origin::Compiler);
-        let (mut program, root) = compiler.compile(source, self.extra, &("lift", names), lift)?;
-        if root != compiler.root {
+        let Made { value: mut program, root, refused } =
+            compiler.compile(source, self.extra, &("lift", names), lift)?;
+        self.refused.lock().expect("no thread panics with the lock").extend(refused);
+        if Path::new(&root) != compiler.root {
             let strings = program.strings.values_mut().iter_mut();
-            strings.for_each(|text| paths::relocate(text, &root, &compiler.root));
+            strings.for_each(|text| paths::relocate(text, Path::new(&root), &compiler.root));
         }
         Ok(program)
     }

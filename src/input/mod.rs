@@ -32,7 +32,7 @@ use crate::wording::count;
 pub use failure::{Cause, Failure};
 use lifter::Lifter;
 pub use programs::{Linked, Start};
-use units::Executable;
+use units::{Executable, Part};
 pub use units::{Language, Unit, description};
 
 pub struct Lifted {
@@ -91,6 +91,12 @@ pub fn load(
     let cached = units.len().saturating_sub(lifter.misses.into_inner());
     progress.detail(format!("lifted {}, {cached} from the cache", count(units.len(), "unit")));
     loaded.stand_ins = lifter.stand_ins;
+    let mut dropped = lifter.refused.into_inner().expect("no thread panics with the lock");
+    dropped.extend(units.iter().filter_map(Unit::source).flat_map(|source| source.dropped.clone()));
+    loaded.warnings.extend((!dropped.is_empty()).then(|| {
+let flags = crate::wording::some_of(dropped.into_iter());
+format!("flags of the build that were left out, and may change what the sources mean: {flags}; what follows `--` is given to clang as it is")
+}));
     let mut positions = HashMap::new();
     for (unit, (_, result)) in units.iter().zip(results) {
         match result {
@@ -113,11 +119,17 @@ pub fn load(
     }
     let place =
         |units: &[Unit]| units.iter().filter_map(|unit| positions.get(unit).copied()).collect();
-    loaded.executables =
-        Vec::from_iter(std::mem::take(&mut loaded.described).iter().map(|each| Executable {
+    loaded.executables = Vec::from_iter(std::mem::take(&mut loaded.described).iter().map(|each| {
+        Executable {
             objects: place(&each.objects),
             archived: place(&each.archived),
-        }));
+            parts: each
+                .parts
+                .iter()
+                .map(|part| Part { units: place(&part.units), options: part.options.clone() })
+                .collect(),
+        }
+    }));
     Ok(loaded)
 }
 

@@ -3,7 +3,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::units::{Executable, Unit};
+use super::flags::LinkOptions;
+use super::units::{Executable, Part, Unit};
 use super::{Cause, Failure, Loaded, database};
 use crate::capture::record::Record;
 use crate::text;
@@ -35,7 +36,11 @@ pub fn units(record: &Record, loaded: &mut Loaded) -> Vec<Unit> {
         let objects = pick(links.iter().flat_map(|link| &link.objects).collect());
         let archived = pick(links.iter().flat_map(|link| &link.archived).collect());
         units.extend(objects.iter().chain(&archived).cloned());
-        loaded.described.push(Executable { objects, archived });
+        let parts = links.iter().map(|link| Part {
+            units: pick(link.objects.iter().chain(&link.archived).collect()),
+            options: LinkOptions::of(link.recipe.as_ref().map_or(&[], |recipe| &recipe.arguments)),
+        });
+        loaded.described.push(Executable { objects, archived, parts: parts.collect() });
     }
     // libtool compiles each file twice, and a program has one of the two.
     let mut files: HashSet<_> = units.iter().map(|unit| unit.path().to_owned()).collect();

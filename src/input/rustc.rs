@@ -86,7 +86,10 @@ impl Rustc {
         let bitcode = scratch.path().join("crate.bc");
         let run = |more: &[&str]| {
             let mut command = self.command(root, extra, scratch.path());
-            command.args(more).args(["--emit=llvm-bc", "-o"]).arg(&bitcode).output()
+            crate::children::output(
+                command.args(more).args(["--emit=llvm-bc", "-o"]).arg(&bitcode),
+                Stdio::piped(),
+            )
         };
         let mut output = run(&[])?;
         if String::from_utf8_lossy(&output.stderr).contains("[E0601]")

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::flags::LinkOptions;
 use super::{Cause, Loaded, binaries, database, recorded};
 use crate::capture::record;
 use crate::paths;
@@ -23,7 +24,7 @@ impl Language {
     pub fn of(path: &Path) -> Option<Self> {
         match path.extension()?.to_str()? {
             "c" | "i" => Some(Self::C),
-            "cc" | "cpp" | "cxx" | "c++" | "C" | "ii" => Some(Self::Cpp),
+            "cc" | "cpp" | "cxx" | "c++" | "C" | "ii" | "cppm" | "ixx" => Some(Self::Cpp),
             _ => None,
         }
     }
@@ -36,6 +37,8 @@ pub struct Source {
     pub folder: PathBuf,
     pub language: Language,
     pub flags: Vec<String>,
+    /// Those of the build that are left out, and may change what the source means.
+    pub dropped: Vec<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -62,9 +65,20 @@ pub struct Executable<T> {
     pub objects: Vec<T>,
     /// Each is linked only if it defines something that is needed.
     pub archived: Vec<T>,
+    /// The executable and its shared libraries, if the build has said what they are.
+    pub parts: Vec<Part<T>>,
+}
+
+pub struct Part<T> {
+    pub units: Vec<T>,
+    pub options: LinkOptions,
 }
 
 impl Unit {
+    pub fn source(&self) -> Option<&Source> {
+        if let Self::Source(source) = self { Some(source) } else { None }
+    }
+
     pub fn size(&self) -> u64 {
         match self {
             Self::Embedded { bitcode, .. } => bitcode.len() as u64,
@@ -133,7 +147,13 @@ fn units_of(path: &Path, loaded: &mut Loaded) -> Result<Vec<Unit>, Cause> {
     if let Some(language) = Language::of(path) {
         let flags = Vec::from_iter((language == Language::Cpp).then(|| "-std=c++20".to_owned()));
         let folder = paths::absolute(Path::new("."));
-        return Ok(vec![Unit::Source(Source { path: path.to_owned(), folder, language, flags })]);
+        return Ok(vec![Unit::Source(Source {
+            path: path.to_owned(),
+            folder,
+            language,
+            flags,
+            dropped: Vec::new(),
+        })]);
     }
     match path
         .extension()

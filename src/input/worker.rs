@@ -6,13 +6,14 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, Read, Write};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::sync::Mutex;
 
 use canary_ir::Program;
 use canary_lift::Origin;
 
 use super::Cause;
+use crate::children;
 
 pub const SUBCOMMAND: &str = "lift-worker";
 
@@ -46,13 +47,13 @@ pub fn serve() -> io::Result<()> {
     Ok(())
 }
 
-struct Worker(Child);
+struct Worker(children::Bound);
 
 impl Worker {
     fn start() -> io::Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
         command.arg(SUBCOMMAND).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        command.spawn().map(Self)
+        children::spawn(&mut command).map(Self)
     }
 
     fn ask(&mut self, bytes: &[u8], origin: Origin, known: &BTreeSet<String>) -> Option<Reply> {

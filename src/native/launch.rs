@@ -129,8 +129,8 @@ impl<'a> Launcher<'a> {
         let name =
             job.program.clone().unwrap_or_else(|| job.words[0].to_string_lossy().into_owned());
         let start = Instant::now();
-        let mut child =
-            command.process_group(0).spawn().map_err(|cause| Error::NoCommand { name, cause })?;
+        let mut child = crate::children::spawn(command.process_group(0))
+            .map_err(|cause| Error::NoCommand { name, cause })?;
         let ending = self.wait(&mut child, launch, start).map_err(Error::Run)?;
         let duration = start.elapsed();
 

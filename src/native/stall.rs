@@ -2,7 +2,6 @@
 //!
 //! A run has stalled if, for half a minute, it has had threads, has got to no new code and has hardly computed.
 
-use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -27,18 +26,11 @@ pub struct Watch {
     last: Sample,
 }
 
-/// The numbers after the name in a `/proc/PID/stat`. The first is its fourth field.
-fn fields(stat: &str) -> Vec<u64> {
-    let after_name = stat.rsplit(") ").next().unwrap_or_default();
-    after_name.split(' ').skip(1).map(|field| field.parse().unwrap_or(0)).collect()
-}
-
 impl Sample {
     fn take(group: Pid, folder: &Path) -> Self {
         let sites = traces::files(folder).into_iter().filter_map(|path| traces::site_count(&path));
         let mut sample = Self { sites: sites.map(u64::from).sum(), ..Self::default() };
-        for entry in fs::read_dir("/proc").into_iter().flatten().flatten() {
-            let fields = fields(&fs::read_to_string(entry.path().join("stat")).unwrap_or_default());
+        for (_, fields) in crate::children::processes() {
             if fields.len() > 16
                 && fields[1] == u64::from(group.as_raw_nonzero().get().unsigned_abs())
             {
@@ -89,11 +81,5 @@ mod tests {
             Sample { has_threads: false, ..earlier },
         ];
         assert_eq!(later.map(|each| each.is_stalled_since(earlier)), [true, false, false, false]);
-    }
-
-    #[test]
-    fn the_fields_follow_a_name_with_spaces_and_brackets() {
-        let fields = fields("7 (a) b) S 1 7 7 0 -1 0 0 0 0 0 11 12 13 14 20 0 3 0");
-        assert_eq!((fields[1], &fields[10..14], fields[16]), (7, &[11, 12, 13, 14][..], 3));
     }
 }

@@ -139,6 +139,7 @@ fn details(report: &Report, finding: &Finding) -> String {
             .map(|text| format!("  {text} ({}).", place(report.location(finding).1))),
     );
     lines.extend(finding.doubts.iter().map(|doubt| format!("  Only possible: {doubt}.")));
+    lines.extend(finding.inputs.iter().map(|input| format!("  Needs: {input}.")));
     lines.push(format!("  Fix: {}.\n\n", finding.hint));
     lines.join("\n")
 }

@@ -76,6 +76,7 @@ fn finding(report: &Report, finding: &Finding) -> Value {
         "message": finding.message,
         "hint": finding.hint,
         "doubts": finding.doubts,
+        "inputs": finding.inputs,
         "fingerprint": report.sources.fingerprint(finding),
         "location": frame(report, report.location(finding).1),
         "source": frame(report, finding.source().frame()),

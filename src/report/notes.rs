@@ -15,27 +15,56 @@ pub struct Note {
 pub fn gather(results: &Results, triaged: &Triaged) -> Vec<Note> {
     let (tally, withheld, absent) = (&triaged.tally, &triaged.withheld, triaged.absent.as_ref());
     let errors = results.all_errors().map(|text| Note { level: "error", text: text.clone() });
-    let warnings = results.warnings.iter().chain(&triaged.warnings);
+    let warnings = results
+        .warnings
+        .iter()
+        .chain(&triaged.warnings)
+        .cloned()
+        .chain(unseen_threads(results, tally));
     let mut notes: Vec<Note> =
-        errors.chain(warnings.map(|text| Note { level: "warning", text: text.clone() })).collect();
+        errors.chain(warnings.map(|text| Note { level: "warning", text })).collect();
     let counted = [
         (
             tally.cut_paths,
             "path",
-            "from a source to another thread cut: no run got there, or the budget ran out",
+            "from a source to another thread cut: no run got there, or the budget ran out; a higher `slice-steps` runs more",
         ),
         (
             tally.unreached_functions,
             "function",
-            "not reached by a run, and so not checked for races and locks",
+            "not reached by a run, and so not checked for races and locks; a higher `slice-steps` runs more",
         ),
-        (tally.unexamined, "candidate", "left unexamined by the budget"),
-        (tally.undecided_queries, "query", "left undecided by the solver's budget"),
-        (tally.incomplete_scenes, "scene", "cut short by the budget of steps or of rounds"),
-        (tally.summarised_calls, "call", "on shared memory summarised, and not unfolded"),
-        (tally.omitted_threads, "thread", "not unfolded"),
+        (
+            tally.unexamined,
+            "candidate",
+            "left unexamined by the budget; a higher `slice-steps` examines more",
+        ),
+        (
+            tally.undecided_queries,
+            "query",
+            "left undecided by the solver's budget; a higher `solver` decides more",
+        ),
+        (
+            tally.incomplete_scenes,
+            "scene",
+            "cut short by the budget of steps or of rounds; runs of slices take over, and a higher `slice-steps` gives them more",
+        ),
+        (
+            tally.summarised_calls,
+            "call",
+            "on shared memory summarised, and not unfolded; a higher `whole-steps` unfolds more",
+        ),
+        (
+            tally.omitted_threads,
+            "thread",
+            "not unfolded, and left to runs of slices; a higher `slice-steps` runs more",
+        ),
         (tally.unresolved_calls, "call", "through a pointer with no known target"),
-        (tally.unconfirmed_findings, "finding", "not reached by a run, and so not confirmed"),
+        (
+            tally.unconfirmed_findings,
+            "finding",
+            "not reached by a run, and so not confirmed; a higher `confirm-steps` or `runs` tries longer",
+        ),
         (withheld.suppressed, "finding", "suppressed by a comment"),
         (withheld.excluded, "finding", "in excluded paths"),
         (withheld.in_dependencies, "finding", "wholly in dependencies, which --dependencies shows"),
@@ -59,6 +88,26 @@ pub fn gather(results: &Results, triaged: &Triaged) -> Vec<Note> {
             .map(|text| Note { level: "note", text }),
     );
     notes
+}
+
+/// Where threads may run that canary has not seen, "No findings" says little.
+fn unseen_threads(results: &Results, tally: &Tally) -> impl Iterator<Item = String> {
+    const REMEDY: &str =
+        "add the sources of the library that starts them, or a model with `does.spawn` in --models";
+    let handed =
+        some_of(tally.handed_over.iter().map(|(callee, given)| format!("`{given}` to `{callee}`")));
+    let threadless = some_of(results.programs.iter().filter_map(|each| each.threadless.clone()));
+    let causes = [
+        (
+            "functions go to code with no body and no model, which may run them in threads that were not checked",
+            handed,
+        ),
+        ("no thread was found in programs that are built for threads", threadless),
+    ];
+    causes
+        .into_iter()
+        .filter(|cause| !cause.1.is_empty())
+        .map(|(cause, names)| format!("{cause}: {names}; {REMEDY}"))
 }
 
 fn runs(ran: &Ran) -> Vec<String> {

@@ -102,6 +102,7 @@ fn result(report: &Report, finding: &Finding) -> Value {
     let mut sentences = vec![finding.message.clone()];
     sentences.extend(change.clone());
     sentences.extend(finding.doubts.iter().map(|doubt| format!("Only possible: {doubt}")));
+    sentences.extend(finding.inputs.iter().map(|input| format!("Needs: {input}")));
     sentences[0].get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
     let mut result = json!({
         "ruleId": finding.rule.id,

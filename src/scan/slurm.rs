@@ -9,7 +9,7 @@ use std::{env, fs, io};
 use super::shards::Part;
 use crate::cli::Shard;
 use crate::error::{self, Error};
-use crate::{files, paths};
+use crate::{children, files, paths};
 
 /// The folder for the tasks' reports.
 const VARIABLE: &str = "CANARY_SLURM_FOLDER";
@@ -86,14 +86,25 @@ fn submit(indices: &[usize], here: &Path, folder: &Path) -> Result<(), Error> {
         ]);
         sbatch.arg("--chdir").arg(folder).arg(folder.join("task.sh")).args([here, folder]);
         sbatch.arg(env::current_exe()?).args(env::args_os().skip(1));
-        let mut child = sbatch.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?;
+        let mut child = children::spawn(sbatch.stdin(Stdio::null()).stdout(Stdio::piped()))?;
         let mut job = String::new();
         io::BufRead::read_line(
             &mut io::BufReader::new(child.stdout.as_mut().expect("it is piped")),
             &mut job,
         )?;
+        // The name of a cluster may follow the number.
+        let _charge = job
+            .trim()
+            .split(';')
+            .next()
+            .filter(|number| !number.is_empty())
+            .map(children::Charge::of_job);
         if !job.trim().is_empty() {
-            eprintln!("canary: Slurm job {} has tasks {}", job.trim(), list(indices));
+            crate::error::say(format_args!(
+                "canary: Slurm job {} has tasks {}",
+                job.trim(),
+                list(indices)
+            ));
         }
         child.wait().map(|_| !job.trim().is_empty())
     };

@@ -140,6 +140,13 @@ impl Scope<'_> {
                 || [&entry.source, &entry.sink]
                     .iter()
                     .any(|end| unreached_functions.contains(&end.function));
+            // Runs try only some schedules, and do not say which pairs of lines they have left out.
+            let is_flow =
+                self.policy.rules.iter().any(|rule| rule.id == entry.rule && rule.is_of_flow());
+            let is_sampled = !is_flow
+                && tally.searches == 0
+                && (tally.scenes == 0 || tally.summarised_calls > 0);
+            let is_cut = is_cut || is_sampled && !entry.is_gone(self.sources);
             tally.unexamined
                 + tally.undecided_queries
                 + tally.incomplete_scenes

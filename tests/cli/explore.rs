@@ -107,10 +107,10 @@ int main(int argc, char **argv) {
     return table[probe() % 11];
 }"#;
     let failures = [7, 8, 9].map(|line| format!("assertion-failure a.c:{line}"));
-    assert_eq!(
-        explore(source, "").findings(),
-        [&failures[..], &["out-of-bounds a.c:10".to_owned()]].concat()
-    );
+    assert_eq!(explore(source, "").findings(), failures);
+    // Nothing says what `probe` can give.
+    let all = explore(source, "--min-confidence possible").findings();
+    assert_eq!(all, [&failures[..], &["out-of-bounds a.c:10".to_owned()]].concat());
     assert!(!explore(source, "--argument one --argument two").findings().contains(&failures[1]));
 }
 

@@ -46,7 +46,7 @@ fn a_signal_that_one_thread_sends_to_another() {
     let source = "#include <signal.h>
         static int *job;
         static void *run(void *set) { int signal; sigwait(set, &signal); if (signal == 40) ++*job; return 0; }
-        int main(void) { pthread_t t; static sigset_t set; job = malloc(4); pthread_create(&t, 0, run, &set);
+        int main(void) { pthread_t t; static sigset_t set; sigaddset(&set, 40); job = malloc(4); pthread_create(&t, 0, run, &set);
             pthread_kill(t, 40); pthread_join(t, 0); free(job); }";
     is_quiet_until(source, NO_JOIN, "use-after-free a.c:6");
 }

@@ -54,7 +54,7 @@ int main(void) { void (*volatile call)(void) = scribble; call(); pthread_t threa
 #[test]
 fn a_pointer_past_an_array_is_to_no_other_variable() {
     let source = "\
-static char *text; static void *worker(void *none) { return (void *)write(1, text, 0); }
+static char *text; static void *worker(void *none) { return getcwd(text, 0); }
 int main(void) {
     { char first[16]; getcwd(first, 16); text = first; }
     { char second[16] = \"\"; getcwd(second, 16); /* past */ pthread_t thread; pthread_create(&thread, 0, worker, 0); pthread_join(thread, 0); }

@@ -46,8 +46,8 @@ pub enum Cut {
 impl Cut {
     pub fn describe(self) -> &'static str {
         match self {
-            Self::Runs => "the budget of runs ended it",
-            Self::Steps => "the budget of steps ended it",
+            Self::Runs => "the budget of runs ended it, which `runs` raises",
+            Self::Steps => "the budget of steps ended it, which `run-steps` raises",
             Self::Turns => "a run had too many turns",
             Self::Inputs => "a run had too many symbolic values",
             Self::Values => "only some values of a symbolic index, length or float were tried",
@@ -120,6 +120,15 @@ pub struct Step {
     pub is_stuck: bool,
 }
 
+/// An input that a run has needed to be other than it usually is.
+#[derive(Clone, Debug)]
+pub struct Needed {
+    /// Where it is taken in. The outermost first.
+    pub stack: Vec<Site>,
+    /// `None` where a call that usually works has to fail, time out or wake for no reason.
+    pub value: Option<i64>,
+}
+
 /// A fault, as a replay has met it.
 #[derive(Clone, Debug)]
 pub struct Witness {
@@ -129,6 +138,7 @@ pub struct Witness {
     /// The last one is the fault.
     pub steps: Vec<Step>,
     pub source: usize,
+    pub inputs: Vec<Needed>,
     pub unknown_call: Option<SymbolId>,
     pub schedule: Schedule,
 }

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use canary_ir::{Linkage, Program, SymbolId, Table};
-use canary_models::{Library, Models, Routine, Run};
+use canary_models::{Library, Routine};
 use canary_pointers::code::Code;
 use rustc_hash::FxHashMap;
 
@@ -34,12 +34,11 @@ pub struct Image<'p> {
     pub(crate) start: Start<'p>,
     /// The arguments of `main` after its name. Without any, they are inputs.
     pub(crate) arguments: &'p [String],
-    pub(crate) runs: Table<SymbolId, Option<&'p Run>>,
+
     /// `None` for what each thread has its own of.
     pub(crate) addresses: Table<SymbolId, Option<u64>>,
     pub(crate) namesakes: Table<SymbolId, SymbolId>,
-    /// The functions that are atomic sections, and whether the program has any section.
-    pub(crate) sections: Table<SymbolId, bool>,
+    /// Whether the program has any atomic section.
     pub(crate) has_sections: bool,
     /// The functions whose bodies are not the real ones.
     pub(crate) substitutes: Table<SymbolId, bool>,
@@ -48,12 +47,7 @@ pub struct Image<'p> {
 }
 
 impl<'p> Image<'p> {
-    pub fn new(
-        code: &'p Code<'p>,
-        models: &'p Models,
-        start: Start<'p>,
-        arguments: &'p [String],
-    ) -> Self {
+    pub fn new(code: &'p Code<'p>, start: Start<'p>, arguments: &'p [String]) -> Self {
         let (program, mut by_name) = (code.program, FxHashMap::default());
         let ids = || program.symbols.ids();
         let namesake = |symbol| match program.function(symbol) {
@@ -70,26 +64,18 @@ impl<'p> Image<'p> {
             let is_thread_local = program.global(symbol).is_some_and(|global| global.thread_local);
             (!is_thread_local).then(|| if is_absent { 0 } else { address_of(symbol) })
         };
-        let run = |symbol| {
-            models.run(&program.symbols[symbol].name).or_else(|| models.run(program.name(symbol)))
-        };
-        let sections: Table<_, _> =
-            ids().map(|symbol| program.name(symbol).starts_with(&Library::get().atomic)).collect();
-        let begins =
-            |symbol| run(symbol).is_some_and(|run| run.computes == Some(Routine::AtomicBegin));
         let is_substitute = |symbol| {
             let is_opaque = || Library::get().is_opaque(program.name(symbol));
             program.function(symbol).is_some_and(|body| body.is_stand_in() || is_opaque())
         };
         Self {
             substitutes: ids().map(is_substitute).collect(),
-            has_sections: sections.values().contains(&true) || ids().any(begins),
-            sections,
+            has_sections: code.runs().any(|run| run.computes == Some(Routine::AtomicBegin)),
             code,
             program,
             start,
             arguments,
-            runs: ids().map(run).collect(),
+
             addresses: ids().map(address).collect(),
             namesakes,
             by_name,

@@ -20,11 +20,11 @@ mod search;
 mod steer;
 
 pub use context::Context;
-pub use fault::{Cut, Kind, Misuse, Site, Step, Verb, Witness};
+pub use fault::{Cut, Kind, Misuse, Needed, Site, Step, Verb, Witness};
 pub use image::{Image, Start};
 pub use schedule::{Replay, Schedule, replay};
 pub use search::{Exploration, Limits, Plan, Strategy, explore};
-pub use steer::{Fit, Goal, Waypoint, steer};
+pub use steer::{Goal, Waypoint, steer};
 
 /// A hash that sums of hashes can be made of. This is the last stage of SplitMix64.
 fn mix(value: u64) -> u64 {

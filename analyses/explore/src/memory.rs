@@ -4,6 +4,7 @@
 //! no address depends on the order in which threads allocate. Each object lies in the middle of a range
 //! of its own, so an address that has left its object still names it.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use canary_ir::SymbolId;
@@ -59,6 +60,10 @@ pub struct Object {
     pub birth: Option<Birth>,
     /// How it has ended, and the epoch of that thread.
     pub death: Option<Box<(Note, u32)>>,
+    /// If only some parts of it have ended, as `munmap` can do, their offsets.
+    pub dead_parts: Vec<Range<u64>>,
+    /// The function that has left its [`UNKNOWN`] bytes, if they are made up and no real input.
+    pub maker: Option<SymbolId>,
 }
 
 #[derive(Clone, Default)]
@@ -112,6 +117,8 @@ impl Object {
             is_private: matches!(storage, Storage::Stack | Storage::Constant | Storage::Code(_)),
             birth: None,
             death: None,
+            dead_parts: Vec::new(),
+            maker: None,
         };
         object.extend(size, contents);
         object
@@ -132,6 +139,13 @@ impl Object {
             self.tags.resize(old, PLAIN);
             self.tags.resize(size, if contents == Contents::Unknown { UNKNOWN } else { PLAIN });
         }
+    }
+
+    /// How the byte at that offset has ended.
+    pub fn death_at(&self, offset: u64) -> Option<(Note, u32)> {
+        let is_dead =
+            self.dead_parts.is_empty() || self.dead_parts.iter().any(|part| part.contains(&offset));
+        self.death.as_deref().copied().filter(|_| is_dead)
     }
 
     pub fn tag(&self, offset: usize) -> u32 {

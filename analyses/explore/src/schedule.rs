@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fault::{Fault, Identity, Kind, Note, Step, ThreadId, Verb, Witness};
+use crate::fault::{Fault, Identity, Kind, Needed, Note, Step, ThreadId, Verb, Witness};
 use crate::image::{Image, Point};
-use crate::machine::{Inputs, Machine, Races, Setup, Tables};
+use crate::machine::{Input, Inputs, Machine, Races, Setup, Tables};
 use crate::memory::MOST_THREADS;
 
 /// Threads are numbered from 0 in the order of `threads`.
@@ -121,11 +121,17 @@ fn run(
     let witness = |fault: &Fault| {
         let (steps, source) = steps_to(&machine, fault);
         let (kind, unknown_call) = (fault.kind, fault.unknown_call);
+        let inputs = machine.state.needs.iter().filter(|input| input.note.time <= fault.sink.time);
+        let needed = |input: &Input| Needed {
+            stack: step(&machine, &input.note, false).stack,
+            value: input.value,
+        };
         Witness {
             kind,
             threads: threads.clone(),
             steps,
             source,
+            inputs: inputs.map(needed).collect(),
             unknown_call,
             schedule: Schedule::of(&machine, &setup, fault),
         }

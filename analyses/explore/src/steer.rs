@@ -10,9 +10,6 @@ use crate::schedule::Schedule;
 /// A thread that has had so many turns in a row may be spinning, and lets the others have one.
 const LONGEST_STREAK: u32 = 50_000;
 
-/// The steps that are spent on the finding's own line, once its fault has been met at another.
-const PATIENCE: u64 = 2_000_000;
-
 /// A step of the finding.
 #[derive(Clone)]
 pub struct Waypoint {
@@ -26,22 +23,14 @@ pub struct Goal<'a> {
     pub waypoints: Vec<Waypoint>,
     pub source: usize,
     pub is_race: bool,
-    pub fit: &'a Judge<'a>,
+    pub fits: &'a Judge<'a>,
 }
 
-/// Is given the kind of a fault, and the stacks of its source and its sinks.
-type Judge<'a> = dyn Fn(Kind, Option<&[Site]>, &[Vec<Site>]) -> Option<Fit> + Sync + 'a;
-
-/// How a fault stands to a finding.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Fit {
-    /// It has the same cause, and is met at another line.
-    Near,
-    Exact,
-}
+/// Is given the kind of a fault, and the stacks of its source and its sinks. Says if it is the finding's.
+type Judge<'a> = dyn Fn(Kind, Option<&[Site]>, &[Vec<Site>]) -> bool + Sync + 'a;
 
 impl Goal<'_> {
-    pub(crate) fn fit_of(&self, tables: &Tables, fault: &Fault) -> Option<Fit> {
+    pub(crate) fn is_met_by(&self, tables: &Tables, fault: &Fault) -> bool {
         let stack = |note: &Note| {
             let mut sites = Vec::from_iter(tables.stacks.sites(note.stack));
             sites.reverse();
@@ -49,13 +38,20 @@ impl Goal<'_> {
         };
         let sinks = Vec::from_iter(fault.waits.iter().chain([&fault.sink]).map(stack));
         let source = fault.source.as_ref().map(stack);
-        (self.fit)(fault.kind, source.as_deref(), &sinks).filter(|_| fault.unknown_call.is_none())
+        fault.unknown_call.is_none() && (self.fits)(fault.kind, source.as_deref(), &sinks)
     }
 
     /// A replay knows where a bad pointer has come from, which the run before it does not.
-    fn fit_of_replayed(&self, witness: &Witness) -> Option<Fit> {
-        let sink = witness.steps.last()?.stack.clone();
-        (self.fit)(witness.kind, Some(&witness.steps[witness.source].stack), &[sink])
+    pub(crate) fn is_shown_by(&self, witness: &Witness) -> bool {
+        let last = witness.steps.len() - 1;
+        let sinks = witness
+            .steps
+            .iter()
+            .enumerate()
+            .filter(|&(index, step)| step.is_stuck || index == last);
+        let sinks = Vec::from_iter(sinks.map(|(_, step)| step.stack.clone()));
+        let source = (witness.source != last).then(|| &witness.steps[witness.source].stack[..]);
+        witness.unknown_call.is_none() && (self.fits)(witness.kind, source, &sinks)
     }
 }
 
@@ -82,8 +78,7 @@ struct Course {
 }
 
 /// Tries the whole schedule, and then its two ends alone. Also gives the steps of the longest run.
-pub fn steer(image: &Image<'_>, goal: &Goal<'_>, most_steps: u64) -> (Option<(Witness, Fit)>, u64) {
-    let mut near = None;
+pub fn steer(image: &Image<'_>, goal: &Goal<'_>, most_steps: u64) -> (Option<Witness>, u64) {
     let (last, inputs) = (goal.waypoints.len() - 1, Inputs::Fixed(Default::default()));
     let (all, ends) = (Vec::from_iter(0..=last), vec![goal.source, last]);
     let (mut tables, mut start, mut left, mut longest) =
@@ -105,19 +100,14 @@ pub fn steer(image: &Image<'_>, goal: &Goal<'_>, most_steps: u64) -> (Option<(Wi
             machine.advance(0);
             start = Some(machine.state.clone()).filter(|_| !machine.is_out_of_steps());
         }
-        if let Some((fault, fit)) = course.follow(&mut machine, goal) {
+        if let Some(fault) = course.follow(&mut machine, goal) {
             let witness = Schedule::of(&machine, &setup, &fault).witness(
                 image,
                 machine.identity(&fault),
                 limit,
             );
-            match witness
-                .filter(|witness| fit == Fit::Exact || goal.fit_of_replayed(witness).is_some())
-            {
-                Some(witness) if fit == Fit::Exact || machine.state.steps > PATIENCE => {
-                    return (Some((witness, fit)), machine.state.steps);
-                }
-                witness => near = near.or(witness.map(|witness| (witness, fit))),
+            if let Some(witness) = witness.filter(|witness| goal.is_shown_by(witness)) {
+                return (Some(witness), machine.state.steps);
             }
         }
         left = left.saturating_sub(machine.state.steps - before);
@@ -126,7 +116,7 @@ pub fn steer(image: &Image<'_>, goal: &Goal<'_>, most_steps: u64) -> (Option<(Wi
             break;
         }
     }
-    (near, longest)
+    (None, longest)
 }
 
 impl Course {
@@ -162,12 +152,9 @@ impl Course {
     }
 
     /// A thread that has come to a later waypoint than the next is held there, while any other can run.
-    fn follow(&mut self, machine: &mut Machine<'_, '_>, goal: &Goal<'_>) -> Option<(Fault, Fit)> {
-        let (mut checked, mut resting, mut near) = (0, Vec::new(), None::<Fault>);
-        while !self.stops.is_empty()
-            && !machine.is_out_of_steps()
-            && near.as_ref().is_none_or(|fault| machine.state.steps < fault.sink.time + PATIENCE)
-        {
+    fn follow(&mut self, machine: &mut Machine<'_, '_>, goal: &Goal<'_>) -> Option<Fault> {
+        let (mut checked, mut resting) = (0, Vec::new());
+        while !self.stops.is_empty() && !machine.is_out_of_steps() {
             let (last, streak) = machine.state.turns.last().copied().unwrap_or_default();
             if streak % LONGEST_STREAK == 0
                 || machine.pending(last).is_some_and(|action| action.gives_way)
@@ -197,19 +184,16 @@ impl Course {
                 }
                 None => machine.find_deadlock(),
             }
-            for fault in &machine.state.faults[checked..] {
-                match goal.fit_of(machine.tables, fault) {
-                    Some(Fit::Exact) => return Some((fault.clone(), Fit::Exact)),
-                    Some(Fit::Near) if near.is_none() => near = Some(fault.clone()),
-                    _ => {}
-                }
+            let mut faults = machine.state.faults[checked..].iter();
+            if let Some(fault) = faults.find(|fault| goal.is_met_by(machine.tables, fault)) {
+                return Some(fault.clone());
             }
             checked = machine.state.faults.len();
             if best.is_none() {
                 break;
             }
         }
-        near.map(|fault| (fault, Fit::Near))
+        None
     }
 
     /// The source is never skipped, and is waited for again if the fault has not come of it.

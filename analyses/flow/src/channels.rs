@@ -61,7 +61,8 @@ impl Threads {
 pub fn stored_through(op: &Op) -> Option<Operand> {
     match *op {
         Op::Store { address, ty, .. } if ty.can_hold_address() => Some(address),
-        Op::Update { address, op: None, .. } | Op::CompareExchange { address, .. } => Some(address),
+        Op::Update { address, op: canary_ir::UpdateOp::Exchange, .. }
+        | Op::CompareExchange { address, .. } => Some(address),
         _ => None,
     }
 }

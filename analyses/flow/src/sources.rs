@@ -370,7 +370,7 @@ impl Finder<'_> {
         let calls = pointers
             .to
             .call_sites()
-            .filter(|&call| pointers.models(call).any(|model| model.sink == Some(taint)));
+            .filter(|&call| pointers.models(call).any(|model| model.has_sink(taint)));
         calls
             .flat_map(|call| {
                 self.threads_at(call.instance).map(move |thread| (thread, (call, Via::Data)))

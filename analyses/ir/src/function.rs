@@ -72,6 +72,18 @@ pub enum BinaryOp {
     Xor,
 }
 
+/// What an atomic update stores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum UpdateOp {
+    Exchange,
+    Binary(BinaryOp),
+    /// The operand where it is less than the old value by that comparison, and else the old value.
+    Least(CompareOp),
+    Most(CompareOp),
+    /// What nothing works out, such as a sum of floats.
+    Unsupported,
+}
+
 /// The other comparisons are these with their operands swapped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum CompareOp {
@@ -133,19 +145,20 @@ pub enum Op {
         ty: Type,
         order: Order,
     },
-    /// Atomically gives the old value, and stores `old op value`, or `value` if there is no `op`.
+    /// Atomically gives the old value, and stores what `op` makes of that and `value`.
     Update {
         address: Operand,
-        op: Option<BinaryOp>,
+        op: UpdateOp,
         value: Operand,
         order: Order,
     },
-    /// Atomically gives the old value, and stores `new` if that equals `expected`.
+    /// Atomically gives the old value, and stores `new` if that equals `expected`. If not, it has the order `failure`.
     CompareExchange {
         address: Operand,
         expected: Operand,
         new: Operand,
         order: Order,
+        failure: Order,
     },
     Fence(Order),
     Offset(Box<Offset>),
@@ -380,8 +393,15 @@ macro_rules! visit_operands {
 }
 
 impl Op {
+    /// That of a compare-exchange is the stronger of its two.
     pub fn order(&self) -> Order {
         match *self {
+            Self::CompareExchange { order: Order::Relaxed, failure, .. } => failure,
+            Self::CompareExchange {
+                order: Order::Release,
+                failure: Order::Acquire | Order::Both,
+                ..
+            } => Order::Both,
             Self::Load { order, .. }
             | Self::Store { order, .. }
             | Self::Update { order, .. }

@@ -18,12 +18,12 @@ mod unwinding;
 pub use describe::Describer;
 pub use function::{
     BinaryOp, Block, CastOp, CompareOp, Function, Inst, Language, Offset, Op, Operand, Order,
-    Terminator, Type,
+    Terminator, Type, UpdateOp,
 };
 pub use ids::{BlockId, Id, LayoutId, LocationId, StringId, SymbolId, Table, ValueId};
 pub use lanes::{Lanes, Packing, recut};
 pub use layout::{Field, Layout, Layouts, Shape};
-pub use link::{defines, link};
+pub use link::{Home, defines, link};
 pub use opaque::{Opaque, OpaqueOp};
 pub use program::{Definition, Global, Linkage, Location, Program, Symbol};
 pub use unwinding::prune_unwinding;

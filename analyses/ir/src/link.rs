@@ -14,10 +14,19 @@ pub fn defines(unit: &Program, name: &str) -> bool {
     unit.find_function(name).is_some_and(|found| unit.symbols[found].linkage != Linkage::Internal)
 }
 
+/// The executable or the shared library that a unit is linked into.
+#[derive(Clone, Copy, Default)]
+pub struct Home<'a> {
+    pub number: usize,
+    /// The names that its linker was given with `--wrap`.
+    pub wrapped: &'a [String],
+}
+
 /// Links `units` as a linker that collects garbage would. The strongest definition of a name wins,
 /// and among equals the earliest. The roots are the constructors, the destructors and the first unit's `root`.
-pub fn link(units: &[&Program], root: SymbolId) -> (Program, SymbolId) {
-    let mut linker = Linker::new(units);
+pub fn link(units: &[(&Program, Home<'_>)], root: SymbolId) -> (Program, SymbolId) {
+    let (units, homes): (Vec<_>, Vec<_>) = units.iter().copied().unzip();
+    let mut linker = Linker::new(&units, &homes);
     for (unit, program) in units.iter().enumerate() {
         for &constructor in &program.constructors {
             let (linked, _) = linker.symbol(unit, constructor);
@@ -57,7 +66,9 @@ struct Moved {
 
 struct Linker<'a> {
     units: &'a [&'a Program],
-    winners: FxHashMap<&'a str, (usize, SymbolId)>,
+    homes: &'a [Home<'a>],
+    /// By its name, and by the number of its home too if it binds locally.
+    winners: FxHashMap<(&'a str, Option<usize>), (usize, SymbolId)>,
     moved: Vec<Moved>,
     pending: Vec<(usize, SymbolId, SymbolId)>,
     layouts: FxHashMap<Layout, LayoutId>,
@@ -74,14 +85,29 @@ fn intern<I: Id, T: Clone + Eq + Hash>(
 }
 
 impl<'a> Linker<'a> {
-    fn new(units: &'a [&'a Program]) -> Self {
-        let mut winners: FxHashMap<&str, (usize, SymbolId)> = FxHashMap::default();
-        let rank = |symbol: &Symbol| (symbol.is_defined(), symbol.linkage);
+    fn new(units: &'a [&'a Program], homes: &'a [Home<'a>]) -> Self {
+        let mut winners = FxHashMap::<_, (usize, SymbolId)>::default();
         for (unit, program) in units.iter().enumerate() {
-            for (id, symbol) in program.symbols.iter() {
-                if symbol.linkage != Linkage::Internal {
-                    let winner = winners.entry(&symbol.name).or_insert((unit, id));
-                    if rank(symbol) > rank(&units[winner.0].symbols[winner.1]) {
+            for (id, symbol) in
+                program.symbols.iter().filter(|each| each.1.linkage != Linkage::Internal)
+            {
+                let is_local = symbol.binds_locally
+                    && symbol.is_defined()
+                    && symbol.linkage != Linkage::Borrowed;
+                for scope in [None].into_iter().chain(is_local.then_some(Some(homes[unit].number)))
+                {
+                    // What another home hides is seen only where there is nothing else.
+                    let rank = |unit: usize, symbol: &Symbol| {
+                        let is_seen =
+                            !symbol.binds_locally || homes[unit].number == homes[0].number;
+                        (
+                            symbol.is_defined(),
+                            symbol.linkage > Linkage::Borrowed && is_seen,
+                            symbol.linkage,
+                        )
+                    };
+                    let winner = winners.entry((symbol.name.as_str(), scope)).or_insert((unit, id));
+                    if rank(unit, symbol) > rank(winner.0, &units[winner.0].symbols[winner.1]) {
                         *winner = (unit, id);
                     }
                 }
@@ -95,6 +121,7 @@ impl<'a> Linker<'a> {
         });
         Self {
             units,
+            homes,
             winners,
             moved: moved.collect(),
             pending: Vec::new(),
@@ -104,12 +131,33 @@ impl<'a> Linker<'a> {
         }
     }
 
+    /// With `--wrap=f`, a unit that does not define `f` gets `__wrap_f` for it, and `f` for `__real_f`.
+    fn winner(&self, unit: usize, symbol: &Symbol) -> (usize, SymbolId) {
+        let Home { number, wrapped } = self.homes[unit];
+        let find = |name: &str| {
+            self.winners
+                .get(&(name, Some(number)))
+                .or_else(|| self.winners.get(&(name, None)))
+                .copied()
+        };
+        let is_wrapped = |name: &str| {
+            let is_undefined = !symbol.is_defined() || symbol.linkage == Linkage::Borrowed;
+            is_undefined && wrapped.iter().any(|each| each == name)
+        };
+        let other = match symbol.name.strip_prefix("__real_") {
+            Some(real) if is_wrapped(real) => find(real),
+            _ if is_wrapped(&symbol.name) => find(&format!("__wrap_{}", symbol.name)),
+            _ => None,
+        };
+        other.or_else(|| find(&symbol.name)).expect("each name that is not internal has one")
+    }
+
     fn resolve(&self, mut unit: usize, mut id: SymbolId) -> (usize, SymbolId, i64) {
         let mut offset = 0i64;
         for _ in 0..LONGEST_ALIAS_CHAIN {
             let symbol = &self.units[unit].symbols[id];
             if symbol.linkage != Linkage::Internal {
-                (unit, id) = self.winners[symbol.name.as_str()];
+                (unit, id) = self.winner(unit, symbol);
             }
             let Definition::Alias(target, bytes) = self.units[unit].symbols[id].definition else {
                 break;
@@ -130,6 +178,8 @@ impl<'a> Linker<'a> {
                 name: symbol.name.clone(),
                 source_name: symbol.source_name.clone(),
                 linkage: symbol.linkage,
+                is_pure: symbol.is_pure,
+                binds_locally: symbol.binds_locally,
                 definition: Definition::ExternalGlobal,
             });
             self.pending.push((home, original, linked));

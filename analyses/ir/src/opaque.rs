@@ -18,6 +18,11 @@ pub enum OpaqueOp {
     FloatMulAdd,
     FloatFloor,
     FloatCeil,
+    FloatSqrt,
+    FloatTrunc,
+    FloatRound,
+    FloatMin,
+    FloatMax,
     FloatResize,
     /// Holds if the bit of the outcome is set: 1 for equal, 2 greater, 4 less and 8 unordered.
     FloatCompare(u8),
@@ -114,6 +119,11 @@ impl OpaqueOp {
             FloatMulAdd => rounded(x * y + float(c)),
             FloatFloor => rounded(x.floor()),
             FloatCeil => rounded(x.ceil()),
+            FloatSqrt => rounded(x.sqrt()),
+            FloatTrunc => rounded(x.trunc()),
+            FloatRound => rounded(x.round()),
+            FloatMin => rounded(x.min(y)),
+            FloatMax => rounded(x.max(y)),
             FloatResize => rounded(x),
             FloatCompare(outcomes) => {
                 let outcome =

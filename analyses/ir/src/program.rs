@@ -25,6 +25,10 @@ pub struct Symbol {
     /// The source's name for it, where that differs.
     pub source_name: Option<String>,
     pub linkage: Linkage,
+    /// Whether it is declared as a function that writes no memory.
+    pub is_pure: bool,
+    /// Whether it is hidden or protected, so that its own executable or shared library is sure to use this one.
+    pub binds_locally: bool,
     pub definition: Definition,
 }
 

@@ -112,8 +112,8 @@ impl Program {
             }
             Op::Load { .. } => "load".to_owned(),
             Op::Store { ty, .. } => format!("store {ty}"),
-            Op::Update { op: Some(op), .. } => lowercase(op),
-            Op::Update { op: None, .. } => "exchange".to_owned(),
+            Op::Update { op: crate::UpdateOp::Binary(op), .. } => lowercase(op),
+            Op::Update { op, .. } => lowercase(op),
             Op::CompareExchange { .. } => "compare-exchange".to_owned(),
             Op::Fence(_) => "fence".to_owned(),
             Op::Binary { op, .. } => lowercase(op),

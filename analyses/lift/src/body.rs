@@ -3,6 +3,7 @@
 use canary_ir::{
     Block, BlockId, Function, Inst, Language, LocationId, Op, Operand, Terminator, Type, ValueId,
 };
+use canary_models::{Library, hooks};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::library::Role;
@@ -17,6 +18,11 @@ pub struct Body<'u, 'm> {
     pub struct_offsets: usize,
     /// Constant byte offsets, whose meaning depends on whether the function is `typed`.
     pub byte_offsets: Vec<ValueId>,
+    /// The last `stacksave`, and for each the arrays of variable length that end when it is restored.
+    pub saved_stack: Option<Value<'m>>,
+    pub arrays: FxHashMap<Value<'m>, Vec<Value<'m>>>,
+    /// Whether the whole function is an atomic section.
+    is_section: bool,
     values: FxHashMap<Value<'m>, Vec<Operand>>,
     blocks: FxHashMap<llvm::Block<'m>, BlockId>,
     phis: Vec<Value<'m>>,
@@ -28,6 +34,14 @@ pub fn lift<'m>(unit: &mut Unit<'m>, source: Value<'m>, role: &Role) -> Function
         (reverse_postorder(source.entry_block()), Body::new(unit, source, role));
     body.blocks = order.iter().zip(0..).map(|(&block, id)| (block, BlockId(id))).collect();
     body.copy_parameters(source);
+    body.is_section = role
+        .source_name
+        .clone()
+        .unwrap_or_else(|| source.name())
+        .starts_with(&Library::get().atomic);
+    if body.is_section {
+        body.call_hook(hooks::SECTION[0], &[], Type::Void);
+    }
     for block in order {
         body.block(block);
     }
@@ -61,6 +75,10 @@ fn successors(block: llvm::Block<'_>) -> Vec<llvm::Block<'_>> {
         _ => 0,
     };
     (0..count).map(|index| terminator.successor(index)).collect()
+}
+
+pub fn is_in_cycle(block: llvm::Block<'_>) -> bool {
+    successors(block).into_iter().any(|next| reverse_postorder(next).contains(&block))
 }
 
 /// Visits the last successor first, which leaves the blocks in the order of the source.
@@ -100,6 +118,9 @@ impl<'u, 'm> Body<'u, 'm> {
             location,
             struct_offsets: 0,
             byte_offsets: Vec::new(),
+            saved_stack: None,
+            arrays: FxHashMap::default(),
+            is_section: false,
             values: FxHashMap::default(),
             blocks: FxHashMap::default(),
             phis: Vec::new(),
@@ -172,6 +193,9 @@ impl<'u, 'm> Body<'u, 'm> {
             if !leaves.is_empty() {
                 self.values.insert(instruction, leaves);
             }
+        }
+        if self.is_section && block.terminator().opcode() == Some(Opcode::LLVMRet) {
+            self.call_hook(hooks::SECTION[1], &[], Type::Void);
         }
         let terminator = self.terminator(block);
         let end = self.function.insts.next_id().0;

@@ -32,12 +32,21 @@ impl<'m> Unit<'m> {
                 ty = ty.element();
             }
             let stride = self.module.size_of(ty).cast_signed();
-            match index.signed_integer() {
+            match index.signed_integer().or_else(|| self.computed_index(index)) {
                 Some(count) => out.bytes = out.bytes.wrapping_add(count.wrapping_mul(stride)),
                 None => out.indices.push((index, stride)),
             }
         }
         out
+    }
+
+    /// An index that the compiler has left as an expression, such as `-(size_t)&((struct job *)0)->link`.
+    fn computed_index(&self, index: Value<'m>) -> Option<i64> {
+        let is_expression = index.kind() == ValueKind::LLVMConstantExprValueKind;
+        match is_expression.then(|| self.expression(index))?? {
+            Operand::Int(number) => Some(number.cast_signed()),
+            _ => None,
+        }
     }
 
     /// A constant that fits one register.
@@ -63,12 +72,19 @@ impl<'m> Unit<'m> {
 
     fn expression(&self, value: Value<'m>) -> Option<Operand> {
         use Opcode::*;
-        if !self.scalar(value.ty())?.can_hold_address() {
-            return None;
-        }
+        let ty = self.scalar(value.ty())?;
+        let number = |index| match self.scalar_constant(value.operand(index)) {
+            Operand::Int(number) => Some(number),
+            _ => None,
+        };
         let bytes = match value.opcode()? {
+            LLVMPtrToInt | LLVMTrunc if !ty.can_hold_address() => {
+                return Some(Operand::Int(number(0)? & (u64::MAX >> (64 - ty.bits()))));
+            }
+            _ if !ty.can_hold_address() => return None,
+            LLVMSub => number(1)?.wrapping_neg().cast_signed(),
             LLVMPtrToInt | LLVMIntToPtr | LLVMBitCast | LLVMAddrSpaceCast => 0,
-            LLVMAdd => value.operand(1).signed_integer()?,
+            LLVMAdd => number(1)?.cast_signed(),
             LLVMGetElementPtr => Some(self.indexing(value)).filter(|i| i.indices.is_empty())?.bytes,
             _ => return None,
         };

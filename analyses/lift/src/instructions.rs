@@ -1,21 +1,11 @@
 //! Lifts one instruction to the operands of its result, one for each leaf.
 
-use canary_ir::{BinaryOp, CastOp, CompareOp, Language, Offset, Op, Operand, Order, Type};
+use canary_ir::{BinaryOp, CastOp, CompareOp, Language, Offset, Op, Operand, Type};
 
+use crate::atomics::order;
 use crate::body::Body;
-use crate::llvm::{Opcode, Ordering, Predicate, TypeKind, UpdateOp, Value, ValueKind};
+use crate::llvm::{Opcode, Predicate, TypeKind, Value, ValueKind};
 use crate::opaque;
-
-fn order(source: Value<'_>) -> Order {
-    use Ordering::*;
-    match source.ordering() {
-        LLVMAtomicOrderingNotAtomic => Order::Plain,
-        LLVMAtomicOrderingUnordered | LLVMAtomicOrderingMonotonic => Order::Relaxed,
-        LLVMAtomicOrderingAcquire => Order::Acquire,
-        LLVMAtomicOrderingRelease => Order::Release,
-        LLVMAtomicOrderingAcquireRelease | LLVMAtomicOrderingSequentiallyConsistent => Order::Both,
-    }
-}
 
 pub fn binary_op(opcode: Opcode) -> Option<BinaryOp> {
     Some(match opcode {
@@ -61,9 +51,14 @@ impl<'m> Body<'_, 'm> {
     fn known(&mut self, source: Value<'m>) -> Option<Vec<Operand>> {
         use Opcode::*;
         match source.opcode()? {
+            LLVMLoad | LLVMStore | LLVMAtomicRMW | LLVMAtomicCmpXchg
+                if self.is_wide_atomic(source) =>
+            {
+                self.wide_atomic(source)
+            }
             LLVMLoad => Some(self.load(source)),
             LLVMStore => Some(self.store(source)),
-            LLVMCall | LLVMInvoke => self.call(source),
+            LLVMCall | LLVMInvoke | LLVMCallBr => self.call(source),
             LLVMAtomicCmpXchg => self.compare_exchange(source),
             // A signal fence orders nothing between threads.
             LLVMFence if source.is_single_threaded() => Some(Vec::new()),
@@ -92,6 +87,9 @@ impl<'m> Body<'_, 'm> {
                     Language::Rust => self.unit.opaque(source.allocated_type()),
                     _ => self.unit.layout(source.allocated_type()),
                 };
+                if !sized {
+                    self.note_array(source);
+                }
                 Op::Alloca { layout, sized }
             }
             LLVMGetElementPtr => return Some(self.offset(source)),
@@ -147,7 +145,7 @@ impl<'m> Body<'_, 'm> {
     }
 
     /// The address of the leaf at `bytes` of an aggregate.
-    fn leaf_address(&mut self, base: Operand, bytes: u64) -> Operand {
+    pub fn leaf_address(&mut self, base: Operand, bytes: u64) -> Operand {
         if bytes == 0 {
             return base;
         }
@@ -156,7 +154,7 @@ impl<'m> Body<'_, 'm> {
         self.emit(Op::Offset(Box::new(offset)), Type::Pointer)
     }
 
-    fn load(&mut self, source: Value<'m>) -> Vec<Operand> {
+    pub fn load(&mut self, source: Value<'m>) -> Vec<Operand> {
         let (base, order) = (self.operand(source.operand(0)), order(source));
         let leaves = self.unit.leaves(source.ty());
         if leaves.is_empty() {
@@ -170,7 +168,7 @@ impl<'m> Body<'_, 'm> {
         leaves.into_iter().map(load).collect()
     }
 
-    fn store(&mut self, source: Value<'m>) -> Vec<Operand> {
+    pub fn store(&mut self, source: Value<'m>) -> Vec<Operand> {
         let (stored, base) = (source.operand(0), self.operand(source.operand(1)));
         let leaves = self.unit.leaves(stored.ty());
         if leaves.is_empty() {
@@ -184,39 +182,6 @@ impl<'m> Body<'_, 'm> {
             self.emit(Op::Store { address, value, ty, order: order(source) }, Type::Void);
         }
         Vec::new()
-    }
-
-    fn update(&self, source: Value<'m>) -> Op {
-        let (address, value) = (self.operand(source.operand(0)), self.operand(source.operand(1)));
-        let op = match source.update_op() {
-            UpdateOp::LLVMAtomicRMWBinOpXchg => None,
-            UpdateOp::LLVMAtomicRMWBinOpAdd => Some(BinaryOp::Add),
-            UpdateOp::LLVMAtomicRMWBinOpSub => Some(BinaryOp::Sub),
-            UpdateOp::LLVMAtomicRMWBinOpAnd => Some(BinaryOp::And),
-            UpdateOp::LLVMAtomicRMWBinOpOr => Some(BinaryOp::Or),
-            UpdateOp::LLVMAtomicRMWBinOpXor => Some(BinaryOp::Xor),
-            _ => {
-                return Op::Update {
-                    address,
-                    op: None,
-                    value: Operand::Undefined,
-                    order: order(source),
-                };
-            }
-        };
-        Op::Update { address, op, value, order: order(source) }
-    }
-
-    /// A weak exchange is taken as a strong one: a spurious failure only repeats its loop.
-    fn compare_exchange(&mut self, source: Value<'m>) -> Option<Vec<Operand>> {
-        let ty = self.unit.scalar(source.operand(1).ty())?;
-        let [address, expected, new] = [0, 1, 2].map(|index| self.operand(source.operand(index)));
-        let replaced = self.replaced_update(address, ty);
-        let old = replaced.unwrap_or_else(|| {
-            self.emit(Op::CompareExchange { address, expected, new, order: order(source) }, ty)
-        });
-        let swapped = Op::Compare { op: CompareOp::Eq, left: old, right: expected, ty };
-        Some(vec![old, self.emit(swapped, Type::Int(1))])
     }
 
     fn select(&mut self, source: Value<'m>) -> Option<Vec<Operand>> {
@@ -250,7 +215,7 @@ impl<'m> Body<'_, 'm> {
     fn call(&mut self, source: Value<'m>) -> Option<Vec<Operand>> {
         let callee = source.callee();
         match callee.kind() {
-            ValueKind::LLVMInlineAsmValueKind => return None,
+            ValueKind::LLVMInlineAsmValueKind => return self.assembly(source),
             ValueKind::LLVMFunctionValueKind if !self.unit.symbols.contains_key(&callee) => {
                 return self.intrinsic(&callee.name(), source);
             }
@@ -264,13 +229,22 @@ impl<'m> Body<'_, 'm> {
             let types = self.unit.leaves(argument.ty()).into_iter().map(|(_, ty)| ty);
             arguments.extend(self.leaves(argument).into_iter().zip(types));
         }
-        let leaves = self.unit.leaves(source.ty());
-        let (call, callee) = (self.function.insts.next_id(), self.operand(callee));
+        Some(self.emit_call(self.operand(callee), arguments, source))
+    }
+
+    /// Gives the leaves of the result, which has the type of `source`.
+    pub fn emit_call(
+        &mut self,
+        callee: Operand,
+        arguments: Vec<(Operand, Type)>,
+        source: Value<'m>,
+    ) -> Vec<Operand> {
+        let (leaves, call) = (self.unit.leaves(source.ty()), self.function.insts.next_id());
         self.emit(Op::Call { callee, arguments }, leaves.first().map_or(Type::Void, |leaf| leaf.1));
         let result = |(&(_, ty), index)| match index {
             0 => Operand::Value(call),
             _ => self.emit(Op::Result { call, index }, ty),
         };
-        Some(leaves.iter().zip(0..).map(result).collect())
+        leaves.iter().zip(0..).map(result).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! LLVM's intrinsic functions, as plain instructions. Any other gives an unknown value.
 
 use canary_ir::{BinaryOp, CastOp, CompareOp, Op, OpaqueOp, Operand, Type};
+use canary_models::hooks;
 
 use crate::body::Body;
 use crate::llvm::Value;
@@ -33,6 +34,21 @@ impl<'m> Body<'_, 'm> {
                 is_aligned: true,
             },
             ["va_start", ..] => Op::VariadicStart(first),
+            ["stacksave", ..] => {
+                self.saved_stack = Some(call);
+                return Some(vec![Operand::Int(0)]);
+            }
+            ["stackrestore", ..] => {
+                for array in self.arrays.get(&call.operand(0)).cloned().unwrap_or_default() {
+                    self.emit(Op::ScopeEnd(self.operand(array)), Type::Void);
+                }
+                return Some(Vec::new());
+            }
+            ["masked", "load" | "expandload", ..] => return self.masked(call, 0, count - 2),
+            ["masked", "store" | "compressstore", ..] => return self.masked(call, 1, count - 1),
+            ["x86", "avx" | "avx2", "maskload" | "maskstore", ..] => {
+                return self.masked(call, 0, 1);
+            }
             ["lifetime", "start", ..] => Op::ScopeStart(last),
             ["lifetime", "end", ..] => Op::ScopeEnd(last),
             ["expect" | "threadlocal" | "ptrmask" | "launder" | "strip" | "ptr" | "ssa", ..] => {
@@ -57,6 +73,26 @@ impl<'m> Body<'_, 'm> {
         };
         self.emit(op, Type::Void);
         Some(Vec::new())
+    }
+
+    /// An array of variable length is sure to have been made at the restore only if it is in the block of the save.
+    pub fn note_array(&mut self, array: Value<'m>) {
+        if let Some(saved) = self.saved_stack.filter(|saved| saved.block() == array.block()) {
+            self.arrays.entry(saved).or_default().push(array);
+        }
+    }
+
+    /// A masked access goes through its pointer unless no lane is chosen. The lanes are not followed.
+    fn masked(&mut self, call: Value<'m>, pointer: u32, mask: u32) -> Option<Vec<Operand>> {
+        let (mask, mut address) = (call.operand(mask), Operand::Int(0));
+        for (left, (_, ty)) in self.leaves(mask).into_iter().zip(self.unit.leaves(mask.ty())) {
+            let is_chosen = Op::Compare { op: CompareOp::Ne, left, right: Operand::Int(0), ty };
+            let (condition, then) =
+                (self.emit(is_chosen, Type::Int(1)), self.operand(call.operand(pointer)));
+            address = self.emit(Op::Select { condition, then, otherwise: address }, Type::Pointer);
+        }
+        self.call_hook(hooks::USE, &[address], Type::Void);
+        Some(self.emit_leaves(call, |_| opaque::unknown(call)))
     }
 
     fn length(&mut self, call: Value<'m>) -> Operand {

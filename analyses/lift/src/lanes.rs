@@ -77,7 +77,7 @@ impl<'m> Body<'_, 'm> {
         Some((self.leaves(value), self.unit.packing(value.ty())?))
     }
 
-    fn emit_lanes(
+    pub fn emit_lanes(
         &mut self,
         op: OpaqueOp,
         operands: Vec<Packed>,

@@ -5,6 +5,8 @@
 //! instruction that it does not know gives an unknown value, never a panic. LLVM itself can crash
 //! on damaged bitcode, so callers run [`lift`] in a process that they can afford to lose.
 
+mod assembly;
+mod atomics;
 mod body;
 mod constants;
 mod debug;

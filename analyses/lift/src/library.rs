@@ -44,6 +44,7 @@ pub type Roles = FxHashMap<String, Role>;
 
 pub fn roles(module: &Module, known: &BTreeSet<String>, origin: Origin) -> Roles {
     let has_cpp = module.functions().any(|function| function.name().starts_with("_Z"));
+    let has_debug = module.functions().any(|function| function.subprogram().is_some());
     let role = |value: Value<'_>| match origin {
         Origin::StandIns => Role {
             source_name: value.name().split('/').next().map(|name| {
@@ -53,12 +54,18 @@ pub fn roles(module: &Module, known: &BTreeSet<String>, origin: Origin) -> Roles
             is_library: true,
             replacement: None,
         },
-        _ => role(module, value, known, has_cpp),
+        _ => role(module, value, known, has_cpp, has_debug),
     };
     module.functions().chain(module.globals()).map(|value| (value.name(), role(value))).collect()
 }
 
-fn role(module: &Module, value: Value<'_>, known: &BTreeSet<String>, has_cpp: bool) -> Role {
+fn role(
+    module: &Module,
+    value: Value<'_>,
+    known: &BTreeSet<String>,
+    has_cpp: bool,
+    has_debug: bool,
+) -> Role {
     let (symbol, is_function) = (value.name(), value.kind() == ValueKind::LLVMFunctionValueKind);
     let subprogram = is_function.then(|| value.subprogram()).flatten();
     let (file, is_rust) = (subprogram.and_then(file_path), names::is_rust(&symbol));
@@ -74,6 +81,8 @@ fn role(module: &Module, value: Value<'_>, known: &BTreeSet<String>, has_cpp: bo
     let plain = full.as_deref().map(names::plain);
     let is_library = match &file {
         Some(file) => Library::get().has_file(file),
+        // The compiler's own headers define their intrinsics with `nodebug`.
+        None if has_debug && is_function && value.has_attribute("alwaysinline") => true,
         None => Library::get().has_name(plain.as_ref().unwrap_or(&symbol)),
     };
     let mut keys = Vec::from_iter(is_library.then_some(symbol.clone()));
@@ -118,9 +127,10 @@ pub fn simplify(module: &Module, roles: &Roles) -> Result<(), String> {
 }
 
 impl<'m> Body<'_, 'm> {
-    fn call_hook(&mut self, name: &str, argument: Operand, ty: Type) -> Operand {
+    pub fn call_hook(&mut self, name: &str, pointers: &[Operand], ty: Type) -> Operand {
         let callee = Operand::Symbol(self.unit.external(name), 0);
-        self.emit(Op::Call { callee, arguments: vec![(argument, Type::Pointer)] }, ty)
+        let arguments = pointers.iter().map(|&pointer| (pointer, Type::Pointer)).collect();
+        self.emit(Op::Call { callee, arguments }, ty)
     }
 
     /// The call that stands for an atomic update, where the library takes or gives up a lock by it.
@@ -131,7 +141,7 @@ impl<'m> Body<'_, 'm> {
             .take_while(|at| at.is_library)
             .map(|at| format!("{}{}", program.strings[at.function], hooks::UPDATE))
             .find(|name| self.unit.known.contains(name))?;
-        Some(self.call_hook(&name, address, ty))
+        Some(self.call_hook(&name, &[address], ty))
     }
 
     /// Whether the comparison is the test of a channel's capacity for zero.
@@ -148,7 +158,7 @@ impl<'m> Body<'_, 'm> {
 
     /// A landing pad's selector is always 1, and so is the number of a type that catches.
     pub fn catches(&mut self, type_information: Operand) -> Operand {
-        self.call_hook(hooks::CATCHES, type_information, Type::Int(32))
+        self.call_hook(hooks::CATCHES, &[type_information], Type::Int(32))
     }
 
     /// Whether two words differ, as the library asks it of the values of an atomic.
@@ -164,7 +174,16 @@ impl<'m> Body<'_, 'm> {
         });
         let op = canary_ir::CompareOp::Ne;
         let condition = self.emit(Op::Compare { op, left, right, ty }, Type::Int(1));
-        let any = self.emit(Op::Unknown, Type::Int(32));
+        let is_equality = |user: Value<'m>| {
+            use crate::llvm::{Opcode, Predicate};
+            user.opcode() == Some(Opcode::LLVMICmp)
+                && matches!(user.predicate(), Predicate::LLVMIntEQ | Predicate::LLVMIntNE)
+        };
+        let any = if call.users().all(is_equality) {
+            Operand::Int(0)
+        } else {
+            self.emit(Op::Unknown, Type::Int(32))
+        };
         let odd = Op::Binary { op: canary_ir::BinaryOp::Or, left: any, right: Operand::Int(1) };
         let then = self.emit(odd, Type::Int(32));
         Some(self.emit(Op::Select { condition, then, otherwise: Operand::Int(0) }, Type::Int(32)))
@@ -197,7 +216,7 @@ impl<'m> Body<'_, 'm> {
                     let (byte, length) = (Operand::Undefined, Operand::Int(bytes));
                     self.emit(Op::Fill { to: pointer, byte, length }, Type::Void)
                 }
-                None => self.call_hook(hooks::USE, pointer, Type::Void),
+                None => self.call_hook(hooks::USE, &[pointer], Type::Void),
             };
         }
         self.function.returns.clone().into_iter().map(|ty| self.emit(Op::Unknown, ty)).collect()

@@ -101,6 +101,8 @@ impl<'m> Unit<'m> {
                 name: name.to_owned(),
                 source_name: None,
                 linkage: Linkage::Strong,
+                is_pure: false,
+                binds_locally: false,
                 definition: Definition::ExternalFunction,
             })
         })
@@ -126,7 +128,15 @@ impl<'m> Unit<'m> {
         let source_name =
             variable.and_then(|node| self.variable_name(node)).or_else(|| role.source_name.clone());
         let source_name = source_name.filter(|source_name| *source_name != name);
-        let symbol = Symbol { name, source_name, linkage: linkage(value), definition };
+        let is_pure = value.kind() == ValueKind::LLVMFunctionValueKind && value.writes_no_memory();
+        let symbol = Symbol {
+            name,
+            source_name,
+            linkage: linkage(value),
+            is_pure,
+            binds_locally: value.visibility() != llvm_sys::LLVMVisibility::LLVMDefaultVisibility,
+            definition,
+        };
         self.symbols.insert(value, self.program.symbols.push(symbol));
     }
 

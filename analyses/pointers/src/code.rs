@@ -2,14 +2,22 @@
 
 use std::sync::OnceLock;
 
-use canary_ir::{Definition, Function, Inst, Linkage, Operand, Program, SymbolId, Table, Type};
-use canary_models::{Argument, Effect, Library, Model, Models, string_conversions};
+use canary_ir::{
+    Definition, Function, Inst, Linkage, Operand, Program, Symbol, SymbolId, Table, Type,
+};
+use canary_models::{Argument, Effect, Library, Model, Models, Run, Service, string_conversions};
 
 use crate::shape::Shape;
+
+/// The model of a function that has no other, and is declared to write no memory.
+const PURE: &str = "canary.pure";
 
 pub struct Code<'p> {
     pub program: &'p Program,
     models: Table<SymbolId, Option<&'p Model>>,
+    runs: Table<SymbolId, Option<&'p Run>>,
+    /// Whether the program can send itself data or a signal.
+    pub has_channels: bool,
     shapes: Table<SymbolId, OnceLock<Shape>>,
 }
 
@@ -18,13 +26,15 @@ pub fn argument(arguments: &[(Operand, Type)], position: Argument) -> Operand {
     arguments.get(usize::from(position)).map_or(Operand::Undefined, |argument| argument.0)
 }
 
-/// Drops the landing pads that no throw leads to.
+/// Drops the landing pads that no throw leads to. A thread also unwinds when it exits or is cancelled.
 pub fn prune_unwinding(program: &mut Program, models: &Models) {
-    let throws = |symbol: &canary_ir::Symbol| {
-        !symbol.is_defined()
-            && models.get(&symbol.name).is_some_and(|model| model.does == Some(Effect::Throw {}))
+    let code = Code::new(program, models);
+    let can_cancel = code.runs().any(|run| run.service == Some(Service::CancelThread));
+    let throws = |symbol| {
+        matches!(code.effect(symbol), Some(Effect::Throw {} | Effect::ExitThread { .. }))
+            || (can_cancel && code.run(symbol).is_some_and(|run| run.cancels))
     };
-    let throws: Table<SymbolId, bool> = program.symbols.values().iter().map(throws).collect();
+    let throws: Table<SymbolId, bool> = program.symbols.ids().map(throws).collect();
     canary_ir::prune_unwinding(program, |program, call: &Inst, callee| {
         throws[callee] && !program.is_in_library(call.location)
     });
@@ -33,23 +43,43 @@ pub fn prune_unwinding(program: &mut Program, models: &Models) {
 impl<'p> Code<'p> {
     /// A function that the program defines is read from its body, unless the user has modelled it.
     pub fn new(program: &'p Program, models: &'p Models) -> Self {
-        let model = |symbol: &canary_ir::Symbol| {
-            let is_external = matches!(symbol.definition, Definition::ExternalFunction);
-            models.get(&symbol.name).filter(|_| {
-                is_external
-                    || symbol.linkage == Linkage::Borrowed
-                    || (symbol.is_code() && models.overrides(&symbol.name))
-            })
+        let is_external =
+            |symbol: &Symbol| matches!(symbol.definition, Definition::ExternalFunction);
+        let model = |symbol: &Symbol| {
+            let is_modelled = is_external(symbol)
+                || symbol.linkage == Linkage::Borrowed
+                || (symbol.is_code() && models.overrides(&symbol.name));
+            let pure = || models.get(PURE).filter(|_| symbol.is_pure && is_external(symbol));
+            models.get(&symbol.name).filter(|_| is_modelled).or_else(pure)
         };
+        let run = |symbol: &Symbol| {
+            let is_pure = symbol.is_pure && models.get(&symbol.name).is_none();
+            let own = models.run(&symbol.name).or_else(|| models.run(symbol.display_name()));
+            let run = own.or_else(|| models.run(PURE).filter(|_| is_pure));
+            run.filter(|_| is_external(symbol) || model(symbol).is_some())
+        };
+        let runs: Table<_, _> = program.symbols.values().iter().map(run).collect();
         Self {
             program,
             models: program.symbols.values().iter().map(model).collect(),
+            has_channels: runs.values().iter().flatten().any(|run| run.channel),
+            runs,
             shapes: program.symbols.ids().map(|_| OnceLock::new()).collect(),
         }
     }
 
     pub fn model(&self, symbol: SymbolId) -> Option<&'p Model> {
         self.models[symbol]
+    }
+
+    /// `None` for a function that is read from its body.
+    pub fn run(&self, symbol: SymbolId) -> Option<&'p Run> {
+        self.runs[symbol]
+    }
+
+    /// Those of all functions that the program names.
+    pub fn runs(&self) -> impl Iterator<Item = &'p Run> {
+        self.runs.values().iter().flatten().copied()
     }
 
     pub fn effect(&self, symbol: SymbolId) -> Option<Effect> {
@@ -86,6 +116,7 @@ impl<'p> Code<'p> {
             position: usize::from(*position),
             writes,
             nullable: model.nullable.contains(position),
+            length: model.unless_empty.filter(|pair| pair[0] == *position).map(|pair| pair[1]),
         };
         let reads = model.reads.iter().chain(&model.format).chain(&model.scans);
         let mut uses: Vec<_> = reads
@@ -98,6 +129,7 @@ impl<'p> Code<'p> {
                 position,
                 writes: true,
                 nullable: false,
+                length: None,
             }));
         }
         if let Some(format) = model.format
@@ -110,6 +142,7 @@ impl<'p> Code<'p> {
                 position: usize::from(format) + 1 + index,
                 writes: false,
                 nullable: true,
+                length: None,
             };
             uses.extend(strings.into_iter().map(read));
         }
@@ -125,4 +158,6 @@ pub struct PointerUse {
     pub position: usize,
     pub writes: bool,
     pub nullable: bool,
+    /// The argument that keeps it from being used, if that is zero.
+    pub length: Option<Argument>,
 }

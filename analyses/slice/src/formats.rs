@@ -177,6 +177,12 @@ pub fn number(text: &[u8], base: u64) -> (i64, usize) {
     (if is_negative { number.wrapping_neg() } else { number }, length)
 }
 
+/// Where the next token of `strtok` starts and ends. One of `strsep` may be empty, and so skips no marks.
+pub fn token(text: &[u8], marks: &[u8], may_be_empty: bool) -> (usize, usize) {
+    let start = text.iter().take_while(|byte| !may_be_empty && marks.contains(byte)).count();
+    (start, start + text[start..].iter().take_while(|byte| !marks.contains(byte)).count())
+}
+
 /// What `std::string::find` and its kin give. The bits of `how` are those in `stand-ins/strings.c`.
 pub fn search(text: &[u8], wanted: &[u8], from: u64, how: u64) -> Option<usize> {
     let [is_backward, is_any_of, is_none_of] = [1, 2, 4].map(|bit| how & bit != 0);

@@ -18,6 +18,13 @@ const DENSE_DIFFERENCE_LOGIC: u32 = 3;
 
 const CANCEL_POLL: Duration = Duration::from_millis(5);
 
+/// For each so many resource units of its budget, a query gets so many megabytes.
+const USUAL_LIMIT: u32 = 2_000_000;
+const MEGABYTES: u32 = 2048;
+
+/// The dense solver makes a table of all pairs of moments, before it looks at any limit.
+const MOST_PAIRS_PER_UNIT: u64 = 16;
+
 /// A quicker answer is not worth remembering.
 const WORTH_REMEMBERING: Duration = Duration::from_millis(10);
 
@@ -70,6 +77,11 @@ fn ask(
     if let Some(known) = formula.memory.and_then(|memory| memory.recall(script, limit)) {
         return known;
     }
+    if formula.moments().len().pow(2) as u64
+        > MOST_PAIRS_PER_UNIT * u64::from(limit.max(USUAL_LIMIT))
+    {
+        return Answer::Unknown;
+    }
     let start = Instant::now();
     let answer = z3::with_z3_config(&Config::new(), || {
         let solver = solver(script, limit);
@@ -82,12 +94,18 @@ fn ask(
                 .map_or(Answer::Unknown, Answer::Satisfiable),
         }
     });
-    // Only `cancel` can interrupt Z3, and what it says then is no answer to the script.
-    let is_kept = start.elapsed() >= WORTH_REMEMBERING && !cancel.is_some_and(|cancel| cancel());
+    // What Z3 says when it is interrupted, or out of time, is no answer to the script.
+    let is_kept = (WORTH_REMEMBERING..longest(limit)).contains(&start.elapsed())
+        && !cancel.is_some_and(|cancel| cancel());
     if let Some(memory) = formula.memory.filter(|_| is_kept) {
         memory.remember(script, limit, &answer);
     }
     answer
+}
+
+/// Z3 does not count all of its work in resource units. No query that it does count gets near this.
+fn longest(limit: u32) -> Duration {
+    Duration::from_secs(5) + Duration::from_micros(20) * limit
 }
 
 fn solver(script: &str, limit: u32) -> Solver {
@@ -95,6 +113,10 @@ fn solver(script: &str, limit: u32) -> Solver {
     let solver = Tactic::new("smt").solver();
     let mut parameters = Params::new();
     parameters.set_u32("rlimit", limit.max(1));
+    parameters.set_u32("timeout", longest(limit).as_millis() as u32);
+    // Z3 counts the memory of all its threads together.
+    let megabytes = MEGABYTES * limit.div_ceil(USUAL_LIMIT).max(1);
+    parameters.set_u32("max_memory", megabytes.saturating_mul(rayon::current_num_threads() as u32));
     // By default Z3 catches Ctrl-C and answers `unknown`, which would pass for a spent budget.
     parameters.set_bool("ctrl_c", false);
     // Moments are only ever compared, which a solver of difference logic does far faster.

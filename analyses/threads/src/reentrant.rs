@@ -29,8 +29,8 @@ impl Reentrant {
         };
         let mut attributes_set = RoaringBitmap::new();
         for &(site, effect) in &effects {
-            if let Effect::SetKind { attributes, kind } = effect
-                && given(site, kind) != Operand::Int(0)
+            if let Effect::SetKind { attributes, kind, plain } = effect
+                && ![0, plain.unwrap_or(0).into()].map(Operand::Int).contains(&given(site, kind))
             {
                 attributes_set |= cells(site, attributes);
                 attributes_set.insert(CellId::ANYTHING.0);

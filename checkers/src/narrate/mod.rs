@@ -59,6 +59,7 @@ pub fn finding(
         message,
         hint,
         doubts: doubts.into_iter().map(str::to_owned).collect(),
+        inputs: Vec::new(),
         threads: narrator.threads.iter().map(|&thread| narrator.thread_name(thread)).collect(),
         source: fault.source.event.and_then(number).map_or(0, |number| number - 1),
         steps,

@@ -53,6 +53,7 @@ pub fn merge(native: Vec<Finding>, statics: &mut [&mut Vec<Finding>]) -> Vec<Fin
                         *own = Finding {
                             confidence: Confidence::Confirmed,
                             doubts: Vec::new(),
+                            inputs: Vec::new(),
                             provoked,
                             ..other
                         };

@@ -64,6 +64,7 @@ pub fn finding<'a>(fault: &'a Fault, names: &'a Names<'a>) -> Option<Found> {
         message,
         hint,
         doubts: Vec::from_iter(fault.schedule.is_none().then(|| NOT_PROVOKED.to_owned())),
+        inputs: Vec::new(),
         threads: threads.iter().map(|&thread| narrator.name(thread)).collect(),
         steps: narrator.steps(),
         source: fault.spawns.len() + source,

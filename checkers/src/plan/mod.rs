@@ -4,12 +4,13 @@
 //! solver, which looks at all its schedules.
 
 mod findings;
+mod handed;
 mod slices;
 
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
-use canary_ir::{Inst, Language, Op, SymbolId};
+use canary_ir::{Inst, Language, Op, SymbolId, UpdateOp};
 use canary_models::Models;
 use canary_pointers::points_to::Site;
 use canary_slice::scene::{Detail, Extras, Scene};
@@ -185,6 +186,7 @@ fn measure(analysis: &Analysis<'_>) -> Tally {
             .sum(),
         spawns: to.classes.len() - 1,
         unresolved_calls: sites.filter(is_unresolved).count(),
+        handed_over: handed::handed_over(analysis),
         ..Tally::default()
     }
 }
@@ -296,7 +298,8 @@ impl Checker<'_> {
         let mut queries = Vec::from_iter(rules.iter().flat_map(of_rule));
         // Reference counts make the hardest queries, and are the least often wrong.
         let is_counted = |event| {
-            let updates = |inst: &Inst| matches!(inst.op, Op::Update { op: Some(_), .. });
+            let updates =
+                |inst: &Inst| matches!(inst.op, Op::Update { op: UpdateOp::Binary(_), .. });
             let bodies = setting
                 .stack(event)
                 .into_iter()

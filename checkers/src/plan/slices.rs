@@ -23,7 +23,7 @@ impl Checker<'_> {
         let follows_taint = rules.iter().any(|rule| rule.follows_taint());
         let (flows, subject) = rayon::join(
             || Flows::new(self.analysis, follows_taint),
-            || Subject::new(self.analysis, self.options.models, follows_taint),
+            || Subject::new(self.analysis, follows_taint),
         );
         self.watcher.begin("Running slices", 1);
         let size: usize = self.analysis.pointers.code.bodies().map(|body| body.1.insts.len()).sum();

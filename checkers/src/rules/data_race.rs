@@ -56,11 +56,14 @@ struct Access {
     is_in_library: bool,
 }
 
+/// An event, and the condition that it orders memory.
+type Barrier = (EventId, Term);
+
 /// The events that may order memory between threads, each list in order.
 #[derive(Default)]
 struct Barriers {
-    releases: Vec<EventId>,
-    acquires: Vec<EventId>,
+    releases: Vec<Barrier>,
+    acquires: Vec<Barrier>,
     relaxed: Vec<EventId>,
 }
 
@@ -145,15 +148,17 @@ impl Barriers {
                 EventKind::Signal | EventKind::Access { .. } => op.order(),
                 _ => Order::Plain,
             };
-            all.relaxed.extend((order == Order::Relaxed).then_some(id));
-            all.releases.extend(
-                (matches!(order, Order::Release | Order::Both) && !matches!(op, Op::Load { .. }))
-                    .then_some(id),
-            );
-            all.acquires.extend(
-                (matches!(order, Order::Acquire | Order::Both) && !matches!(op, Op::Store { .. }))
-                    .then_some(id),
-            );
+            // An exchange that fails stores nothing, and is a load with its second ordering.
+            let succeeds = scene.exchanges.get(&id).copied().unwrap_or(Term::TRUE);
+            let is_weaker_on_failure =
+                matches!(op, Op::CompareExchange { failure: Order::Relaxed, .. });
+            all.relaxed.extend((order == Order::Relaxed || is_weaker_on_failure).then_some(id));
+            if matches!(order, Order::Release | Order::Both) && !matches!(op, Op::Load { .. }) {
+                all.releases.push((id, succeeds));
+            }
+            if matches!(order, Order::Acquire | Order::Both) && !matches!(op, Op::Store { .. }) {
+                all.acquires.push((id, if is_weaker_on_failure { succeeds } else { Term::TRUE }));
+            }
         }
         all
     }
@@ -167,35 +172,32 @@ impl Barriers {
         second: EventId,
     ) -> Option<Need> {
         let thread = |event: EventId| scene.events[event].thread;
-        let after = |all: &[EventId]| {
-            Vec::from_iter(
-                all[all.partition_point(|&event| event <= first)..]
-                    .iter()
-                    .copied()
-                    .take(MOST_BARRIERS)
-                    .take_while(|&event| thread(event) == thread(first)),
-            )
-        };
-        let before = |all: &[EventId]| {
-            Vec::from_iter(
-                all[..all.partition_point(|&event| event < second)]
-                    .iter()
-                    .copied()
-                    .rev()
-                    .take(MOST_BARRIERS)
-                    .take_while(|&event| thread(event) == thread(second)),
-            )
-        };
-        let (releases, acquires) = (after(&self.releases), before(&self.acquires));
-        let is_near = after(&self.relaxed)
-            .first()
-            .is_some_and(|next| releases.first().is_none_or(|release| next < release))
-            || before(&self.relaxed).first() > acquires.first();
-        let outside = |barriers: &[EventId], order: &dyn Fn(EventId) -> Need| {
-            let each = barriers.iter().enumerate().map(|(index, &barrier)| match index + 1 {
-                MOST_BARRIERS => order(barrier),
-                _ => Need::Any(vec![Need::OnWay(barrier).negated(), order(barrier)]),
-            });
+        let is_of = |event: EventId, other: EventId| thread(event) == thread(other);
+        let releases =
+            self.releases[self.releases.partition_point(|each| each.0 <= first)..].iter();
+        let releases =
+            Vec::from_iter(releases.take(MOST_BARRIERS).take_while(|each| is_of(each.0, first)));
+        let acquires =
+            self.acquires[..self.acquires.partition_point(|each| each.0 < second)].iter().rev();
+        let acquires =
+            Vec::from_iter(acquires.take(MOST_BARRIERS).take_while(|each| is_of(each.0, second)));
+        let next = self.relaxed.get(self.relaxed.partition_point(|&event| event <= first));
+        let last = self.relaxed[..self.relaxed.partition_point(|&event| event < second)].last();
+        let is_near = next.is_some_and(|&next| {
+            is_of(next, first) && releases.first().is_none_or(|release| next < release.0)
+        }) || last.is_some_and(|&last| {
+            is_of(last, second) && acquires.first().is_none_or(|acquire| last >= acquire.0)
+        });
+        let outside = |barriers: &[&Barrier], order: &dyn Fn(EventId) -> Need| {
+            let each =
+                barriers.iter().enumerate().map(|(index, &&(barrier, orders))| match index + 1 {
+                    MOST_BARRIERS => order(barrier),
+                    _ => Need::Any(vec![
+                        Need::OnWay(barrier).negated(),
+                        Need::Holds(orders).negated(),
+                        order(barrier),
+                    ]),
+                });
             Vec::from_iter(each)
         };
         is_near.then(|| {

@@ -143,6 +143,11 @@ impl Rule {
         self.flow().is_some_and(|flow| flow.fault == Fault::TaintFlow)
     }
 
+    /// Whether it is about a value that goes from a source to a sink.
+    pub fn is_of_flow(&self) -> bool {
+        self.flow().is_some()
+    }
+
     pub(crate) fn flow(&self) -> Option<&Flow> {
         if let Search::Flow(flow) = &self.search { Some(flow) } else { None }
     }

@@ -1,13 +1,14 @@
 //! Runs the program into the faults of static findings.
 
-use canary_explore::{Fit, Goal, Image, Kind, Plan, Site, Strategy, Waypoint, Witness};
-use canary_ir::Program;
+use canary_explore::{Goal, Image, Kind, Plan, Site, Strategy, Waypoint, Witness};
+use canary_ir::{Op, Program};
 use rayon::prelude::*;
 
 use super::Runner;
+use super::narrate::Narrator;
 use crate::frames::frames_of;
 use crate::rules;
-use crate::{Confidence, Finding, Frame, Step, Tally};
+use crate::{Confidence, Finding, Step, Tally};
 
 /// A search is not worth starting unless its budget has room for this many runs.
 const FEWEST_RUNS: u64 = 20;
@@ -24,15 +25,21 @@ fn is_at(program: &Program, stack: &[Site], step: &Step) -> bool {
     stack.last().is_some_and(|site| Some(site) == step.sites.last()) || passes(stack)
 }
 
-/// A fault is the finding's own if it is of its rule, at its line, and from its source. It is near if the
-/// same thread meets what that source has done at another line.
-fn fit(
+fn writes(program: &Program, stack: &[Site]) -> bool {
+    let op = stack.last().and_then(|site| {
+        Some(&program.function(site.0)?.insts.values().get(site.1.0 as usize)?.op)
+    });
+    matches!(op, Some(Op::Store { .. } | Op::Update { .. } | Op::CompareExchange { .. }))
+}
+
+/// A fault is the finding's own if it is of its rule, at its line, and from its source.
+fn fits(
     program: &Program,
     finding: &Finding,
     kind: Kind,
     source: Option<&[Site]>,
     sinks: &[Vec<Site>],
-) -> Option<Fit> {
+) -> bool {
     let has_sink = |step| sinks.iter().any(|sink| is_at(program, sink, step));
     let has_source = |step| source.is_some_and(|source| is_at(program, source, step));
     let is_exact = || match kind {
@@ -41,19 +48,16 @@ fn fit(
             (has_sink(finding.sink()) && has_source(finding.source()))
                 || (has_sink(finding.source()) && has_source(finding.sink()))
         }
+        // A pointer that is null from the start has no line that makes it so.
+        Kind::NullDereference => {
+            let is_stored = source.is_some_and(|source| writes(program, source))
+                || writes(program, &finding.source().sites);
+            has_sink(finding.sink())
+                && (source.is_none() || !is_stored || has_source(finding.source()))
+        }
         _ => has_sink(finding.sink()),
     };
-    let is_near = || {
-        let entry = finding.sink().sites.first().map(|site| site.0);
-        finding.rule.flow().is_some()
-            && (source.is_none() || has_source(finding.source()))
-            && sinks.iter().flatten().any(|site| Some(site.0) == entry)
-    };
-    match rules::of_fault(kind).0 == finding.rule {
-        true if is_exact() => Some(Fit::Exact),
-        true => is_near().then_some(Fit::Near),
-        false => None,
-    }
+    rules::of_fault(kind).0 == finding.rule && is_exact()
 }
 
 fn waypoints(finding: &Finding) -> Vec<Waypoint> {
@@ -69,25 +73,24 @@ fn witnesses(
     runner: &Runner<'_>,
     image: &Image<'_>,
     findings: &[&mut Finding],
-) -> Vec<Option<(Witness, Fit)>> {
+) -> Vec<Option<Witness>> {
     let program = runner.code.program;
     let tests = Vec::from_iter(findings.iter().map(|finding| {
         move |kind, source: Option<&[Site]>, sinks: &[Vec<Site>]| {
-            fit(program, finding, kind, source, sinks)
+            fits(program, finding, kind, source, sinks)
         }
     }));
-    let goals = Vec::from_iter(findings.iter().zip(&tests).map(|(finding, fit)| Goal {
+    let goals = Vec::from_iter(findings.iter().zip(&tests).map(|(finding, fits)| Goal {
         waypoints: waypoints(finding),
         source: finding.source,
         is_race: finding.rule == rules::of_fault(Kind::DataRace).0,
-        fit,
+        fits,
     }));
     let steer = |goal| canary_explore::steer(image, goal, runner.budgets.confirm_steps);
     let (mut found, lengths): (Vec<_>, Vec<u64>) =
         goals.par_iter().with_max_len(1).map(steer).unzip();
     let is_open = |index: &usize| {
-        found[*index].as_ref().is_none_or(|found| found.1 == Fit::Near)
-            && lengths[*index] < runner.budgets.run_steps / FEWEST_RUNS
+        found[*index].is_none() && lengths[*index] < runner.budgets.run_steps / FEWEST_RUNS
     };
     let open = Vec::from_iter((0..goals.len()).filter(is_open));
     if !open.is_empty() {
@@ -100,10 +103,10 @@ fn witnesses(
             goals: &goals,
         };
         for (witness, goal) in canary_explore::explore(image, &plan).witnesses {
-            found[open[goal.unwrap_or(0)]] = Some((witness, Fit::Exact));
+            found[open[goal.unwrap_or(0)]] = Some(witness);
         }
     }
-    found.into_iter().map(|each| each.filter(|found| found.0.unknown_call.is_none())).collect()
+    found
 }
 
 pub fn confirm(runner: &Runner<'_>, findings: &mut [Finding]) -> Tally {
@@ -114,14 +117,8 @@ pub fn confirm(runner: &Runner<'_>, findings: &mut [Finding]) -> Tally {
     let found = runner.with_image(|image| witnesses(runner, image, &open));
     let unconfirmed_findings = found.iter().filter(|witness| witness.is_none()).count();
     for (finding, witness) in open.into_iter().zip(found) {
-        if let Some((witness, fit)) = witness {
-            if let Some(sink) = witness.steps.last().filter(|_| fit == Fit::Near) {
-                let Frame { function, line, .. } =
-                    frames_of(runner.code.program, &sink.stack, false).swap_remove(0);
-                finding.message += &format!(
-                    "; in the run that confirms it, the fault comes at line {line} in `{function}`"
-                );
-            }
+        if let Some(witness) = witness {
+            finding.inputs = Narrator::new(runner.code).inputs(&witness.inputs);
             finding.confidence = Confidence::Confirmed;
             finding.doubts.clear();
             finding.saved = Some(Box::new(runner.saved(witness.schedule)));

@@ -102,7 +102,7 @@ impl Runner<'_> {
             Some(analysis) => Start::Context(Context { analysis, functions }),
             None => Start::Main(self.main),
         };
-        work(&Image::new(self.code, self.models, start, arguments))
+        work(&Image::new(self.code, start, arguments))
     }
 
     fn limits(&self) -> Limits {
@@ -179,7 +179,15 @@ impl Runner<'_> {
     }
 
     fn narrate(&self, witness: &Witness) -> Found {
-        let Witness { kind, ref threads, ref steps, source, unknown_call, ref schedule } = *witness;
+        let Witness {
+            kind,
+            ref threads,
+            ref steps,
+            source,
+            ref inputs,
+            unknown_call,
+            ref schedule,
+        } = *witness;
         let (rule, describe) = rules::of_fault(kind);
         let held = (kind == Kind::Deadlock && steps[source].verb == Verb::Locks).then_some(source);
         let (narrator, account) =
@@ -189,6 +197,7 @@ impl Runner<'_> {
         if unknown_call.is_none() && self.running.from.is_empty() {
             finding.confidence = Confidence::Confirmed;
         }
+        finding.inputs = narrator.inputs(inputs);
         finding.saved = Some(Box::new(self.saved(schedule.clone())));
         Found {
             cause: narrator.cause(kind, account, &finding),

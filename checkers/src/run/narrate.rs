@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use canary_explore::{Kind, Site, Step as Deed, Verb};
+use canary_explore::{Kind, Needed, Site, Step as Deed, Verb};
 use canary_ir::{Describer, Language, Op, Operand, SymbolId};
 use canary_pointers::code::Code;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -15,6 +15,7 @@ use crate::{Confidence, Finding, Frame, Step};
 
 /// Of the steps between a finding's spawns and its fault, only the last are shown.
 const MOST_STEPS: usize = 24;
+const MOST_INPUTS: usize = 12;
 
 /// What a run has done on its way into a fault.
 #[derive(Clone, Copy)]
@@ -41,8 +42,8 @@ impl<'a> Narrator<'a> {
         Self { code, names: FxHashMap::default() }
     }
 
-    fn own_site(&self, deed: &Deed) -> Option<Site> {
-        deed.stack.iter().copied().rfind(|site| !self.code.function(site.0).is_library)
+    fn own_site(&self, stack: &[Site]) -> Option<Site> {
+        stack.iter().copied().rfind(|site| !self.code.function(site.0).is_library)
     }
 
     /// `None` for what is done inside a function of the standard library.
@@ -79,8 +80,8 @@ impl<'a> Narrator<'a> {
         }
     }
 
-    fn callee(&self, deed: &Deed) -> Option<String> {
-        let (function, value) = self.own_site(deed)?;
+    fn callee(&self, stack: &[Site]) -> Option<String> {
+        let (function, value) = self.own_site(stack)?;
         match *self.code.function(function).op(value) {
             Op::Call { callee: Operand::Symbol(callee, _), .. } => {
                 Some(self.code.program.name(callee).to_owned())
@@ -95,7 +96,7 @@ impl<'a> Narrator<'a> {
         let thread = |thread: usize| {
             names.get(thread).map_or("a thread".to_owned(), |name| format!("thread `{name}`"))
         };
-        match (deed.verb, self.callee(deed)) {
+        match (deed.verb, self.callee(&deed.stack)) {
             (Verb::Joins(other), _) if deed.is_stuck => {
                 format!("waits for {} to end", thread(other))
             }
@@ -194,7 +195,9 @@ impl<'a> Narrator<'a> {
                 (last.thread, &last.action, last.frame()) == (deed.thread, &action, &stack[0])
             });
             if is_kept(index)
-                || (!is_repeat && self.own_site(deed).is_some() && entries[deed.thread].is_some())
+                || (!is_repeat
+                    && self.own_site(&deed.stack).is_some()
+                    && entries[deed.thread].is_some())
             {
                 steps.push((
                     index,
@@ -231,6 +234,7 @@ impl<'a> Narrator<'a> {
             message,
             hint,
             doubts,
+            inputs: Vec::new(),
             threads: shown
                 .iter()
                 .map(|&thread| {
@@ -252,6 +256,33 @@ impl<'a> Narrator<'a> {
             saved: None,
             provoked: None,
         }
+    }
+
+    /// Such as "`rand` gives 7 at line 12 in `main`". What is taken in at one place is told together.
+    pub fn inputs(&self, needed: &[Needed]) -> Vec<String> {
+        let tell = |same: &[Needed]| {
+            let Frame { function, line, .. } =
+                frames_of(self.code.program, &same[0].stack, false).swap_remove(0);
+            let values =
+                Vec::from_iter(same.iter().filter_map(|input| Some(input.value?.to_string())));
+            let what = match (self.callee(&same[0].stack), values.join(", ")) {
+                (callee, values) if values.is_empty() => {
+                    format!("{} does not go as usual", quoted(callee, "an operation"))
+                }
+                (Some(callee), values) => format!("`{callee}` takes in {values}"),
+                (None, values) => format!("the input is {values}"),
+            };
+            format!("{what} at line {line} in `{function}`")
+        };
+        let placed = needed
+            .chunk_by(|one, next| one.stack == next.stack)
+            .filter(|same| !same[0].stack.is_empty());
+        let mut told = Vec::from_iter(placed.map(tell));
+        if told.len() > MOST_INPUTS {
+            let more = told.split_off(MOST_INPUTS).len();
+            told.push(format!("{more} more, which the saved schedule has"));
+        }
+        told
     }
 
     pub fn doubt_about(&self, callee: SymbolId) -> String {

@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand, TargetKind};
+use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand, Target, TargetKind};
 pub use dependencies::Dependencies;
 
 use super::rustc::Rustc;
@@ -24,8 +24,12 @@ use crate::cli::Selection;
 /// cargo does not know of the flags that the wrapper adds, so a change to them needs a new folder.
 const FOLDER: &str = "canary/1";
 
-pub fn cargo() -> Command {
-    Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+pub fn cargo(selection: &Selection) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    if let Some(folder) = &selection.folder {
+        command.current_dir(folder);
+    }
+    command
 }
 
 /// Without entries, a library is checked by its tests and examples.
@@ -45,6 +49,7 @@ pub fn build(
             arguments.extend(["--tests".into(), "--examples".into()]);
             built = check(selection, &metadata, &arguments)?;
         }
+        loaded.warnings.extend(built.skipped(&metadata).filter(|_| !selection.names_targets()));
         Ok(built.units(loaded))
     };
     units().map_err(|cause: Cause| cause.at(manifest))
@@ -57,7 +62,7 @@ pub fn manifests(selection: &Selection) -> Vec<PathBuf> {
 }
 
 pub fn metadata(selection: &Selection) -> Result<Metadata, Cause> {
-    let mut command = cargo();
+    let mut command = cargo(selection);
     command
         .args(["metadata", "--format-version=1", "--no-deps"])
         .args(selection.manifest_arguments());
@@ -89,7 +94,7 @@ fn check(
     arguments: &[OsString],
 ) -> Result<Built, Cause> {
     let target = selection.target_dir.as_deref().unwrap_or(metadata.target_directory.as_std_path());
-    let (folder, mut command) = (crate::paths::absolute(target).join(FOLDER), cargo());
+    let (folder, mut command) = (crate::paths::absolute(target).join(FOLDER), cargo(selection));
     command
         .args(["check", "--message-format=json-render-diagnostics", "--target-dir"])
         .arg(&folder);
@@ -97,8 +102,7 @@ fn check(
     let _preload = wrapper::install(&folder, &mut command)
         .and_then(|()| Preload::install(&mut command, None))
         .map_err(|error| Cause::Cargo(format!("{} cannot be set up: {error}", folder.display())))?;
-    let output =
-        command.stdin(Stdio::null()).stderr(Stdio::inherit()).output().map_err(not_started)?;
+    let output = crate::children::output(&mut command, Stdio::inherit()).map_err(not_started)?;
     if !output.status.success() {
         return Err(Cause::Cargo("cargo cannot build it, for the errors above".to_owned()));
     }
@@ -128,6 +132,18 @@ impl Built {
             ));
             self.has_program |= artifact.target.is_kind(TargetKind::Bin);
         }
+    }
+
+    /// cargo leaves out a binary whose features are off, and says nothing.
+    fn skipped(&self, metadata: &Metadata) -> Option<String> {
+        let is_built = |target: &Target| self.crates.iter().any(|each| each.0 == target.src_path);
+        let packages =
+            metadata.packages.iter().filter(|package| package.targets.iter().any(is_built));
+        let skipped = packages.flat_map(|package| &package.targets).filter(|target| {
+            target.is_bin() && !target.required_features.is_empty() && !is_built(target)
+        });
+        let names = crate::wording::some_of(skipped.map(|target| format!("`{}`", target.name)));
+        (!names.is_empty()).then(|| format!("not checked, since features that they need are off: {names}; --features or --all-features builds them"))
     }
 
     /// cargo reports in the order in which jobs end.

@@ -45,7 +45,7 @@ pub struct Builder<'a> {
 /// Runs a linker or an archiver, and gives what it has said if it fails.
 fn run_tool(command: &mut Command) -> Result<(), Cause> {
     let name = command.get_program().display().to_string();
-    let output = command.stdin(Stdio::null()).output();
+    let output = crate::children::output(command, Stdio::piped());
     let output = output.map_err(|error| Cause::Twin(format!("{name} does not start: {error}")))?;
     let errors = String::from_utf8_lossy(&output.stderr);
     let errors = Vec::from_iter(errors.lines().take(12)).join("\n");
@@ -100,7 +100,9 @@ impl<'a> Builder<'a> {
                 // An object has the paths of its sources, so checkouts do not share it.
                 let purpose =
                     ("twin", &compiler.root, &self.engine.settings.models, self.deallocators);
-                compiler.compile(source, extra, &purpose, make)?.0
+                // The build's linker has GCC's runtime of OpenMP, or one that is not watched.
+                let extra = [extra, &["-fno-openmp".into()]].concat();
+                compiler.compile(source, &extra, &purpose, make)?.value
             }
             (Unit::Embedded { bitcode, .. }, _) => make(bitcode)?,
             (Unit::Ir(path), _) => make(&files::read(path, files::LARGEST_BINARY)?)?,

@@ -50,18 +50,15 @@ pub fn build_workspace(selection: &Selection) -> Result<Twins, Cause> {
     let release = files::digest([LIFTER.as_bytes(), canary_runtime::OBJECT].concat());
     let folder = paths::absolute(target).join(format!("canary/twins-{}", &release[..8]));
     link_to_self(&folder, LINKER)?;
-    let mut command = cargo::cargo();
+    let mut command = cargo::cargo(selection);
     command.args(selection.build_command()).arg("--message-format=json-render-diagnostics");
     command.arg("--target-dir").arg(&folder).env("RUSTC_WRAPPER", link_to_self(&folder, WRAPPER)?);
     // With a target, cargo tells the program's crates from those that run during the build.
     if selection.target.is_none() {
         command.arg(format!("--target={}", Rustc::find()?.host));
     }
-    let output = command
-        .stdin(Stdio::null())
-        .stderr(Stdio::inherit())
-        .output()
-        .map_err(cargo::not_started)?;
+    let output =
+        crate::children::output(&mut command, Stdio::inherit()).map_err(cargo::not_started)?;
     if !output.status.success() {
         return Err(Cause::Cargo("cargo cannot build its twins, for the errors above".to_owned()));
     }

@@ -101,6 +101,7 @@ fn finding(report: &Report, finding: &Finding) -> Markup {
             div.advice {
                 @if let Some(change) = report.change(finding) { p { (prose(&change)) "." } }
                 @for doubt in &finding.doubts { p { strong { "Only possible: " } (doubt) "." } }
+                @for input in &finding.inputs { p { strong { "Needs: " } (input) "." } }
                 @for pair in finding.others.iter().map(Finding::pair) {
                     p { strong { "Same cause: " } (place(report, &pair.source)) ", then " (place(report, &pair.sink)) }
                 }

@@ -1,6 +1,6 @@
 //! Loads, stores and atomic updates, and the faults that they can meet.
 
-use canary_ir::{BinaryOp, CompareOp, Op, Operand, Order, Type};
+use canary_ir::{BinaryOp, CompareOp, Op, Operand, Order, Type, UpdateOp};
 use canary_models::Contents;
 
 use super::inputs::{SOME_VALUES, truncated};
@@ -82,27 +82,37 @@ impl Machine<'_, '_> {
             unreachable!("the instruction is an update");
         };
         let at = self.pointer(address);
-        let (address, order) = self.begin_access(at, ty.bytes(), Verb::Writes, order)?;
-        self.acquire_atomic(address, order);
+        let (address, checked) = self.begin_access(at, ty.bytes(), Verb::Writes, order)?;
         let old = self.read(address, ty)?;
         let new = match *op {
-            Op::Update { value: Operand::Undefined, .. } => {
-                return Err(Stop::Cut(Cut::Unsupported));
-            }
             Op::Update { op, value, .. } => {
-                let value = self.get(value);
-                op.map_or(value, |op| self.binary(op, old, value, ty.bits()))
+                let value = self.get_as(value, ty);
+                match op {
+                    UpdateOp::Exchange => value,
+                    UpdateOp::Binary(op) => self.binary(op, old, value, ty.bits()),
+                    UpdateOp::Least(less) | UpdateOp::Most(less) => {
+                        let is_less = self.compare(less, value, old, ty.bits());
+                        if self.holds(is_less) == (op == UpdateOp::Least(less)) {
+                            value
+                        } else {
+                            old
+                        }
+                    }
+                    UpdateOp::Unsupported => return Err(Stop::Cut(Cut::Unsupported)),
+                }
             }
-            Op::CompareExchange { expected, new, .. } => {
+            Op::CompareExchange { expected, new, failure, .. } => {
                 let expected = self.get_as(expected, ty);
                 if !self.equals(old, expected, ty.bits()) {
+                    self.acquire_atomic(address, if checked == order { failure } else { checked });
                     return Ok(old);
                 }
                 self.get_as(new, ty)
             }
             _ => old,
         };
-        self.release_atomic(address, order);
+        self.acquire_atomic(address, checked);
+        self.release_atomic(address, checked);
         self.write(address, ty.bytes(), new);
         self.note_null(address, at.operand, ty.bytes(), new);
         Ok(old)
@@ -139,6 +149,7 @@ impl Machine<'_, '_> {
         if !at.value.is_symbolic() {
             return address;
         }
+        self.lean_on_value(at.value);
         let tries = match self.state.memory.find(address).filter(|_| address >= NEAR) {
             Some(object) if object.grows.is_some() => 1,
             Some(object) => {
@@ -160,9 +171,12 @@ impl Machine<'_, '_> {
         };
         let end = offset_of(address).saturating_add(size);
         let (is_inside, grows, storage) = (end <= object.size(), object.grows, object.storage);
-        if let Some(death) = object.death.as_deref().copied() {
-            let kind =
-                if storage == Storage::Stack { Kind::UseAfterScope } else { Kind::UseAfterFree };
+        if let Some(death) = object.death_at(offset_of(address)) {
+            let kind = if matches!(storage, Storage::Stack | Storage::Global) {
+                Kind::UseAfterScope
+            } else {
+                Kind::UseAfterFree
+            };
             self.meet_death(kind, death, verb, at.operand);
             if !is_inside && grows.is_none() {
                 return Err(Stop::Ends(Status::Stopped));

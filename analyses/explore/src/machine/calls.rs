@@ -1,7 +1,7 @@
 //! Calls, returns and unwinding.
 
 use canary_ir::{
-    BlockId, Function, Inst, Language, Op, Operand, Order, SymbolId, Terminator, Type, ValueId,
+    BlockId, Function, Inst, Language, Operand, Order, SymbolId, Terminator, Type, ValueId,
 };
 use canary_models::Library;
 use smallvec::SmallVec;
@@ -36,16 +36,15 @@ impl<'p> Machine<'_, 'p> {
             return self.library_call(symbol, given, &arguments, ty);
         };
         // A static finding may name the call of a wrapper.
-        if self.image.sections[symbol] {
-            self.begin_section()?;
-        } else if self.is_point(self.site()) {
+        if self.is_point(self.site()) {
             self.announce(self.site(), Verb::Calls, Operand::Undefined, Action::default())?;
         }
+        let name = || self.image.program.name(symbol);
         if self.image.substitutes[symbol]
-            && self.state.approximation.is_none()
-            && self.is_approximate(symbol, body)
+            && Library::get().is_approximate(name())
+            && !self.is_trusted_call(name())
         {
-            self.state.approximation = Some(symbol);
+            self.state.unknown_call.get_or_insert(symbol);
         }
         self.enter(symbol, body, &arguments, false)?;
         Err(Stop::Moved)
@@ -135,27 +134,24 @@ impl<'p> Machine<'_, 'p> {
     pub(super) fn leave(&mut self, values: &[Operand]) -> Flow {
         // The process ends with `main`, whose variables last until then.
         if self.me.id == 0 && self.me.frames.len() == 1 {
+            self.run_exit_handler()?;
             return Err(Stop::Ends(Status::Stopped));
         }
         let Frame { body, is_callback, function, .. } = *self.frame();
         if body.is_library && self.state.has_threads && self.image.code.is_scope(function) {
             self.close_scope()?;
         }
-        if self.me.frames.len() == 1 {
-            self.destroy_specifics()?;
-        }
-        if self.image.sections[function] {
-            self.end_section();
-        }
+
         let types = body.returns.iter().copied().chain(std::iter::repeat(Type::Pointer));
         let results: Arguments =
             values.iter().zip(types).map(|(&value, ty)| self.get_as(value, ty)).collect();
+        if self.me.frames.len() == 1 {
+            return self.end_thread(results.first().copied().unwrap_or_default());
+        }
         self.drop_frames(1)?;
         self.me.results.clear();
         self.me.results.extend_from_slice(&results);
-        if self.me.frames.is_empty() {
-            return Err(Stop::Ends(Status::Finished));
-        }
+
         if !is_callback {
             let call = self.frame().next;
             self.me.registers[self.base + call as usize] =
@@ -180,6 +176,11 @@ impl<'p> Machine<'_, 'p> {
 
     /// Goes to the nearest landing pad. With none, the process ends.
     pub(super) fn unwind(&mut self) -> Flow {
+        self.go_to_pad(self.nearest_landing_pad().ok_or(Stop::Ends(Status::Stopped))?)
+    }
+
+    /// With how many frames lie above its own.
+    pub(super) fn nearest_landing_pad(&self) -> Option<(usize, BlockId)> {
         let landing = |frame: &Frame<'_>| match frame.body.blocks[frame.block].terminator {
             Terminator::Invoke { call, landing, .. } if call == ValueId(frame.next) => {
                 Some(landing)
@@ -187,8 +188,10 @@ impl<'p> Machine<'_, 'p> {
             _ => None,
         };
         let frames = self.me.frames.iter().rev().enumerate();
-        let found = frames.filter_map(|(above, frame)| Some((above, landing(frame)?))).next();
-        let (above, landing) = found.ok_or(Stop::Ends(Status::Stopped))?;
+        frames.filter_map(|(above, frame)| Some((above, landing(frame)?))).next()
+    }
+
+    pub(super) fn go_to_pad<T>(&mut self, (above, landing): (usize, BlockId)) -> Flow<T> {
         self.drop_frames(above)?;
         self.jump(landing).and(Err(Stop::Moved))
     }
@@ -216,16 +219,13 @@ impl<'p> Machine<'_, 'p> {
             .any(|name| Library::get().is_trusted(name) && !Library::get().is_scope(name))
     }
 
-    /// Whether the stand-in or the stub makes up something that its caller goes on with.
-    fn is_approximate(&self, callee: SymbolId, body: &Function) -> bool {
-        let makes_up = |inst: &Inst| match inst.op {
-            Op::Unknown => inst.ty != Type::Pointer && self.is_used(self.site().1),
-            Op::Fill { byte, .. } => byte == Operand::Undefined,
-            _ => false,
-        };
-        let name = self.image.program.name(callee);
-        (Library::get().is_approximate(name) || body.insts.values().iter().any(makes_up))
-            && !Library::get().is_printer(name)
-            && !self.is_trusted_call(name)
+    /// The running function, as what makes up a value. What the standard library makes up for its own ends, or
+    /// to print, misleads no run.
+    pub(super) fn maker_here(&self) -> Option<SymbolId> {
+        let Frame { function, body, .. } = *self.frame();
+        let name = self.image.program.name(function);
+        let is_harmless =
+            body.is_library && (Library::get().is_printer(name) || self.is_trusted_call(name));
+        (!is_harmless).then_some(function)
     }
 }

@@ -47,13 +47,14 @@ impl Machine<'_, '_> {
         }
         let is_unknown = |index: &u64| object.tag((offset + index) as usize) == UNKNOWN;
         let unknown: smallvec::SmallVec<[u64; 8]> = (0..ty.bytes()).filter(is_unknown).collect();
+        let maker = object.maker;
         if unknown.len() as u64 == ty.bytes() {
-            let value = self.unknown_in_memory(ty)?;
+            let value = self.making(maker, |this| this.unknown_in_memory(ty))?;
             self.write(address, ty.bytes(), value);
             return Ok(());
         }
         for index in unknown {
-            let byte = self.input(8, None, 0);
+            let byte = self.making(maker, |this| this.input(8, None, 0));
             self.write(address + index, 1, byte);
         }
         Ok(())

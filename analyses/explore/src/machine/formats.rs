@@ -1,7 +1,7 @@
 //! `sprintf`, `sscanf` and `strtol`, on text that depends on no input.
 
 use canary_ir::{Order, Type};
-use canary_models::{Argument, Routine};
+use canary_models::{Argument, Contents, Routine};
 use canary_slice::formats::{self, Conversion, Field, Precision};
 
 use super::access::Pointer;
@@ -13,18 +13,20 @@ use crate::fault::Verb;
 impl Machine<'_, '_> {
     pub(super) fn print(&mut self, routine: Routine, call: &Call<'_>) -> Flow<Option<Value>> {
         let is_bounded = matches!(routine, Routine::Snprintf | Routine::Vsnprintf);
-        let (most, position) =
-            if is_bounded { (self.length(call.value(1)), 2) } else { (u64::MAX, 1) };
+        let most = if is_bounded { self.length(call.value(1)) } else { u64::MAX };
+        let (position, is_listed) = routine.format(call.model);
         // In a `va_list` of a run, the second word points at the arguments.
-        let list = match routine {
-            Routine::Vsprintf | Routine::Vsnprintf => {
-                let list = call.pointer(position + 1);
-                Some(Pointer { value: self.fetch(list.plus(8))?, ..list })
-            }
-            _ => None,
-        };
+        let list = call.pointer(position + 1);
+        let list = is_listed
+            .then(|| self.fetch(list.plus(8)))
+            .transpose()?
+            .map(|value| Pointer { value, ..list });
         let Some(text) = self.format(call, position, list)? else { return Ok(None) };
-        if most > 0 {
+        if matches!(routine, Routine::Asprintf | Routine::Vasprintf) {
+            let value = self.allocate(Some(text.len() as u64 + 1), Contents::Zero)?.into();
+            self.put_text(Pointer { value, ..call.pointer(0) }, &text)?;
+            self.put(call.pointer(0), 8, value)?;
+        } else if most > 0 {
             self.put_text(call.pointer(0), &text[..text.len().min((most - 1) as usize)])?;
         }
         Ok(Some((text.len() as u64).into()))
@@ -54,7 +56,7 @@ impl Machine<'_, '_> {
             let conversion = Conversion::take(&mut rest).filter(|each| {
                 b"sdiuxXc".contains(&each.kind) && each.precision == Precision::None
             });
-            let Some(conversion) = conversion else { return Ok(self.guess(call)) };
+            let Some(conversion) = conversion else { return Ok(None) };
             let argument = match list {
                 Some(list) => {
                     Pointer { value: self.fetch(list.plus(8 * u64::from(taken)))?, ..list }
@@ -80,7 +82,7 @@ impl Machine<'_, '_> {
             return Ok(None);
         };
         let Some((count, fields)) = formats::scan(&text, &format) else {
-            return Ok(self.guess(call));
+            return Ok(None);
         };
         for (field, position) in fields.into_iter().zip(2..) {
             match field {

@@ -1,13 +1,13 @@
 //! Values, the inputs that they may depend on, and the decisions that a run makes on those.
 
-use canary_ir::{BinaryOp, CompareOp, Type};
+use canary_ir::{BinaryOp, CompareOp, Operand, SymbolId, Type};
 use canary_models::Contents;
 use canary_slice::scene::arith;
 use canary_solve::{Bounds, Relation, Term, Terms, sign_extend};
 use rustc_hash::FxHashMap;
 
 use super::{Flow, Machine};
-use crate::fault::{Cut, ThreadId};
+use crate::fault::{Cut, Note, ThreadId, Verb};
 use crate::hash_of;
 use crate::memory::{Object, Storage};
 
@@ -34,6 +34,13 @@ pub enum Inputs {
     Symbolic(FxHashMap<Term, u64>),
     /// By their threads, and their numbers in those.
     Fixed(FxHashMap<(ThreadId, u32), u64>),
+}
+
+/// An input that is not as usual, and the instruction that has taken it in.
+#[derive(Clone, Copy, Debug)]
+pub struct Input {
+    pub note: Note,
+    pub value: Option<i64>,
 }
 
 /// The run has depended on the value of a term.
@@ -105,6 +112,7 @@ impl Machine<'_, '_> {
         }
         if self.terms().count() > MOST_TERMS {
             self.tables.cuts.insert(Cut::Inputs);
+            self.lean_on(term);
             return bits.into();
         }
         Value { bits, term: term.number(), origin: 0 }
@@ -191,6 +199,7 @@ impl Machine<'_, '_> {
     fn record_decision(&mut self, value: Value, tries: u8) {
         let (term, is_positive) = self.terms().literal(Term::from_number(value.term));
         let value = value.bits ^ u64::from(!is_positive);
+        self.lean_on(term);
         // What a thread has decided is part of its state, whichever thread was first.
         if self.me.decided.insert(term) {
             self.add_to_hash(hash_of([term.number().into(), value]));
@@ -201,40 +210,71 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn input(&mut self, bits: u8, range: Option<[i64; 2]>, usual: i64) -> Value {
-        let (thread, number, usual) =
-            (self.me.id, self.me.inputs, truncated(usual.cast_unsigned(), bits));
+        let number = self.me.inputs;
         self.me.inputs = number.wrapping_add(1);
-        let value = match self.inputs {
-            Inputs::Fixed(given) if given.is_empty() => return usual.into(),
-            Inputs::Fixed(given) => {
-                truncated(*given.get(&(thread, number)).unwrap_or(&usual), bits).into()
-            }
-            Inputs::Symbolic(_) if self.state.symbolic_inputs >= MOST_INPUTS => {
-                self.tables.cuts.insert(Cut::Inputs);
-                usual.into()
-            }
-            Inputs::Symbolic(given) => {
-                let (Symbols { terms, variables }, full) =
-                    (&mut self.tables.symbols, Bounds::full(bits));
-                let [low, high] = range
-                    .unwrap_or([full.low, full.high])
-                    .map(|end| end.clamp(full.low, full.high));
-                let make = || terms.bounded_variable(bits, Bounds { low, high: high.max(low) });
-                let term =
-                    *variables.entry((thread, number, bits, [low, high])).or_insert_with(make);
-                self.state.symbolic_inputs += 1;
-                Value { bits: *given.get(&term).unwrap_or(&usual), term: term.number(), origin: 0 }
-            }
-        };
-        if value.bits != usual {
-            self.state.unusual.push((thread, number, value.bits));
+        self.numbered_input(number, bits, range, usual)
+    }
+
+    fn numbered_input(
+        &mut self,
+        number: u32,
+        bits: u8,
+        range: Option<[i64; 2]>,
+        usual: i64,
+    ) -> Value {
+        let (thread, usual) = (self.me.id, truncated(usual.cast_unsigned(), bits));
+        let is_free = matches!(self.inputs, Inputs::Symbolic(_)) || self.maker.is_some();
+        let term = (is_free && self.state.symbolic_inputs < MOST_INPUTS)
+            .then(|| self.variable(number, bits, range));
+        if is_free && term.is_none() {
+            self.tables.cuts.insert(Cut::Inputs);
+            self.state.unknown_call = self.state.unknown_call.or(self.maker);
         }
-        value
+        self.state.made_up.extend(term.zip(self.maker));
+        let given = match self.inputs {
+            Inputs::Fixed(given) => given.get(&(thread, number)),
+            Inputs::Symbolic(given) => term.and_then(|term| given.get(&term)),
+        };
+        let value = truncated(*given.unwrap_or(&usual), bits);
+        if value != usual {
+            self.state.unusual.push((thread, number, value));
+            let number = if bits < 32 { value.cast_signed() } else { sign_extend(value, bits) };
+            self.note_need((bits > 1).then_some(number));
+        }
+        Value { bits: value, term: term.map_or(0, Term::number), origin: 0 }
+    }
+
+    fn variable(&mut self, number: u32, bits: u8, range: Option<[i64; 2]>) -> Term {
+        let (Symbols { terms, variables }, full) = (&mut self.tables.symbols, Bounds::full(bits));
+        let [low, high] =
+            range.unwrap_or([full.low, full.high]).map(|end| end.clamp(full.low, full.high));
+        self.state.symbolic_inputs += 1;
+        let make = || terms.bounded_variable(bits, Bounds { low, high: high.max(low) });
+        *variables.entry((self.me.id, number, bits, [low, high])).or_insert_with(make)
+    }
+
+    fn note_need(&mut self, value: Option<i64>) {
+        if self.setup.narrates
+            && self.me.frames.last().is_some_and(|frame| !frame.body.insts.is_empty())
+        {
+            let note = self.note(Verb::Reads, Operand::Undefined);
+            self.state.needs.push(Input { note, value });
+        }
+    }
+
+    /// It happens at most once in a thread. These inputs are numbered from the top, apart from the others.
+    pub(super) fn fails_spuriously(&mut self) -> bool {
+        let Some(count) = self.me.weak_exchanges else { return false };
+        let (choice, changes) =
+            (self.numbered_input(u32::MAX - count, 1, None, 0), self.me.changes);
+        let fails = self.holds(choice);
+        (self.me.changes, self.me.weak_exchanges) = (changes, (!fails).then(|| count + 1));
+        fails
     }
 
     /// Something that may happen, and usually does not.
     pub(super) fn chance(&mut self) -> bool {
-        let (choice, changes) = (self.input(1, None, 0), self.me.changes);
+        let (choice, changes) = (self.making(None, |this| this.input(1, None, 0)), self.me.changes);
         let happens = self.holds(choice);
         // Nothing keeps the input, so the decision on it is no part of the state.
         self.me.changes = changes;
@@ -247,14 +287,28 @@ impl Machine<'_, '_> {
             Type::Void => Ok(Value::default()),
             Type::Int(bits) => Ok(self.input(bits, None, 0)),
             Type::Pointer => {
-                let object = self.add_object(Object::open(Storage::Foreign, Contents::Unknown))?;
+                let object = self.add_object(Object {
+                    maker: self.maker,
+                    ..Object::open(Storage::Foreign, Contents::Unknown)
+                })?;
                 Ok(self.or_null(object))
             }
         }
     }
 
     pub(super) fn or_null(&mut self, address: u64) -> Value {
-        let is_null = self.input(1, None, 0);
+        // What the standard library gives, or defines as a global, is there. Only its absence is made up.
+        let code = self.image.code;
+        let is_there = |maker: &SymbolId| {
+            code.body(*maker)
+                .map_or(!code.program.symbols[*maker].is_code(), |body| body.is_library)
+        };
+        let of_absence = self.maker.filter(is_there);
+        let is_null =
+            self.making(self.maker.filter(|_| of_absence.is_none()), |this| this.input(1, None, 0));
+        if is_null.bits != 0 {
+            self.state.unknown_call = self.state.unknown_call.or(of_absence);
+        }
         self.select(is_null, 0.into(), address.into(), 64)
     }
 }

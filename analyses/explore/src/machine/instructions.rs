@@ -26,6 +26,9 @@ impl<'p> Machine<'_, 'p> {
     }
 
     fn run_block(&mut self) -> Flow {
+        if self.me.exit.is_unwound && self.me.frames.len() == 1 {
+            return self.wind_up();
+        }
         let Frame { body, block, next, .. } = *self.frame();
         let block = &body.blocks[block];
         for (inst, at) in body.insts.values()[next as usize..block.end as usize].iter().zip(next..)
@@ -113,7 +116,7 @@ impl<'p> Machine<'_, 'p> {
                     .results
                     .get(index as usize)
                     .copied()
-                    .map_or_else(|| self.unknown(inst.ty), Ok);
+                    .map_or_else(|| self.unknown_here(inst.ty), Ok);
             }
             Op::Alloca { layout, sized } => {
                 let size = sized.then(|| self.image.program.layouts[layout].size);
@@ -126,7 +129,7 @@ impl<'p> Machine<'_, 'p> {
                 return Err(Cut::Unsupported.into());
             }
             Op::Opaque(ref opaque) => return Ok(self.opaque(opaque, inst.ty)),
-            Op::Unknown if self.is_used(at) => return self.unknown(inst.ty),
+            Op::Unknown if self.is_used(at) => return self.unknown_here(inst.ty),
             Op::Fence(order) => self.fence(order),
             Op::Copy { to, from, length, .. } => self.copy(to, from, length)?,
             Op::Fill { to, byte, length } => self.fill(to, byte, length)?,
@@ -136,6 +139,10 @@ impl<'p> Machine<'_, 'p> {
             _ => {}
         }
         Ok(Value::default())
+    }
+
+    fn unknown_here(&mut self, ty: Type) -> Flow<Value> {
+        self.making(self.maker_here(), |this| this.unknown(ty))
     }
 
     pub(super) fn is_used(&self, value: ValueId) -> bool {
@@ -180,6 +187,7 @@ impl<'p> Machine<'_, 'p> {
                 case.map_or(default, |case| case.1)
             }
             Terminator::Return(ref values) => return self.leave(values),
+            Terminator::Resume if self.me.exit.is_unwinding() => return self.go_on_exiting(),
             Terminator::Resume => return self.unwind(),
             Terminator::Unreachable => return Err(Stop::Ends(Status::Stopped)),
         };

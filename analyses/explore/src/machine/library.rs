@@ -13,21 +13,6 @@ use crate::memory::{LARGEST_OBJECT, POISON, Storage, UNKNOWN, offset_of, start_o
 /// In bytes: the largest object that a function is taken to fill, if nothing says how much it writes.
 const LARGEST_RESULT: u64 = 4096;
 
-static NO_RUN: Run = Run {
-    size: Vec::new(),
-    range: None,
-    at_most: None,
-    usual: 0,
-    or: None,
-    wakes_one: false,
-    prefers_writers: false,
-    errno: None,
-    computes: None,
-    service: None,
-    usual_for: Vec::new(),
-    listed_format: None,
-};
-
 pub struct Call<'c> {
     pub symbol: SymbolId,
     pub model: &'c Model,
@@ -35,8 +20,6 @@ pub struct Call<'c> {
     pub operands: &'c [(Operand, Type)],
     pub values: &'c [Value],
     pub ty: Type,
-    /// What a callback has returned, if the call is being run again after one.
-    pub returned: Value,
 }
 
 impl Call<'_> {
@@ -62,36 +45,52 @@ impl Machine<'_, '_> {
         ty: Type,
     ) -> Flow<Value> {
         let (known, blank) = (self.image.code.model(symbol), Model::default());
-        let (model, run) = (known.unwrap_or(&blank), self.image.runs[symbol].unwrap_or(&NO_RUN));
-        let returned = self.me.results.first().copied().unwrap_or_default();
-        let call = Call { symbol, model, run, operands, values, ty, returned };
-        if known.is_none() && self.image.runs[symbol].is_none() {
+        let (own_run, no_run) = (self.image.code.run(symbol), Run::default());
+        let (model, run) = (known.unwrap_or(&blank), own_run.unwrap_or(&no_run));
+        let call = Call { symbol, model, run, operands, values, ty };
+        if known.is_none() && own_run.is_none() {
             self.me.results.clear();
-            return self.unknown_call(symbol, &call);
+            return self.making(Some(symbol), |this| this.unknown_call(symbol, &call));
         }
         let mut uses = self.image.code.pointers_used(model, operands);
-        uses.retain(|used| !self.me.is_waking && !self.is_excused(used, values[used.position]));
+        uses.retain(|used| !self.me.is_waking && !self.is_excused(used, &call));
         self.announce_call(&call, &uses)?;
         self.me.results.clear();
-        let computed = match run.computes {
-            Some(routine) => self.routine(routine, &call)?,
-            None => None,
-        };
-        if let Some(result) = computed {
+        self.register_handlers(&call);
+        if let Some(service) = run.service
+            && let Some(result) = self.serve(service, &call)?
+        {
             return Ok(result);
         }
-        for used in &uses {
-            self.use_pointer(&call, used)?;
+        if let Some(routine) = run.computes
+            && let Some(result) = self.routine(routine, &call)?
+        {
+            return Ok(result);
         }
-        let result = match model.does {
+        let (of_result, of_bytes) = (self.maker_of_result(&call), self.maker_of_bytes(&call));
+        let done = self.making(of_bytes, |this| {
+            uses.iter().try_for_each(|used| this.use_pointer(&call, used))?;
+            match model.does {
+                Some(effect @ Effect::Allocate { .. }) => this.effect(effect, &call),
+                _ => Ok(None),
+            }
+        })?;
+        let done = match model.does.filter(|effect| !matches!(effect, Effect::Allocate { .. })) {
             Some(effect) => self.effect(effect, &call)?,
-            None => None,
+            None => done,
         };
-        result.map_or_else(|| self.result(&call), Ok)
+        done.map_or_else(|| self.making(of_result, |this| this.stable_result(&call)), Ok)
     }
 
     /// The library passes a dangling pointer for what is empty.
-    fn is_excused(&mut self, used: &PointerUse, pointer: Value) -> bool {
+    fn is_excused(&mut self, used: &PointerUse, call: &Call<'_>) -> bool {
+        if used
+            .length
+            .is_some_and(|length| self.equals(call.value(length), 0.into(), call.bits(length)))
+        {
+            return true;
+        }
+        let pointer = call.values[used.position];
         let is_unreal = |address| self.state.memory.object(address).is_none();
         used.nullable
             && (pointer.bits == 0
@@ -165,7 +164,11 @@ impl Machine<'_, '_> {
         let at = call.pointer(used.position as Argument);
         if used.writes {
             let size = self.size(call).unwrap_or_else(|| self.extent(at).max(1));
-            return self.fill_checked(at, None, size);
+            self.fill_checked(at, None, size)?;
+            if call.run.terminates && size > 0 {
+                self.write(at.value.bits + size - 1, 1, 0.into());
+            }
+            return Ok(());
         }
         let address = self.resolve(at, 0);
         let is_freed = matches!(call.model.does, Some(Effect::Free { .. }));
@@ -217,9 +220,12 @@ impl Machine<'_, '_> {
 
     /// A function that code outside the program has given, as in the vtable of one of its objects.
     pub(super) fn foreign_call(&mut self, ty: Type) -> Flow<Value> {
-        self.state.approximation.get_or_insert(self.frame().function);
         self.me.results.clear();
-        if self.is_used(self.site().1) { self.unknown(ty) } else { Ok(Value::default()) }
+        if self.is_used(self.site().1) {
+            self.making(self.maker_here(), |this| this.unknown(ty))
+        } else {
+            Ok(Value::default())
+        }
     }
 
     /// It fills in what is not yet initialised, and leaves the rest.
@@ -235,7 +241,8 @@ impl Machine<'_, '_> {
             };
             match object.storage {
                 Storage::Code(_) if at.value.bits != 0 => {
-                    _ = self.tables.cuts.insert(Cut::Unsupported)
+                    self.tables.cuts.insert(Cut::Unsupported);
+                    self.state.unknown_call.get_or_insert(symbol);
                 }
                 Storage::Stack | Storage::Heap | Storage::Global => {
                     if self.is_shared(at.value.bits) {
@@ -247,6 +254,11 @@ impl Machine<'_, '_> {
                     let blank = Vec::from_iter(
                         (0..).zip(bytes).filter(|byte| *byte.1 == POISON as u8).map(|byte| byte.0),
                     );
+                    // What it leaves as it is, it may really have changed.
+                    if blank.len() < size {
+                        self.state.unknown_call.get_or_insert(symbol);
+                    }
+                    self.state.memory.get_mut(at.value.bits).maker = Some(symbol);
                     blank.into_iter().for_each(|index| {
                         self.write_bytes(at.value.bits + index, &[0], &[UNKNOWN])
                     });
@@ -316,7 +328,17 @@ impl Machine<'_, '_> {
         self.fault(Kind::AssertionFailure, None, sink);
     }
 
-    fn result(&mut self, call: &Call<'_>) -> Flow<Value> {
+    /// An answer that is kept takes the number of an input all the same, so that saved schedules keep theirs.
+    fn stable_result(&mut self, call: &Call<'_>) -> Flow<Value> {
+        let result = self.result(call)?;
+        if !call.run.stable || !self.is_used(self.site().1) {
+            return Ok(result);
+        }
+        let key = (call.symbol, self.decide(call.value(0), 1));
+        Ok(*self.state.answers.entry(key).or_insert(result))
+    }
+
+    pub(super) fn result(&mut self, call: &Call<'_>) -> Flow<Value> {
         let (Run { range, at_most, usual, or, .. }, ty) = (call.run, call.ty);
         match (call.model.returns, ty) {
             (_, Type::Void) => Ok(Value::default()),
@@ -338,7 +360,15 @@ impl Machine<'_, '_> {
                 if let Some(other) = *or {
                     return Ok(Value::of(if self.chance() { other } else { *usual }, ty));
                 }
+                let known = call
+                    .run
+                    .usual_for
+                    .iter()
+                    .find(|each| each[0].cast_unsigned() == call.value(0).bits);
                 let result = self.input(bits, *range, *usual);
+                if let Some(&[_, usual]) = known {
+                    return Ok(Value::of(usual, ty));
+                }
                 let Some(most) = *at_most else { return Ok(result) };
                 let most = self.resize(call.value(most), call.bits(most), bits, false);
                 let is_more = self.compare(CompareOp::SLt, most, result, bits);

@@ -11,14 +11,17 @@ mod calls;
 mod characters;
 mod contents;
 mod deadlock;
+mod exits;
 mod formats;
 mod inputs;
 mod instructions;
 mod jumps;
 mod library;
+mod made_up;
 mod objects;
 mod order;
 mod routines;
+mod services;
 mod start;
 mod strings;
 mod sync;
@@ -30,9 +33,10 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use action::{Action, Need, Span};
 use canary_ir::{BlockId, Function, Operand, SymbolId, ValueId};
 use canary_solve::Term;
+use exits::Exit;
 use indexmap::IndexSet;
 use inputs::Value;
-pub use inputs::{Decision, Inputs, Symbols};
+pub use inputs::{Decision, Input, Inputs, Symbols};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use sync::Gate;
 
@@ -154,16 +158,13 @@ struct Thread<'p> {
     times: BTreeMap<SymbolId, [Value; 2]>,
     /// The thread whose scope waits for it, and how many frames that had with the scope's.
     scope: Option<(ThreadId, usize)>,
-    /// For each sort or binary search that is under way: its depth in the stack, and two indices.
-    sorts: Vec<(usize, u64, u64)>,
-    /// The jump buffers of its cleanup handlers, and what it ends with once those have run.
-    cleanups: Vec<u64>,
-    last_word: Value,
-    destructor_calls: u32,
+    exit: Exit,
     /// How many atomic sections it is in.
     sections: u32,
     children: u32,
     inputs: u32,
+    /// How many of its weak compare-exchanges could have failed for no reason. `None` once one has.
+    weak_exchanges: Option<u32>,
     held: Vec<(u64, Note)>,
     last_turn: Option<usize>,
     /// The turn of another thread that has started it or woken it.
@@ -191,9 +192,19 @@ pub struct State<'p> {
     has_threads: bool,
     /// By the keys of thread-specific values.
     destructors: BTreeMap<u64, SymbolId>,
+    /// Each with its argument. The last runs first, in the first thread that ends the process.
+    exit_handlers: Vec<(SymbolId, Value)>,
+    exiting: Option<ThreadId>,
+    /// The first function whose real body might have taken the run elsewhere.
     unknown_call: Option<SymbolId>,
-    /// The first function that has made something up.
-    approximation: Option<SymbolId>,
+    /// The variables that stand for what a function has made up, and the terms known to have none of them.
+    made_up: FxHashMap<Term, SymbolId>,
+    real_terms: FxHashSet<Term>,
+    /// What the functions that answer the same twice have answered, by their symbols and first arguments.
+    answers: BTreeMap<(SymbolId, u64), Value>,
+    environment: BTreeMap<Vec<u8>, Value>,
+    /// The unusual inputs, if the run narrates.
+    pub needs: Vec<Input>,
     /// The objects that stand for each object of the static analysis, in a run from a context.
     instances: Vec<(u32, u64)>,
     /// The stores of null by their addresses, and all that a bad pointer may come from.
@@ -233,6 +244,8 @@ pub struct Machine<'r, 'p> {
     is_watching: bool,
     /// How many times the thread has gone round a loop in this turn.
     laps: u32,
+    /// The function that makes up the inputs which are made now, unless they are real ones.
+    maker: Option<SymbolId>,
 }
 
 impl<'r, 'p> Machine<'r, 'p> {
@@ -263,6 +276,7 @@ impl<'r, 'p> Machine<'r, 'p> {
             is_granted: false,
             is_watching: false,
             laps: 0,
+            maker: None,
         };
         if is_new {
             let started = machine.start();
@@ -352,9 +366,9 @@ impl<'r, 'p> Machine<'r, 'p> {
         let flags = [own.is_waking, own.has_woken_spuriously, own.has_stale_errno].map(u64::from);
         let mut words = vec![thread as u64, own.status as u64, own.pending.point.is_some().into()];
         words.extend(flags.into_iter().chain(own.locals.values().map(Value::identity)));
-        words.extend([own.sections.into(), own.last_word.identity()].iter().chain(&own.cleanups));
-        words.extend(own.sorts.iter().flat_map(|sort| [sort.1, sort.2]));
-        if own.status == Status::Finished || !own.sorts.is_empty() {
+        words.push(own.sections.into());
+        words.extend(own.exit.words());
+        if own.status == Status::Finished {
             words.extend(own.results.iter().map(Value::identity));
         }
         for frame in own.frames.iter().filter(|_| own.status != Status::Stopped) {
@@ -442,13 +456,7 @@ impl<'r, 'p> Machine<'r, 'p> {
             old.kind == kind && old.sink.stack == sink.stack && stack(old.source) == stack(source)
         };
         if !self.state.faults.iter().any(is_same) {
-            let State { unknown_call, approximation, turn_count: turns, .. } = self.state;
-            // What is made up can fail a check or mislead one thread, and does not let two meet.
-            let is_local = kind == Kind::OutOfBounds
-                || source.is_none_or(|source| source.thread == sink.thread);
-            let is_traced = self.setup.narrates
-                || !matches!(kind, Kind::NullDereference | Kind::UninitializedPointer);
-            let unknown_call = unknown_call.or(approximation.filter(|_| is_local && is_traced));
+            let State { unknown_call, turn_count: turns, .. } = self.state;
             self.state.faults.push(Fault {
                 kind,
                 source,

@@ -43,6 +43,7 @@ impl Machine<'_, '_> {
             Some(size) => Object::new(Storage::Heap, size, contents),
             None => Object::open(Storage::Heap, contents),
         };
+        object.maker = self.maker;
         let site = self.site();
         object.birth =
             Some(Birth { site, stack: Some(self.stack_at(site)), time: self.state.steps });
@@ -104,6 +105,29 @@ impl Machine<'_, '_> {
         Ok(())
     }
 
+    /// Ends those bytes of a mapping.
+    pub(super) fn unmap(&mut self, at: Pointer, length: u64) {
+        let address = self.decide(at.value, 2);
+        let Some(object) =
+            self.state.memory.object(address).filter(|object| object.storage == Storage::Heap)
+        else {
+            return;
+        };
+        let part = offset_of(address)..offset_of(address).saturating_add(length).min(object.size());
+        self.find_races(
+            self.site(),
+            Span::new(address, part.end.saturating_sub(part.start), true),
+            Verb::Frees,
+            at.operand,
+            Order::Plain,
+        );
+        let death = (self.note(Verb::Frees, at.operand), self.me.clock.of(self.me.id));
+        self.add_to_hash(hash_of([address, length]));
+        let object = self.state.memory.get_mut(address);
+        object.death = Some(Box::new(death));
+        object.dead_parts.push(part);
+    }
+
     pub(super) fn reallocate(&mut self, at: Pointer, size: Option<u64>) -> Flow<u64> {
         let is_live = self.can_free(at)?;
         // The stand-ins of strings copy no characters.
@@ -122,7 +146,7 @@ impl Machine<'_, '_> {
         Ok(new)
     }
 
-    fn end_object(&mut self, site: Site, address: u64, verb: Verb, pointer: Operand) {
+    pub(super) fn end_object(&mut self, site: Site, address: u64, verb: Verb, pointer: Operand) {
         let (start, size) = (start_of(address), self.state.memory.get(address).size());
         if self.state.has_threads {
             self.find_races(site, Span::new(start, size, true), verb, pointer, Order::Plain);
@@ -270,17 +294,6 @@ impl Machine<'_, '_> {
         Ok(())
     }
 
-    pub(super) fn swap(&mut self, one: Pointer, other: Pointer, length: u64) -> Flow {
-        let [one, other] = [
-            self.check(one, length, Verb::Writes, Order::Plain)?,
-            self.check(other, length, Verb::Writes, Order::Plain)?,
-        ];
-        let (bytes, tags) = self.bytes_at(one, length);
-        self.move_bytes(one, other, length);
-        self.write_bytes(other, &bytes, &tags);
-        Ok(())
-    }
-
     /// With their tags, unless all are plain.
     fn bytes_at(&self, from: u64, length: u64) -> (SmallVec<[u8; 64]>, Vec<u32>) {
         let (object, start) = (self.state.memory.get(from), offset_of(from) as usize);
@@ -300,6 +313,9 @@ impl Machine<'_, '_> {
         if !bytes.is_empty() {
             self.write_bytes(to, &bytes, &tags);
         }
+        if let Some(maker) = self.state.memory.get(from).maker.filter(|_| tags.contains(&UNKNOWN)) {
+            self.state.memory.get_mut(to).maker = Some(maker);
+        }
     }
 
     /// An undefined byte stands for what a function of the standard library writes.
@@ -311,7 +327,8 @@ impl Machine<'_, '_> {
             let span = Span::new(self.resolve(to, length), length, true);
             self.announce_accesses(self.site(), Verb::Writes, to.operand, &[span])?;
         }
-        self.fill_checked(to, byte, length)
+        let maker = if byte.is_none() { self.maker_here() } else { None };
+        self.making(maker, |this| this.fill_checked(to, byte, length))
     }
 
     pub(super) fn fill_checked(&mut self, to: Pointer, byte: Option<Value>, length: u64) -> Flow {
@@ -319,6 +336,9 @@ impl Machine<'_, '_> {
             return Ok(());
         }
         let address = self.check(to, length, Verb::Writes, Order::Plain)?;
+        if byte.is_none() && self.maker.is_some() {
+            self.state.memory.get_mut(address).maker = self.maker;
+        }
         let byte = byte.map(|byte| self.resize(byte, 64, Type::Int(8).bits(), false));
         let tag = byte.map_or(Some(UNKNOWN), |byte| byte.is_symbolic().then_some(byte.term * 8));
         let tags = tag.map(|tag| vec![tag; length as usize]).unwrap_or_default();

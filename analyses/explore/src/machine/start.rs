@@ -33,7 +33,9 @@ impl Machine<'_, '_> {
             let object = match &symbol.definition {
                 Definition::Global(global) => self.global(id, global)?,
                 _ if symbol.is_code() => Object::new(Storage::Code(id), 0, Contents::Zero),
-                _ => Object::open(Storage::Foreign, Contents::Unknown),
+                _ => {
+                    Object { maker: Some(id), ..Object::open(Storage::Foreign, Contents::Unknown) }
+                }
             };
             self.state.memory.add(None, object).ok_or(Cut::Memory)?;
         }
@@ -72,6 +74,9 @@ impl Machine<'_, '_> {
             (0..body.parameters).any(|index| self.image.liveness(main).is_used(ValueId(index)));
         let arguments = if is_used { self.main_arguments(main)? } else { Arguments::new() };
         self.enter(main, body, &arguments, false)?;
+        self.state
+            .exit_handlers
+            .extend(self.image.program.destructors.iter().map(|&each| (each, Value::default())));
         for &constructor in self.image.program.constructors.iter().rev() {
             if let Some(body) = self.image.code.body(constructor) {
                 self.enter(constructor, body, &[], true)?;

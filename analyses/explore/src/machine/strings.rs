@@ -2,6 +2,7 @@
 
 use canary_ir::{CompareOp, Order, Type};
 use canary_models::{Contents, Routine};
+use canary_slice::formats;
 
 use super::access::Pointer;
 use super::library::Call;
@@ -81,7 +82,10 @@ impl Machine<'_, '_> {
                 0.into()
             }
             Strtok | StrtokR | Strsep => return self.token(routine, call),
-            _ => return self.text_routine(routine, call, most),
+            Strstr | Strpbrk | Strspn | Strcspn | Strcasecmp | Strncasecmp => {
+                return self.text_routine(routine, call, most);
+            }
+            _ => return Ok(None),
         }))
     }
 
@@ -131,8 +135,7 @@ impl Machine<'_, '_> {
         else {
             return Ok(None);
         };
-        let start = text.iter().take_while(|byte| !is_plain && marks.contains(byte)).count();
-        let end = start + text[start..].iter().take_while(|byte| !marks.contains(byte)).count();
+        let (start, end) = formats::token(&text, &marks, is_plain);
         let mut next = Value::default();
         if end < text.len() {
             self.put(string.plus(end as u64), 1, 0.into())?;
@@ -156,7 +159,12 @@ impl Machine<'_, '_> {
     }
 
     /// Text that nothing has read yet ends at `longest`, or with its object.
-    fn byte(&mut self, string: Pointer, index: u64, longest: Option<u64>) -> Flow<Value> {
+    pub(super) fn byte(
+        &mut self,
+        string: Pointer,
+        index: u64,
+        longest: Option<u64>,
+    ) -> Flow<Value> {
         let at = if index == 0 { string } else { string.plus(index) };
         let address = self.check(at, 1, Verb::Reads, Order::Plain)?;
         let (object, offset) = (self.state.memory.get(address), offset_of(address));
@@ -164,13 +172,14 @@ impl Machine<'_, '_> {
         if longest.is_some_and(|longest| index >= longest || is_last)
             && object.tag(offset as usize) == UNKNOWN
         {
+            self.state.unknown_call = self.state.unknown_call.or(object.maker);
             self.write(address, 1, 0.into());
         }
         self.state.steps += 1;
         self.read(address, Type::Int(8))
     }
 
-    fn string_length(&mut self, string: Pointer, most: u64) -> Flow<u64> {
+    pub(super) fn string_length(&mut self, string: Pointer, most: u64) -> Flow<u64> {
         for index in 0..most {
             let byte = self.byte(string, index, Some(LONGEST_UNKNOWN))?;
             if self.equals(byte, 0.into(), 8) {

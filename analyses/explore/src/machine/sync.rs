@@ -339,10 +339,11 @@ impl Machine<'_, '_> {
                 )
             }
             Effect::SetCount { object, count } => (object, self.length(call.value(count)), false),
-            Effect::SetKind { attributes, kind } => {
+            Effect::SetKind { attributes, kind, plain } => {
                 let kind = self.decide(call.value(kind), 2);
                 self.change_gate(call.value(attributes).bits, |gate| {
-                    (gate.is_recursive, gate.is_checked) = (kind != 0, kind == CHECKED)
+                    (gate.is_recursive, gate.is_checked) =
+                        (kind != 0 && plain.map(u64::from) != Some(kind), kind == CHECKED)
                 });
                 return Ok(());
             }

@@ -78,8 +78,7 @@ impl Machine<'_, '_> {
                 }
             }
             Effect::ExitThread { result } => {
-                self.me.last_word = result.map(|at| call.value(at)).unwrap_or_default();
-                self.exit_thread()?;
+                return self.exit_thread(result.map(|at| call.value(at)).unwrap_or_default());
             }
             Effect::CreateKey { key } => {
                 // Each thread numbers its own, so that no key depends on the schedule.
@@ -112,6 +111,7 @@ impl Machine<'_, '_> {
             self.state.threads.resize_with(id + 1, Thread::default);
         }
         (self.me.id, self.me.entry, self.me.status) = (id, entry, Status::Running);
+        self.me.weak_exchanges = Some(0);
         self.me.clock.tick(id);
         self.add_object(Object::new(Storage::Foreign, 8, Contents::Zero)).map(drop)
     }

@@ -81,7 +81,7 @@ impl Relevance<'_, '_> {
     }
 
     fn is_target(&self, callee: SymbolId) -> bool {
-        let routine = self.image.runs[callee].and_then(|run| run.computes);
+        let routine = self.image.code.run(callee).and_then(|run| run.computes);
         self.targets.contains(&callee)
             || self.image.code.body(callee).is_some()
             || self.image.code.effect(callee).is_some()

@@ -21,7 +21,7 @@ use crate::fault::{Cut, Identity, Kind, Site, Witness};
 use crate::image::{Image, Point};
 use crate::machine::{Machine, Races, Setup, Tables};
 use crate::schedule::Schedule;
-use crate::steer::{Fit, Goal};
+use crate::steer::Goal;
 
 /// How often directed scheduling learns points from its runs.
 const DIRECTED_ROUNDS: usize = 4;
@@ -215,9 +215,9 @@ impl Search<'_, '_> {
             }
             let is_open =
                 |index: &usize| self.found.witnesses.iter().all(|found| found.1 != Some(*index));
-            let goals = (0..self.plan.goals.len()).filter(is_open).filter(|&index| {
-                self.plan.goals[index].fit_of(machine.tables, fault) == Some(Fit::Exact)
-            });
+            let goals = (0..self.plan.goals.len())
+                .filter(is_open)
+                .filter(|&index| self.plan.goals[index].is_met_by(machine.tables, fault));
             let goals =
                 if self.plan.goals.is_empty() { vec![None] } else { goals.map(Some).collect() };
             if goals.is_empty() {
@@ -230,10 +230,15 @@ impl Search<'_, '_> {
                 identity,
                 self.plan.limits.steps.saturating_mul(2),
             ) {
-                Some(witness) => self
-                    .found
-                    .witnesses
-                    .extend(goals.into_iter().map(|goal| (witness.clone(), goal))),
+                Some(witness) => {
+                    let is_met = |goal: &Option<usize>| {
+                        goal.is_none_or(|index| self.plan.goals[index].is_shown_by(&witness))
+                    };
+                    let met = Vec::from_iter(goals.into_iter().filter(is_met));
+                    self.found
+                        .witnesses
+                        .extend(met.into_iter().map(|goal| (witness.clone(), goal)));
+                }
                 None => _ = self.found.cuts.insert(Cut::Unsupported),
             }
         }

@@ -82,6 +82,16 @@ impl<'m> Editor<'m> {
         }))
     }
 
+    /// The pointer, or null if the integer is zero. `None` if that is no integer.
+    pub fn unless_zero(&self, pointer: Value<'m>, number: Value<'m>) -> Option<Value<'m>> {
+        // SAFETY: the number is an integer, and both sides of the choice are of the pointer's type.
+        (number.ty().kind() == TypeKind::LLVMIntegerTypeKind).then(|| unsafe {
+            let is_zero = LLVMBuildIsNull(self.raw, number.0, c"".as_ptr());
+            let null = LLVMConstNull(pointer.ty().0);
+            Value::from_raw(LLVMBuildSelect(self.raw, is_zero, null, pointer.0, c"".as_ptr()))
+        })
+    }
+
     /// Whether a `cmpxchg` has succeeded, in 64 bits.
     pub fn has_exchanged(&self, exchange: Value<'m>) -> Option<Value<'m>> {
         // SAFETY: the result of a `cmpxchg` is a pair.

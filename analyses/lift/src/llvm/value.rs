@@ -110,6 +110,7 @@ impl<'m> Value<'m> {
         /// Of a constant struct, array or vector.
         element(index: u32) -> Option<Value<'m>> = LLVMGetAggregateElement;
         linkage() -> Linkage = LLVMGetLinkage;
+        visibility() -> llvm_sys::LLVMVisibility = LLVMGetVisibility;
         is_declaration() -> bool = LLVMIsDeclaration;
         /// What a function or a global variable holds.
         value_type() -> Type<'m> = LLVMGlobalGetValueType;
@@ -141,6 +142,24 @@ impl<'m> Value<'m> {
         self.attribute(llvm_sys::LLVMAttributeFunctionIndex, name).is_some()
     }
 
+    /// Of a function. Its `memory` attribute has two bits for each kind of place, of which the higher is for writing.
+    pub fn writes_no_memory(self) -> bool {
+        let found = self.attribute(llvm_sys::LLVMAttributeFunctionIndex, "memory");
+        // SAFETY: the attribute is not null, and carries a number.
+        found.is_some_and(|found| unsafe { LLVMGetEnumAttributeValue(found) } & 0xaaaa_aaaa == 0)
+    }
+
+    /// The text of inline assembly, and its constraints.
+    pub fn assembly(self) -> (String, String) {
+        let [mut length, mut other_length] = [0; 2];
+        // SAFETY: this is inline assembly, and LLVM gives each string with its length.
+        unsafe {
+            let code = LLVMGetInlineAsmAsmString(self.0, &mut length);
+            let constraints = LLVMGetInlineAsmConstraintString(self.0, &mut other_length);
+            (text(copy_bytes(code, length)), text(copy_bytes(constraints, other_length)))
+        }
+    }
+
     /// The number that an attribute of a function's parameter carries, or zero if it is a flag.
     pub fn parameter_attribute(self, index: u32, name: &str) -> Option<u64> {
         // SAFETY: the attribute is not null. Parameters are numbered from 1.
@@ -158,31 +177,36 @@ impl<'m> Value<'m> {
 /// Instructions, and constant expressions where they have the same part.
 impl<'m> Value<'m> {
     getters! {
-        operand(index: u32) -> Value<'m> = LLVMGetOperand;
-        predicate() -> Predicate = LLVMGetICmpPredicate;
-        update_op() -> UpdateOp = LLVMGetAtomicRMWBinOp;
-        allocated_type() -> Type<'m> = LLVMGetAllocatedType;
-        indexed_type() -> Type<'m> = LLVMGetGEPSourceElementType;
-        callee() -> Value<'m> = LLVMGetCalledValue;
-        argument_count() -> u32 = LLVMGetNumArgOperands;
-        incoming_count() -> u32 = LLVMCountIncoming;
-        incoming_value(index: u32) -> Value<'m> = LLVMGetIncomingValue;
-        incoming_block(index: u32) -> Block<'m> = LLVMGetIncomingBlock;
-        successor_count() -> u32 = LLVMGetNumSuccessors;
-        successor(index: u32) -> Block<'m> = LLVMGetSuccessor;
-        /// Of a switch, by the index of the successor.
-        case_value(index: u32) -> Value<'m> = LLVMGetSwitchCaseValue;
-        /// Of a conditional branch.
-        condition() -> Value<'m> = LLVMGetCondition;
-        next_instruction() -> Option<Value<'m>> = LLVMGetNextInstruction;
-        previous_instruction() -> Option<Value<'m>> = LLVMGetPreviousInstruction;
-        /// Of a load or a store.
-        is_volatile() -> bool = LLVMGetVolatile;
-        /// Of an atomic instruction.
-        is_single_threaded() -> bool = LLVMIsAtomicSingleThread;
-        /// Of a call, and not of an invoke.
-        tail_call_kind() -> llvm_sys::LLVMTailCallKind = LLVMGetTailCallKind;
-    }
+            operand(index: u32) -> Value<'m> = LLVMGetOperand;
+            predicate() -> Predicate = LLVMGetICmpPredicate;
+            update_op() -> UpdateOp = LLVMGetAtomicRMWBinOp;
+            allocated_type() -> Type<'m> = LLVMGetAllocatedType;
+            indexed_type() -> Type<'m> = LLVMGetGEPSourceElementType;
+            callee() -> Value<'m> = LLVMGetCalledValue;
+            argument_count() -> u32 = LLVMGetNumArgOperands;
+            incoming_count() -> u32 = LLVMCountIncoming;
+            incoming_value(index: u32) -> Value<'m> = LLVMGetIncomingValue;
+            incoming_block(index: u32) -> Block<'m> = LLVMGetIncomingBlock;
+            successor_count() -> u32 = LLVMGetNumSuccessors;
+            successor(index: u32) -> Block<'m> = LLVMGetSuccessor;
+            /// Of a switch, by the index of the successor.
+            case_value(index: u32) -> Value<'m> = LLVMGetSwitchCaseValue;
+            /// Of a conditional branch.
+            condition() -> Value<'m> = LLVMGetCondition;
+            next_instruction() -> Option<Value<'m>> = LLVMGetNextInstruction;
+            previous_instruction() -> Option<Value<'m>> = LLVMGetPreviousInstruction;
+            /// Of a load or a store.
+            is_volatile() -> bool = LLVMGetVolatile;
+            /// Of an atomic instruction.
+            is_single_threaded() -> bool = LLVMIsAtomicSingleThread;
+    /// Of a `cmpxchg`.
+    is_weak() -> bool = LLVMGetWeak;
+    failure_ordering() -> LLVMAtomicOrdering = LLVMGetCmpXchgFailureOrdering;
+    /// Of an instruction.
+    block() -> Block<'m> = LLVMGetInstructionParent;
+            /// Of a call, and not of an invoke.
+            tail_call_kind() -> llvm_sys::LLVMTailCallKind = LLVMGetTailCallKind;
+        }
 
     pub fn operand_count(self) -> u32 {
         // SAFETY: instructions and constant expressions have operands.
@@ -195,6 +219,16 @@ impl<'m> Value<'m> {
         unsafe {
             let found = LLVMGetCallSiteEnumAttribute(self.0, index + 1, attribute_kind("align"));
             if found.is_null() { 1 } else { LLVMGetEnumAttributeValue(found) }
+        }
+    }
+
+    /// What an argument of inline assembly points at, if the assembly takes it as memory.
+    pub fn argument_element(self, index: u32) -> Option<Type<'m>> {
+        // SAFETY: arguments are numbered from 1, and the attribute carries a type if it is there.
+        unsafe {
+            let found =
+                LLVMGetCallSiteEnumAttribute(self.0, index + 1, attribute_kind("elementtype"));
+            (!found.is_null()).then(|| Type::from_raw(LLVMGetTypeAttributeValue(found)))
         }
     }
 

@@ -173,6 +173,14 @@ impl<'m> Body<'_, 'm> {
         }
     }
 
+    fn uses_unless_empty(&self, pointer: Value<'m>, length: Value<'m>) {
+        if let Some(pointer) =
+            is_pointer(pointer).then(|| self.editor.unless_zero(pointer, length)).flatten()
+        {
+            self.uses(pointer);
+        }
+    }
+
     fn modelled(&self, call: Value<'m>, model: &Model) {
         let at = |position| argument(call, position);
         match model.does {
@@ -190,7 +198,14 @@ impl<'m> Body<'_, 'm> {
             Some(Effect::Free { .. } | Effect::Reallocate { .. } | Effect::Wait { .. }) => {}
             _ => {
                 let used = model.reads.iter().chain(&model.writes).chain(&model.format);
-                used.filter_map(|&position| at(position)).for_each(|pointer| self.uses(pointer));
+                let sized = model.unless_empty.map(|[pointer, _]| pointer);
+                let always = used.filter(|&&position| Some(position) != sized);
+                always.filter_map(|&position| at(position)).for_each(|pointer| self.uses(pointer));
+                if let Some([Some(pointer), Some(length)]) =
+                    model.unless_empty.map(|pair| pair.map(at))
+                {
+                    self.uses_unless_empty(pointer, length);
+                }
             }
         }
         if let Some((position, format)) =

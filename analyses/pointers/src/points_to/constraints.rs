@@ -265,6 +265,10 @@ impl<'p> Solver<'_, 'p> {
         let (arguments, result) =
             (self.arguments(site), self.body(site.instance).insts[site.value].ty);
         let parameters = &callee.insts.values()[..callee.parameters as usize];
+        let caller = &self.code.program.symbols[self.out.instances[site.instance].function];
+        if caller.name == canary_models::hooks::WITH_WORDS {
+            return arguments.len() >= parameters.len();
+        }
         let count_fits = arguments.len() == parameters.len()
             || (callee.variadic && arguments.len() > parameters.len());
         let result_fits = result == Type::Void || callee.returns.first() == Some(&result);

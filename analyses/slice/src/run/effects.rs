@@ -11,7 +11,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use canary_ir::{Block, Function, Id, Op, Operand, Order, SymbolId, Table, Terminator, Type};
-use canary_models::{Effect, Routine, Run};
+use canary_models::{Effect, Routine, Run, Service};
 use canary_pointers::points_to::{InstanceId, Site, Target};
 use canary_pointers::shape::LoopId;
 use canary_threads::Analysis;
@@ -37,8 +37,7 @@ pub type Written = Arc<RoaringBitmap>;
 
 pub struct Effects<'a> {
     analysis: &'a Analysis<'a>,
-    /// The functions that give way to other threads, as `usleep` does.
-    yields: Table<SymbolId, bool>,
+
     reaches: Table<InstanceId, Reach>,
     set_ups: Table<InstanceId, bool>,
     returns: Table<SymbolId, bool>,
@@ -63,6 +62,12 @@ fn reach_of(effect: Effect) -> Reach {
     }
 }
 
+/// Whether the function gives way to other threads, as `usleep` does, or keeps them back.
+fn orders_threads(run: &Run) -> bool {
+    matches!(run.computes, Some(Routine::Yield | Routine::AtomicBegin | Routine::AtomicEnd))
+        || run.service == Some(Service::CancelThread)
+}
+
 fn is_set_up(effect: Effect) -> bool {
     use Effect::*;
     matches!(
@@ -77,16 +82,15 @@ fn is_set_up(effect: Effect) -> bool {
 }
 
 impl<'a> Effects<'a> {
-    pub fn new(analysis: &'a Analysis<'a>, runs: &Table<SymbolId, Option<&Run>>) -> Self {
+    pub fn new(analysis: &'a Analysis<'a>) -> Self {
         let clones = &analysis.pointers.to.instances;
-        let yields =
-            |run: &Option<&Run>| run.is_some_and(|run| run.computes == Some(Routine::Yield));
+        let symbols = &analysis.program().symbols;
         let mut effects = Self {
             analysis,
-            yields: runs.values().iter().map(yields).collect(),
+
             reaches: clones.ids().map(|_| Reach::Numbers).collect(),
             set_ups: clones.ids().map(|_| false).collect(),
-            returns: runs
+            returns: symbols
                 .ids()
                 .map(|symbol| analysis.pointers.code.effect(symbol) != Some(Effect::Exit {}))
                 .collect(),
@@ -145,7 +149,9 @@ impl<'a> Effects<'a> {
         let of_target = |&target: &Target| match target {
             Target::Body(callee) if pointers.wrapper(callee).is_some() => Reach::Pointers,
             Target::Body(callee) => self.reaches[callee],
-            Target::Library(symbol) if self.yields[symbol] => Reach::Threads,
+            Target::Library(symbol) if pointers.code.run(symbol).is_some_and(orders_threads) => {
+                Reach::Threads
+            }
             Target::Library(symbol) => {
                 pointers.code.effect(symbol).map_or(Reach::Numbers, reach_of)
             }

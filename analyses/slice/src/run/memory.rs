@@ -3,6 +3,8 @@
 //! An address is an object's number and an offset. Objects have no bounds, and hold only the extents
 //! that were written, so a buffer of any size, or of an unknown size, costs nothing to make or to fill.
 
+use std::ops::Range;
+
 use canary_ir::SymbolId;
 
 use super::inputs::Value;
@@ -93,6 +95,8 @@ pub struct Object {
     pub audience: Audience,
     pub birth: Note,
     pub death: Option<Box<Note>>,
+    /// If only some parts of it have ended, as `munmap` can do, those and their ends.
+    pub dead_parts: Vec<(Range<u32>, Note)>,
     /// In bytes, if that is known.
     pub size: Option<u32>,
     /// What lies between the extents.
@@ -151,10 +155,19 @@ impl Object {
             audience: if is_published { Audience::ALL } else { Audience::of(birth.thread) },
             birth,
             death: None,
+            dead_parts: Vec::new(),
             size: None,
             background,
             extents: Vec::new(),
         }
+    }
+
+    /// How the byte at that offset has ended.
+    pub fn death_at(&self, offset: u32) -> Option<Note> {
+        if self.dead_parts.is_empty() {
+            return self.death.as_deref().copied();
+        }
+        self.dead_parts.iter().find(|part| part.0.contains(&offset)).map(|part| part.1)
     }
 
     /// What holds the byte at `start`, cut down to `start..end`. It may end sooner.

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use canary_ir::{BlockId, Function, Op, Program, SymbolId, Table, Terminator, ValueId};
-use canary_models::{Models, Run};
+
 use canary_pointers::code::Code;
 use canary_pointers::points_to::{InstanceId, Site};
 use canary_threads::Analysis;
@@ -27,7 +27,7 @@ pub struct Subject<'a> {
     pub analysis: &'a Analysis<'a>,
     pub code: &'a Code<'a>,
     pub program: &'a Program,
-    pub runs: Table<SymbolId, Option<&'a Run>>,
+
     pub effects: Effects<'a>,
     pub follows_taint: bool,
     pub edge_count: usize,
@@ -40,12 +40,8 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
-    pub fn new(analysis: &'a Analysis<'a>, models: &'a Models, follows_taint: bool) -> Self {
+    pub fn new(analysis: &'a Analysis<'a>, follows_taint: bool) -> Self {
         let (code, program) = (&analysis.pointers.code, analysis.program());
-        let run = |symbol| {
-            models.run(&program.symbols[symbol].name).or_else(|| models.run(program.name(symbol)))
-        };
-        let runs = program.symbols.ids().map(run).collect();
         let (mut first_edges, mut edge_count) = (Table::default(), 0);
         for symbol in program.symbols.ids() {
             first_edges.push(edge_count as Edge);
@@ -68,8 +64,7 @@ impl<'a> Subject<'a> {
             analysis,
             code,
             program,
-            effects: Effects::new(analysis, &runs),
-            runs,
+            effects: Effects::new(analysis),
             follows_taint,
             edge_count,
             first_edges,

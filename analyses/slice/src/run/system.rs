@@ -90,6 +90,8 @@ pub struct Stream {
     pub descriptor: u64,
     /// `None` if its position is not known.
     pub has_ended: Option<bool>,
+    /// Whether the program itself has written what is read from it.
+    pub is_own: bool,
 }
 
 #[derive(Default)]
@@ -114,8 +116,13 @@ pub struct System {
     pub is_signalled: bool,
     /// The flips that send another signal. They are offered only if the run starts a thread.
     pub requests: Vec<Flip>,
-    /// Those that were sent to a thread, and that it has yet to wait for.
-    pub signals: Vec<(ThreadId, Value)>,
+    /// Those that were sent to a thread or else to any, and that none has yet waited for.
+    pub signals: Vec<(Option<ThreadId>, u64)>,
+    pub handlers: FxHashMap<u64, SymbolId>,
+    /// The variables that the program has set or unset.
+    pub environment: FxHashMap<Vec<u8>, Value>,
+    /// The first thread that has begun to end the process.
+    pub exiting: Option<ThreadId>,
     /// Each with its argument. The last runs first.
     pub exit_handlers: Vec<(SymbolId, Value)>,
     /// Whether one of them may wait for a thread.
@@ -164,6 +171,10 @@ impl System {
         let is_new = self.folders.iter().any(holds)
             || (self.starts_empty && !name.starts_with(b"/") && !name.ends_with(b"."));
         self.files.get(name).copied().or((is_new && !self.disowned.contains(name)).then_some(None))
+    }
+
+    pub fn is_disowned(&self, name: &[u8]) -> bool {
+        self.disowned.contains(name)
     }
 
     /// Makes it a file outside.

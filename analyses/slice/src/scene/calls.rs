@@ -1,6 +1,7 @@
 //! Resolves a call, and chooses between unfolding its callee and applying the callee's summary.
 
 use canary_ir::{Op, Operand, SymbolId, Type, ValueId};
+use canary_models::{Run, Service};
 use canary_solve::Term;
 
 use super::instructions::Pointer;
@@ -149,8 +150,14 @@ impl<'a> Unfolder<'a> {
 
     pub fn call_symbol(&mut self, symbol: SymbolId, call: &Call<'a>) -> Values {
         let pointers = &self.analysis.pointers;
+        let run = pointers.code.run(symbol);
+        let receives =
+            |run: &Run| pointers.code.has_channels && run.service.is_some_and(Service::receives);
+        if run.is_some_and(|run| run.only_runs || receives(run)) {
+            self.leave_to_runs();
+        }
         if let Some(model) = pointers.code.model(symbol) {
-            return self.call_library(model, call);
+            return self.call_library(model, run, call);
         }
         let Some(callee) =
             pointers.code.body(symbol).and_then(|_| pointers.to.instance_for(self.at.site, symbol))

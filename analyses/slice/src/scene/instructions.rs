@@ -1,6 +1,6 @@
 //! Unfolds one instruction: its value as a term, and its accesses as events.
 
-use canary_ir::{BinaryOp, CastOp, CompareOp, Offset, Op, Operand, Type, ValueId};
+use canary_ir::{BinaryOp, CastOp, CompareOp, Offset, Op, Operand, Type, UpdateOp, ValueId};
 use canary_models::Contents;
 use canary_solve::{Arith, Arms, Relation, Term};
 use smallvec::SmallVec;
@@ -69,7 +69,10 @@ impl<'a> Unfolder<'a> {
         let ty = frame.body.insts[value].ty;
         let result = match *frame.body.op(value) {
             Op::Param(_) | Op::Result { .. } if frame.values[value].is_some() => return,
-            Op::Param(_) | Op::Result { .. } | Op::Phi(_) | Op::Opaque(_) | Op::Unknown => {
+            Op::Opaque(_) => Some(
+                self.guessing(true, |this| this.unknown(this.here(0), Hint::of(this.at.site, ty))),
+            ),
+            Op::Param(_) | Op::Result { .. } | Op::Phi(_) | Op::Unknown => {
                 Some(self.unknown(self.here(0), Hint::of(self.at.site, ty)))
             }
             Op::Alloca { .. } => Some(self.stack_slot(frame, value)),
@@ -121,7 +124,19 @@ impl<'a> Unfolder<'a> {
                 let (value, access) =
                     (self.operand(frame, value, ty), self.access_operand(frame, address, true)?);
                 let old = self.load(&access, ty);
-                let new = op.map_or(value, |op| self.scene.terms.arith(arith(op), old, value));
+                let new = match op {
+                    UpdateOp::Exchange => value,
+                    UpdateOp::Binary(op) => self.scene.terms.arith(arith(op), old, value),
+                    UpdateOp::Least(less) | UpdateOp::Most(less) => {
+                        let is_less = self.compare(less, value, old);
+                        let (then, otherwise) =
+                            if op == UpdateOp::Least(less) { (value, old) } else { (old, value) };
+                        self.scene.terms.select(is_less, then, otherwise)
+                    }
+                    UpdateOp::Unsupported => {
+                        self.guessing(true, |this| this.variable(this.here(1), ty.bits()))
+                    }
+                };
                 self.store(&access, Term::TRUE, Data::Scalar(new));
                 return Some(old);
             }
@@ -131,6 +146,7 @@ impl<'a> Unfolder<'a> {
                 let access = self.access_operand(frame, address, true)?;
                 let old = self.load(&access, ty);
                 let matches = self.compare(CompareOp::Eq, old, expected);
+                self.scene.exchanges.insert(access.event, matches);
                 self.store(&access, matches, Data::Scalar(new));
                 return Some(old);
             }
@@ -323,7 +339,7 @@ impl<'a> Unfolder<'a> {
     }
 
     /// Nothing is touched if the length is zero.
-    fn unless_empty(&mut self, length: Term, touch: impl FnOnce(&mut Self)) {
+    pub fn unless_empty(&mut self, length: Term, touch: impl FnOnce(&mut Self)) {
         let zero = self.scene.terms.constant(64, 0);
         let has_bytes = self.compare(CompareOp::Ne, length, zero);
         self.only_if(has_bytes, touch);

@@ -1,7 +1,7 @@
 //! Applies the model of a library function, or makes do without one.
 
 use canary_ir::{Shape, SymbolId, Type};
-use canary_models::{Contents, Effect, Model, Returns};
+use canary_models::{Contents, Effect, Model, Returns, Run};
 use canary_solve::{Bounds, Term};
 
 use super::calls::Call;
@@ -17,19 +17,26 @@ use canary_pointers::points_to::{Origin, Site};
 const FARTHEST_INSIDE: i64 = 1 << 24;
 
 impl<'a> Unfolder<'a> {
-    pub fn call_library(&mut self, model: &Model, call: &Call<'a>) -> Values {
+    pub fn call_library(&mut self, model: &Model, run: Option<&Run>, call: &Call<'a>) -> Values {
         let (uses, mut touched) =
             (self.analysis.pointers.code.pointers_used(model, call.given), Touched::default());
         let access = |this: &mut Self, used: &PointerUse| {
             let pointer = Pointer(call.given[used.position].0, call.values[used.position]);
-            Some((pointer.0, this.access(pointer, used.writes, used.nullable)?))
+            let Some(length) = used.length.and_then(|at| call.value(at)) else {
+                return Some((*used, pointer.0, this.access(pointer, used.writes, used.nullable)?));
+            };
+            let (length, mut access) = (this.scene.terms.resize(length, 64, false), None);
+            this.unless_empty(length, |this| {
+                access = this.access(pointer, used.writes, used.nullable)
+            });
+            Some((*used, pointer.0, access?))
         };
         touched.read =
             uses.iter().filter(|used| !used.writes).filter_map(|used| access(self, used)).collect();
         let label =
             if self.extras.follows_taint { self.taint_reads(model, &touched) } else { None };
         for used in uses.iter().filter(|used| used.writes) {
-            let Some((_, written)) = access(self, used) else { continue };
+            let Some((.., written)) = access(self, used) else { continue };
             for &(when, address) in &written.targets {
                 touched.written.push((
                     written.event,
@@ -39,19 +46,19 @@ impl<'a> Unfolder<'a> {
                 ));
             }
         }
-        let results = self.succeed_or_fail(model, call);
+        let results = self.succeed_or_fail(model, run, call);
         if let Some(label) = label {
             self.taint_writes(label, &touched, &results, call);
         }
         results
     }
 
-    fn succeed_or_fail(&mut self, model: &Model, call: &Call<'a>) -> Values {
-        let Some(failure) = model.fails else { return self.succeed(model, call) };
+    fn succeed_or_fail(&mut self, model: &Model, run: Option<&Run>, call: &Call<'a>) -> Values {
+        let Some(failure) = model.fails else { return self.succeed(model, run, call) };
         let fails = self.variable(self.here(1), 1);
         self.cases(vec![(fails, true), (Term::TRUE, false)], |this, fails| {
             if !fails {
-                return this.succeed(model, call);
+                return this.succeed(model, run, call);
             }
             let failure = this.scene.terms.constant(64, failure.cast_unsigned());
             this.complete(Values::from_slice(&[failure]), call)
@@ -75,11 +82,25 @@ impl<'a> Unfolder<'a> {
         length
     }
 
-    fn succeed(&mut self, model: &Model, call: &Call<'a>) -> Values {
+    fn succeed(&mut self, model: &Model, run: Option<&Run>, call: &Call<'a>) -> Values {
         if self.extras.watches_sync {
             self.note_call(model, call);
         }
         let results = model.does.map(|effect| self.effect(effect, call)).unwrap_or_default();
+        // A timeout may come at any time, so the solver's choice between two results is exact.
+        let is_guess =
+            run.is_some_and(Run::is_worked_out) && !matches!(model.returns, Returns::Either(_));
+        self.guessing(is_guess, |this| this.results(model, run, call, &results))
+    }
+
+    /// `results` are those of the effect.
+    fn results(
+        &mut self,
+        model: &Model,
+        run: Option<&Run>,
+        call: &Call<'a>,
+        results: &[Term],
+    ) -> Values {
         let returned = match model.returns {
             Returns::OwnHandle => {
                 let handle = Region::Handle(self.scene.threads[self.at.thread].place);
@@ -88,7 +109,7 @@ impl<'a> Unfolder<'a> {
                         .term(&mut self.scene.terms),
                 )
             }
-            Returns::Anything => results.first().copied(),
+            Returns::Anything => results.first().copied().or_else(|| self.within_range(run?, call)),
             Returns::Value(value) => Some(self.scene.terms.constant(64, value.cast_unsigned())),
             Returns::Either(values) => {
                 let is_first = self.variable(self.here(2), 1);
@@ -113,6 +134,14 @@ impl<'a> Unfolder<'a> {
             }
         }
         results
+    }
+
+    fn within_range(&mut self, run: &Run, call: &Call<'a>) -> Option<Term> {
+        let &[Type::Int(bits @ 32..)] = &call.results[..] else { return None };
+        let (full, [low, high]) = (Bounds::full(bits), run.range?);
+        let bounds =
+            Bounds { low: low.clamp(full.low, full.high), high: high.clamp(full.low, full.high) };
+        Some(self.bounded_variable(self.here(2), bits, bounds))
     }
 
     fn inside(&mut self, pointer: Term) -> Term {

@@ -278,11 +278,8 @@ impl<'a> Unfolder<'a> {
         }
         let unknown = self.unknown(self.here(1), Hint::of(self.at.site, ty));
         self.scene.forgotten.insert(unknown);
-        // A walk along a list gets only to its elements, and nothing is known of what this one holds.
-        let is_lost = match ty {
-            Type::Pointer => self.doubt(self.here(2), Doubt::ForgottenCounter),
-            _ => Term::TRUE,
-        };
+        // The other phis and the memory may not fit with just any value.
+        let is_lost = self.doubt(self.here(2), Doubt::ForgottenCounter);
         let changes = self.scene.terms.and(skips, is_lost);
         (self.scene.terms.select(changes, unknown, now), None)
     }

@@ -345,8 +345,9 @@ impl Unfolder<'_> {
     /// The unknown value that a write or a call left in the slot.
     pub fn left_by(&mut self, node: MemoryId, slot: Slot, like: Option<Site>) -> Term {
         let event = &self.scene.events[self.memory.event(node).expect("the node writes")];
-        let value = self
-            .unknown(Key::Slot(event.place, event.site, slot, false), Hint { ty: slot.ty, like });
+        let (key, is_guess) =
+            (Key::Slot(event.place, event.site, slot, false), self.is_guessed_at(event.site));
+        let value = self.guessing(is_guess, |this| this.unknown(key, Hint { ty: slot.ty, like }));
         self.scene.forgotten.insert(value);
         value
     }

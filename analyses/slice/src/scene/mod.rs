@@ -159,6 +159,8 @@ pub enum Meaning {
     Bound(Term),
     /// A schedule that needs it to be true is only possible.
     Doubt(Doubt),
+    /// Runs work it out, and here it is any value. So a schedule that depends on it is only possible.
+    Guess,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -171,6 +173,10 @@ pub enum Doubt {
     ForgottenCounter,
     /// It passes a function that is given shared memory, and has neither a body nor a model.
     UnknownCallee,
+    /// It depends on a [`Meaning::Guess`].
+    Guess,
+    /// It passes what only runs follow, such as a pipe, a cleanup handler or a robust mutex.
+    OnlyRuns,
 }
 
 /// What the budgets left out.
@@ -206,6 +212,8 @@ pub struct Scene {
     pub objects: FxHashMap<RegionId, (ObjectId, u32)>,
     /// The variables that stand for numbers which calls or iterations that were not unfolded have set.
     pub forgotten: FxHashSet<Term>,
+    /// The condition that each compare-exchange succeeds.
+    pub exchanges: FxHashMap<EventId, Term>,
     /// In the order of their events.
     pub operations: Vec<Operation>,
     /// The locks that its thread may hold at each event.

@@ -1,6 +1,6 @@
 //! What the iterations that a loop skips would have written, judging by those that it keeps.
 
-use canary_ir::{BinaryOp, CompareOp, Op, Operand, Type};
+use canary_ir::{BinaryOp, CompareOp, Op, Operand, Type, UpdateOp};
 use canary_solve::{Arith, Term};
 use indexmap::IndexMap;
 
@@ -171,7 +171,7 @@ impl Unfolder<'_> {
             Op::Store { value, ty: Type::Int(_), .. } => {
                 matches!(body.definition(*value), Some(Op::Binary { .. }))
             }
-            op => matches!(op, Op::Update { op: Some(_), .. }),
+            op => matches!(op, Op::Update { op: UpdateOp::Binary(_), .. }),
         };
         is_computed
             && !self.carried.is_contended(self.scene.threads[self.at.thread].place, write.address)

@@ -4,7 +4,7 @@
 //! cell that the program cannot see, and a thread that waits goes on only where it reads the value
 //! that it waits for.
 
-use canary_ir::{CompareOp, Type};
+use canary_ir::{CompareOp, Terminator, Type};
 use canary_models::{Contents, Effect};
 use canary_solve::Term;
 
@@ -13,7 +13,7 @@ use super::instructions::Pointer;
 use super::memory::Slot;
 use super::unfold::{Start, Unfolder, Values};
 use super::{Address, EventId, EventKind, Place, Region, Thread, ThreadId, Verb};
-use canary_pointers::points_to::{ClassId, InstanceId};
+use canary_pointers::points_to::{ClassId, InstanceId, Site};
 use canary_threads::classes::Classes;
 
 const MOST_THREADS: usize = 24;
@@ -37,11 +37,27 @@ impl<'a> Unfolder<'a> {
             Effect::Join { handle, result } => {
                 self.join(call.pointer(handle)?.1, result.and_then(|result| call.pointer(result)))
             }
+            Effect::SetKind { kind, plain, .. } => {
+                // A mutex that checks for errors returns them.
+                let known = [0, 1, plain.unwrap_or(0).into()].map(Some);
+                if !known.contains(&self.scene.terms.as_constant(call.value(kind)?)) {
+                    self.leave_to_runs();
+                }
+            }
             Effect::ExitThread { result } => {
+                if self.has_landing_pad() {
+                    self.leave_to_runs();
+                }
                 self.end_slots(0);
                 self.exit_thread(result.and_then(|result| call.value(result)));
             }
-            Effect::Lock { lock, shared } => self.lock(call.pointer(lock)?, shared),
+            Effect::Lock { lock, shared } => {
+                let lock = call.pointer(lock)?;
+                if !shared && self.is_refused_to_holder(lock) {
+                    self.assume_unheld(lock);
+                }
+                self.lock(lock, shared)
+            }
             Effect::Unlock { lock } => self.unlock(call.pointer(lock)?),
             Effect::Wait { lock, condition } => {
                 if let Some(condition) = condition.and_then(|condition| call.pointer(condition)) {
@@ -73,6 +89,39 @@ impl<'a> Unfolder<'a> {
             _ => {}
         }
         None
+    }
+
+    /// The calls that lead to the instruction, the outermost first, and then itself.
+    fn call_stack(&self) -> Vec<Site> {
+        let mut stack = Vec::from_iter(
+            [self.at.site].into_iter().chain(self.scene.places.calls(self.at.place)),
+        );
+        stack.reverse();
+        stack
+    }
+
+    /// Whether unwinding from here would run any code.
+    fn has_landing_pad(&self) -> bool {
+        self.call_stack().into_iter().any(|Site { instance, value }| {
+let body = self.analysis.pointers.body(instance);
+let block = body.blocks.get(body.block_of(value));
+block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, .. } if call == value))
+})
+    }
+
+    /// Whether the call only tries the lock, which is a plain one.
+    fn is_refused_to_holder(&self, lock: Pointer) -> bool {
+        self.analysis.pointers.models(self.at.site).all(|model| model.fails.is_some())
+            && !self.analysis.is_reentrant(&self.call_stack(), lock.0)
+    }
+
+    fn assume_unheld(&mut self, lock: Pointer) {
+        for (when, _, held) in self.held(lock) {
+            let (depth, zero) = (self.own_word(held.plus(DEPTH)), self.word(0));
+            let is_free = self.scene.terms.equal(depth, zero);
+            let holds = self.scene.terms.implies(when, is_free);
+            self.assume(holds);
+        }
     }
 
     fn word(&mut self, value: u64) -> Term {

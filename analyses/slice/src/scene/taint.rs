@@ -5,7 +5,8 @@
 //! locks and interference need nothing more. A string is judged by its first byte.
 
 use canary_ir::Type;
-use canary_models::{Contents, Model};
+use canary_models::{Contents, Model, Taint};
+use canary_pointers::code::PointerUse;
 use canary_solve::{Arith, Arms, Term};
 
 use super::calls::Call;
@@ -19,7 +20,7 @@ const WORD: u64 = 8;
 /// The pointers that a library call went through.
 #[derive(Default)]
 pub struct Touched {
-    pub read: Vec<(canary_ir::Operand, Access)>,
+    pub read: Vec<(PointerUse, canary_ir::Operand, Access)>,
     pub written: Vec<(EventId, Term, Address, Term)>,
 }
 
@@ -95,11 +96,14 @@ impl Unfolder<'_> {
     /// label of what the call produces.
     pub fn taint_reads(&mut self, model: &Model, touched: &Touched) -> Option<Term> {
         let mut carried = self.scene.terms.constant(64, 0);
-        for (pointer, access) in
-            touched.read.iter().filter(|_| model.sink.is_some() || model.carries)
-        {
+        for (used, pointer, access) in &touched.read {
+            let sinks = [Taint::Untrusted, Taint::Secret].into_iter();
+            let sinks = Vec::from_iter(sinks.filter(|&taint| model.is_sink(used.position, taint)));
+            if sinks.is_empty() && !model.carries {
+                continue;
+            }
             let label = self.label_at(access);
-            if let Some(taint) = model.sink {
+            for taint in sinks {
                 self.event(EventKind::Consume {
                     pointer: *pointer,
                     arms: self.live_arms(label),
@@ -111,7 +115,7 @@ impl Unfolder<'_> {
                 .terms
                 .map(label, |terms, leaf| if terms.mark(leaf).is_some() { leaf } else { carried });
         }
-        for (_, access) in touched.read.iter().filter(|_| model.sanitizes) {
+        for (.., access) in touched.read.iter().filter(|_| model.sanitizes) {
             let length = self.scene.terms.constant(64, 1);
             access.targets.iter().for_each(|&(when, at)| {
                 self.write_shadow(access.event, at, when, Data::Bytes { byte: None, length })

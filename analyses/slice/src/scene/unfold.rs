@@ -126,6 +126,8 @@ pub struct Cursor {
     pub open_loops: usize,
     /// Whether the iteration being unfolded stands for many.
     pub is_arbitrary: bool,
+    /// Whether the variables that are made now are guesses.
+    pub is_guessing: bool,
     pub exits: Vec<Arrival>,
     /// The throws that have not yet come to a landing pad.
     pub thrown: Vec<Arrival>,
@@ -157,6 +159,7 @@ impl Cursor {
             slots: Vec::new(),
             open_loops: 0,
             is_arbitrary: false,
+            is_guessing: false,
             exits: Vec::new(),
             thrown: Vec::new(),
             steps: 0,

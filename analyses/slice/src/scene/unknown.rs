@@ -1,7 +1,7 @@
 //! Values that the scene does not know, and what memory holds before anything is stored in it.
 
 use canary_ir::{Operand, Type};
-use canary_models::Contents;
+use canary_models::{Contents, Run};
 use canary_solve::{Bounds, Term};
 use smallvec::SmallVec;
 
@@ -66,11 +66,46 @@ impl Unfolder<'_> {
     }
 
     pub fn bounded_variable(&mut self, key: Key, bits: u8, bounds: Bounds) -> Term {
-        *self
-            .carried
-            .variables
-            .entry((key, bits))
-            .or_insert_with(|| self.scene.terms.bounded_variable(bits, bounds))
+        let entry = self.carried.variables.entry((key, bits));
+        let variable = *entry.or_insert_with(|| self.scene.terms.bounded_variable(bits, bounds));
+        if self.at.is_guessing {
+            self.scene.meanings.entry(variable).or_insert(Meaning::Guess);
+        }
+        variable
+    }
+
+    /// The variables that `make` makes are guesses, if `is_guess`.
+    pub fn guessing<T>(&mut self, is_guess: bool, make: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.at.is_guessing, is_guess);
+        let made = make(self);
+        self.at.is_guessing = outer;
+        made
+    }
+
+    /// Whether the instruction calls a function whose results a run works out.
+    pub fn is_guessed_at(&self, site: Site) -> bool {
+        let pointers = &self.analysis.pointers;
+        let is_worked_out = |&target| {
+            pointers.code.run(pointers.to.function_of(target)).is_some_and(Run::is_worked_out)
+        };
+        pointers.to.targets(site).iter().any(is_worked_out)
+    }
+
+    /// Whether such a function has made the region, or has returned the pointer to it.
+    fn is_guessed(&self, region: RegionId) -> bool {
+        match self.scene.regions.get(region) {
+            Region::Unknown(name) => matches!(self.scene.meanings.get(&name), Some(Meaning::Guess)),
+            Region::Heap(..) => self
+                .birth(region)
+                .is_some_and(|born| self.is_guessed_at(self.scene.events[born].site)),
+            _ => false,
+        }
+    }
+
+    /// The rest of the thread is in doubt.
+    pub fn leave_to_runs(&mut self) {
+        let passes = self.doubt(self.here(u32::MAX - 2), Doubt::OnlyRuns);
+        self.assume(passes);
     }
 
     pub fn doubt(&mut self, key: Key, doubt: Doubt) -> Term {
@@ -227,7 +262,9 @@ impl Unfolder<'_> {
             (Contents::Uninitialized, Type::Pointer) => {
                 scene.regions.marked(&mut scene.terms, Mark::Undefined(slot.address))
             }
-            (_, ty) => self.unknown(Key::Initial(slot), Hint { ty, like }),
+            (_, ty) => self.guessing(self.is_guessed(slot.address.region), |this| {
+                this.unknown(Key::Initial(slot), Hint { ty, like })
+            }),
         }
     }
 

@@ -21,6 +21,8 @@ pub enum Medium {
     Meeting(Address, u64),
     /// All pipes, sockets and signals, taken together.
     System,
+    /// All atomic sections.
+    Sections,
 }
 
 #[derive(Default)]

@@ -1,7 +1,8 @@
 //! Loads, stores and atomic updates: where they go, what they find, and what other threads see of them.
 
-use canary_ir::{BinaryOp, CompareOp, Op, Operand, Order, Type};
+use canary_ir::{BinaryOp, CompareOp, Op, Operand, Order, Type, UpdateOp};
 
+use super::guesses::GUESSED;
 use super::races::Use;
 use super::{Flow, Machine, STOPPED};
 use crate::run::inputs::{Contrary, Input, Trust, Value, truncated};
@@ -221,7 +222,19 @@ impl Machine<'_> {
         let new = match *op {
             Op::Update { op, value, .. } => {
                 let value = self.get(value, ty);
-                Some(op.map_or(value, |op| self.inputs.binary(op, old, value, ty.bits())))
+                Some(match op {
+                    UpdateOp::Exchange => value,
+                    UpdateOp::Binary(op) => self.inputs.binary(op, old, value, ty.bits()),
+                    UpdateOp::Least(less) | UpdateOp::Most(less) => {
+                        let is_less = self.inputs.compare(less, value, old, ty.bits());
+                        if (self.inputs.pin(is_less) != 0) == (op == UpdateOp::Least(less)) {
+                            value
+                        } else {
+                            old
+                        }
+                    }
+                    UpdateOp::Unsupported => self.guess(ty),
+                })
             }
             Op::CompareExchange { expected, new, .. } => {
                 let expected = self.get(expected, ty);
@@ -232,7 +245,10 @@ impl Machine<'_> {
             }
             _ => None,
         };
-        let how = if new.is_some() { Use::Update } else { Use::Read };
+        let (how, order) = match (op, new) {
+            (&Op::CompareExchange { failure, .. }, None) => (Use::Read, failure),
+            _ => (Use::Update, order),
+        };
         self.watch(address, (at, ty.bytes() as u32), how, order);
         match new {
             Some(new) if self.memory[at.object].is_published => {
@@ -331,6 +347,9 @@ impl Machine<'_> {
                 let variable = self.inputs.next_variable();
                 let value = self.unknown(ty, Input::default()).with_origin(piece.value.origin);
                 self.note_birth(variable, ty);
+                if piece.value.origin == GUESSED {
+                    self.mark_guesses(variable, value);
+                }
                 self.settle(at, size, value);
                 value
             }

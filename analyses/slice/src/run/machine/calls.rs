@@ -14,6 +14,7 @@ use crate::run::effects::Reach;
 use crate::run::inputs::{Contrary, Input, Trust, Value, VariableId, truncated};
 use crate::run::memory::{Audience, Content, Extent, START, Storage};
 use crate::run::plan::{DEEP, Part, Point, Temper};
+
 use crate::run::scheduler::Status;
 use crate::run::stubs::{Answer, Stub};
 use crate::run::trace::{CallId, Verb};
@@ -255,7 +256,7 @@ impl<'a> Machine<'a> {
             values.iter().zip(types).map(|(&value, ty)| self.get(value, ty)).collect();
         let callee = *self.frame();
         if self.me.frames.len() == 1 {
-            self.watch_kept_locks();
+            return self.end_thread(results.first().copied().unwrap_or_default());
         }
         self.drop_frames(self.me.frames.len() - 1);
         if callee.choices < self.me.choices && self.is_private(&callee) {
@@ -263,9 +264,7 @@ impl<'a> Machine<'a> {
         }
         self.me.results.clear();
         self.me.results.extend_from_slice(&results);
-        if self.me.frames.is_empty() {
-            return Err(Stop::Yields(Status::Finished));
-        }
+
         if !is_callback {
             self.return_with(results.first().copied().unwrap_or_default());
         }
@@ -304,6 +303,11 @@ impl<'a> Machine<'a> {
 
     /// Goes to the nearest landing pad. With none, the process ends.
     pub(super) fn unwind(&mut self) -> Flow {
+        self.go_to_pad(self.nearest_landing_pad().ok_or(STOPPED)?)
+    }
+
+    /// With the index of its frame.
+    pub(super) fn nearest_landing_pad(&self) -> Option<(usize, BlockId)> {
         let landing =
             |(depth, frame): (usize, &Frame<'_>)| match frame.body.blocks[frame.block].terminator {
                 Terminator::Invoke { call, landing, .. } if call == ValueId(frame.next) => {
@@ -311,8 +315,10 @@ impl<'a> Machine<'a> {
                 }
                 _ => None,
             };
-        let (depth, landing) =
-            self.me.frames.iter().enumerate().rev().find_map(landing).ok_or(STOPPED)?;
+        self.me.frames.iter().enumerate().rev().find_map(landing)
+    }
+
+    pub(super) fn go_to_pad<T>(&mut self, (depth, landing): (usize, BlockId)) -> Flow<T> {
         self.drop_frames(depth + 1);
         self.jump(landing).and(Err(Stop::Moved))
     }

@@ -12,7 +12,7 @@
 //! thread alone. A counter that rises as it receives things from another, such as that of finished jobs,
 //! does not jump. If another reads a counter that has jumped, every later fault leans on the jump.
 
-use canary_ir::{BinaryOp, Op, Type};
+use canary_ir::{BinaryOp, Op, Type, UpdateOp};
 use canary_solve::sign_extend;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -129,7 +129,7 @@ impl Machine<'_> {
             Op::Store { value, .. } => {
                 matches!(body.definition(value), Some(Op::Binary { op: BinaryOp::Add, .. }))
             }
-            ref update => matches!(update, Op::Update { op: Some(BinaryOp::Add), .. }),
+            ref update => matches!(update, Op::Update { op: UpdateOp::Binary(BinaryOp::Add), .. }),
         };
         match sign_extend(new, bits).cmp(&old) {
             std::cmp::Ordering::Less => _ = self.counters.raised.insert(at, None),

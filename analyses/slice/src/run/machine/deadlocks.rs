@@ -220,7 +220,7 @@ impl Machine<'_> {
             self.scheduler.status(thread) == Status::Finished || self.wait_of(thread).is_some()
         };
         let awaits_signal = self.system.handler.is_some() && !self.system.is_interrupted;
-        !self.hazards.has_cancelled && !awaits_signal && (0..self.threads.len()).all(is_still)
+        !self.hazards.has_unseen_ends && !awaits_signal && (0..self.threads.len()).all(is_still)
     }
 
     /// Of all the waits, those that explain the first: the holder of its lock, and so on.

@@ -5,10 +5,10 @@ use canary_models::Taint;
 use rustc_hash::FxHashMap;
 
 use super::{Flow, Machine, STOPPED, Stop};
-use crate::run::inputs::{Contrary, Input, Value, VariableId};
+use crate::run::inputs::Value;
 use crate::run::memory::{Address, ObjectId, START, Storage, UNSET};
 use crate::run::outcome::{Fault, Known};
-use crate::run::plan::{Hold, Part, Point};
+use crate::run::plan::{Hold, Part};
 use crate::run::trace::{Note, ThreadId, Verb};
 
 /// An address this near to null, or to an unset pointer, has come from that.
@@ -25,16 +25,6 @@ struct Origin {
     is_guessed: bool,
     /// Whether the null has replaced a pointer, and is not just what its cell starts with.
     clears: bool,
-}
-
-/// What stands for a result that a run cannot work out.
-#[derive(Clone, Copy)]
-pub struct Guess {
-    pub variable: VariableId,
-    pub point: Point,
-    pub part: Part,
-    pub time: u32,
-    pub thread: ThreadId,
 }
 
 pub struct Met {
@@ -94,7 +84,7 @@ pub struct Faults {
     is_epilogue: bool,
     /// The parts that every later fault leans on, each with its time and its thread.
     pub shortened: Vec<(Part, u32, ThreadId)>,
-    pub guesses: Vec<Guess>,
+
     /// The last store to each shared pointer, which another thread may have loaded just before.
     last_set: FxHashMap<Address, Note>,
     /// For each address that was given to a function without a body: the function, and the threads.
@@ -146,24 +136,6 @@ impl Faults {
 impl Machine<'_> {
     pub(super) fn note_shortened(&mut self, part: Part) {
         self.faults.shortened.push((part, self.now, self.me.id));
-    }
-
-    /// For the running instruction. Refinement tests the result as it does that of a stub.
-    pub(super) fn guess(&mut self, ty: Type) -> Value {
-        let (variable, point, place) = (self.inputs.next_variable(), self.point(), self.place());
-        let part = Part::Guess(place.function, place.value);
-        let value = self.inputs.fresh(ty.bits(), Input::default());
-        self.faults.guesses.push(Guess {
-            variable,
-            point,
-            part,
-            time: self.now,
-            thread: self.me.id,
-        });
-        if self.plan.contrary.contains(&point) {
-            self.inputs.make_contrary(variable, Contrary::Always);
-        }
-        value
     }
 
     /// The running instruction stores a pointer in a shared cell.
@@ -298,9 +270,9 @@ impl Machine<'_> {
             return Ok(());
         }
         let object = &self.memory[at.object];
-        let Some(&source) = object.death.as_deref() else { return Ok(()) };
+        let Some(source) = object.death_at(at.offset) else { return Ok(()) };
         let fault = match (object.storage, verb) {
-            (Storage::Stack, _) => Fault::UseAfterScope,
+            (Storage::Stack | Storage::Global(_), _) => Fault::UseAfterScope,
             (_, Verb::Frees) => Fault::DoubleFree,
             _ => Fault::UseAfterFree,
         };

@@ -37,8 +37,8 @@ pub struct Hazards {
     pub scopes: FxHashMap<ObjectId, u32>,
     /// Whether a thread has gone on where a real one would hang, so that no later fault is real.
     pub is_over: bool,
-    /// Whether a thread has been cancelled, which a run does not follow.
-    pub has_cancelled: bool,
+    /// Whether a thread may be cancelled in a way that a run does not follow.
+    pub has_unseen_ends: bool,
     /// Whether a function of which nothing is known has been given a pointer to code or to a variable.
     pub has_given_away: bool,
     met: FxHashSet<Identity>,

@@ -11,6 +11,9 @@ use crate::run::memory::UNSET;
 
 impl<'a> Machine<'a> {
     pub(super) fn run_block(&mut self) -> Flow {
+        if self.me.exit.is_unwound && self.me.frames.len() == 1 {
+            return self.wind_up();
+        }
         let Frame { body, block, next, first, .. } = *self.frame();
         let block = &body.blocks[block];
         if next < block.end {
@@ -37,6 +40,9 @@ impl<'a> Machine<'a> {
             }
             Terminator::Switch { value, ty, .. } => self.branch(&block.terminator, value, ty)?,
             Terminator::Return(ref values) => return self.leave(values),
+            Terminator::Resume if self.me.exit.has_begun() && !self.me.exit.is_unwound => {
+                return self.go_on_exiting();
+            }
             Terminator::Resume => return self.unwind(),
             Terminator::Unreachable => return Err(STOPPED),
         };
@@ -160,7 +166,12 @@ impl<'a> Machine<'a> {
         } else if opaque.lanes.is_some() {
             self.inputs.mixture(&values, first, ty.bits())
         } else {
-            self.inputs.untied(first, ty.bits())
+            let (variable, result) =
+                (self.inputs.next_variable(), self.inputs.untied(first, ty.bits()));
+            if !values.iter().any(|&value| self.depends_on_input(value)) {
+                self.mark_guesses(variable, result);
+            }
+            result
         }
     }
 

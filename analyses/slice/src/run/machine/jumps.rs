@@ -10,7 +10,8 @@ use crate::run::plan::Point;
 /// A call of `setjmp`, and the frame that has made it.
 #[derive(Clone, Copy)]
 pub struct Landing {
-    depth: usize,
+    /// How many frames the thread had.
+    pub depth: usize,
     frame: Point,
     call: ValueId,
 }
@@ -24,15 +25,24 @@ impl Machine<'_> {
         Ok(0.into())
     }
 
-    /// The thread stops if the frame is gone, as where it has become a stub.
-    pub(super) fn long_jump<T>(&mut self, call: &Call<'_>) -> Flow<T> {
+    /// The one in the buffer that is the call's first argument.
+    pub(super) fn landing_in(&mut self, call: &Call<'_>) -> Flow<Landing> {
         let number = self.load(call.pointer(0), Type::Int(32), Order::Plain)?;
         let index = (self.inputs.pin(number) as usize).checked_sub(1).ok_or(STOPPED)?;
-        let Landing { depth, frame, call: target } = *self.me.landings.get(index).ok_or(STOPPED)?;
+        self.me.landings.get(index).copied().ok_or(STOPPED)
+    }
+
+    pub(super) fn long_jump<T>(&mut self, call: &Call<'_>) -> Flow<T> {
+        let (landing, result) = (self.landing_in(call)?, self.inputs.pin(call.value(1)).max(1));
+        self.land(landing, result)
+    }
+
+    /// The thread stops if the frame is gone, as where it has become a stub.
+    pub(super) fn land<T>(&mut self, landing: Landing, result: u64) -> Flow<T> {
+        let Landing { depth, frame, call: target } = landing;
         if self.me.frames.get(depth - 1).is_none_or(|live| live.point != frame) {
             return Err(STOPPED);
         }
-        let result = self.inputs.pin(call.value(1)).max(1);
         self.drop_frames(depth);
         self.me.registers[self.base + target.0 as usize] = result.into();
         let frame = self.frame_mut();

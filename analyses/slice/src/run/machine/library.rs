@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::access::UNKNOWN_CALLEE;
 use super::calls::Arguments;
+use super::guesses::GUESSED;
 use super::races::Use;
 use super::{Flow, Machine, STOPPED, Stop};
 use crate::run::inputs::{Input, Trust, Value, truncated};
@@ -58,7 +59,7 @@ impl Machine<'_> {
         values: &[Value],
         ty: Type,
     ) -> Flow<Value> {
-        let (known, run) = (self.subject.code.model(symbol), self.subject.runs[symbol]);
+        let (known, run) = (self.subject.code.model(symbol), self.subject.code.run(symbol));
         let (no_model, no_run) = (Model::default(), Run::default());
         let call = Call {
             symbol,
@@ -71,6 +72,13 @@ impl Machine<'_> {
         self.out.work += CALL_WORK;
         self.me.results.clear();
         self.me.last_stub = 0;
+        (self.guesses.has_met_input, self.guesses.has_lost_track) = (false, false);
+        if call.run.cancels {
+            self.test_cancel(&call)?;
+        }
+        if let Some(positions) = call.model.at_thread_exit {
+            self.add_destructor(&call, positions);
+        }
         if call.model.at_exit {
             self.register_exit_handler(&call);
         }
@@ -89,20 +97,32 @@ impl Machine<'_> {
                 .iter()
                 .for_each(|&(pointer, at)| self.watch(pointer, (at, 1), Use::Read, Order::Plain));
         }
-        if let Some(format) = call.run.listed_format.filter(|_| self.has_threads()) {
+        if let Some(format) = call.model.listed_format.filter(|_| self.has_threads()) {
             self.read_listed_strings(&call, format)?;
         }
+        // What is worked out reaches a sink all the same.
+        let mut origin =
+            if self.subject.follows_taint { self.follow_taint(&call, &used.read) } else { 0 };
         if let Some(routine) = call.run.computes
             && let Some(result) = self.routine(routine, &call)?
         {
+            if call.model.does.is_none() {
+                used.written.iter().for_each(|&(pointer, at)| {
+                    self.watch(pointer, (at, 1), Use::Write, Order::Plain)
+                });
+            }
             return Ok(result);
         }
         let done = call.model.does.map(|effect| self.effect(effect, &call)).transpose()?.flatten();
+        let first = self.inputs.next_variable();
         let result = done.unwrap_or_else(|| self.result(&call));
-        let origin =
-            if self.subject.follows_taint { self.follow_taint(&call, &used.read) } else { 0 };
+        if self.is_guess(&call) {
+            self.mark_guesses(first, result);
+            origin = if origin == 0 { GUESSED } else { origin };
+        }
         self.write_unknown(&call, &used.written, origin);
-        if origin != 0 && used.written.is_empty() {
+        let is_new = done.is_some() || call.model.returns == Returns::Anything;
+        if origin != 0 && used.written.is_empty() && (is_new || origin != GUESSED) {
             self.taint_result(result, ty, origin);
         }
         Ok(result)
@@ -122,8 +142,10 @@ impl Machine<'_> {
             let (pointer, value) = (call.operands[used.position].0, call.values[used.position]);
             // The library passes a dangling pointer for what is empty.
             let is_absent = self.memory.address(self.inputs.current(value)).is_none();
-            let is_excused =
-                used.nullable && is_absent && (value.bits == 0 || self.is_in_library());
+            let is_excused = (used.nullable
+                && is_absent
+                && (value.bits == 0 || self.is_in_library()))
+                || used.length.is_some_and(|length| self.inputs.current(call.value(length)) == 0);
             let is_freed = matches!(call.model.does, Some(Effect::Free { pointer }) if usize::from(pointer) == used.position);
             match (is_excused || is_freed || self.me.waiting.is_some(), used.writes) {
                 (true, _) => {}
@@ -163,7 +185,8 @@ impl Machine<'_> {
         let mut carried = 0;
         for &(pointer, at) in read {
             let Some((origin, taint)) = self.taint_at(at) else { continue };
-            if call.model.sink == Some(taint) {
+            let position = call.operands.iter().position(|given| given.0 == pointer).unwrap_or(0);
+            if call.model.is_sink(position, taint) {
                 self.meet_taint(origin, pointer);
             }
             if call.model.sanitizes {
@@ -335,6 +358,21 @@ impl Machine<'_> {
             }
             Routine::Setjmp => Some(self.set_jump(call)?),
             Routine::Longjmp => self.long_jump(call)?,
+            Routine::PushCleanup => self.push_cleanup(call).map(|()| None)?,
+            Routine::NextCleanup => self.go_on_exiting()?,
+            Routine::PopCleanup
+            | Routine::AtomicBegin
+            | Routine::AtomicEnd
+            | Routine::PthreadKeyDelete => {
+                match routine {
+                    Routine::PopCleanup => self.pop_cleanup(),
+                    Routine::AtomicBegin => self.begin_section(),
+                    Routine::AtomicEnd => self.end_section(),
+                    _ => self.key_destructors.retain(|key| Some(key.0) != call.value(0).known()),
+                }
+                None
+            }
+            Routine::Fork => Some(self.fork(call)),
             Routine::Assume => {
                 let holds = self.inputs.compare(CompareOp::Ne, call.value(0), 0.into(), 32);
                 Some(self.inputs.require(holds, true).then(Value::default).ok_or(STOPPED)?)
@@ -351,9 +389,12 @@ impl Machine<'_> {
                 self.write(into, 4, self.count_at(semaphore).into());
                 Some(0.into())
             }
-            Routine::Sprintf | Routine::Snprintf | Routine::Vsprintf | Routine::Vsnprintf => {
-                self.print(routine, call)
-            }
+            Routine::Sprintf
+            | Routine::Snprintf
+            | Routine::Vsprintf
+            | Routine::Vsnprintf
+            | Routine::Asprintf
+            | Routine::Vasprintf => self.print(routine, call),
             Routine::Sscanf => self.scan(call),
             _ => {
                 // A length that a copy has pinned is as good as known.
@@ -363,7 +404,7 @@ impl Machine<'_> {
         })
     }
 
-    fn result(&mut self, call: &Call<'_>) -> Value {
+    pub(super) fn result(&mut self, call: &Call<'_>) -> Value {
         match (call.model.returns, call.ty) {
             (_, Type::Void) => Value::default(),
             (Returns::Value(value), _) => call.number(value),
@@ -397,6 +438,7 @@ impl Machine<'_> {
         make: impl FnOnce(&mut Self) -> Value,
     ) -> Value {
         let is_pure = call.run.computes.is_some_and(super::text::is_pure)
+            || call.run.stable
             || call.run.service == Some(Service::Environment);
         let version = |&value: &Value| {
             let bits = self.inputs.current(value);
@@ -436,8 +478,10 @@ impl Machine<'_> {
     }
 
     fn any_number(&mut self, call: &Call<'_>, bits: u8) -> Value {
-        let Run { mut range, at_most, usual, computes, ref size, .. } = *call.run;
-        let is_known = self.subject.code.model(call.symbol).is_some() && computes.is_none();
+        let Run { range, or, at_most, usual, computes, ref size, .. } = *call.run;
+        let mut range = range.or(or.map(|other| [usual.min(other), usual.max(other)]));
+        let is_known = self.subject.code.model(call.symbol).is_some()
+            && computes.is_none_or(|routine| routine == Routine::Fork);
         let is_trusted = usual != 0 || is_known || self.plan.temper == Temper::Trusting;
         let (mut first, mut trust) =
             (usual, if is_trusted { Trust::Usual } else { Trust::Leaning });

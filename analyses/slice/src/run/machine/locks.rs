@@ -1,7 +1,7 @@
 //! Locks, condition variables, semaphores, barriers and once-calls.
 
 use canary_ir::{Operand, Type};
-use canary_models::Argument;
+use canary_models::{Argument, Returns};
 use smallvec::SmallVec;
 
 use super::library::Call;
@@ -22,6 +22,8 @@ const SIGNALLED: u64 = 1;
 /// glibc's `PTHREAD_MUTEX_ERRORCHECK`, and its `PTHREAD_RWLOCK_PREFER_WRITER_NONRECURSIVE_NP`.
 const CHECKED: u64 = 2;
 const PREFERS_WRITERS: u64 = 2;
+const EDEADLK: i64 = 35;
+const EOWNERDEAD: i64 = 130;
 /// Where a static initialiser puts the kind of a `pthread_rwlock_t`.
 const RWLOCK_FLAGS: u32 = 48;
 
@@ -37,6 +39,11 @@ pub struct Gate {
     pub prefers_writers: bool,
     /// As its attributes have it. Zero is a plain mutex.
     pub kind: u64,
+    /// Whether it opens when its holder ends, and whether that has happened since it was last taken.
+    is_robust: bool,
+    is_abandoned: bool,
+    /// When a call has last initialised it as a lock, or else zero.
+    pub initialised: u32,
     /// That of a semaphore, the size of a barrier, or whether a once-call has run.
     count: u64,
     /// How many threads have ever come to the barrier.
@@ -73,14 +80,45 @@ impl Machine<'_> {
     ) -> Flow {
         let at = self.reach_gate(call.pointer(object), Verb::Initialises)?;
         let given = attributes.and_then(|position| self.address_in(call, position));
+        let is_robust = given.and_then(|at| self.gates.get(&at)).is_some_and(|gate| gate.is_robust);
         let (kind, prefers_writers) = match (kind, given.and_then(|at| self.gates.get(&at))) {
             (Some(kind), _) => (self.inputs.current(call.value(kind)) & 1, false),
             (None, Some(attributes)) => (attributes.kind, attributes.prefers_writers),
             (None, None) => (0, false),
         };
         let gate = self.gates.entry(at).or_default();
-        (gate.kind, gate.prefers_writers) = (kind, prefers_writers);
+        (gate.kind, gate.prefers_writers, gate.is_robust) = (kind, prefers_writers, is_robust);
+        gate.initialised = self.now;
         Ok(())
+    }
+
+    pub(super) fn set_robust(&mut self, call: &Call<'_>) -> Flow {
+        let at = self.reach(call.pointer(0), Verb::Reads)?;
+        self.gates.entry(at).or_default().is_robust = self.number_in(call, 1) != 0;
+        Ok(())
+    }
+
+    /// The thread has ended.
+    pub(super) fn abandon_robust_locks(&mut self) {
+        for Held { lock, .. } in self.me.locks.clone() {
+            if let Some(gate) = self.gates.get_mut(&lock).filter(|gate| gate.is_robust) {
+                (gate.holders, gate.is_abandoned) = (SmallVec::new(), true);
+                self.release_to(Medium::Object(lock));
+                self.scheduler.wake(lock);
+            }
+        }
+    }
+
+    /// What a call that has taken the lock returns, unless that is the one in its model.
+    fn result_of_lock(&mut self, at: Address, call: &Call<'_>) -> Option<Value> {
+        std::mem::take(&mut self.gates.get_mut(&at)?.is_abandoned).then(|| call.number(EOWNERDEAD))
+    }
+
+    /// A mutex that checks for errors stays as it is, if this thread does not hold it.
+    pub(super) fn refuses_unlock(&self, at: Address) -> bool {
+        self.gates
+            .get(&at)
+            .is_some_and(|gate| gate.kind == CHECKED && gate.taken_by(self.me.id).is_none())
     }
 
     pub(super) fn set_read_lock_kind(&mut self, call: &Call<'_>) -> Flow {
@@ -156,14 +194,21 @@ impl Machine<'_> {
         if is_shared && (call.run.prefers_writers || self.is_defined_to_prefer_writers(at)) {
             self.gates.entry(at).or_default().prefers_writers = true;
         }
+        let own =
+            self.gates.get(&at).filter(|gate| !is_shared && gate.taken_by(self.me.id).is_some());
+        let own_kind = own.map(|gate| gate.kind);
         let Some(failure) = call.model.fails else {
+            if own_kind == Some(CHECKED) {
+                return Ok(Some(call.number(EDEADLK)));
+            }
             self.watch_relock(at, pointer, is_shared);
-            return self.take(at, pointer, is_shared, self.point()).map(|()| None);
+            self.take(at, pointer, is_shared, self.point())?;
+            return Ok(self.result_of_lock(at, call));
         };
-        let is_own = |gate: &Gate| gate.taken_by(self.me.id).is_some() && gate.kind == 0;
-        let is_refused = !is_shared && self.gates.get(&at).is_some_and(is_own);
+        let is_refused =
+            own_kind == Some(CHECKED) || (own_kind.is_some() && self.is_plain_lock(at));
         if !is_refused && self.try_take(at, pointer, is_shared, self.point()) {
-            return Ok(None);
+            return Ok(self.result_of_lock(at, call));
         }
         self.yields = Some(Status::Resting(self.nap()));
         Ok(Some(call.number(failure)))
@@ -175,7 +220,7 @@ impl Machine<'_> {
         let own = gate.holders.iter().position(|taken| taken.thread == call.thread);
         let (index, is_shared) = (own.or(gate.holders.len().checked_sub(1)), gate.is_shared);
         let taken = index.map(|index| gate.holders.remove(index));
-        if own.is_none() && gate.kind != CHECKED {
+        if own.is_none() {
             self.me.has_strayed |= !self.is_in_library();
             let verb = if misuse == Misuse::WaitsUnlocked { Verb::Waits } else { call.verb };
             let sink = Note { verb, ..call };
@@ -230,8 +275,8 @@ impl Machine<'_> {
         self.hold(point, None)?;
         self.take(at, call.pointer(lock), false, point)?;
         self.me.waiting = None;
-        let result = |timeout| if woken == SIGNALLED { call.run.usual } else { timeout };
-        Ok(call.run.or.map(|timeout| call.number(result(timeout))))
+        let Returns::Either([signalled, timeout]) = call.model.returns else { return Ok(None) };
+        Ok(Some(call.number(if woken == SIGNALLED { signalled } else { timeout })))
     }
 
     fn signal(&mut self, pointer: Operand) -> Flow<Address> {

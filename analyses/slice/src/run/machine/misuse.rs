@@ -67,10 +67,13 @@ impl Machine<'_> {
 
     /// The call that has last initialised or destroyed it.
     fn life_of(&self, at: Address) -> Option<Note> {
-        let life = self.gates.get(&at)?.life?;
+        self.gates.get(&at)?.life.filter(|life| life.time >= self.last_renewal(at))
+    }
+
+    /// When the program has last written its bytes, or its scope has begun again.
+    fn last_renewal(&self, at: Address) -> u32 {
         let written = self.memory[at.object].piece(at.offset, at.offset + 1).time;
-        let renewed = self.hazards.scopes.get(&at.object).copied().unwrap_or(0);
-        (life.time >= written.max(renewed)).then_some(life)
+        written.max(self.hazards.scopes.get(&at.object).copied().unwrap_or(0))
     }
 
     fn is_initialised_by_definition(&self, at: Address) -> bool {
@@ -94,8 +97,10 @@ impl Machine<'_> {
         {
             return false;
         }
-        if self.life_of(at).is_some() {
-            return self.gates[&at].kind == 0;
+        if let Some(gate) =
+            self.gates.get(&at).filter(|gate| gate.initialised >= self.last_renewal(at).max(1))
+        {
+            return gate.kind == 0;
         }
         let is_zero = |offset: u32| {
             let piece = object.piece(offset, offset + 1);

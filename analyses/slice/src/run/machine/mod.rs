@@ -12,7 +12,9 @@ mod conventions;
 mod counters;
 mod deadlocks;
 mod ending;
+mod exits;
 mod faults;
+mod guesses;
 mod hazards;
 mod instructions;
 mod jumps;
@@ -24,6 +26,7 @@ mod objects;
 mod polls;
 mod races;
 mod services;
+mod signals;
 mod sockets;
 mod streams;
 mod sync;
@@ -42,7 +45,9 @@ use self::callers::Callers;
 use self::calls::Allowance;
 use self::conventions::Conventions;
 use self::counters::Counters;
+use self::exits::Exit;
 use self::faults::Faults;
+use self::guesses::Guesses;
 use self::hazards::Hazards;
 use self::jumps::Landing;
 use self::locks::Gate;
@@ -168,6 +173,11 @@ struct Thread<'a> {
     /// Whether it runs the handler of a signal, and whether `sigwait` has given it one.
     is_handler: bool,
     has_had_signal: bool,
+    /// How many frames it had when it raised the signal whose handler it is in.
+    raised_at: Option<usize>,
+    /// How many atomic sections it is in.
+    sections: u32,
+    exit: Exit,
     /// The thread whose scope waits for it, and how many frames that had with the scope's.
     scope: Option<(ThreadId, usize)>,
 }
@@ -185,6 +195,7 @@ pub struct Machine<'a> {
     branches: Branches,
     callers: Callers,
     faults: Faults,
+    guesses: Guesses,
     hazards: Hazards,
     conventions: Conventions,
     counters: Counters,
@@ -196,6 +207,8 @@ pub struct Machine<'a> {
     answers: FxHashMap<Point, Value>,
     /// The entry and the handle of each thread.
     entries: Vec<(SymbolId, Address)>,
+    /// Each key of thread-specific values that has a destructor.
+    key_destructors: Vec<(u64, SymbolId)>,
     threads: Vec<Thread<'a>>,
     /// How many have been started and not joined.
     unjoined: usize,
@@ -239,6 +252,7 @@ impl<'a> Machine<'a> {
             branches: Branches::new(plan.seed),
             callers: Callers::default(),
             faults: Faults::default(),
+            guesses: Guesses::default(),
             hazards: Hazards::default(),
             conventions: Conventions::default(),
             counters: Counters::default(),
@@ -247,6 +261,7 @@ impl<'a> Machine<'a> {
             symbols: vec![0; subject.program.symbols.len()],
             answers: FxHashMap::default(),
             entries: Vec::new(),
+            key_destructors: Vec::new(),
             threads: Vec::new(),
             unjoined: 0,
             me: Thread::default(),

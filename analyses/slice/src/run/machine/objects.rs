@@ -127,6 +127,23 @@ impl Machine<'_> {
         Ok(is_allocated.then_some(at))
     }
 
+    /// Ends those bytes of a mapping. `false` if their number is not known.
+    pub(super) fn unmap(&mut self, pointer: Operand, length: Value) -> Flow<bool> {
+        let Some(length) = length.known().and_then(|length| u32::try_from(length).ok()) else {
+            return Ok(false);
+        };
+        let value = self.get(pointer, Type::Pointer);
+        if self.memory.address(self.inputs.current(value)).is_some() {
+            let at = self.reach(pointer, Verb::Frees)?;
+            if self.memory[at.object].storage == Storage::Heap {
+                let end = self.note(Verb::Frees, pointer);
+                self.end_object(at.object, end);
+                self.memory[at.object].dead_parts.push((at.offset..at.plus(length).offset, end));
+            }
+        }
+        Ok(true)
+    }
+
     /// The object is taken to move, since nothing may rely on its staying.
     pub(super) fn reallocate(&mut self, pointer: Operand, size: Option<u64>) -> Flow<Address> {
         let old = self.free(pointer)?;
@@ -141,7 +158,7 @@ impl Machine<'_> {
         Ok(new)
     }
 
-    fn end_object(&mut self, object: ObjectId, death: Note) {
+    pub(super) fn end_object(&mut self, object: ObjectId, death: Note) {
         if self.memory[object].is_published && self.has_threads() {
             let (end, source) = (self.access(false), self.source_instruction(object, death));
             self.sharing.end_object(object, end, &self.me.clock, source);

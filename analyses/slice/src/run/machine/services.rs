@@ -28,14 +28,13 @@ impl Machine<'_> {
     /// `None` where the model has to do.
     pub(super) fn serve(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
         use Service::*;
-        if matches!(service, Read | Accept | Poll | Select | EpollWait | Sigwait | Sigwaitinfo) {
+        if service.receives() && !matches!(service, ReadAt | ReadStream | ScanStream | StreamEnd) {
             self.acquire_from(Medium::System);
         }
         match service {
-            CancelThread => {
-                self.hazards.has_cancelled = true;
-                Ok(None)
-            }
+            CancelThread | CancelState | CancelType => self.use_cancellation(service, call),
+            Robust => self.set_robust(call).map(|()| None),
+            Unmap => Ok(self.unmap(call.pointer(0), call.value(1))?.then(|| 0.into())),
             ReadLockKind => self.set_read_lock_kind(call).map(|()| None),
             Open | Access | Stat | Rename | Unlink | Map => self.use_file(service, call),
             MakeFolder => {
@@ -59,26 +58,17 @@ impl Machine<'_> {
             Bind | Connect | Listen | Accept | SocketName | Shutdown | AddressInfo => {
                 self.use_socket(service, call)
             }
-            OpenStream | AdoptStream | CloseStream | ReadStream | StreamEnd | MoveStream => {
-                self.use_stream(service, call)
-            }
+            OpenStream | AdoptStream | CloseStream | ReadStream | ScanStream | StreamEnd
+            | MoveStream | OwnStream => self.use_stream(service, call),
             Exit => self.run_exit_handler().map(|()| None),
             Read | ReadAt => self.read_descriptor(call, service == ReadAt),
             Write | WriteAt => self.write_descriptor(call, service == WriteAt),
             Poll | Select | EpollWait => self.poll(service, call).map(Some),
             Signal | Sigaction => self.set_handler(service, call),
             Sigwait | Sigwaitinfo => self.wait_for_signal(service, call).map(Some),
-            SignalThread => Ok(self.signal_thread(call)),
-            Environment => Ok(Some(self.answer(call, |machine| {
-                let is_set =
-                    machine.inputs.fresh(1, Input { trust: Trust::Usual, ..Input::default() });
-                let text = machine.foreign_object(0);
-                if let Some(taint) = call.model.source.filter(|_| machine.subject.follows_taint) {
-                    let origin = machine.trace_taint(taint);
-                    machine.taint_result(text.into(), Type::Pointer, origin);
-                }
-                machine.inputs.select(is_set, text.into(), 0.into(), 64)
-            }))),
+            SignalThread | SignalSelf | SignalProcess => self.send_own_signal(service, call),
+            Environment => self.get_variable(call).map(Some),
+            SetEnvironment | UnsetEnvironment => self.set_variable(service, call).map(|()| None),
             Move => {
                 let length = call.value(2);
                 self.copy(call.pointer(0), call.pointer(1), length).map(|()| None)
@@ -99,6 +89,45 @@ impl Machine<'_> {
             }
             _ => self.manage_descriptor(service, call),
         }
+    }
+
+    /// A variable that the program has not set may be there or not, and stays as it is.
+    fn get_variable(&mut self, call: &Call<'_>) -> Flow<Value> {
+        self.reach(call.pointer(0), Verb::Reads)?;
+        let name = self.text(call, 0);
+        if let Some(&known) = name.as_ref().and_then(|name| self.system.environment.get(name)) {
+            return Ok(known);
+        }
+        let value = self.answer(call, |machine| {
+            let is_set = machine.inputs.fresh(1, Input { trust: Trust::Usual, ..Input::default() });
+            let text = machine.foreign_object(0);
+            if let Some(taint) = call.model.source.filter(|_| machine.subject.follows_taint) {
+                let origin = machine.trace_taint(taint);
+                machine.taint_result(text.into(), Type::Pointer, origin);
+            }
+            machine.inputs.select(is_set, text.into(), 0.into(), 64)
+        });
+        self.system.environment.extend(name.map(|name| (name, value)));
+        Ok(value)
+    }
+
+    fn set_variable(&mut self, service: Service, call: &Call<'_>) -> Flow {
+        let Some(name) = self.text(call, 0) else { return Ok(()) };
+        let mut value = Value::default();
+        if service == Service::SetEnvironment {
+            let copy = self.foreign_object(0);
+            if let Some(text) = self.text(call, 1) {
+                self.write_text(copy, &text);
+            }
+            value = copy.into();
+            if self.number_in(call, 2) == 0 {
+                let old = self.get_variable(call)?;
+                let is_set = self.inputs.compare(CompareOp::Ne, old, 0.into(), 64);
+                value = self.inputs.select(is_set, old, value, 64);
+            }
+        }
+        self.system.environment.insert(name, value);
+        Ok(())
     }
 
     pub(super) fn number_in(&mut self, call: &Call<'_>, position: Argument) -> u64 {
@@ -306,6 +335,9 @@ impl Machine<'_> {
             Open::Outside | Open::Bound(_) | Open::Epoll(_) | Open::Pipe { from: None, .. }
         ) {
             return Ok(None);
+        }
+        if call.value(2).known() == Some(0) {
+            return Ok(Some(0.into()));
         }
         let into = self.reach(call.pointer(1), Verb::Writes)?;
         if self.system.events(number) & READABLE == 0 {

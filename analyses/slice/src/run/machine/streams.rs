@@ -1,16 +1,17 @@
 //! The streams of `stdio.h`, where they read a file that the program has written with `write`.
 //!
 //! Only `fread` is exact. Any other way to read or to move makes the stream give unknown bytes from then
-//! on, and so does a file that has been written through a stream.
+//! on, and so does a file that has been written through a stream. Where those are the program's own, they are guesses.
 
 use canary_models::{Contents, Service};
 
 use super::library::Call;
 use super::services::ENOENT;
 use super::{Flow, Machine};
+use crate::run::hazards::order::Medium;
 use crate::run::inputs::Value;
 use crate::run::memory::Address;
-use crate::run::system::{Open, Stream};
+use crate::run::system::{Open, READABLE, Stream};
 use crate::run::trace::Verb;
 
 impl Machine<'_> {
@@ -18,6 +19,7 @@ impl Machine<'_> {
     pub(super) fn use_stream(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
         match service {
             Service::OpenStream => return Ok(self.open_stream(call)),
+            Service::OwnStream => return Ok(Some(self.lost_stream())),
             Service::AdoptStream => {
                 let number = self.inputs.current(call.value(0));
                 return Ok(self.system.get(number).is_some().then(|| self.new_stream(number)));
@@ -30,6 +32,17 @@ impl Machine<'_> {
         else {
             return Ok(None);
         };
+        let is_pipe = matches!(
+            self.system.get(stream.descriptor).map(|own| &own.open),
+            Some(Open::Pipe { .. })
+        );
+        if is_pipe && matches!(service, Service::ReadStream | Service::ScanStream) {
+            if self.system.events(stream.descriptor) & READABLE == 0 {
+                return Err(self.wait_for_system(None));
+            }
+            self.acquire_from(Medium::System);
+        }
+        self.guesses.has_lost_track = stream.is_own && service.receives();
         Ok(match service {
             Service::CloseStream => {
                 self.system.streams.remove(&at);
@@ -52,6 +65,9 @@ impl Machine<'_> {
             self.system.disown(name);
             return None;
         }
+        if self.system.is_disowned(&name) && self.system.file(&name).is_none() {
+            return Some(self.lost_stream());
+        }
         let Some(buffer) = self.system.file(&name)? else {
             self.fail_with(call, ENOENT);
             return Some(0.into());
@@ -60,11 +76,20 @@ impl Machine<'_> {
         Some(self.new_stream(number))
     }
 
+    /// One over bytes that the program has written, and that a run has not followed.
+    fn lost_stream(&mut self) -> Value {
+        let (at, descriptor) =
+            (self.allocate(Contents::Unknown, None), self.system.open(Open::Outside, true));
+        self.system.streams.insert(at, Stream { descriptor, has_ended: None, is_own: true });
+        at.into()
+    }
+
     fn new_stream(&mut self, descriptor: u64) -> Value {
         let at = self.allocate(Contents::Unknown, None);
-        let is_file =
-            matches!(self.system.get(descriptor).map(|own| &own.open), Some(Open::File { .. }));
-        self.system.streams.insert(at, Stream { descriptor, has_ended: is_file.then_some(false) });
+        let open = self.system.get(descriptor).map(|own| &own.open);
+        let has_ended = matches!(open, Some(Open::File { .. })).then_some(false);
+        let is_own = matches!(open, Some(Open::File { .. } | Open::Pipe { .. }));
+        self.system.streams.insert(at, Stream { descriptor, has_ended, is_own });
         at.into()
     }
 

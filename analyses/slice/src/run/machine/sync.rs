@@ -1,11 +1,12 @@
 //! The calls that synchronise, and of those the ones that start and end threads.
 
-use canary_ir::{Operand, SymbolId, Type, ValueId};
-use canary_models::{Argument, Effect, Library};
+use canary_ir::{CompareOp, Operand, SymbolId, Type, ValueId};
+use canary_models::{Argument, Effect, Library, Routine};
 use canary_pointers::points_to::{InstanceId, Site};
 
 use super::library::Call;
-use super::{Flow, Frame, Machine, STOPPED, Stop, Thread};
+use super::{Flow, Frame, Machine, STOPPED, Thread};
+use crate::run::hazards::order::Medium;
 use crate::run::inputs::Value;
 use crate::run::memory::{Address, Audience};
 use crate::run::outcome::Misuse;
@@ -14,6 +15,7 @@ use crate::run::trace::{ThreadId, Verb};
 
 /// A thread that would start another stops.
 const MOST_THREADS: usize = 1024;
+const EPERM: i64 = 1;
 
 impl<'a> Machine<'a> {
     /// Gives the result, unless that is the one in the model.
@@ -22,6 +24,9 @@ impl<'a> Machine<'a> {
             Effect::Lock { lock, shared } => return self.lock(call, lock, shared),
             Effect::Unlock { lock } => {
                 let at = self.reach_gate(call.pointer(lock), Verb::Unlocks)?;
+                if self.refuses_unlock(at) {
+                    return Ok(Some(call.number(EPERM)));
+                }
                 self.unlock(at, call.pointer(lock), Misuse::UnlocksUnheld)?;
             }
             Effect::Init { object, attributes, kind } => {
@@ -30,9 +35,11 @@ impl<'a> Machine<'a> {
             Effect::Destroy { object } => {
                 _ = self.reach_gate(call.pointer(object), Verb::Destroys)?
             }
-            Effect::SetKind { attributes, kind } => {
+            Effect::SetKind { attributes, kind, plain } => {
                 let at = self.reach(call.pointer(attributes), Verb::Reads)?;
-                self.gates.entry(at).or_default().kind = self.inputs.current(call.value(kind));
+                let kind = self.inputs.current(call.value(kind));
+                self.gates.entry(at).or_default().kind =
+                    if plain.map(u64::from) == Some(kind) { 0 } else { kind };
             }
             Effect::GetSpecific { key } => {
                 let key = self.inputs.pin(call.value(key));
@@ -53,10 +60,7 @@ impl<'a> Machine<'a> {
             }
             Effect::Join { handle, result } => return self.join(call, handle, result),
             Effect::ExitThread { result } => {
-                self.watch_kept_locks();
-                self.drop_frames(0);
-                self.me.results = vec![result.map(|at| call.value(at)).unwrap_or_default()];
-                return Err(Stop::Yields(Status::Finished));
+                return self.exit_thread(result.map(|at| call.value(at)).unwrap_or_default());
             }
             Effect::Wait { lock, condition } => return self.wait(call, lock, condition),
             Effect::Notify { condition } => self.notify(call, condition)?,
@@ -71,6 +75,10 @@ impl<'a> Machine<'a> {
                 // Any number that no other key has will do.
                 let at = self.reach(call.pointer(key), Verb::Writes)?;
                 self.write(at, 4, u64::from(self.now).into());
+                if call.run.computes == Some(Routine::PthreadKeyCreate) {
+                    self.key_destructors
+                        .extend(self.code_in(call, 1).map(|code| (self.now.into(), code)));
+                }
             }
             Effect::SetSpecific { key, value } => {
                 _ = self.me.specifics.insert(self.inputs.pin(call.value(key)), call.value(value));
@@ -147,6 +155,31 @@ impl<'a> Machine<'a> {
             self.focus();
         }
         id
+    }
+
+    /// The child has only this thread, and POSIX then lets it do little but `exec`. So a run goes on
+    /// in the child only where there is no other.
+    pub(super) fn fork(&mut self, call: &Call<'_>) -> Value {
+        let is_alone = (0..self.entries.len())
+            .all(|id| id == self.me.id || self.scheduler.status(id) == Status::Finished);
+        let result = self.result(call);
+        if !is_alone {
+            let is_parent = self.inputs.compare(CompareOp::Ne, result, 0.into(), 32);
+            self.inputs.require(is_parent, true);
+        }
+        result
+    }
+
+    pub(super) fn begin_section(&mut self) {
+        self.forbid_stubs();
+        self.acquire_from(Medium::Sections);
+        self.me.sections += 1;
+    }
+
+    pub(super) fn end_section(&mut self) {
+        self.me.sections = self.me.sections.saturating_sub(1);
+        self.release_to(Medium::Sections);
+        self.allow_switch();
     }
 
     pub(super) fn thread_with(&self, handle: Address) -> Option<ThreadId> {

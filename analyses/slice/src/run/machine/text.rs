@@ -1,10 +1,12 @@
 //! The functions on strings and characters, where all that they read is known. Elsewhere their models do.
 
-use canary_ir::{Operand, Type};
+use canary_ir::{Operand, Order, Type};
 use canary_models::string_conversions;
 use canary_models::{Contents, Routine};
 
+use super::guesses::GUESSED;
 use super::library::Call;
+use super::races::Use;
 use super::{Flow, Machine};
 use crate::characters;
 use crate::formats::{self, Conversion, Field, Precision};
@@ -49,10 +51,9 @@ impl Machine<'_> {
         let is_known = !matches!(piece.content, Content::Unknown | Content::Unset)
             && self.stub_over(at, &piece, pointer) == 0;
         self.out.work += 1;
-        is_known
-            .then(|| self.read(at, Type::Int(8), pointer).known())
-            .flatten()
-            .map(|byte| byte as u8)
+        let byte = is_known.then(|| self.read(at, Type::Int(8), pointer).known()).flatten();
+        self.guesses.has_met_input |= byte.is_none() && piece.value.origin != GUESSED;
+        byte.map(|byte| byte as u8)
     }
 
     pub(super) fn address_in(&self, call: &Call<'_>, position: u8) -> Option<Address> {
@@ -175,8 +176,42 @@ impl Machine<'_> {
                 Some(call.number(i64::from(characters::classes(bound(0)? as i32)) & call.run.usual))
             }
             ClassTable | LowerTable | UpperTable => Some(self.character_table(call, routine)),
-            _ => None,
+            Strtok | StrtokR | Strsep => self.token(call, routine),
+            _ => routine.of_floats([bound(0)?, bound(1)?], call.ty.bits()).map(Value::from),
         }
+    }
+
+    fn token(&mut self, call: &Call<'_>, routine: Routine) -> Option<Value> {
+        let (key, is_plain) = (Point::default().then(call.symbol.0), routine == Routine::Strsep);
+        let position = if is_plain { 0 } else { 2 };
+        let place =
+            if routine == Routine::Strtok { None } else { Some(self.address_in(call, position)?) };
+        let rest = match place {
+            _ if !is_plain && call.value(0).known() != Some(0) => call.value(0),
+            Some(place) => self.read(place, Type::Pointer, call.pointer(position)),
+            None => self.answers.get(&key).copied()?,
+        };
+        if rest.known() == Some(0) {
+            return Some(rest);
+        }
+        // If the text is not known, nor is where the next call goes on.
+        let start = self.memory.address(self.inputs.current(rest));
+        self.answers.insert(key, rest);
+        self.guesses.has_met_input |= self.depends_on_input(rest);
+        let text = self.bytes_at(start?, Operand::Undefined, u64::MAX, true)?;
+        let (start, marks) = (start?, self.text(call, 1)?);
+        let (first, end) = formats::token(&text, &marks, is_plain);
+        let mut next = Value::default();
+        if end < text.len() {
+            self.watch(call.pointer(0), (start.plus(end as u32), 1), Use::Write, Order::Plain);
+            self.write(start.plus(end as u32), 1, 0.into());
+            next = start.plus(end as u32 + 1).into();
+        }
+        match place {
+            Some(place) => self.write(place, 8, next),
+            None => _ = self.answers.insert(key, next),
+        }
+        Some(if first == end && !is_plain { 0.into() } else { start.plus(first as u32).into() })
     }
 
     /// Where the first argument has the second, if at all. What lies past that place need not be known.
@@ -194,15 +229,21 @@ impl Machine<'_> {
 
     pub(super) fn print(&mut self, routine: Routine, call: &Call<'_>) -> Option<Value> {
         let is_bounded = matches!(routine, Routine::Snprintf | Routine::Vsnprintf);
-        let (most, position) = if is_bounded { (call.value(1).known()?, 2) } else { (u64::MAX, 1) };
+        let most = if is_bounded { call.value(1).known()? } else { u64::MAX };
+        let (position, is_listed) = routine.format(call.model);
         let format = self.text(call, position)?;
         let mut arguments = Vec::from(call.values.get(usize::from(position) + 1..)?);
-        if matches!(routine, Routine::Vsprintf | Routine::Vsnprintf) {
+        if is_listed {
             let count = format.iter().filter(|byte| b"%*".contains(byte)).count();
             arguments = self.listed_arguments(call, position + 1, count)?;
         }
         let text = self.format(&format, &arguments)?;
-        if most > 0 {
+        if matches!(routine, Routine::Asprintf | Routine::Vasprintf) {
+            let (slot, new) =
+                (self.address_in(call, 0)?, self.allocate(Contents::Uninitialized, None));
+            self.write_text(new, &text);
+            self.write(slot, 8, new.into());
+        } else if most > 0 {
             self.write_text(
                 self.address_in(call, 0)?,
                 &text[..text.len().min((most - 1) as usize)],
@@ -247,8 +288,9 @@ impl Machine<'_> {
                 .is_none_or(|trust| trust >= Trust::Usual)
                 .then(|| self.inputs.current(value))
         };
-        let (mut text, mut arguments) =
-            (Vec::new(), Vec::from_iter(arguments.iter().map(settled)).into_iter());
+        let arguments = Vec::from_iter(arguments.iter().map(settled));
+        self.guesses.has_met_input |= arguments.contains(&None);
+        let (mut text, mut arguments) = (Vec::new(), arguments.into_iter());
         while let Some(&byte) = rest.split_off_first() {
             if byte != b'%' || rest.starts_with(b"%") {
                 text.push(byte);

@@ -118,7 +118,10 @@ impl<'a> Machine<'a> {
         self.cues.extend(turn.map(Cue::Turn));
         let status = yielded.unwrap_or(Status::Ready);
         match status {
-            Status::Finished => _ = self.scheduler.wake(self.entries[thread].1),
+            Status::Finished => {
+                self.scheduler.wake(self.entries[thread].1);
+                self.abandon_robust_locks();
+            }
             Status::Stopped => self.blame_stop(),
             Status::Blocked(at, None) => {
                 self.awaited(at).into_iter().for_each(|other| self.scheduler.lend(thread, other));
@@ -161,6 +164,7 @@ impl<'a> Machine<'a> {
         if !self.is_held_at(point)
             || self.me.passes == Some(point)
             || self.me.extends_section.is_some()
+            || self.me.sections > 0
         {
             return Ok(());
         }
@@ -175,7 +179,9 @@ impl<'a> Machine<'a> {
 
     /// Another thread may have the next turn.
     pub(super) fn allow_switch(&mut self) {
-        let runs_alone = self.me.extends_section.is_some() || self.now < self.me.runs_alone_until;
+        let runs_alone = self.me.extends_section.is_some()
+            || self.me.sections > 0
+            || self.now < self.me.runs_alone_until;
         if self.has_threads() && !self.me.is_handler && !runs_alone {
             self.scheduler.shuffle(self.me.id);
             self.yields.get_or_insert(Status::Ready);

@@ -10,7 +10,8 @@ use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
 
 use super::Machine;
-use super::faults::{Guess, Met};
+use super::faults::Met;
+use super::guesses::Guess;
 use crate::run::memory::{Address, START, Storage};
 use crate::run::outcome::{Fault, Loads, Topic, Witness};
 use crate::run::plan::{Part, Point};
@@ -132,7 +133,7 @@ impl Machine<'_> {
             Guess { variable, point, part, time, thread }
         });
         for Guess { variable, point, part, time, thread } in
-            answers.chain(self.faults.guesses.iter().copied())
+            answers.chain(self.guesses.all.iter().copied())
         {
             if time <= met.end
                 && self.inputs.has_decided_a_branch(variable)
