@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer};
 pub mod hooks {
     /// The stand-in whose call may pass more arguments than its callee takes, and of other types.
     pub const WITH_WORDS: &str = "canary.call_with_words";
+    /// The stand-in that starts a parallel region of OpenMP, and the most arguments that it follows.
+    pub const FORK: (&str, usize) = ("__kmpc_fork_call", 27);
     /// Goes through a pointer, unless that is null or dangling.
     pub const USE: &str = "canary.use";
     /// Gives 1 if a handler for that type catches the current exception.

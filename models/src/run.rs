@@ -94,6 +94,7 @@ pub enum Routine {
     Tolower,
     Toupper,
     Abs,
+    Ffs,
     /// These two have stand-ins, and so give only a guess for a function of the user's.
     Qsort,
     Bsearch,

@@ -85,7 +85,7 @@ const FEATURES: [&str; 37] = [
 /// How the other flags start that follow `-f` or `-fno-`, and are about optimisation, hardening, messages or
 /// the object file.
 const HARMLESS: &str = "PIC PIE pic pie align- addrsig asynchronous-unwind caller-saves cf-protection code-hoisting color- \
-    common coverage- crossjumping cse- data-sections dce debug- defer-pop delayed- devirtualize diagnostics- direct-access dse dump- dwarf \
+    conserve-stack coverage- crossjumping cse- data-sections dce debug- defer-pop delayed- devirtualize diagnostics- direct-access dse dump- dwarf \
     eliminate- emit- expensive- fast-math fat-lto file- finite- fp- function-sections gcse graphite ident if-conversion \
     implicit- inline instrument- ipa- ira- ivopts jump-tables keep- lifetime-dse loop- lto macro- math-errno max-errors merge- message-length \
     move- omit-frame optimize- partial- patchable- pch- peel- peephole permissive plt predictive- prefetch- profile- random-seed record- \

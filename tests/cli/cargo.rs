@@ -245,3 +245,54 @@ fn the_binaries_and_the_tests_are_run_and_a_fault_is_replayed() {
     project.shell("mv out/*.json run.json");
     assert_eq!(run(&project, "--run --replay=run.json").findings(), found);
 }
+
+#[test]
+fn what_another_crates_macro_writes_may_be_unsafe() {
+    let project = Project::with(
+        "src/main.rs",
+        "fn main() {
+            let job = Box::into_raw(Box::new(1)) as usize;
+            let worker = std::thread::spawn(move || raw::bump!(job));
+            raw::release!(job); worker.join().unwrap();
+        }",
+    );
+    project.write(
+        "raw/src/lib.rs",
+        "#[macro_export] macro_rules! bump { ($p:expr) => { unsafe { *($p as *mut i32) += 1 } }; }
+        #[macro_export] macro_rules! release { ($p:expr) => { drop(unsafe { Box::from_raw($p as *mut i32) }) }; }",
+    );
+    package(&project, "raw", "raw", "");
+    package(&project, ".", "app", "[dependencies]\nraw = { path = \"raw\" }\n");
+    assert_eq!(run(&project, "").findings(), ["use-after-free src/main.rs:3"]);
+    project.edit(
+        "src/main.rs",
+        "raw::release!(job); worker.join().unwrap();",
+        "worker.join().unwrap(); raw::release!(job);",
+    );
+    assert_eq!(run(&project, "").findings(), NONE);
+}
+
+#[test]
+fn a_scan_builds_a_workspace_with_its_own_configuration_and_names_what_it_skips() {
+    let project = Project::with(
+        "app/src/main.rs",
+        format!("{BUGGY_RUST}fn main() {{ if cfg!(racy) {{ race() }} }}\n"),
+    );
+    project.write("app/tool.rs", "fn main() {}");
+    let tool = "[features]\nmore = []\n[[bin]]\nname = \"tool\"\npath = \"tool.rs\"\nrequired-features = [\"more\"]\n";
+    package(&project, "app", "app", tool);
+    let scan = || {
+        Run::of(
+            project
+                .command()
+                .args(["scan", "--format=json"])
+                .env_remove("RUSTFLAGS")
+                .env_remove("CARGO_TARGET_DIR"),
+        )
+    };
+    assert_eq!(scan().findings(), NONE);
+    project.write("app/.cargo/config.toml", "[build]\nrustflags = [\"--cfg\", \"racy\"]\n");
+    let run = scan();
+    assert_eq!(run.findings(), ["use-after-free app/src/main.rs:6"]);
+    assert!(run.notes().contains("are off: `tool`"), "{}", run.notes());
+}

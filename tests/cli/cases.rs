@@ -9,6 +9,7 @@ use crate::project::{NONE, Project, ROOT};
 const FLOW_RULES: &str =
     "use-after-free,double-free,null-dereference,uninitialized-pointer,use-after-scope,taint-flow";
 const SYNC_RULES: &str = "data-race,deadlock,sync-misuse";
+const RUN_RULES: &str = "out-of-bounds,assertion-failure";
 
 pub fn files(folder: &str) -> Vec<PathBuf> {
     let mut files: Vec<_> = fs::read_dir(Path::new(ROOT).join("tests/cases").join(folder))
@@ -21,23 +22,44 @@ pub fn files(folder: &str) -> Vec<PathBuf> {
 }
 
 /// A pair is checked with the rules of the kind that it marks, and a correct program with no twin with all.
-fn rules_for(file: &Path) -> &'static str {
+fn rules_for(file: &Path) -> String {
     let twin = fs::read_to_string(file.to_str().unwrap().replace("_ok.", "_bad."));
     let is_marked = |text: &str, rule: &str| text.contains(&format!("// expect: {rule}"));
-    match twin {
-        _ if file.parent().unwrap().ends_with("races") => SYNC_RULES,
-        Ok(text) => SYNC_RULES.split(',').find(|rule| is_marked(&text, rule)).unwrap_or(FLOW_RULES),
-        Err(_) if file.parent().unwrap().ends_with("correct") => "static",
-        Err(_) => FLOW_RULES,
-    }
+    let mut others = SYNC_RULES.split(',').chain(RUN_RULES.split(','));
+    let is_of =
+        |folders: &[&str]| folders.iter().any(|folder| file.parent().unwrap().ends_with(folder));
+    let usual = match twin {
+        _ if is_of(&["races"]) => SYNC_RULES,
+        Ok(text) if is_marked(&text, "") => {
+            others.find(|rule| is_marked(&text, rule)).unwrap_or(FLOW_RULES)
+        }
+        _ if is_of(&["correct", "semantics", "executed"]) => "static",
+        _ => FLOW_RULES,
+    };
+    Vec::from_iter([usual.to_owned()].into_iter().chain(said_in(file, "// rules:"))).join(",")
+}
+
+/// The words of the comment that starts like this.
+fn said_in(file: &Path, start: &str) -> Vec<String> {
+    let source = fs::read_to_string(file).unwrap();
+    let words =
+        source.lines().filter_map(|line| line.strip_prefix(start)).flat_map(str::split_whitespace);
+    words.map(|word| word.trim_end_matches(',').to_owned()).collect()
 }
 
 /// What is wrong with the findings on one file.
 fn judge(file: &Path, flags: &[&str]) -> Vec<String> {
     let (source, name) = (fs::read_to_string(file).unwrap(), file.file_name().unwrap().display());
-    let rules = rules_for(file);
+    let (rules, own) = (rules_for(file), said_in(file, "// flags:"));
+    let own = Vec::from_iter(
+        ["--"]
+            .into_iter()
+            .filter(|_| !own.is_empty() && !flags.contains(&"--"))
+            .chain(own.iter().map(String::as_str)),
+    );
     let run = Project::new().canary_with(
-        [&["check", file.to_str().unwrap(), "--rules", rules, "--format=json"], flags].concat(),
+        [&["check", file.to_str().unwrap(), "--rules", &rules, "--format=json"], flags, &own]
+            .concat(),
     );
     let (mut problems, mut is_found) = (Vec::new(), false);
     for finding in run.json()["findings"].as_array().unwrap() {
@@ -150,47 +172,13 @@ fn cliffs() {
 }
 
 #[test]
-fn calls_are_followed_through_tables_members_lists_and_ifuncs() {
-    let names = [
-        "padded_operations_bad.c",
-        "virtual_entry_bad.cpp",
-        "vfprintf_logger_bad.c",
-        "vfprintf_logger_ok.c",
-        "ifunc_clones_bad.c",
-        "ifunc_clones_ok.c",
-    ];
-    let problems =
-        names.map(|name| judge(&Path::new(ROOT).join("tests/cases/semantics").join(name), &[]));
-    assert_eq!(problems.concat(), NONE);
+fn what_posix_glibc_and_llvm_mean() {
+    assert_eq!(judge_all("semantics", &["--confirm"]), NONE);
 }
 
 #[test]
-fn what_posix_and_llvm_mean() {
-    let kinds = [
-        "asm_goto",
-        "atomic_shared_ptr_free",
-        "clockjoin",
-        "condvar_any_stop",
-        "error_exits",
-        "flockfile_guard",
-        "join_unless_self",
-        "list_swap",
-        "longjmp_frees",
-        "mremap_moves",
-        "printf_positional",
-        "self_owner",
-        "sem_clockwait",
-        "sem_open_named",
-        "signal_fence",
-        "unlocked_stdio",
-    ];
-    let is_meant = |file: &PathBuf| {
-        let stem = file.file_stem().unwrap().to_str().unwrap();
-        kinds.contains(&stem.rsplit_once('_').unwrap().0)
-    };
-    let problems =
-        files("semantics").into_iter().filter(is_meant).flat_map(|file| judge(&file, &[]));
-    assert_eq!(Vec::from_iter(problems), NONE);
+fn what_a_run_makes_up_confirms_nothing() {
+    assert_eq!(judge_all("executed", &["--confirm"]), NONE);
 }
 
 #[test]

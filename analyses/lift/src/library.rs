@@ -104,8 +104,11 @@ pub fn simplify(module: &Module, roles: &Roles) -> Result<(), String> {
     let mut has_library = false;
     for function in module.functions().filter(|function| !function.is_declaration()) {
         let role = &roles[&function.name()];
-        let is_named =
-            |name: &String| Library::get().is_scope(name) || *name == Library::get().makes_bounded;
+        let is_named = |name: &String| {
+            Library::get().is_scope(name)
+                || *name == Library::get().makes_bounded
+                || name == hooks::WITH_WORDS
+        };
         let is_kept = role.replacement.is_some()
             || role.source_name.as_ref().is_some_and(is_named)
             || role.is_stubbed(function);

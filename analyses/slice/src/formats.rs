@@ -156,8 +156,20 @@ pub fn scan<'t>(whole: &'t [u8], format: &[u8]) -> Option<(i64, Vec<Field<'t>>)>
     Some((if has_ended { -1 } else { count }, fields))
 }
 
-/// As `strtol` does, but for overflow. Also gives how much of the text is the number.
+/// As `scanf` reads one, of either sign.
 pub fn number(text: &[u8], base: u64) -> (i64, usize) {
+    let (number, length) = wide_number(text, base);
+    (number.clamp(i64::MIN.into(), u64::MAX.into()) as i64, length)
+}
+
+/// As `strtol` and `strtoul` do. Also gives how much of the text is the number. `None` where the two differ,
+/// or set `errno`.
+pub fn exact_number(text: &[u8], base: u64) -> Option<(i64, usize)> {
+    let (number, length) = wide_number(text, base);
+    Some((number.try_into().ok()?, length))
+}
+
+fn wide_number(text: &[u8], base: u64) -> (i128, usize) {
     let rest = text.trim_ascii_start();
     let (is_negative, rest) = (
         rest.starts_with(b"-"),
@@ -172,9 +184,14 @@ pub fn number(text: &[u8], base: u64) -> (i64, usize) {
     let digits = Vec::from_iter(rest.iter().map_while(|&byte| char::from(byte).to_digit(base)));
     let number = digits
         .iter()
-        .fold(0i64, |all, &digit| all.wrapping_mul(base.into()).wrapping_add(digit.into()));
+        .fold(0i128, |all, &digit| all.saturating_mul(base.into()).saturating_add(digit.into()));
     let length = if digits.is_empty() { 0 } else { text.len() - rest.len() + digits.len() };
-    (if is_negative { number.wrapping_neg() } else { number }, length)
+    (if is_negative { -number } else { number }, length)
+}
+
+/// What `ffs` gives.
+pub fn first_set(word: u64) -> i64 {
+    if word == 0 { 0 } else { i64::from(word.trailing_zeros()) + 1 }
 }
 
 /// Where the next token of `strtok` starts and ends. One of `strsep` may be empty, and so skips no marks.
@@ -219,6 +236,8 @@ mod tests {
             cases.map(|(text, base)| number(text.as_bytes(), base)),
             [(-12, 4), (31, 4), (15, 3), (0, 0)]
         );
+        assert_eq!(exact_number(b"9223372036854775807", 10), Some((i64::MAX, 19)));
+        assert_eq!(exact_number(b"9223372036854775808", 10), None);
     }
 
     #[test]

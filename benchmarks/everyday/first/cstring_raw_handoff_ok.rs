@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::sync::mpsc;
 use std::thread;
 
-extern "C" {
+unsafe extern "C" {
     fn strlen(text: *const c_char) -> usize;
 }
 

@@ -8,6 +8,7 @@
 use std::collections::BTreeMap;
 
 use canary_ir::{Op, SymbolId};
+use canary_models::hooks;
 use canary_pointers::points_to::{CellId, Origin, Target};
 use canary_threads::Analysis;
 use rustc_hash::FxHashSet;
@@ -24,8 +25,16 @@ pub fn handed_over(analysis: &Analysis<'_>) -> BTreeMap<String, String> {
     for site in to.call_sites() {
         let Op::Call { arguments, .. } = pointers.op(site) else { continue };
         for &target in to.targets(site) {
-            let Target::Library(callee) = target else { continue };
-            let is_known = pointers.code.model(callee).is_some() || program.symbols[callee].is_pure;
+            let callee = to.function_of(target);
+            let is_known = match target {
+                Target::Library(_) => {
+                    pointers.code.model(callee).is_some() || program.symbols[callee].is_pure
+                }
+                Target::Body(_) => {
+                    arguments.len() <= hooks::FORK.1
+                        || program.symbols[callee].name != hooks::FORK.0
+                }
+            };
             if is_known || all.contains_key(program.name(callee)) {
                 continue;
             }

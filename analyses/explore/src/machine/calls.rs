@@ -27,7 +27,7 @@ impl<'p> Machine<'_, 'p> {
     ) -> Flow<Value> {
         let symbol = match callee {
             Operand::Symbol(symbol, 0) => symbol,
-            _ if self.is_foreign(callee) => return self.foreign_call(ty),
+            _ if self.is_foreign(callee) => return self.foreign_call(callee, ty),
             _ => self.function_at(callee)?,
         };
         let arguments: Arguments =

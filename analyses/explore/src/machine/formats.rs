@@ -100,8 +100,8 @@ impl Machine<'_, '_> {
     pub(super) fn read_number(&mut self, routine: Routine, call: &Call<'_>) -> Flow<Option<Value>> {
         let first = call.pointer(0);
         let Some(text) = self.text(first, u64::MAX)? else { return Ok(None) };
-        let (number, length) =
-            formats::number(&text, if routine == Routine::Atoi { 10 } else { call.value(2).bits });
+        let base = if routine == Routine::Atoi { 10 } else { call.value(2).bits };
+        let Some((number, length)) = formats::exact_number(&text, base) else { return Ok(None) };
         if routine == Routine::Strtol && call.value(1).bits != 0 {
             self.put(call.pointer(1), 8, first.plus(length as u64).value)?;
         }

@@ -219,10 +219,12 @@ impl Machine<'_, '_> {
     }
 
     /// A function that code outside the program has given, as in the vtable of one of its objects.
-    pub(super) fn foreign_call(&mut self, ty: Type) -> Flow<Value> {
+    pub(super) fn foreign_call(&mut self, callee: Operand, ty: Type) -> Flow<Value> {
+        let address = self.get(callee).bits;
+        let maker = self.state.memory.object(address).and_then(|object| object.maker);
         self.me.results.clear();
         if self.is_used(self.site().1) {
-            self.making(self.maker_here(), |this| this.unknown(ty))
+            self.making(maker.or_else(|| self.maker_here()), |this| this.unknown(ty))
         } else {
             Ok(Value::default())
         }
@@ -340,6 +342,8 @@ impl Machine<'_, '_> {
 
     pub(super) fn result(&mut self, call: &Call<'_>) -> Flow<Value> {
         let (Run { range, at_most, usual, or, .. }, ty) = (call.run, call.ty);
+        self.me.has_stale_errno |= ty != Type::Void
+            && matches!(call.model.returns, Returns::Anything | Returns::Either(_));
         match (call.model.returns, ty) {
             (_, Type::Void) => Ok(Value::default()),
             (Returns::Value(value), _) => Ok(Value::of(value, ty)),
@@ -356,7 +360,6 @@ impl Machine<'_, '_> {
             }
             (Returns::Anything | Returns::OwnHandle, Type::Pointer) => self.unknown(ty),
             (Returns::Anything | Returns::OwnHandle, Type::Int(bits)) => {
-                self.me.has_stale_errno = true;
                 if let Some(other) = *or {
                     return Ok(Value::of(if self.chance() { other } else { *usual }, ty));
                 }

@@ -30,6 +30,9 @@ impl Machine<'_, '_> {
                 let negated = self.binary(BinaryOp::Sub, 0.into(), first, bits);
                 Some(self.select(is_negative, negated, first, bits))
             }
+            Ffs => {
+                is_plain.then(|| Value::of(canary_slice::formats::first_set(first.bits), call.ty))
+            }
             ObjectSize => {
                 Some(self.state.memory.find(first.bits).map_or(0, |object| object.size()).into())
             }

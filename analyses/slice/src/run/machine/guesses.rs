@@ -8,12 +8,14 @@
 //! A fault leans on each guess that has decided a branch, until refinement shows that it comes either way.
 //! What such a call writes is marked, so that each value read from there is a guess too.
 
-use canary_ir::Type;
+use canary_ir::{Operand, Type};
 use canary_models::Routine;
+use rustc_hash::FxHashSet;
 
 use super::Machine;
 use super::library::Call;
 use crate::run::inputs::{Contrary, Input, Value, VariableId};
+use crate::run::memory::ObjectId;
 use crate::run::plan::{Part, Point};
 use crate::run::trace::ThreadId;
 
@@ -33,6 +35,8 @@ pub struct Guess {
 pub struct Guesses {
     /// In the order of their variables.
     pub all: Vec<Guess>,
+    /// The objects in which a guess has chosen the place of an access, each with its index in `all`.
+    pub places: FxHashSet<(ObjectId, usize)>,
     /// Whether the running call has read something that came from outside.
     pub has_met_input: bool,
     /// Whether it has read what the program itself has written, and a run has not followed.
@@ -64,6 +68,18 @@ impl Machine<'_> {
             });
             if self.plan.contrary.contains(&point) {
                 self.inputs.make_contrary(variable, Contrary::Always);
+            }
+        }
+    }
+
+    /// The real result may keep two threads apart, as the slot of a pool does.
+    pub(super) fn note_guessed_place(&mut self, pointer: Operand, object: ObjectId) {
+        let address = self.get(pointer, Type::Pointer);
+        if address.is_symbolic() {
+            for variable in self.inputs.variables_of(address) {
+                let index =
+                    self.guesses.all.binary_search_by_key(&variable, |guess| guess.variable);
+                self.guesses.places.extend(index.ok().map(|index| (object, index)));
             }
         }
     }

@@ -63,6 +63,7 @@ impl Machine<'_> {
             && !self.is_made_up(pointer)
         {
             let mode = Mode { writes: how != Use::Read, is_atomic: order != Order::Plain };
+            self.note_guessed_place(pointer, at.object);
             self.find_races(pointer, bytes, mode);
         }
         if how != Use::Read {

@@ -41,6 +41,7 @@ pub fn is_pure(routine: Routine) -> bool {
             | Tolower
             | Toupper
             | Abs
+            | Ffs
             | IsClass
     )
 }
@@ -141,9 +142,9 @@ impl Machine<'_> {
             Strcpy | Stpcpy | Strncpy | Strcat | Strncat | Strdup | Strndup => {
                 self.copy_text(call, routine)
             }
-            Atoi => Some(call.number(formats::number(&self.text(call, 0)?, 10).0)),
+            Atoi => Some(call.number(formats::exact_number(&self.text(call, 0)?, 10)?.0)),
             Strtol => {
-                let (number, end) = formats::number(&self.text(call, 0)?, bound(2)?);
+                let (number, end) = formats::exact_number(&self.text(call, 0)?, bound(2)?)?;
                 if let Some(slot) = self.address_in(call, 1) {
                     self.write(slot, 8, found(Some(end))?);
                 }
@@ -169,6 +170,7 @@ impl Machine<'_> {
                     ),
                 )
             }
+            Ffs => Some(call.number(formats::first_set(bound(0)?))),
             Abs => Some(
                 call.number(canary_solve::sign_extend(bound(0)?, call.ty.bits()).wrapping_abs()),
             ),

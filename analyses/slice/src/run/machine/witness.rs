@@ -101,6 +101,13 @@ impl Machine<'_> {
             let choosers = self.hazards.selected.iter().filter(|each| is_raced(each.0));
             let stubs = choosers.map(|each| self.stubs.get(each.1));
             doubts.extend(stubs.map(|stub| (stub.part, stub.time, stub.thread)));
+            let guesses = self
+                .guesses
+                .places
+                .iter()
+                .filter(|each| is_raced(each.0))
+                .map(|each| self.guesses.all[each.1]);
+            doubts.extend(guesses.map(|guess| (guess.part, guess.time, guess.thread)));
         }
         if met.fault.is_hang() {
             // A thread may wait for just the work that a jump or an early end of a loop has left out.

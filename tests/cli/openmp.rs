@@ -1,0 +1,58 @@
+//! The parallel regions of OpenMP.
+
+use crate::project::{NONE, Project};
+
+/// The program is quiet, and draws that finding once `right` has been changed to `wrong`.
+#[track_caller]
+fn is_quiet_until(body: &str, [right, wrong]: [&str; 2], finding: &str) {
+    let project = Project::with(
+        "a.c",
+        format!("#include <omp.h>\n#include <stdlib.h>\nint main(void) {{\n{body}\n}}"),
+    );
+    let check = |flags: &str| project.check(&format!("a.c --rules=static {flags} -- -fopenmp"));
+    for flags in ["--confirm", "--whole-steps=0"] {
+        assert_eq!(check(flags).findings(), NONE, "{flags}");
+    }
+    project.edit("a.c", right, wrong);
+    for flags in ["--confirm", "--whole-steps=0"] {
+        let found = check(flags).findings();
+        assert!(found.iter().any(|each| each == finding), "{flags}: {found:?}");
+    }
+}
+
+#[test]
+fn the_threads_of_a_loop_have_iterations_of_their_own() {
+    for schedule in ["static", "static, 3", "dynamic"] {
+        let body = format!(
+            "int squares[40], sum = 0, step = 1;
+            #pragma omp parallel for schedule({schedule}) firstprivate(step) reduction(+: sum)
+            for (int i = 0; i < 40; i++) {{ squares[i] = i * i; sum += step; }}
+            return sum + squares[7];"
+        );
+        is_quiet_until(&body, [" reduction(+: sum)", ""], "data-race a.c:6");
+    }
+}
+
+#[test]
+fn a_barrier_orders_a_free_after_the_uses() {
+    let body = "int *job = calloc(1, 4);
+        #pragma omp parallel num_threads(3)
+        {
+            #pragma omp critical
+            ++*job;
+            #pragma omp barrier
+            if (omp_get_thread_num() == 0) free(job);
+        }";
+    is_quiet_until(body, ["#pragma omp barrier", ""], "use-after-free a.c:8");
+}
+
+#[test]
+fn a_task_draws_a_warning() {
+    let source =
+        "int done; int main(void) {\n#pragma omp parallel\n{\n#pragma omp task\ndone = 1;\n}\n}";
+    let notes = Project::with("a.c", source).check("a.c -- -fopenmp").notes();
+    assert!(
+        notes.contains("to `__kmpc_omp_task_alloc`") && !notes.contains("fork_call"),
+        "{notes}"
+    );
+}
