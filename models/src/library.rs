@@ -39,7 +39,7 @@ pub struct Library {
     scoped_spawns: Vec<String>,
     approximate: Vec<String>,
     opaque: Vec<String>,
-    printers: Vec<String>,
+    harmless: Vec<String>,
     pub atomic: String,
     reentrant: Vec<String>,
     pub initialisers: Vec<String>,
@@ -107,8 +107,8 @@ impl Library {
         self.opaque.iter().any(|prefix| function.starts_with(prefix))
     }
 
-    pub fn is_printer(&self, function: &str) -> bool {
-        self.printers.iter().any(|prefix| function.starts_with(prefix))
+    pub fn is_harmless(&self, function: &str) -> bool {
+        self.harmless.iter().any(|prefix| function.starts_with(prefix))
     }
 
     pub fn is_scope(&self, function: &str) -> bool {

@@ -124,9 +124,18 @@ pub fn source(words: &[String], path: PathBuf, folder: PathBuf) -> Option<Source
             None => Language::of(&path)?,
         };
     // Of two targets or two levels of optimisation, the last counts.
-    let implied = flags::target_of(program(compiler)).into_iter().chain(["-O0".to_owned()]);
+    let (target, narrow): (Vec<_>, Vec<_>) = flags::target_of(program(compiler))
+        .into_iter()
+        .partition(|flag| flags::is_wide_target(flag));
+    let implied = target.into_iter().chain(["-O0".to_owned()]);
     let flags = implied.chain(flags::keep_meaningful(arguments)).collect();
-    Some(Source { path, folder, language, flags, dropped: flags::lost(arguments) })
+    Some(Source {
+        path,
+        folder,
+        language,
+        flags,
+        dropped: [narrow, flags::lost(arguments)].concat(),
+    })
 }
 
 fn is_assignment(word: &str) -> bool {

@@ -7,8 +7,7 @@ use crate::project::{BUGGY, NONE, Project};
 /// The free depends on the condition.
 fn explored(condition: &str) -> Value {
     let source = BUGGY.replace("free(block);", &format!("if ({condition}) free(block);"));
-    let headers =
-        "#include <errno.h>\n#include <stdio.h>\n#include <time.h>\n#include <unistd.h>\n";
+    let headers = "#include <arpa/inet.h>\n#include <errno.h>\n#include <stdio.h>\n#include <time.h>\n#include <unistd.h>\n";
     let project = Project::with("a.c", format!("{headers}{source}"));
     project.canary("explore a.c --format=json --min-confidence=possible").json()["findings"][0]
         .clone()
@@ -18,7 +17,7 @@ fn explored(condition: &str) -> Value {
 fn a_finding_gives_the_inputs_that_it_needs() {
     let finding = explored("rand() == 7");
     assert_eq!(finding["confidence"], "confirmed");
-    assert_eq!(finding["inputs"], serde_json::json!(["`rand` takes in 7 at line 14 in `main`"]));
+    assert_eq!(finding["inputs"], serde_json::json!(["`rand` takes in 7 at line 15 in `main`"]));
     assert_eq!(explored("1")["inputs"], serde_json::json!([]));
 }
 
@@ -26,6 +25,7 @@ fn a_finding_gives_the_inputs_that_it_needs() {
 fn what_no_real_run_could_have_is_not_confirmed() {
     for condition in [
         "rand() < 0",
+        "inet_pton(AF_INET, \"10.0.0.1\", &(int){0}) != 1",
         "localtime(&(time_t){0})->tm_mon > 11",
         "!getenv(\"A\") != !getenv(\"A\")",
         "sysconf(_SC_PAGESIZE) != sysconf(_SC_PAGESIZE)",
@@ -47,4 +47,16 @@ fn a_place_that_a_guess_has_chosen_races_only_possibly() {
     assert_eq!(project.check("a.c --rules=data-race").findings(), NONE);
     project.edit("a.c", "div(*(char *)name, 2).quot & 1", "*(char *)name & 1");
     assert_eq!(project.check("a.c --rules=data-race").findings(), ["data-race a.c:4"]);
+}
+
+#[test]
+fn what_the_standard_library_makes_up_for_the_user_confirms_nothing() {
+    let source = "fn main() { assert!(std::thread::current().name().is_some()); }";
+    let project = Project::with("a.rs", source);
+    assert_eq!(project.canary("explore a.rs --format=json").findings(), NONE);
+    project.edit("a.rs", "std::thread::current().name()", "None::<u8>");
+    assert_eq!(
+        project.canary("explore a.rs --format=json").findings(),
+        ["assertion-failure a.rs:1"]
+    );
 }

@@ -73,6 +73,8 @@ fn a_cross_compiler_has_the_target_of_its_name() {
         project.write("compile_commands.json", entry.to_string());
         assert_eq!(project.check("").findings(), found);
     }
+    project.edit("compile_commands.json", "musl-gcc", "arm-none-eabi-gcc");
+    assert!(project.check("").notes().contains("mean: --target=arm-none-eabi;"));
 }
 
 #[test]

@@ -42,7 +42,7 @@ impl<'p> Machine<'_, 'p> {
         let name = || self.image.program.name(symbol);
         if self.image.substitutes[symbol]
             && Library::get().is_approximate(name())
-            && !self.is_trusted_call(name())
+            && !self.is_trusted_call()
         {
             self.state.unknown_call.get_or_insert(symbol);
         }
@@ -208,14 +208,13 @@ impl<'p> Machine<'_, 'p> {
 
     /// Whether trusted code makes the call for itself. That which has started the thread, and into
     /// which the user's code may be inlined, does not count.
-    fn is_trusted_call(&self, callee: &str) -> bool {
+    fn is_trusted_call(&self) -> bool {
         let program = self.image.program;
         self.open_calls()
             .filter_map(|inst| inst.location)
             .flat_map(|location| program.inlining_chain(location))
             .take_while(|location| location.is_library)
             .map(|location| program.strings[location.function].as_str())
-            .chain([callee])
             .any(|name| Library::get().is_trusted(name) && !Library::get().is_scope(name))
     }
 
@@ -225,7 +224,7 @@ impl<'p> Machine<'_, 'p> {
         let Frame { function, body, .. } = *self.frame();
         let name = self.image.program.name(function);
         let is_harmless =
-            body.is_library && (Library::get().is_printer(name) || self.is_trusted_call(name));
+            body.is_library && (Library::get().is_harmless(name) || self.is_trusted_call());
         (!is_harmless).then_some(function)
     }
 }

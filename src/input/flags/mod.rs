@@ -3,9 +3,11 @@
 //! All others are left out. So a flag that only GCC knows does no harm, and no flag can make clang
 //! write a file or load a plugin. Those that may have mattered are named in a warning.
 
-use std::path::Path;
+mod forms;
+mod link;
 
-use canary_models::Library;
+pub use forms::{is_wide_target, language, shortened, target_of};
+pub use link::{LinkOptions, for_linker, is_for_threads};
 
 /// Flags whose value is joined to them or follows them.
 const WITH_VALUE: [&str; 13] = [
@@ -97,120 +99,6 @@ const HARMLESS: &str = "PIC PIE pic pie align- addrsig asynchronous-unwind calle
 /// Other flags that change what a compiler makes of a source.
 const MEANING_LOST: [&str; 4] = ["-specs", "--specs", "--config", "-traditional"];
 
-/// GCC's long forms. The value follows an equals sign, or is the next word.
-const LONG_FORMS: [(&str, &str); 14] = [
-    ("--define-macro", "-D"),
-    ("--undefine-macro", "-U"),
-    ("--include-directory", "-I"),
-    ("--include-directory-after", "-idirafter"),
-    ("--include", "-include"),
-    ("--imacros", "-imacros"),
-    ("--include-prefix", "-iprefix"),
-    ("--include-with-prefix", "-iwithprefix"),
-    ("--include-with-prefix-after", "-iwithprefix"),
-    ("--include-with-prefix-before", "-iwithprefixbefore"),
-    ("--language", "-x"),
-    ("--output", "-o"),
-    ("--library-directory", "-L"),
-    ("--for-linker", "-Xlinker"),
-];
-
-/// Other names of flags that have no value.
-const SYNONYMS: [(&str, &str); 13] = [
-    ("--ansi", "-ansi"),
-    ("--compile", "-c"),
-    ("--preprocess", "-E"),
-    ("--assemble", "-S"),
-    ("--optimize", "-O"),
-    ("--pthread", "-pthread"),
-    ("--no-standard-includes", "-nostdinc"),
-    ("--signed-char", "-fsigned-char"),
-    ("--unsigned-char", "-funsigned-char"),
-    ("-qopenmp", "-fopenmp"),
-    ("-fiopenmp", "-fopenmp"),
-    ("-fopenmp=libomp", "-fopenmp"),
-    ("-fopenmp=libgomp", "-fopenmp"),
-];
-
-/// How the names start that `-x` takes. Intel's compilers also take that of a processor.
-const LANGUAGES: &str = "c++ c-header cpp-output objective-c objc assembler cuda hip f77 f95 ada";
-
-/// How the names of processors start, as the first part of a target.
-const PROCESSORS: &str = "aarch64 arm thumb i386 i486 i586 i686 x86_64 mips powerpc ppc riscv s390 sparc loongarch wasm m68k avr";
-
-/// What a linker's arguments say about the program.
-#[derive(Clone, Default)]
-pub struct LinkOptions {
-    pub wrapped: Vec<String>,
-    /// An argument that links a library of threads.
-    pub threads: Option<String>,
-}
-
-impl LinkOptions {
-    pub fn of(arguments: &[String]) -> Self {
-        let words = for_linker(arguments);
-        let wrapped = words.iter().enumerate().filter_map(|(index, word)| {
-            match word.trim_start_matches('-').strip_prefix("wrap")? {
-                _ if !word.starts_with('-') => None,
-                "" => words.get(index + 1).copied(),
-                joined => joined.strip_prefix('='),
-            }
-        });
-        let threads = words.iter().find(|word| is_for_threads(word));
-        Self {
-            wrapped: wrapped.map(str::to_owned).collect(),
-            threads: threads.map(|&word| word.to_owned()),
-        }
-    }
-}
-
-/// The arguments, with those that a compiler passes on to its linker as words of their own.
-pub fn for_linker(arguments: &[String]) -> Vec<&str> {
-    let words = arguments.iter().filter(|word| *word != "-Xlinker").flat_map(|word| {
-        word.strip_prefix("-Wl,").map_or_else(|| vec![&word[..]], |list| list.split(',').collect())
-    });
-    words.collect()
-}
-
-pub fn is_for_threads(word: &str) -> bool {
-    let file = word.rsplit('/').next().and_then(|name| name.strip_prefix("lib")?.split('.').next());
-    ["-pthread", "-fopenmp"].contains(&word)
-        || word.strip_prefix("-l").or(file).is_some_and(|name| Library::get().has_threads(name))
-}
-
-/// The arguments, each in the form that the rest of this module knows.
-pub fn shortened(arguments: &[String]) -> Vec<String> {
-    let (mut words, mut short) = (arguments.iter(), Vec::new());
-    while let Some(word) = words.next() {
-        let (name, value) =
-            word.split_once('=').map_or((&word[..], None), |(name, value)| (name, Some(value)));
-        let find = |table: &[(&str, &str)], name: &str| {
-            table.iter().find(|each| each.0 == name).map(|each| each.1.to_owned())
-        };
-        match (name, value) {
-            ("--std" | "--stdlib" | "--target", None) => {
-                short.extend(words.next().map(|value| format!("{name}={value}")))
-            }
-            ("--optimize", Some(level)) => short.push(format!("-O{level}")),
-            _ => match find(&LONG_FORMS, name) {
-                Some(flag) => short.extend([flag].into_iter().chain(value.map(str::to_owned))),
-                None => short.push(find(&SYNONYMS, word).unwrap_or_else(|| word.clone())),
-            },
-        }
-    }
-    short
-}
-
-/// A cross compiler has its target in its name, as `aarch64-linux-gnu-gcc-12` has.
-pub fn target_of(compiler: &str) -> Option<String> {
-    let is_tool = |part: &&str| ["gcc", "g++", "cc", "c++", "clang", "clang++"].contains(part);
-    let parts = Vec::from_iter(compiler.split('-').take_while(|part| !is_tool(part)));
-    let is_foreign = parts.len() >= 2
-        && parts[0] != std::env::consts::ARCH
-        && PROCESSORS.split(' ').any(|name| parts[0].starts_with(name));
-    is_foreign.then(|| format!("--target={}", parts.join("-")))
-}
-
 /// Whether the word after this flag is its value, and so no file to compile or link.
 pub fn takes_value(flag: &str) -> bool {
     const OTHERS: [&str; 7] =
@@ -229,22 +117,6 @@ pub fn include_folders(flags: &[String]) -> impl Iterator<Item = &str> {
             joined => Some(joined),
         }
     })
-}
-
-/// The language that the last `-x` before the file names. `is_file` tells that from other words.
-pub fn language(arguments: &[String], is_file: impl Fn(&Path) -> bool) -> Option<&str> {
-    let end = arguments.iter().position(|word| is_file(Path::new(word))).unwrap_or(arguments.len());
-    let named = arguments[..end].iter().enumerate().filter_map(|(index, word)| {
-        match word.strip_prefix("-x")? {
-            "" => arguments.get(index + 1).map(String::as_str),
-            joined => Some(joined),
-        }
-    });
-    let is_language = |name: &&str| {
-        ["c", "cl", "d", "go", "ir", "none"].contains(name)
-            || LANGUAGES.split(' ').any(|start| name.starts_with(start))
-    };
-    named.rev().find(is_language).filter(|&name| name != "none")
 }
 
 /// The flags that [`keep_meaningful`] leaves out, and that may have changed what the source means.
