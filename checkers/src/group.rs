@@ -126,12 +126,19 @@ fn teardown(analysis: &Analysis<'_>, stack: &[Site], class: ClassId) -> Option<I
 }
 
 /// Two threads that race to one fault give it twice, once in each order. A null that reaches one
-/// line from several stores is one missing check.
+/// line from several stores is one missing check. A source that also faults its own thread is one bug.
 fn is_same_fault(one: &Finding, other: &Finding) -> bool {
     let (a, b) = (one.pair(), other.pair());
     let is_alike = (a.sink == b.sink && (one.rule.flow().is_some() || a.source == b.source))
-        || lack_one_lock(one, other);
+        || lack_one_lock(one, other)
+        || (one.rule.flow().is_some()
+            && a.source == b.source
+            && [one, other].into_iter().any(is_in_one_thread));
     one.rule == other.rule && (is_alike || (a.source == b.sink && a.sink == b.source))
+}
+
+fn is_in_one_thread(finding: &Finding) -> bool {
+    finding.source().thread == finding.sink().thread
 }
 
 /// A race lies at the access that lacks the lock, so those at one line and under one call lack the same.

@@ -378,3 +378,14 @@ fn a_handler_that_a_compound_literal_puts_in_a_list() {
     let dump = Project::with("a.c", HEADERS.to_owned() + source).canary("dump threads a.c");
     assert!(dump.out.contains("bump: writes"), "{}", dump.out);
 }
+
+#[test]
+fn globals_are_destroyed_under_running_threads_unless_the_process_fails() {
+    let source = "#include <cstdlib>\n#include <thread>\n#include <vector>
+        std::vector<int> table(4);
+        int main() { std::thread([] { table[0]++; }).detach(); std::exit(1); }";
+    let project = Project::with("a.cpp", source);
+    assert_eq!(project.check("a.cpp").findings(), [""; 0]);
+    project.edit("a.cpp", "exit(1)", "exit(0)");
+    assert_eq!(project.check("a.cpp").findings(), ["use-after-free a.cpp:5"]);
+}

@@ -124,7 +124,7 @@ pub struct System {
     /// The first thread that has begun to end the process.
     pub exiting: Option<ThreadId>,
     /// Each with its argument. The last runs first.
-    pub exit_handlers: Vec<(SymbolId, Value)>,
+    pub exit_handlers: Vec<(SymbolId, Option<Value>)>,
     /// Whether one of them may wait for a thread.
     pub lingers: bool,
     /// Whether some port listens, and has not been visited.

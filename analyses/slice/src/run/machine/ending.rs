@@ -22,15 +22,24 @@ impl Machine<'_> {
 
     pub(super) fn register_exit_handler(&mut self, call: &Call<'_>) {
         if let Some(handler) = self.code_in(call, 0) {
-            self.add_exit_handler(handler, call.value(1));
+            self.add_exit_handler(handler, call.values.get(1).copied());
         }
     }
 
-    pub(super) fn add_exit_handler(&mut self, handler: SymbolId, argument: Value) {
+    /// One with an argument is the destructor of that global.
+    pub(super) fn add_exit_handler(&mut self, handler: SymbolId, argument: Option<Value>) {
         let Some(clone) = self.subject.any_clone(handler) else { return };
         let summary = self.subject.analysis.summaries.of(clone);
         self.system.lingers |= summary.waits || !summary.joins.is_empty();
         self.system.exit_handlers.push((handler, argument));
+    }
+
+    /// A program that gives up has mostly not stopped its threads, and loses nothing by a crash in a destructor.
+    pub(super) fn exit_with(&mut self, status: Value) -> Flow {
+        if self.inputs.current(status) != 0 && !self.system.lingers {
+            self.system.exit_handlers.retain(|handler| handler.1.is_none());
+        }
+        self.run_exit_handler()
     }
 
     /// Enters the next one, if any is to run. The instruction that exits is run again after it.
@@ -46,7 +55,7 @@ impl Machine<'_> {
             self.end_slots(0);
         }
         self.forbid_stubs();
-        self.enter(handler, self.subject.any_clone(handler), &[argument], true);
+        self.enter(handler, self.subject.any_clone(handler), &[argument.unwrap_or_default()], true);
         Err(Stop::Moved)
     }
 }

@@ -313,11 +313,7 @@ impl<'a> Machine<'a> {
                 _ => self.arguments().into(),
             };
         }
-        self.subject
-            .program
-            .destructors
-            .iter()
-            .for_each(|&each| self.add_exit_handler(each, Value::default()));
+        self.subject.program.destructors.iter().for_each(|&each| self.add_exit_handler(each, None));
         for &constructor in to.constructors.iter().rev() {
             self.enter(to.instances[constructor].function, Some(constructor), &[], true);
         }

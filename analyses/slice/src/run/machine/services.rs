@@ -60,7 +60,7 @@ impl Machine<'_> {
             }
             OpenStream | AdoptStream | CloseStream | ReadStream | ScanStream | StreamEnd
             | MoveStream | OwnStream => self.use_stream(service, call),
-            Exit => self.run_exit_handler().map(|()| None),
+            Exit => self.exit_with(call.value(0)).map(|()| None),
             Read | ReadAt => self.read_descriptor(call, service == ReadAt),
             Write | WriteAt => self.write_descriptor(call, service == WriteAt),
             Poll | Select | EpollWait => self.poll(service, call).map(Some),
