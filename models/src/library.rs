@@ -18,7 +18,7 @@ pub mod hooks {
     /// Has no model, so it may write through its pointers and may synchronise on them.
     pub const ASSEMBLY: &str = "inline assembly";
     /// Gives 1 if a weak compare-exchange fails although its values are equal.
-    pub const SPURIOUS: &str = "canary.spurious";
+    pub const SPURIOUS: &str = "weak compare-exchange";
     /// No other thread has a turn between the first and the second.
     pub const SECTION: [&str; 2] = ["canary.begin_section", "canary.end_section"];
     /// Take and give up the one lock of all atomics that are wider than a register.

@@ -54,7 +54,12 @@ impl Machine<'_, '_> {
             Assume if self.equals(first, 0.into(), call.bits(0)) => return self.give_up(),
             Assume => Some(0.into()),
             Unsupported => return Err(Cut::Unsupported.into()),
-            Spurious => Some(u64::from(self.fails_spuriously()).into()),
+            // The language lets it fail, and x86-64 never has it do so. So no fault after that is confirmed.
+            Spurious => {
+                let fails = self.fails_spuriously();
+                self.state.unknown_call = self.state.unknown_call.or(fails.then_some(call.symbol));
+                Some(u64::from(fails).into())
+            }
             Fork => Some(self.fork(call)?),
             ClassTable | LowerTable | UpperTable => Some(self.character_table(routine, call)?),
             IsClass if first.is_symbolic() => None,
