@@ -292,3 +292,21 @@ fn the_races_of_one_call_that_lacks_a_lock_are_one_finding() {
             pthread_join(t, 0); }";
     assert_eq!(check(source, "").findings(), ["data-race a.c:7"]);
 }
+
+#[test]
+fn races_on_what_a_racing_load_has_found_are_listed_under_that_race() {
+    let source = "#include <pthread.h>\n#include <stdlib.h>
+        struct job { int size, kind; }; static struct job first, *current = &first;
+        static void *work(void *none) { struct job *job = current;
+            job->size++;
+            job->kind++; return 0; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, work, 0);
+            struct job *job = malloc(8); current = job;
+            job->size = 1;
+            job->kind = 2; return pthread_join(t, 0); }";
+    let project = crate::project::Project::with("a.c", source);
+    let count = || project.check("a.c --rules=data-race --whole-steps=0").findings().len();
+    assert_eq!(count(), 1);
+    project.edit("a.c", "malloc(8); current = job;", "current;");
+    assert_eq!(count(), 2);
+}

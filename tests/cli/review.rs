@@ -176,3 +176,22 @@ fn a_revision_with_no_common_history_is_compared_with_a_warning() {
     let run = project.check("a.c --diff main");
     assert!(run.code == 0 && run.err.contains("fetch more history"), "{}", run.err);
 }
+
+#[test]
+fn a_race_that_only_runs_have_looked_for_is_fixed_once_its_line_is_gone() {
+    let source = "#include <pthread.h>
+        static int count; static void *work(void *none) { count++; return 0; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); /* wait */
+            count--;
+            return pthread_join(t, 0); }";
+    let project = Project::with("a.c", source);
+    project.shell("canary check a.c --rules data-race --write-baseline known.json");
+    let fixed = |flags: &str| {
+        let run = project.check(&format!("a.c --rules data-race --baseline known.json {flags}"));
+        run.json()["summary"]["baseline"]["fixed"].as_array().unwrap().len()
+    };
+    project.edit("a.c", "/* wait */", "pthread_join(t, 0);");
+    assert_eq!([fixed(""), fixed("--whole-steps 0")], [1, 0]);
+    project.edit("a.c", "count--;", "");
+    assert_eq!(fixed("--whole-steps 0"), 1);
+}

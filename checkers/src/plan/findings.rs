@@ -41,7 +41,11 @@ impl Checker<'_> {
             }
         }
         for (index, witness) in searched.witnesses.iter().enumerate() {
-            if let Some(first) = searched.witnesses.iter().position(|race| is_cause(race, witness))
+            // An earlier one that follows from another has been given that one's cause.
+            let is_settled =
+                |at: usize| at < index || searched.witnesses[at].follows_from.is_empty();
+            if let Some(first) = (0..all.len())
+                .find(|&at| is_settled(at) && is_cause(&searched.witnesses[at], witness))
             {
                 (all[index].cause, all[index].wider) = (all[first].cause, all[first].wider);
                 all[index].is_consequence = true;
@@ -197,14 +201,13 @@ impl Checker<'_> {
     }
 }
 
-/// Whether the race is of a critical section that ends too early, and the other comes only after that.
+/// Whether the other comes only after the race: that of a critical section which ends too early, or of a pointer.
 fn is_cause(race: &Witness, other: &Witness) -> bool {
     let is_blamed = |end: &Event| {
         end.stack.last().is_some_and(|place| other.follows_from.contains(&place.instruction()))
     };
     race.fault == Fault::DataRace
         && race.is_evidence()
-        && race.follows_from.is_empty()
         && [race.source(), race.sink()].into_iter().any(is_blamed)
 }
 

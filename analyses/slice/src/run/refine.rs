@@ -106,7 +106,11 @@ impl<'a> Trial<'a> {
             }
             _ => {}
         }
-
+        // It will be listed under its cause, and is not worth more runs.
+        let follows_from = self.causes_of(&plan, &witness);
+        if !follows_from.is_empty() {
+            return Some(Witness { follows_from, ..witness });
+        }
         for _ in 0..MOST_ROUNDS {
             witness = self.without_bystanders(&plan, witness);
             if let Some(simpler) = self.with_old_values(&mut plan, &witness) {
@@ -116,9 +120,7 @@ impl<'a> Trial<'a> {
                 witness = freed;
             }
             if witness.leans_on.is_empty() {
-                let follows_from = self.causes_of(&plan, &witness);
-                witness =
-                    Witness { follows_from, ..self.reversed(&plan, &witness).unwrap_or(witness) };
+                witness = self.reversed(&plan, &witness).unwrap_or(witness);
                 return self.depends_on_schedule(&plan, &witness).then_some(witness);
             }
             if witness.leans_on.iter().all(|part| matches!(part, Part::Guess(..))) {
@@ -151,12 +153,14 @@ impl<'a> Trial<'a> {
 
     /// The accesses just past the end of a critical section, if the race goes away once that lasts until them.
     fn causes_of(&mut self, plan: &Plan, witness: &Witness) -> Vec<Instruction> {
-        if witness.fault != Fault::DataRace || witness.gaps.is_empty() {
-            return Vec::new();
+        if witness.fault != Fault::DataRace
+            || witness.gaps.is_empty()
+            || !witness.follows_from.is_empty()
+        {
+            return witness.follows_from.clone();
         }
         let extended = witness.gaps.iter().map(|(&unlock, gap)| (unlock, gap.access)).collect();
-        let (again, is_cut) = self.replay(&Plan { extended, ..plan.clone() }, witness);
-        if again.is_some() || is_cut {
+        if self.replay(&Plan { extended, ..plan.clone() }, witness).0.is_some() {
             return Vec::new();
         }
         witness.gaps.values().map(|gap| gap.first_race).collect()

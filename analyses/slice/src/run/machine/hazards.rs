@@ -1,5 +1,6 @@
 //! What the parts that watch for races, deadlocks and misuse have in common.
 
+use canary_flow::Instruction;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
@@ -15,7 +16,7 @@ use crate::run::memory::{Address, ObjectId};
 use crate::run::outcome::Gap;
 use crate::run::plan::{Hold, Point};
 use crate::run::sharing::Access;
-use crate::run::trace::Note;
+use crate::run::trace::{Note, ThreadId};
 
 /// How many of these faults one run gives.
 const MOST_FAULTS: usize = 64;
@@ -33,6 +34,9 @@ pub struct Hazards {
     pub gaps: FxHashMap<Point, Gap>,
     /// The objects that were reached by an index which a stub gave, each with that stub.
     pub selected: FxHashSet<(ObjectId, u32)>,
+
+    /// The objects that a thread has found by a load that races, each with that load and its time.
+    pub found_by_races: FxHashMap<(ThreadId, ObjectId), (Instruction, u32)>,
     /// For each stack slot with a lock in it, when its scope has last begun again.
     pub scopes: FxHashMap<ObjectId, u32>,
     /// Whether a thread has gone on where a real one would hang, so that no later fault is real.

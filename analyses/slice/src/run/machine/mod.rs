@@ -131,6 +131,8 @@ struct Thread<'a> {
     lockset: u32,
     /// The lock that it has last given up, and where.
     last_unlock: Option<(Address, Hold)>,
+    /// Its last load that has raced, and the time of that.
+    racing_load: Option<(canary_flow::Instruction, u32)>,
     /// The semaphores that it has last lowered.
     tokens: Lockset,
     /// Whether it has unlocked what it did not hold.

@@ -81,6 +81,14 @@ impl Machine<'_> {
     /// `contexts[settings->count]`, it may have given two threads one object where its real code gives them two.
     #[inline]
     pub(super) fn watch_selection(&mut self, pointer: Operand, value: Value) {
+        // Whatever a critical section reads after a racing load may be in disorder too.
+        let is_in_section = |time| self.me.locks.iter().any(|held| held.taken_at.from < time);
+        if let Some(load) =
+            self.me.racing_load.filter(|load| load.1 == self.now || is_in_section(load.1))
+            && let Some(target) = value.known().and_then(|bits| self.memory.address(bits))
+        {
+            self.hazards.found_by_races.entry((self.me.id, target.object)).or_insert(load);
+        }
         let address = self.get(pointer, Type::Pointer);
         if address.is_symbolic()
             && let Some(target) = value.known().and_then(|bits| self.memory.address(bits))
@@ -118,6 +126,9 @@ impl Machine<'_> {
             }
             self.meet_race(old, (access, note), at);
             self.note_gap(access, at);
+            if !mode.writes {
+                self.me.racing_load = Some((self.place().instruction(), self.now));
+            }
             if old.mode.writes && !mode.writes {
                 self.hazards.order.follow(access.thread, thread, time);
             }

@@ -186,13 +186,23 @@ impl Machine<'_> {
             unknown_call: self.unknown_call(met),
             hangs_always: false,
             gaps: gaps.map(|(&unlock, &gap)| (unlock, gap)).collect(),
-            follows_from: Vec::new(),
+            follows_from: self.racing_loads_before(met),
             reversal: met.reversal,
             deciding_loads: (fault.is_hang() && !self.hazards.has_given_away)
                 .then(|| self.deciding_loads()),
             topics: met.topics.iter().map(|&(note, at)| self.topic(note, at)).collect(),
             held: met.held.and_then(index_of),
         }
+    }
+
+    /// A race on a pointer may give two threads one object, and then they race on all of its fields.
+    fn racing_loads_before(&self, met: &Met) -> Vec<canary_flow::Instruction> {
+        let objects =
+            met.topics.iter().filter(|_| met.fault == Fault::DataRace).map(|topic| topic.1.object);
+        let keys = objects
+            .flat_map(|object| [met.source.thread, met.sink.thread].map(|thread| (thread, object)));
+        let loads = keys.filter_map(|key| self.hazards.found_by_races.get(&key));
+        loads.filter(|load| load.1 < met.sink.time).map(|load| load.0).collect()
     }
 
     fn deciding_loads(&self) -> FxHashSet<Point> {
