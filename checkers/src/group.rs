@@ -94,6 +94,10 @@ impl Cause {
         Self { rule: rule.id, root: Root::Run(topic) }
     }
 
+    pub fn for_rule(self, rule: &'static Rule) -> Self {
+        Self { rule: rule.id, ..self }
+    }
+
     pub fn of_candidate(setting: Setting<'_>, rule: &'static Rule, candidate: &Candidate) -> Self {
         let Candidate { source, sink, ref meeting, .. } = *candidate;
         if let Some(meeting) = meeting {

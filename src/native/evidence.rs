@@ -11,6 +11,7 @@ use canary_runtime::format::{KEY_FRAMES, Point};
 use super::faults::{self, Faults};
 use super::symbols::Symbols;
 use super::traces::Process;
+use super::wake::Foreseen;
 
 /// How many predictions that were not provoked become possible findings.
 const MOST_PREDICTIONS: usize = 200;
@@ -30,6 +31,7 @@ pub struct Evidence {
     /// The process that each target is from. Those have no events any more.
     origins: Vec<usize>,
     processes: Vec<Process>,
+    foreseen: Foreseen,
 }
 
 impl Evidence {
@@ -40,6 +42,7 @@ impl Evidence {
         mut targets: Vec<Target>,
         round: Option<&Round>,
     ) {
+        self.foreseen.add(&process, &targets);
         targets.retain(|target| self.planner.is_new(target));
         let held = round
             .iter()
@@ -78,9 +81,10 @@ impl Evidence {
         round: Option<&Round>,
         template: &Schedule,
     ) -> usize {
-        let (tried, mut count) = (round.map_or(&[][..], |round| &round.targets), 0);
-        let (mut firsts, mut fruitful) = (HashMap::new(), Vec::new());
-        for fault in faults::own_faults(process) {
+        let tried = round.map_or(&[][..], |round| &round.targets);
+        let own = Vec::from_iter(faults::own_faults(process));
+        let (mut numbers, mut fruitful) = (Vec::new(), Vec::new());
+        for &fault in &own {
             let involved = Vec::from_iter(faults::deeds_of(fault).iter().map(|deed| deed.target));
             let hold = |symbols: &mut Symbols, point: &Point, site: u32| {
                 let origin = &self.processes[self.origins[tried[point.target as usize - 1]]];
@@ -105,15 +109,10 @@ impl Evidence {
                 }
             };
             let known = self.faults.count();
-            let number = self.faults.add(
-                symbols,
-                self.runs,
-                process,
-                fault,
-                firsts.get(&fault.kind).copied(),
-                schedule,
-            );
-            firsts.entry(fault.kind).or_insert(number);
+            let cause = self.foreseen.cause_of(process, fault, &own[..numbers.len()]);
+            let after = cause.map(|position| numbers[position]);
+            let number = self.faults.add(symbols, self.runs, process, fault, after, schedule);
+            numbers.push(number);
             let spent =
                 involved.iter().filter_map(|&number| tried.get((number as usize).checked_sub(1)?));
             // Such a fault hides what comes after it.
@@ -123,13 +122,12 @@ impl Evidence {
             if number == known {
                 fruitful.extend(spent);
             }
-            count += 1;
         }
         if !fruitful.is_empty() {
             let others = tried.iter().filter(|each| !fruitful.contains(each));
             self.planner.retry(&self.targets, others.copied());
         }
-        count
+        own.len()
     }
 
     /// A line for each target of the round that has a fault in sight.

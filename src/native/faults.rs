@@ -46,6 +46,11 @@ pub fn own_faults(process: &Process) -> impl Iterator<Item = &format::Fault> {
     process.faults.iter().enumerate().filter(is_own).map(|entry| entry.1)
 }
 
+/// The instruction of a site, as every run of the program has it.
+pub fn innermost(process: &Process, site: u32) -> u64 {
+    process.trace.sites.get(site as usize).map_or(0, |site| site.frames[0])
+}
+
 pub fn describe(
     symbols: &mut Symbols,
     process: &Process,
@@ -74,7 +79,7 @@ pub fn describe(
             pending.push(parent);
         }
     }
-    Fault { kind, deeds, spawns, family: None, schedule: None }
+    Fault { kind, deeds, spawns, family: None, is_consequence: false, schedule: None }
 }
 
 pub fn describe_prediction(
@@ -104,7 +109,7 @@ impl Faults {
         self.seen.len()
     }
 
-    /// `after` is the first fault of that kind that the process has had. Gives the number of this one.
+    /// `after` is the earlier fault of the process that may have led to it. Gives the number of this one.
     pub fn add(
         &mut self,
         symbols: &mut Symbols,
@@ -114,9 +119,7 @@ impl Faults {
         after: Option<usize>,
         schedule: impl FnOnce(&mut Symbols) -> Schedule,
     ) -> usize {
-        let innermost = |deed: &format::Deed| {
-            process.trace.sites.get(deed.site as usize).map_or(0, |site| site.frames[0])
-        };
+        let innermost = |deed: &format::Deed| innermost(process, deed.site);
         // The source of a bad pointer may be only the thread that was held, which differs from run to run.
         let telling =
             if matches!(fault.kind, FAULT_NULL | FAULT_UNINITIALIZED) { 1 } else { usize::MAX };
@@ -128,13 +131,15 @@ impl Faults {
             let function = function_of(&described);
             described.schedule =
                 Some(Schedule { fault: fault.kind, function, ..schedule(symbols) });
-            described.family = after;
+            described.family = after.and_then(|earlier| self.seen[earlier].fault.family);
+            described.is_consequence = after.is_some();
             self.seen.push(Seen { fault: described, runs: Vec::new() });
         }
         let runs = &mut self.seen[index].runs;
         runs.extend((runs.last() != Some(&run)).then_some(run));
         if after.is_none() {
-            self.seen[index].fault.family = Some(index);
+            let own = &mut self.seen[index].fault;
+            (own.family, own.is_consequence) = (Some(index), false);
         }
         index
     }

@@ -13,6 +13,7 @@ mod statics;
 mod symbols;
 mod traces;
 pub mod twins;
+mod wake;
 
 pub use campaign::Campaign;
 pub use launch::{Job, Launcher};

@@ -129,6 +129,7 @@ impl<'a> Statics<'a> {
                         holds,
                         leader: leader.copied(),
                         patience: PATIENCE,
+                        ends: None,
                         prediction: None,
                     },
                 ));

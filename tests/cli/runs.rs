@@ -164,6 +164,27 @@ int main(void) { pthread_t thread; pthread_create(&thread, 0, worker, 0); usleep
 }
 
 #[test]
+fn the_races_that_follow_from_one_are_listed_under_it() {
+    let source = "\
+static struct task { int runs, sum; } tasks[2]; static int next;
+static void count(struct task *task) { task->runs++; }
+static void add(struct task *task) { task->sum++; }
+static void *worker(void *none) {
+    struct task *task = &tasks[next++];
+    count(task); add(task);
+    return none;
+}
+int main(void) {
+    pthread_t one, two; pthread_create(&one, 0, worker, 0); usleep(20000); pthread_create(&two, 0, worker, 0);
+    pthread_join(one, 0); return pthread_join(two, 0);
+}";
+    assert_eq!(findings(source, "--rules=data-race"), ["data-race a.c:5"]);
+    // With one task for both, each race is there whatever becomes of the others.
+    let apart = source.replace("&tasks[next++]", "tasks; next++");
+    assert_eq!(findings(&apart, "--rules=data-race").len(), 3);
+}
+
+#[test]
 fn opposite_orders_of_locks_are_run_into_the_deadlock() {
     let source = "\
 static pthread_mutex_t a = PTHREAD_MUTEX_INITIALIZER, b = PTHREAD_MUTEX_INITIALIZER;

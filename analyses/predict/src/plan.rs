@@ -213,7 +213,16 @@ mod tests {
 
     fn target(key: u64, rank: Rank) -> Target {
         let holds = vec![Spot { site: 1, key, visits: 100, before: 99, thread: 2 }];
-        Target { rank, holds, leader: None, role: 0, first: 0, patience: 0, prediction: None }
+        Target {
+            rank,
+            holds,
+            leader: None,
+            role: 0,
+            first: 0,
+            patience: 0,
+            ends: None,
+            prediction: None,
+        }
     }
 
     #[test]

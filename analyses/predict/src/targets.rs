@@ -76,6 +76,8 @@ pub struct Target {
     pub first: u32,
     /// For how many microseconds the other thread sleeps on its way.
     pub patience: u64,
+    /// The two sites that would fault, whether or not the trace can be reordered so.
+    pub ends: Option<[u32; 2]>,
     pub prediction: Option<Prediction>,
 }
 
@@ -191,6 +193,7 @@ impl<'a> Targets<'a> {
             role: self.order.trace.role(thread),
             first: FIRST_EITHER,
             patience: 0,
+            ends: None,
             prediction: None,
         }
     }
@@ -245,6 +248,7 @@ impl<'a> Targets<'a> {
         if rank != Rank::Ordered {
             target.patience = self.patience(early, late);
         }
+        target.ends = Some([early, late].map(|event| order.events[event].site));
         target.prediction = matches!(verdict, Verdict::Feasible(_)).then(|| self.prediction(&pair));
         self.found.insert(identity, Known { checks: checks + usize::from(may_check), target });
     }

@@ -12,7 +12,7 @@ pub use merge::merge;
 pub use outline::{Outline, Task};
 use serde::{Deserialize, Serialize};
 
-use crate::group::group;
+use crate::group::{Found, group};
 use crate::rules::Rule;
 use crate::{Finding, Frame};
 
@@ -26,6 +26,8 @@ pub struct Fault {
     pub spawns: BTreeMap<usize, Spawn>,
     /// Faults share it if one has only ever come in the wake of the other.
     pub family: Option<usize>,
+    /// Whether it is one that has come in the wake.
+    pub is_consequence: bool,
     /// `None` if it is only predicted.
     pub schedule: Option<Schedule>,
 }
@@ -91,5 +93,18 @@ pub fn findings(faults: &[Fault], units: &[&Program], rules: &[&Rule]) -> Vec<Fi
         fault.deeds.iter().flat_map(|deed| &deed.stack).chain(spawns)
     });
     let names = names::Names::new(units, frames);
-    group(faults.into_iter().filter_map(|fault| narrate::finding(fault, &names)).collect())
+    let told = |fault| Some((fault, narrate::finding(fault, &names)?));
+    let told: Vec<(&Fault, Found)> = faults.into_iter().filter_map(told).collect();
+    // Of all that follows from one fault, each rule has one finding.
+    let roots = told.iter().filter(|(fault, _)| !fault.is_consequence);
+    let roots: BTreeMap<_, _> = roots.map(|(fault, found)| (fault.family, found.wider)).collect();
+    let with_root = |(fault, mut found): (&Fault, Found)| {
+        if fault.is_consequence
+            && let Some(Some(root)) = roots.get(&fault.family)
+        {
+            found.wider = Some(root.for_rule(found.finding.rule));
+        }
+        found
+    };
+    group(told.into_iter().map(with_root).collect())
 }
