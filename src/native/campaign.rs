@@ -32,6 +32,8 @@ const LEAST_TIME: Duration = Duration::from_secs(2);
 const WINDING_UP: Duration = Duration::from_millis(60);
 /// A run that has been begun in time is ended once it is over that by this many times the first.
 const OVERTIME_FACTOR: u32 = 1;
+/// A later run that has had a fault is ended once it has taken this much more than twice the first.
+const AFTER_FAULT: Duration = Duration::from_millis(500);
 const MOST_RUNS: usize = 64;
 /// For a program by itself, which may be a server that never ends.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -82,6 +84,7 @@ impl Pace {
             points,
             timeout: Some(holding + self.0 * 4 + Duration::from_secs(2)),
             cut_off: None,
+            timeout_after_fault: None,
             is_shown: false,
         }
     }
@@ -91,7 +94,14 @@ impl Pace {
 pub fn plain(job: &Job, flags: &RunFlags) -> Launch<'static> {
     let given = flags.timeout.map(|seconds| Duration::from_secs(seconds.get()));
     let timeout = given.or(job.program.is_some().then_some(DEFAULT_TIMEOUT));
-    Launch { plan: Plan::default(), points: &[], timeout, cut_off: None, is_shown: true }
+    Launch {
+        plan: Plan::default(),
+        points: &[],
+        timeout,
+        cut_off: None,
+        timeout_after_fault: None,
+        is_shown: true,
+    }
 }
 
 impl<'a> Campaign<'a> {
@@ -139,7 +149,9 @@ impl<'a> Campaign<'a> {
         let cut_off = flags.runs.is_none().then_some(deadline + pace.0 * OVERTIME_FACTOR);
         let recorded = |mut launch: Launch<'_>, records: bool| {
             launch.plan.most_events = if records { flags.trace_limit } else { 0 };
-            launcher.run(job, &Launch { cut_off, ..launch })
+            let timeout_after_fault =
+                Some(Duration::from_micros(launch.plan.hold_micros.into()) * 2 + AFTER_FAULT);
+            launcher.run(job, &Launch { cut_off, timeout_after_fault, ..launch })
         };
         // How many more runs there is room for, if each takes that long.
         let runs_left = |done: usize, each: Duration| {
@@ -294,8 +306,10 @@ impl<'a> Campaign<'a> {
         // Each workload numbers its families from zero.
         let first =
             self.faults.iter().filter_map(|fault| fault.family).max().map_or(0, |last| last + 1);
-        let renumber =
-            |fault: Fault| Fault { family: fault.family.map(|family| first + family), ..fault };
+        let renumber = |fault: Fault| {
+            let [family, race] = [fault.family, fault.race].map(|each| Some(first + each?));
+            Fault { family, race, ..fault }
+        };
         self.faults.extend(happened.into_iter().chain(predictions).map(renumber));
         for fault in sequential {
             let rule = rule_of(fault.kind).map_or("fault", |rule| rule.id);

@@ -6,7 +6,7 @@ use canary_checkers::native::{Fault, Hold, Schedule};
 use canary_models::Library;
 use canary_predict::plan::{Planner, Round};
 use canary_predict::{Rank, Spot, Target};
-use canary_runtime::format::{KEY_FRAMES, Point};
+use canary_runtime::format::{self, KEY_FRAMES, Point};
 
 use super::faults::{self, Faults};
 use super::symbols::Symbols;
@@ -109,9 +109,14 @@ impl Evidence {
                 }
             };
             let known = self.faults.count();
-            let cause = self.foreseen.cause_of(process, fault, &own[..numbers.len()]);
-            let after = cause.map(|position| numbers[position]);
+            let earlier = &own[..numbers.len()];
+            let is_alike =
+                |other: &&format::Fault| faults::is_fatal(fault.kind) && other.kind == fault.kind;
+            let after = earlier.iter().position(is_alike).map(|at| numbers[at]);
+            let race = self.foreseen.race_before(process, fault, earlier).map(|at| numbers[at]);
             let number = self.faults.add(symbols, self.runs, process, fault, after, schedule);
+            self.faults.note_wake(number, self.foreseen.has(process, fault), race);
+
             numbers.push(number);
             let spent =
                 involved.iter().filter_map(|&number| tried.get((number as usize).checked_sub(1)?));

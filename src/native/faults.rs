@@ -79,7 +79,7 @@ pub fn describe(
             pending.push(parent);
         }
     }
-    Fault { kind, deeds, spawns, family: None, is_consequence: false, schedule: None }
+    Fault { kind, deeds, spawns, family: None, is_foreseen: true, race: None, schedule: None }
 }
 
 pub fn describe_prediction(
@@ -109,7 +109,7 @@ impl Faults {
         self.seen.len()
     }
 
-    /// `after` is the earlier fault of the process that may have led to it. Gives the number of this one.
+    /// `after` is the first fault of that kind that the process has had. Gives the number of this one.
     pub fn add(
         &mut self,
         symbols: &mut Symbols,
@@ -131,17 +131,21 @@ impl Faults {
             let function = function_of(&described);
             described.schedule =
                 Some(Schedule { fault: fault.kind, function, ..schedule(symbols) });
-            described.family = after.and_then(|earlier| self.seen[earlier].fault.family);
-            described.is_consequence = after.is_some();
+            described.family = after;
             self.seen.push(Seen { fault: described, runs: Vec::new() });
         }
         let runs = &mut self.seen[index].runs;
         runs.extend((runs.last() != Some(&run)).then_some(run));
         if after.is_none() {
-            let own = &mut self.seen[index].fault;
-            (own.family, own.is_consequence) = (Some(index), false);
+            self.seen[index].fault.family = Some(index);
         }
         index
+    }
+
+    /// `race` is the number of one that has come before the fault, in one of its threads.
+    pub fn note_wake(&mut self, number: usize, is_foreseen: bool, race: Option<usize>) {
+        let fault = &mut self.seen[number].fault;
+        (fault.is_foreseen, fault.race) = (is_foreseen, fault.race.or(race));
     }
 
     /// Those that depend on the schedule, and the others: one thread has both their ends, and each of

@@ -49,6 +49,8 @@ pub struct Launch<'a> {
     pub timeout: Option<Duration>,
     /// When the budget of all runs is spent.
     pub cut_off: Option<Instant>,
+    /// How long it may take once it has had a fault. A program that has gone wrong often polls for ever.
+    pub timeout_after_fault: Option<Duration>,
     /// Whether its output is shown.
     pub is_shown: bool,
 }
@@ -165,7 +167,12 @@ impl<'a> Launcher<'a> {
                 cut_short = Some(Ending::Stalled);
                 break Ok(());
             }
-            if launch.cut_off.is_some_and(|end| Instant::now() > end) {
+            let has_fault =
+                || traces::files(self.preload.folder()).iter().any(|path| traces::has_fault(path));
+            if launch.cut_off.is_some_and(|end| Instant::now() > end)
+                || (launch.timeout_after_fault.is_some_and(|most| start.elapsed() > most)
+                    && has_fault())
+            {
                 cut_short = cut_short.or(Some(Ending::CutOff));
                 break Ok(());
             }

@@ -49,6 +49,12 @@ pub fn site_count(path: &Path) -> Option<u32> {
     read_at(&File::open(path).ok()?, std::mem::offset_of!(Header, sites), 1).ok()?.pop()
 }
 
+pub fn has_fault(path: &Path) -> bool {
+    let offset = std::mem::offset_of!(Header, faults);
+    let count = File::open(path).and_then(|file| read_at::<u32>(&file, offset, 1));
+    count.is_ok_and(|count| count[0] > 0)
+}
+
 /// Fails for a process that was killed before it had made its file.
 pub fn read(path: &Path, most_events: u32) -> io::Result<Process> {
     let file = File::open(path)?;

@@ -1,4 +1,4 @@
-//! Tells which faults of a process have come in the wake of an earlier one.
+//! Tells which faults may have come in the wake of a race.
 //!
 //! A program that has lost a race goes wrong in many ways:
 //!
@@ -8,7 +8,7 @@
 //! delete task;                                        and free it twice
 //! ```
 //!
-//! But one run also provokes many races that have nothing to do with each other. The traces tell the two
+//! But one run also provokes many faults that have nothing to do with each other. The traces tell the two
 //! apart: a trace with no fault already pairs the two ends of a bug of its own.
 
 use std::collections::HashSet;
@@ -16,7 +16,7 @@ use std::collections::HashSet;
 use canary_predict::Target;
 use canary_runtime::format::{FAULT_RACE, Fault, PART_OTHER};
 
-use super::faults::{deeds_of, innermost, is_fatal};
+use super::faults::{deeds_of, innermost};
 use super::traces::Process;
 
 /// The instructions that traces with no fault have paired, the lower first.
@@ -36,21 +36,24 @@ impl Foreseen {
         }
     }
 
-    /// Which of the faults that the process has had before may have led to this one: the first of its own
-    /// kind, if that leaves memory undefined, or else a race of one of its threads.
-    pub fn cause_of(&self, process: &Process, fault: &Fault, earlier: &[&Fault]) -> Option<usize> {
-        let ends = Vec::from_iter(deeds_of(fault).iter().filter(|deed| deed.part != PART_OTHER));
-        let is_foreseen = matches!(ends[..], [one, other]
-            if self.0.contains(&pair(process, [one.site, other.site])));
-        let is_own_race = |other: &&Fault| {
-            let mut threads = deeds_of(other).iter().map(|deed| deed.thread);
-            other.kind == FAULT_RACE && threads.any(|id| ends.iter().any(|end| end.thread == id))
-        };
-        let alike =
-            earlier.iter().position(|other| is_fatal(other.kind) && other.kind == fault.kind);
-        match is_foreseen {
-            true => alike,
-            false => alike.or_else(|| earlier.iter().position(is_own_race)),
-        }
+    pub fn has(&self, process: &Process, fault: &Fault) -> bool {
+        let ends = deeds_of(fault).iter().filter(|deed| deed.part != PART_OTHER);
+        let sites = Vec::from_iter(ends.map(|deed| deed.site));
+        sites.try_into().is_ok_and(|sites| self.0.contains(&pair(process, sites)))
+    }
+
+    /// The first of the process's earlier faults that is a race of its own, in one of this fault's threads.
+    pub fn race_before(
+        &self,
+        process: &Process,
+        fault: &Fault,
+        earlier: &[&Fault],
+    ) -> Option<usize> {
+        let is_shared = |thread| deeds_of(fault).iter().any(|deed| deed.thread == thread);
+        earlier.iter().position(|other| {
+            other.kind == FAULT_RACE
+                && deeds_of(other).iter().any(|deed| is_shared(deed.thread))
+                && self.has(process, other)
+        })
     }
 }

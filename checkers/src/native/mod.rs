@@ -1,5 +1,6 @@
 //! Makes findings of the faults of native runs, and joins them with the static findings.
 
+mod consequences;
 mod merge;
 mod names;
 mod narrate;
@@ -12,7 +13,7 @@ pub use merge::merge;
 pub use outline::{Outline, Task};
 use serde::{Deserialize, Serialize};
 
-use crate::group::{Found, group};
+use crate::group::group;
 use crate::rules::Rule;
 use crate::{Finding, Frame};
 
@@ -26,8 +27,10 @@ pub struct Fault {
     pub spawns: BTreeMap<usize, Spawn>,
     /// Faults share it if one has only ever come in the wake of the other.
     pub family: Option<usize>,
-    /// Whether it is one that has come in the wake.
-    pub is_consequence: bool,
+    /// Whether the trace of a run with no fault has paired its two ends.
+    pub is_foreseen: bool,
+    /// The family of a race that has come before it, in one of its threads.
+    pub race: Option<usize>,
     /// `None` if it is only predicted.
     pub schedule: Option<Schedule>,
 }
@@ -94,17 +97,5 @@ pub fn findings(faults: &[Fault], units: &[&Program], rules: &[&Rule]) -> Vec<Fi
     });
     let names = names::Names::new(units, frames);
     let told = |fault| Some((fault, narrate::finding(fault, &names)?));
-    let told: Vec<(&Fault, Found)> = faults.into_iter().filter_map(told).collect();
-    // Of all that follows from one fault, each rule has one finding.
-    let roots = told.iter().filter(|(fault, _)| !fault.is_consequence);
-    let roots: BTreeMap<_, _> = roots.map(|(fault, found)| (fault.family, found.wider)).collect();
-    let with_root = |(fault, mut found): (&Fault, Found)| {
-        if fault.is_consequence
-            && let Some(Some(root)) = roots.get(&fault.family)
-        {
-            found.wider = Some(root.for_rule(found.finding.rule));
-        }
-        found
-    };
-    group(told.into_iter().map(with_root).collect())
+    group(consequences::under_their_races(faults.into_iter().filter_map(told).collect()))
 }

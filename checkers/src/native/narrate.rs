@@ -74,7 +74,7 @@ pub fn finding<'a>(fault: &'a Fault, names: &'a Names<'a>) -> Option<Found> {
     };
     let (cause, wider) = narrator.causes(&finding);
     Some(Found {
-        is_consequence: fault.is_consequence,
+        is_consequence: false,
         cause: Cause::of_run(rule, cause),
         wider: wider.map(|wider| Cause::of_run(rule, wider)),
         finding,
