@@ -1,0 +1,18 @@
+// Main holds a reference into the map while it joins a thread that writes the same key.
+use dashmap::DashMap;
+use std::sync::Arc;
+use std::thread;
+
+fn restock(stock: Arc<DashMap<u32, u32>>, item: u32) {
+    stock.insert(item, 50); // expect: deadlock
+}
+
+fn main() {
+    let stock = Arc::new(DashMap::new());
+    stock.insert(7, 2);
+    let shared = Arc::clone(&stock);
+    let writer = thread::spawn(move || restock(shared, 7));
+    let level = stock.get(&7).unwrap();
+    println!("{} in stock", *level);
+    writer.join().unwrap(); // expect: deadlock
+}

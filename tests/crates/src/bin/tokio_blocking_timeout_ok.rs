@@ -1,0 +1,28 @@
+// After a timeout the blocking job is still awaited before its settings are freed.
+use std::time::Duration;
+use tokio::time::timeout;
+
+struct Settings {
+    rounds: u64,
+}
+
+fn crunch(address: usize) -> u64 {
+    std::thread::sleep(Duration::from_millis(30));
+    let rounds = unsafe { (*(address as *const Settings)).rounds };
+    (0..rounds).sum()
+}
+
+#[tokio::main]
+async fn main() {
+    let settings = Box::into_raw(Box::new(Settings { rounds: 10 }));
+    let address = settings as usize;
+    let mut job = tokio::task::spawn_blocking(move || crunch(address));
+    match timeout(Duration::from_millis(10), &mut job).await {
+        Ok(sum) => println!("{}", sum.unwrap()),
+        Err(_) => {
+            eprintln!("the job is late");
+            job.await.unwrap();
+        }
+    }
+    drop(unsafe { Box::from_raw(settings) });
+}
