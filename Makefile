@@ -29,6 +29,7 @@ test-slurm: build
 lint:
 	@scripts/setup tools
 	cargo fmt --all --check
+	rustfmt --check --edition 2021 models/crates/*.rs models/crates/*/*.rs tests/crates/src/bin/*.rs
 	cargo clippy --release --locked --workspace --all-targets -- -D warnings
 	$(TOOLS)/ruff check --no-cache $(PYTHON_FILES) $(HARNESS)
 	for script in $(PYTHON_FILES); do $(TOOLS)/mypy --strict --cache-dir target/mypy $$script || exit; done

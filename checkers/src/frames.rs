@@ -48,6 +48,16 @@ fn location(
     own.chain(nearby).chain(body.location).find(|&location| locations[location].line > 0)
 }
 
+/// What the innermost of the user's Rust on the stack calls a method on.
+pub fn receiver(program: &Program, stack: &[(SymbolId, ValueId)]) -> Option<String> {
+    let places = stack
+        .iter()
+        .rev()
+        .filter_map(|&(function, value)| program.function(function)?.insts[value].location);
+    let mut places = places.flat_map(|at| program.inlining_chain(at));
+    Some(program.strings[places.find(|at| !at.is_library && !at.is_dependency)?.receiver?].clone())
+}
+
 pub fn sites(analysis: &Analysis<'_>, stack: &[Site]) -> Vec<(SymbolId, ValueId)> {
     stack
         .iter()

@@ -183,6 +183,7 @@ pub fn group(mut found: Vec<Found>) -> Vec<Finding> {
         finding.others.retain(|other| other.pair() != own && other.pair() != reversed);
         finding.others.sort_by_key(Finding::pair);
         finding.others.dedup_by_key(|other| other.pair());
+        crate::advice::add_to(&mut finding);
         finding
     };
     groups.into_iter().map(tidy).collect()

@@ -4,6 +4,7 @@
 //! a schedule that the solver accepts. This crate does no I/O, and gives the same [`Outcome`] at
 //! any number of threads.
 
+mod advice;
 mod decide;
 mod encode;
 mod finding;
@@ -20,6 +21,7 @@ mod run;
 mod schedule;
 mod search;
 mod tally;
+mod tasks;
 mod why;
 
 pub use canary_explore::Strategy;

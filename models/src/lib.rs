@@ -22,7 +22,7 @@ pub const STAND_INS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stand-ins
 /// For where clang has none.
 pub const OPENMP_HEADER: &str = include_str!("../headers/omp.h");
 
-const BUILT_IN: [(&str, &str); 10] = [
+const BUILT_IN: [(&str, &str); 12] = [
     ("cpp.toml", include_str!("../tables/cpp.toml")),
     ("rust.toml", include_str!("../tables/rust.toml")),
     ("own.toml", include_str!("../tables/own.toml")),
@@ -31,6 +31,8 @@ const BUILT_IN: [(&str, &str); 10] = [
     ("maths.toml", include_str!("../tables/maths.toml")),
     ("pthreads.toml", include_str!("../tables/pthreads.toml")),
     ("c11-threads.toml", include_str!("../tables/c11-threads.toml")),
+    ("glib.toml", include_str!("../tables/glib.toml")),
+    ("libuv.toml", include_str!("../tables/libuv.toml")),
     ("openssl.toml", include_str!("../tables/openssl.toml")),
     ("runs.toml", include_str!("../tables/runs.toml")),
 ];

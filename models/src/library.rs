@@ -7,8 +7,12 @@ use serde::{Deserialize, Deserializer};
 
 /// The functions that lifted code calls in place of what the IR has no instruction for.
 pub mod hooks {
-    /// The stand-in whose call may pass more arguments than its callee takes, and of other types.
-    pub const WITH_WORDS: &str = "canary.call_with_words";
+    /// Starts the names of the stand-ins whose call may pass more arguments than its callee takes, and of other types.
+    pub const LOOSE_CALL: &str = "canary.call_";
+    /// A wait whose signal is kept if it comes first. It is shown where its task has last been suspended.
+    pub const PARK: &str = "canary.park";
+    /// Takes a lock that the stand-in's caller has asked for.
+    pub const LOCK: &str = "canary.lock";
     /// The stand-in that starts a parallel region of OpenMP, and the most arguments that it follows.
     pub const FORK: (&str, usize) = ("__kmpc_fork_call", 27);
     /// Goes through a pointer, unless that is null or dangling.

@@ -133,6 +133,39 @@ pub enum Effect {
         entry: Argument,
         argument: Argument,
     },
+    /// The same, but it returns the handle.
+    Start {
+        entry: Argument,
+        argument: Argument,
+    },
+    /// Has a pool run `entry(argument)`, at any time and beside its other tasks.
+    Submit {
+        pool: Option<Argument>,
+        entry: Argument,
+        argument: Argument,
+    },
+    /// Waits until the pool has run all its tasks. Without a `pool`, both mean the one global pool.
+    Drain {
+        pool: Option<Argument>,
+    },
+    /// Takes the lock, and keeps its address in the first word of the guard.
+    Guard {
+        guard: Argument,
+        lock: Argument,
+        #[serde(default)]
+        shared: bool,
+    },
+    EndGuard {
+        guard: Argument,
+    },
+    /// Adds a reference to an object, which starts with one.
+    Retain {
+        object: Argument,
+    },
+    /// Takes a reference away, and frees the object with the last.
+    Drop {
+        object: Argument,
+    },
     /// Waits for the thread to end, and stores the pointer that it returned through `result`.
     Join {
         handle: Argument,

@@ -20,7 +20,7 @@ pub struct Run {
     /// Whether its signal wakes one waiting thread, and not all.
     pub wakes_one: bool,
     /// Whether its read lock waits behind a writer that is waiting.
-    pub prefers_writers: bool,
+    pub prefers_writers: Option<bool>,
     /// What `errno` is once it has failed.
     pub errno: Option<u32>,
     pub computes: Option<Routine>,
@@ -343,6 +343,8 @@ pub enum Service {
     CancelType,
     /// `pthread_mutexattr_setrobust`.
     Robust,
+    /// A future of a task waits here.
+    Suspend,
     /// `pthread_rwlockattr_setkind_np`.
     ReadLockKind,
     /// `getenv`, `setenv` and `unsetenv`.

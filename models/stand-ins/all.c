@@ -31,6 +31,14 @@ int pthread_join(size_t, void **);
 int lock(void *) __asm__("pthread_mutex_lock");
 int unlock(void *) __asm__("pthread_mutex_unlock");
 int pthread_cond_wait(void *, void *);
+int pthread_cond_broadcast(void *);
+int pthread_mutex_trylock(void *);
+int timed_wait(void *condition, void *lock) __asm__("canary.timed_wait");
+int sched_yield(void);
+void leave_to_runs(void) __asm__("canary.leave_to_runs");
+void begin_section(void) __asm__("canary.begin_section");
+void end_section(void) __asm__("canary.end_section");
+_Noreturn void give_up(void) __asm__("canary.give_up");
 void spawn(size_t *handle, void *entry, void *argument) __asm__("canary.spawn");
 void use(const void *) __asm__("canary.use");
 _Noreturn void block(void) __asm__("canary.block");
@@ -42,12 +50,18 @@ int anything(void) __asm__("canary.anything");
 int memcmp(const void *, const void *, size_t);
 int await_change(const void *word, unsigned old) __asm__("canary.await");
 
+#include "tasks.c"
 #include "atomics.c"
+#include "boost.c"
 #include "cxxabi.c"
+#include "glib.c"
 #include "libc.c"
 #include "libcxx.c"
 #include "libevent.c"
 #include "libstdcxx.c"
+#include "libuv.c"
 #include "openmp.c"
 #include "rust.c"
 #include "strings.c"
+#include "timers.c"
+#include "users.c"

@@ -1,6 +1,5 @@
 // What clang calls for OpenMP's directives. A team has two threads, unless the program asks for a number.
-// A region inside another has one. Tasks have no stand-in, so a program that makes one draws a warning.
-// So does a region that shares more than 24 variables, which is not run.
+// A region inside another has one. A region that shares more than 24 variables is not run, and draws a warning.
 
 int pthread_barrier_init(void *, const void *, unsigned);
 int pthread_barrier_wait(void *);
@@ -17,12 +16,12 @@ int pthread_spin_unlock(void *);
 
 struct team {
     void (*region)(int *, int * EACH_WORD(PARAMETER));
-    int size;
+    int size, numbered;
     size_t barrier[4];
     void *copied;
     EACH_WORD(FIELD)
 };
-struct member { struct team *team; int number; };
+struct member { struct team *team; int number; bool is_task; };
 
 static int omp_usual __asm__("canary.omp_usual") = 2;
 static _Thread_local int omp_asked __asm__("canary.omp_asked"), omp_alone __asm__("canary.omp_alone");
@@ -31,7 +30,19 @@ static _Thread_local struct member *omp_self __asm__("canary.omp_self");
 static _Thread_local long omp_first __asm__("canary.omp_first"), omp_last __asm__("canary.omp_last");
 static _Thread_local int omp_ends __asm__("canary.omp_ends");
 
-STAND_IN("omp_get_thread_num", int omp_number(void)) { return omp_self && !omp_alone ? omp_self->number : 0; }
+// The tasks that this thread has started.
+static _Thread_local struct group omp_tasks __asm__("canary.omp_tasks");
+
+// Tasks with one number never overlap, and programs rely on that. So each task has a number that no other has.
+STAND_IN("canary.omp_task_number", int omp_task_number(void)) {
+    if (!omp_self->number) omp_self->number = omp_self->team->size + __atomic_fetch_add(&omp_self->team->numbered, 1, __ATOMIC_RELAXED);
+    return omp_self->number;
+}
+
+STAND_IN("omp_get_thread_num", int omp_number(void)) {
+    return !omp_self || omp_alone ? 0 : omp_self->is_task ? omp_task_number() : omp_self->number;
+}
+
 STAND_IN("omp_get_num_threads", int omp_size(void)) { return omp_self && !omp_alone ? omp_self->team->size : 1; }
 STAND_IN("omp_get_max_threads", int omp_most(void)) { return omp_usual; }
 STAND_IN("omp_get_num_procs", int omp_processors(void)) { return 2; }
@@ -52,6 +63,7 @@ STAND_IN("canary.call_with_words", void omp_enter(struct team *team, int number)
 STAND_IN("canary.omp_member", void *omp_member(struct member *self)) {
     omp_self = self;
     omp_enter(self->team, self->number);
+    await_tasks(&omp_tasks);
     return NULL;
 }
 
@@ -73,6 +85,7 @@ STAND_IN("__kmpc_fork_call", void omp_fork(void *at, int count, void *region, ..
     __builtin_va_list list;
     if (count > 24) return;
     team.region = region;
+    team.numbered = 0;
     team.size = omp_asked > 0 ? omp_asked : omp_usual;
     omp_asked = 0;
     __builtin_va_start(list, region);
@@ -89,6 +102,7 @@ STAND_IN("__kmpc_fork_call", void omp_fork(void *at, int count, void *region, ..
 }
 
 STAND_IN("__kmpc_barrier", void omp_barrier(void *at, int self)) {
+    await_tasks(&omp_tasks);
     if (omp_size() > 1) pthread_barrier_wait(omp_self->team->barrier);
 }
 
@@ -132,6 +146,58 @@ STAND_IN("omp_destroy_lock", void omp_end_lock(void *word)) { use(word); }
 STAND_IN("omp_set_lock", void omp_lock(void *word)) { pthread_spin_lock(word); }
 STAND_IN("omp_unset_lock", void omp_unlock(void *word)) { pthread_spin_unlock(word); }
 STAND_IN("omp_test_lock", int omp_try_lock(void *word)) { return pthread_spin_trylock(word) == 0; }
+ALSO("omp_init_nest_lock", "omp_init_lock", omp_make_nested);
+ALSO("omp_destroy_nest_lock", "omp_destroy_lock", omp_end_nested);
+ALSO("omp_unset_nest_lock", "omp_unset_lock", omp_unlock_nested);
+STAND_IN("omp_set_nest_lock", void omp_lock_nested(void *word)) { pthread_spin_lock(word); }
+
+// A task is a pointer to what it shares, and the function that runs it. It ends only once its own tasks have, so
+// `taskwait` and `taskgroup` both wait for all descendants.
+STAND_IN("__kmpc_omp_task_alloc", void *omp_new_task(void *at, int self, int flags, size_t size, size_t shared, void *run)) {
+    void *task = malloc(size);
+    POINTER(task, 0) = malloc(shared);
+    POINTER(task, 8) = run;
+    AT(int, task, 16) = 0;
+    return task;
+}
+
+static void omp_run_now(void *task) { ((int (*)(int, void *))POINTER(task, 8))(0, task); }
+
+STAND_IN("canary.omp_task", void omp_run_task(struct team *team, void *task)) {
+    struct member member = {team, 0, true};
+    omp_self = &member;
+    omp_run_now(task);
+    await_tasks(&omp_tasks);
+}
+
+// An untied task gives itself back at each of its parts, and then has a part other than zero.
+STAND_IN("__kmpc_omp_task", int omp_start_task(void *at, int self, void *task)) {
+    if (omp_size() > 1 && !AT(int, task, 16)) start_task(&omp_tasks, omp_run_task, omp_self->team, task);
+    else omp_run_now(task);
+    return 0;
+}
+
+STAND_IN("__kmpc_omp_taskwait", int omp_await_tasks(void *at, int self)) {
+    await_tasks(&omp_tasks);
+    return 0;
+}
+ALSO("__kmpc_end_taskgroup", "__kmpc_omp_taskwait", omp_end_group);
+ALSO("__kmpc_omp_wait_deps", "__kmpc_omp_taskwait", omp_await_some);
+ALSO("__kmpc_omp_taskwait_deps_51", "__kmpc_omp_taskwait", omp_await_some_51);
+
+// One with dependences waits for all earlier tasks, whatever they depend on.
+STAND_IN("__kmpc_omp_task_with_deps", int omp_start_dependent(void *at, int self, void *task)) {
+    await_tasks(&omp_tasks);
+    return omp_start_task(at, self, task);
+}
+
+// The task has the bounds of the whole loop, and is not split.
+STAND_IN("__kmpc_taskloop", void omp_task_loop(void *at, int self, void *task)) { omp_run_now(task); }
+
+ALSO("__kmpc_taskgroup", "__kmpc_end_master", omp_begin_group);
+ALSO("__kmpc_omp_taskyield", "__kmpc_end_master", omp_yield);
+ALSO("__kmpc_omp_task_begin_if0", "__kmpc_end_master", omp_begin_undeferred);
+ALSO("__kmpc_omp_task_complete_if0", "__kmpc_end_master", omp_end_undeferred);
 
 // clang counts every loop from zero by one. Each thread gets one stretch of it, whatever the schedule,
 // except that chunks of a static schedule go round in turn, as the standard promises.

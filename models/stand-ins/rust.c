@@ -14,6 +14,9 @@ STAND_IN("std::sys::thread::unix::Thread::new/2", Spawned new_thread(size_t stac
 const size_t stack_size __asm__("std::thread::lifecycle::spawn_unchecked::{closure#0}::MIN") = 1;
 const size_t panic_count __asm__("std::panicking::panic_count::GLOBAL_PANIC_COUNT") = 0;
 
+// So have the keys of a `HashMap`'s hasher: two words, and then a byte that says that they are there.
+_Thread_local size_t hasher_keys[3] __asm__("std::hash::random::RandomState::new::KEYS::{K#0}::{closure#1}::__RUST_STD_INTERNAL_VAL") = {0, 0, 1};
+
 STAND_IN("std::panic::resume_unwind", _Noreturn void resume_unwind(void)) { throw(); }
 
 // The payload of a panic is a `Box<dyn Any>` of nothing.

@@ -102,6 +102,9 @@ pub struct Cargo {
     /// Run the binaries and the tests, and then run them again into the faults of other schedules
     #[arg(long, conflicts_with_all = ["why", "dump"])]
     pub run: bool,
+    /// Run each program in the symbolic executor, as `canary explore` does, in place of a check
+    #[arg(long, conflicts_with_all = ["why", "dump", "run"])]
+    pub explore: bool,
     #[command(flatten, next_help_heading = "With --run")]
     pub run_flags: RunFlags,
     #[command(flatten, next_help_heading = "Passed to cargo")]

@@ -97,6 +97,10 @@ impl Selection {
         Self { workspace: true, folder, manifest_path: Some(manifest), ..Self::default() }
     }
 
+    pub fn names_packages(&self) -> bool {
+        !self.package.is_empty() || !self.exclude.is_empty()
+    }
+
     pub fn names_targets(&self) -> bool {
         self.lib || self.targets().next().is_some()
     }

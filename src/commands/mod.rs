@@ -72,15 +72,16 @@ pub fn run(command: Command) -> Result<u8, Error> {
 }
 
 fn cargo(flags: Cargo) -> Result<u8, Error> {
-    let Cargo { input, output, why, dump, replay, run, run_flags, selection } = flags;
+    let Cargo { input, output, why, dump, replay, run, explore, run_flags, selection } = flags;
     let request = Request::Cargo(&selection);
     if run {
         return run::cargo(&selection, replay.as_deref(), &run_flags, input, &output);
     }
-    if replay.is_some() {
+    if explore || replay.is_some() {
+        let runs = run_flags.runs.map(usize::from);
         return explore::run(
             request,
-            &ExploreFlags { replay, ..ExploreFlags::default() },
+            &ExploreFlags { replay, runs, ..ExploreFlags::default() },
             input,
             &output,
         );

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use canary_checkers::native::{self, Fault, Schedule};
 use canary_checkers::{Confidence, Finding, Outcome};
-use canary_lift::twin::Deallocators;
+use canary_lift::twin::Own;
 
 use super::check::{open, publish, vet_output};
 use super::workload::Workload;
@@ -124,11 +124,14 @@ fn run(
         workload.results(&triage, |_| true, |linked| Ok(engine.run(linked, None, None)));
 
     let known = outcomes(&results).flat_map(|outcome| &outcome.outline.deallocators);
-    let deallocators = Deallocators::from_iter(
-        known.map(|(name, line, pointer)| ((name.clone(), *line), *pointer)),
-    );
+    let own = Own {
+        deallocators: known
+            .map(|(name, line, pointer)| ((name.clone(), *line), *pointer))
+            .collect(),
+        modelled: workload.loaded.defined_despite_models(&engine.models),
+    };
     let preload = Preload::new().map_err(Error::Run)?;
-    let builder = Builder::new(engine, &deallocators, &preload);
+    let builder = Builder::new(engine, &own, &preload);
     let is_wanted = |path: &Path| !input.excluded.has(path);
     let Twins { jobs, failures } = match (request, &record) {
         (Request::Cargo(selection), _) => rust::build_workspace(selection).map_err(|cause| {

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-use canary_lift::LLVM_MAJOR;
+use canary_lift::{LLVM_MAJOR, capability_macros};
 
 use super::Cause;
 use super::units::{Language, Source};
@@ -70,9 +70,9 @@ impl Clang {
             let why = format!("the folder to compile it in, {}, is gone", source.folder.display());
             return Err(Cause::DoesNotCompile(why));
         }
-        let mut flags = source.flags.clone();
+        let (mut flags, mut macros) = (source.flags.clone(), Vec::from_iter(capability_macros()));
         loop {
-            let output = self.run(source, &flags, extra)?;
+            let output = self.run(source, &[&macros[..], &flags].concat(), extra)?;
             if output.status.success() {
                 let refused =
                     source.flags.iter().filter(|flag| !flags.contains(flag) && !is_tuning(flag));
@@ -80,7 +80,10 @@ impl Clang {
             }
             let (errors, before) = (String::from_utf8_lossy(&output.stderr), flags.len());
             flags.retain(|flag| !is_refused(flag, &errors));
-            if flags.len() == before {
+            // The source uses the name of an attribute for something else.
+            if errors.contains("canary_attribute") && !macros.is_empty() {
+                macros.clear();
+            } else if flags.len() == before {
                 let why = if errors.is_empty() {
                     format!("clang ended with {}", output.status)
                 } else {

@@ -50,15 +50,7 @@ fn emit(function: &mut Function, op: Op, ty: Type) -> Operand {
 
 impl Harness<'_> {
     fn declare(&mut self, name: &str) -> Operand {
-        let symbol = Symbol {
-            is_pure: false,
-            binds_locally: false,
-            name: name.to_owned(),
-            source_name: None,
-            linkage: Linkage::Strong,
-            definition: Definition::ExternalFunction,
-        };
-        Operand::Symbol(self.unit.symbols.push(symbol), 0)
+        Operand::Symbol(self.unit.symbols.push(Symbol::external(name)), 0)
     }
 
     fn define(
@@ -75,12 +67,9 @@ impl Harness<'_> {
             location: None,
         });
         self.unit.symbols.push(Symbol {
-            is_pure: false,
-            binds_locally: false,
-            name,
             source_name,
-            linkage: Linkage::Strong,
             definition: Definition::Function(function),
+            ..Symbol::external(&name)
         })
     }
 

@@ -1,6 +1,7 @@
 //! From the paths on the command line to linked programs.
 
 pub mod binaries;
+mod capabilities;
 pub mod cargo;
 pub mod clang;
 pub mod compiler;
@@ -10,7 +11,9 @@ pub mod flags;
 pub mod harness;
 mod initialisers;
 mod lifter;
+mod lowering;
 mod programs;
+mod receivers;
 pub mod recorded;
 pub mod rustc;
 mod safety;
@@ -20,7 +23,7 @@ pub mod worker;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use canary_ir::Program;
+use canary_ir::{Linkage, Program};
 use canary_models::Models;
 use rayon::prelude::*;
 
@@ -100,7 +103,10 @@ format!("flags of the build that were left out, and may change what the sources 
     let mut positions = HashMap::new();
     for (unit, (_, result)) in units.iter().zip(results) {
         match result {
-            Ok(program) => {
+            Ok(mut program) => {
+                lowering::lower_calls(&mut program, models);
+                loaded.dependencies.mark(&mut program);
+                receivers::mark(&mut program);
                 positions.insert(unit, loaded.units.len());
                 loaded.units.push(Lifted {
                     unit: unit.clone(),
@@ -158,6 +164,18 @@ impl Loaded {
             let files: BTreeSet<_> = own.map(|at| at.file).collect();
             files.into_iter().map(|file| unit.program.strings[file].as_str())
         })
+    }
+
+    /// The functions of C that have a built-in model, and a body that other units can call.
+    pub fn defined_despite_models(&self, models: &Models) -> BTreeSet<String> {
+        let symbols = self.units.iter().flat_map(|unit| unit.program.symbols.values());
+        let defined =
+            symbols.filter(|symbol| symbol.is_defined() && symbol.linkage == Linkage::Strong);
+        let names = defined.map(|symbol| &symbol.name);
+        names
+            .filter(|name| models.get(name).is_some() && !models.overrides(name))
+            .cloned()
+            .collect()
     }
 
     /// Units with code but no source locations.

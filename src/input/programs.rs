@@ -208,6 +208,7 @@ impl Loaded {
         let units =
             Vec::from_iter([(start.unit, home(0))].into_iter().chain(others).chain([stand_ins]));
         let (mut program, main) = canary_ir::link(&units, start.function);
+        super::capabilities::apply(&mut program, models);
         canary_pointers::code::prune_unwinding(&mut program, models);
         Linked { program, main }
     }

@@ -15,15 +15,18 @@ pub fn is_theirs(finding: &Finding, results: &Results) -> bool {
     ends.iter().all(|step| !is_own(step.frame(), results)) && !ends.iter().all(is_called)
 }
 
-/// Moves each step of the user's finding to the user's call that leads to it.
+/// Moves the two ends of the user's finding to the user's calls that lead to them. Other steps stay where they are.
 pub fn show_at_callers(finding: &mut Finding, results: &Results) {
     finding.others.iter_mut().for_each(|other| show_at_callers(other, results));
     if is_theirs(finding, results) {
         return;
     }
-    for step in &mut finding.steps {
+    for index in [finding.source, finding.steps.len() - 1] {
+        let step = &mut finding.steps[index];
         if let Some(own @ 1..) = step.stack.iter().position(|frame| is_own(frame, results)) {
-            step.action += &format!(", in `{}`", step.frame().function);
+            let Frame { function, file, line, .. } = step.frame().clone();
+            let name = file.as_deref().and_then(|file| file.rsplit('/').next()).unwrap_or_default();
+            step.action += &format!(", in `{function}` at {name}:{line}");
             step.stack.drain(..own);
         }
     }

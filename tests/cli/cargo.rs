@@ -7,7 +7,7 @@ use std::{env, fs};
 use crate::languages::BUGGY_RUST;
 use crate::project::{NONE, Project, Run};
 
-fn cargo(project: &Project, arguments: &str) -> Command {
+pub fn cargo(project: &Project, arguments: &str) -> Command {
     let folder = Path::new(env!("CARGO_BIN_EXE_cargo-canary")).parent().unwrap().to_owned();
     let path = env::join_paths(
         [folder].into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap())),
@@ -22,11 +22,11 @@ fn cargo(project: &Project, arguments: &str) -> Command {
     command
 }
 
-fn run(project: &Project, arguments: &str) -> Run {
+pub fn run(project: &Project, arguments: &str) -> Run {
     Run::of(&mut cargo(project, arguments))
 }
 
-fn package(project: &Project, folder: &str, name: &str, more: &str) {
+pub fn package(project: &Project, folder: &str, name: &str, more: &str) {
     let manifest =
         format!("[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2024\"\n{more}");
     project.write(&format!("{folder}/Cargo.toml"), manifest);
@@ -295,4 +295,43 @@ fn a_scan_builds_a_workspace_with_its_own_configuration_and_names_what_it_skips(
     let run = scan();
     assert_eq!(run.findings(), ["use-after-free app/src/main.rs:6"]);
     assert!(run.notes().contains("are off: `tool`"), "{}", run.notes());
+}
+
+#[test]
+fn the_executor_searches_a_package_and_what_was_left_out_is_named() {
+    let project = Project::new();
+    package(&project, ".", "app", "[workspace]\nmembers = [\"other\"]\n");
+    package(&project, "other", "other", "");
+    project.write("other/src/lib.rs", "");
+    project.write("src/main.rs", format!("{BUGGY_RUST}fn main() {{ race() }}"));
+    project.write("examples/demo.rs", "fn main() {}");
+    let searched = run(&project, "--explore --rules=use-after-free");
+    assert_eq!(searched.json()["findings"][0]["confidence"], "confirmed");
+    let notes = searched.notes();
+    assert!(
+        notes.contains("`demo`; --all-targets") && notes.contains("`other`; --workspace"),
+        "{notes}"
+    );
+    assert!(!run(&project, "--workspace --all-targets").notes().contains("not checked:"));
+}
+
+#[test]
+fn the_executor_knows_a_hash_map() {
+    let project = Project::new();
+    package(&project, ".", "app", "");
+    let main = "use std::collections::HashMap;
+        fn main() {
+            let mut map = HashMap::from([(1u8, 1u8)]);
+            let first = &raw const map[&1] as usize;
+            let reader = std::thread::spawn(move || unsafe { *(first as *const u8) });
+            reader.join().unwrap();
+            map.extend((2..9).map(|key| (key, key)));
+        }";
+    project.write("src/main.rs", main);
+    assert_eq!(run(&project, "--explore").findings(), NONE);
+    project.edit("src/main.rs", "reader.join().unwrap();", "");
+    assert_eq!(
+        run(&project, "--explore --rules=use-after-free").findings(),
+        ["use-after-free src/main.rs:5"]
+    );
 }

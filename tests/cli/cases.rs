@@ -33,7 +33,7 @@ fn rules_for(file: &Path) -> String {
         Ok(text) if is_marked(&text, "") => {
             others.find(|rule| is_marked(&text, rule)).unwrap_or(FLOW_RULES)
         }
-        _ if is_of(&["correct", "semantics", "executed"]) => "static",
+        _ if is_of(&["correct", "semantics", "executed", "runtimes"]) => "static",
         _ => FLOW_RULES,
     };
     Vec::from_iter([usual.to_owned()].into_iter().chain(said_in(file, "// rules:"))).join(",")
@@ -164,6 +164,18 @@ fn shapes_of_reported_bugs() {
 #[test]
 fn taint() {
     assert_eq!(judge_all("taint", &[]), NONE);
+}
+
+#[test]
+fn runtimes() {
+    assert_eq!(judge_all("runtimes", &[]), NONE);
+}
+
+#[test]
+fn system_libraries() {
+    let glib = Project::new().shell("pkg-config --cflags glib-2.0").out;
+    let flags = Vec::from_iter(["--"].into_iter().chain(glib.split_whitespace()));
+    assert_eq!(judge_all("libraries", &flags), NONE);
 }
 
 #[test]

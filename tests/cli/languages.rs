@@ -30,7 +30,7 @@ fn steps_are_in_the_users_frames_and_have_source_names() {
         ("cpp/vector_growth_bad.cpp", "main::{lambda}", "TradeLog::append"),
         (
             "rust/mutex_guard_pointer_bad.rs",
-            "main::{closure#0}",
+            "next_hop",
             "mutex_guard_pointer_bad::Router::fail_over",
         ),
     ] {

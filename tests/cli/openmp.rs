@@ -47,12 +47,28 @@ fn a_barrier_orders_a_free_after_the_uses() {
 }
 
 #[test]
-fn a_task_draws_a_warning() {
-    let source =
-        "int done; int main(void) {\n#pragma omp parallel\n{\n#pragma omp task\ndone = 1;\n}\n}";
-    let notes = Project::with("a.c", source).check("a.c -- -fopenmp").notes();
-    assert!(
-        notes.contains("to `__kmpc_omp_task_alloc`") && !notes.contains("fork_call"),
-        "{notes}"
-    );
+fn tasks_run_beside_their_parent_until_it_waits() {
+    let body = "int done = 0, seen;
+        #pragma omp parallel
+        #pragma omp single
+        {
+            #pragma omp task shared(done)
+            done = 1;
+            #pragma omp taskwait
+            seen = done;
+        }
+        return seen;";
+    is_quiet_until(body, ["#pragma omp taskwait", ""], "data-race a.c:11");
+}
+
+#[test]
+fn tasks_that_keep_to_the_element_of_their_thread_do_not_race() {
+    let body = "int sums[64] = {0};
+        #pragma omp parallel
+        #pragma omp single
+        for (int i = 0; i < 3; i++)
+            #pragma omp task shared(sums)
+            sums[omp_get_thread_num()] += i;
+        return sums[0];";
+    is_quiet_until(body, ["sums[omp_get_thread_num()]", "sums[0]"], "data-race a.c:9");
 }

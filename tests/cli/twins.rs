@@ -138,3 +138,16 @@ fn a_twin_keeps_the_programs_own_malloc_and_its_descriptors() {
     assert_eq!(run.findings(), NONE);
     assert!(run.err.contains("whole"), "{}{}", run.err, run.notes());
 }
+
+#[test]
+fn a_lock_with_both_a_model_and_a_body_is_taken_once() {
+    let main = "void uv_mutex_lock(void *), uv_mutex_unlock(void *); static pthread_mutex_t lock; static int count;
+        static void *work(void *none) { uv_mutex_lock(&lock); count++; uv_mutex_unlock(&lock); return none; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, work, 0); usleep(9000); work(0); return pthread_join(t, 0); }";
+    let project = Project::with("a.c", with_headers(main));
+    let library = "void uv_mutex_lock(void *m) { pthread_mutex_lock(m); } void uv_mutex_unlock(void *m) { pthread_mutex_unlock(m); }";
+    project.write("uv.c", with_headers(library));
+    assert_eq!(run(&project, "a.c uv.c --rules=static").findings(), NONE);
+    project.edit("a.c", "count++; uv_mutex_unlock(&lock);", "uv_mutex_unlock(&lock); count++;");
+    assert_eq!(run(&project, "a.c uv.c --rules=static").findings(), ["data-race a.c:2"]);
+}

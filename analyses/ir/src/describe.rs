@@ -71,10 +71,17 @@ impl Describer<'_> {
             }
             Op::Cast { value, .. } => self.rvalue(value, depth),
             Op::Offset(_) => address_of(),
-            Op::Call { callee: Operand::Symbol(callee, _), .. }
+            Op::Call { callee: Operand::Symbol(callee, _), ref arguments }
                 if !self.program.is_in_library(inst.location) =>
             {
-                Some(format!("{}()", self.program.name(callee).rsplit("::").next()?))
+                match self.program.name(callee).rsplit("::").next()? {
+                    // Rust calls these where the source only names a guard or a smart pointer.
+                    "deref" | "deref_mut" if self.function.language == Language::Rust => {
+                        let owner = self.rvalue(arguments.first()?.0, depth)?;
+                        Some(owner.trim_start_matches('&').to_owned())
+                    }
+                    name => Some(format!("{name}()")),
+                }
             }
             _ => None,
         }

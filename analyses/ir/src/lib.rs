@@ -25,5 +25,5 @@ pub use lanes::{Lanes, Packing, recut};
 pub use layout::{Field, Layout, Layouts, Shape};
 pub use link::{Home, defines, link};
 pub use opaque::{Opaque, OpaqueOp};
-pub use program::{Definition, Global, Linkage, Location, Program, Symbol};
+pub use program::{Capability, Definition, Global, Linkage, Location, Program, Symbol};
 pub use unwinding::prune_unwinding;

@@ -180,6 +180,7 @@ impl<'a> Linker<'a> {
                 linkage: symbol.linkage,
                 is_pure: symbol.is_pure,
                 binds_locally: symbol.binds_locally,
+                capability: symbol.capability,
                 definition: Definition::ExternalGlobal,
             });
             self.pending.push((home, original, linked));
@@ -224,6 +225,7 @@ impl<'a> Linker<'a> {
                 file: self.string(unit, original.file),
                 function: self.string(unit, original.function),
                 inlined_at: self.location(unit, original.inlined_at),
+                receiver: original.receiver.map(|text| self.string(unit, text)),
                 ..original
             };
             self.moved[unit].locations[id.index()] = Some(self.out.locations.push(location));

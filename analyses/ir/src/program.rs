@@ -29,7 +29,19 @@ pub struct Symbol {
     pub is_pure: bool,
     /// Whether it is hidden or protected, so that its own executable or shared library is sure to use this one.
     pub binds_locally: bool,
+    /// What clang's thread-safety attributes say that it does to the lock which is its first argument.
+    pub capability: Option<Capability>,
     pub definition: Definition,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Capability {
+    /// With `success`, it only tries, and returns that if it has the lock.
+    Acquire {
+        is_shared: bool,
+        success: Option<bool>,
+    },
+    Release,
 }
 
 /// Ordered by which definition a linker prefers.
@@ -79,9 +91,26 @@ pub struct Location {
     pub inlined_at: Option<LocationId>,
     /// Whether the file is one of the standard library of C++ or Rust.
     pub is_library: bool,
+    /// Whether it is of a dependency of the Cargo workspace.
+    pub is_dependency: bool,
+    /// Where Rust calls a method, what it calls that on, as the source has it: `self.log`.
+    pub receiver: Option<StringId>,
 }
 
 impl Symbol {
+    /// A function that some other unit defines, or that has a model.
+    pub fn external(name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            source_name: None,
+            linkage: Linkage::Strong,
+            is_pure: false,
+            binds_locally: false,
+            capability: None,
+            definition: Definition::ExternalFunction,
+        }
+    }
+
     pub fn display_name(&self) -> &str {
         self.source_name.as_deref().unwrap_or(&self.name)
     }
@@ -117,6 +146,10 @@ impl Global {
 }
 
 impl Program {
+    pub fn is_of_dependency(&self, function: &Function) -> bool {
+        function.location.is_some_and(|at| self.locations[at].is_dependency)
+    }
+
     #[inline]
     pub fn function(&self, symbol: SymbolId) -> Option<&Function> {
         match &self.symbols[symbol].definition {

@@ -182,6 +182,8 @@ impl<'m> Unit<'m> {
         let Scope { file, function, is_library } = self.scope(scope)?;
         let inlined_at = self.location(inlined_at);
         let id = self.program.locations.push(Location {
+            is_dependency: false,
+            receiver: None,
             file,
             line,
             column,
@@ -196,8 +198,16 @@ impl<'m> Unit<'m> {
     /// Where a function or a global variable is declared.
     pub fn declared_at(&mut self, node: Metadata<'m>) -> Option<LocationId> {
         let Scope { file, function, is_library } = self.scope(node)?;
-        let location =
-            Location { file, line: node.line(), column: 0, function, inlined_at: None, is_library };
+        let location = Location {
+            file,
+            line: node.line(),
+            column: 0,
+            function,
+            inlined_at: None,
+            is_library,
+            is_dependency: false,
+            receiver: None,
+        };
         Some(self.program.locations.push(location))
     }
 

@@ -8,6 +8,7 @@
 mod assembly;
 mod atomics;
 mod body;
+mod capabilities;
 mod constants;
 mod debug;
 mod declared;
@@ -29,6 +30,7 @@ mod unit;
 use std::collections::BTreeSet;
 
 use canary_ir::Program;
+pub use capabilities::capability_macros;
 pub use debug::plain_path;
 pub use names::function_name;
 use serde::{Deserialize, Serialize};
@@ -90,6 +92,7 @@ pub fn lift_then<T>(
     if module.pointer_bits() != 64 {
         return Err(Error::PointerWidth(module.pointer_bits()));
     }
+    library::split_coroutines(&module).map_err(Error::Invalid)?;
     let roles = library::roles(&module, known, origin);
     library::simplify(&module, &roles).map_err(Error::Invalid)?;
     Ok(deliver(unit::lift(&module, &roles, known, origin)))

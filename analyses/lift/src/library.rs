@@ -99,6 +99,14 @@ fn role(
     }
 }
 
+/// A coroutine becomes a function that makes its frame, one that resumes it and one that destroys it.
+pub fn split_coroutines(module: &Module) -> Result<(), String> {
+    match module.functions().any(|function| function.name().starts_with("llvm.coro.")) {
+        true => module.run_passes("coro-early,function(sroa),cgscc(coro-split),coro-cleanup"),
+        false => Ok(()),
+    }
+}
+
 /// Promotes stack slots, and inlines the library's functions. No other function is inlined.
 pub fn simplify(module: &Module, roles: &Roles) -> Result<(), String> {
     let mut has_library = false;
@@ -107,7 +115,7 @@ pub fn simplify(module: &Module, roles: &Roles) -> Result<(), String> {
         let is_named = |name: &String| {
             Library::get().is_scope(name)
                 || *name == Library::get().makes_bounded
-                || name == hooks::WITH_WORDS
+                || name.starts_with(hooks::LOOSE_CALL)
         };
         let is_kept = role.replacement.is_some()
             || role.source_name.as_ref().is_some_and(is_named)

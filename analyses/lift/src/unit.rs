@@ -74,6 +74,9 @@ pub fn lift(module: &Module, roles: &Roles, known: &BTreeSet<String>, origin: Or
     if let Some(list) = special.iter().find(|value| value.name() == "llvm.global_dtors") {
         unit.program.destructors = unit.constructors(*list);
     }
+    if let Some(list) = special.iter().find(|value| value.name() == "llvm.global.annotations") {
+        unit.mark_capabilities(*list);
+    }
     unit.name_fields();
     unit.program
 }
@@ -94,18 +97,11 @@ impl<'m> Unit<'m> {
         *self.strings.entry(text).or_insert_with_key(|text| strings.push(text.clone()))
     }
 
-    /// A function that some other unit defines, or that has a model.
     pub fn external(&mut self, name: &str) -> SymbolId {
-        *self.externals.entry(name.to_owned()).or_insert_with(|| {
-            self.program.symbols.push(Symbol {
-                name: name.to_owned(),
-                source_name: None,
-                linkage: Linkage::Strong,
-                is_pure: false,
-                binds_locally: false,
-                definition: Definition::ExternalFunction,
-            })
-        })
+        *self
+            .externals
+            .entry(name.to_owned())
+            .or_insert_with(|| self.program.symbols.push(Symbol::external(name)))
     }
 
     fn declare(&mut self, value: Value<'m>, role: &Role) {
@@ -135,6 +131,7 @@ impl<'m> Unit<'m> {
             linkage: linkage(value),
             is_pure,
             binds_locally: value.visibility() != llvm_sys::LLVMVisibility::LLVMDefaultVisibility,
+            capability: None,
             definition,
         };
         self.symbols.insert(value, self.program.symbols.push(symbol));

@@ -15,15 +15,10 @@ use crate::frames::{frame_at, frames, sites};
 use crate::rules::{Rule, Story, Subject};
 use crate::schedule::Part;
 use crate::search::{Candidate, Setting};
+use crate::tasks::{name_of_task, own_calls};
 
 pub fn quoted(name: Option<String>, otherwise: &str) -> String {
     name.map_or_else(|| otherwise.to_owned(), |name| format!("`{name}`"))
-}
-
-/// `worker::{closure#0}` for `app::pool::worker::{closure#0}`.
-pub fn without_modules(path: &str) -> &str {
-    let named = path.split("::{").next().unwrap_or(path);
-    &path[named.rfind("::").map_or(0, |at| at + 2)..]
 }
 
 struct Narrator<'a> {
@@ -81,20 +76,27 @@ impl Setting<'_> {
 impl Narrator<'_> {
     fn thread_name(&self, thread: ThreadId) -> String {
         let Setting { analysis, scene, .. } = self.setting;
+        let (program, pointers) = (analysis.program(), &analysis.pointers);
         let entry = |thread: ThreadId| {
-            let task = analysis.pointers.task(scene.threads[thread].class);
-            let name = analysis.pointers.name(task);
-            if analysis.pointers.body(task).language == Language::Rust {
-                without_modules(name)
-            } else {
-                name
-            }
+            let task = pointers.task(scene.threads[thread].class);
+            let function = |instance| pointers.to.instances[instance].function;
+            let ends = self.fault.source.event.into_iter().chain([self.fault.sink]);
+            let own = ends.filter(|&event| {
+                scene.events[event].thread == thread && scene.threads[thread].spawn.is_some()
+            });
+            let stacks = own
+                .map(|event| self.setting.stack(event))
+                .filter(|stack| stack.iter().any(|site| site.instance == task));
+            let stacks = stacks
+                .map(|stack| own_calls(program, stack.iter().map(|site| function(site.instance))));
+            name_of_task(stacks.chain([own_calls(program, [function(task)].into_iter())]))
+                .unwrap_or_else(|| pointers.name(task).to_owned())
         };
         let twins: Vec<ThreadId> =
             self.threads.iter().copied().filter(|&other| entry(other) == entry(thread)).collect();
         match twins.iter().position(|&twin| twin == thread) {
             Some(index) if twins.len() > 1 => format!("{} #{}", entry(thread), index + 1),
-            _ => entry(thread).to_owned(),
+            _ => entry(thread),
         }
     }
 

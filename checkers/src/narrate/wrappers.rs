@@ -10,7 +10,7 @@ use canary_models::Effect;
 use canary_pointers::points_to::Site;
 use canary_threads::Analysis;
 
-use crate::frames::frames;
+use crate::frames::{frames, receiver, sites};
 
 /// In instructions.
 const LARGEST_WRAPPER: usize = 32;
@@ -56,6 +56,9 @@ pub fn shown_stack(analysis: &Analysis<'_>, stack: Vec<Site>, pointer: Operand) 
 
 /// `None` if only the standard library has a name for it.
 pub fn name_of_lock(analysis: &Analysis<'_>, stack: Vec<Site>, pointer: Operand) -> Option<String> {
+    if let Some(name) = receiver(analysis.program(), &sites(analysis, &stack)) {
+        return Some(name);
+    }
     let (stack, pointer) = outside_wrappers(analysis, stack, pointer);
     let function = analysis.pointers.body(stack.last()?.instance);
     if function.is_library {

@@ -11,10 +11,13 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Deed;
 use crate::Frame;
 use crate::frames::is_system_file;
+use crate::tasks::Called;
 
 #[derive(Default)]
 struct Code<'a> {
     functions: Vec<&'a str>,
+    /// The function of the user's that has its own code there.
+    called: Option<Called<'a>>,
     instructions: Vec<(&'a Program, &'a Function, &'a Inst)>,
 }
 
@@ -46,7 +49,21 @@ impl<'a> Names<'a> {
                     found.entry((at.line, at.column)).or_default().entry(file(at)).or_default();
                 code.functions.push(&unit.strings[at.function]);
             }
-            for (_, body) in unit.functions() {
+            for (symbol, body) in unit.functions() {
+                let own = body
+                    .insts
+                    .values()
+                    .iter()
+                    .filter_map(|inst| inst.location)
+                    .chain(body.location);
+                let outermost = own
+                    .filter(|_| !body.is_library)
+                    .filter_map(|at| unit.inlining_chain(at).last());
+                for at in outermost.filter(is_wanted) {
+                    let code =
+                        found.entry((at.line, at.column)).or_default().entry(file(at)).or_default();
+                    code.called = Some(Called { program: unit, name: unit.name(symbol), body });
+                }
                 for inst in body.insts.values() {
                     if let Some(at) = inst.location.map(|at| &unit.locations[at]).filter(is_wanted)
                     {
@@ -87,6 +104,10 @@ impl<'a> Names<'a> {
             (_, false) => frames.to_vec(),
             _ => vec![Frame { file: None, line: 0, column: 0, function: "a library".to_owned() }],
         }
+    }
+
+    pub fn called(&self, frame: &Frame) -> Option<Called<'a>> {
+        self.code(frame).filter(|_| is_own(frame))?.called
     }
 
     pub fn own_function(&self, frame: &Frame) -> Option<String> {

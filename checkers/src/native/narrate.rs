@@ -10,8 +10,9 @@ use rustc_hash::FxBuildHasher;
 use super::names::Names;
 use super::{Deed, Fault};
 use crate::group::{Cause, Found};
-use crate::narrate::{quoted, without_modules};
+use crate::narrate::quoted;
 use crate::rules::{self, Describe, Rule, Story};
+use crate::tasks::name_of_task;
 use crate::{Confidence, Finding, Frame, Step};
 
 const MAIN_THREAD: usize = 1;
@@ -86,7 +87,6 @@ fn writes(deed: &Deed) -> bool {
 }
 
 impl Narrator<'_> {
-    /// The outermost function of the user's that the thread is seen in.
     fn task(&self, thread: usize) -> String {
         let deeds =
             self.fault.deeds.iter().filter(|deed| deed.thread == thread).map(|deed| &deed.stack);
@@ -98,17 +98,15 @@ impl Narrator<'_> {
             .map(|spawn| &spawn.stack);
         let deepest = deeds.chain(spawns).max_by_key(|stack| stack.len());
         let entry = self.fault.spawns.get(&thread).and_then(|spawn| spawn.entry.as_ref());
-        let mut frames = entry.into_iter().chain(deepest.into_iter().flatten().rev());
-        match frames.find_map(|frame| Some((frame, self.names.own_function(frame)?))) {
-            _ if thread == MAIN_THREAD => "main".to_owned(),
-            Some((frame, name))
-                if frame.file.as_ref().is_some_and(|file| file.ends_with(".rs")) =>
-            {
-                without_modules(&name).to_owned()
-            }
-            Some((_, name)) => name,
-            None => "thread".to_owned(),
+        if thread == MAIN_THREAD {
+            return "main".to_owned();
         }
+        let mut frames = entry.into_iter().chain(deepest.into_iter().flatten().rev());
+        let mut called =
+            Vec::from_iter(frames.clone().filter_map(|frame| self.names.called(frame)));
+        called.dedup_by_key(|each| each.name);
+        let plain = || frames.find_map(|frame| self.names.own_function(frame));
+        name_of_task([called].into_iter()).or_else(plain).unwrap_or_else(|| "thread".to_owned())
     }
 
     fn position(&self, thread: usize) -> usize {

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 use canary_ir::{Inst, Language, Op, SymbolId, UpdateOp};
-use canary_models::Models;
+use canary_models::{Models, Service};
 use canary_pointers::points_to::Site;
 use canary_slice::scene::{Detail, Extras, Scene};
 use canary_solve::Memory;
@@ -160,6 +160,11 @@ fn synchronises(analysis: &Analysis<'_>) -> bool {
     roots.any(|&root| !analysis.summaries.of(root).synchronises.is_empty())
 }
 
+/// Each wait of a task takes some laps of the loop that polls it, and a scene has only the first two.
+fn polls_futures(analysis: &Analysis<'_>) -> bool {
+    analysis.pointers.code.runs().any(|run| run.service == Some(Service::Suspend))
+}
+
 fn extras(rules: &[&Rule]) -> Extras {
     Extras {
         follows_taint: rules.iter().any(|rule| rule.follows_taint()),
@@ -247,8 +252,9 @@ impl Checker<'_> {
     /// Also gives the rules that it has left undecided.
     fn whole(&self, rules: &[&'static Rule]) -> (Decided, Vec<&'static Rule>) {
         let (mut all, mut open) = (Decided::default(), Vec::new());
-        let Some(mut scene) =
-            (!rules.is_empty()).then(|| self.unfold_whole(extras(rules))).flatten()
+        let Some(mut scene) = (!rules.is_empty() && !polls_futures(self.analysis))
+            .then(|| self.unfold_whole(extras(rules)))
+            .flatten()
         else {
             return (all, rules.to_vec());
         };

@@ -83,6 +83,7 @@ impl Checker<'_> {
     fn count_unreached(&self, subject: &Subject<'_>, searched: &Searched, outcome: &mut Outcome) {
         let is_unreached = |&(function, body): &(SymbolId, &Function)| {
             !body.is_library
+                && !subject.program.is_of_dependency(body)
                 && subject.any_clone(function).is_some()
                 && !searched.has_entered(subject, function)
         };

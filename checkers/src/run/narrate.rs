@@ -3,14 +3,15 @@
 use std::hash::BuildHasher;
 
 use canary_explore::{Kind, Needed, Site, Step as Deed, Verb};
-use canary_ir::{Describer, Language, Op, Operand, SymbolId};
+use canary_ir::{Describer, Op, Operand, SymbolId};
 use canary_pointers::code::Code;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::frames::{frame_at, frames_of};
+use crate::frames::{frame_at, frames_of, receiver};
 use crate::group::Cause;
-use crate::narrate::{quoted, without_modules};
+use crate::narrate::quoted;
 use crate::rules::{Describe, Rule, Story};
+use crate::tasks::{name_of_task, own_calls};
 use crate::{Confidence, Finding, Frame, Step};
 
 /// Of the steps between a finding's spawns and its fault, only the last are shown.
@@ -60,6 +61,11 @@ impl<'a> Narrator<'a> {
     fn place(&self, deed: &Deed) -> Option<String> {
         if let Some(name) = self.names.get(&deed.stack) {
             return Some(name.clone());
+        }
+        let is_on_lock =
+            matches!(deed.verb, Verb::Locks | Verb::Unlocks | Verb::Waits | Verb::Signals);
+        if let Some(name) = is_on_lock.then(|| receiver(self.code.program, &deed.stack)).flatten() {
+            return Some(name);
         }
         let (describer, &(_, value)) = (self.describer(deed)?, deed.stack.last()?);
         let inst = &describer.function.insts[value];
@@ -131,35 +137,28 @@ impl<'a> Narrator<'a> {
         }
     }
 
-    /// A thread is named by the outermost function of the user's that it is seen in.
     fn thread_names(&self, entries: &[Option<SymbolId>], deeds: &[Deed]) -> Vec<String> {
         let name = |(thread, entry): (usize, &Option<SymbolId>)| {
-            let seen = deeds
-                .iter()
-                .filter(|deed| deed.thread == thread)
-                .flat_map(|deed| &deed.stack)
-                .map(|site| site.0);
-            let own = entry
-                .iter()
-                .copied()
-                .chain(seen)
-                .find(|&function| !self.code.function(function).is_library);
-            match own.map(|function| {
-                (self.code.program.name(function), self.code.function(function).language)
-            }) {
-                Some((name, Language::Rust)) => without_modules(name),
-                Some((name, _)) => name,
-                None if entry.is_some() => "thread",
-                None => "",
-            }
+            let (program, seen) =
+                (self.code.program, deeds.iter().filter(|deed| deed.thread == thread));
+            let stacks = seen.map(|deed| own_calls(program, deed.stack.iter().map(|site| site.0)));
+            // The main thread also runs constructors and exit handlers.
+            let start = own_calls(program, entry.iter().copied());
+            let first = start.first().map(|called| called.name);
+            let stacks = stacks.filter(|stack| thread > 0 || first.is_none() && !stack.is_empty());
+            let under_entry = stacks.filter(|stack| {
+                first.is_none() || stack.first().map(|called| called.name) == first
+            });
+            let unnamed = if entry.is_some() { "thread" } else { "" };
+            name_of_task(under_entry.chain([start.clone()])).unwrap_or_else(|| unnamed.to_owned())
         };
         let plain = Vec::from_iter(entries.iter().enumerate().map(name));
-        let numbered = |(index, name): (usize, &&str)| match plain
+        let numbered = |(index, name): (usize, &String)| match plain
             .iter()
             .filter(|other| *other == name)
             .count()
         {
-            1 => (*name).to_owned(),
+            1 => name.clone(),
             _ => {
                 format!("{name} #{}", plain[..=index].iter().filter(|other| *other == name).count())
             }

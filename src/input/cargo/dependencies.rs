@@ -1,8 +1,9 @@
 //! Tells the code of a workspace's members from that of their dependencies.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use canary_ir::Program;
 use cargo_metadata::Metadata;
 
 #[derive(Default)]
@@ -18,6 +19,18 @@ impl Dependencies {
         Self {
             members: folders.map(PathBuf::from).collect(),
             root: metadata.workspace_root.clone().into(),
+        }
+    }
+
+    pub fn mark(&self, unit: &mut Program) {
+        let (Program { locations, strings, .. }, mut files) = (unit, HashMap::new());
+        for at in locations
+            .values_mut()
+            .iter_mut()
+            .filter(|at| !at.is_library && !self.members.is_empty())
+        {
+            at.is_dependency =
+                *files.entry(at.file).or_insert_with(|| self.have(&strings[at.file]));
         }
     }
 

@@ -4,14 +4,17 @@
 //! the user's flags stay in force, and cargo decides what is still fresh.
 
 mod dependencies;
+mod skipped;
+mod stand_ins;
 pub mod wrapper;
 
+use std::collections::BTreeSet;
 use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand, Target, TargetKind};
+use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand, TargetKind};
 pub use dependencies::Dependencies;
 
 use super::rustc::Rustc;
@@ -22,7 +25,7 @@ use crate::capture::{self, Preload, step};
 use crate::cli::Selection;
 
 /// cargo does not know of the flags that the wrapper adds, so a change to them needs a new folder.
-const FOLDER: &str = "canary/1";
+const FOLDER: &str = "canary/2";
 
 pub fn cargo(selection: &Selection) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
@@ -49,7 +52,8 @@ pub fn build(
             arguments.extend(["--tests".into(), "--examples".into()]);
             built = check(selection, &metadata, &arguments)?;
         }
-        loaded.warnings.extend(built.skipped(&metadata).filter(|_| !selection.names_targets()));
+        let roots = Vec::from_iter(built.crates.iter().map(|each| each.0.as_path()));
+        loaded.warnings.extend(skipped::warnings(&metadata, &roots, selection));
         Ok(built.units(loaded))
     };
     units().map_err(|cause: Cause| cause.at(manifest))
@@ -85,6 +89,7 @@ struct Built {
     crates: Vec<(PathBuf, PathBuf)>,
     /// The folder of each build script's output.
     outputs: Vec<PathBuf>,
+    warnings: BTreeSet<String>,
     has_program: bool,
 }
 
@@ -109,7 +114,7 @@ fn check(
     let mut built = Built::default();
     for message in Message::parse_stream(&output.stdout[..]).flatten() {
         match message {
-            Message::CompilerArtifact(artifact) => built.add(&artifact),
+            Message::CompilerArtifact(artifact) => built.add(&artifact, &folder),
             Message::BuildScriptExecuted(script) => built.outputs.push(script.out_dir.into()),
             _ => {}
         }
@@ -118,13 +123,14 @@ fn check(
 }
 
 impl Built {
-    fn add(&mut self, artifact: &Artifact) {
+    fn add(&mut self, artifact: &Artifact, folder: &Path) {
         // What is compiled in full runs during the build, and is no part of any program.
         let [metadata] = &artifact.filenames[..] else { return };
         let name =
             metadata.file_name().and_then(|name| name.strip_prefix("lib")?.strip_suffix(".rmeta"));
         let is_macro = artifact.target.is_kind(TargetKind::ProcMacro);
         if let Some(name) = name.filter(|_| !is_macro) {
+            self.warnings.extend(stand_ins::warning(folder, name));
             let bitcode = format!("{name}.bc");
             self.crates.push((
                 artifact.target.src_path.clone().into(),
@@ -134,20 +140,9 @@ impl Built {
         }
     }
 
-    /// cargo leaves out a binary whose features are off, and says nothing.
-    fn skipped(&self, metadata: &Metadata) -> Option<String> {
-        let is_built = |target: &Target| self.crates.iter().any(|each| each.0 == target.src_path);
-        let packages =
-            metadata.packages.iter().filter(|package| package.targets.iter().any(is_built));
-        let skipped = packages.flat_map(|package| &package.targets).filter(|target| {
-            target.is_bin() && !target.required_features.is_empty() && !is_built(target)
-        });
-        let names = crate::wording::some_of(skipped.map(|target| format!("`{}`", target.name)));
-        (!names.is_empty()).then(|| format!("not checked, since features that they need are off: {names}; --features or --all-features builds them"))
-    }
-
     /// cargo reports in the order in which jobs end.
     fn units(mut self, loaded: &mut Loaded) -> Vec<Unit> {
+        loaded.warnings.extend(self.warnings);
         self.crates.sort();
         self.outputs.sort();
         let mut units: Vec<_> =

@@ -1,11 +1,15 @@
 //! What cargo runs in place of rustc: a link to this program, which asks rustc for bitcode too.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::{env, fs, io};
 
+use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
+
+use super::stand_ins;
 use crate::input::rustc;
 
 const NAME: &str = "canary-rustc";
@@ -21,6 +25,7 @@ pub fn link_to_self(folder: &Path, name: &str) -> io::Result<PathBuf> {
 }
 
 pub fn install(folder: &Path, cargo: &mut Command) -> io::Result<()> {
+    stand_ins::install(folder)?;
     cargo.env("RUSTC_WRAPPER", link_to_self(folder, NAME)?);
     Ok(())
 }
@@ -39,13 +44,42 @@ pub fn run() -> Option<u8> {
 }
 
 fn compile(link: &Path, compiler: OsString, words: &[OsString]) -> io::Result<ExitStatus> {
-    let mut command = Command::new(compiler);
-    command.args(words);
     // Build scripts, macros and what they use are linked, and the programs' own crates only checked.
     let is_checked = words.iter().any(|word| word == "--emit=dep-info,metadata");
     if !is_checked || words.windows(2).any(|pair| pair == ["--crate-type", "proc-macro"]) {
-        return command.status();
+        return Command::new(compiler).args(words).status();
     }
-    let scratch = tempfile::tempdir_in(link.with_file_name(""))?;
-    command.arg("--emit=llvm-bc").args(rustc::flags(words, scratch.path())).status()
+    let folder = link.with_file_name("");
+    let scratch = tempfile::tempdir_in(&folder)?;
+    let to_bitcode = |words: &[OsString]| {
+        let mut command = Command::new(&compiler);
+        command.args(words).arg("--emit=llvm-bc").args(rustc::flags(words, scratch.path()));
+        command
+    };
+    if let Some(call) = stand_ins::Call::recognise(&folder, words) {
+        match call.on_copy() {
+            Ok(words) => {
+                let output = to_bitcode(&words).output()?;
+                if output.status.success() {
+                    // cargo reads there that the metadata is ready.
+                    return io::stderr().write_all(&output.stderr).map(|()| output.status);
+                }
+                call.note_failure(&format!(
+                    "they do not compile with it ({})",
+                    first_error(&output.stderr)
+                ))?
+            }
+            Err(reason) => call.note_failure(&reason)?,
+        }
+    }
+    to_bitcode(words).status()
+}
+
+/// rustc writes one diagnostic on each line, as JSON.
+fn first_error(errors: &[u8]) -> String {
+    let lines = errors.split(|&byte| byte == b'\n');
+    let mut all = lines.filter_map(|line| serde_json::from_slice::<Diagnostic>(line).ok());
+    all.find(|each| each.level == DiagnosticLevel::Error)
+        .map(|each| each.message)
+        .unwrap_or_default()
 }

@@ -11,7 +11,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use canary_lift::twin::Deallocators;
+use canary_lift::twin::Own;
 use rayon::prelude::*;
 
 use super::Job;
@@ -36,7 +36,7 @@ pub struct Twins {
 
 pub struct Builder<'a> {
     engine: &'a Engine,
-    deallocators: &'a Deallocators,
+    own: &'a Own,
     preload: &'a Preload,
     /// `None` without clang, which bitcode and Rust do not need.
     compiler: Option<Compiler<'a>>,
@@ -73,8 +73,8 @@ fn job(program: &Path, twin: PathBuf) -> Job {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(engine: &'a Engine, deallocators: &'a Deallocators, preload: &'a Preload) -> Self {
-        Self { engine, deallocators, preload, compiler: Compiler::new(&engine.cache).ok() }
+    pub fn new(engine: &'a Engine, own: &'a Own, preload: &'a Preload) -> Self {
+        Self { engine, own, preload, compiler: Compiler::new(&engine.cache).ok() }
     }
 
     /// A twin has the name of its program, in a folder of its own.
@@ -92,14 +92,13 @@ impl<'a> Builder<'a> {
 
     fn object(&self, unit: &Unit, extra: &[OsString], number: usize) -> Result<PathBuf, Cause> {
         let make = |bitcode: &[u8]| {
-            canary_lift::twin::compile(bitcode, &self.engine.models, self.deallocators)
+            canary_lift::twin::compile(bitcode, &self.engine.models, self.own)
                 .map_err(|error| Cause::Twin(error.to_string()))
         };
         let bytes = match (unit, &self.compiler) {
             (Unit::Source(source), Some(compiler)) => {
                 // An object has the paths of its sources, so checkouts do not share it.
-                let purpose =
-                    ("twin", &compiler.root, &self.engine.settings.models, self.deallocators);
+                let purpose = ("twin", &compiler.root, &self.engine.settings.models, self.own);
                 // The build's linker has GCC's runtime of OpenMP, or one that is not watched.
                 let extra = [extra, &["-fno-openmp".into()]].concat();
                 compiler.compile(source, &extra, &purpose, make)?.value

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use canary_lift::twin::Deallocators;
+use canary_lift::twin::Own;
 use canary_models::Models;
 use cargo_metadata::Message;
 use rayon::prelude::*;
@@ -157,7 +157,7 @@ fn object(bytes: &[u8], models: &Models, path: PathBuf) -> Result<PathBuf, Cause
     if !binaries::is_bitcode(bytes) {
         return write(path, bytes);
     }
-    let compiled = canary_lift::twin::compile(bytes, models, &Deallocators::new());
+    let compiled = canary_lift::twin::compile(bytes, models, &Own::default());
     write(path, &compiled.map_err(|error| Cause::Twin(error.to_string()))?)
 }
 

@@ -5,7 +5,7 @@ use canary_runtime::format::*;
 use canary_runtime::{Hook, REPLACED_WAITS};
 use rustc_hash::FxHashMap;
 
-use super::{Body, Deallocators, base_of, intrinsic, is_pointer};
+use super::{Body, Own, base_of, intrinsic, is_pointer};
 use crate::debug::inlined_from;
 use crate::library::Roles;
 use crate::llvm::{Module, Opcode, Value, ValueKind};
@@ -56,7 +56,7 @@ fn synchronises(model: &Model) -> Option<Synchronises> {
 }
 
 impl<'a> Callees<'a> {
-    pub fn new(module: &Module, roles: &Roles, models: &'a Models, own: &Deallocators) -> Self {
+    pub fn new(module: &Module, roles: &Roles, models: &'a Models, own: &Own) -> Self {
         let callee = |function: Value<'_>| {
             let symbol = function.name();
             let role = &roles[&symbol];
@@ -67,13 +67,16 @@ impl<'a> Callees<'a> {
             let recycles = match model.and_then(|model| model.does) {
                 Some(Effect::Free { pointer }) if models.overrides(name) => Some(pointer),
                 // Another unit may have a function of the same name to itself.
-                _ => own.iter().find_map(|((name, line), &pointer)| {
+                _ => own.deallocators.iter().find_map(|((name, line), &pointer)| {
                     let is_here = || function.subprogram().is_some_and(|at| at.line() == *line);
                     (*name == symbol && (is_declared || is_here())).then_some(pointer)
                 }),
             };
-            let synchronises =
-                model.filter(|_| !REPLACED_WAITS.contains(&symbol.as_str())).and_then(synchronises);
+            let synchronises = model
+                .filter(|_| {
+                    !REPLACED_WAITS.contains(&symbol.as_str()) && !own.modelled.contains(&symbol)
+                })
+                .and_then(synchronises);
             let is_opaque = is_declared && role.is_library && model.is_none();
             let model = model.filter(|_| is_declared);
             (symbol, Callee { model, synchronises, recycles, is_opaque })

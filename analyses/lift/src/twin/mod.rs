@@ -23,6 +23,7 @@ use std::iter::successors;
 use canary_models::{Argument, Models};
 use canary_runtime::Hook;
 use rustc_hash::FxHashSet;
+use serde::Serialize;
 
 use crate::llvm::{Editor, Module, Opcode, TypeKind, Value, ValueKind};
 use crate::{Error, Origin, library, speculation};
@@ -31,15 +32,21 @@ use calls::Callees;
 const PASSES: &str = "default<O0>,function(TIDY),cgscc(inline,function(TIDY)),elim-avail-extern,\
                       globaldce";
 
-/// The program's own deallocators, by their symbols and their lines, with the argument that each frees.
-pub type Deallocators = BTreeMap<(String, u32), Argument>;
+/// What a unit cannot tell of the functions that the program's other units define.
+#[derive(Default, Serialize)]
+pub struct Own {
+    /// By their symbols and their lines, with the argument that each frees.
+    pub deallocators: BTreeMap<(String, u32), Argument>,
+    /// Those that have a built-in model too, as libuv's have. Their bodies get the hooks, and not their calls.
+    pub modelled: BTreeSet<String>,
+}
 
 /// Gives a relocatable object.
-pub fn compile(bytes: &[u8], models: &Models, own: &Deallocators) -> Result<Vec<u8>, Error> {
+pub fn compile(bytes: &[u8], models: &Models, own: &Own) -> Result<Vec<u8>, Error> {
     instrument(bytes, models, own)?.compile().map_err(Error::Compile)
 }
 
-fn instrument(bytes: &[u8], models: &Models, own: &Deallocators) -> Result<Module, Error> {
+fn instrument(bytes: &[u8], models: &Models, own: &Own) -> Result<Module, Error> {
     let module = Module::parse(bytes).map_err(|message| crate::explain(bytes, &message))?;
     let known = BTreeSet::from_iter(models.names().map(str::to_owned));
     let callees =
@@ -178,8 +185,7 @@ mod tests {
 
     /// The hooks that `f` calls, in their order.
     fn hooks_of(text: &str) -> Vec<String> {
-        let module =
-            instrument(text.as_bytes(), &Models::built_in(), &Deallocators::new()).unwrap();
+        let module = instrument(text.as_bytes(), &Models::built_in(), &Own::default()).unwrap();
         module.verify().unwrap();
         let function = module.functions().find(|each| each.name() == "f").unwrap();
         let blocks = successors(Some(function.entry_block()), |block| block.next_block());

@@ -266,7 +266,7 @@ impl<'p> Solver<'_, 'p> {
             (self.arguments(site), self.body(site.instance).insts[site.value].ty);
         let parameters = &callee.insts.values()[..callee.parameters as usize];
         let caller = &self.code.program.symbols[self.out.instances[site.instance].function];
-        if caller.name == canary_models::hooks::WITH_WORDS {
+        if caller.name.starts_with(canary_models::hooks::LOOSE_CALL) {
             return arguments.len() >= parameters.len();
         }
         let count_fits = arguments.len() == parameters.len()

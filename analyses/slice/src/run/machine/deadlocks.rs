@@ -91,14 +91,20 @@ impl Machine<'_> {
     }
 
     /// The thread asks for a lock that it holds. The run lets it go on, as if the lock were recursive.
-    pub(super) fn watch_relock(&mut self, at: Address, pointer: Operand, is_shared: bool) {
+    pub(super) fn watch_relock(
+        &mut self,
+        at: Address,
+        pointer: Operand,
+        is_shared: bool,
+        is_callers: bool,
+    ) {
         let Some(gate) = self.gates.get(&at).filter(|_| self.known.watched.deadlocks) else {
             return;
         };
         let Some(taken) = gate.taken_by(self.me.id) else { return };
         if is_shared && gate.is_shared {
             self.propose_writer_between(at);
-        } else if !self.frame().body.is_stand_in() && self.is_plain_lock(at) {
+        } else if is_callers && self.is_plain_lock(at) {
             let sink = self.note(Verb::Locks, pointer);
             let met = Met::new(Fault::Deadlock(Stall::LockedAgain), taken, sink);
             self.meet(Met { stuck: vec![sink], topics: vec![(sink, at)], ..met });

@@ -1,7 +1,7 @@
 //! Locks, condition variables, semaphores, barriers and once-calls.
 
 use canary_ir::{Operand, Type};
-use canary_models::{Argument, Returns};
+use canary_models::{Argument, Returns, hooks};
 use smallvec::SmallVec;
 
 use super::library::Call;
@@ -191,8 +191,10 @@ impl Machine<'_> {
         let pointer = call.pointer(lock);
         let at = self.reach_gate(pointer, Verb::Locks)?;
         self.hold(self.point(), None)?;
-        if is_shared && (call.run.prefers_writers || self.is_defined_to_prefer_writers(at)) {
-            self.gates.entry(at).or_default().prefers_writers = true;
+        let by_definition =
+            |own: &mut Self| (is_shared && own.is_defined_to_prefer_writers(at)).then_some(true);
+        if let Some(prefers_writers) = call.run.prefers_writers.or_else(|| by_definition(self)) {
+            self.gates.entry(at).or_default().prefers_writers = prefers_writers;
         }
         let own =
             self.gates.get(&at).filter(|gate| !is_shared && gate.taken_by(self.me.id).is_some());
@@ -201,7 +203,10 @@ impl Machine<'_> {
             if own_kind == Some(CHECKED) {
                 return Ok(Some(call.number(EDEADLK)));
             }
-            self.watch_relock(at, pointer, is_shared);
+            // A stand-in's own lock is recursive, unless it takes that for its caller.
+            let is_callers = !self.frame().body.is_stand_in()
+                || self.subject.program.symbols[call.symbol].name == hooks::LOCK;
+            self.watch_relock(at, pointer, is_shared, is_callers);
             self.take(at, pointer, is_shared, self.point())?;
             return Ok(self.result_of_lock(at, call));
         };
@@ -269,7 +274,13 @@ impl Machine<'_> {
                 return Err(Stop::Yields(Status::Blocked(sleeps_on, Some(self.nap()))));
             }
             self.watch_kept_locks();
-            return Err(self.block(sleeps_on, Verb::Waits, call.pointer(variable)));
+            let stop = self.block(sleeps_on, Verb::Waits, call.pointer(variable));
+            if self.subject.program.symbols[call.symbol].name == hooks::PARK {
+                self.gates.entry(sleeps_on).or_default().signal = None;
+                let shown = self.me.suspended.take().map(|note| Note { time: self.now, ..note });
+                self.me.blocked = shown.or(self.me.blocked);
+            }
+            return Err(stop);
         };
         let point = self.point().then(0);
         self.hold(point, None)?;

@@ -139,6 +139,8 @@ struct Thread<'a> {
     has_strayed: bool,
     /// What spawns and joins put before it.
     clock: Clock,
+    /// Where a future of its task has last had to wait.
+    suspended: Option<Note>,
     /// Its last call that had to wait, and whether and where it has been joined.
     blocked: Option<Note>,
     joined: Option<Note>,

@@ -33,6 +33,10 @@ impl Machine<'_> {
         }
         match service {
             CancelThread | CancelState | CancelType => self.use_cancellation(service, call),
+            Suspend => {
+                self.me.suspended = Some(self.note(Verb::Waits, canary_ir::Operand::Undefined));
+                Ok(None)
+            }
             Robust => self.set_robust(call).map(|()| None),
             Unmap => Ok(self.unmap(call.pointer(0), call.value(1))?.then(|| 0.into())),
             ReadLockKind => self.set_read_lock_kind(call).map(|()| None),
