@@ -1,5 +1,8 @@
 //! What parking_lot's locks have beyond a [`Gate`].
 
+use std::sync::atomic::AtomicU16;
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::threads::{pause, Flag, Gate};
 
 /// It lies over the word of the real lock.
@@ -58,7 +61,51 @@ impl RwLock {
     }
 }
 
-/// Says whether the time has run out.
-pub fn wait(condition: &crate::Condvar, lock: &crate::RawMutex, is_timed: bool) -> bool {
-    Gate::at(condition).wait(Gate::at(lock), is_timed)
+/// It lies over the word of the real one. Unlike that of POSIX, a wait never ends without a signal.
+#[repr(C)]
+pub struct Condvar {
+    condition: Gate,
+    /// It guards the counts.
+    inner: Gate,
+    signals: AtomicU16,
+    /// The threads that wait, and how many of those a signal has let go.
+    waiting: AtomicU16,
+    woken: AtomicU16,
+}
+
+impl Condvar {
+    pub fn at(condition: &crate::Condvar) -> &Self {
+        unsafe { &*(condition as *const crate::Condvar).cast() }
+    }
+
+    /// Gives how many threads it has woken.
+    pub fn notify(&self, most: u16) -> usize {
+        self.inner.lock();
+        let count = most.min(self.waiting.load(Relaxed).saturating_sub(self.woken.load(Relaxed)));
+        self.woken.fetch_add(count, Relaxed);
+        self.signals.fetch_add(1, Relaxed);
+        self.condition.notify_all();
+        self.inner.unlock();
+        count.into()
+    }
+
+    /// Says whether the time has run out.
+    pub fn wait(&self, lock: &crate::RawMutex, is_timed: bool) -> bool {
+        self.inner.lock();
+        Gate::at(lock).unlock();
+        let before = self.signals.load(Relaxed);
+        self.waiting.fetch_add(1, Relaxed);
+        let is_woken = loop {
+            let has_timed_out = self.condition.wait(&self.inner, is_timed);
+            let is_woken = self.signals.load(Relaxed) != before && self.woken.load(Relaxed) > 0;
+            if is_woken || has_timed_out {
+                break is_woken;
+            }
+        };
+        self.waiting.fetch_sub(1, Relaxed);
+        self.woken.fetch_sub(is_woken.into(), Relaxed);
+        self.inner.unlock();
+        Gate::at(lock).lock();
+        !is_woken
+    }
 }

@@ -1,5 +1,7 @@
 //! rayon's jobs, each as a thread of its own.
 
+use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::Arc;
 
 use super::threads::{join, start, Pile};
@@ -48,4 +50,12 @@ pub fn no_registry<T>() -> Arc<T> {
     let empty = Arc::new(());
     std::mem::forget(empty.clone());
     unsafe { std::mem::transmute_copy(&std::mem::ManuallyDrop::new(empty)) }
+}
+
+/// Jobs with one index never overlap, and programs rely on that. So each thread has an index that no other has.
+pub fn thread_index() -> Option<usize> {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    thread_local!(static OWN: Cell<Option<usize>> = const { Cell::new(None) });
+    OWN.set(OWN.get().or_else(|| Some(NEXT.fetch_add(1, Ordering::Relaxed))));
+    OWN.get()
 }

@@ -32,8 +32,7 @@ mod hooks {
         pub fn park(condition: &Gate, lock: &Gate);
         #[link_name = "canary.suspend"]
         pub fn suspend();
-        #[link_name = "canary.notify_one"]
-        pub fn notify_one(condition: &Gate);
+
         #[link_name = "canary.notify_all"]
         pub fn notify_all(condition: &Gate);
         #[link_name = "canary.spawn"]
@@ -122,10 +121,6 @@ impl Gate {
         }
         unsafe { hooks::wait(self, lock) }
         false
-    }
-
-    pub fn notify_one(&self) {
-        unsafe { hooks::notify_one(self) }
     }
 
     pub fn notify_all(&self) {

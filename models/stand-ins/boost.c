@@ -1,6 +1,8 @@
 // The compiled part of Boost.Thread. Its locks are in its headers. A `boost::thread` is a `shared_ptr` to its data,
 // whose third virtual function runs the task. No thread is ever interrupted.
 
+int pthread_tryjoin_np(size_t, void **);
+
 #define BOOST_HANDLE(data) WORD(data, 40)
 
 // A control block has the count of owners after its vtable, whose third function destroys the object.
@@ -33,6 +35,14 @@ STAND_IN("_ZN5boost6thread13join_noexceptEv", bool boost_join(void **thread)) {
     if (!thread[0]) return false;
     pthread_join(BOOST_HANDLE(thread[0]), NULL);
     boost_detach(thread);
+    return true;
+}
+
+STAND_IN("_ZN5boost6thread26do_try_join_until_noexceptERKNS_6detail23mono_platform_timepointERb",
+         bool boost_try_join(void **thread, void *deadline, bool *has_joined)) {
+    if (!thread[0]) return false;
+    *has_joined = pthread_tryjoin_np(BOOST_HANDLE(thread[0]), NULL) == 0;
+    if (*has_joined) boost_detach(thread);
     return true;
 }
 

@@ -7,18 +7,17 @@ ALSO("g_try_malloc0", "g_malloc0", glib_try_zeros);
 ALSO("g_slice_alloc0", "g_malloc0", glib_slice_of_zeros);
 char *g_strdup(const char *text) { return text ? strdup(text) : NULL; }
 
-// A `GThread` is never freed.
-STAND_IN("g_thread_new", size_t *glib_start(const char *name, void *function, void *data)) {
-    size_t *thread = malloc(sizeof *thread);
-    spawn(thread, function, data);
+// A pointer to a `GThread` is the handle of the thread.
+STAND_IN("g_thread_new", void *glib_start(const char *name, void *function, void *data)) {
+    void *thread;
+    spawn((size_t *)&thread, function, data);
     return thread;
 }
+ALSO("g_thread_try_new", "g_thread_new", glib_try_start);
 
-size_t *g_thread_try_new(const char *name, void *function, void *data, void *error) { return glib_start(name, function, data); }
-
-void *g_thread_join(size_t *thread) {
+void *g_thread_join(void *thread) {
     void *result;
-    pthread_join(*thread, &result);
+    pthread_join((size_t)thread, &result);
     return result;
 }
 
@@ -113,6 +112,20 @@ LOCKED(int, length)
 void g_async_queue_push(struct queue *queue, void *item) {
     lock(&queue->lock);
     g_async_queue_push_unlocked(queue, item);
+    unlock(&queue->lock);
+}
+
+// The order of the items is not followed.
+ALSO("g_async_queue_push_sorted", "g_async_queue_push", glib_push_sorted);
+
+void g_async_queue_push_front(struct queue *queue, void *item) {
+    struct link *link = malloc(sizeof *link);
+    lock(&queue->lock);
+    *link = (struct link){item, queue->first};
+    if (!queue->first) queue->last = link;
+    queue->first = link;
+    queue->length++;
+    pthread_cond_broadcast(&queue->filled);
     unlock(&queue->lock);
 }
 

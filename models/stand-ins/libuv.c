@@ -1,5 +1,5 @@
-// libuv's loop, for a program that does not have its sources. It knows work requests and async handles. A callback of
-// any other handle draws a warning. The offsets are those of release 1, and the locks are in `tables/libuv.toml`.
+// libuv's loop, for a program that does not have its sources. It knows work requests and async handles. No callback of
+// another handle is called, and starting one draws a warning. The offsets are those of release 1, and the locks are in `tables/libuv.toml`.
 
 int pthread_mutexattr_settype(void *, int);
 int pthread_mutex_init(void *, const void *);
@@ -62,13 +62,16 @@ static void call_later(struct loop *loop, void *function, void *subject, bool en
 
 STAND_IN("canary.call_back", void call_back(struct call *call)) { call->function(call->subject, 0); }
 
-// The mode is 0 to run until nothing is left, 1 to wait for one call, and 2 not to wait.
+// The mode is 0 to run until nothing is left, 1 to wait once, and 2 not to wait. Those two make all calls that are due.
 int uv_run(struct loop *loop, int mode) {
     leave_to_runs();
     while (loop->active > 0 && !loop->is_stopping) {
         struct call *call = mode == 2 ? g_async_queue_try_pop(loop->calls) : g_async_queue_pop(loop->calls);
-        if (call) loop->active -= call->ends_it;
-        if (call && call->function) call_back(call);
+        for (; call; call = g_async_queue_try_pop(loop->calls)) {
+            loop->active -= call->ends_it;
+            if (call->function) call_back(call);
+            if (mode == 0) break;
+        }
         if (mode != 0) break;
     }
     loop->is_stopping = false;
@@ -116,6 +119,12 @@ void uv_unref(void *handle) {
     if (HANDLE_TYPE(handle) != UV_ASYNC || IS_UNREFERENCED(handle) || IS_CLOSING(handle)) return;
     IS_UNREFERENCED(handle) = true;
     HANDLE_LOOP(handle)->active--;
+}
+
+void uv_ref(void *handle) {
+    if (HANDLE_TYPE(handle) != UV_ASYNC || !IS_UNREFERENCED(handle) || IS_CLOSING(handle)) return;
+    IS_UNREFERENCED(handle) = false;
+    HANDLE_LOOP(handle)->active++;
 }
 
 int uv_is_closing(void *handle) { return IS_CLOSING(handle); }

@@ -150,6 +150,12 @@ ALSO("omp_init_nest_lock", "omp_init_lock", omp_make_nested);
 ALSO("omp_destroy_nest_lock", "omp_destroy_lock", omp_end_nested);
 ALSO("omp_unset_nest_lock", "omp_unset_lock", omp_unlock_nested);
 STAND_IN("omp_set_nest_lock", void omp_lock_nested(void *word)) { pthread_spin_lock(word); }
+STAND_IN("omp_test_nest_lock", int omp_try_nested(void *word)) { return pthread_spin_trylock(word) == 0; }
+
+// The ordered blocks of a loop exclude each other. Their order is not kept.
+static int omp_in_order __asm__("canary.omp_in_order");
+STAND_IN("__kmpc_ordered", void omp_begin_ordered(void *at, int self)) { pthread_spin_lock(&omp_in_order); }
+STAND_IN("__kmpc_end_ordered", void omp_end_ordered(void *at, int self)) { pthread_spin_unlock(&omp_in_order); }
 
 // A task is a pointer to what it shares, and the function that runs it. It ends only once its own tasks have, so
 // `taskwait` and `taskgroup` both wait for all descendants.

@@ -9,6 +9,8 @@ struct record {
     void *key;
     struct record *next;
     struct group tasks;
+    // One thread at a time waits for those, since it takes them off the list.
+    size_t draining;
     // The references beyond the first.
     size_t more;
 };
@@ -40,7 +42,10 @@ STAND_IN("canary.submit", void *submit(void *pool, void *entry, void *argument, 
 }
 
 STAND_IN("canary.drain", void *drain(void *pool, void *result)) {
-    await_tasks(&record_of(pool)->tasks);
+    struct record *record = record_of(pool);
+    lock(&record->draining);
+    await_tasks(&record->tasks);
+    unlock(&record->draining);
     return result;
 }
 
@@ -71,7 +76,8 @@ STAND_IN("canary.drop", void *drop(void *object, void *result)) {
     use(object);
     struct record *record = record_of(object);
     if (__atomic_fetch_sub(&record->more, 1, __ATOMIC_ACQ_REL) == 0) {
-        __atomic_store_n(&record->key, NULL, __ATOMIC_RELAXED);
+        // No key is the address of a record.
+        __atomic_store_n(&record->key, record, __ATOMIC_RELAXED);
         free(object);
     }
     return result;

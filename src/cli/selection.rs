@@ -98,7 +98,7 @@ impl Selection {
     }
 
     pub fn names_packages(&self) -> bool {
-        !self.package.is_empty() || !self.exclude.is_empty()
+        self.workspace || !self.package.is_empty()
     }
 
     pub fn names_targets(&self) -> bool {

@@ -35,7 +35,10 @@ fn says_more(program: &Program, models: &Models, functions: &[SymbolId]) -> bool
             matches!(model.does, Some(Effect::Lock { .. } | Effect::Unlock { .. }))
                 || model.returns == Returns::OwnHandle
         });
-        if is_known || (symbol.capability.is_some() && !functions.contains(&function)) {
+        let is_on_another = symbol.capability.is_some_and(|capability| {
+            capability == Capability::Other || !functions.contains(&function)
+        });
+        if is_known || is_on_another {
             return true;
         }
         let calls = program.function(function).into_iter().flat_map(|body| body.direct_calls());

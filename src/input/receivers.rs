@@ -46,7 +46,9 @@ fn receiver(before: &str) -> Option<String> {
 
 /// The text, and where each line starts.
 fn read(path: &Path) -> Option<(String, Vec<usize>)> {
-    let text = String::from_utf8_lossy(&crate::files::read_named(path)?).into_owned();
+    let text = String::from_utf8_lossy(&crate::files::read_named(path)?)
+        .trim_start_matches('\u{feff}')
+        .to_owned();
     let starts = [0].into_iter().chain(text.match_indices('\n').map(|at| at.0 + 1)).collect();
     Some((text, starts))
 }
@@ -61,11 +63,10 @@ pub fn mark(unit: &mut Program) {
         let path = &strings[at.file];
         let open = || path.ends_with(".rs").then(|| read(Path::new(path)))?;
         let Some((text, starts)) = files.entry(at.file).or_insert_with(open) else { continue };
-        let offset = starts.get(at.line as usize - 1).and_then(|&start| {
-            Some(start + text[start..].char_indices().nth(at.column as usize - 1)?.0)
-        });
-        at.receiver =
-            offset.and_then(|offset| receiver(&text[..offset])).map(|name| strings.push(name));
+        let before = starts
+            .get(at.line as usize - 1)
+            .and_then(|&start| text.get(..start + at.column as usize - 1));
+        at.receiver = before.and_then(receiver).map(|name| strings.push(name));
     }
 }
 

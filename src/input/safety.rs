@@ -19,9 +19,7 @@ pub fn mark(unit: &mut Program) {
         at.is_library
             || files.entry(at.file).or_insert_with(read).as_ref().is_some_and(|lines| {
                 let line = (at.line as usize).checked_sub(1).and_then(|index| lines.get(index));
-                let rest = line.and_then(|line| {
-                    Some(&line[line.char_indices().nth((at.column as usize).checked_sub(1)?)?.0..])
-                });
+                let rest = line.and_then(|line| line.get((at.column as usize).checked_sub(1)?..));
                 !rest.is_some_and(is_foreign_macro)
             })
     };

@@ -116,3 +116,23 @@ fn a_function_may_have_the_name_of_such_an_attribute() {
         .replace("free(block);", "void (*unlock_function)(void *) = free; unlock_function(block);");
     assert_eq!(Project::with("a.c", source).check("a.c").findings(), ["use-after-free a.c:4"]);
 }
+
+#[test]
+fn each_of_two_threads_that_drain_a_pool_waits_for_its_own_task() {
+    let source = "\
+#include <pthread.h>
+#include <stdlib.h>
+void submit(void (*)(int *), int *), drain(void), unref(void *);
+static void fill(int *job) { *job = 1; }
+static void *use(void *none) { int *job = malloc(4); submit(fill, job); unref(malloc(1)); drain(); free(job); return none; }
+int main(void) { pthread_t t; pthread_create(&t, 0, use, 0); use(0); pthread_join(t, 0); }";
+    let models = "submit = { does.submit = { entry = 0, argument = 1 } }
+        drain = { does.drain = {} }
+        unref = { does.drop = { object = 0 } }";
+    is_quiet_until(
+        &with_models("a.c", source, models),
+        "a.c",
+        [" drain(); ", " "],
+        "use-after-free a.c:4",
+    );
+}

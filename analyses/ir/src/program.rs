@@ -42,6 +42,8 @@ pub enum Capability {
         success: Option<bool>,
     },
     Release,
+    /// It has such an attribute, on another lock than that.
+    Other,
 }
 
 /// Ordered by which definition a linker prefers.

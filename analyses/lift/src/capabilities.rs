@@ -31,8 +31,8 @@ pub fn capability_macros() -> impl Iterator<Item = String> {
     })
 }
 
-/// Also says whether the attribute names its lock.
-fn parse(annotation: &str) -> Option<(Capability, bool)> {
+/// Also gives the lock, if the attribute names one.
+fn parse(annotation: &str) -> Option<(Capability, Option<String>)> {
     let (word, arguments) = annotation.strip_prefix("canary.")?.split_once(' ')?;
     let mut arguments = arguments.split(',').map(str::trim).filter(|each| !each.is_empty());
     let is_shared = word.ends_with("-shared");
@@ -44,7 +44,7 @@ fn parse(annotation: &str) -> Option<(Capability, bool)> {
         }
         _ => Capability::Release,
     };
-    Some((capability, arguments.next().is_some()))
+    Some((capability, arguments.next().map(str::to_owned)))
 }
 
 impl<'m> Unit<'m> {
@@ -66,18 +66,21 @@ impl<'m> Unit<'m> {
                     parse(String::from_utf8(text.raw_data()).ok()?.trim_end_matches('\0'))?,
                 ))
             };
-            let Some((function, (capability, is_named))) = annotation() else { continue };
+            let Some((function, (capability, lock))) = annotation() else { continue };
             let symbol = &mut self.program.symbols[self.symbols[&function]];
             let is_member = symbol.display_name().contains("::");
             let fits = match is_member {
                 true => {
-                    !is_named
+                    lock.is_none()
                         && function.parameter_count() > 0
                         && !symbol.display_name().contains('~')
                 }
-                false => is_named && function.parameter_count() == 1,
+                false => {
+                    lock.is_some_and(|lock| !lock.contains(['.', '>', '[']))
+                        && function.parameter_count() == 1
+                }
             };
-            symbol.capability = fits.then_some(capability);
+            symbol.capability = Some(if fits { capability } else { Capability::Other });
         }
     }
 }
@@ -89,8 +92,11 @@ mod tests {
     #[test]
     fn the_first_argument_of_a_try_is_its_result_and_no_lock() {
         let tries = Capability::Acquire { is_shared: true, success: Some(false) };
-        assert_eq!(parse("canary.try-shared 0"), Some((tries, false)));
-        assert_eq!(parse("canary.release *lock"), Some((Capability::Release, true)));
+        assert_eq!(parse("canary.try-shared 0"), Some((tries, None)));
+        assert_eq!(
+            parse("canary.release *lock"),
+            Some((Capability::Release, Some("*lock".to_owned())))
+        );
         assert_eq!(parse("the user's own"), None);
     }
 }

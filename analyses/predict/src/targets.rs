@@ -76,7 +76,7 @@ pub struct Target {
     pub first: u32,
     /// For how many microseconds the other thread sleeps on its way.
     pub patience: u64,
-    /// The two sites that would fault, whether or not the trace can be reordered so.
+    /// The two sites that would fault. Those of a race are given even if the trace orders them.
     pub ends: Option<[u32; 2]>,
     pub prediction: Option<Prediction>,
 }
@@ -248,7 +248,8 @@ impl<'a> Targets<'a> {
         if rank != Rank::Ordered {
             target.patience = self.patience(early, late);
         }
-        target.ends = Some([early, late].map(|event| order.events[event].site));
+        let is_in_sight = rank != Rank::Ordered || fault == FAULT_RACE;
+        target.ends = is_in_sight.then(|| [early, late].map(|event| order.events[event].site));
         target.prediction = matches!(verdict, Verdict::Feasible(_)).then(|| self.prediction(&pair));
         self.found.insert(identity, Known { checks: checks + usize::from(may_check), target });
     }

@@ -98,12 +98,17 @@ impl Semaphore {
         }
     }
 
+    pub fn release_owned(&self, permits: usize) {
+        self.owned.fetch_sub(permits, Release);
+    }
+
     pub fn release(&self, permits: usize) {
         if permits == 0 {
             return;
         }
-        if self.owned.load(Relaxed) > 0 {
-            self.owned.fetch_sub(permits, Release);
+        // Both guards of a `Mutex` come here.
+        if self.permits == 1 && self.owned.load(Relaxed) > 0 {
+            self.release_owned(permits);
         } else if permits < self.written.swap(0, Relaxed) {
             self.gate.downgrade();
         } else {

@@ -46,21 +46,16 @@ impl Pool {
         output.unwrap()
     }
 
-    /// Each task ends at its next wait. That of `spawn_blocking` runs to its end.
-    pub fn close(&self) {
+    /// Each task ends at its next wait, and that of `spawn_blocking` runs to its end. Unless it `waits`,
+    /// this thread ends only the tasks that no other thread runs.
+    pub fn close(&self, waits: bool) {
         self.is_closed.set(true);
         while let Some(tasks) = self.tasks.take() {
             let all = Pile::new();
-            tasks.inspect(|head| head.abort()).for_each(|head| all.push(head));
+            tasks.inspect(|head| head.task.abort()).for_each(|head| all.push(head));
             self.turn.map(Turn::open);
-            all.items().filter(|head| !head.task.is_blocked.get()).for_each(Head::join);
+            all.items().filter(|head| waits || head.task.has_turn()).for_each(Head::join);
         }
-    }
-
-    /// Nothing waits for the tasks.
-    pub fn abandon(&self) {
-        self.is_closed.set(true);
-        self.tasks.take().into_iter().flatten().for_each(Head::abort);
     }
 
     fn start<T>(
@@ -114,8 +109,12 @@ impl Head {
         unsafe { transmute_copy(raw) }
     }
 
+    /// The real task would now drop all that it holds, and one that blocks cannot.
     pub fn abort(&self) {
-        self.task.abort()
+        self.task.abort();
+        if self.task.is_blocked.get() {
+            give_up();
+        }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -168,8 +167,6 @@ impl<T> Joined<T> {
         let head = &self.head;
         if !head.is_finished() {
             match std::task::ready!(ask(cx)) {
-                // The real task would have ended at its abort.
-                Leave::Block(_) if head.task.is_aborted.get() => return come_back(cx),
                 Leave::Block(task) if !task.block(|| head.join()) => return Poll::Pending,
                 Leave::Block(_) => {}
                 Leave::Try => head.wake_at_end(cx.waker()),

@@ -173,9 +173,12 @@ impl Task {
         }
     }
 
+    pub fn has_turn(&self) -> bool {
+        self.turn.is_some()
+    }
+
     /// Says whether the task is still wanted afterwards.
     pub fn block(&self, wait: impl FnOnce()) -> bool {
-        self.is_blocked.set(true);
         self.end_turn();
         wait();
         self.is_blocked.set(false);
@@ -189,6 +192,11 @@ pub fn ask(cx: &Context<'_>) -> Poll<Leave> {
     match task.answer.load(Relaxed) {
         BLOCK => {
             task.answer.store(ASK, Relaxed);
+            task.is_blocked.set(true);
+            if task.is_aborted.get() {
+                task.is_blocked.set(false);
+                return Poll::Pending;
+            }
             Poll::Ready(Leave::Block(task))
         }
         TRY => Poll::Ready(Leave::Try),

@@ -14,7 +14,8 @@ pub fn warnings(metadata: &Metadata, roots: &[&Path], selection: &Selection) -> 
     let (mut lack_features, mut targets, mut packages) = (Vec::new(), Vec::new(), Vec::new());
     for package in &metadata.packages {
         let own = Vec::from_iter(package.targets.iter().filter(is_code));
-        if !own.is_empty() && !own.iter().copied().any(is_built) {
+        let needs_features = |target: &&Target| !target.required_features.is_empty();
+        if !own.iter().copied().any(is_built) && !own.iter().all(needs_features) {
             packages.extend((!selection.names_packages()).then_some(package.name.as_str()));
             continue;
         }

@@ -124,7 +124,15 @@ impl Inputs {
             _ if tries.len() == MOST_TRIES => {}
             Kind::Variable(own) if own == id => tries.push(target),
             Kind::Variable(_) | Kind::Constant(_) => {}
-            Kind::Resize(a, _) => self.invert(a, target, id, tries),
+            Kind::Resize(a, _) => {
+                self.invert(a, target, id, tries);
+                // The bits that are cut off may be another field of the same word.
+                let (now, bits) = (self.evaluate(a), self.nodes[node as usize].bits);
+                let others = now - truncated(now, bits);
+                if others != 0 {
+                    self.invert(a, others | truncated(target, bits), id, tries);
+                }
+            }
             Kind::Select(condition, then, otherwise) => {
                 self.invert(then, target, id, tries);
                 self.invert(otherwise, target, id, tries);
@@ -168,7 +176,11 @@ fn operands_for(
         BinaryOp::UDiv | BinaryOp::SDiv if is_left => target.wrapping_mul(other),
         BinaryOp::Shl if is_left => target.unbounded_shr(other as u32),
         BinaryOp::Shl => u64::from(target.trailing_zeros().saturating_sub(other.trailing_zeros())),
-        BinaryOp::LShr | BinaryOp::AShr if is_left => target.unbounded_shl(other as u32),
+        BinaryOp::LShr | BinaryOp::AShr if is_left => {
+            let (shifted, below) =
+                (target.unbounded_shl(other as u32), now & !u64::MAX.unbounded_shl(other as u32));
+            return [shifted].into_iter().chain((below != 0).then_some(shifted | below)).collect();
+        }
         _ => target,
     };
     SmallVec::from_slice(&[only])
@@ -202,6 +214,19 @@ mod tests {
             assert!(inputs.require(is_set, wanted));
         }
         assert_eq!(inputs.current(flags), 0x34);
+    }
+
+    #[test]
+    fn so_are_the_fields_of_one_word() {
+        let mut inputs = Inputs::default();
+        let word = inputs.fresh(64, Input::default());
+        for (shift, wanted) in [(0, 3), (32, 5), (16, 12)] {
+            let shifted = inputs.binary(BinaryOp::LShr, word, shift.into(), 64);
+            let field = inputs.resize(shifted, 64, 16, false);
+            let is_wanted = inputs.compare(CompareOp::Eq, field, wanted.into(), 16);
+            assert!(inputs.require(is_wanted, true));
+        }
+        assert_eq!(inputs.current(word), 0x5_000c_0003);
     }
 
     #[test]

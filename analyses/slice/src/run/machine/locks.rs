@@ -196,8 +196,10 @@ impl Machine<'_> {
         if let Some(prefers_writers) = call.run.prefers_writers.or_else(|| by_definition(self)) {
             self.gates.entry(at).or_default().prefers_writers = prefers_writers;
         }
-        let own =
-            self.gates.get(&at).filter(|gate| !is_shared && gate.taken_by(self.me.id).is_some());
+        let own = self
+            .gates
+            .get(&at)
+            .filter(|gate| !(is_shared && gate.is_shared) && gate.taken_by(self.me.id).is_some());
         let own_kind = own.map(|gate| gate.kind);
         let Some(failure) = call.model.fails else {
             if own_kind == Some(CHECKED) {

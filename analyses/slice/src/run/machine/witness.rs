@@ -268,7 +268,15 @@ impl Machine<'_> {
         for end in [source, sink] {
             let is_before = |note: &&Note| note.thread == end.thread && note.time < end.time;
             let is_step = |note: &&Note| !matches!(note.verb, Verb::Starts(_));
-            notes.extend(earlier().filter(is_before).filter(is_step).take(NOTES_EACH));
+            // A critical section that is over says nothing of a race, unless it may be the one that has ended too early.
+            let lacks_lock = met.held.is_some_and(|held| held.thread != end.thread);
+            let matters = |&(age, note): &(usize, &Note)| match note.verb {
+                Verb::Unlocks if lacks_lock && age == 0 => true,
+                Verb::Locks | Verb::Unlocks => met.fault != Fault::DataRace,
+                _ => true,
+            };
+            let last = earlier().filter(is_before).filter(is_step).take(NOTES_EACH);
+            notes.extend(last.enumerate().filter(matters).map(|(_, note)| note));
         }
         notes.retain(|note| !note.is(&sink));
         notes.sort_by_key(|note| note.time);
