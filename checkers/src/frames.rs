@@ -3,6 +3,7 @@
 use canary_ir::{
     Function, Location, LocationId, Op, Operand, Program, SymbolId, Terminator, ValueId,
 };
+use canary_models::CRATES_FOLDER;
 use canary_pointers::points_to::Site;
 use canary_threads::Analysis;
 
@@ -48,14 +49,25 @@ fn location(
     own.chain(nearby).chain(body.location).find(|&location| locations[location].line > 0)
 }
 
-/// What the innermost of the user's Rust on the stack calls a method on.
-pub fn receiver(program: &Program, stack: &[(SymbolId, ValueId)]) -> Option<String> {
-    let places = stack
+/// The innermost first.
+fn places<'a>(
+    program: &'a Program,
+    stack: &[(SymbolId, ValueId)],
+) -> std::vec::IntoIter<&'a Location> {
+    let own = stack
         .iter()
         .rev()
         .filter_map(|&(function, value)| program.function(function)?.insts[value].location);
-    let mut places = places.flat_map(|at| program.inlining_chain(at));
-    Some(program.strings[places.find(|at| !at.is_library && !at.is_dependency)?.receiver?].clone())
+    Vec::from_iter(own.flat_map(|at| program.inlining_chain(at))).into_iter()
+}
+
+fn is_users(at: &Location) -> bool {
+    !at.is_library && !at.is_dependency
+}
+
+/// What the innermost of the user's Rust on the stack calls a method on.
+pub fn receiver(program: &Program, stack: &[(SymbolId, ValueId)]) -> Option<String> {
+    Some(program.strings[places(program, stack).find(|at| is_users(at))?.receiver?].clone())
 }
 
 pub fn sites(analysis: &Analysis<'_>, stack: &[Site]) -> Vec<(SymbolId, ValueId)> {
@@ -69,10 +81,22 @@ pub fn frames(analysis: &Analysis<'_>, stack: &[Site], is_end: bool) -> Vec<Fram
     frames_of(analysis.program(), &sites(analysis, stack), is_end)
 }
 
+/// Such as `tokio::spawn`, whose own lines say nothing since it has another body.
+fn is_users_call_of_stand_in(program: &Program, stack: &[(SymbolId, ValueId)]) -> bool {
+    let mut places = places(program, stack);
+    let mut inner = places.clone().take_while(|at| at.is_library);
+    inner.any(|at| program.strings[at.file].starts_with(CRATES_FOLDER)) && places.any(is_users)
+}
+
 /// The frames of the stack, the innermost first, without those of system and standard libraries.
 pub fn frames_of(program: &Program, stack: &[(SymbolId, ValueId)], is_end: bool) -> Vec<Frame> {
     let mut frames = Vec::new();
-    let is_system = |at: &Location| at.is_library || is_system_file(&program.strings[at.file]);
+    let hides_dependencies = is_users_call_of_stand_in(program, stack);
+    let is_system = |at: &Location| {
+        at.is_library
+            || (hides_dependencies && at.is_dependency)
+            || is_system_file(&program.strings[at.file])
+    };
     for &(function, value) in stack.iter().rev() {
         let body = program.function(function).expect("a stack is of functions with bodies");
         match location(program, body, value, is_end) {

@@ -19,6 +19,9 @@ use serde::Deserialize;
 /// The bitcode of `stand-ins/`: simple bodies for functions of the standard libraries.
 pub const STAND_INS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/stand-ins.bc"));
 
+/// Where the stand-ins of `crates/` are said to be in the bitcode. `tables/library.toml` counts that as the standard library.
+pub const CRATES_FOLDER: &str = "/canary/crates";
+
 /// For where clang has none.
 pub const OPENMP_HEADER: &str = include_str!("../headers/omp.h");
 

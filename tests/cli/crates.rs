@@ -35,6 +35,7 @@ fn each_faulty_program_is_reported_at_a_marked_line_and_nothing_else_is() {
         programs.filter(|path| path.to_str().unwrap().ends_with("_bad.rs")).collect()
     );
     assert!(!run.notes().contains("has no stand-ins"), "{}", run.notes());
+    assert!(!run.out.contains("src/task/spawn.rs"), "a spawn is shown at the user's call");
 }
 
 /// A crate that only has the name of a known one, and whose own lock is taken twice.

@@ -14,10 +14,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 use std::{env, fs, io};
 
+use canary_models::CRATES_FOLDER;
 use recipes::{File, Recipe};
-
-/// Where the modules are said to be in the bitcode. `models/tables/library.toml` counts that as the standard library.
-const SHOWN_FOLDER: &str = "/canary/crates";
 
 /// Writes the modules and the recipes. cargo cannot tell what was built with other ones, so all of that goes.
 pub fn install(folder: &Path) -> io::Result<()> {
@@ -80,7 +78,7 @@ impl<'a> Call<'a> {
             true => copy.join("src/lib.rs").into(),
             false => word.clone(),
         };
-        let shown = [(copy.clone(), package), (self.folder.join("crates"), SHOWN_FOLDER.into())];
+        let shown = [(copy.clone(), package), (self.folder.join("crates"), CRATES_FOLDER.into())];
         let remaps = shown.map(|(from, to)| {
             OsString::from_iter([
                 "--remap-path-prefix=".as_ref(),
