@@ -1,19 +1,10 @@
 //! Users' own runtimes: their models, and clang's thread-safety attributes.
 
-use crate::project::{NONE, Project, ROOT};
+use crate::project::{Project, ROOT};
 
-/// The program is quiet, and draws that finding once `right` has been changed to `wrong`.
 #[track_caller]
-fn is_quiet_until(project: &Project, file: &str, [right, wrong]: [&str; 2], finding: &str) {
-    let check = |flags| project.check(&format!("{file} --rules=static --models=m.toml {flags}"));
-    for flags in ["--confirm", "--whole-steps=0"] {
-        assert_eq!(check(flags).findings(), NONE, "{flags}");
-    }
-    project.edit(file, right, wrong);
-    for flags in ["--confirm", "--whole-steps=0"] {
-        let found = check(flags).findings();
-        assert!(found.iter().any(|each| each == finding), "{flags}: {found:?}");
-    }
+fn is_quiet_until(project: &Project, file: &str, edit: [&str; 2], finding: &str) {
+    project.is_quiet_until(file, "--models=m.toml", edit, finding);
 }
 
 fn with_models(file: &str, source: &str, models: &str) -> Project {

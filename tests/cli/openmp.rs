@@ -1,23 +1,14 @@
 //! The parallel regions of OpenMP.
 
-use crate::project::{NONE, Project};
+use crate::project::Project;
 
-/// The program is quiet, and draws that finding once `right` has been changed to `wrong`.
 #[track_caller]
-fn is_quiet_until(body: &str, [right, wrong]: [&str; 2], finding: &str) {
+fn is_quiet_until(body: &str, edit: [&str; 2], finding: &str) {
     let project = Project::with(
         "a.c",
         format!("#include <omp.h>\n#include <stdlib.h>\nint main(void) {{\n{body}\n}}"),
     );
-    let check = |flags: &str| project.check(&format!("a.c --rules=static {flags} -- -fopenmp"));
-    for flags in ["--confirm", "--whole-steps=0"] {
-        assert_eq!(check(flags).findings(), NONE, "{flags}");
-    }
-    project.edit("a.c", right, wrong);
-    for flags in ["--confirm", "--whole-steps=0"] {
-        let found = check(flags).findings();
-        assert!(found.iter().any(|each| each == finding), "{flags}: {found:?}");
-    }
+    project.is_quiet_until("a.c", "-- -fopenmp", edit, finding);
 }
 
 #[test]

@@ -103,6 +103,20 @@ impl Project {
         self.canary_with(["check", "--format=json"].into_iter().chain(arguments.split_whitespace()))
     }
 
+    /// With and without the solver, the file is quiet, and draws that finding once `right` has been changed to `wrong`.
+    #[track_caller]
+    pub fn is_quiet_until(&self, file: &str, more: &str, [right, wrong]: [&str; 2], finding: &str) {
+        let check = |flags| self.check(&format!("{file} --rules=static {flags} {more}")).findings();
+        for flags in ["--confirm", "--whole-steps=0"] {
+            assert_eq!(check(flags), NONE, "{flags}");
+        }
+        self.edit(file, right, wrong);
+        for flags in ["--confirm", "--whole-steps=0"] {
+            let found = check(flags);
+            assert!(found.iter().any(|each| each == finding), "{flags}: {found:?}");
+        }
+    }
+
     pub fn command(&self) -> Command {
         // A shell starts its background jobs with SIGINT ignored, and their children inherit that.
         let mut command = Command::new("/usr/bin/env");
