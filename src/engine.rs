@@ -142,8 +142,15 @@ impl Engine {
 
     /// Linking has dropped what no thread reaches, so a change to that keeps the key.
     fn key(&self, Linked { program, main }: &Linked, root: &Path) -> Key {
-        let canary_ir::Program { symbols, layouts, locations, strings, constructors, destructors } =
-            program;
+        let canary_ir::Program {
+            symbols,
+            layouts,
+            locations,
+            strings,
+            constructors,
+            destructors,
+            interface: _,
+        } = program;
         let strings = strings
             .values()
             .iter()

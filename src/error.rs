@@ -13,7 +13,7 @@ pub enum Error {
     #[error("there is no code to check")]
     NoCode,
     #[error(
-        "no unit defines `main`, so there is no program to check; add the file that has it, or give --entry or --concurrent"
+        "no unit defines `main`, and no exported function starts a thread or takes the lock of a handle, so there is no program to check; add the file that has it, or give --entry or --concurrent"
     )]
     NoMain,
     #[error("nothing was checked, since `exclude` covers every `main`: {0}")]

@@ -48,6 +48,9 @@ pub struct Checked {
     /// Its name and what says that it has threads, if none was found.
     #[serde(default)]
     pub threadless: Option<String>,
+    /// How a library is taken to be called, if canary has made up the program.
+    #[serde(default)]
+    pub assumption: Option<String>,
 }
 
 fn names<'a>(paths: impl Iterator<Item = &'a Path>) -> Option<String> {
@@ -97,6 +100,7 @@ impl Results {
                     outcome,
                     functions: Vec::new(),
                     threadless: None,
+                    assumption: None,
                 });
             }
         }

@@ -45,6 +45,7 @@ pub struct Library {
     opaque: Vec<String>,
     harmless: Vec<String>,
     pub atomic: String,
+    pub guards: String,
     reentrant: Vec<String>,
     pub initialisers: Vec<String>,
     pub unknown: Vec<String>,

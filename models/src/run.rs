@@ -38,6 +38,8 @@ pub struct Run {
     pub channel: bool,
     /// Whether it does what only runs follow, so that a schedule of the solver's which passes it is only possible.
     pub only_runs: bool,
+    /// Whether a thread that canary does not run may end any wait from then on.
+    pub ends_any_wait: bool,
 }
 
 impl Run {

@@ -143,6 +143,7 @@ fn replay(
         None => {}
     }
     let checked = Checked {
+        assumption: None,
         index: 0,
         outcome: Ok(replayed.outcome),
         functions: Vec::new(),

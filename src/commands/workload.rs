@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 
 use canary_checkers::Outcome;
-use canary_ir::Program;
+
 use rayon::prelude::*;
 
 use crate::cli::Input;
 use crate::engine::Engine;
 use crate::error::{self, Error};
+use crate::input::harness::{self, Harness};
 use crate::input::{self, Linked, Loaded, Request, Start};
 use crate::results::{Checked, Results};
 use crate::triage::Triage;
@@ -18,8 +19,8 @@ pub struct Workload<'a> {
     input: &'a Input,
     pub engine: &'a Engine,
     pub loaded: Loaded,
-    /// One for each program, if the user has said how a library is called.
-    harnesses: Vec<Program>,
+    /// One for each program, if a library is checked.
+    harnesses: Vec<Harness>,
 }
 
 impl<'a> Workload<'a> {
@@ -55,8 +56,18 @@ impl<'a> Workload<'a> {
         let mut loaded =
             input::load(request, input, &engine.models, &engine.cache, &engine.progress)?;
         loaded.failures.iter().for_each(error::show);
-        let harnesses =
+        let mut harnesses =
             if loaded.units.is_empty() { Vec::new() } else { harnesses(input, &loaded)? };
+        if harnesses.is_empty()
+            && matches!(request, Request::Paths(_))
+            && loaded.starts().is_empty()
+        {
+            harnesses = harness::life_cycles(&loaded, &engine.models);
+            harnesses
+                .iter()
+                .flat_map(|each| &each.assumption)
+                .for_each(|text| engine.progress.detail(text));
+        }
         let unlinked = loaded.unlinked().into_iter().filter(|path| !input.excluded.has(path));
         let unlinked = some_of(unlinked.map(crate::paths::for_display));
         if harnesses.is_empty() && !unlinked.is_empty() {
@@ -81,7 +92,9 @@ impl<'a> Workload<'a> {
     pub fn starts(&self) -> Vec<Start<'_>> {
         let mut starts = match &self.harnesses[..] {
             [] => self.loaded.starts(),
-            harnesses => harnesses.iter().flat_map(|each| self.loaded.start_of(each)).collect(),
+            harnesses => {
+                harnesses.iter().flat_map(|each| self.loaded.start_of(&each.unit)).collect()
+            }
         };
         starts.retain(|start| !start.file().is_some_and(|file| self.input.excluded.has(file)));
         starts
@@ -117,11 +130,19 @@ impl<'a> Workload<'a> {
             outcome.as_ref().err().into_iter().for_each(error::show);
             let has_none = !self.input.running.is_search
                 && outcome.as_ref().is_ok_and(|outcome| outcome.tally.spawns == 0);
-            let sign =
-                has_none.then(|| self.loaded.sign_of_threads(start, &self.engine.models)).flatten();
+            let assumption = self.harnesses.get(index).and_then(|each| each.assumption.clone());
+            let sign = (has_none && assumption.is_none())
+                .then(|| self.loaded.sign_of_threads(start, &self.engine.models))
+                .flatten();
             let name = start.file().map_or_else(|| "main".to_owned(), crate::paths::for_display);
             let threadless = sign.map(|sign| format!("{name} (`{sign}`)"));
-            Checked { index, outcome, functions: triage.functions_of(&linked.program), threadless }
+            Checked {
+                index,
+                outcome,
+                functions: triage.functions_of(&linked.program),
+                threadless,
+                assumption,
+            }
         };
         let starts = self.starts();
         let wanted = starts.par_iter().with_max_len(1).enumerate().filter(|each| is_wanted(each.0));
@@ -138,7 +159,7 @@ fn excluded_programs(loaded: &Loaded, input: &Input) -> String {
     some_of(files.into_iter().map(crate::paths::for_display))
 }
 
-fn harnesses(input: &Input, loaded: &Loaded) -> Result<Vec<Program>, Error> {
+fn harnesses(input: &Input, loaded: &Loaded) -> Result<Vec<Harness>, Error> {
     let mut groups: Vec<Vec<&str>> =
         input.concurrent.iter().map(|list| list.split(',').map(str::trim).collect()).collect();
     if groups.is_empty() && !input.entries.is_empty() && input.entries != ["main"] {
@@ -148,5 +169,5 @@ fn harnesses(input: &Input, loaded: &Loaded) -> Result<Vec<Program>, Error> {
     if groups.is_empty() && !input.running.from.is_empty() && loaded.starts().is_empty() {
         groups.push(input.running.from.iter().map(String::as_str).collect());
     }
-    groups.iter().map(|group| input::harness::build(loaded, &input.entries, group)).collect()
+    groups.iter().map(|group| harness::named(loaded, &input.entries, group)).collect()
 }

@@ -1,105 +1,63 @@
-//! Makes up a `main` for a library: it calls the entries in turn, and then starts one thread for
-//! each function that callers may run at the same time.
-//!
-//! A library's functions work on one handle. That is the pointer which the last such entry returned,
-//! or else an object of unknown contents, and it is passed as each function's first pointer. All
-//! other arguments are unknown.
+//! The programs that call a library: as the user has said, or else through the life cycles of its handles.
 
-use canary_ir::{
-    Block, Definition, Function, Inst, Layout, Linkage, Op, Operand, Program, Shape, Symbol,
-    SymbolId, Terminator, Type,
-};
+use canary_callers::{Assumption, Exports};
+use canary_ir::Program;
+use canary_models::Models;
+use canary_pointers::code::Code;
 
 use super::Loaded;
 use crate::error::Error;
+use crate::wording::some_of;
 
-struct Harness<'a> {
-    loaded: &'a Loaded,
-    unit: Program,
+pub struct Harness {
+    /// It has the `main`.
+    pub unit: Program,
+    /// What canary has taken for granted, where the user has not named the functions.
+    pub assumption: Option<String>,
 }
 
-pub fn build(loaded: &Loaded, entries: &[String], concurrent: &[&str]) -> Result<Program, Error> {
-    let (mut harness, mut main) =
-        (Harness { loaded, unit: Program::default() }, Function::default());
-    let (object, spawn) = (harness.declare("canary.object"), harness.declare("canary.spawn"));
-    let mut handle =
-        emit(&mut main, Op::Call { callee: object, arguments: Vec::new() }, Type::Pointer);
-    for entry in entries {
-        handle = harness.call(&mut main, entry, handle)?.unwrap_or(handle);
-    }
-    let layout = harness.unit.layouts.push(Layout { size: 8, shape: Shape::Scalar(Type::Pointer) });
-    for (name, number) in concurrent.iter().zip(0..) {
-        let mut thread = Function { parameters: 1, ..Function::default() };
-        let shared = emit(&mut thread, Op::Param(0), Type::Pointer);
-        harness.call(&mut thread, name, shared)?;
-        let entry =
-            harness.define(format!("canary.thread.{number}"), Some((*name).to_owned()), thread);
-        let slot = emit(&mut main, Op::Alloca { layout, sized: true }, Type::Pointer);
-        let arguments = [slot, Operand::Symbol(entry, 0), handle]
-            .map(|argument| (argument, Type::Pointer))
-            .to_vec();
-        emit(&mut main, Op::Call { callee: spawn, arguments }, Type::Void);
-    }
-    harness.define("main".to_owned(), Some("caller".to_owned()), main);
-    Ok(harness.unit)
+fn units(loaded: &Loaded) -> Vec<&Program> {
+    loaded.units.iter().map(|unit| &unit.program).collect()
 }
 
-fn emit(function: &mut Function, op: Op, ty: Type) -> Operand {
-    Operand::Value(function.insts.push(Inst { op, ty, location: None }))
+pub fn named(loaded: &Loaded, entries: &[String], concurrent: &[&str]) -> Result<Harness, Error> {
+    let unit = canary_callers::named::build(&units(loaded), entries, concurrent)
+        .map_err(Error::NoSuchFunction)?;
+    Ok(Harness { unit, assumption: None })
 }
 
-impl Harness<'_> {
-    fn declare(&mut self, name: &str) -> Operand {
-        Operand::Symbol(self.unit.symbols.push(Symbol::external(name)), 0)
-    }
+pub fn life_cycles(loaded: &Loaded, models: &Models) -> Vec<Harness> {
+    let units = units(loaded);
+    let probe = canary_callers::probe(&units);
+    let Some(start) = loaded.start_of(&probe).pop() else { return Vec::new() };
+    let linked = loaded.link(&start, models);
+    let code = Code::new(&linked.program, models);
+    let callers = canary_callers::callers(&Exports::new(&units, &code, linked.main));
+    let harness = |caller: canary_callers::Caller| Harness {
+        assumption: Some(describe(&caller.assumption)),
+        unit: caller.unit,
+    };
+    callers.into_iter().map(harness).collect()
+}
 
-    fn define(
-        &mut self,
-        name: String,
-        source_name: Option<String>,
-        mut function: Function,
-    ) -> SymbolId {
-        let end = function.insts.next_id().0;
-        function.blocks.push(Block {
-            start: 0,
-            end,
-            terminator: Terminator::Return(Vec::new()),
-            location: None,
-        });
-        self.unit.symbols.push(Symbol {
-            source_name,
-            definition: Definition::Function(function),
-            ..Symbol::external(&name)
-        })
-    }
-
-    /// Gives the result, if that is a pointer.
-    fn call(
-        &mut self,
-        caller: &mut Function,
-        name: &str,
-        handle: Operand,
-    ) -> Result<Option<Operand>, Error> {
-        let is_meant = |symbol: &&Symbol| {
-            symbol.linkage != Linkage::Internal
-                && name != "main"
-                && (symbol.name == name || symbol.display_name() == name)
-        };
-        let symbols = self.loaded.units.iter().flat_map(|unit| unit.program.symbols.values());
-        let found = symbols.filter(is_meant).find_map(|symbol| match &symbol.definition {
-            Definition::Function(function) => Some((symbol.name.as_str(), function)),
-            _ => None,
-        });
-        let (name, callee) = found.ok_or_else(|| Error::NoSuchFunction(name.to_owned()))?;
-        let mut handle = Some(handle);
-        let argument = |parameter: &Inst| {
-            let shared = handle.take_if(|_| parameter.ty == Type::Pointer);
-            (shared.unwrap_or_else(|| emit(caller, Op::Unknown, parameter.ty)), parameter.ty)
-        };
-        let arguments =
-            callee.insts.values()[..callee.parameters as usize].iter().map(argument).collect();
-        let ty = if callee.returns == [Type::Pointer] { Type::Pointer } else { Type::Void };
-        let result = emit(caller, Op::Call { callee: self.declare(name), arguments }, ty);
-        Ok((ty == Type::Pointer).then_some(result))
-    }
+fn describe(assumed: &Assumption) -> String {
+    let uses = if assumed.is_concurrent { "used from two threads at once by" } else { "used by" };
+    let steps = [
+        ("made by", &assumed.makers),
+        ("started by", &assumed.starters),
+        (uses, &assumed.users),
+        ("stopped by", &assumed.stoppers),
+        ("destroyed by", &assumed.destroyers),
+    ];
+    let tell = |(verb, names): (&str, &Vec<String>)| {
+        let mut names = Vec::from_iter(names.iter().map(|name| format!("`{name}`")));
+        names.dedup();
+        format!("{verb} {}", some_of(names.into_iter()))
+    };
+    let steps = Vec::from_iter(steps.into_iter().filter(|step| !step.1.is_empty()).map(tell));
+    let handle = assumed
+        .handle
+        .as_ref()
+        .map_or("the library's state".to_owned(), |name| format!("a `{name}`"));
+    format!("with no `main`, it is assumed that {handle} is {}", steps.join("; then "))
 }

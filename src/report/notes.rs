@@ -2,7 +2,7 @@
 
 use canary_checkers::Tally;
 
-use crate::results::{Ran, Results};
+use crate::results::{Checked, Ran, Results};
 use crate::triage::{Entry, Triaged};
 use crate::wording::{count, some_of};
 
@@ -81,13 +81,27 @@ pub fn gather(results: &Results, triaged: &Triaged) -> Vec<Note> {
         .filter(|cut| cut.0 > 0)
         .map(|(number, noun, what)| format!("{} {what}", count(number, noun)));
     notes.extend(
-        cuts.chain(absent.and_then(|absent| fixed(&absent.fixed)))
+        assumptions(results)
+            .chain(cuts)
+            .chain(absent.and_then(|absent| fixed(&absent.fixed)))
             .chain(unknown_functions(tally))
             .chain(searches(tally))
             .chain(results.ran.iter().flat_map(runs))
             .map(|text| Note { level: "note", text }),
     );
     notes
+}
+
+/// Those of a life cycle that turns out to have no threads matter only if none has any.
+fn assumptions(results: &Results) -> impl Iterator<Item = String> {
+    let has_threads =
+        |each: &Checked| each.outcome.as_ref().is_ok_and(|outcome| outcome.tally.spawns > 0);
+    let has_none = !results.programs.iter().any(has_threads);
+    results
+        .programs
+        .iter()
+        .filter(move |each| has_none || has_threads(each))
+        .filter_map(|each| each.assumption.clone())
 }
 
 /// Where threads may run that canary has not seen, "No findings" says little.

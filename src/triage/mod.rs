@@ -3,6 +3,7 @@
 mod baseline;
 mod changes;
 mod dependencies;
+mod life_cycles;
 mod sources;
 mod suppressions;
 
@@ -135,10 +136,14 @@ impl<'a> Triage<'a> {
         let (mut tally, mut findings, mut withheld) =
             (Tally::default(), Vec::new(), Withheld::default());
         let outcomes: Vec<_> = results.programs.iter().flat_map(|each| &each.outcome).collect();
-        for outcome in &outcomes {
+        let mut of_libraries = Vec::new();
+        for program in &results.programs {
+            let Ok(outcome) = &program.outcome else { continue };
             tally += outcome.tally.clone();
-            findings.extend(outcome.findings.iter().cloned());
+            let list = if program.assumption.is_some() { &mut of_libraries } else { &mut findings };
+            list.extend(outcome.findings.iter().cloned());
         }
+        findings.extend(life_cycles::merge(of_libraries));
         findings.iter_mut().for_each(|finding| dependencies::show_at_callers(finding, results));
         sort(&mut findings);
         let (sources, found) = (Sources::of(&findings), findings.clone());

@@ -7,6 +7,7 @@
 mod describe;
 mod function;
 mod ids;
+mod interface;
 mod lanes;
 mod layout;
 mod link;
@@ -21,6 +22,7 @@ pub use function::{
     Terminator, Type, UpdateOp,
 };
 pub use ids::{BlockId, Id, LayoutId, LocationId, StringId, SymbolId, Table, ValueId};
+pub use interface::{Declared, Interface, Member, Record, RecordField, Signature};
 pub use lanes::{Lanes, Packing, recut};
 pub use layout::{Field, Layout, Layouts, Shape};
 pub use link::{Home, defines, link};

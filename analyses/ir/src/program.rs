@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Function, Inst, LayoutId, Layouts, LocationId, Op, Operand, StringId, SymbolId, Table,
+    Function, Inst, Interface, LayoutId, Layouts, LocationId, Op, Operand, StringId, SymbolId,
+    Table,
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -16,6 +17,7 @@ pub struct Program {
     pub constructors: Vec<SymbolId>,
     /// What runs when the process exits, the last first.
     pub destructors: Vec<SymbolId>,
+    pub interface: Interface,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

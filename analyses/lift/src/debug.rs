@@ -15,6 +15,9 @@ pub mod operand {
     pub const SCOPE_PARENT: usize = 1;
     pub const SCOPE_NAME: usize = 2;
     pub const SUBPROGRAM_SYMBOL: usize = 3;
+    pub const SUBPROGRAM_TYPE: usize = 4;
+    pub const SUBPROGRAM_DECLARATION: usize = 6;
+    pub const SUBROUTINE_TYPES: usize = 5;
     pub const TYPE_BASE: usize = 5;
     pub const TYPE_ELEMENTS: usize = 6;
     pub const VARIABLE_SCOPE: usize = 0;
@@ -26,6 +29,7 @@ pub mod operand {
 pub mod tag {
     pub const ARRAY: u16 = 0x01;
     pub const CLASS: u16 = 0x02;
+    pub const ENUM: u16 = 0x04;
     pub const MEMBER: u16 = 0x0d;
     pub const POINTER: u16 = 0x0f;
     pub const REFERENCE: u16 = 0x10;
@@ -33,6 +37,11 @@ pub mod tag {
     pub const TYPEDEF: u16 = 0x16;
     pub const UNION: u16 = 0x17;
     pub const INHERITANCE: u16 = 0x1c;
+    pub const BASE: u16 = 0x24;
+    pub const CONST: u16 = 0x26;
+    pub const VOLATILE: u16 = 0x35;
+    pub const RESTRICT: u16 = 0x37;
+    pub const RVALUE_REFERENCE: u16 = 0x42;
 }
 
 /// A chain of scopes is never this long, unless damage has closed it into a cycle.
@@ -66,7 +75,7 @@ fn is_function(node: &Metadata<'_>) -> bool {
     matches!(node.kind(), Kind::LLVMDISubprogramMetadataKind)
 }
 
-/// The name of a function with its namespaces and classes. A lambda is named after what holds it.
+/// The name of a function or a type with its namespaces and classes. A lambda is named after what holds it.
 pub fn function_name(module: &Module, node: Metadata<'_>) -> Option<String> {
     let mut parts = vec![module.string(node, operand::SCOPE_NAME)?];
     for owner in enclosing(module, node).skip(1) {

@@ -14,6 +14,7 @@ mod debug;
 mod declared;
 mod ifuncs;
 mod instructions;
+mod interface;
 mod intrinsics;
 mod lanes;
 mod library;

@@ -66,6 +66,13 @@ pub fn lift(module: &Module, roles: &Roles, known: &BTreeSet<String>, origin: Or
                 (Definition::Function(stub), symbol.linkage.min(Linkage::Borrowed));
         } else if !value.is_declaration() {
             unit.program.symbols[symbol].definition = unit.define(value, role, is_rust);
+            if value.kind() == ValueKind::LLVMFunctionValueKind
+                && !is_rust
+                && !role.is_library
+                && origin != Origin::StandIns
+            {
+                unit.add_signature(value, symbol);
+            }
         }
     }
     if let Some(list) = special.iter().find(|value| value.name() == "llvm.global_ctors") {

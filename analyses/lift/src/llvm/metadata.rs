@@ -58,14 +58,15 @@ impl<'m> Metadata<'m> {
         }
     }
 
-    /// The folder and the name of the file that holds a local scope or a global variable.
+    /// The folder and the name of the file that holds a local scope, a struct or a global variable.
     pub fn file(self) -> Option<(String, String)> {
         // SAFETY: the kind is checked first, and both strings come with their length.
         unsafe {
             let file = match self.kind() {
                 Kind::LLVMDISubprogramMetadataKind
                 | Kind::LLVMDILexicalBlockMetadataKind
-                | Kind::LLVMDILexicalBlockFileMetadataKind => LLVMDIScopeGetFile(self.0),
+                | Kind::LLVMDILexicalBlockFileMetadataKind
+                | Kind::LLVMDICompositeTypeMetadataKind => LLVMDIScopeGetFile(self.0),
                 Kind::LLVMDIGlobalVariableMetadataKind => LLVMDIVariableGetFile(self.0),
                 _ => return None,
             };
@@ -116,6 +117,19 @@ impl Module {
 
     pub fn children(&self, node: Metadata<'_>) -> Vec<Metadata<'_>> {
         self.operands(node).into_iter().filter_map(|operand| self.as_node(operand)).collect()
+    }
+
+    /// With `None` for a null entry, as `void` is in a function's type.
+    pub fn optional_children(&self, node: Metadata<'_>) -> Vec<Option<Metadata<'_>>> {
+        self.operands(node).into_iter().map(|operand| self.as_node(operand)).collect()
+    }
+
+    /// The `DIFlag`s of a function. LLVM's C interface gives them only as text.
+    pub fn flags(&self, node: Metadata<'_>) -> String {
+        // SAFETY: any node can be wrapped as a value.
+        let printed =
+            Value::from_raw(unsafe { LLVMMetadataAsValue(self.context, node.0) }).printed();
+        printed.rsplit_once(", flags: ").map(|(_, flags)| flags.to_owned()).unwrap_or_default()
     }
 
     pub fn string(&self, node: Metadata<'_>, index: usize) -> Option<String> {

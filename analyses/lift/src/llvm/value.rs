@@ -57,14 +57,18 @@ impl<'m> Value<'m> {
         let fits = self.kind() == ValueKind::LLVMConstantIntValueKind
             && self.ty().kind() == TypeKind::LLVMIntegerTypeKind
             && self.ty().integer_bits() <= 128;
+        let printed = fits.then(|| self.printed())?;
+        printed.split_once(' ')?.1.parse().ok().map(i128::cast_unsigned)
+    }
+
+    pub fn printed(self) -> String {
         // SAFETY: the text ends in a zero byte, and is copied before it is disposed of.
-        let printed = fits.then(|| unsafe {
+        unsafe {
             let message = LLVMPrintValueToString(self.0);
             let printed = CStr::from_ptr(message).to_string_lossy().into_owned();
             LLVMDisposeMessage(message);
             printed
-        })?;
-        printed.split_once(' ')?.1.parse().ok().map(i128::cast_unsigned)
+        }
     }
 
     /// The bits of a constant `float` or `double`.

@@ -1,6 +1,7 @@
 //! Loads, stores and atomic updates: where they go, what they find, and what other threads see of them.
 
 use canary_ir::{BinaryOp, CompareOp, Op, Operand, Order, Type, UpdateOp};
+use canary_models::Library;
 
 use super::guesses::GUESSED;
 use super::races::Use;
@@ -308,7 +309,11 @@ impl Machine<'_> {
         let Some(set) = set.filter(|_| !matches!(object.storage, Storage::Constant(_))) else {
             return 0;
         };
-        self.stubs.writer((set, to.set(set)), object.audience, piece.time).unwrap_or(0)
+        let is_guard = || matches!(object.storage, Storage::Global(symbol) if self.subject.program.symbols[symbol].name.starts_with(&Library::get().guards));
+        match self.stubs.writer((set, to.set(set)), object.audience, piece.time) {
+            Some(stub) if !is_guard() => stub,
+            _ => 0,
+        }
     }
 
     /// The value of bytes that may lie in several extents, or in none.

@@ -41,7 +41,7 @@ pub struct Hazards {
     pub scopes: FxHashMap<ObjectId, u32>,
     /// Whether a thread has gone on where a real one would hang, so that no later fault is real.
     pub is_over: bool,
-    /// Whether a thread may be cancelled in a way that a run does not follow.
+    /// Whether a wait may be ended in a way that a run does not follow, as by a cancellation.
     pub has_unseen_ends: bool,
     /// Whether a function of which nothing is known has been given a pointer to code or to a variable.
     pub has_given_away: bool,

@@ -73,6 +73,7 @@ impl Machine<'_> {
         self.me.results.clear();
         self.me.last_stub = 0;
         (self.guesses.has_met_input, self.guesses.has_lost_track) = (false, false);
+        self.hazards.has_unseen_ends |= call.run.ends_any_wait;
         if call.run.cancels {
             self.test_cancel(&call)?;
         }
