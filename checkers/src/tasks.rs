@@ -60,7 +60,10 @@ impl Called<'_> {
 
     fn shown(&self) -> String {
         match self.body.location {
-            Some(at) if self.is_closure() => {
+            // rustc wraps each test in a closure that calls it.
+            Some(at)
+                if self.is_closure() && self.callees().all(|name| name != owner(self.name)) =>
+            {
                 format!("closure at line {}", self.program.locations[at].line)
             }
             _ if self.body.language == Language::Rust => last_part(owner(self.name)).to_owned(),

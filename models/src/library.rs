@@ -41,6 +41,7 @@ pub struct Library {
     trusted: Vec<String>,
     scopes: Vec<String>,
     scoped_spawns: Vec<String>,
+    owners: Vec<String>,
     approximate: Vec<String>,
     opaque: Vec<String>,
     harmless: Vec<String>,
@@ -84,7 +85,7 @@ impl Library {
         let is_own = |path: &str| self.namespaces.iter().any(|root| path.starts_with(root));
         match name.strip_prefix('<').and_then(|rest| rest.split_once(" as ")) {
             Some((ty, rest)) => {
-                let ty = ty.trim_start_matches("dyn ");
+                let ty = ty.trim_start_matches('&').trim_start_matches("dyn ");
                 is_own(rest) && (is_own(ty) || !ty.contains("::"))
             }
             // The methods of Rust's primitive types, such as `str::len`, have no namespace.
@@ -102,6 +103,10 @@ impl Library {
 
     pub fn is_scoped_spawn(&self, function: &str) -> bool {
         self.scoped_spawns.iter().any(|spawn| spawn == function)
+    }
+
+    pub fn is_owner(&self, class: &str) -> bool {
+        self.owners.iter().any(|prefix| class.starts_with(prefix))
     }
 
     pub fn is_approximate(&self, function: &str) -> bool {

@@ -159,3 +159,27 @@ STAND_IN("std::sync::mpmc::array::Channel::with_capacity", void new_channel(void
     RECEIVED(channel) = WANTED(channel) = HAS_NO_RECEIVER(channel) = SENT(channel) = HAS_NO_SENDER(channel) = 0;
     CAPACITY(channel) = capacity;
 }
+
+// A socket gives and takes at most what it is asked for. An error of the system has its code in the upper half of a word, and the tag 2.
+typedef struct { size_t has_failed; void *count; } Transferred;
+long recv(int, void *, size_t, int);
+long send(int, const void *, size_t, int);
+
+static Transferred transferred(long count) {
+    enum { CONNECTION_RESET = 104 };
+    return count < 0 ? (Transferred){1, (void *)((size_t)CONNECTION_RESET << 32 | 2)} : (Transferred){0, (void *)count};
+}
+
+STAND_IN("<&std::net::tcp::TcpStream as std::io::Read>::read", Transferred read_socket(int **socket, void *to, size_t length)) {
+    return transferred(recv(**socket, to, length, 0));
+}
+
+STAND_IN("<&std::net::tcp::TcpStream as std::io::Write>::write", Transferred write_socket(int **socket, void *from, size_t length)) {
+    return transferred(send(**socket, from, length, 0));
+}
+
+ALSO("<&std::os::unix::net::stream::UnixStream as std::io::Read>::read", "<&std::net::tcp::TcpStream as std::io::Read>::read", read_unix_socket);
+ALSO("<&std::os::unix::net::stream::UnixStream as std::io::Write>::write", "<&std::net::tcp::TcpStream as std::io::Write>::write", write_unix_socket);
+
+// A parked thread may wake at any time, so its loop only has to let the others run.
+STAND_IN("std::thread::functions::park", void park_thread(void)) { sched_yield(); }

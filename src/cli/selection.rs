@@ -136,7 +136,7 @@ impl Selection {
         .collect()
     }
 
-    fn is_library_alone(&self) -> bool {
+    pub fn is_library_alone(&self) -> bool {
         self.lib && self.targets().next().is_none()
     }
 

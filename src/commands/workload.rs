@@ -56,6 +56,9 @@ impl<'a> Workload<'a> {
         let mut loaded =
             input::load(request, input, &engine.models, &engine.cache, &engine.progress)?;
         loaded.failures.iter().for_each(error::show);
+        let lists = input.concurrent.iter().flat_map(|list| list.split(',').map(str::trim));
+        let named = Vec::from_iter(input.entries.iter().map(String::as_str).chain(lists));
+        harness::export_instances(&mut loaded, &named);
         let mut harnesses =
             if loaded.units.is_empty() { Vec::new() } else { harnesses(input, &loaded)? };
         if harnesses.is_empty()
@@ -130,7 +133,17 @@ impl<'a> Workload<'a> {
             outcome.as_ref().err().into_iter().for_each(error::show);
             let has_none = !self.input.running.is_search
                 && outcome.as_ref().is_ok_and(|outcome| outcome.tally.spawns == 0);
-            let assumption = self.harnesses.get(index).and_then(|each| each.assumption.clone());
+            let assumption = match self.harnesses.get(index) {
+                Some(harness) => harness.assumption.clone(),
+                None => {
+                    let name = linked.program.name(linked.main);
+                    self.loaded
+                        .assumptions
+                        .iter()
+                        .find(|each| name.contains(&each.0))
+                        .map(|each| each.1.clone())
+                }
+            };
             let sign = (has_none && assumption.is_none())
                 .then(|| self.loaded.sign_of_threads(start, &self.engine.models))
                 .flatten();

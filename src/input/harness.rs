@@ -1,7 +1,7 @@
 //! The programs that call a library: as the user has said, or else through the life cycles of its handles.
 
 use canary_callers::{Assumption, Exports};
-use canary_ir::Program;
+use canary_ir::{Definition, Language, Linkage, Program, Symbol};
 use canary_models::Models;
 use canary_pointers::code::Code;
 
@@ -18,6 +18,25 @@ pub struct Harness {
 
 fn units(loaded: &Loaded) -> Vec<&Program> {
     loaded.units.iter().map(|unit| &unit.program).collect()
+}
+
+/// An instance of a generic function of Rust is internal to the crate that calls it. The last one is made visible, since
+/// those of the made-up callers all have the same types.
+pub fn export_instances(loaded: &mut Loaded, names: &[&str]) {
+    for &name in names {
+        let symbols = loaded.units.iter_mut().flat_map(|unit| unit.program.symbols.values_mut());
+        let is_rust = |symbol: &Symbol| matches!(&symbol.definition, Definition::Function(body) if body.language == Language::Rust);
+        let named = symbols
+            .filter(|symbol| is_rust(symbol) && without_arguments(symbol.display_name()) == name);
+        if let Some(symbol) = named.max_by_key(|symbol| symbol.linkage) {
+            (symbol.linkage, symbol.source_name) =
+                (symbol.linkage.max(Linkage::Weak), Some(name.to_owned()));
+        }
+    }
+}
+
+fn without_arguments(name: &str) -> &str {
+    name.split_once("::<").map_or(name, |parts| parts.0)
 }
 
 pub fn named(loaded: &Loaded, entries: &[String], concurrent: &[&str]) -> Result<Harness, Error> {
@@ -40,10 +59,11 @@ pub fn life_cycles(loaded: &Loaded, models: &Models) -> Vec<Harness> {
     callers.into_iter().map(harness).collect()
 }
 
-fn describe(assumed: &Assumption) -> String {
+pub fn describe(assumed: &Assumption) -> String {
     let uses = if assumed.is_concurrent { "used from two threads at once by" } else { "used by" };
     let steps = [
         ("made by", &assumed.makers),
+        ("set up by", &assumed.setters),
         ("started by", &assumed.starters),
         (uses, &assumed.users),
         ("stopped by", &assumed.stoppers),

@@ -51,9 +51,12 @@ impl<'a> Lifter<'a> {
             .transpose()?;
         // The stand-ins come first, since the lifter renames what they replace.
         let mut workers = Workers::default();
-        let stand_ins = workers
-            .lift(STAND_INS, Origin::StandIns)
-            .map_err(|cause| cause.at(Path::new("canary")))?;
+        let key = Key::of(&("stand-ins", LIFTER, files::digest(STAND_INS)));
+        let lift = || {
+            workers.lift(STAND_INS, Origin::StandIns).inspect(|program| cache.put(&key, program))
+        };
+        let stand_ins: Program =
+            cache.get(&key).map_or_else(lift, Ok).map_err(|cause| cause.at(Path::new("canary")))?;
         let offered = stand_ins
             .symbols
             .values()

@@ -15,6 +15,7 @@ mod lowering;
 mod programs;
 mod receivers;
 pub mod recorded;
+mod rust_callers;
 pub mod rustc;
 mod safety;
 mod units;
@@ -54,6 +55,8 @@ pub struct Loaded {
     /// Entries of a database in a language that canary does not read.
     pub skipped: Vec<PathBuf>,
     pub warnings: Vec<String>,
+    /// What each of the made-up callers of a library of Rust takes for granted, after the path of its module.
+    pub assumptions: Vec<(String, String)>,
     /// The executables that the input describes, first by their units and then by indices of `units`.
     described: Vec<Executable<Unit>>,
     executables: Vec<Executable<usize>>,
@@ -78,10 +81,24 @@ pub fn load(
 ) -> Result<Loaded, Failure> {
     let mut loaded = Loaded::default();
     let has_entries = !input.entries.is_empty() || !input.concurrent.is_empty();
-    let units = match request {
+    let mut units = match request {
         Request::Paths(paths) => units::resolve(paths, &mut loaded),
         Request::Cargo(selection) => cargo::build(selection, has_entries, &mut loaded)?,
     };
+    let scratch = match &units[..] {
+        [Unit::Rust(root)] => {
+            Some((root.clone(), tempfile::tempdir().map_err(|error| Cause::from(error).at(root))?))
+        }
+        _ => None,
+    };
+    if let Some((root, folder)) = &scratch {
+        units.extend(rust_callers::of_file(
+            root,
+            &input.compiler_arguments,
+            folder.path(),
+            &mut loaded,
+        ));
+    }
     let lifter = Lifter::new(&units, &input.compiler_arguments, models, cache)?;
     let bar = progress.bar("Compiling", units.len());
     // The largest go first, so that no core is left to finish one alone.

@@ -111,7 +111,7 @@ fn has(words: &[OsString], flag: &str) -> bool {
 }
 
 /// rustc refuses a file whose name is no identifier.
-fn crate_name(root: &Path) -> String {
+pub fn crate_name(root: &Path) -> String {
     root.file_stem()
         .unwrap_or_default()
         .to_string_lossy()

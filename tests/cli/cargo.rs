@@ -142,8 +142,8 @@ fn cargos_flags_choose_what_is_checked() {
         ("--example demo", 1, true),
         ("--workspace", 2, false),
         ("--workspace --tests", 2, true),
-        ("-p meter", 2, true),
-        ("-p meter --lib", 2, true),
+        ("-p meter", 3, true),
+        ("-p meter --lib", 3, true),
         ("--manifest-path meter/Cargo.toml --lib --entry meter::race", 1, true),
     ] {
         let found = run(&project, arguments);

@@ -179,6 +179,11 @@ fn system_libraries() {
 }
 
 #[test]
+fn libraries_without_a_client() {
+    assert_eq!(judge_all("exported", &[]), NONE);
+}
+
+#[test]
 fn cliffs() {
     assert_eq!(judge_all("cliffs", &[]), NONE);
 }

@@ -90,3 +90,41 @@ fn a_crate_of_the_workspace_itself_gets_no_stand_ins() {
     project.edit("src/main.rs", "let _held = m.lock();", "");
     assert_eq!(check(&project).0, NONE);
 }
+
+/// The dependency fills a table at length, counts that with an atomic, and exits unless the table is right.
+#[test]
+fn runs_get_past_the_set_up_of_a_dependency() {
+    let project = Project::new();
+    package(&project, "options", "options", "");
+    project.write(
+        "options/src/lib.rs",
+        "use std::sync::atomic::{AtomicUsize, Ordering};
+        static PARSES: AtomicUsize = AtomicUsize::new(0);
+        fn table() -> Vec<Box<u64>> { (0..100_000).map(Box::new).collect() }
+        pub fn parse() -> u64 {
+            PARSES.fetch_add(1, Ordering::SeqCst);
+            for (index, entry) in table().iter().enumerate() { if **entry != index as u64 { PARSES.store(0, Ordering::SeqCst); std::process::exit(2) } }
+            if table().len() != 100_000 { std::process::exit(2) }
+            2
+        }",
+    );
+    package(&project, "app", "app", "[dependencies]\noptions = { path = \"../options\" }\n");
+    project.write(
+        "app/src/main.rs",
+        "use std::sync::Mutex;
+        static A: Mutex<u8> = Mutex::new(0); static B: Mutex<u8> = Mutex::new(0);
+        fn main() { if options::parse() < 2 { return }
+            let worker = std::thread::spawn(|| { let _held = A.lock(); drop(B.lock()) });
+            { let _held = A.lock(); drop(B.lock()) } worker.join().unwrap() }",
+    );
+    let check = || {
+        run(&project, "--manifest-path app/Cargo.toml --rules=deadlock --whole-steps=0").findings()
+    };
+    assert_eq!(check(), NONE);
+    project.edit(
+        "app/src/main.rs",
+        "{ let _held = A.lock(); drop(B.lock()) } worker",
+        "{ let _held = B.lock(); drop(A.lock()) } worker",
+    );
+    assert_eq!(check().len(), 1);
+}

@@ -72,7 +72,7 @@ fn a_rust_file_may_have_any_name_and_be_saved_on_windows() {
 #[test]
 fn a_rust_library_starts_at_an_entry_given_by_its_path() {
     let project = Project::with("meter.rs", BUGGY_RUST);
-    project.canary("check meter.rs").fails_with(&["no unit defines `main`"]);
+    assert_eq!(project.check("meter.rs").findings(), ["use-after-free meter.rs:6"]);
     let run = project.canary("check meter.rs --entry meter::race --format json");
     assert_eq!(run.findings(), ["use-after-free meter.rs:6"]);
 }

@@ -1,6 +1,7 @@
 //! Libraries without `main`, and users' own models.
 
-use crate::project::{BUGGY, Project};
+use crate::cargo::{package, run};
+use crate::project::{BUGGY, NONE, Project};
 
 /// `cache_peek` forgets the lock that `cache_get` takes.
 const CACHE: &str = "\
@@ -21,9 +22,105 @@ fn check(project: &Project, flags: &str) -> Vec<String> {
 }
 
 #[test]
-fn a_library_needs_to_be_told_how_it_is_called() {
+fn only_functions_that_take_the_lock_of_the_handle_run_at_the_same_time() {
     let project = Project::with("a.c", CACHE);
+    let run = project.check("a.c --rules static");
+    assert_eq!(run.findings(), NONE);
+    let assumed = "a `cache` is made by `cache_new`; then used from two threads at once by `cache_get`, `cache_put`\n";
+    assert!(run.notes().contains(assumed), "{}", run.notes());
+    project.edit(
+        "a.c",
+        "int v = *c->value; pthread_mutex_unlock(&c->lock); return v;",
+        "int *v = c->value; pthread_mutex_unlock(&c->lock); return *v;",
+    );
+    assert_eq!(check(&project, "--jobs=1"), ["use-after-free a.c:5"]);
+}
+
+/// `server_stop` has to come before `server_free`, and `server_set_step` before `server_start`.
+const SERVER: &str = "\
+#include <pthread.h>
+#include <stdlib.h>
+struct server { pthread_t thread; int step, count; };
+static void *serve(void *given) { struct server *s = given; s->count += s->step; return 0; }
+struct server *server_new(void) { return calloc(1, sizeof(struct server)); }
+void server_set_step(struct server *s, int step) { s->step = step; }
+int server_start(struct server *s) { return pthread_create(&s->thread, 0, serve, s); }
+void server_stop(struct server *s) { pthread_join(s->thread, 0); }
+void server_free(struct server *s) { free(s); }
+";
+
+#[test]
+fn callers_keep_to_the_order_of_a_life_cycle() {
+    let change = ["pthread_join(s->thread, 0);", "pthread_detach(s->thread);"];
+    Project::with("a.c", SERVER).is_quiet_until("a.c", "", change, "use-after-free a.c:4");
+}
+
+#[test]
+fn a_hidden_function_is_not_called() {
+    let hidden = "__attribute__((visibility(\"hidden\")))";
+    let restart = "void server_run(struct server *s) { pthread_t t; pthread_create(&t, 0, serve, s); s->step++; }";
+    let project = Project::with("a.c", format!("{SERVER}{hidden} {restart}"));
+    project.is_quiet_until("a.c", "", [hidden, ""], "data-race a.c:4");
+}
+
+#[test]
+fn a_wait_that_another_caller_may_end_is_no_hang() {
+    let queue = "#include <pthread.h>
+        #include <stdlib.h>
+        struct queue { pthread_mutex_t lock; pthread_cond_t filled; int items; };
+        struct queue *queue_new(void) { return calloc(1, sizeof(struct queue)); }
+        void queue_put(struct queue *q) { pthread_mutex_lock(&q->lock); q->items++; pthread_cond_signal(&q->filled); pthread_mutex_unlock(&q->lock); }
+        void queue_take(struct queue *q) {
+            pthread_mutex_lock(&q->lock); while (!q->items) pthread_cond_wait(&q->filled, &q->lock);
+            q->items--; /* refill */ pthread_mutex_unlock(&q->lock); }";
+    let project = Project::with("a.c", queue);
+    assert_eq!(check(&project, "--rules=deadlock"), NONE);
+    project.edit("a.c", "/* refill */", "queue_put(q);");
+    assert_eq!(check(&project, "--rules=deadlock"), ["deadlock a.c:5"]);
+}
+
+/// `peek` lets go of the lock before it reads.
+const SLOT: &str = "\
+use std::sync::Mutex;
+pub struct Slot<T>(Mutex<Box<T>>);
+impl<T: Clone + Default> Slot<T> {
+    pub fn new() -> Self { Self(Mutex::default()) }
+    pub fn put(&self, value: T) { *self.0.lock().unwrap() = Box::new(value) }
+    pub fn get(&self) -> T { T::clone(&self.0.lock().unwrap()) }
+    pub fn peek(&self) -> usize { let at = std::ptr::from_ref::<T>(&self.0.lock().unwrap()); unsafe { *at.cast::<usize>() } }
+}
+";
+
+#[test]
+fn a_crate_without_tests_is_checked_through_its_generic_types() {
+    let project = Project::with("src/lib.rs", SLOT);
+    package(&project, ".", "slots", "");
+    let found = run(&project, "");
+    assert_eq!(found.findings(), ["use-after-free src/lib.rs:7"]);
+    assert!(found.notes().contains("a `slots::Slot` is made by `new`"), "{}", found.notes());
+    project.edit("src/lib.rs", "peek(&self)", "peek(&mut self)");
+    assert_eq!(run(&project, "--lib").findings(), NONE);
+}
+
+#[test]
+fn generic_functions_can_be_named() {
+    let source = "use std::sync::Mutex;
+        static FIRST: Mutex<u8> = Mutex::new(0); static SECOND: Mutex<u8> = Mutex::new(0);
+        pub fn forth<T>(_: &T) { let _held = FIRST.lock(); drop(SECOND.lock()) }
+        pub fn back<T>(_: &T) { let _held = SECOND.lock(); drop(FIRST.lock()) }";
+    let project = Project::with("locks.rs", source);
+    let check = |names| {
+        project.check(&format!("locks.rs --rules=deadlock --concurrent {names}")).findings()
+    };
+    assert_eq!(check("locks::forth,locks::forth"), NONE);
+    assert_eq!(check("locks::forth,locks::back").len(), 1);
+}
+
+#[test]
+fn a_library_with_no_threads_and_no_locks_has_nothing_to_check() {
+    let project = Project::with("a.c", "int twice(int number) { return 2 * number; }");
     project.canary("check a.c").fails_with(&["no unit defines `main`", "--entry"]);
+    project.write("a.c", CACHE);
     project.canary("check a.c --concurrent cache_get,cache_putt").fails_with(&["`cache_putt`"]);
 }
 

@@ -337,3 +337,15 @@ fn a_wild_index_does_not_lead_into_another_object() {
             pthread_create(&t, 0, run, 0); free(gone); pthread_join(t, 0); }";
     is_quiet_until(source, ["row[stride << 30]", "gone[stride >> 1]"], "use-after-free a.c:5");
 }
+
+#[test]
+fn a_handler_is_given_what_the_system_says_of_its_signal() {
+    let source = "#include <semaphore.h>
+        #include <signal.h>
+        static sem_t asked; static int *job; static void *run(void *unused) { sem_wait(&asked); ++*job; return 0; }
+        static void ask(int signal, siginfo_t *about, void *context) { if (!about || !context) abort(); sem_post(&asked); }
+        int main(void) { pthread_t t; static struct sigaction action = {.sa_sigaction = ask, .sa_flags = SA_SIGINFO};
+            sem_init(&asked, 0, 0); sigaction(SIGTERM, &action, 0); job = malloc(4); pthread_create(&t, 0, run, 0);
+            pthread_join(t, 0); free(job); }";
+    is_quiet_until(source, NO_JOIN, "use-after-free a.c:6");
+}

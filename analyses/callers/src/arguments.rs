@@ -17,7 +17,6 @@ use canary_ir::{BinaryOp, CompareOp, Declared, Member, Op, Operand, Record, Reco
 
 use crate::builder::Builder;
 use crate::exports::{Export, Exports};
-use crate::results::is_zero_on_success;
 
 /// How deep the structs that a maker needs may need others.
 const DEEPEST_NEED: usize = 3;
@@ -50,6 +49,13 @@ pub struct Arguments<'a> {
 }
 
 impl<'a> Source<'a> {
+    /// Whether the caller has allocated its memory, or has been given that in a smart pointer.
+    pub fn is_callers(&self) -> bool {
+        self.makers.iter().all(|maker| {
+            maker.signature.member == Some(Member::Constructor) || maker.owned().is_some()
+        })
+    }
+
     /// Its makers, or else its initialiser.
     pub fn first_calls(&self) -> impl Iterator<Item = &'a Export<'a>> {
         self.makers.iter().copied().chain(self.initialiser.map(|call| call.export))
@@ -186,6 +192,11 @@ impl<'a> Arguments<'a> {
             let made = out.zeroed(size);
             self.call(out, call, made, depth);
             out.store(slot, (made, Type::Pointer));
+        } else if export.owned().is_some() {
+            let owner = out.zeroed(ROOM);
+            self.call(out, Call { export, position: Some(0) }, owner, depth);
+            let made = out.load(owner, Type::Pointer);
+            out.store(slot, (made, Type::Pointer));
         } else if output.is_some() {
             self.call_to_succeed(out, call, slot, depth);
         } else {
@@ -203,7 +214,7 @@ impl<'a> Arguments<'a> {
         depth: usize,
     ) {
         let result = self.call(out, call, handle, depth);
-        if let Some(is_zero) = is_zero_on_success(call.export.body) {
+        if let Some(is_zero) = call.export.is_zero_on_success {
             let op = if is_zero { CompareOp::Eq } else { CompareOp::Ne };
             let has_succeeded = out.compare_to_zero(op, (result, call.export.body.returns[0]));
             out.require(has_succeeded);
@@ -255,7 +266,7 @@ impl<'a> Arguments<'a> {
         match (declared, name.and_then(|name| self.source(name))) {
             (_, Some(source)) if depth <= DEEPEST_NEED => self.make(out, &source, depth),
             (_, Some(_)) => Operand::Int(0),
-            (Declared::Result, _) => out.zeroed(ROOM),
+            (Declared::Result | Declared::Owner(_), _) => out.zeroed(ROOM),
             (Declared::Integer, _) => out.emit(Op::Unknown, ty),
             (Declared::Callback, _) => out.call("canary.anything", Vec::new(), ty),
             (Declared::Other, _) => out.mostly_zero(ty),

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | destroyer | Frees the handle. Where none does: takes nothing else, and frees a part of it or destroys its lock |
 //! | starter | Leads to a spawn, and no maker spawns |
+//! | setter | Changes the handle with no lock and no atomic, and there is a starter |
 //! | stopper | Joins, or else only waits, and no destroyer does |
 //! | user | Is none of those, and leaves the handle's locks as it found them |
 //!
@@ -26,6 +27,7 @@ pub struct LifeCycle<'a> {
     pub handle: Option<(&'a str, Rc<Source<'a>>)>,
     /// For the globals, what sets up their locks.
     pub initialisers: Vec<Call<'a>>,
+    pub setters: Vec<Call<'a>>,
     pub starters: Vec<Call<'a>>,
     pub users: Vec<Call<'a>>,
     pub stoppers: Vec<Call<'a>>,
@@ -55,8 +57,21 @@ impl Call<'_> {
     pub fn takes_only_numbers(self) -> bool {
         let mut parameters = self.export.signature.parameters.iter().enumerate();
         parameters.all(|(index, declared)| {
-            Some(index) == self.position || matches!(declared, Declared::Integer | Declared::Result)
+            Some(index) == self.position || *declared == Declared::Integer || declared.is_result()
         })
+    }
+
+    /// Such a function is for before there are threads.
+    fn changes_unguarded(self) -> bool {
+        let does = self.export.does;
+        self.done().changes && !(does.locks || does.signals || does.waits || does.may_synchronise)
+    }
+
+    /// Whether it ends the life of a handle whose memory is then the caller's to free.
+    pub fn leaves_memory(self) -> bool {
+        let ends_life =
+            self.export.signature.member == Some(Member::Destructor) || self.done().ends_lock;
+        self.position.is_some() && ends_life && self.done().frees != Some(0)
     }
 
     /// Whether it says that it may run beside others, by taking the handle's lock.
@@ -172,7 +187,13 @@ impl<'a> LifeCycle<'a> {
         let mut calls = Vec::from_iter(calls);
 
         let is_made = source.is_some_and(|source| !source.makers.is_empty());
-        let destroyers = outermost(arguments, &take_destroyers(&mut calls, is_made));
+        let mut destroyers = take_destroyers(&mut calls, is_made);
+        let outer = outermost(arguments, &destroyers);
+        destroyers.retain(|call| {
+            let frees_handle =
+                call.export.is_public && call.position.is_some() && call.done().frees == Some(0);
+            frees_handle || outer.iter().any(|each| each.export.symbol == call.export.symbol)
+        });
         calls.retain(|call| call.export.does.locks == call.export.does.unlocks);
 
         let is_started = makers.iter().any(|maker| maker.does.spawns);
@@ -207,6 +228,9 @@ impl<'a> LifeCycle<'a> {
             call.export.is_public
                 && (handle.is_some() || call.export.does.locks || call.export.does.signals)
         });
+        let setters = Vec::from_iter(
+            calls.extract_if(.., |call| !starters.is_empty() && call.changes_unguarded()),
+        );
         let waiters = Vec::from_iter(
             calls.iter().copied().filter(|call| call.export.does.waits && call.takes_only_handle()),
         );
@@ -227,6 +251,7 @@ impl<'a> LifeCycle<'a> {
                 Vec::new()
             },
             handle,
+            setters,
             starters,
             users: calls,
             stoppers,
@@ -237,12 +262,19 @@ impl<'a> LifeCycle<'a> {
 
 /// Also takes out what may be a step of theirs. `is_made` says that the library allocates the handle.
 fn take_destroyers<'a>(calls: &mut Vec<Call<'a>>, is_made: bool) -> Vec<Call<'a>> {
-    let frees_handle = |call: &Call<'_>| call.position.is_some() && call.done().frees == Some(0);
+    // One that hands it to a thread only gives back the reference that it took for that thread.
+    let frees_handle = |call: &Call<'_>| {
+        call.position.is_some() && call.done().frees == Some(0) && !call.done().is_handed
+    };
     let is_destructor = |call: &Call<'_>| call.export.signature.member == Some(Member::Destructor);
     let empties_handle = |call: &Call<'_>| match call.export.signature.member {
         Some(_) => is_destructor(call),
         // It may free the handle itself, by a pointer that leads back to it.
-        None if is_made => call.takes_only_numbers() && call.done().frees.is_some(),
+        None if is_made => {
+            let may_free =
+                call.done().frees.is_some_and(|loads| loads > 1 || !call.is_concurrent());
+            may_free && call.takes_only_numbers() && !call.done().is_handed
+        }
         None => {
             let ends_part =
                 call.done().ends_lock || (call.done().frees.is_some() && !call.is_concurrent());

@@ -1,7 +1,7 @@
 //! Which functions may get to a spawn, a join and their kin. No pointer analysis has run yet, so a
 //! call through a pointer is not followed.
 
-use canary_ir::{Id, Operand, SymbolId, Table};
+use canary_ir::{Function, Id, Op, Operand, Order, SymbolId, Table};
 use canary_models::Effect;
 use canary_pointers::code::Code;
 use fixedbitset::FixedBitSet;
@@ -19,6 +19,10 @@ pub struct Does {
     pub signals: bool,
     pub locks: bool,
     pub unlocks: bool,
+    /// Whether it frees memory or destroys a lock.
+    pub undoes: bool,
+    /// Whether it uses an atomic, or calls through a pointer.
+    pub may_synchronise: bool,
     /// Whether the library takes its address, and so calls it back itself.
     pub is_callback: bool,
 }
@@ -80,6 +84,22 @@ impl Effects {
         let locks = reach(&callers, |effect| matches!(effect, Effect::Lock { .. }));
         let unlocks = reach(&callers, |effect| matches!(effect, Effect::Unlock { .. }));
 
+        let undoes = reach(&callers, |effect| {
+            matches!(effect, Effect::Free { .. } | Effect::Destroy { .. })
+        });
+        let has_unseen_order = |body: &Function| {
+            body.insts.values().iter().any(|inst| match inst.op {
+                // The standard library calls through a pointer to copy or to destroy what it holds.
+                Op::Call { callee: Operand::Value(_), .. } => {
+                    !body.is_library && !code.program.is_in_library(inst.location)
+                }
+                ref op => op.order() != Order::Plain,
+            })
+        };
+        let may_synchronise = reaching(
+            &callers,
+            code.bodies().filter(|each| has_unseen_order(each.1)).map(|each| each.0),
+        );
         let does = (0..callers.len()).map(|index| Does {
             spawns: spawns[index],
             leads_to_spawn: leads_to_spawn[index],
@@ -88,6 +108,8 @@ impl Effects {
             signals: signals[index],
             locks: locks[index],
             unlocks: unlocks[index],
+            undoes: undoes[index],
+            may_synchronise: may_synchronise[index],
             is_callback: namers.values()[index].len() > callers.values()[index].len(),
         });
         Self { does: does.collect(), callers }

@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::builder::Builder;
 use crate::effects::{Does, Effects};
 use crate::parameters::{Parameters, Use, Uses};
+use crate::results::is_zero_on_success;
 
 /// In the Itanium ABI of C++: how the name of a vtable starts, and where an object points into it.
 const VTABLE: (&str, u64) = ("_ZTV", 16);
@@ -28,6 +29,8 @@ pub struct Export<'a> {
     pub is_public: bool,
     /// For a virtual method, the offset of its entry in the vtable.
     pub slot: Option<u64>,
+    /// `None` if it returns no number.
+    pub is_zero_on_success: Option<bool>,
 }
 
 pub struct Exports<'a> {
@@ -78,7 +81,16 @@ impl Export<'_> {
         let returned = result
             .struct_name()
             .filter(|_| matches!(result, Declared::Struct { .. }) && self.uses.result.is_none());
-        returned.or_else(|| self.structs().find(is_output).map(|output| output.1))
+        returned.or(self.owned()).or_else(|| self.structs().find(is_output).map(|output| output.1))
+    }
+
+    /// The struct that it returns in a smart pointer.
+    pub fn owned(&self) -> Option<&str> {
+        if let Some(Declared::Owner(name)) = self.signature.parameters.first() {
+            Some(name)
+        } else {
+            None
+        }
     }
 
     /// Whether it gives a struct of that name which it was not given. That may be a new one, or one that the library keeps.
@@ -99,7 +111,7 @@ impl Export<'_> {
     /// Whether its only argument is the one at that position.
     pub fn takes_only(&self, position: usize) -> bool {
         let parameters = self.signature.parameters.iter().enumerate();
-        parameters.filter(|each| *each.1 != Declared::Result).all(|each| each.0 == position)
+        parameters.filter(|each| !each.1.is_result()).all(|each| each.0 == position)
     }
 }
 
@@ -145,6 +157,7 @@ impl<'a> Exports<'a> {
                 uses: parameters.of(symbol),
                 is_public: own.linkage == Linkage::Strong && (hides_some || !is_for_library),
                 slot: slots.get(&symbol).copied(),
+                is_zero_on_success: is_zero_on_success(code, &effects, symbol),
             })
         };
         let is_seen = |&each: &(&Program, &Signature)| {

@@ -21,6 +21,10 @@ pub struct Use {
     pub locks: Option<Loads>,
     /// Whether the object itself holds a lock or a thread's handle, or is given to a thread.
     pub is_shared: bool,
+    /// Whether it is the argument of a new thread.
+    pub is_handed: bool,
+    /// Whether it writes the object, or anything that the object leads to.
+    pub changes: bool,
     /// Whether it initialises a lock in the object, and whether it destroys one.
     pub begins_lock: bool,
     pub ends_lock: bool,
@@ -75,7 +79,7 @@ impl Use {
     }
 
     fn writing(written: u64) -> Self {
-        Self { reads_first: Some(false), written, ..Self::default() }
+        Self { reads_first: Some(false), written, changes: true, ..Self::default() }
     }
 
     /// `inner` is done to a pointer that lies so many loads away.
@@ -84,8 +88,10 @@ impl Use {
             own.into_iter().chain(inner.map(|inner| inner.saturating_add(loads))).min()
         };
         (self.frees, self.locks) = (least(self.frees, inner.frees), least(self.locks, inner.locks));
+        self.changes |= inner.changes;
         if loads == 0 {
             self.is_shared |= inner.is_shared;
+            self.is_handed |= inner.is_handed;
             self.begins_lock |= inner.begins_lock;
             self.ends_lock |= inner.ends_lock;
             self.reads_first = self.reads_first.or(inner.reads_first);
@@ -145,7 +151,7 @@ fn of_effect(effect: Effect) -> Uses {
             (object, Use { begins_lock: true, reads_first: Some(false), ..shared })
         }
         Effect::Destroy { object } => (object, Use { ends_lock: true, ..shared }),
-        Effect::Spawn { argument, .. } => (argument, shared),
+        Effect::Spawn { argument, .. } => (argument, Use { is_handed: true, ..shared }),
         _ => return Uses::default(),
     };
     let mut parameters = vec![Use::default(); position.into()];

@@ -1,7 +1,7 @@
 //! Writes the programs that go through a life cycle.
 //!
 //! ```c
-//! handle = one of the makers;  one of the starters(handle);
+//! handle = one of the makers;  the setters(handle);  one of the starters(handle);
 //! one of the users(handle), or none;  the same again;   // or two threads that each call a concurrent one
 //! one of the stoppers(handle);  one of the destroyers(handle);
 //! ```
@@ -28,6 +28,7 @@ pub struct Assumption {
     /// `None` if the library keeps its state in globals.
     pub handle: Option<String>,
     pub makers: Vec<String>,
+    pub setters: Vec<String>,
     pub starters: Vec<String>,
     pub users: Vec<String>,
     pub stoppers: Vec<String>,
@@ -71,9 +72,15 @@ fn write<'a>(
             .handle
             .as_ref()
             .map_or(Operand::Int(0), |handle| arguments.make(main, &handle.1, 0));
-        for calls in [&cycle.initialisers, &cycle.starters] {
-            main.one_of(calls, |out, &each| arguments.call_to_succeed(out, each, handle, 0));
+        main.one_of(&cycle.initialisers, |out, &each| {
+            arguments.call_to_succeed(out, each, handle, 0)
+        });
+        for &setter in &cycle.setters {
+            main.one_of([Some(setter), None], |out, each| {
+                each.into_iter().for_each(|each| call(out, each, handle, false))
+            });
         }
+        main.one_of(&cycle.starters, |out, &each| arguments.call_to_succeed(out, each, handle, 0));
         let mut threads = Vec::new();
         for number in 0..USES {
             let optional = || [None].into_iter().chain(users.iter().copied().map(Some));
@@ -94,7 +101,12 @@ fn write<'a>(
         for calls in [&cycle.stoppers, &cycle.destroyers] {
             main.one_of(calls, |out, &each| {
                 let does = each.export.does;
-                call(out, each, handle, (does.joins || does.waits) && !does.signals)
+                call(out, each, handle, (does.joins || does.waits) && !does.signals);
+                if each.leaves_memory()
+                    && cycle.handle.as_ref().is_some_and(|handle| handle.1.is_callers())
+                {
+                    out.call("canary.free", vec![(handle, Type::Pointer)], Type::Void);
+                }
             });
         }
     });
@@ -112,6 +124,7 @@ fn assumption(cycle: &LifeCycle<'_>, users: &[Call<'_>], is_concurrent: bool) ->
     Assumption {
         handle: cycle.handle.as_ref().map(|handle| handle.0.to_owned()),
         makers,
+        setters: names(&cycle.setters),
         starters: names(&cycle.starters),
         users: names(users),
         stoppers: names(&cycle.stoppers),

@@ -50,8 +50,10 @@ pub enum Declared {
     },
     /// A pointer to such a pointer.
     Slot(String),
-    /// The room for a result that is too large for registers.
+    /// The room for a result that is not passed in registers.
     Result,
+    /// The same for a smart pointer to the struct of that name, whose address is its first word.
+    Owner(String),
     /// A float, nothing, or a part of a struct that is passed by value.
     Other,
 }
@@ -77,6 +79,10 @@ pub struct RecordField {
 }
 
 impl Declared {
+    pub fn is_result(&self) -> bool {
+        matches!(self, Self::Result | Self::Owner(_))
+    }
+
     /// The struct that it leads to.
     pub fn struct_name(&self) -> Option<&str> {
         match self {

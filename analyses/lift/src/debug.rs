@@ -20,6 +20,8 @@ pub mod operand {
     pub const SUBROUTINE_TYPES: usize = 5;
     pub const TYPE_BASE: usize = 5;
     pub const TYPE_ELEMENTS: usize = 6;
+    pub const TYPE_ARGUMENTS: usize = 8;
+    pub const ARGUMENT_TYPE: usize = 1;
     pub const VARIABLE_SCOPE: usize = 0;
     pub const VARIABLE_NAME: usize = 1;
     pub const VARIABLE_TYPE: usize = 3;

@@ -64,7 +64,7 @@ impl<'m> Unit<'m> {
         let (&result, declared) = types.split_first()?;
         let mut parameters = Vec::new();
         if source.parameter_count() > 0 && source.parameter_type(0, "sret").is_some() {
-            parameters.push(Declared::Result);
+            parameters.push(self.owned_by(result).map_or(Declared::Result, Declared::Owner));
         }
         let body = self.program.function(function)?;
         let lifted = &body.insts.values()[..body.parameters as usize];
@@ -85,10 +85,7 @@ impl<'m> Unit<'m> {
             }
         }
         // A static method takes no `this`.
-        let this = parameters
-            .iter()
-            .find(|each| **each != Declared::Result)
-            .and_then(Declared::struct_name);
+        let this = parameters.iter().find(|each| !each.is_result()).and_then(Declared::struct_name);
         let member = self
             .member(subprogram)
             .filter(|_| this.is_some() && this == self.struct_name(&class).as_deref());
@@ -169,6 +166,20 @@ impl<'m> Unit<'m> {
             Some(_) if target.is_struct() => self.struct_name(target),
             Some(_) => None,
         }
+    }
+
+    /// The struct that a smart pointer of the standard library points at.
+    fn owned_by(&mut self, ty: Option<Metadata<'m>>) -> Option<String> {
+        let pointer = self.plain(ty);
+        if !pointer.is_struct() || !Library::get().is_owner(&self.struct_name(&pointer)?) {
+            return None;
+        }
+        let arguments = self.module.child(pointer.node?, operand::TYPE_ARGUMENTS)?;
+        let target =
+            self.plain(self.module.child(self.module.child(arguments, 0)?, operand::ARGUMENT_TYPE));
+        let name = self.struct_name(&target).filter(|_| target.is_struct())?;
+        self.add_record(&name, &target, 0);
+        Some(name)
     }
 
     /// For a struct that the caller copies, and passes by its address.

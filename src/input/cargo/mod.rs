@@ -17,6 +17,7 @@ use std::process::{Command, Stdio};
 use cargo_metadata::{Artifact, Message, Metadata, MetadataCommand, TargetKind};
 pub use dependencies::Dependencies;
 
+use super::rust_callers::{self, Library};
 use super::rustc::Rustc;
 use super::units::Unit;
 use super::{Cause, Failure, Loaded, recorded};
@@ -35,7 +36,7 @@ pub fn cargo(selection: &Selection) -> Command {
     command
 }
 
-/// Without entries, a library is checked by its tests and examples.
+/// Without entries, a library is checked by its tests and examples, and through the life cycles of its types.
 pub fn build(
     selection: &Selection,
     has_entries: bool,
@@ -46,15 +47,30 @@ pub fn build(
         Rustc::find()?;
         let metadata = metadata(selection)?;
         loaded.dependencies = Dependencies::new(&metadata);
-        let mut arguments = selection.arguments(has_entries);
+        let arguments = selection.arguments(has_entries);
         let mut built = check(selection, &metadata, &arguments)?;
-        if !selection.names_targets() && !has_entries && !built.has_program {
-            arguments.extend(["--tests".into(), "--examples".into()]);
-            built = check(selection, &metadata, &arguments)?;
+        let is_library =
+            !built.has_program && (!selection.names_targets() || selection.is_library_alone());
+        if is_library && !has_entries {
+            // The callers link to the library as it is without its tests.
+            let more = match selection.names_targets() {
+                true => selection.arguments(true),
+                false => [arguments, vec!["--tests".into(), "--examples".into()]].concat(),
+            };
+            built.absorb(check(selection, &metadata, &more)?);
         }
+        let folder = folder(selection, &metadata).join("callers");
+        built.libraries.sort_by(|one, other| one.root.cmp(&other.root));
+        let libraries = std::mem::take(&mut built.libraries).into_iter().filter(|_| is_library);
+        let callers = Vec::from_iter(libraries.filter_map(|mut library| {
+            library
+                .flags
+                .extend(selection.target.iter().map(|target| format!("--target={target}").into()));
+            rust_callers::of_crate(&library, &folder, has_entries, loaded)
+        }));
         let roots = Vec::from_iter(built.crates.iter().map(|each| each.0.as_path()));
         loaded.warnings.extend(skipped::warnings(&metadata, &roots, selection));
-        Ok(built.units(loaded))
+        Ok([built.units(loaded), callers].concat())
     };
     units().map_err(|cause: Cause| cause.at(manifest))
 }
@@ -91,6 +107,13 @@ struct Built {
     outputs: Vec<PathBuf>,
     warnings: BTreeSet<String>,
     has_program: bool,
+    /// Those of the workspace's members.
+    libraries: Vec<Library>,
+}
+
+fn folder(selection: &Selection, metadata: &Metadata) -> PathBuf {
+    let target = selection.target_dir.as_deref().unwrap_or(metadata.target_directory.as_std_path());
+    crate::paths::absolute(target).join(FOLDER)
 }
 
 fn check(
@@ -98,8 +121,7 @@ fn check(
     metadata: &Metadata,
     arguments: &[OsString],
 ) -> Result<Built, Cause> {
-    let target = selection.target_dir.as_deref().unwrap_or(metadata.target_directory.as_std_path());
-    let (folder, mut command) = (crate::paths::absolute(target).join(FOLDER), cargo(selection));
+    let (folder, mut command) = (folder(selection, metadata), cargo(selection));
     command
         .args(["check", "--message-format=json-render-diagnostics", "--target-dir"])
         .arg(&folder);
@@ -114,7 +136,11 @@ fn check(
     let mut built = Built::default();
     for message in Message::parse_stream(&output.stdout[..]).flatten() {
         match message {
-            Message::CompilerArtifact(artifact) => built.add(&artifact, &folder),
+            Message::CompilerArtifact(artifact) => built.add(
+                &artifact,
+                &folder,
+                metadata.workspace_members.contains(&artifact.package_id),
+            ),
             Message::BuildScriptExecuted(script) => built.outputs.push(script.out_dir.into()),
             _ => {}
         }
@@ -123,7 +149,7 @@ fn check(
 }
 
 impl Built {
-    fn add(&mut self, artifact: &Artifact, folder: &Path) {
+    fn add(&mut self, artifact: &Artifact, folder: &Path, is_member: bool) {
         // What is compiled in full runs during the build, and is no part of any program.
         let [metadata] = &artifact.filenames[..] else { return };
         let name =
@@ -137,6 +163,35 @@ impl Built {
                 metadata.as_std_path().with_file_name(bitcode),
             ));
             self.has_program |= artifact.target.is_kind(TargetKind::Bin);
+            if is_member
+                && !artifact.profile.test
+                && (artifact.target.is_lib() || artifact.target.is_rlib())
+            {
+                let search = |path: PathBuf| {
+                    [OsString::from("-Ldependency="), path.into()].into_iter().collect()
+                };
+                // With `--target`, the macros that it uses are in the folder of the host.
+                let own = metadata.as_std_path().with_file_name("");
+                let of_host = folder
+                    .join(own.parent().and_then(Path::file_name).unwrap_or_default())
+                    .join("deps");
+                self.libraries.push(Library {
+                    name: artifact.target.name.replace('-', "_"),
+                    root: artifact.target.src_path.clone().into(),
+                    metadata: metadata.clone().into(),
+                    flags: vec![search(own), search(of_host)],
+                });
+            }
+        }
+    }
+
+    /// Adds a second build of the same workspace.
+    fn absorb(&mut self, other: Self) {
+        self.crates.extend(other.crates);
+        self.outputs.extend(other.outputs);
+        self.warnings.extend(other.warnings);
+        if self.libraries.is_empty() {
+            self.libraries = other.libraries;
         }
     }
 
@@ -144,7 +199,9 @@ impl Built {
     fn units(mut self, loaded: &mut Loaded) -> Vec<Unit> {
         loaded.warnings.extend(self.warnings);
         self.crates.sort();
+        self.crates.dedup();
         self.outputs.sort();
+        self.outputs.dedup();
         let mut units: Vec<_> =
             self.crates.into_iter().map(|(root, bitcode)| Unit::Crate { bitcode, root }).collect();
         for output in self.outputs {

@@ -11,7 +11,7 @@
 use std::collections::BinaryHeap;
 
 use canary_flow::{Instruction, Path};
-use canary_ir::{BlockId, SymbolId, Table};
+use canary_ir::{BlockId, SymbolId, Table, ValueId};
 use canary_pointers::points_to::Site;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -22,10 +22,14 @@ const WORTH_OF_AN_END: u32 = 4096;
 /// Each call on the way divides the worth by this, and by this again if the callee has run already.
 const DECAY: u32 = 3;
 const LEAST_WORTH: u32 = 16;
+/// What lies wholly in dependencies is worth so much less than the user's code.
+pub const FOREIGN_DISCOUNT: u32 = 32;
 
 /// The ends of the paths, and the calls that may lead to each function.
 pub struct Goals {
     paths: Vec<[Instruction; 2]>,
+    /// Among dependencies, the start of each of the user's functions that may take a lock.
+    lockers: Vec<Instruction>,
     callers: Table<SymbolId, Vec<Instruction>>,
 }
 
@@ -52,19 +56,47 @@ impl Goals {
             callers[callee].push(call);
         }
         let open = paths.filter(|path| !path.is_ordered);
+        let may_lock = |&&function: &&SymbolId| {
+            subject
+                .any_clone(function)
+                .is_some_and(|clone| !subject.analysis.summaries.of(clone).synchronises.is_empty())
+        };
+        let lockers = subject.own_functions.iter().flatten().filter(may_lock);
         Self {
+            lockers: lockers
+                .map(|&function| (function, ValueId(subject.code.function(function).parameters)))
+                .collect(),
             paths: open.map(|path| [path.source, path.sink].map(instruction)).collect(),
             callers,
         }
+    }
+
+    /// Whether some path ends in the user's code, where the compiler has not proved that safe.
+    pub fn are_in_unsafe_code(&self, subject: &Subject<'_>) -> bool {
+        let is_unsafe = |&(function, value): &Instruction| {
+            let body = subject.code.function(function);
+            !(subject.is_foreign(function)
+                || body.is_safe
+                || subject.program.is_in_library(body.insts[value].location))
+        };
+        self.paths.iter().flatten().any(is_unsafe)
     }
 
     pub fn aims(&self, subject: &Subject<'_>, has_run: impl Fn(Instruction) -> bool) -> Aims {
         let mut pending = BinaryHeap::new();
         for ends in &self.paths {
             let have_run = ends.map(&has_run);
-            let worth = WORTH_OF_AN_END << u32::from(have_run.contains(&true));
+            let is_foreign = ends.iter().all(|end| subject.is_foreign(end.0));
+            let worth = (WORTH_OF_AN_END << u32::from(have_run.contains(&true)))
+                / if is_foreign { FOREIGN_DISCOUNT } else { 1 };
             pending.extend((0..2).filter(|&end| !have_run[end]).map(|end| (worth, ends[end])));
         }
+        pending.extend(
+            self.lockers
+                .iter()
+                .filter(|&&start| !has_run(start))
+                .map(|&start| (WORTH_OF_AN_END, start)),
+        );
         let mut aims = Aims::default();
         while let Some((worth, at @ (function, value))) = pending.pop() {
             if aims.instructions.contains_key(&at) {
@@ -76,7 +108,7 @@ impl Goals {
             blocks.push((body.block_of(value), worth));
             // The first to come is the one that is worth most.
             if blocks.len() == 1 {
-                let is_entered = has_run((function, canary_ir::ValueId(body.parameters)));
+                let is_entered = has_run((function, ValueId(body.parameters)));
                 let worth = worth / if is_entered { DECAY * DECAY } else { DECAY };
                 if worth >= LEAST_WORTH {
                     pending.extend(self.callers[function].iter().map(|&call| (worth, call)));

@@ -46,7 +46,7 @@ pub enum Temper {
     /// Results are guesses, and cells keep their old values.
     Plain,
     /// Results are zero too, unless that leads to failure. A null pointer stays null, functions that
-    /// have no model succeed, and the working folder is empty.
+    /// have no model succeed, and the working folder is empty. In Rust, all that is unknown starts as zero.
     Trusting,
     /// Results are one, as a count of what was done may be. Cells are changed too, where the old value leads to failure.
     Bold,

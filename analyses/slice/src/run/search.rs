@@ -14,6 +14,7 @@
 use std::sync::Arc;
 
 use canary_flow::Path;
+use canary_ir::SymbolId;
 use fastrand::Rng;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -45,6 +46,10 @@ const BATCH: [Kind; 8] = [
 ];
 /// With nothing else to try, the search ends after this many random runs in a row that give nothing new.
 const MOST_BARREN_RUNS: usize = 160;
+/// A search takes this many before it can have had enough.
+const FEWEST_STEPS: u64 = 4_000_000;
+/// The edges that runs have taken count as grown once there is one more for so many.
+const LEAST_GROWTH: usize = 16;
 /// A plan keeps its latest holds.
 const MOST_HOLDS: usize = 3;
 const MORE_PATIENCE: u32 = 8;
@@ -108,6 +113,9 @@ struct Search {
     /// Plans to run before any other.
     urgent: Vec<Task>,
     barren_runs: usize,
+    /// How many edges of the user's own functions runs had taken when that last grew, and the steps of the search then.
+    own_edges: usize,
+    fruitful_steps: u64,
     out: Searched,
 }
 
@@ -133,11 +141,13 @@ pub fn search(
         wants_flows: wanted.flows,
     };
     let (mut searched, mut extra) = (Searched::default(), Searched::default());
+    let is_safe = !goals.are_in_unsafe_code(subject);
+    let is_enough = |search: &Search| is_safe && search.is_enough(subject);
     for depth in DEPTHS {
         let patience = Plan::default().patience * depth.isqrt();
         let mut search = Search::new(Plan { depth, patience, ..Plan::default() }, searched);
         search.known.watched = wanted.hazards;
-        while search.out.steps < steps && !search.is_exhausted() {
+        while search.out.steps < steps && !search.is_exhausted() && !is_enough(&search) {
             let faults = search.run_batch(subject, &goals);
             refiners.refine(faults, &mut search.known);
         }
@@ -146,7 +156,7 @@ pub fn search(
         {
             refiners.refine(faults, &mut search.known);
         }
-        let has_stubs = search.costly.iter().next().is_some();
+        let has_stubs = search.costly.iter().next().is_some() && !is_enough(&search);
         searched = search.finish();
         if !has_stubs {
             break;
@@ -186,6 +196,8 @@ impl Search {
             known_jumps: FxHashSet::default(),
             urgent: TEMPERS.map(|temper| (Plan { temper, ..first.clone() }, Motive::Other)).into(),
             barren_runs: 0,
+            own_edges: 0,
+            fruitful_steps: so_far.steps,
             out: so_far,
         }
     }
@@ -213,6 +225,12 @@ impl Search {
                 }
                 Motive::Other => {}
             }
+        }
+        let own = subject.own_functions.iter().flatten();
+        let own_edges =
+            own.map(|&function| subject.covered_in(&self.known.coverage, function)).sum();
+        if own_edges > self.own_edges + self.own_edges / LEAST_GROWTH {
+            (self.own_edges, self.fruitful_steps) = (own_edges, self.out.steps);
         }
         faults
     }
@@ -242,6 +260,15 @@ impl Search {
             && self.flips.is_empty()
             && self.holds.is_empty()
             && self.barren_runs >= MOST_BARREN_RUNS
+    }
+
+    /// A service never ends, so each run of it is long and offers new holds. Those can mend no fault of safe Rust.
+    /// So once runs have entered all its functions, the search ends where half of it has got no further in those.
+    fn is_enough(&self, subject: &Subject<'_>) -> bool {
+        let is_entered =
+            |&function: &SymbolId| subject.covered_in(&self.known.coverage, function) > 0;
+        self.out.steps > (2 * self.fruitful_steps).max(FEWEST_STEPS)
+            && subject.own_functions.as_ref().is_some_and(|own| own.iter().all(is_entered))
     }
 
     fn next_batch(&mut self) -> Vec<Task> {
@@ -353,6 +380,7 @@ impl Search {
         self.out.stretches.union_with(&outcome.stretches);
         let (ancestor, edges) = (self.ancestors.len(), outcome.coverage.count_ones(..));
         let mut is_new = !outcome.coverage.is_subset(&self.known.coverage);
+
         self.known.coverage.union_with(&outcome.coverage);
         let has_new_stubs =
             outcome.costly.iter().any(|(part, stack, _)| plan.costly.get(part, stack).is_none());

@@ -7,6 +7,7 @@ use canary_ir::{BlockId, Function, Op, Program, SymbolId, Table, Terminator, Val
 use canary_pointers::code::Code;
 use canary_pointers::points_to::{InstanceId, Site};
 use canary_threads::Analysis;
+use fixedbitset::FixedBitSet;
 
 use super::effects::{Effects, Reach};
 use super::guide::ways::{Callees, only_result};
@@ -30,6 +31,8 @@ pub struct Subject<'a> {
 
     pub effects: Effects<'a>,
     pub follows_taint: bool,
+    /// The functions of the user's own code, if the program is of a Cargo workspace and has dependencies.
+    pub own_functions: Option<Vec<SymbolId>>,
     pub edge_count: usize,
     first_edges: Table<SymbolId, Edge>,
     pub instruction_count: usize,
@@ -37,6 +40,10 @@ pub struct Subject<'a> {
     clones: Table<SymbolId, Vec<InstanceId>>,
     guides: Table<SymbolId, OnceLock<Guide>>,
     results: Table<SymbolId, OnceLock<Option<[i64; 2]>>>,
+}
+
+fn is_own(program: &Program, body: &Function) -> bool {
+    !body.is_library && !program.is_of_dependency(body)
 }
 
 impl<'a> Subject<'a> {
@@ -60,7 +67,12 @@ impl<'a> Subject<'a> {
             .instances
             .iter()
             .for_each(|(id, clone)| clones[clone.function].push(id));
+        let own = code
+            .bodies()
+            .filter(|&(function, body)| is_own(program, body) && !clones[function].is_empty());
+        let has_dependencies = code.bodies().any(|(_, body)| program.is_of_dependency(body));
         Self {
+            own_functions: has_dependencies.then(|| own.map(|each| each.0).collect()),
             analysis,
             code,
             program,
@@ -132,6 +144,21 @@ impl<'a> Subject<'a> {
 
     pub fn any_clone(&self, function: SymbolId) -> Option<InstanceId> {
         self.clones[function].first().copied()
+    }
+
+    /// Whether the function is of a dependency or of the standard library, in a program that has dependencies.
+    pub fn is_foreign(&self, function: SymbolId) -> bool {
+        self.own_functions.is_some() && !is_own(self.program, self.code.function(function))
+    }
+
+    /// How many edges of the function are covered, with no other thread and among threads.
+    pub fn covered_in(&self, coverage: &FixedBitSet, function: SymbolId) -> usize {
+        let (first, count) =
+            (self.entry_edge(function) as usize, 3 * self.code.function(function).blocks.len());
+        let within = |start: usize| {
+            coverage.count_ones(start.min(coverage.len())..(start + count).min(coverage.len()))
+        };
+        within(first) + within(self.edge_count + first)
     }
 
     pub fn range_of_result(&self, function: SymbolId) -> Option<[i64; 2]> {

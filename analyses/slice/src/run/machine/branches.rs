@@ -6,6 +6,7 @@ use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Flow, Frame, Machine};
+use crate::run::aims::FOREIGN_DISCOUNT;
 use crate::run::guide::ways::successor;
 use crate::run::guide::{Fork, Loss};
 use crate::run::inputs::{Trust, Value, VariableId};
@@ -201,7 +202,9 @@ impl Machine<'_> {
             let loss = |to| guide.loss_by_edge(block, to, losses);
             let rescue = if loss(to) < loss(taken) { SURVIVAL_GAIN } else { 0 };
             let aim = self.known.aims.within(function, guide.only_beyond(block, to, taken));
-            let gain = guide.gain(block, to, taken).saturating_add(rescue).saturating_add(aim);
+            let code = guide.gain(block, to, taken)
+                / if self.subject.is_foreign(function) { FOREIGN_DISCOUNT } else { 1 };
+            let gain = code.saturating_add(rescue).saturating_add(aim);
             match made {
                 Some(made) => {
                     let choice = Choice {
@@ -318,6 +321,7 @@ impl Machine<'_> {
     /// The thread has exited or crashed, which one of its last choices may have led to.
     pub(super) fn blame_stop(&mut self) {
         if !self.me.frames.is_empty() && !self.faults.has_any() {
+            self.blame_set_up();
             let edge = self.subject.stop_edge(self.frame().function, self.frame().block);
             self.blame(self.last_choices(), edge, SURVIVAL_GAIN);
             self.blame_parser(edge, SURVIVAL_GAIN);

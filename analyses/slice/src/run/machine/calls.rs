@@ -2,6 +2,9 @@
 //!
 //! Every callee is run until it has cost more than its [`Reach`] allows. The rest of it is then a
 //! stub, and so is that call from then on, unless the plan has opened it.
+//!
+//! A *set-up call* is one from the user's code into a dependency, while no other thread runs. It is run whole or is a stub whole,
+//! whatever atomics it uses. With a stub inside it, a parser of options would go on with tables that make no sense, and exit.
 
 use canary_ir::{BlockId, Operand, SymbolId, Terminator, Type, ValueId};
 use canary_pointers::points_to::{InstanceId, Site};
@@ -34,6 +37,8 @@ pub struct Allowance {
     until: u32,
     /// How many locks the thread held at the call.
     locks: usize,
+    /// Whether the user's code has called a dependency, while no other thread runs.
+    is_set_up: bool,
 }
 
 impl<'a> Machine<'a> {
@@ -80,7 +85,8 @@ impl<'a> Machine<'a> {
             self.hold_before_call()?;
         }
         let is_exact = self.plan.opened.contains(&part) || self.now < self.me.is_exact_until;
-        let may_be_stub = reach < Reach::Threads && !is_exact;
+        let is_set_up = !is_exact && self.enters_dependency(symbol) && self.runs_alone_in(clone);
+        let may_be_stub = is_set_up || (reach < Reach::Threads && !is_exact);
         let is_costly = may_be_stub && self.cost_of(part).is_some();
         let is_skipped = !self.plan.skipped.is_empty()
             && self.plan.skipped.contains(&self.point())
@@ -101,11 +107,34 @@ impl<'a> Machine<'a> {
         self.enter(symbol, clone, &arguments, false);
         if may_be_stub {
             let (from, locks) = (self.me.cost, self.me.locks.len());
-            let (until, frame) = (from.saturating_add(self.fuel(reach)), self.frame_mut());
-            (frame.allowance, frame.deadline) =
-                (Some(Allowance { part, from, until, locks }), until.min(frame.deadline));
+            let fuel = self.fuel(if is_set_up { Reach::Pointers } else { reach });
+            let (until, frame) = (from.saturating_add(fuel), self.frame_mut());
+            (frame.allowance, frame.deadline) = (
+                Some(Allowance { part, from, until, locks, is_set_up }),
+                until.min(frame.deadline),
+            );
         }
         Err(Stop::Moved)
+    }
+
+    fn enters_dependency(&self, callee: SymbolId) -> bool {
+        let (program, caller) = (self.subject.program, self.frame().body);
+        program.is_of_dependency(self.subject.code.function(callee))
+            && !caller.is_library
+            && !program.is_of_dependency(caller)
+    }
+
+    /// The thread has exited or panicked. If a long set-up call has led to that, later runs make a stub of it.
+    pub(super) fn blame_set_up(&mut self) {
+        let set_up = |pair: &[Frame<'_>]| {
+            Some((pair[0].point, pair[1].allowance.filter(|own| own.is_set_up)?))
+        };
+        if let Some((stack, Allowance { part, from, .. })) =
+            self.me.frames.windows(2).find_map(set_up)
+            && self.me.cost.saturating_sub(from) > self.fuel(Reach::Numbers)
+        {
+            self.out.costly.insert(part, stack, Cost::Long);
+        }
     }
 
     /// What the callee uses may end during the hold, so the thread then runs it and makes no stub of it.
@@ -326,9 +355,13 @@ impl<'a> Machine<'a> {
     /// Makes a stub of the outermost call that has run out of its allowance, outside its critical sections.
     #[inline(never)]
     pub(super) fn abandon_call(&mut self) -> Flow {
+        let is_over =
+            |own: &Allowance| self.me.cost > own.until && own.locks == self.me.locks.len();
+        let is_any_over = self.me.frames.iter().flat_map(|frame| &frame.allowance).any(is_over);
         let spent = |(depth, frame): (usize, &Frame<'_>)| {
-            let is_spent =
-                |own: &Allowance| self.me.cost > own.until && own.locks == self.me.locks.len();
+            let is_spent = |own: &Allowance| {
+                is_over(own) || (own.is_set_up && is_any_over && own.locks == self.me.locks.len())
+            };
             Some((depth, frame.allowance.filter(is_spent)?, frame.clone?, frame.slots))
         };
         let Some((depth, allowance, clone, slots)) =
@@ -348,12 +381,15 @@ impl<'a> Machine<'a> {
     }
 
     /// None of the calls under way may become a stub: they order threads after all, or one has been opened.
+    /// A set-up call still may, since no other thread runs.
     pub(super) fn forbid_stubs(&mut self) {
         if self.frame().deadline < u32::MAX {
-            self.me
-                .frames
-                .iter_mut()
-                .for_each(|frame| (frame.allowance, frame.deadline) = (None, u32::MAX));
+            let mut deadline = u32::MAX;
+            for frame in &mut self.me.frames {
+                frame.allowance.take_if(|own| !own.is_set_up);
+                deadline = frame.allowance.map_or(deadline, |own| own.until.min(deadline));
+                frame.deadline = deadline;
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! How objects begin and end, and what is done to many of their bytes at once.
 
-use canary_ir::{Definition, Linkage, Operand, Order, SymbolId, Type, ValueId};
+use canary_ir::{Definition, Language, Linkage, Operand, Order, SymbolId, Type, ValueId};
 use canary_models::Contents;
 use smallvec::SmallVec;
 
@@ -8,6 +8,7 @@ use super::races::Use;
 use super::{Flow, Machine};
 use crate::run::inputs::{Input, Trust, Value};
 use crate::run::memory::{Address, Audience, Content, Extent, Object, ObjectId, START, Storage};
+use crate::run::plan::Temper;
 use crate::run::scheduler::Status;
 use crate::run::trace::{Note, Verb};
 
@@ -33,8 +34,14 @@ impl Machine<'_> {
 
     /// An unknown pointer starts out at an object of its own.
     pub(super) fn unknown(&mut self, ty: Type, input: Input) -> Value {
+        // In Rust, zero is `Ok` in nearly every `Result`, and is an empty collection.
+        let trusts_zero =
+            self.plan.temper == Temper::Trusting && self.frame().body.language == Language::Rust;
         match ty {
             Type::Void => Value::default(),
+            _ if trusts_zero => self
+                .inputs
+                .fresh(ty.bits(), Input { trust: input.trust.max(Trust::Usual), ..input }),
             Type::Int(bits) => self.inputs.fresh(bits, input),
             Type::Pointer => {
                 let first = self.foreign_object(input.stub).bits();

@@ -144,10 +144,10 @@ impl Machine<'_> {
     }
 
     /// The outside world may refuse.
-    pub(super) fn open_outside(&mut self, call: &Call<'_>) -> Value {
+    pub(super) fn open_outside(&mut self, call: &Call<'_>, blocks: bool) -> Value {
         self.forget_errno();
         let fails = self.inputs.fresh(1, Input { trust: Trust::Usual, ..Input::default() });
-        let number = self.system.open(Open::Outside, true);
+        let number = self.system.open(Open::Outside, blocks);
         self.inputs.select(fails, call.number(-1), number.into(), call.ty.bits())
     }
 
@@ -184,7 +184,10 @@ impl Machine<'_> {
         let blocks =
             |machine: &mut Self, position| machine.number_in(call, position) & O_NONBLOCK == 0;
         let number = match service {
-            Service::Socket => return Ok(Some(self.open_outside(call))),
+            Service::Socket => {
+                let blocks = blocks(self, 1);
+                return Ok(Some(self.open_outside(call, blocks)));
+            }
             Service::Epoll => self.system.open(Open::Epoll(Vec::new()), true),
             Service::Counter => {
                 let (count, blocks) = (self.number_in(call, 0), blocks(self, 1));
@@ -306,9 +309,9 @@ impl Machine<'_> {
             }
             (Service::Open, Some(name), _) if flags & O_CREAT != 0 => {
                 self.system.disown(name);
-                self.open_outside(call)
+                self.open_outside(call, true)
             }
-            (Service::Open, _, None) => self.open_outside(call),
+            (Service::Open, _, None) => self.open_outside(call, true),
             (_, None, _) | (_, _, None) => return Ok(None),
             (_, _, Some(None)) => self.fail_with(call, ENOENT),
             (Service::Open, _, Some(Some(buffer))) => self.open_file(buffer, flags),

@@ -23,6 +23,9 @@ const PRIVATE: u64 = 1 << 9 | 1 << 11 | u64::MAX << 31;
 /// In the guide's measure.
 const WORTH_OF_A_HANDLER: u32 = 8000;
 
+/// Where the `siginfo_t` of every signal lies, from the address of the system.
+const SIGINFO: u32 = 1024;
+
 impl Machine<'_> {
     /// Gives a signal of the set that has been sent to this thread or to the process, or else one from outside.
     pub(super) fn wait_for_signal(&mut self, service: Service, call: &Call<'_>) -> Flow<Value> {
@@ -152,7 +155,9 @@ impl Machine<'_> {
         let Some((signal, handler)) = handler else { return };
         let (thread, clone) =
             (Thread { is_handler: true, ..Thread::default() }, self.subject.any_clone(handler));
-        let id = self.start_thread(handler, clone, &[signal.into()], thread);
+        // With `SA_SIGINFO`, it is also given a `siginfo_t` and a context.
+        let about = self.system_address().plus(SIGINFO).into();
+        let id = self.start_thread(handler, clone, &[signal.into(), about, about], thread);
         self.scheduler.promote(id);
         self.progress = self.now;
     }

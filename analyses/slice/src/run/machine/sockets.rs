@@ -126,7 +126,7 @@ impl Machine<'_> {
                 let blocks = self.inputs.current(call.value(3)) & O_NONBLOCK == 0;
                 self.system.open(own, blocks).into()
             }
-            _ => self.open_outside(call),
+            _ => self.open_outside(call, true),
         }))
     }
 

@@ -1,0 +1,143 @@
+//! Reads from a crate's sources what its users can name. Macros are not expanded, and rustc has the last word.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use syn::{Generics, ImplItem, Item, Signature, UseTree, Visibility};
+
+use crate::files;
+
+/// A crate with none of these words is safe Rust without threads or locks, and so has no fault to find.
+const SIGNS_OF_SHARING: [&str; 8] =
+    ["unsafe", "spawn", "Mutex", "RwLock", "Condvar", "Barrier", "channel", "DashMap"];
+/// Modules are never nested this deep, unless links close their folders into a cycle.
+const DEEPEST_MODULE: usize = 32;
+
+#[derive(Default)]
+pub struct Api {
+    pub structs: BTreeMap<String, Struct>,
+    pub functions: Vec<Signature>,
+    pub has_main: bool,
+    pub may_share: bool,
+
+    /// The public modules that offer each name, and those that offer all of another module.
+    offers: BTreeMap<String, Vec<String>>,
+    globs: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Struct {
+    /// `None` unless it is defined as public.
+    pub generics: Option<Generics>,
+    /// Its own public functions that are safe to call, each with the generics of its `impl`.
+    pub functions: Vec<(Signature, Generics)>,
+}
+
+/// Where a module's items are.
+struct Module<'a> {
+    /// From the crate's root, as in `::sync::queue`. `None` if a module on the way is private.
+    path: Option<String>,
+    /// Where the files of its own modules are.
+    folder: &'a Path,
+    depth: usize,
+}
+
+fn is_public(visibility: &Visibility) -> bool {
+    matches!(visibility, Visibility::Public(_))
+}
+
+fn is_plain(signature: &Signature) -> bool {
+    signature.unsafety.is_none() && signature.asyncness.is_none()
+}
+
+impl Api {
+    pub fn read(root: &Path) -> Self {
+        let mut api = Self::default();
+        api.add_file(
+            root,
+            &Module { path: Some(String::new()), folder: root.parent().unwrap_or(root), depth: 0 },
+        );
+        api
+    }
+
+    /// What follows the crate's name in a path to the item.
+    pub fn path_to(&self, name: &str) -> Option<String> {
+        let modules = self.offers.get(name).unwrap_or(&self.globs);
+        modules.iter().min_by_key(|module| module.len()).map(|module| format!("{module}::{name}"))
+    }
+
+    fn add_file(&mut self, file: &Path, module: &Module<'_>) {
+        let Some(bytes) = files::read_named(file) else { return };
+        let text = String::from_utf8_lossy(&bytes);
+        self.may_share |= SIGNS_OF_SHARING.iter().any(|sign| text.contains(sign));
+
+        if let Ok(parsed) = syn::parse_file(&text) {
+            parsed.items.into_iter().for_each(|item| self.add_item(item, module));
+        }
+    }
+
+    fn add_item(&mut self, item: Item, module: &Module<'_>) {
+        match item {
+            Item::Mod(inner) if module.depth < DEEPEST_MODULE => {
+                let name = inner.ident.to_string();
+                let folder = &module.folder.join(&name);
+                let path = module
+                    .path
+                    .as_ref()
+                    .filter(|_| is_public(&inner.vis))
+                    .map(|outer| format!("{outer}::{name}"));
+                let own = Module { path, folder, depth: module.depth + 1 };
+                match inner.content {
+                    Some((_, items)) => {
+                        items.into_iter().for_each(|item| self.add_item(item, &own))
+                    }
+                    None => [folder.with_extension("rs"), folder.join("mod.rs")]
+                        .iter()
+                        .for_each(|file| self.add_file(file, &own)),
+                }
+            }
+            Item::Struct(defined) if is_public(&defined.vis) => {
+                self.offer(defined.ident.to_string(), module);
+                self.structs.entry(defined.ident.to_string()).or_default().generics =
+                    Some(defined.generics);
+            }
+            Item::Fn(function) if function.sig.ident == "main" => {
+                self.has_main |= module.depth == 0
+            }
+            Item::Fn(function) if is_public(&function.vis) && is_plain(&function.sig) => {
+                self.offer(function.sig.ident.to_string(), module);
+                self.functions.push(function.sig);
+            }
+            Item::Use(import) if is_public(&import.vis) => self.add_use(&import.tree, module),
+            Item::Impl(block) if block.trait_.is_none() => {
+                let Some(name) = super::values::name_of(&block.self_ty) else { return };
+                let functions = block.items.into_iter().filter_map(|item| match item {
+                    ImplItem::Fn(function)
+                        if is_public(&function.vis) && is_plain(&function.sig) =>
+                    {
+                        Some((function.sig, block.generics.clone()))
+                    }
+                    _ => None,
+                });
+                self.structs.entry(name).or_default().functions.extend(functions);
+            }
+            _ => {}
+        }
+    }
+
+    fn add_use(&mut self, tree: &UseTree, module: &Module<'_>) {
+        match tree {
+            UseTree::Path(path) => self.add_use(&path.tree, module),
+            UseTree::Group(group) => group.items.iter().for_each(|tree| self.add_use(tree, module)),
+            UseTree::Name(name) => self.offer(name.ident.to_string(), module),
+            UseTree::Glob(_) => self.globs.extend(module.path.clone()),
+            UseTree::Rename(_) => {}
+        }
+    }
+
+    fn offer(&mut self, name: String, module: &Module<'_>) {
+        if let Some(path) = &module.path {
+            self.offers.entry(name).or_default().push(path.clone());
+        }
+    }
+}
