@@ -166,6 +166,9 @@ pub struct Input {
     // Only `canary explore` gives this.
     #[arg(skip)]
     pub running: Running,
+    /// Whether the programs are to run natively, which no made-up caller can.
+    #[arg(skip)]
+    pub is_native: bool,
     // Only the configuration gives these.
     #[arg(skip)]
     pub budgets: Budgets,

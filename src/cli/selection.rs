@@ -45,7 +45,7 @@ pub struct Selection {
     benches: bool,
     /// Check every target
     #[arg(long)]
-    all_targets: bool,
+    pub all_targets: bool,
     /// The features to turn on
     #[arg(long, short = 'F', value_name = "LIST")]
     features: Vec<String>,

@@ -55,6 +55,7 @@ pub fn paths(
             command = schedule.command.iter().map(OsString::from).collect();
         }
     }
+    input.is_native = true;
     start(Request::Paths(&paths), Order { flags, command, saved }, input, output)
 }
 
@@ -68,6 +69,7 @@ pub fn cargo(
 ) -> Result<u8, Error> {
     input.arguments.extend(texts(&std::mem::take(&mut input.compiler_arguments)));
     let order = Order { flags, command: Vec::new(), saved: open_saved(replayed)? };
+    input.is_native = true;
     start(Request::Cargo(selection), order, input, output)
 }
 

@@ -62,6 +62,7 @@ impl<'a> Workload<'a> {
         let mut harnesses =
             if loaded.units.is_empty() { Vec::new() } else { harnesses(input, &loaded)? };
         if harnesses.is_empty()
+            && !input.is_native
             && matches!(request, Request::Paths(_))
             && loaded.starts().is_empty()
         {

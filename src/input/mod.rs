@@ -80,13 +80,13 @@ pub fn load(
     progress: &Progress,
 ) -> Result<Loaded, Failure> {
     let mut loaded = Loaded::default();
-    let has_entries = !input.entries.is_empty() || !input.concurrent.is_empty();
+
     let mut units = match request {
         Request::Paths(paths) => units::resolve(paths, &mut loaded),
-        Request::Cargo(selection) => cargo::build(selection, has_entries, &mut loaded)?,
+        Request::Cargo(selection) => cargo::build(selection, input, &mut loaded)?,
     };
     let scratch = match &units[..] {
-        [Unit::Rust(root)] => {
+        [Unit::Rust(root)] if !input.is_native => {
             Some((root.clone(), tempfile::tempdir().map_err(|error| Cause::from(error).at(root))?))
         }
         _ => None,

@@ -56,6 +56,62 @@ fn callers_keep_to_the_order_of_a_life_cycle() {
 }
 
 #[test]
+fn each_destroyer_that_does_not_join_comes_after_a_stopper() {
+    let source = SERVER.replace(
+        "*s) { pthread_join(s->thread, 0); }",
+        "*s, int *count) { pthread_join(s->thread, 0); *count = s->count; }",
+    ) + "void server_close(struct server *s) { int count; server_stop(s, &count); server_free(s); }";
+    let change = ["pthread_join(s->thread, 0); *count = s->count;", "*count = 0;"];
+    Project::with("a.c", source).is_quiet_until("a.c", "", change, "use-after-free a.c:4");
+}
+
+#[test]
+fn globals_are_set_up_before_their_thread_starts() {
+    let source = "#include <pthread.h>
+        #include <stdlib.h>
+        static pthread_t thread; static int *count;
+        static void *serve(void *unused) { ++*count; return 0; }
+        int init(int size) { if (size < 4) return -1; count = calloc(1, size); return 0; }
+        int start(void) { return pthread_create(&thread, 0, serve, 0); }
+        void stop(void) { pthread_join(thread, 0); }
+        void clean_up(void) { free(count); }";
+    let change = ["pthread_join(thread, 0);", ""];
+    Project::with("a.c", source).is_quiet_until("a.c", "", change, "use-after-free a.c:4");
+}
+
+#[test]
+fn a_method_that_a_thread_of_the_base_runs_is_not_called() {
+    let source = "#include <thread>
+        class Base { public: Base(); virtual ~Base(); void start(); void stop(); virtual void run() = 0; std::thread thread; };
+        class Counter : public Base { public: Counter(); ~Counter(); void run() override; private: int *count; };
+        void Counter::run() { ++*count; }
+        Base::Base() {} Base::~Base() {} Counter::Counter() : count(new int(0)) {}
+        void Base::start() { thread = std::thread([this] { run(); }); }
+        void Base::stop() { if (thread.joinable()) thread.join(); }
+        Counter::~Counter() { stop(); delete count; }";
+    let project = Project::with("a.cpp", source);
+    assert_eq!(project.check("a.cpp").findings(), NONE);
+    assert!(!project.check("a.cpp").notes().contains("Counter::run"));
+    project.edit("a.cpp", "stop(); delete count;", "delete count; stop();");
+    assert_eq!(project.check("a.cpp").findings(), ["use-after-free a.cpp:4"]);
+}
+
+#[test]
+fn a_method_that_returns_a_guard_is_not_called() {
+    let source = "#include <mutex>
+        struct Counter { Counter(); GUARD hold(); void add(); std::mutex lock; int count = 0; };
+        Counter::Counter() {} GUARD Counter::hold() { lock.lock(); return GUARD(lock, std::adopt_lock); }
+        void Counter::add() { std::lock_guard<std::mutex> held(lock); count++; }";
+    let project = Project::with("a.cpp", source.replace("GUARD", "std::unique_lock<std::mutex>"));
+    assert_eq!(project.check("a.cpp --rules=deadlock").findings(), NONE);
+    project.write(
+        "a.cpp",
+        source.replace("GUARD(lock, std::adopt_lock)", "count").replace("GUARD", "int"),
+    );
+    assert!(!project.check("a.cpp --rules=deadlock").findings().is_empty());
+}
+
+#[test]
 fn a_hidden_function_is_not_called() {
     let hidden = "__attribute__((visibility(\"hidden\")))";
     let restart = "void server_run(struct server *s) { pthread_t t; pthread_create(&t, 0, serve, s); s->step++; }";
@@ -93,12 +149,15 @@ impl<T: Clone + Default> Slot<T> {
 
 #[test]
 fn a_crate_without_tests_is_checked_through_its_generic_types() {
-    let project = Project::with("src/lib.rs", SLOT);
+    let project =
+        Project::with("src/lib.rs", "#[path = \"other.rs\"] mod inner; pub use inner::Slot;");
+    project.write("src/other.rs", SLOT);
     package(&project, ".", "slots", "");
     let found = run(&project, "");
-    assert_eq!(found.findings(), ["use-after-free src/lib.rs:7"]);
+    assert_eq!(found.findings(), ["use-after-free src/other.rs:7"]);
+    assert_eq!(run(&project, "--all-targets").findings(), found.findings());
     assert!(found.notes().contains("a `slots::Slot` is made by `new`"), "{}", found.notes());
-    project.edit("src/lib.rs", "peek(&self)", "peek(&mut self)");
+    project.edit("src/other.rs", "peek(&self)", "peek(&mut self)");
     assert_eq!(run(&project, "--lib").findings(), NONE);
 }
 
@@ -108,12 +167,11 @@ fn generic_functions_can_be_named() {
         static FIRST: Mutex<u8> = Mutex::new(0); static SECOND: Mutex<u8> = Mutex::new(0);
         pub fn forth<T>(_: &T) { let _held = FIRST.lock(); drop(SECOND.lock()) }
         pub fn back<T>(_: &T) { let _held = SECOND.lock(); drop(FIRST.lock()) }";
-    let project = Project::with("locks.rs", source);
-    let check = |names| {
-        project.check(&format!("locks.rs --rules=deadlock --concurrent {names}")).findings()
-    };
-    assert_eq!(check("locks::forth,locks::forth"), NONE);
-    assert_eq!(check("locks::forth,locks::back").len(), 1);
+    let project = Project::with("test.rs", source);
+    let check =
+        |names| project.check(&format!("test.rs --rules=deadlock --concurrent {names}")).findings();
+    assert_eq!(check("test::forth,test::forth"), NONE);
+    assert_eq!(check("test::forth,test::back").len(), 1);
 }
 
 #[test]

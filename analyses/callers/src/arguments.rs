@@ -106,7 +106,8 @@ impl<'a> Arguments<'a> {
 
     fn find_source(&self, name: &'a str) -> Option<Source<'a>> {
         let exports = self.exports;
-        let makers = exports.functions.iter().filter(|each| each.makes() == Some(name));
+        let makers =
+            exports.functions.iter().filter(|each| each.makes() == Some(name) && !each.is_abstract);
         let makers = Vec::from_iter(makers.filter(|each| each.needs().all(|need| need.1 != name)));
         let can_make = |export: &&'a Export<'a>| self.can_call(Call { export, position: None });
         let usable = Vec::from_iter(makers.iter().copied().filter(can_make));

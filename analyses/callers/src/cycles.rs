@@ -6,7 +6,7 @@
 //! | starter | Leads to a spawn, and no maker spawns |
 //! | setter | Changes the handle with no lock and no atomic, and there is a starter |
 //! | stopper | Joins, or else only waits, and no destroyer does |
-//! | user | Is none of those, and leaves the handle's locks as it found them |
+//! | user | Is none of those, and leaves no lock to its caller |
 //!
 //! A library whose threads belong to no handle has one life cycle for its globals.
 
@@ -17,6 +17,7 @@ use canary_ir::{Declared, Member};
 
 use crate::arguments::{Arguments, Call, Source};
 use crate::exports::{Export, Exports};
+
 use crate::parameters::{Loads, Use};
 
 /// A lock that lies further from a handle than this is not the handle's own.
@@ -58,6 +59,18 @@ impl Call<'_> {
         let mut parameters = self.export.signature.parameters.iter().enumerate();
         parameters.all(|(index, declared)| {
             Some(index) == self.position || *declared == Declared::Integer || declared.is_result()
+        })
+    }
+
+    /// Whether it takes no other object, but for its results.
+    fn reads_only_handle(self) -> bool {
+        let mut others = (0..self.export.signature.parameters.len())
+            .filter(|&index| Some(index) != self.position);
+        others.all(|index| match self.export.signature.parameters[index] {
+            Declared::Untyped | Declared::Struct { .. } => {
+                self.export.use_of(index).reads_first == Some(false)
+            }
+            _ => true,
         })
     }
 
@@ -163,6 +176,13 @@ fn handle_of<'a>(arguments: &Arguments<'a>, export: &'a Export<'a>) -> Option<(u
 }
 
 impl<'a> LifeCycle<'a> {
+    /// Whether a stopper has to come before the destroyer.
+    pub fn needs_stopper(&self, destroyer: Call<'_>) -> bool {
+        let does = destroyer.export.does;
+        !(does.joins
+            || (does.waits && !self.stoppers.iter().any(|stopper| stopper.export.does.joins)))
+    }
+
     pub fn may_spawn(&self) -> bool {
         self.is_made_for_threads || !self.starters.is_empty()
     }
@@ -187,14 +207,19 @@ impl<'a> LifeCycle<'a> {
         let mut calls = Vec::from_iter(calls);
 
         let is_made = source.is_some_and(|source| !source.makers.is_empty());
-        let mut destroyers = take_destroyers(&mut calls, is_made);
-        let outer = outermost(arguments, &destroyers);
-        destroyers.retain(|call| {
-            let frees_handle =
-                call.export.is_public && call.position.is_some() && call.done().frees == Some(0);
-            frees_handle || outer.iter().any(|each| each.export.symbol == call.export.symbol)
+        let destroyers = outermost(arguments, &take_destroyers(&mut calls, is_made));
+        // Where callers can give up a lock, one that is kept is theirs to give up. Elsewhere it is a fault.
+
+        let callers_unlock = calls
+            .iter()
+            .filter_map(|call| call.export.holding)
+            .any(|own| own.needs_lock && !own.may_keep_lock);
+        calls.retain(|Call { export, .. }| {
+            let may_return_guard = export.signature.parameters.contains(&Declared::Result);
+            !export.holding.is_some_and(|own| {
+                own.needs_lock || (own.may_keep_lock && (callers_unlock || may_return_guard))
+            })
         });
-        calls.retain(|call| call.export.does.locks == call.export.does.unlocks);
 
         let is_started = makers.iter().any(|maker| maker.does.spawns);
         let is_under_maker = |call: &Call<'_>| {
@@ -222,23 +247,19 @@ impl<'a> LifeCycle<'a> {
         let initialisers = Vec::from_iter(calls.extract_if(.., |call| call.done().begins_lock));
         let joiners = calls.extract_if(.., |call| call.export.does.joins);
         let joiners = Vec::from_iter(
-            joiners.filter(|call| !call.export.does.spawns && call.takes_only_numbers()),
+            joiners.filter(|call| !call.export.does.spawns && call.reads_only_handle()),
         );
-        calls.retain(|call| {
-            call.export.is_public
-                && (handle.is_some() || call.export.does.locks || call.export.does.signals)
-        });
+        calls.retain(|call| call.export.is_public);
         let setters = Vec::from_iter(
             calls.extract_if(.., |call| !starters.is_empty() && call.changes_unguarded()),
         );
-        let waiters = Vec::from_iter(
-            calls.iter().copied().filter(|call| call.export.does.waits && call.takes_only_handle()),
-        );
-        let stoppers = match &joiners[..] {
-            _ if destroyers.iter().any(|call| call.export.does.joins) => Vec::new(),
-            [] if destroyers.iter().any(|call| call.export.does.waits) => Vec::new(),
-            [] => waiters,
-            joiners => public_or_outermost(arguments, joiners),
+        calls.retain(|call| handle.is_some() || call.export.does.locks || call.export.does.signals);
+        let waiters =
+            calls.iter().copied().filter(|call| call.export.does.waits && call.takes_only_handle());
+        let stoppers = if joiners.is_empty() {
+            waiters.collect()
+        } else {
+            public_or_outermost(arguments, &joiners)
         };
         let leads_to_spawn = |maker: &&'a Export<'a>| {
             maker.does.leads_to_spawn || arguments.needs_lead_to_spawn(maker)
@@ -269,6 +290,8 @@ fn take_destroyers<'a>(calls: &mut Vec<Call<'a>>, is_made: bool) -> Vec<Call<'a>
     let is_destructor = |call: &Call<'_>| call.export.signature.member == Some(Member::Destructor);
     let empties_handle = |call: &Call<'_>| match call.export.signature.member {
         Some(_) => is_destructor(call),
+        // An initialiser frees too, where it fails.
+        None if call.done().begins_lock => false,
         // It may free the handle itself, by a pointer that leads back to it.
         None if is_made => {
             let may_free =
@@ -308,13 +331,18 @@ fn takes<'a>(
         _ => return None,
     };
     let is_inherited = export.signature.member == Some(Member::Method) && exports.is_a(name, own.1);
+    // What a class overrides is for its base to call, unless callers know it only by that base.
+    let is_for_base = export.slot.is_some()
+        && export.signature.member == Some(Member::Method)
+        && !is_factory(source)
+        && exports.records.get(own.1).is_some_and(|record| record.base.is_some());
     let is_override = export.slot.is_some() && is_factory(source) && exports.is_a(own.1, name);
     // A struct that only helps to make another is no handle of that function's.
     let is_for_another = match export.signature.member {
         Some(member) => member == Member::Constructor,
         None => export.makes().is_some() && !arguments.is_threaded(name),
     };
-    ((own.1 == *name || is_inherited || is_override) && !is_for_another)
+    ((own.1 == *name || is_inherited || is_override) && !is_for_another && !is_for_base)
         .then_some(Call { export, position: Some(own.0) })
 }
 

@@ -18,7 +18,7 @@ pub struct Does {
     pub waits: bool,
     pub signals: bool,
     pub locks: bool,
-    pub unlocks: bool,
+
     /// Whether it frees memory or destroys a lock.
     pub undoes: bool,
     /// Whether it uses an atomic, or calls through a pointer.
@@ -82,7 +82,6 @@ impl Effects {
             matches!(effect, Effect::Notify { .. } | Effect::Release { .. })
         });
         let locks = reach(&callers, |effect| matches!(effect, Effect::Lock { .. }));
-        let unlocks = reach(&callers, |effect| matches!(effect, Effect::Unlock { .. }));
 
         let undoes = reach(&callers, |effect| {
             matches!(effect, Effect::Free { .. } | Effect::Destroy { .. })
@@ -107,7 +106,7 @@ impl Effects {
             waits: waits[index],
             signals: signals[index],
             locks: locks[index],
-            unlocks: unlocks[index],
+
             undoes: undoes[index],
             may_synchronise: may_synchronise[index],
             is_callback: namers.values()[index].len() > callers.values()[index].len(),

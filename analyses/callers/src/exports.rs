@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use canary_ir::{Declared, Function, Linkage, Member, Program, Record, Signature, SymbolId, Type};
+use canary_ir::{
+    Declared, Function, Linkage, Member, Op, Operand, Program, Record, Signature, SymbolId, Type,
+};
 use canary_pointers::code::Code;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::builder::Builder;
 use crate::effects::{Does, Effects};
+use crate::holding::{Holding, Holdings};
 use crate::parameters::{Parameters, Use, Uses};
 use crate::results::is_zero_on_success;
 
 /// In the Itanium ABI of C++: how the name of a vtable starts, and where an object points into it.
 const VTABLE: (&str, u64) = ("_ZTV", 16);
+const PURE_VIRTUAL: &str = "__cxa_pure_virtual";
 
 pub struct Export<'a> {
     pub symbol: SymbolId,
@@ -24,6 +28,9 @@ pub struct Export<'a> {
     pub signature: &'a Signature,
     pub does: Does,
     pub uses: Rc<Uses>,
+    pub holding: Option<Holding>,
+    /// Whether it is the constructor of a class with a pure virtual method.
+    pub is_abstract: bool,
     /// Whether only clients can be the reason why it is exported. Without hidden functions, a library also
     /// exports each that another of its files calls, and those that it calls back.
     pub is_public: bool,
@@ -55,6 +62,21 @@ pub fn probe(units: &[&Program]) -> Program {
         }
     });
     builder.unit
+}
+
+/// A constructor sets the vtables of its bases first, and its own last.
+fn sets_abstract_vtable(program: &Program, constructor: &Function) -> bool {
+    let vtable = constructor.insts.values().iter().rev().find_map(|inst| match inst.op {
+        Op::Store { value: Operand::Symbol(table, _), .. }
+            if program.symbols[table].name.starts_with(VTABLE.0) =>
+        {
+            program.global(table)
+        }
+        _ => None,
+    });
+    vtable.is_some_and(|table| {
+        table.pointers.iter().any(|entry| program.symbols[entry.1].name == PURE_VIRTUAL)
+    })
 }
 
 impl Export<'_> {
@@ -138,6 +160,7 @@ impl<'a> Exports<'a> {
             entries.filter_map(|entry| Some((entry.1, entry.0.checked_sub(VTABLE.1)?))),
         );
         let (mut parameters, mut seen) = (Parameters::new(code), FxHashSet::default());
+        let mut holdings = Holdings::default();
         let export = |(unit, signature): (&'a Program, &'a Signature)| {
             let own = &unit.symbols[signature.function];
             let symbol =
@@ -155,6 +178,9 @@ impl<'a> Exports<'a> {
                 signature,
                 does: effects.of(symbol),
                 uses: parameters.of(symbol),
+                holding: holdings.of(code, symbol),
+                is_abstract: signature.member == Some(Member::Constructor)
+                    && sets_abstract_vtable(linked, body),
                 is_public: own.linkage == Linkage::Strong && (hides_some || !is_for_library),
                 slot: slots.get(&symbol).copied(),
                 is_zero_on_success: is_zero_on_success(code, &effects, symbol),

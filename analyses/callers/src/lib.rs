@@ -19,6 +19,7 @@ mod builder;
 mod cycles;
 mod effects;
 mod exports;
+mod holding;
 pub mod named;
 mod parameters;
 mod programs;

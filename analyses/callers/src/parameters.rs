@@ -150,6 +150,7 @@ fn of_effect(effect: Effect) -> Uses {
         Effect::Init { object, .. } => {
             (object, Use { begins_lock: true, reads_first: Some(false), ..shared })
         }
+        Effect::Join { result: Some(result), .. } => (result, Use::writing(8)),
         Effect::Destroy { object } => (object, Use { ends_lock: true, ..shared }),
         Effect::Spawn { argument, .. } => (argument, Use { is_handed: true, ..shared }),
         _ => return Uses::default(),

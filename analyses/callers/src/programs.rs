@@ -75,11 +75,7 @@ fn write<'a>(
         main.one_of(&cycle.initialisers, |out, &each| {
             arguments.call_to_succeed(out, each, handle, 0)
         });
-        for &setter in &cycle.setters {
-            main.one_of([Some(setter), None], |out, each| {
-                each.into_iter().for_each(|each| call(out, each, handle, false))
-            });
-        }
+        cycle.setters.iter().for_each(|&each| arguments.call_to_succeed(main, each, handle, 0));
         main.one_of(&cycle.starters, |out, &each| arguments.call_to_succeed(out, each, handle, 0));
         let mut threads = Vec::new();
         for number in 0..USES {
@@ -98,17 +94,24 @@ fn write<'a>(
             threads.push(main.spawn(entry, handle));
         }
         threads.into_iter().for_each(|thread| main.join(thread));
-        for calls in [&cycle.stoppers, &cycle.destroyers] {
-            main.one_of(calls, |out, &each| {
-                let does = each.export.does;
-                call(out, each, handle, (does.joins || does.waits) && !does.signals);
-                if each.leaves_memory()
-                    && cycle.handle.as_ref().is_some_and(|handle| handle.1.is_callers())
-                {
-                    out.call("canary.free", vec![(handle, Type::Pointer)], Type::Void);
-                }
-            });
+        let end = |out: &mut Builder, &each: &Call<'a>| {
+            let does = each.export.does;
+            call(out, each, handle, (does.joins || does.waits) && !does.signals);
+        };
+        if cycle.destroyers.is_empty() {
+            main.one_of(&cycle.stoppers, end);
         }
+        main.one_of(&cycle.destroyers, |out, destroyer| {
+            if cycle.needs_stopper(*destroyer) {
+                out.one_of(&cycle.stoppers, end);
+            }
+            end(out, destroyer);
+            if destroyer.leaves_memory()
+                && cycle.handle.as_ref().is_some_and(|handle| handle.1.is_callers())
+            {
+                out.call("canary.free", vec![(handle, Type::Pointer)], Type::Void);
+            }
+        });
     });
     Caller { unit: builder.unit, assumption: assumption(cycle, users, is_concurrent) }
 }
@@ -116,6 +119,8 @@ fn write<'a>(
 fn assumption(cycle: &LifeCycle<'_>, users: &[Call<'_>], is_concurrent: bool) -> Assumption {
     let names =
         |calls: &[Call<'_>]| Vec::from_iter(calls.iter().map(|call| call.export.shown.to_owned()));
+    let is_stopped = cycle.destroyers.is_empty()
+        || cycle.destroyers.iter().any(|&each| cycle.needs_stopper(each));
     let mut makers = names(&cycle.initialisers);
     if let Some((_, source)) = &cycle.handle {
         makers.extend(source.makers.iter().map(|maker| maker.shown.to_owned()));
@@ -127,7 +132,7 @@ fn assumption(cycle: &LifeCycle<'_>, users: &[Call<'_>], is_concurrent: bool) ->
         setters: names(&cycle.setters),
         starters: names(&cycle.starters),
         users: names(users),
-        stoppers: names(&cycle.stoppers),
+        stoppers: if is_stopped { names(&cycle.stoppers) } else { Vec::new() },
         destroyers: names(&cycle.destroyers),
         is_concurrent,
     }

@@ -62,12 +62,11 @@ fn roles_come_from_types_and_bodies_and_not_from_names() {
 }
 
 #[test]
-fn a_function_that_leaves_the_lock_held_is_no_user() {
+fn a_function_that_keeps_the_lock_is_a_user_only_if_callers_cannot_unlock() {
     let source = "pool *make(void) { return calloc(1, sizeof(pool)); }
-        void enter(pool *p) { pthread_mutex_lock(&p->lock); UNLOCK }";
-    let counts = ["", "pthread_mutex_unlock(&p->lock);"]
-        .map(|end| assumed(&source.replace("UNLOCK", end)).len());
-    assert_eq!(counts, [0, 1]);
+        int enter(pool *p) { pthread_mutex_lock(&p->lock); if (p->size) return 0; pthread_mutex_unlock(&p->lock); return -1; }";
+    let leave = "void leave(pool *p) { pthread_mutex_unlock(&p->lock); }";
+    assert_eq!(["", leave].map(|more| assumed(&format!("{source}{more}")).len()), [1, 0]);
 }
 
 #[test]

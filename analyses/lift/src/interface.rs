@@ -61,7 +61,8 @@ impl<'m> Unit<'m> {
         let ty = self.module.child(subprogram, operand::SUBPROGRAM_TYPE)?;
         let types =
             self.module.optional_children(self.module.child(ty, operand::SUBROUTINE_TYPES)?);
-        let (&result, declared) = types.split_first()?;
+        // LLVM gives a list that holds only `void` as an empty one.
+        let (&result, declared) = types.split_first().unwrap_or((&None, &[]));
         let mut parameters = Vec::new();
         if source.parameter_count() > 0 && source.parameter_type(0, "sret").is_some() {
             parameters.push(self.owned_by(result).map_or(Declared::Result, Declared::Owner));

@@ -23,7 +23,7 @@ use super::units::Unit;
 use super::{Cause, Failure, Loaded, recorded};
 use crate::capture::record::Record;
 use crate::capture::{self, Preload, step};
-use crate::cli::Selection;
+use crate::cli::{Input, Selection};
 
 /// cargo does not know of the flags that the wrapper adds, so a change to them needs a new folder.
 const FOLDER: &str = "canary/2";
@@ -39,10 +39,11 @@ pub fn cargo(selection: &Selection) -> Command {
 /// Without entries, a library is checked by its tests and examples, and through the life cycles of its types.
 pub fn build(
     selection: &Selection,
-    has_entries: bool,
+    input: &Input,
     loaded: &mut Loaded,
 ) -> Result<Vec<Unit>, Failure> {
     let manifest = selection.manifest_path.as_deref().unwrap_or(Path::new("Cargo.toml"));
+    let has_entries = !input.entries.is_empty() || !input.concurrent.is_empty();
     let mut units = || {
         Rustc::find()?;
         let metadata = metadata(selection)?;
@@ -59,9 +60,11 @@ pub fn build(
             };
             built.absorb(check(selection, &metadata, &more)?);
         }
+        let has_callers =
+            !input.is_native && (is_library || (selection.all_targets && !built.has_program));
         let folder = folder(selection, &metadata).join("callers");
         built.libraries.sort_by(|one, other| one.root.cmp(&other.root));
-        let libraries = std::mem::take(&mut built.libraries).into_iter().filter(|_| is_library);
+        let libraries = std::mem::take(&mut built.libraries).into_iter().filter(|_| has_callers);
         let callers = Vec::from_iter(libraries.filter_map(|mut library| {
             library
                 .flags

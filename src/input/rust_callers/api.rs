@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use syn::{Generics, ImplItem, Item, Signature, UseTree, Visibility};
+use syn::{
+    Attribute, Expr, ExprLit, Generics, ImplItem, Item, Lit, Signature, UseTree, Visibility,
+};
 
 use crate::files;
 
@@ -39,11 +41,34 @@ struct Module<'a> {
     path: Option<String>,
     /// Where the files of its own modules are.
     folder: &'a Path,
+    /// The folder of the file that holds it.
+    beside: &'a Path,
     depth: usize,
 }
 
 fn is_public(visibility: &Visibility) -> bool {
     matches!(visibility, Visibility::Public(_))
+}
+
+/// The file of `#[path = "file"]`.
+fn path_in(attribute: &Attribute) -> Option<String> {
+    let pair =
+        attribute.meta.require_name_value().ok().filter(|pair| pair.path.is_ident("path"))?;
+    if let Expr::Lit(ExprLit { lit: Lit::Str(file), .. }) = &pair.value {
+        Some(file.value())
+    } else {
+        None
+    }
+}
+
+fn imports_main(tree: &UseTree) -> bool {
+    match tree {
+        UseTree::Path(path) => imports_main(&path.tree),
+        UseTree::Group(group) => group.items.iter().any(imports_main),
+        UseTree::Name(name) => name.ident == "main",
+        UseTree::Rename(other) => other.rename == "main",
+        UseTree::Glob(_) => false,
+    }
 }
 
 fn is_plain(signature: &Signature) -> bool {
@@ -55,7 +80,12 @@ impl Api {
         let mut api = Self::default();
         api.add_file(
             root,
-            &Module { path: Some(String::new()), folder: root.parent().unwrap_or(root), depth: 0 },
+            &Module {
+                path: Some(String::new()),
+                folder: root.parent().unwrap_or(root),
+                beside: root,
+                depth: 0,
+            },
         );
         api
     }
@@ -72,7 +102,12 @@ impl Api {
         self.may_share |= SIGNS_OF_SHARING.iter().any(|sign| text.contains(sign));
 
         if let Ok(parsed) = syn::parse_file(&text) {
-            parsed.items.into_iter().for_each(|item| self.add_item(item, module));
+            let module = Module {
+                path: module.path.clone(),
+                beside: file.parent().unwrap_or(file),
+                ..*module
+            };
+            parsed.items.into_iter().for_each(|item| self.add_item(item, &module));
         }
     }
 
@@ -86,14 +121,23 @@ impl Api {
                     .as_ref()
                     .filter(|_| is_public(&inner.vis))
                     .map(|outer| format!("{outer}::{name}"));
-                let own = Module { path, folder, depth: module.depth + 1 };
+                let own = Module { path, folder, depth: module.depth + 1, ..*module };
                 match inner.content {
                     Some((_, items)) => {
                         items.into_iter().for_each(|item| self.add_item(item, &own))
                     }
-                    None => [folder.with_extension("rs"), folder.join("mod.rs")]
-                        .iter()
-                        .for_each(|file| self.add_file(file, &own)),
+                    None => match inner.attrs.iter().find_map(path_in) {
+                        Some(path) => {
+                            let file = module.beside.join(path);
+                            self.add_file(
+                                &file,
+                                &Module { folder: file.parent().unwrap_or(folder), ..own },
+                            )
+                        }
+                        None => [folder.with_extension("rs"), folder.join("mod.rs")]
+                            .iter()
+                            .for_each(|file| self.add_file(file, &own)),
+                    },
                 }
             }
             Item::Struct(defined) if is_public(&defined.vis) => {
@@ -107,6 +151,9 @@ impl Api {
             Item::Fn(function) if is_public(&function.vis) && is_plain(&function.sig) => {
                 self.offer(function.sig.ident.to_string(), module);
                 self.functions.push(function.sig);
+            }
+            Item::Use(import) if module.depth == 0 && imports_main(&import.tree) => {
+                self.has_main = true
             }
             Item::Use(import) if is_public(&import.vis) => self.add_use(&import.tree, module),
             Item::Impl(block) if block.trait_.is_none() => {

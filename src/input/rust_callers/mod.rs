@@ -90,7 +90,7 @@ pub fn of_crate(
 /// `None` if no call is left.
 fn compile(source: &mut Source, library: &Library, root: &Path) -> Result<Option<Unit>, Cause> {
     let (bitcode, mut last_error) = (root.with_extension("bc"), String::new());
-    let mut dependency = OsString::from(format!("--extern={}=", library.name));
+    let mut dependency = OsString::from(format!("--extern={}=", source::ALIAS));
     dependency.push(&library.metadata);
     for _ in 0..MOST_TRIES {
         if source.is_empty() {

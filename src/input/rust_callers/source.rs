@@ -12,6 +12,9 @@ use syn::{Generics, ReturnType, Signature, Type};
 use super::api::{Api, Struct};
 use super::values::{self, PRELUDE, inner_of, name_of};
 
+/// What the callers know the library by. Its own name may be a keyword, or `test`.
+pub const ALIAS: &str = "library";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
     Makes,
@@ -46,7 +49,6 @@ pub struct Part {
 
 #[derive(Clone, Copy)]
 struct Crate<'a> {
-    name: &'a str,
     api: &'a Api,
 }
 
@@ -54,7 +56,7 @@ pub struct Source(Vec<Test>);
 
 impl Source {
     pub fn new(name: &str, api: &Api) -> Self {
-        let (krate, mut tests) = (Crate { name, api }, Vec::new());
+        let (krate, mut tests) = (Crate { api }, Vec::new());
         for (handle, own) in api.structs.iter().filter(|each| each.1.generics.is_some()) {
             let Some(path) = api.path_to(handle) else { continue };
             let calls = [krate.makers(handle, true), methods(own)].concat();
@@ -172,7 +174,7 @@ impl Crate<'_> {
                 (signature.ident.to_string(), values::arguments(signature, &Generics::default()));
             let text = format!(
                 "{{ other_callers(); drop({}{}({arguments})) }}",
-                self.name,
+                ALIAS,
                 self.api.path_to(&name)?
             );
             Some(Call::new(Role::Changes, name, text))
@@ -187,7 +189,7 @@ impl Crate<'_> {
             own.generics.as_ref()?,
             own.functions.iter().map(|each| &each.1),
         );
-        Some(format!("{}{}{arguments}", self.name, self.api.path_to(name)?))
+        Some(format!("{}{}{arguments}", ALIAS, self.api.path_to(name)?))
     }
 
     /// The functions of any struct that give the handle. With `takes_builders`, so are the methods of a struct that has such a maker itself.

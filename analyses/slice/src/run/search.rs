@@ -113,6 +113,8 @@ struct Search {
     /// Plans to run before any other.
     urgent: Vec<Task>,
     barren_runs: usize,
+    /// Those in which the program has not come to an end.
+    cut_runs: usize,
     /// How many edges of the user's own functions runs had taken when that last grew, and the steps of the search then.
     own_edges: usize,
     fruitful_steps: u64,
@@ -196,6 +198,7 @@ impl Search {
             known_jumps: FxHashSet::default(),
             urgent: TEMPERS.map(|temper| (Plan { temper, ..first.clone() }, Motive::Other)).into(),
             barren_runs: 0,
+            cut_runs: 0,
             own_edges: 0,
             fruitful_steps: so_far.steps,
             out: so_far,
@@ -267,7 +270,8 @@ impl Search {
     fn is_enough(&self, subject: &Subject<'_>) -> bool {
         let is_entered =
             |&function: &SymbolId| subject.covered_in(&self.known.coverage, function) > 0;
-        self.out.steps > (2 * self.fruitful_steps).max(FEWEST_STEPS)
+        2 * self.cut_runs > self.out.runs
+            && self.out.steps > (2 * self.fruitful_steps).max(FEWEST_STEPS)
             && subject.own_functions.as_ref().is_some_and(|own| own.iter().all(is_entered))
     }
 
@@ -376,6 +380,7 @@ impl Search {
     fn absorb(&mut self, plan: Plan, mut outcome: Outcome) {
         (self.out.runs, self.out.steps) = (self.out.runs + 1, self.out.steps + outcome.work);
         self.out.contested.extend(&outcome.contested);
+        self.cut_runs += usize::from(outcome.is_cut);
         self.out.after_ends.extend(&outcome.after_ends);
         self.out.stretches.union_with(&outcome.stretches);
         let (ancestor, edges) = (self.ancestors.len(), outcome.coverage.count_ones(..));
