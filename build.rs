@@ -1,5 +1,5 @@
-//! Compiles the library that `canary build` loads into each process of a build, and tells the cache
-//! which version of the product this is.
+//! Compiles the library that `canary build` loads into each process of a build, tells the cache
+//! which version of the product this is, and has the programs find LLVM and Z3 under any prefix.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
@@ -41,6 +41,21 @@ fn main() {
         println!("cargo::rustc-env={variable}={:016x}", hasher.finish());
     }
     compile_library();
+    add_library_folders();
+}
+
+/// The loader searches only the system's folders by itself.
+fn add_library_folders() {
+    let llvm = env::vars_os().find(|(name, _)| {
+        name.to_str().is_some_and(|name| name.starts_with("DEP_LLVM") && name.ends_with("_LIBDIR"))
+    });
+    let z3 = pkg_config::Config::new().cargo_metadata(false).print_system_libs(false).probe("z3");
+    let folders = (llvm.map(|variable| variable.1.into()).into_iter())
+        .chain(z3.into_iter().flat_map(|library| library.link_paths))
+        .chain(env::var_os("Z3_LIBRARY_PATH_OVERRIDE").map(PathBuf::from));
+    for folder in folders {
+        println!("cargo::rustc-link-arg=-Wl,-rpath,{}", folder.display());
+    }
 }
 
 fn add_files(path: &Path, hasher: &mut DefaultHasher) {

@@ -1,6 +1,6 @@
 //! What checking some programs has given, before triage. Shards hand it on as it is.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use canary_checkers::{Finding, Frame, Outcome};
@@ -19,6 +19,9 @@ pub struct Results {
     /// The source files that have code: the user's, and those of Cargo's dependencies.
     pub own_files: BTreeSet<String>,
     pub other_files: BTreeSet<String>,
+    /// For each function of a finding that has no debug information, the unit that defines it.
+    #[serde(default)]
+    pub homes: BTreeMap<String, String>,
     pub programs: Vec<Checked>,
     #[serde(skip)]
     pub ran: Option<Ran>,
@@ -36,6 +39,9 @@ pub struct Ran {
     pub unreached_threads: Vec<String>,
     /// The static findings of any confidence, by their rules and places.
     pub unreached_candidates: Vec<String>,
+    /// The findings that needed no run, which `--diff` can compare with those of its base.
+    #[serde(skip)]
+    pub static_findings: Vec<Finding>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +51,9 @@ pub struct Checked {
     pub outcome: Result<Outcome, String>,
     /// The file and the name of those of its functions that a baseline names.
     pub functions: Vec<(String, String)>,
+    /// Its code at or next to each change since the base of `--diff`.
+    #[serde(default)]
+    pub changed_code: Vec<Frame>,
     /// Its name and what says that it has threads, if none was found.
     #[serde(default)]
     pub threadless: Option<String>,
@@ -65,8 +74,16 @@ impl Results {
         let skipped = names(loaded.skipped.iter().map(AsRef::as_ref))
             .map(|names| format!("not read, being neither C nor C++: {names}"));
         let mut files: BTreeSet<String> = loaded.source_files().map(str::to_owned).collect();
+        let mut homes = BTreeMap::new();
         for finding in programs.iter_mut().flat_map(Checked::findings) {
-            finding.for_each_frame(&mut |frame| files.extend(frame.file.clone()));
+            finding.for_each_frame(&mut |frame| match &frame.file {
+                Some(file) => _ = files.insert(file.clone()),
+                None => {
+                    _ = homes
+                        .entry(frame.function.clone())
+                        .or_insert_with(|| loaded.home_of(&frame.function))
+                }
+            });
         }
         let (other_files, own_files) =
             files.into_iter().partition(|file| loaded.dependencies.have(file));
@@ -76,6 +93,7 @@ impl Results {
             warnings: bare.into_iter().chain(skipped).chain(loaded.warnings.clone()).collect(),
             own_files,
             other_files,
+            homes,
             programs,
             ran: None,
         }
@@ -99,6 +117,7 @@ impl Results {
                     index: 0,
                     outcome,
                     functions: Vec::new(),
+                    changed_code: Vec::new(),
                     threadless: None,
                     assumption: None,
                 });
@@ -112,6 +131,7 @@ impl Results {
         self.warnings.extend(other.warnings);
         self.own_files.extend(other.own_files);
         self.other_files.extend(other.other_files);
+        self.homes.extend(other.homes);
         self.programs.extend(other.programs);
     }
 
@@ -135,11 +155,17 @@ impl Results {
         for files in [&mut self.own_files, &mut self.other_files] {
             *files = std::mem::take(files).into_iter().map(shift).collect();
         }
+        self.homes.values_mut().for_each(|unit| paths::relocate(unit, old, new));
         for error in &mut self.errors {
             *error = error.replace(&format!("{}/", old.display()), &format!("{}/", new.display()));
         }
         for program in &mut self.programs {
             program.functions.iter_mut().for_each(|(file, _)| paths::relocate(file, old, new));
+            program
+                .changed_code
+                .iter_mut()
+                .flat_map(|frame| &mut frame.file)
+                .for_each(|file| paths::relocate(file, old, new));
             program.findings().for_each(|finding| relocate(finding, old, new));
         }
     }

@@ -28,3 +28,10 @@ pub fn decode(bytes: &[u8]) -> String {
             .map_or_else(|_| rest.iter().copied().map(char::from).collect(), str::to_owned),
     }
 }
+
+/// Clang ends a line at LF, at CR LF and at a lone CR.
+pub fn lines(bytes: &[u8]) -> Vec<Vec<u8>> {
+    let by_feed =
+        bytes.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
+    by_feed.flat_map(|line| line.split(|&byte| byte == b'\r')).map(<[u8]>::to_vec).collect()
+}

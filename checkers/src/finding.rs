@@ -52,6 +52,10 @@ pub struct Step {
     pub action: String,
     /// The innermost frame first. There is at least one.
     pub stack: Vec<Frame>,
+    /// The frames within the first of `stack`, which only pass its call on. The innermost first.
+    pub wrappers: Vec<Frame>,
+    /// Whether the fault cannot be understood without it. A short report leaves out others.
+    pub is_essential: bool,
     /// The same stack in the program, the outermost first, for as long as that is at hand.
     #[serde(skip)]
     pub(crate) sites: Vec<Site>,
@@ -95,6 +99,16 @@ impl Step {
     pub fn frame(&self) -> &Frame {
         &self.stack[0]
     }
+
+    /// The whole stack, from the innermost wrapper.
+    pub fn frames(&self) -> impl Iterator<Item = &Frame> + Clone {
+        self.wrappers.iter().chain(&self.stack)
+    }
+
+    /// Shows the step so many calls further out.
+    pub fn move_out(&mut self, calls: usize) {
+        self.wrappers.extend(self.stack.drain(..calls.min(self.stack.len() - 1)));
+    }
 }
 
 impl Finding {
@@ -119,6 +133,19 @@ impl Finding {
         Some(Self { others: wanted.collect(), ..first })
     }
 
+    /// With each pair of places once, in either order.
+    pub fn without_copies(self) -> Self {
+        let mut seen = Vec::new();
+        let is_new = |each: &Self| {
+            let (source, sink) = (each.source().frame().clone(), each.sink().frame().clone());
+            let is_new = !seen.contains(&(sink.clone(), source.clone()))
+                && !seen.contains(&(source.clone(), sink.clone()));
+            seen.push((source, sink));
+            is_new
+        };
+        self.keep(is_new).expect("the first is new")
+    }
+
     /// Whether its indices are in range, which those of one from a file may not be.
     pub fn is_well_formed(&self) -> bool {
         let is_whole = |step: &Step| step.thread < self.threads.len() && !step.stack.is_empty();
@@ -129,8 +156,36 @@ impl Finding {
 
     /// Visits each frame, also of the others.
     pub fn for_each_frame(&mut self, visit: &mut impl FnMut(&mut Frame)) {
-        self.steps.iter_mut().flat_map(|step| &mut step.stack).for_each(&mut *visit);
+        self.steps
+            .iter_mut()
+            .flat_map(|step| step.wrappers.iter_mut().chain(&mut step.stack))
+            .for_each(&mut *visit);
         self.others.iter_mut().for_each(|other| other.for_each_frame(visit));
+    }
+
+    /// Whether it is the bug of `other` again, at another line of the same function:
+    ///
+    /// ```c
+    /// job->state = DONE;    // the first use after one `free`
+    /// job->result = sum;    // the same bug, which a search may find too, or in its place
+    /// ```
+    ///
+    /// Either end of a race or of a deadlock may be the one that differs.
+    pub fn repeats(&self, other: &Self) -> bool {
+        let is_near = |one: &Frame, other: &Frame| {
+            (&one.file, &one.function) == (&other.file, &other.function)
+        };
+        let (own, other_pair) = (self.pair(), other.pair());
+        let orders = |pair: Pair| {
+            let reversed =
+                (!self.rule.is_of_flow()).then(|| [pair.sink.clone(), pair.source.clone()]);
+            [[pair.source, pair.sink]].into_iter().chain(reversed)
+        };
+        self.rule == other.rule
+            && orders(own).any(|ours| {
+                orders(other_pair.clone())
+                    .any(|theirs| ours[0] == theirs[0] && is_near(&ours[1], &theirs[1]))
+            })
     }
 
     pub fn pair(&self) -> Pair {

@@ -120,3 +120,9 @@ pub fn frames_of(program: &Program, stack: &[(SymbolId, ValueId)], is_end: bool)
     }
     frames.into_iter().map(|frame| frame.1).collect()
 }
+
+/// The frames of a whole stack that lie within those which are `shown`.
+pub fn within(mut whole: Vec<Frame>, shown: &[Frame]) -> Vec<Frame> {
+    whole.truncate(whole.len().saturating_sub(shown.len()));
+    whole
+}

@@ -12,9 +12,9 @@ use canary_ir::SymbolId;
 use canary_pointers::points_to::{ClassId, InstanceId, Site};
 use canary_slice::run::Fault;
 use canary_threads::Analysis;
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
-use crate::finding::{Finding, Pair};
+use crate::finding::Finding;
 use crate::meeting::Field;
 use crate::rules::{self, Rule};
 use crate::search::{Candidate, Setting};
@@ -156,7 +156,8 @@ fn lack_one_lock(one: &Finding, other: &Finding) -> bool {
     one.rule == rules::of_slice(Fault::DataRace).0 && ours.is_some() && ours == theirs
 }
 
-/// Of each group, the first of the highest confidence stands for the rest.
+/// Of each group, the first of the highest confidence stands for the rest. A pair may be in it once for each
+/// way to it, since a comment may suppress only one of those.
 pub fn group(mut found: Vec<Found>) -> Vec<Finding> {
     found.sort_by_key(|found| (std::cmp::Reverse(found.finding.confidence), found.is_consequence));
     let mut groups: Vec<(Vec<Cause>, Finding)> = Vec::new();
@@ -178,11 +179,12 @@ pub fn group(mut found: Vec<Found>) -> Vec<Finding> {
         }
     }
     let tidy = |(_, mut finding): (Vec<Cause>, Finding)| {
-        let own = finding.pair();
-        let reversed = Pair { source: own.sink.clone(), sink: own.source.clone() };
-        finding.others.retain(|other| other.pair() != own && other.pair() != reversed);
+        let mut seen = FxHashSet::default();
+        let ways = |each: &Finding| {
+            [each.source(), each.sink()].map(|end| Vec::from_iter(end.frames().cloned()))
+        };
+        finding = finding.keep(|each| seen.insert(ways(each))).expect("the first is new");
         finding.others.sort_by_key(Finding::pair);
-        finding.others.dedup_by_key(|other| other.pair());
         crate::advice::add_to(&mut finding);
         finding
     };

@@ -11,6 +11,7 @@ use canary_threads::Analysis;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use crate::frames::sites;
 use crate::locks::Locks;
 use crate::meeting::Meeting;
 use crate::rules::{Flow, Rule, Search, Source, Subject};
@@ -44,12 +45,18 @@ pub struct Setting<'a> {
 }
 
 impl Setting<'_> {
-    /// The calls from the thread's entry down to the event, short of any allocator or deallocator.
-    pub fn stack(&self, event: EventId) -> Vec<Site> {
+    /// The calls from the thread's entry down to the event.
+    pub fn whole_stack(&self, event: EventId) -> Vec<Site> {
         let event = &self.scene.events[event];
         let mut stack: Vec<Site> =
             std::iter::once(event.site).chain(self.scene.places.calls(event.place)).collect();
         stack.reverse();
+        stack
+    }
+
+    /// The same, short of any allocator or deallocator.
+    pub fn stack(&self, event: EventId) -> Vec<Site> {
+        let mut stack = self.whole_stack(event);
         let outside =
             stack.iter().position(|site| self.analysis.pointers.wrapper(site.instance).is_some());
         stack.truncate(outside.unwrap_or(stack.len()).max(1));
@@ -151,6 +158,8 @@ pub fn queries(
 ) -> Vec<(Query, bool)> {
     let Outcome { tally, remarks, .. } = outcome;
     let (scene, joins) = (setting.scene, setting.scene.joins());
+    let program = setting.analysis.program();
+    let has_suppressions = program.locations.values().iter().any(|at| at.is_suppressed);
     let mut groups: IndexMap<_, Vec<Candidate>, FxBuildHasher> = IndexMap::default();
     let mut add =
         |candidate: Candidate| {
@@ -180,7 +189,11 @@ pub fn queries(
             // Each pair that is asked about gets an answer of its own.
             let asked = focus.map(|_| (origin(), setting.site(sink)));
             let flag = meeting.as_ref().is_some_and(|meeting| meeting.is_doubtful);
-            groups.entry((topic, asked, flag)).or_default().push(candidate);
+            // A comment on one way to a fault must not hide another way.
+            let ends = source.event.into_iter().chain([sink]).filter(|_| has_suppressions);
+            let calls = ends.flat_map(|end| sites(setting.analysis, &setting.whole_stack(end)));
+            let suppression = calls.filter(|&call| program.is_suppressed(call)).min();
+            groups.entry((topic, (asked, suppression), flag)).or_default().push(candidate);
         };
     match &rule.search {
         Search::Flow(flow) => flows(setting, flow, add),

@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use dashmap::DashMap;
 
 use crate::files;
+use crate::revision::Revision;
 
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/include", "/usr/include"];
 /// A header may have been named by up to this many of the last parts of its path.
@@ -25,7 +26,9 @@ struct Contents {
 }
 
 /// Each file and folder is read once in a run.
-pub struct Headers {
+pub struct Headers<'a> {
+    /// The revision whose files are read in place of today's.
+    base: Option<&'a Revision>,
     started: SystemTime,
     contents: DashMap<PathBuf, Arc<Contents>>,
     listings: DashMap<PathBuf, Arc<HashSet<OsString>>>,
@@ -60,9 +63,19 @@ fn asked(text: &str) -> Vec<PathBuf> {
     text.split("__has_include").skip(1).filter_map(name).collect()
 }
 
-impl Headers {
-    pub fn new() -> Self {
-        Self { started: SystemTime::now(), contents: DashMap::new(), listings: DashMap::new() }
+impl<'a> Headers<'a> {
+    pub fn new(base: Option<&'a Revision>) -> Self {
+        Self {
+            base,
+            started: SystemTime::now(),
+            contents: DashMap::new(),
+            listings: DashMap::new(),
+        }
+    }
+
+    /// The file that has the contents of this one.
+    fn holder(&self, file: &Path) -> PathBuf {
+        self.base.map_or_else(|| file.to_owned(), |base| base.as_it_was(file))
     }
 
     fn contents(&self, file: &Path) -> Arc<Contents> {
@@ -72,8 +85,9 @@ impl Headers {
                 asked: asked(&String::from_utf8_lossy(&bytes)),
                 digest: files::digest(bytes),
             };
+            let held = self.holder(file);
             let bytes =
-                file.is_file().then(|| files::read(file, files::LARGEST_TEXT).ok()).flatten();
+                held.is_file().then(|| files::read(&held, files::LARGEST_TEXT).ok()).flatten();
             self.contents
                 .entry(file.to_owned())
                 .insert(Arc::new(bytes.map(read).unwrap_or_default()))
@@ -139,8 +153,8 @@ impl Headers {
         let changed = |metadata: fs::Metadata| {
             UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32)
         };
-        files
-            .iter()
-            .all(|file| fs::metadata(file).is_ok_and(|metadata| changed(metadata) < self.started))
+        files.iter().all(|file| {
+            fs::metadata(self.holder(file)).is_ok_and(|metadata| changed(metadata) < self.started)
+        })
     }
 }

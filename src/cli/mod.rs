@@ -215,7 +215,7 @@ pub struct Output {
     /// Accept today's findings: write them to this baseline, and exit with 0
     #[arg(long, value_name = "FILE")]
     pub write_baseline: Option<PathBuf>,
-    /// Report only the findings with a step in the lines that have changed since this git revision
+    /// Report only the findings that the changes since this git revision have caused
     #[arg(long, value_name = "REV")]
     pub diff: Option<String>,
     /// Write the schedule of each finding that was run to a file in this folder, for `--replay`

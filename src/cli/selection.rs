@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Selection {
     /// The packages to check
     #[arg(long, short, value_name = "SPEC")]
@@ -95,6 +95,11 @@ impl Selection {
     pub fn whole_workspace(manifest: PathBuf) -> Self {
         let folder = manifest.parent().map(ToOwned::to_owned);
         Self { workspace: true, folder, manifest_path: Some(manifest), ..Self::default() }
+    }
+
+    /// The same for another copy of the workspace.
+    pub fn elsewhere(&self, manifest: PathBuf, target_dir: PathBuf) -> Self {
+        Self { manifest_path: Some(manifest), target_dir: Some(target_dir), ..self.clone() }
     }
 
     pub fn names_packages(&self) -> bool {

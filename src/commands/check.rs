@@ -8,11 +8,11 @@ use super::workload::Workload;
 use crate::cli::{Format, Input, Output};
 use crate::engine::Engine;
 use crate::error::Error;
-use crate::input::{Request, description};
+use crate::input::{Base, Request, description};
 use crate::paths;
 use crate::report::{self, Report};
 use crate::results::Results;
-use crate::triage::Triage;
+use crate::triage::{Recheck, Triage};
 
 pub fn run(
     request: &Request<'_>,
@@ -21,8 +21,16 @@ pub fn run(
     output: &Output,
 ) -> Result<u8, Error> {
     let (triage, workload) = open(request, input, engine, output)?;
-    let results = workload.results(&triage, |_| true, |linked| Ok(engine.run(linked, None, None)));
-    publish(&results, triage, None, output, input.keep_going)
+    let results = check_all(&workload, &triage);
+    drop(workload);
+    let recheck = |base: &Base<'_>| {
+        Ok(check_all(&Workload::load(request, input, engine, Some(base))?, &triage))
+    };
+    publish(&results, &triage, Some(&recheck), None, output, input.keep_going)
+}
+
+pub fn check_all(workload: &Workload<'_>, triage: &Triage<'_>) -> Results {
+    workload.results(triage, |_| true, |linked| Ok(workload.engine.run(linked, None, None)))
 }
 
 /// Meets every error that can be met before the analysis.
@@ -44,14 +52,15 @@ pub fn open<'a>(
 /// Writes the report, and gives the exit code.
 pub fn publish(
     results: &Results,
-    triage: Triage<'_>,
+    triage: &Triage<'_>,
+    recheck: Option<Recheck<'_>>,
     shard: Option<serde_json::Value>,
     output: &Output,
     keep_going: bool,
 ) -> Result<u8, Error> {
     let format =
         output.format.unwrap_or(if shard.is_some() { Format::Json } else { Format::Human });
-    let mut report = Report::new(results, triage.run(results)?);
+    let mut report = Report::new(results, triage.run(results, recheck)?);
     report.shard = shard;
     let has_failed = results.all_errors().next().is_some() && !keep_going;
     let text = match format {

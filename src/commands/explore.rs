@@ -10,7 +10,7 @@ use super::workload::Workload;
 use crate::cli::{ExploreFlags, Format, Input, Output};
 use crate::engine::Engine;
 use crate::error::Error;
-use crate::input::Request;
+use crate::input::{Base, Request};
 use crate::results::{Checked, Results};
 use crate::schedules;
 use crate::wording::printable;
@@ -90,13 +90,16 @@ fn search(
         return Err(Error::NotRun(rule.id));
     }
     let (triage, workload) = open(request, input, engine, output)?;
-    let wanted = with_functions(&workload, input)?;
-    let results = workload.results(
-        &triage,
-        |index| wanted[index],
-        |linked| Ok(engine.run(linked, None, None)),
-    );
-    publish(&results, triage, None, output, input.keep_going)
+    let explore = |workload: Workload<'_>| {
+        let wanted = with_functions(&workload, input)?;
+        Ok(workload.results(
+            &triage,
+            |index| wanted[index],
+            |linked| Ok(engine.run(linked, None, None)),
+        ))
+    };
+    let recheck = |base: &Base<'_>| explore(Workload::load(request, input, engine, Some(base))?);
+    publish(&explore(workload)?, &triage, Some(&recheck), None, output, input.keep_going)
 }
 
 fn replay(
@@ -147,9 +150,17 @@ fn replay(
         index: 0,
         outcome: Ok(replayed.outcome),
         functions: Vec::new(),
+        changed_code: Vec::new(),
         threadless: None,
     };
-    publish(&Results::new(&workload.loaded, vec![checked]), triage, None, output, input.keep_going)
+    publish(
+        &Results::new(&workload.loaded, vec![checked]),
+        &triage,
+        None,
+        None,
+        output,
+        input.keep_going,
+    )
 }
 
 fn listing(replayed: &Replayed) -> String {

@@ -7,13 +7,13 @@ use canary_checkers::native::{self, Fault, Schedule};
 use canary_checkers::{Confidence, Finding, Outcome};
 use canary_lift::twin::Own;
 
-use super::check::{open, publish, vet_output};
+use super::check::{check_all, open, publish, vet_output};
 use super::workload::Workload;
 use crate::capture::{Preload, record};
 use crate::cli::{Input, Output, RunFlags, Selection};
 use crate::engine::Engine;
 use crate::error::{self, Error};
-use crate::input::{Cause, Request, description, recorded};
+use crate::input::{Base, Cause, Request, description, recorded};
 use crate::native::twins::{Builder, Twins, rust};
 use crate::native::{Campaign, Job, Launcher, Replayed, replay};
 use crate::paths;
@@ -122,8 +122,7 @@ fn run(
     if record.is_none() && !order.command.is_empty() {
         return Err(Error::CommandWithoutRecord);
     }
-    let mut results =
-        workload.results(&triage, |_| true, |linked| Ok(engine.run(linked, None, None)));
+    let mut results = check_all(&workload, &triage);
 
     let known = outcomes(&results).flat_map(|outcome| &outcome.outline.deallocators);
     let own = Own {
@@ -181,7 +180,10 @@ fn run(
             search(&launcher, &jobs, order.flags, &template, &workload, &mut results)?;
         }
     }
-    publish(&results, triage, None, output, input.keep_going)
+    let recheck = |base: &Base<'_>| {
+        Ok(check_all(&Workload::load(request, input, engine, Some(base))?, &triage))
+    };
+    publish(&results, &triage, Some(&recheck), None, output, input.keep_going)
 }
 
 fn outcomes(results: &Results) -> impl Iterator<Item = &Outcome> {
@@ -202,7 +204,8 @@ fn search(
     for job in jobs.iter().take_while(|_| !launcher.is_interrupted()) {
         campaign.run(job, &Schedule { program: job.program.clone(), ..template.clone() })?;
     }
-    let Campaign { ran, faults, mut warnings, failures, .. } = campaign;
+    let Campaign { mut ran, faults, mut warnings, failures, .. } = campaign;
+    ran.static_findings = statics.into_iter().cloned().collect();
     if launcher.is_interrupted() && failures.is_empty() {
         warnings.push("the runs were interrupted, and so not all were made".to_owned());
     }
@@ -265,7 +268,8 @@ fn again(
 /// Gives whether any of them is confirmed.
 fn add_findings(faults: &[Fault], workload: &Workload<'_>, results: &mut Results) -> bool {
     let units = Vec::from_iter(workload.loaded.units.iter().map(|unit| &unit.program));
-    let found = native::findings(faults, &units, workload.engine.settings.rules());
+    let outlines = Vec::from_iter(outcomes(results).map(|outcome| &outcome.outline));
+    let found = native::findings(faults, &units, &outlines, workload.engine.settings.rules());
     let outcomes = results.programs.iter_mut().flat_map(|each| &mut each.outcome);
     let mut statics: Vec<&mut Vec<Finding>> =
         outcomes.map(|outcome| &mut outcome.findings).collect();

@@ -14,19 +14,22 @@ use crate::cache::{ANALYSER, Key};
 use crate::cli::{Format, Input, Merge, Output, ScanFlags, Shard};
 use crate::engine::Engine;
 use crate::error::{self, Error};
-use crate::input::{Cause, Request};
+use crate::input::{Base, Cause, Request};
 use crate::results::Results;
 use crate::scan::projects::{self, Kind, Project};
 use crate::scan::shards::{self, Part};
 use crate::scan::{isolated, slurm};
-use crate::triage::Triage;
+use crate::triage::{Recheck, Triage};
 use crate::{config, files, paths};
 
+#[derive(Clone, Copy)]
 struct Scanner<'a> {
     flags: &'a ScanFlags,
     input: &'a Input,
     engine: &'a Engine,
     triage: &'a Triage<'a>,
+    /// The revision whose code is read in place of today's.
+    base: Option<&'a Base<'a>>,
 }
 
 pub fn run(
@@ -42,6 +45,7 @@ pub fn run(
     }
     std::fs::read_dir(&flags.folder).map_err(|error| Cause::from(error).at(&flags.folder))?;
     let mut triage = Triage::prepare(input, output)?;
+    triage.policy.is_partial = flags.shard.is_some();
     let projects = projects::find(&flags.folder, &input.excluded);
     if projects.is_empty() {
         return Err(Error::NoProject(paths::for_display(&flags.folder)));
@@ -50,8 +54,8 @@ pub fn run(
         .iter()
         .flat_map(|project| if let Kind::Loose(files) = &project.kind { &files[..] } else { &[] });
     vet_output(input, output, projects.iter().map(|project| &project.path).chain(loose))?;
-    let scanner = Scanner { flags, input, engine, triage: &triage };
-    let parts = match (flags.shard, flags.slurm.map(|count| slurm::task(count).ok_or(count))) {
+    let scanner = Scanner { flags, input, engine, triage: &triage, base: None };
+    let parts = match (flags.shard, flags.slurm.map(|count| slurm::task().ok_or(count))) {
         (_, Some(Ok((shard, path)))) => {
             let text = serde_json::json!({ "shard": scanner.part(&projects, shard) }).to_string();
             let written = files::replace(&path, text.as_bytes());
@@ -59,19 +63,23 @@ pub fn run(
                 .map(|()| 0)
                 .map_err(|cause| Error::Output { path: paths::for_display(&path), cause });
         }
-        (_, Some(Err(count))) => slurm::run(count)?,
+        (_, Some(Err(count))) => slurm::run(count, input.jobs)?,
         (Some(shard), _) => {
             let part = scanner.part(&projects, shard);
             let (carried, mut results) = (serde_json::json!(part), Results::default());
             part.results.into_values().for_each(|each| results.absorb(each));
-            triage.policy.is_partial = true;
-            return publish(&results, triage, Some(carried), output, input.keep_going);
+            return publish(&results, &triage, None, Some(carried), output, input.keep_going);
         }
         _ => vec![scanner.part(&projects, Shard::ALL)],
     };
     let results = shards::join(parts)?;
     results.all_errors().filter(|_| flags.slurm.is_some()).for_each(error::show);
-    publish_whole(&results, triage, output, input.keep_going)
+    let recheck = |base: &Base<'_>| {
+        shards::join(vec![Scanner { base: Some(base), ..scanner }.part(&projects, Shard::ALL)])
+    };
+    // What takes a cluster is not done again here.
+    let recheck = flags.slurm.is_none().then_some(&recheck as Recheck<'_>);
+    publish_whole(&results, &triage, recheck, output, input.keep_going)
 }
 
 pub fn merge(flags: Merge) -> Result<u8, Error> {
@@ -93,16 +101,17 @@ pub fn merge(flags: Merge) -> Result<u8, Error> {
         );
     }
     results.all_errors().for_each(error::show);
-    publish_whole(&results, triage, &flags.output, flags.keep_going)
+    publish_whole(&results, &triage, None, &flags.output, flags.keep_going)
 }
 
 fn publish_whole(
     results: &Results,
-    triage: Triage<'_>,
+    triage: &Triage<'_>,
+    recheck: Option<Recheck<'_>>,
     output: &Output,
     keep_going: bool,
 ) -> Result<u8, Error> {
-    let code = publish(results, triage, None, output, keep_going)?;
+    let code = publish(results, triage, recheck, None, output, keep_going)?;
     if results.programs.is_empty() { Err(Error::NoCode) } else { Ok(code) }
 }
 
@@ -155,7 +164,9 @@ impl Scanner<'_> {
             } else {
                 format!("{name}: {error}")
             };
-            error::show(&text);
+            if self.base.is_none() {
+                error::show(&text);
+            }
             Results { errors: vec![text], ..Results::default() }
         });
         if let Kind::Loose(_) = project.kind {
@@ -174,7 +185,7 @@ impl Scanner<'_> {
             Kind::Cargo(selection) => Request::Cargo(selection),
             Kind::Loose(files) => Request::Paths(files),
         };
-        let workload = Workload::load(&request, self.input, self.engine)?;
+        let workload = Workload::load(&request, self.input, self.engine, self.base)?;
         let threads =
             (rayon::current_num_threads() / workload.starts().len().div_ceil(step).max(1)).max(1);
         let check = |linked: &_| isolated::check(self.engine, linked, threads, self.flags);

@@ -10,7 +10,7 @@ use crate::cli::Input;
 use crate::engine::Engine;
 use crate::error::{self, Error};
 use crate::input::harness::{self, Harness};
-use crate::input::{self, Linked, Loaded, Request, Start};
+use crate::input::{self, Base, Linked, Loaded, Request, Start};
 use crate::results::{Checked, Results};
 use crate::triage::Triage;
 use crate::wording::{count, some_of};
@@ -30,7 +30,7 @@ impl<'a> Workload<'a> {
         input: &'a Input,
         engine: &'a Engine,
     ) -> Result<Self, Error> {
-        let workload = Self::load(request, input, engine)?;
+        let workload = Self::load(request, input, engine, None)?;
         workload.vet()?;
         Ok(workload)
     }
@@ -48,14 +48,17 @@ impl<'a> Workload<'a> {
         }
     }
 
+    /// With a `base`, the code is read as it was then, and failures are not shown.
     pub fn load(
         request: &Request<'_>,
         input: &'a Input,
         engine: &'a Engine,
+        base: Option<&Base<'_>>,
     ) -> Result<Self, Error> {
-        let mut loaded =
-            input::load(request, input, &engine.models, &engine.cache, &engine.progress)?;
-        loaded.failures.iter().for_each(error::show);
+        let mut loaded = input::load(request, input, engine, base)?;
+        if base.is_none() {
+            loaded.failures.iter().for_each(error::show);
+        }
         let lists = input.concurrent.iter().flat_map(|list| list.split(',').map(str::trim));
         let named = Vec::from_iter(input.entries.iter().map(String::as_str).chain(lists));
         harness::export_instances(&mut loaded, &named);
@@ -154,6 +157,7 @@ impl<'a> Workload<'a> {
                 index,
                 outcome,
                 functions: triage.functions_of(&linked.program),
+                changed_code: triage.changed_code(&linked.program),
                 threadless,
                 assumption,
             }

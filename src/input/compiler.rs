@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::clang::Clang;
 use super::units::Source;
-use super::{Cause, flags};
+use super::{Base, Cause, flags};
 use crate::cache::headers::{self, Headers};
 use crate::cache::{Cache, Key, LIFTER};
 use crate::paths;
@@ -27,7 +27,8 @@ pub struct Compiler<'a> {
     pub clang: Clang,
     identity: String,
     cache: &'a Cache,
-    headers: Headers,
+    headers: Headers<'a>,
+    base: Option<&'a Base<'a>>,
     pub root: PathBuf,
 }
 
@@ -41,10 +42,12 @@ pub struct Made<T> {
 }
 
 impl<'a> Compiler<'a> {
-    pub fn new(cache: &'a Cache) -> Result<Self, Cause> {
+    /// With a `base`, each file is read as it was then.
+    pub fn new(cache: &'a Cache, base: Option<&'a Base<'a>>) -> Result<Self, Cause> {
         let clang = Clang::find()?;
         let identity = if cache.is_on() { clang.identity() } else { String::new() };
-        Ok(Self { clang, identity, cache, headers: Headers::new(), root: paths::repository_root() })
+        let headers = Headers::new(base.map(|base| base.revision));
+        Ok(Self { clang, identity, cache, headers, base, root: paths::repository_root() })
     }
 
     fn portable(&self, text: impl AsRef<Path>) -> String {
@@ -67,7 +70,13 @@ impl<'a> Compiler<'a> {
         make: impl FnOnce(&[u8]) -> Result<T, Cause>,
     ) -> Result<Made<T>, Cause> {
         let build = |extra: &[OsString]| {
-            let (bitcode, refused) = self.clang.compile(source, extra)?;
+            let overlay = self
+                .base
+                .iter()
+                .flat_map(|base| ["-ivfsoverlay".into(), base.overlay.path().into()]);
+            let (bitcode, refused) = self
+                .clang
+                .compile(source, &Vec::from_iter(extra.iter().cloned().chain(overlay)))?;
             Ok(Made {
                 value: make(&bitcode)?,
                 root: self.root.to_string_lossy().into_owned(),

@@ -54,6 +54,8 @@ pub enum Cause {
     #[error("{0}")]
     Cargo(String),
     #[error("{0}")]
+    Base(String),
+    #[error("{0}")]
     Config(String),
     #[error("it is not the report of a shard: {0}")]
     Shard(String),

@@ -14,7 +14,7 @@ use super::compiler::{Compiler, Made};
 use super::rustc::Rustc;
 use super::units::{Language, Source, Unit};
 use super::worker::Workers;
-use super::{Cause, Failure, safety};
+use super::{Base, Cause, Failure, safety};
 use crate::cache::{Cache, Key, LIFTER};
 use crate::{files, paths};
 
@@ -39,12 +39,13 @@ impl<'a> Lifter<'a> {
         extra: &'a [OsString],
         models: &Models,
         cache: &'a Cache,
+        base: Option<&'a Base<'a>>,
     ) -> Result<Self, Failure> {
         let first = |is_wanted: fn(&Unit) -> bool| {
             units.iter().find(|unit| is_wanted(unit)).map(Unit::path)
         };
         let clang = first(|unit| matches!(unit, Unit::Source(_)))
-            .map(|path| Compiler::new(cache).map_err(|cause| cause.at(path)))
+            .map(|path| Compiler::new(cache, base).map_err(|cause| cause.at(path)))
             .transpose()?;
         let rustc = first(|unit| matches!(unit, Unit::Rust(_)))
             .map(|path| Rustc::find().map_err(|cause| cause.at(path)))

@@ -1,5 +1,6 @@
 //! From the paths on the command line to linked programs.
 
+mod base;
 pub mod binaries;
 mod capabilities;
 pub mod cargo;
@@ -11,6 +12,7 @@ pub mod flags;
 pub mod harness;
 mod initialisers;
 mod lifter;
+mod load;
 mod lowering;
 mod programs;
 mod receivers;
@@ -18,25 +20,26 @@ pub mod recorded;
 mod rust_callers;
 pub mod rustc;
 mod safety;
+mod suppressed;
 mod units;
 pub mod worker;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use canary_ir::{Linkage, Program};
 use canary_models::Models;
-use rayon::prelude::*;
 
-use crate::cache::Cache;
-use crate::cli::{Input, Selection};
-use crate::progress::Progress;
+use crate::cli::Selection;
+
 use crate::text;
-use crate::wording::count;
+
+pub use base::Base;
 pub use failure::{Cause, Failure};
-use lifter::Lifter;
+
+pub use load::load;
 pub use programs::{Linked, Start};
-use units::{Executable, Part};
+use units::Executable;
 pub use units::{Language, Unit, description};
 
 pub struct Lifted {
@@ -66,94 +69,10 @@ pub struct Loaded {
 }
 
 /// Where the units come from.
+#[derive(Clone, Copy)]
 pub enum Request<'a> {
     Paths(&'a [PathBuf]),
     Cargo(&'a Selection),
-}
-
-/// Compiles and lifts all that is asked for. A unit that fails does not stop the others.
-pub fn load(
-    request: &Request<'_>,
-    input: &Input,
-    models: &Models,
-    cache: &Cache,
-    progress: &Progress,
-) -> Result<Loaded, Failure> {
-    let mut loaded = Loaded::default();
-
-    let mut units = match request {
-        Request::Paths(paths) => units::resolve(paths, &mut loaded),
-        Request::Cargo(selection) => cargo::build(selection, input, &mut loaded)?,
-    };
-    let scratch = match &units[..] {
-        [Unit::Rust(root)] if !input.is_native => {
-            Some((root.clone(), tempfile::tempdir().map_err(|error| Cause::from(error).at(root))?))
-        }
-        _ => None,
-    };
-    if let Some((root, folder)) = &scratch {
-        units.extend(rust_callers::of_file(
-            root,
-            &input.compiler_arguments,
-            folder.path(),
-            &mut loaded,
-        ));
-    }
-    let lifter = Lifter::new(&units, &input.compiler_arguments, models, cache)?;
-    let bar = progress.bar("Compiling", units.len());
-    // The largest go first, so that no core is left to finish one alone.
-    let mut order = Vec::from_iter(units.iter().enumerate());
-    order.sort_by_cached_key(|(_, unit)| std::cmp::Reverse(unit.size()));
-    let lift = |(index, unit)| (index, lifter.lift(unit));
-    let mut results: Vec<_> =
-        order.into_iter().par_bridge().map(lift).inspect(|_| bar.inc(1)).collect();
-    results.sort_by_key(|result| result.0);
-    let cached = units.len().saturating_sub(lifter.misses.into_inner());
-    progress.detail(format!("lifted {}, {cached} from the cache", count(units.len(), "unit")));
-    loaded.stand_ins = lifter.stand_ins;
-    let mut dropped = lifter.refused.into_inner().expect("no thread panics with the lock");
-    dropped.extend(units.iter().filter_map(Unit::source).flat_map(|source| source.dropped.clone()));
-    loaded.warnings.extend((!dropped.is_empty()).then(|| {
-let flags = crate::wording::some_of(dropped.into_iter());
-format!("flags of the build that were left out, and may change what the sources mean: {flags}; what follows `--` is given to clang as it is")
-}));
-    let mut positions = HashMap::new();
-    for (unit, (_, result)) in units.iter().zip(results) {
-        match result {
-            Ok(mut program) => {
-                lowering::lower_calls(&mut program, models);
-                loaded.dependencies.mark(&mut program);
-                receivers::mark(&mut program);
-                positions.insert(unit, loaded.units.len());
-                loaded.units.push(Lifted {
-                    unit: unit.clone(),
-                    path: unit.path().to_owned(),
-                    has_main: canary_ir::defines(&program, "main"),
-                    may_start: !matches!((request, unit), (Request::Cargo(_), Unit::Source(_))),
-                    program,
-                });
-            }
-            Err(_) if input.excluded.has(unit.path()) => {
-                let path = crate::paths::for_display(unit.path());
-                loaded.warnings.push(format!("{path}, which is excluded, cannot be read"));
-            }
-            Err(cause) => loaded.failures.push(cause.at(unit.path())),
-        }
-    }
-    let place =
-        |units: &[Unit]| units.iter().filter_map(|unit| positions.get(unit).copied()).collect();
-    loaded.executables = Vec::from_iter(std::mem::take(&mut loaded.described).iter().map(|each| {
-        Executable {
-            objects: place(&each.objects),
-            archived: place(&each.archived),
-            parts: each
-                .parts
-                .iter()
-                .map(|part| Part { units: place(&part.units), options: part.options.clone() })
-                .collect(),
-        }
-    }));
-    Ok(loaded)
 }
 
 /// The sources that a record or a database names.
@@ -193,6 +112,15 @@ impl Loaded {
             .filter(|name| models.get(name).is_some() && !models.overrides(name))
             .cloned()
             .collect()
+    }
+
+    /// The path of the unit that defines a function of that name, or else of the first.
+    pub fn home_of(&self, function: &str) -> String {
+        let defines = |unit: &&Lifted| {
+            unit.program.functions().any(|each| unit.program.name(each.0) == function)
+        };
+        let unit = self.units.iter().find(defines).or(self.units.first());
+        unit.map(|unit| unit.path.to_string_lossy().into_owned()).unwrap_or_default()
     }
 
     /// Units with code but no source locations.

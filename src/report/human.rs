@@ -1,20 +1,23 @@
-//! The report for a terminal.
+//! The report for a terminal. A finding fits on one screen, and the other formats have all of it.
 
 use std::path::Path;
 
-use canary_checkers::{Finding, Frame, Step};
-use miette::{
-    GraphicalReportHandler, GraphicalTheme, LabeledSpan, MietteDiagnostic, NamedSource, Severity,
-};
+use canary_checkers::{Finding, Frame};
+use miette::{GraphicalReportHandler, GraphicalTheme};
 
 use super::Report;
+use super::snippets::snippets;
 use crate::paths;
 use crate::wording::{count, printable};
 
 const WIDTH: usize = 100;
-/// How many callers of a source or a sink, and how many other pairs, are listed.
+/// Of one finding. Its schedule gets what the rest leaves of those.
+const MOST_LINES: usize = 56;
+/// How many steps are listed, and how many callers of a source or a sink.
+const MOST_STEPS: usize = 12;
 const MOST_CALLERS: usize = 6;
-const MOST_OTHERS: usize = 8;
+/// The same for its other pairs, its doubts and its inputs.
+const MOST_LISTED: usize = 3;
 
 pub fn human(report: &Report, is_terminal: bool) -> String {
     let has_colour =
@@ -23,9 +26,13 @@ pub fn human(report: &Report, is_terminal: bool) -> String {
         if has_colour { GraphicalTheme::unicode() } else { GraphicalTheme::unicode_nocolor() };
     let handler = GraphicalReportHandler::new_themed(theme).with_width(WIDTH).with_links(false);
     let mut out = String::new();
-    for finding in &report.findings {
-        out += &snippets(report, finding, &handler);
-        out += &printable(&details(report, finding));
+    for finding in report.ranked() {
+        let (source, advice) = (snippets(report, finding, &handler), advice(report, finding));
+        let room = MOST_LINES.saturating_sub(source.lines().count() + advice.len());
+        let mut tries = (2..=MOST_STEPS).rev().map(|most| schedule(finding, most));
+        let schedule =
+            tries.find(|lines| lines.len() <= room).unwrap_or_else(|| schedule(finding, 2));
+        out += &(source + &printable(&[schedule, advice].concat().join("\n")) + "\n\n");
     }
     out + &printable(&summary(report))
 }
@@ -37,111 +44,77 @@ pub fn place(frame: &Frame) -> String {
     }
 }
 
-/// The sink's file comes first, under the message.
-fn snippets(report: &Report, finding: &Finding, handler: &GraphicalReportHandler) -> String {
-    let (source, sink) = (finding.source(), finding.sink());
-    let heading = MietteDiagnostic::new(printable(&finding.message)).with_code(format!(
-        "{} ({})",
-        finding.rule.id,
-        finding.confidence.name()
-    ));
-    let parts = match source.frame().file == sink.frame().file {
-        true if std::ptr::eq(source, sink) => vec![(heading, vec![sink])],
-        true => vec![(heading, vec![sink, source])],
-        false => vec![
-            (heading, vec![sink]),
-            (MietteDiagnostic::new("It starts here").with_severity(Severity::Advice), vec![source]),
-        ],
-    };
-    let mut out = String::new();
-    for (diagnostic, steps) in parts {
-        let lines: Vec<String> = report
-            .sources
-            .all_lines(steps[0].frame())
-            .iter()
-            .map(|line| printable(line) + "\n")
-            .collect();
-        let labels = steps
-            .iter()
-            .enumerate()
-            .filter_map(|(index, step)| label(finding, step, &lines, index == 0));
-        let name = printable(&paths::for_display(Path::new(
-            steps[0].frame().file.as_deref().unwrap_or_default(),
-        )));
-        let shown = miette::Report::new(diagnostic.with_labels(labels))
-            .with_source_code(NamedSource::new(name, lines.concat()));
-        handler.render_report(&mut out, shown.as_ref()).expect("a string takes any text");
-    }
-    out
+/// The indices of the steps that matter most: the two ends, the essential ones, and then the latest of the two threads.
+fn chosen_steps(finding: &Finding, most: usize) -> Vec<usize> {
+    let (last, threads) =
+        (finding.steps.len() - 1, [finding.source().thread, finding.sink().thread]);
+    let mut indices = Vec::from_iter(0..=last);
+    indices.sort_by_key(|&index| {
+        let (step, is_end) = (&finding.steps[index], index == finding.source || index == last);
+        std::cmp::Reverse((is_end, step.is_essential, threads.contains(&step.thread), index))
+    });
+    indices.truncate(most);
+    indices.sort_unstable();
+    indices
 }
 
-/// The label lies under the whole line, since a column points into the middle of an expression.
-fn label(
-    finding: &Finding,
-    step: &Step,
-    lines: &[String],
-    is_primary: bool,
-) -> Option<LabeledSpan> {
-    let index = step.frame().line.checked_sub(1)? as usize;
-    let line = lines.get(index)?;
-    let start = lines[..index].iter().map(String::len).sum::<usize>() + line.len()
-        - line.trim_start().len();
-    let code = line.split(" //").next().unwrap_or(line).trim();
-    let (text, span) = (Some(printable(&super::told(finding, step))), (start, code.len()));
-    (!code.is_empty()).then(|| {
-        if is_primary {
-            LabeledSpan::new_primary_with_span(text, span)
-        } else {
-            LabeledSpan::new_with_span(text, span)
+fn schedule(finding: &Finding, most: usize) -> Vec<String> {
+    let chosen = chosen_steps(finding, most);
+    let thread = |index: usize| &finding.threads[finding.steps[index].thread];
+    let widest = chosen.iter().map(|&index| thread(index).chars().count()).max().unwrap_or(0);
+    let (mut lines, mut next) = (vec!["  Schedule:".to_owned()], 0);
+    for &index in &chosen {
+        // One step takes no more room than saying that it was left out.
+        let first = if index == next + 1 { next } else { index };
+        if first > next {
+            lines.push(format!("       … {}", count(first - next, "step")));
         }
-    })
-}
-
-fn details(report: &Report, finding: &Finding) -> String {
-    let widest = finding.threads.iter().map(|name| name.chars().count()).max().unwrap_or(0);
-    let mut lines = vec!["  Schedule:".to_owned()];
-    for (index, step) in finding.steps.iter().enumerate() {
-        let thread = &finding.threads[step.thread];
-        lines.push(format!(
-            "  {:>3}. {thread:widest$}  {} ({})",
-            index + 1,
-            step.action,
-            place(step.frame())
-        ));
-        if (index == finding.source || index + 1 == finding.steps.len()) && step.stack.len() > 1 {
-            let mut callers: Vec<&str> =
-                step.stack.iter().take(MOST_CALLERS).map(|frame| frame.function.as_str()).collect();
-            callers.extend((step.stack.len() > MOST_CALLERS).then_some("…"));
+        for (index, step) in finding.steps.iter().enumerate().take(index + 1).skip(first) {
+            lines.push(format!(
+                "  {:>3}. {:widest$}  {} ({})",
+                index + 1,
+                thread(index),
+                step.action,
+                place(step.frame())
+            ));
+        }
+        let frames = finding.steps[index].frames().map(|frame| frame.function.as_str());
+        let (mut callers, is_end) =
+            (Vec::from_iter(frames), index == finding.source || index + 1 == finding.steps.len());
+        if is_end && callers.len() > 1 {
+            if callers.len() > MOST_CALLERS {
+                callers.splice(MOST_CALLERS.., ["…"]);
+            }
             lines.push(format!("       {:widest$}    in {}", "", callers.join(" ← ")));
         }
+        next = index + 1;
     }
-    if !finding.others.is_empty() {
-        lines.push("  With the same cause:".to_owned());
-        lines.extend(
-            finding
-                .others
-                .iter()
-                .take(MOST_OTHERS)
-                .map(Finding::pair)
-                .map(|pair| format!("       {}, then {}", place(&pair.source), place(&pair.sink))),
-        );
-        lines.extend(
-            finding
-                .others
-                .len()
-                .checked_sub(MOST_OTHERS + 1)
-                .map(|rest| format!("       and {} more", rest + 1)),
-        );
-    }
+    lines
+}
+
+/// The first few, and how many more there are.
+fn listed(lines: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {
+    let shown = if lines.len() == MOST_LISTED + 1 { lines.len() } else { MOST_LISTED };
+    let rest = (lines.len() > shown).then(|| format!("       and {} more", lines.len() - shown));
+    lines.take(shown).chain(rest)
+}
+
+fn advice(report: &Report, finding: &Finding) -> Vec<String> {
+    let mut lines =
+        Vec::from_iter((!finding.others.is_empty()).then(|| "  With the same cause:".to_owned()));
+    let pairs = finding.others.iter().map(Finding::pair);
+    lines.extend(listed(
+        pairs.map(|pair| format!("       {}, then {}", place(&pair.source), place(&pair.sink))),
+    ));
     lines.extend(
         report
             .change(finding)
-            .map(|text| format!("  {text} ({}).", place(report.location(finding).1))),
+            .map(|text| format!("  {text} ({}).", place(report.location(finding)))),
     );
-    lines.extend(finding.doubts.iter().map(|doubt| format!("  Only possible: {doubt}.")));
-    lines.extend(finding.inputs.iter().map(|input| format!("  Needs: {input}.")));
-    lines.push(format!("  Fix: {}.\n\n", finding.hint));
-    lines.join("\n")
+    lines.extend(listed(finding.doubts.iter().map(|doubt| format!("  Only possible: {doubt}."))));
+    lines.extend(listed(finding.inputs.iter().map(|input| format!("  Needs: {input}."))));
+    lines.push(format!("  Fix: {}.", finding.hint));
+    lines
 }
 
 fn summary(report: &Report) -> String {

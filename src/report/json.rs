@@ -65,7 +65,11 @@ pub fn json(report: &Report) -> String {
 fn finding(report: &Report, finding: &Finding) -> Value {
     let step = |step: &Step| {
         let stack: Vec<Value> = step.stack.iter().map(|each| frame(report, each)).collect();
-        json!({ "thread": finding.threads[step.thread], "action": step.action, "stack": stack })
+        let mut told = json!({ "thread": finding.threads[step.thread], "action": step.action, "stack": stack });
+        if !step.wrappers.is_empty() {
+            told["wrappers"] = step.wrappers.iter().map(|each| frame(report, each)).collect();
+        }
+        told
     };
     let others = finding.others.iter().map(Finding::pair).map(
         |pair| json!({ "source": frame(report, &pair.source), "sink": frame(report, &pair.sink) }),
@@ -78,7 +82,7 @@ fn finding(report: &Report, finding: &Finding) -> Value {
         "doubts": finding.doubts,
         "inputs": finding.inputs,
         "fingerprint": report.sources.fingerprint(finding),
-        "location": frame(report, report.location(finding).1),
+        "location": frame(report, report.location(finding)),
         "source": frame(report, finding.source().frame()),
         "sink": frame(report, finding.sink().frame()),
         "schedule": finding.steps.iter().map(step).collect::<Vec<_>>(),

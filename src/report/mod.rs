@@ -5,6 +5,7 @@ mod human;
 mod json;
 mod notes;
 mod sarif;
+mod snippets;
 
 use std::ops::Deref;
 
@@ -86,11 +87,26 @@ impl Report {
 
     /// How the change takes part, if the finding is shown at a changed line other than its fault.
     fn change(&self, finding: &Finding) -> Option<String> {
-        let (step, frame) = self.location(finding);
-        (frame != finding.sink().frame()).then(|| {
-            let how = if frame == step.frame() { "At" } else { "Under the call at" };
-            format!("{how} the changed line, thread {}", told(finding, step))
+        let frame = self.location(finding);
+        let steps =
+            || [finding.sink(), finding.source()].into_iter().chain(finding.steps.iter().rev());
+        let at = steps().find(|step| step.frame() == frame).map(|step| ("At", step));
+        let under = || {
+            steps().find(|step| step.stack.contains(frame)).map(|step| ("Under the call at", step))
+        };
+        (frame != finding.sink().frame()).then(|| match at.or_else(under) {
+            Some((how, step)) => format!("{how} the changed line, thread {}", told(finding, step)),
+            None => "It is new, and the change at this line most likely caused it".to_owned(),
         })
+    }
+
+    /// For people: the surest first, and among those the most harmful.
+    fn ranked(&self) -> Vec<&Finding> {
+        let mut findings = Vec::from_iter(&self.findings);
+        findings.sort_by(|a, b| {
+            b.confidence.cmp(&a.confidence).then(b.rule.severity.total_cmp(&a.rule.severity))
+        });
+        findings
     }
 }
 

@@ -69,7 +69,7 @@ pub fn gather(results: &Results, triaged: &Triaged) -> Vec<Note> {
         (withheld.excluded, "finding", "in excluded paths"),
         (withheld.in_dependencies, "finding", "wholly in dependencies, which --dependencies shows"),
         (withheld.in_baseline, "finding", "already in the baseline"),
-        (withheld.outside_diff, "finding", "with no step in the changed lines"),
+        (withheld.outside_diff, "finding", "not caused by the change"),
         (
             absent.map_or(0, |absent| absent.unchecked),
             "entry",

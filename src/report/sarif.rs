@@ -76,7 +76,11 @@ fn rule(rule: &Rule) -> Value {
         "fullDescription": message(&rule.reason()),
         "help": { "text": help, "markdown": help },
         "defaultConfiguration": { "level": "error" },
-        "properties": { "tags": ["concurrency", "security", format!("external/cwe/cwe-{}", rule.cwe)] },
+        "properties": {
+            "tags": ["concurrency", "security", format!("external/cwe/cwe-{}", rule.cwe)],
+            "precision": rule.precision,
+            "security-severity": format!("{:.1}", rule.severity),
+        },
     })
 }
 
@@ -90,7 +94,10 @@ fn result(report: &Report, finding: &Finding) -> Value {
         ]
     });
     let related = std::iter::once((finding.source().frame(), source.as_str()))
-        .chain(change.is_some().then(|| (finding.sink().frame(), sink.as_str())))
+        .chain(
+            (primary(report, finding) != finding.sink().frame())
+                .then(|| (finding.sink().frame(), sink.as_str())),
+        )
         .chain(others)
         .take(MOST_RELATED)
         .zip(0..)
@@ -109,7 +116,7 @@ fn result(report: &Report, finding: &Finding) -> Value {
         "ruleIndex": report.rules.iter().position(|&rule| rule == finding.rule),
         "level": if finding.confidence == Confidence::Possible { "warning" } else { "error" },
         "message": message(&format!("{}. Fix: {}.", sentences.join(". "), finding.hint)),
-        "locations": [location(report, report.location(finding).1, None)],
+        "locations": [location(report, primary(report, finding), None)],
         "relatedLocations": related.collect::<Vec<_>>(),
         "codeFlows": code_flows(report, finding),
         "partialFingerprints": { FINGERPRINT_KEY: report.sources.fingerprint(finding) },
@@ -119,6 +126,17 @@ fn result(report: &Report, finding: &Finding) -> Value {
         result["baselineState"] = json!("new");
     }
     result
+}
+
+/// Viewers can show a result only in a file of the repository. So if the fault is in none, the nearest frame that is stands for it.
+fn primary<'a>(report: &'a Report, finding: &'a Finding) -> &'a Frame {
+    let steps = [finding.sink(), finding.source()].into_iter().chain(finding.steps.iter().rev());
+    let mut frames =
+        [report.location(finding)].into_iter().chain(steps.flat_map(|step| &step.stack));
+    let is_inside = |frame: &&Frame| {
+        frame.file.as_ref().is_some_and(|file| report.sources.in_repository(file).is_some())
+    };
+    frames.find(is_inside).unwrap_or(report.location(finding))
 }
 
 fn told(finding: &Finding, step: &Step) -> String {
@@ -154,22 +172,24 @@ fn by_thread(report: &Report, finding: &Finding, title: &str) -> Value {
 
 fn step(report: &Report, finding: &Finding, index: usize) -> Value {
     let step = &finding.steps[index];
-    let frames =
-        step.stack.iter().map(|frame| json!({ "location": location(report, frame, None) }));
+    let frames = step.frames().map(|frame| json!({ "location": location(report, frame, None) }));
     let is_end = index == finding.source || index + 1 == finding.steps.len();
     json!({
         "location": location(report, step.frame(), Some(&told(finding, step))),
         "stack": { "frames": frames.collect::<Vec<_>>() },
         "executionOrder": index + 1,
-        "importance": if is_end { "essential" } else { "important" },
+        "importance": if is_end { "essential" } else if step.is_essential { "important" } else { "unimportant" },
     })
 }
 
 fn location(report: &Report, frame: &Frame, text: Option<&str>) -> Value {
     let name = frame.function.rsplit("::").next();
-    let mut location =
-        json!({ "logicalLocations": [{ "name": name, "fullyQualifiedName": frame.function }] });
-    if let Some(file) = &frame.file {
+    let mut location = json!({});
+    if !frame.function.is_empty() {
+        location["logicalLocations"] =
+            json!([{ "name": name, "fullyQualifiedName": frame.function }]);
+    }
+    if let Some(file) = report.sources.artifact(frame) {
         let encode = |path: &str| utf8_percent_encode(path, ESCAPED_IN_PATH).to_string();
         let artifact = match report.sources.in_repository(file) {
             Some(inside) => json!({ "uri": encode(&inside), "uriBaseId": "%SRCROOT%" }),

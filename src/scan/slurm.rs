@@ -2,6 +2,7 @@
 //!
 //! Each task runs the user's own command line again, and a variable tells it to be a shard.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs, io};
@@ -11,28 +12,58 @@ use crate::cli::Shard;
 use crate::error::{self, Error};
 use crate::{children, files, paths};
 
-/// The folder for the tasks' reports.
-const VARIABLE: &str = "CANARY_SLURM_FOLDER";
+/// What a task is told: the folder for its report, and how many shards there are.
+const FOLDER: &str = "CANARY_SLURM_FOLDER";
+const SHARDS: &str = "CANARY_SLURM_SHARDS";
 const ATTEMPTS: usize = 3;
 
 /// Arguments reach it as arguments, so no path or flag is ever read by a shell.
-const SCRIPT: &str =
-    "#!/bin/sh\ncd \"$1\" && export CANARY_SLURM_FOLDER=\"$2\" && shift 2 && exec \"$@\"\n";
+/// Without `--jobs`, a task keeps to the processors that it was given.
+const SCRIPT: &str = r#"#!/bin/sh
+export CANARY_SLURM_FOLDER="$2" CANARY_SLURM_SHARDS="$3" RAYON_NUM_THREADS="$SLURM_CPUS_ON_NODE"
+cd "$1" && shift 3 && exec "$@"
+"#;
+
+struct Array<'a> {
+    here: &'a Path,
+    folder: &'a Path,
+    shards: usize,
+    jobs: Option<NonZeroUsize>,
+}
 
 fn report(folder: &Path, index: usize) -> PathBuf {
     folder.join(format!("{index}.json"))
 }
 
 /// The shard that this process is to check, and where its report goes, if it is a task of the array.
-pub fn task(count: usize) -> Option<(Shard, PathBuf)> {
-    let (folder, index) =
-        (env::var_os(VARIABLE)?, env::var("SLURM_ARRAY_TASK_ID").ok()?.parse().ok()?);
+pub fn task() -> Option<(Shard, PathBuf)> {
+    let number = |name| env::var(name).ok()?.parse().ok();
+    let (folder, index, count) =
+        (env::var_os(FOLDER)?, number("SLURM_ARRAY_TASK_ID")?, number(SHARDS)?);
     Some((Shard { index, count }, report(Path::new(&folder), index)))
         .filter(|task| task.0.is_valid())
 }
 
+/// The most shards that one array can have, by what `scontrol show config` says. Slurm counts from 0, and shards from 1.
+fn most_shards(configuration: &str) -> Option<usize> {
+    let value = |key: &str| {
+        let text = configuration.split_once(key)?.1.trim_start_matches([' ', '=']);
+        text.split(|c: char| !c.is_ascii_digit()).next()?.parse::<usize>().ok()
+    };
+    let by_index = value("MaxArraySize").map(|size| size.saturating_sub(1));
+    by_index.into_iter().chain(value("max_array_tasks")).min().map(|most| most.max(1))
+}
+
 /// Waits for the array, and submits again each task that has left no report.
-pub fn run(count: usize) -> Result<Vec<Part>, Error> {
+pub fn run(asked: usize, jobs: Option<NonZeroUsize>) -> Result<Vec<Part>, Error> {
+    let said = Command::new("scontrol").args(["show", "config"]).stdin(Stdio::null()).output();
+    let most = said.ok().and_then(|output| most_shards(&String::from_utf8_lossy(&output.stdout)));
+    let count = asked.min(most.unwrap_or(asked));
+    if count < asked {
+        error::warn(&format!(
+            "this cluster's arrays hold {count} shards, so the scan has that many, and not {asked}"
+        ));
+    }
     let here = paths::absolute(Path::new("."));
     let prepare = || {
         files::make_private_folder(&here.join(".canary"))?;
@@ -44,7 +75,7 @@ pub fn run(count: usize) -> Result<Vec<Part>, Error> {
     })?;
     let (mut parts, mut missing) = (Vec::new(), Vec::from_iter(1..=count));
     for attempt in 1..=ATTEMPTS {
-        submit(&missing, &here, folder.path())?;
+        submit(&missing, &Array { here: &here, folder: folder.path(), shards: count, jobs })?;
         missing.retain(|&index| {
             Part::read(&report(folder.path(), index)).map(|part| parts.push(part)).is_err()
         });
@@ -73,7 +104,10 @@ fn list(indices: &[usize]) -> String {
     Vec::from_iter(runs).join(",")
 }
 
-fn submit(indices: &[usize], here: &Path, folder: &Path) -> Result<(), Error> {
+fn submit(
+    indices: &[usize],
+    &Array { here, folder, shards, jobs }: &Array<'_>,
+) -> Result<(), Error> {
     let run = || {
         let mut sbatch = Command::new("sbatch");
         sbatch.args([
@@ -84,8 +118,9 @@ fn submit(indices: &[usize], here: &Path, folder: &Path) -> Result<(), Error> {
             "--array",
             &list(indices),
         ]);
+        sbatch.args(jobs.map(|jobs| format!("--cpus-per-task={jobs}")));
         sbatch.arg("--chdir").arg(folder).arg(folder.join("task.sh")).args([here, folder]);
-        sbatch.arg(env::current_exe()?).args(env::args_os().skip(1));
+        sbatch.arg(shards.to_string()).arg(env::current_exe()?).args(env::args_os().skip(1));
         let mut child = children::spawn(sbatch.stdin(Stdio::null()).stdout(Stdio::piped()))?;
         let mut job = String::new();
         io::BufRead::read_line(
@@ -114,5 +149,21 @@ fn submit(indices: &[usize], here: &Path, folder: &Path) -> Result<(), Error> {
             Err(Error::Slurm("sbatch has refused the job, for the reason above".to_owned()))
         }
         Err(error) => Err(Error::Slurm(format!("sbatch does not start: {error}"))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::most_shards;
+
+    #[test]
+    fn the_lower_of_the_two_limits_counts() {
+        let size = "MaxArraySize            = 1001\nMaxJobCount = 9\n";
+        assert_eq!(most_shards(size), Some(1000));
+        assert_eq!(
+            most_shards(&format!("{size}SchedulerParameters = defer,max_array_tasks=50,x=1")),
+            Some(50)
+        );
+        assert_eq!(most_shards(""), None);
     }
 }

@@ -1,153 +1,220 @@
-//! The lines of the working tree that have changed since a git revision.
+//! The lines that have changed since the base of `--diff`, and which of them most likely caused a finding.
+//!
+//! The cause need not be a step of the finding. Replacing a join by a detach changes none:
+//!
+//! ```diff
+//! -    pthread_join(pool->workers[i], NULL);
+//! +    pthread_detach(pool->workers[i]);
+//! ```
+//!
+//! So each change gets points for how near it is to the steps, for the names that it shares with them, and for
+//! touching how threads wait or memory ends. The points only choose the line at which a finding is shown.
 
-use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 
 use canary_checkers::{Finding, Frame, Step};
-use similar::{Algorithm, DiffTag, capture_diff_slices};
+use canary_ir::Program;
 
-use super::sources::lines;
-use crate::error::{self, Error};
-use crate::text;
+use super::Sources;
+use crate::revision::{Hunk, Revision};
 
-pub struct Revision {
-    root: PathBuf,
-    commit: String,
+/// What names of calls that order threads or end memory have in them.
+const TELLING: [&str; 22] = [
+    "join",
+    "detach",
+    "lock",
+    "wait",
+    "signal",
+    "broadcast",
+    "notify",
+    "post",
+    "sync",
+    "atomic",
+    "mutex",
+    "guard",
+    "free",
+    "delete",
+    "destroy",
+    "drop",
+    "release",
+    "unref",
+    "retain",
+    "clone",
+    "shared",
+    "null",
+];
+/// Code this many lines from a change is taken to be of its function.
+const NEARBY: u32 = 3;
+
+/// The hunks of each changed file, by its path from the root.
+pub struct Changes {
+    pub revision: Revision,
+    files: BTreeMap<PathBuf, Vec<Hunk>>,
 }
 
-/// The changed lines of each file that a finding has a step in.
-pub struct Changes(HashMap<String, HashSet<u32>>);
-
-fn git(folder: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>, String> {
-    let output =
-        Command::new("git").current_dir(folder).args(arguments).stdin(Stdio::null()).output();
-    match output.map_err(|error| format!("git does not start: {error}"))? {
-        output if output.status.success() => Ok(output.stdout),
-        output => Err(String::from_utf8_lossy(&output.stderr)
-            .trim()
-            .trim_start_matches("fatal: ")
-            .to_owned()),
-    }
+fn is_code(line: &str) -> bool {
+    line.contains(char::is_alphanumeric)
+        && !["//", "/*", "* "].iter().any(|start| line.starts_with(start))
 }
 
-fn path(bytes: &[u8]) -> PathBuf {
-    OsStr::from_bytes(bytes).into()
+fn words<'a>(lines: impl IntoIterator<Item = &'a String>) -> HashSet<&'a str> {
+    let code = lines.into_iter().filter(|line| is_code(line.trim_start()));
+    code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'))
+        .filter(|word| word.len() > 1)
+        .collect()
 }
 
-impl Revision {
-    /// As in a pull request, what the revision has gained since the two parted is no change.
-    pub fn resolve(given: &str) -> Result<Self, Error> {
-        let failed = |why: String| Error::Diff(format!("{given}: {why}"));
-        let root = git(Path::new("."), &["rev-parse", "--show-toplevel"]).map_err(failed)?;
-        let root = path(root.strip_suffix(b"\n").unwrap_or(&root));
-        let name = ["...HEAD", "..HEAD", "...", ".."]
-            .iter()
-            .find_map(|end| given.strip_suffix(end))
-            .unwrap_or(given);
-        let commit = git(
-            &root,
-            &["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")],
-        )
-        .map_err(|_| {
-            failed("git knows no such commit; in a shallow clone, fetch it first".to_owned())
-        })?;
-        let commit = String::from_utf8_lossy(&commit).trim().to_owned();
-        let commit = match git(&root, &["merge-base", &commit, "HEAD"]) {
-            Ok(base) => String::from_utf8_lossy(&base).trim().to_owned(),
-            Err(_) => {
-                error::warn(&format!(
-                    "git does not know where HEAD parted from {name}, so the latest commit of that is compared; in a shallow clone, fetch more history"
-                ));
-                commit
+fn is_telling(word: &str) -> bool {
+    let word = word.to_lowercase().replace("block", "");
+    TELLING.iter().any(|part| word.contains(part))
+}
+
+impl Hunk {
+    /// Where code was only removed, the lines on both sides count as changed.
+    fn lines(&self) -> std::ops::Range<u32> {
+        match self.added.len() as u32 {
+            0 if self.removed.iter().any(|line| is_code(line)) => {
+                (self.line - 1).max(1)..self.line + 1
             }
-        };
-        Ok(Self { commit, root })
+            count => self.line..self.line + count,
+        }
     }
-
-    /// Each changed file, with the name that it had if it is not new.
-    fn files(&self) -> Result<HashMap<PathBuf, Option<PathBuf>>, String> {
-        let listing = git(
-            &self.root,
-            &["diff", "--name-status", "-z", "-M", "--no-ext-diff", &self.commit, "--"],
-        )?;
-        let (mut fields, mut files) = (listing.split(|&byte| byte == 0), HashMap::new());
-        while let Some((status, name)) = fields.next().zip(fields.next().map(path)) {
-            match status.first() {
-                Some(b'R') => files.insert(fields.next().map(path).unwrap_or_default(), Some(name)),
-                Some(b'A') => files.insert(name, None),
-                _ => files.insert(name.clone(), Some(name)),
-            };
-        }
-        let untracked = git(&self.root, &["ls-files", "--others", "--exclude-standard", "-z"])?;
-        for name in untracked.split(|&byte| byte == 0) {
-            files.entry(path(name)).or_insert(None);
-        }
-        Ok(files)
-    }
-
-    pub fn changes(&self, findings: &[Finding]) -> Result<Changes, Error> {
-        let failed = |why| Error::Diff(format!("{}: {why}", self.commit));
-        let (files, mut changes) = (self.files().map_err(failed)?, HashMap::new());
-        let steps = findings.iter().flat_map(Finding::members).flat_map(|finding| &finding.steps);
-        let named: HashSet<_> =
-            steps.flat_map(|step| &step.stack).filter_map(|frame| frame.file.as_ref()).collect();
-        for file in named {
-            let real = Path::new(file).canonicalize().unwrap_or_default();
-            let Some(before) =
-                real.strip_prefix(&self.root).ok().and_then(|inside| files.get(inside))
-            else {
-                continue;
-            };
-            let show = |name: &PathBuf| {
-                let object = [self.commit.as_bytes(), b":", name.as_os_str().as_bytes()].concat();
-                git(&self.root, &["cat-file".as_ref(), "blob".as_ref(), OsStr::from_bytes(&object)])
-            };
-            let old = before.as_ref().map(show).transpose().map_err(failed)?.unwrap_or_default();
-            changes.insert(file.clone(), changed_lines(&old, &fs::read(&real).unwrap_or_default()));
-        }
-        Ok(Changes(changes))
-    }
-}
-
-/// Indentation and line ends do not count. Where code was only removed, the lines on both sides do.
-fn changed_lines(old: &[u8], new: &[u8]) -> HashSet<u32> {
-    let [old, new] = [old, new].map(|bytes| {
-        Vec::from_iter(lines(bytes).iter().map(|line| text::decode(line).trim().to_owned()))
-    });
-    let is_code = |line: &String| {
-        line.contains(char::is_alphanumeric)
-            && !["//", "/*", "* "].iter().any(|start| line.starts_with(start))
-    };
-    let edits = capture_diff_slices(Algorithm::Myers, &old, &new);
-    let ranges = edits.iter().filter_map(|edit| match edit.as_tag_tuple() {
-        (DiffTag::Equal, ..) => None,
-        (DiffTag::Delete, gone, at) => {
-            old[gone].iter().any(is_code).then_some(at.start..at.start + 2)
-        }
-        (_, _, added) => Some(added.start + 1..added.end + 1),
-    });
-    ranges.flatten().map(|line| line as u32).collect()
 }
 
 impl Changes {
-    /// A changed line of the finding: the fault, the source, the latest other step, or else a call
-    /// that leads to one of the two ends.
-    pub fn touch<'f>(&self, finding: &'f Finding) -> Option<(&'f Step, &'f Frame)> {
-        let ends = [finding.sink(), finding.source()];
-        let steps =
-            ends.into_iter().chain(finding.steps.iter().rev()).map(|step| (step, step.frame()));
-        let calls =
-            ends.into_iter().flat_map(|step| step.stack.iter().map(move |frame| (step, frame)));
-        steps.chain(calls).find(|(_, frame)| {
-            frame
+    pub fn new(revision: Revision) -> Self {
+        Self {
+            files: revision.hunks().map(|(name, hunks)| (name.to_owned(), hunks)).collect(),
+            revision,
+        }
+    }
+
+    fn hunks(&self, file: &str) -> &[Hunk] {
+        self.revision
+            .name_of(Path::new(file))
+            .and_then(|name| self.files.get(&name))
+            .map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the frame is at a changed line.
+    pub fn has(&self, frame: &Frame) -> bool {
+        frame
+            .file
+            .iter()
+            .flat_map(|file| self.hunks(file))
+            .any(|hunk| hunk.lines().contains(&frame.line))
+    }
+
+    /// Whether a changed line holds a step, or a call that leads to one of the two ends.
+    pub fn touch(&self, pair: &Finding) -> bool {
+        let calls = [pair.source(), pair.sink()].into_iter().flat_map(Step::frames);
+        pair.steps.iter().map(Step::frame).chain(calls).any(|frame| self.has(frame))
+    }
+
+    /// One frame for each line of the program at or next to a change.
+    pub fn code_in(&self, program: &Program) -> Vec<Frame> {
+        let (mut files, mut frames) = (HashMap::new(), BTreeMap::new());
+        for at in program.locations.values().iter().filter(|at| !at.is_library) {
+            let hunks =
+                files.entry(at.file).or_insert_with(|| self.hunks(&program.strings[at.file]));
+            let is_near =
+                |hunk: &Hunk| at.line + NEARBY >= hunk.line && at.line < hunk.lines().end + NEARBY;
+            if hunks.iter().any(is_near) {
+                let [file, function] = [at.file, at.function].map(|name| &program.strings[name]);
+                frames.entry((file, at.line)).or_insert(function);
+            }
+        }
+        let frame = |((file, line), function): ((&String, u32), &String)| Frame {
+            file: Some(file.clone()),
+            line,
+            column: 0,
+            function: function.clone(),
+        };
+        frames.into_iter().map(frame).collect()
+    }
+
+    /// The changed line that most likely caused the finding. `code` is from [`Self::code_in`].
+    pub fn blame(&self, pair: &Finding, code: &[&Frame], sources: &Sources) -> Option<Frame> {
+        let ends = [pair.sink(), pair.source()];
+        // Each frame of the finding, with the points for a change at its line.
+        let weighted = (ends.iter().map(|end| (end.frame(), 8)))
+            .chain(pair.steps.iter().rev().map(|step| (step.frame(), 6)))
+            .chain(ends.iter().flat_map(|end| end.frames()).map(|frame| (frame, 5)))
+            .chain(pair.steps.iter().flat_map(Step::frames).map(|frame| (frame, 3)));
+        let (mut own, mut reached) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        let name = |frame: &Frame| self.revision.name_of(Path::new(frame.file.as_ref()?));
+        weighted.for_each(|each| own.entry(name(each.0)).or_default().push(each));
+        code.iter().for_each(|&frame| reached.entry(name(frame)).or_default().push(frame));
+        let texts = Vec::from_iter(pair.steps.iter().filter_map(|step| sources.line(step.frame())));
+        let names = words(&texts);
+
+        let mut best: Option<(usize, Frame)> = None;
+        for (file, hunks) in &self.files {
+            let key = Some(file.clone());
+            let suspect = Suspect {
+                file: self.revision.root.join(file),
+                frames: own.get(&key).map_or(&[], Vec::as_slice),
+                code: reached.get(&key).map_or(&[], Vec::as_slice),
+                names: &names,
+            };
+            for (points, frame) in hunks.iter().flat_map(|hunk| suspect.lines(hunk)) {
+                if best.as_ref().is_none_or(|best| points > best.0) {
+                    best = Some((points, frame));
+                }
+            }
+        }
+        best.map(|best| best.1)
+    }
+}
+
+/// A changed file, and what a finding has to do with it.
+struct Suspect<'a> {
+    file: PathBuf,
+    /// Those of the finding that are in it, each with its points.
+    frames: &'a [(&'a Frame, usize)],
+    code: &'a [&'a Frame],
+    /// The words of the lines of all steps.
+    names: &'a HashSet<&'a str>,
+}
+
+impl Suspect<'_> {
+    /// Each line of the hunk, with its points.
+    fn lines(&self, hunk: &Hunk) -> Vec<(usize, Frame)> {
+        let (old, new) = (words(&hunk.removed), words(&hunk.added));
+        let has_lost = old.difference(&new).any(|word| is_telling(word));
+        let is_source = crate::input::Language::of(&self.file).is_some()
+            || self
                 .file
-                .as_ref()
-                .and_then(|file| self.0.get(file))
-                .is_some_and(|lines| lines.contains(&frame.line))
-        })
+                .extension()
+                .is_some_and(|end| ["h", "hh", "hpp", "rs"].iter().any(|own| end == *own));
+        let judge = |line: u32| {
+            let text = line.checked_sub(hunk.line).and_then(|index| hunk.added.get(index as usize));
+            let own = words(text);
+            let at = self.frames.iter().find(|each| each.0.line == line);
+            let code = self.code.iter().filter(|frame| frame.line.abs_diff(line) <= NEARBY);
+            let code = code.min_by_key(|frame| frame.line.abs_diff(line));
+            let function = at.map(|at| at.0).or(code.copied()).map(|frame| &frame.function);
+            let is_on_stack = self.frames.iter().any(|each| Some(&each.0.function) == function);
+            let has_gained = own.difference(&old).any(|word| is_telling(word));
+            let shared = own.union(&old).filter(|word| self.names.contains(*word)).count();
+            let is_code = !own.is_empty() || !old.is_empty();
+            let points = 20 * usize::from(is_code && (is_source || function.is_some()))
+                + 10 * usize::from(function.is_some())
+                + 9 * usize::from(has_lost)
+                + 3 * usize::from(has_gained)
+                + at.map_or(0, |at| at.1)
+                + 2 * usize::from(is_on_stack)
+                + shared.min(3);
+            let function = function.cloned().unwrap_or_default();
+            let frame = Frame {
+                file: Some(self.file.to_string_lossy().into_owned()),
+                line,
+                column: 0,
+                function,
+            };
+            (points, at.map_or(frame, |at| at.0.clone()))
+        };
+        hunk.lines().map(judge).collect()
     }
 }

@@ -27,7 +27,7 @@ pub fn show_at_callers(finding: &mut Finding, results: &Results) {
             let Frame { function, file, line, .. } = step.frame().clone();
             let name = file.as_deref().and_then(|file| file.rsplit('/').next()).unwrap_or_default();
             step.action += &format!(", in `{function}` at {name}:{line}");
-            step.stack.drain(..own);
+            step.move_out(own);
         }
     }
 }

@@ -2,26 +2,31 @@
 
 mod baseline;
 mod changes;
+mod comparison;
 mod dependencies;
+mod entries;
 mod life_cycles;
 mod sources;
 mod suppressions;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use baseline::Baseline;
-pub use baseline::Entry;
 use canary_checkers::rules::Rule;
-use canary_checkers::{Confidence, Finding, Frame, Step, Tally};
+use canary_checkers::{Confidence, Finding, Frame, Pair, Step, Tally};
 use canary_ir::Program;
-use changes::{Changes, Revision};
+use changes::Changes;
+use comparison::Comparison;
+pub use comparison::Recheck;
+pub use entries::Entry;
 pub use sources::Sources;
 
 use crate::cli::{Input, Output};
 use crate::config::Excluded;
 use crate::error::Error;
 use crate::results::Results;
+use crate::revision::Revision;
 
 /// What the user has asked for.
 pub struct Policy<'a> {
@@ -54,7 +59,8 @@ pub struct Triaged {
     pub absent: Option<Absent>,
     pub warnings: Vec<String>,
     pub sources: Sources,
-    changes: Option<Changes>,
+    /// With `--diff`, the changed line that each finding is shown at.
+    blamed: BTreeMap<(&'static str, Pair), Frame>,
 }
 
 /// The entries of a baseline that were not found again.
@@ -70,7 +76,7 @@ pub struct Triage<'a> {
     baseline: Option<Baseline>,
     /// The one that `--write-baseline` replaces.
     replaced: Option<Baseline>,
-    revision: Option<Revision>,
+    changes: Option<Changes>,
 }
 
 /// Keeps what `keep` leaves of each finding, and gives the number that it left nothing of.
@@ -80,14 +86,29 @@ fn sift(findings: &mut Vec<Finding>, keep: impl FnMut(Finding) -> Option<Finding
     before - findings.len()
 }
 
-/// A library's bug that several programs have is one finding.
-fn sort(findings: &mut Vec<Finding>) {
-    let identity = |finding: &Finding| {
-        (finding.sink().frame().clone(), finding.rule.id, finding.source().frame().clone())
-    };
+fn identity(finding: &Finding) -> (Frame, &'static str, Frame) {
+    (finding.sink().frame().clone(), finding.rule.id, finding.source().frame().clone())
+}
+
+/// Those of all programs, by the place of their fault.
+fn gather(results: &Results) -> Vec<Finding> {
+    let (mut findings, mut of_libraries) = (Vec::new(), Vec::new());
+    for program in &results.programs {
+        let list = if program.assumption.is_some() { &mut of_libraries } else { &mut findings };
+        list.extend(program.outcome.iter().flat_map(|outcome| &outcome.findings).cloned());
+    }
+    findings.extend(life_cycles::merge(of_libraries));
+    findings.iter_mut().for_each(|finding| dependencies::show_at_callers(finding, results));
+    findings
+}
+
+/// A bug that several programs have, or that several ways lead to, is one finding.
+fn tidy(findings: Vec<Finding>) -> Vec<Finding> {
+    let mut findings = Vec::from_iter(findings.into_iter().map(Finding::without_copies));
     findings
         .sort_by_cached_key(|finding| (identity(finding), std::cmp::Reverse(finding.confidence)));
     findings.dedup_by_key(|finding| identity(finding));
+    findings
 }
 
 impl<'a> Triage<'a> {
@@ -107,7 +128,7 @@ impl<'a> Triage<'a> {
                 .as_deref()
                 .map(Baseline::open_to_replace)
                 .transpose()?,
-            revision: output.diff.as_deref().map(Revision::resolve).transpose()?,
+            changes: output.diff.as_deref().map(Revision::resolve).transpose()?.map(Changes::new),
             policy: Policy {
                 rules: input.rules(),
                 lowest: input.lowest_confidence(),
@@ -132,71 +153,92 @@ impl<'a> Triage<'a> {
             .collect()
     }
 
-    pub fn run(self, results: &Results) -> Result<Triaged, Error> {
-        let (mut tally, mut findings, mut withheld) =
-            (Tally::default(), Vec::new(), Withheld::default());
-        let outcomes: Vec<_> = results.programs.iter().flat_map(|each| &each.outcome).collect();
-        let mut of_libraries = Vec::new();
-        for program in &results.programs {
-            let Ok(outcome) = &program.outcome else { continue };
-            tally += outcome.tally.clone();
-            let list = if program.assumption.is_some() { &mut of_libraries } else { &mut findings };
-            list.extend(outcome.findings.iter().cloned());
-        }
-        findings.extend(life_cycles::merge(of_libraries));
-        findings.iter_mut().for_each(|finding| dependencies::show_at_callers(finding, results));
-        sort(&mut findings);
-        let (sources, found) = (Sources::of(&findings), findings.clone());
-        let is_excluded = |step: &Step| {
-            step.frame().file.as_ref().is_some_and(|file| self.policy.excluded.has(Path::new(file)))
-        };
-        let (suppressed, warnings) = suppressions::apply(&mut findings, results, &self.policy);
-        withheld.suppressed = suppressed;
-        withheld.excluded = sift(&mut findings, |finding| {
-            finding.keep(|each| !is_excluded(each.source()) || !is_excluded(each.sink()))
-        });
-        let is_confident = |finding: &Finding| finding.confidence >= self.policy.lowest;
-        withheld.of_low_confidence =
-            sift(&mut findings, |finding| Some(finding).filter(is_confident));
-        let is_ours = |finding: &Finding| {
-            self.output.dependencies || !dependencies::is_theirs(finding, results)
-        };
-        withheld.in_dependencies = sift(&mut findings, |finding| Some(finding).filter(is_ours));
+    /// Its code at or next to each change since the base of `--diff`.
+    pub fn changed_code(&self, program: &Program) -> Vec<Frame> {
+        self.changes.iter().flat_map(|changes| changes.code_in(program)).collect()
+    }
+
+    /// `recheck` is for `--diff`, and is called only if there is something to compare.
+    pub fn run(&self, results: &Results, recheck: Option<Recheck<'_>>) -> Result<Triaged, Error> {
+        let (mut findings, mut withheld) = (gather(results), Withheld::default());
+        let (mut sources, found) = (Sources::of(&findings, results, None), tidy(findings.clone()));
+        let mut warnings = suppressions::apply(&mut findings, results, &self.policy);
+        findings = tidy(findings);
+        withheld.suppressed = found.len().saturating_sub(findings.len());
+        self.apply_policy(&mut findings, results, &mut withheld);
 
         let scope = baseline::Scope { results, policy: &self.policy, sources: &sources };
-        if let Some((path, replaced)) = self.output.write_baseline.as_ref().zip(self.replaced) {
+        if let Some((path, replaced)) =
+            self.output.write_baseline.as_ref().zip(self.replaced.as_ref())
+        {
             replaced.rewrite(path, &findings, &found, &scope)?;
         }
-        let absent = self.baseline.map(|baseline| {
+        let absent = self.baseline.as_ref().map(|baseline| {
             let mut is_known = baseline.knows(&findings, &sources).into_iter();
             withheld.in_baseline =
                 sift(&mut findings, |finding| finding.keep(|_| is_known.next() != Some(true)));
             baseline.absent(&found, &scope)
         });
-        let changes = self.revision.map(|revision| revision.changes(&findings)).transpose()?;
-        if let Some(changes) = &changes {
-            withheld.outside_diff =
-                sift(&mut findings, |finding| finding.keep(|each| changes.touch(each).is_some()));
+        let mut blamed = BTreeMap::new();
+        if let Some(changes) = self.changes.as_ref().filter(|_| !findings.is_empty()) {
+            let comparison = Comparison::new(changes, results, &found, &sources, recheck);
+            warnings.extend(comparison.flaw.as_ref().map(|flaw| {
+                let name = &changes.revision.name;
+                format!("only findings with a step in a changed line are reported, since {name} was not checked in full: {flaw}")
+            }));
+            withheld.outside_diff = sift(&mut findings, |finding| {
+                finding.keep(|pair| comparison.is_new(pair, changes))
+            });
+            let code = Vec::from_iter(results.programs.iter().flat_map(|each| &each.changed_code));
+            let blame = |finding: &Finding| {
+                Some(((finding.rule.id, finding.pair()), changes.blame(finding, &code, &sources)?))
+            };
+            blamed.extend(findings.iter().filter_map(blame));
+            blamed.values().for_each(|frame| sources.add(frame, None));
         }
-        sort(&mut findings);
+        let (mut tally, mut programs) = (Tally::default(), 0);
+        for outcome in results.programs.iter().flat_map(|each| &each.outcome) {
+            tally += outcome.tally.clone();
+            programs += 1;
+        }
+        let (findings, rules) = (tidy(findings), self.policy.rules.clone());
         Ok(Triaged {
             findings,
-            programs: outcomes.len(),
-            rules: self.policy.rules,
+            programs,
+            rules,
             tally,
             withheld,
             absent,
             warnings,
             sources,
-            changes,
+            blamed,
         })
+    }
+
+    fn apply_policy(
+        &self,
+        findings: &mut Vec<Finding>,
+        results: &Results,
+        withheld: &mut Withheld,
+    ) {
+        let is_excluded = |step: &Step| {
+            step.frame().file.as_ref().is_some_and(|file| self.policy.excluded.has(Path::new(file)))
+        };
+        withheld.excluded = sift(findings, |finding| {
+            finding.keep(|each| !is_excluded(each.source()) || !is_excluded(each.sink()))
+        });
+        let is_confident = |finding: &Finding| finding.confidence >= self.policy.lowest;
+        withheld.of_low_confidence = sift(findings, |finding| Some(finding).filter(is_confident));
+        let is_ours = |finding: &Finding| {
+            self.output.dependencies || !dependencies::is_theirs(finding, results)
+        };
+        withheld.in_dependencies = sift(findings, |finding| Some(finding).filter(is_ours));
     }
 }
 
 impl Triaged {
-    /// The line that the finding is shown at, and its step: the fault, or what `--diff` has changed.
-    pub fn location<'f>(&self, finding: &'f Finding) -> (&'f Step, &'f Frame) {
-        let changed = self.changes.as_ref().and_then(|changes| changes.touch(finding));
-        changed.unwrap_or((finding.sink(), finding.sink().frame()))
+    /// The line that the finding is shown at: its fault, or with `--diff` the change that most likely caused it.
+    pub fn location<'f>(&'f self, finding: &'f Finding) -> &'f Frame {
+        self.blamed.get(&(finding.rule.id, finding.pair())).unwrap_or(finding.sink().frame())
     }
 }

@@ -3,35 +3,44 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use canary_checkers::{Finding, Frame};
+use canary_checkers::{Finding, Frame, Step};
 
+use crate::results::Results;
+use crate::revision::Revision;
 use crate::{files, paths, text};
 
 pub struct Sources {
     /// The lines of each file that can be read, as bytes, since clang counts columns in those.
     files: BTreeMap<String, Vec<Vec<u8>>>,
+    homes: BTreeMap<String, String>,
     pub root: PathBuf,
 }
 
-/// Clang ends a line at LF, at CR LF and at a lone CR.
-pub fn lines(bytes: &[u8]) -> Vec<Vec<u8>> {
-    let by_feed =
-        bytes.split(|&byte| byte == b'\n').map(|line| line.strip_suffix(b"\r").unwrap_or(line));
-    by_feed.flat_map(|line| line.split(|&byte| byte == b'\r')).map(<[u8]>::to_vec).collect()
-}
-
 impl Sources {
-    pub fn of(findings: &[Finding]) -> Self {
+    /// With a `base`, the files are read as they were then.
+    pub fn of(findings: &[Finding], results: &Results, base: Option<&Revision>) -> Self {
+        let mut sources = Self {
+            files: BTreeMap::new(),
+            homes: results.homes.clone(),
+            root: paths::repository_root(),
+        };
         let steps = findings.iter().flat_map(Finding::members).flat_map(|finding| &finding.steps);
-        let mut files = BTreeMap::new();
-        for file in steps.flat_map(|step| &step.stack).filter_map(|frame| frame.file.as_ref()) {
-            if !files.contains_key(file)
-                && let Some(bytes) = crate::files::read_named(Path::new(file))
-            {
-                files.insert(file.clone(), lines(&bytes));
-            }
-        }
-        Self { files, root: paths::repository_root() }
+        steps.flat_map(Step::frames).for_each(|frame| sources.add(frame, base));
+        sources
+    }
+
+    pub fn add(&mut self, frame: &Frame, base: Option<&Revision>) {
+        let Some(file) = frame.file.as_ref().filter(|file| !self.files.contains_key(*file)) else {
+            return;
+        };
+        let path = base.map_or_else(|| file.into(), |base| base.as_it_was(Path::new(file)));
+        self.files
+            .extend(files::read_named(&path).map(|bytes| (file.clone(), text::lines(&bytes))));
+    }
+
+    /// The file of the frame, or without debug information the unit that has its function.
+    pub fn artifact<'a>(&'a self, frame: &'a Frame) -> Option<&'a String> {
+        frame.file.as_ref().or_else(|| self.homes.get(&frame.function))
     }
 
     fn bytes(&self, frame: &Frame) -> Option<&[u8]> {

@@ -10,7 +10,7 @@ use crate::project::{NONE, Project, ROOT};
 fn pairs() -> Project {
     let project = Project::new();
     project.shell(&format!(
-        "cd '{ROOT}/tests/crates' && cp -r Cargo.* src \"$OLDPWD\" && cargo fetch --locked"
+        "cp -r '{ROOT}/tests/crates/.' . && mv Cargo.toml.in Cargo.toml && cargo fetch --locked"
     ));
     project
 }

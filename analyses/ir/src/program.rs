@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::ValueId;
 use crate::{
     Function, Inst, Interface, LayoutId, Layouts, LocationId, Op, Operand, StringId, SymbolId,
     Table,
@@ -97,6 +98,8 @@ pub struct Location {
     pub is_library: bool,
     /// Whether it is of a dependency of the Cargo workspace.
     pub is_dependency: bool,
+    /// Whether a comment suppresses findings at its line. A fault on that way is then kept apart from the same fault on another.
+    pub is_suppressed: bool,
     /// Where Rust calls a method, what it calls that on, as the source has it: `self.log`.
     pub receiver: Option<StringId>,
 }
@@ -187,6 +190,12 @@ impl Program {
 
     pub fn instruction_count(&self) -> usize {
         self.functions().map(|(_, function)| function.insts.len() + function.blocks.len()).sum()
+    }
+
+    /// Whether a comment suppresses findings at the instruction, or at a call that it was inlined at.
+    pub fn is_suppressed(&self, (function, value): (SymbolId, ValueId)) -> bool {
+        let location = self.function(function).and_then(|body| body.insts[value].location);
+        location.is_some_and(|at| self.inlining_chain(at).any(|at| at.is_suppressed))
     }
 
     pub fn is_in_library(&self, location: Option<LocationId>) -> bool {

@@ -194,6 +194,7 @@ impl<'m> Unit<'m> {
         let inlined_at = self.location(inlined_at);
         let id = self.program.locations.push(Location {
             is_dependency: false,
+            is_suppressed: false,
             receiver: None,
             file,
             line,
@@ -217,6 +218,7 @@ impl<'m> Unit<'m> {
             inlined_at: None,
             is_library,
             is_dependency: false,
+            is_suppressed: false,
             receiver: None,
         };
         Some(self.program.locations.push(location))

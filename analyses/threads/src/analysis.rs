@@ -9,6 +9,7 @@ use roaring::RoaringBitmap;
 use crate::lifetimes::{Change, Lifetimes};
 use crate::reentrant::Reentrant;
 use crate::summaries::Summaries;
+use crate::wrappers::LockWrappers;
 use crate::writes::Writes;
 use canary_pointers::code::argument;
 use canary_pointers::escape::Escape;
@@ -24,6 +25,7 @@ pub struct Analysis<'p> {
     /// The cells that any code may write.
     pub written: RoaringBitmap,
     pub trust: Trust,
+    pub lock_wrappers: LockWrappers,
     reentrant: OnceLock<Reentrant>,
 }
 
@@ -44,7 +46,17 @@ impl<'p> Analysis<'p> {
         roots.for_each(|&root| writes.add_all(&summaries.of(root).writes));
         let written = summaries.wide.cells(&writes);
         let trust = Trust::new(&pointers);
-        Self { pointers, escape, summaries, lifetimes, written, trust, reentrant: OnceLock::new() }
+        let lock_wrappers = LockWrappers::new(&pointers, &summaries);
+        Self {
+            pointers,
+            escape,
+            summaries,
+            lifetimes,
+            written,
+            trust,
+            lock_wrappers,
+            reentrant: OnceLock::new(),
+        }
     }
 
     pub fn program(&self) -> &'p Program {

@@ -12,6 +12,7 @@ pub mod lifetimes;
 pub mod parallel;
 mod reentrant;
 pub mod summaries;
+pub mod wrappers;
 pub mod writes;
 
 pub use analysis::Analysis;

@@ -1,9 +1,8 @@
 //! The words for the steps of races, deadlocks and misuse.
 
-use canary_pointers::points_to::Site;
 use canary_slice::scene::{EventId, EventKind, Operation, Verb};
 
-use super::wrappers::{name_of_lock, shown_stack};
+use super::wrappers::name_of_lock;
 use super::{Narrator, quoted};
 use crate::schedule::Part;
 
@@ -32,18 +31,6 @@ impl Narrator<'_> {
             .chain(alike.map(|other| (other.event, other.pointer)))
             .find_map(name)
             .or_else(|| self.pointer(event))
-    }
-
-    /// A step on a lock is shown at the call of a wrapper that is in another file.
-    pub(super) fn shown_stack(&self, event: EventId) -> Vec<Site> {
-        let (stack, analysis) = (self.setting.stack(event), self.setting.analysis);
-        let pointer = match (self.operation(event), &self.setting.scene.events[event].kind) {
-            _ if self.fault.meeting.is_none() => return stack,
-            (Some(operation), _) => operation.pointer,
-            (_, &EventKind::Lock { pointer, .. } | &EventKind::Unlock { pointer, .. }) => pointer,
-            _ => return stack,
-        };
-        shown_stack(analysis, stack, pointer)
     }
 
     pub(super) fn action_in_meeting(&self, event: EventId, part: Part) -> Option<String> {

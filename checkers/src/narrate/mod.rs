@@ -11,7 +11,7 @@ use canary_solve::Term;
 use rustc_hash::FxHashSet;
 
 use crate::finding::{Confidence, Finding, Frame, Step};
-use crate::frames::{frame_at, frames, sites};
+use crate::frames::{frame_at, frames, sites, within};
 use crate::rules::{Rule, Story, Subject};
 use crate::schedule::Part;
 use crate::search::{Candidate, Setting};
@@ -185,8 +185,24 @@ impl Narrator<'_> {
         inlined.or_else(called).map(|name| name.to_owned())
     }
 
+    /// The pointer of an access in a wrapper of a lock, as the caller has it.
+    fn outside_wrappers(&self, event: EventId) -> Option<(Describer<'_>, Operand)> {
+        let EventKind::Access { pointer, .. } = self.setting.scene.events[event].kind else {
+            return None;
+        };
+        let (stack, pointer) =
+            wrappers::shown(self.setting.analysis, self.setting.stack(event), pointer);
+        let site = *stack.last()?;
+        let is_moved = site != self.setting.site(event)
+            && !self.setting.analysis.pointers.body(site.instance).is_library;
+        is_moved.then(|| (self.setting.describer(site), pointer))
+    }
+
     /// The pointer that the event goes through or frees, as the user's frame names it.
     fn pointer(&self, event: EventId) -> Option<String> {
+        if let Some((describer, pointer)) = self.outside_wrappers(event) {
+            return describer.pointer(pointer);
+        }
         let (site, event) = (self.own_site(event), &self.setting.scene.events[event]);
         let (pointers, describer) = (&self.setting.analysis.pointers, self.setting.describer(site));
         match event.kind {
@@ -263,14 +279,24 @@ impl Narrator<'_> {
             action +=
                 &number(store).map(|step| format!(", and sees step {step}")).unwrap_or_default();
         }
-        let stack = frames(
-            self.setting.analysis,
-            &self.shown_stack(event),
-            matches!(at.kind, EventKind::ScopeEnd(_)),
-        );
+        let (analysis, is_end) = (self.setting.analysis, matches!(at.kind, EventKind::ScopeEnd(_)));
+        let (shown, _) = wrappers::shown(analysis, self.setting.stack(event), Operand::Undefined);
+        let stack = frames(analysis, &shown, is_end);
+        let wrappers = within(frames(analysis, &self.setting.whole_stack(event), is_end), &stack);
+        let is_stuck =
+            self.fault.meeting.as_ref().is_some_and(|meeting| meeting.stuck.contains(&event));
+        let is_essential = part <= Part::Setup || is_stuck;
         let sites = sites(self.setting.analysis, &self.setting.stack(event));
         let is_in_main_thread = self.setting.scene.threads[at.thread].class == ClassId(0);
-        Step { thread: self.thread_index(at.thread), action, stack, sites, is_in_main_thread }
+        Step {
+            thread: self.thread_index(at.thread),
+            action,
+            stack,
+            wrappers,
+            is_essential,
+            sites,
+            is_in_main_thread,
+        }
     }
 
     fn action(&self, event: EventId, part: Part) -> String {
@@ -361,6 +387,9 @@ impl Narrator<'_> {
     }
 
     fn argument(&self, event: EventId) -> Option<String> {
+        if let Some((describer, pointer)) = self.outside_wrappers(event) {
+            return describer.value(pointer);
+        }
         let at = &self.setting.scene.events[event];
         let EventKind::Access { pointer, .. } = at.kind else { return None };
         self.setting.describer(at.site).value(pointer).filter(|_| self.own_site(event) == at.site)
@@ -395,6 +424,8 @@ impl Narrator<'_> {
             thread: self.thread_index(ThreadId(0)),
             action: format!("starts with {} null", quoted(name, "a global")),
             stack: vec![frame],
+            wrappers: Vec::new(),
+            is_essential: true,
             sites: Vec::new(),
             is_in_main_thread: true,
         })

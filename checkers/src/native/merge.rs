@@ -6,7 +6,7 @@ use crate::{Confidence, Finding, Step};
 fn is_at(run: &Step, step: &Step) -> bool {
     let own = step.frame();
     let on_line = |step: &Step, frame: &crate::Frame| {
-        step.stack.iter().any(|each| (&each.file, each.line) == (&frame.file, frame.line))
+        step.frames().any(|each| (&each.file, each.line) == (&frame.file, frame.line))
     };
     on_line(run, own) || on_line(step, run.frame())
 }

@@ -88,14 +88,19 @@ pub fn rule_of(fault: u32) -> Option<&'static Rule> {
 }
 
 /// `units` give the names of functions and variables.
-pub fn findings(faults: &[Fault], units: &[&Program], rules: &[&Rule]) -> Vec<Finding> {
+pub fn findings(
+    faults: &[Fault],
+    units: &[&Program],
+    outlines: &[&Outline],
+    rules: &[&Rule],
+) -> Vec<Finding> {
     let is_wanted = |fault: &&Fault| rule_of(fault.kind).is_some_and(|rule| rules.contains(&rule));
     let faults = Vec::from_iter(faults.iter().filter(is_wanted));
     let frames = faults.iter().flat_map(|fault| {
         let spawns = fault.spawns.values().flat_map(|spawn| spawn.stack.iter().chain(&spawn.entry));
         fault.deeds.iter().flat_map(|deed| &deed.stack).chain(spawns)
     });
-    let names = names::Names::new(units, frames);
+    let names = names::Names::new(units, outlines, frames);
     let told = |fault| Some((fault, narrate::finding(fault, &names)?));
     group(consequences::under_their_races(faults.into_iter().filter_map(told).collect()))
 }

@@ -8,7 +8,7 @@ use canary_models::Library;
 use canary_runtime::format::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Deed;
+use super::{Deed, Outline};
 use crate::Frame;
 use crate::frames::is_system_file;
 use crate::tasks::Called;
@@ -21,8 +21,12 @@ struct Code<'a> {
     instructions: Vec<(&'a Program, &'a Function, &'a Inst)>,
 }
 
-/// By the line and the column, and then by the file.
-pub struct Names<'a>(FxHashMap<(u32, u32), FxHashMap<&'a str, Code<'a>>>);
+pub struct Names<'a> {
+    /// By the line and the column, and then by the file.
+    code: FxHashMap<(u32, u32), FxHashMap<&'a str, Code<'a>>>,
+    /// From [`Outline::lock_wrappers`].
+    wrappers: FxHashMap<(&'a str, u32), bool>,
+}
 
 /// What a deed is on. Each is `None` without debug information.
 #[derive(Default)]
@@ -38,7 +42,11 @@ fn is_own(frame: &Frame) -> bool {
 }
 
 impl<'a> Names<'a> {
-    pub fn new<'f>(units: &[&'a Program], frames: impl Iterator<Item = &'f Frame>) -> Self {
+    pub fn new<'f>(
+        units: &[&'a Program],
+        outlines: &[&'a Outline],
+        frames: impl Iterator<Item = &'f Frame>,
+    ) -> Self {
         let wanted = FxHashSet::from_iter(frames.map(|frame| (frame.line, frame.column)));
         let mut found = FxHashMap::<_, FxHashMap<_, Code<'a>>>::default();
         for &unit in units.iter().filter(|_| !wanted.is_empty()) {
@@ -77,11 +85,22 @@ impl<'a> Names<'a> {
                 }
             }
         }
-        Self(found)
+        let wrappers = outlines.iter().flat_map(|outline| &outline.lock_wrappers);
+        let wrappers =
+            wrappers.map(|(function, line, is_shared)| ((function.as_str(), *line), *is_shared));
+        Self { code: found, wrappers: wrappers.collect() }
+    }
+
+    /// How many frames at the start of a [`Self::stack`] are in wrappers of a lock.
+    pub fn hidden(&self, stack: &[Frame]) -> usize {
+        let inside = stack[..stack.len() - 1]
+            .iter()
+            .map_while(|frame| self.wrappers.get(&(&frame.function[..], frame.line)));
+        inside.zip(1..).filter(|each| *each.0).last().map_or(0, |each| each.1)
     }
 
     fn code(&self, frame: &Frame) -> Option<&Code<'a>> {
-        self.0.get(&(frame.line, frame.column))?.get(frame.file.as_deref()?)
+        self.code.get(&(frame.line, frame.column))?.get(frame.file.as_deref()?)
     }
 
     /// Without the frames of libraries, unless there are no others. Code that the compiler has made up
@@ -115,7 +134,10 @@ impl<'a> Names<'a> {
     }
 
     pub fn subject(&self, deed: &Deed) -> Subject {
-        let code = deed.stack.iter().find(|frame| is_own(frame)).and_then(|frame| self.code(frame));
+        let stack = self.stack(&deed.stack);
+        let code = Some(&stack[self.hidden(&stack)])
+            .filter(|frame| is_own(frame))
+            .and_then(|frame| self.code(frame));
         let describe = |&(program, function, inst): &(&Program, &Function, &Inst)| {
             let describer = Describer { program, function };
             let (address, size) = match (deed.kind & OP_MASK, &inst.op) {

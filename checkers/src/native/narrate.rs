@@ -155,12 +155,17 @@ impl Narrator<'_> {
     }
 
     fn steps(&self) -> Vec<Step> {
-        let step = |thread, action, stack: &[Frame]| Step {
-            thread: self.position(thread),
-            action,
-            stack: self.names.stack(stack),
-            sites: Vec::new(),
-            is_in_main_thread: thread == MAIN_THREAD,
+        let step = |thread, action, stack: &[Frame]| {
+            let mut wrappers = self.names.stack(stack);
+            Step {
+                thread: self.position(thread),
+                action,
+                stack: wrappers.split_off(self.names.hidden(&wrappers)),
+                wrappers,
+                is_essential: true,
+                sites: Vec::new(),
+                is_in_main_thread: thread == MAIN_THREAD,
+            }
         };
         let spawns = self.fault.spawns.iter().map(|(&thread, spawn)| {
             step(spawn.parent, format!("starts thread `{}`", self.name(thread)), &spawn.stack)

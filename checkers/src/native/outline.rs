@@ -13,6 +13,8 @@ pub struct Outline {
     /// The program's own: the symbol and the line of each, and the argument that it frees.
     pub deallocators: Vec<(String, u32, Argument)>,
     pub tasks: BTreeSet<Task>,
+    /// The call in each wrapper of a lock, as its function and its line, and whether a report shows the caller.
+    pub lock_wrappers: BTreeSet<(String, u32, bool)>,
 }
 
 /// A function that some thread runs.
@@ -46,6 +48,18 @@ impl Outline {
             let function = pointers.to.instances[pointers.task(class)].function;
             task(program, program.name(function), program.function(function)?)
         });
-        Self { deallocators: deallocators.collect(), tasks: tasks.collect() }
+        let lock_wrappers =
+            analysis.lock_wrappers.all().filter_map(|((function, call), is_shared)| {
+                let at = &program.locations[program.function(function)?.insts[call].location?];
+                let at =
+                    std::iter::successors(Some(at), |at| Some(&program.locations[at.inlined_at?]))
+                        .last()?;
+                Some((program.strings[at.function].clone(), at.line, is_shared))
+            });
+        Self {
+            deallocators: deallocators.collect(),
+            tasks: tasks.collect(),
+            lock_wrappers: lock_wrappers.collect(),
+        }
     }
 }

@@ -11,7 +11,7 @@ use super::Checker;
 use crate::frames::frames_of;
 use crate::group::{Cause, Found};
 use crate::meeting::Field;
-use crate::narrate::wrappers::{name_of_lock, shown_stack};
+use crate::narrate::wrappers::{name_of_lock, shown};
 use crate::rules::{self, Rule};
 use crate::run::narrate::{Account, Narrator};
 
@@ -58,9 +58,12 @@ impl Checker<'_> {
         let mut narrator = Narrator::new(&self.analysis.pointers.code);
         let threads = Vec::from_iter(witness.threads.iter().copied().map(Some));
         let mut steps = Vec::from_iter(witness.events.iter().map(|event| self.deed(event)));
-        if witness.fault.is_hazard() {
-            for (event, deed) in witness.events.iter().zip(&mut steps) {
-                self.show_outside_wrappers(event, deed, &mut narrator);
+        for (index, (event, deed)) in witness.events.iter().zip(&mut steps).enumerate() {
+            self.show_outside_wrappers(event, deed, &mut narrator);
+            if deed.stack.len() < event.stack.len() {
+                narrator
+                    .wrapped
+                    .insert(index, event.stack.iter().map(|place| place.instruction()).collect());
             }
         }
         let (rule, describe) = rules::of_slice(witness.fault);
@@ -114,12 +117,14 @@ impl Checker<'_> {
         let stack = sites(event);
         let is_on_lock =
             matches!(event.verb, Locks | Unlocks | Waits | Signals | Initialises | Destroys);
-        if is_on_lock && stack.len() == deed.stack.len() {
-            deed.stack.truncate(shown_stack(self.analysis, stack.clone(), event.pointer).len());
+        if stack.len() != deed.stack.len() {
+            return;
+        }
+        let (outside, pointer) = shown(self.analysis, stack.clone(), event.pointer);
+        deed.stack.truncate(outside.len());
+        deed.pointer = pointer;
+        if is_on_lock {
             let name = name_of_lock(self.analysis, stack, event.pointer);
-            if deed.stack.len() < event.stack.len() {
-                deed.pointer = canary_ir::Operand::Undefined;
-            }
             narrator.names.extend(name.map(|name| (deed.stack.clone(), name)));
         }
     }

@@ -20,6 +20,8 @@ rule! {
     ASSERTION_FAILURE {
         id: "assertion-failure",
         cwe: 617,
+        severity: 5.3,
+        precision: "high",
         is_default: false,
         search: Search::Run(describe),
     }

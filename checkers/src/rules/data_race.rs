@@ -34,6 +34,8 @@ rule! {
     DATA_RACE {
         id: "data-race",
         cwe: 362,
+        severity: 5.3,
+        precision: "medium",
         is_default: false,
         search: Search::Meeting { candidates, is_universal: false },
     }

@@ -34,6 +34,8 @@ rule! {
     DEADLOCK {
         id: "deadlock",
         cwe: 833,
+        severity: 5.9,
+        precision: "high",
         is_default: false,
         search: Search::Meeting { candidates, is_universal: true },
     }

@@ -23,6 +23,8 @@ rule! {
     DOUBLE_FREE {
         id: "double-free",
         cwe: 415,
+        severity: 8.1,
+        precision: "high",
         is_default: true,
         search: Search::Flow(Flow {
             fault: Fault::DoubleFree,

@@ -49,6 +49,10 @@ pub struct Rule {
     pub id: &'static str,
     /// Its number in the Common Weakness Enumeration.
     pub cwe: u32,
+    /// How much harm it usually does, on the scale of CVSS from 0 to 10. From 7 it is high.
+    pub severity: f32,
+    /// How rarely its findings are false, in the words of GitHub's code scanning.
+    pub precision: &'static str,
     pub is_default: bool,
     lines: &'static [&'static str],
     pub(crate) search: Search,

@@ -25,6 +25,8 @@ rule! {
     NULL_DEREFERENCE {
         id: "null-dereference",
         cwe: 476,
+        severity: 5.9,
+        precision: "high",
         is_default: true,
         search: Search::Flow(Flow {
             fault: Fault::NullDereference,

@@ -20,6 +20,8 @@ rule! {
     OUT_OF_BOUNDS {
         id: "out-of-bounds",
         cwe: 119,
+        severity: 8.1,
+        precision: "high",
         is_default: false,
         search: Search::Run(describe),
     }

@@ -28,6 +28,8 @@ rule! {
     SYNC_MISUSE {
         id: "sync-misuse",
         cwe: 667,
+        severity: 5.3,
+        precision: "high",
         is_default: false,
         search: Search::Meeting { candidates, is_universal: true },
     }

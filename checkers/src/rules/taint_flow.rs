@@ -25,6 +25,8 @@ rule! {
     TAINT_FLOW {
         id: "taint-flow",
         cwe: 668,
+        severity: 7.5,
+        precision: "medium",
         is_default: false,
         search: Search::Flow(Flow {
             fault: Fault::TaintFlow,

@@ -25,6 +25,8 @@ rule! {
     UNINITIALIZED_POINTER {
         id: "uninitialized-pointer",
         cwe: 824,
+        severity: 7.5,
+        precision: "high",
         is_default: true,
         search: Search::Flow(Flow {
             fault: Fault::UninitializedPointer,

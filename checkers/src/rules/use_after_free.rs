@@ -24,6 +24,8 @@ rule! {
     USE_AFTER_FREE {
         id: "use-after-free",
         cwe: 416,
+        severity: 8.1,
+        precision: "high",
         is_default: true,
         search: Search::Flow(Flow {
             fault: Fault::UseAfterFree,

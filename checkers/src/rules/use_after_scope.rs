@@ -26,6 +26,8 @@ rule! {
     USE_AFTER_SCOPE {
         id: "use-after-scope",
         cwe: 825,
+        severity: 7.5,
+        precision: "high",
         is_default: true,
         search: Search::Flow(Flow {
             fault: Fault::UseAfterScope,

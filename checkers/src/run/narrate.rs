@@ -7,7 +7,7 @@ use canary_ir::{Describer, Op, Operand, SymbolId};
 use canary_pointers::code::Code;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::frames::{frame_at, frames_of, receiver};
+use crate::frames::{frame_at, frames_of, receiver, within};
 use crate::group::Cause;
 use crate::narrate::quoted;
 use crate::rules::{Describe, Rule, Story};
@@ -36,11 +36,13 @@ pub struct Narrator<'a> {
     pub code: &'a Code<'a>,
     /// Better names for the locks of the deeds with these stacks.
     pub names: FxHashMap<Vec<Site>, String>,
+    /// The whole stack of each deed that is shown outside a wrapper, by its index.
+    pub wrapped: FxHashMap<usize, Vec<Site>>,
 }
 
 impl<'a> Narrator<'a> {
     pub fn new(code: &'a Code<'a>) -> Self {
-        Self { code, names: FxHashMap::default() }
+        Self { code, names: FxHashMap::default(), wrapped: FxHashMap::default() }
     }
 
     fn own_site(&self, stack: &[Site]) -> Option<Site> {
@@ -198,11 +200,17 @@ impl<'a> Narrator<'a> {
                     && self.own_site(&deed.stack).is_some()
                     && entries[deed.thread].is_some())
             {
+                let whole = self
+                    .wrapped
+                    .get(&index)
+                    .map(|whole| frames_of(self.code.program, whole, false));
                 steps.push((
                     index,
                     Step {
                         thread: deed.thread,
                         action,
+                        wrappers: within(whole.unwrap_or_default(), &stack),
+                        is_essential: is_kept(index),
                         stack,
                         sites: deed.stack.clone(),
                         is_in_main_thread: deed.thread == 0,
@@ -223,6 +231,13 @@ impl<'a> Narrator<'a> {
         steps.retain(|&(index, _)| {
             index >= first || is_kept(index) || matches!(deeds[index].verb, Verb::Starts(_))
         });
+        let has_part =
+            |thread| (0..deeds.len()).any(|index| deeds[index].thread == thread && is_kept(index));
+        for (index, step) in &mut steps {
+            step.is_essential |= Some(*index) == witness.held
+                || deeds[*index].verb == Verb::Allocates
+                || matches!(deeds[*index].verb, Verb::Starts(thread) if has_part(thread));
+        }
         let mut shown = Vec::from_iter(steps.iter().map(|step| step.1.thread));
         shown.sort_unstable();
         shown.dedup();

@@ -22,6 +22,13 @@ impl Dependencies {
         }
     }
 
+    pub fn relocate(&mut self, old: &Path, new: &Path) {
+        let moved = |folder: &PathBuf| {
+            folder.strip_prefix(old).map_or(folder.clone(), |inside| new.join(inside))
+        };
+        (self.members, self.root) = (self.members.iter().map(moved).collect(), moved(&self.root));
+    }
+
     pub fn mark(&self, unit: &mut Program) {
         let (Program { locations, strings, .. }, mut files) = (unit, HashMap::new());
         for at in locations

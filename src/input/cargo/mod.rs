@@ -20,7 +20,7 @@ pub use dependencies::Dependencies;
 use super::rust_callers::{self, Library};
 use super::rustc::Rustc;
 use super::units::Unit;
-use super::{Cause, Failure, Loaded, recorded};
+use super::{Base, Cause, Failure, Loaded, recorded};
 use crate::capture::record::Record;
 use crate::capture::{self, Preload, step};
 use crate::cli::{Input, Selection};
@@ -76,6 +76,32 @@ pub fn build(
         Ok([built.units(loaded), callers].concat())
     };
     units().map_err(|cause: Cause| cause.at(manifest))
+}
+
+/// The same for the base of `--diff`. Its tree and its build are kept beside today's, and the tree is given too.
+pub fn build_base(
+    selection: &Selection,
+    input: &Input,
+    base: &Base<'_>,
+    loaded: &mut Loaded,
+) -> Result<(Vec<Unit>, PathBuf), Failure> {
+    let manifest = selection.manifest_path.as_deref().unwrap_or(Path::new("Cargo.toml"));
+    let metadata = metadata(selection).map_err(|cause| cause.at(manifest))?;
+    let folder = folder(selection, &metadata).join("base");
+    let tree = base.mirror(&folder).map_err(|cause| cause.at(manifest))?;
+    let here = crate::paths::absolute(manifest);
+    let nearest = here
+        .ancestors()
+        .skip(1)
+        .map(|folder| folder.join("Cargo.toml"))
+        .find(|file| file.is_file());
+    let Some(manifest) = nearest.and_then(|file| base.in_mirror(&file, &tree)) else {
+        return Ok((Vec::new(), tree));
+    };
+    if !manifest.starts_with(&tree) {
+        return Err(Cause::Base("it is outside the repository".to_owned()).at(&manifest));
+    }
+    Ok((build(&selection.elsewhere(manifest, folder), input, loaded)?, tree))
 }
 
 /// Those of the workspace's members, if cargo can tell.

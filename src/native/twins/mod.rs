@@ -74,7 +74,7 @@ fn job(program: &Path, twin: PathBuf) -> Job {
 
 impl<'a> Builder<'a> {
     pub fn new(engine: &'a Engine, own: &'a Own, preload: &'a Preload) -> Self {
-        Self { engine, own, preload, compiler: Compiler::new(&engine.cache).ok() }
+        Self { engine, own, preload, compiler: Compiler::new(&engine.cache, None).ok() }
     }
 
     /// A twin has the name of its program, in a folder of its own.

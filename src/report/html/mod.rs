@@ -37,7 +37,7 @@ pub fn html(report: &Report) -> String {
             body {
                 header { h1 { "canary" } p { strong { (report.verdict()) } " " (report.extent()) } }
                 @if !report.findings.is_empty() { (filters(report)) }
-                main { @for each in &report.findings { (finding(report, each)) } }
+                main { @for each in report.ranked() { (finding(report, each)) } }
                 @if !report.notes.is_empty() {
                     footer {
                         h2 { "Notes" }
@@ -80,7 +80,7 @@ fn filters(report: &Report) -> Markup {
     html! {
         nav {
             (filter("rule", &|finding| finding.rule.id.to_owned()))
-            (filter("file", &|finding| file(report, report.location(finding).1)))
+            (filter("file", &|finding| file(report, report.location(finding))))
             (filter("confidence", &|finding| finding.confidence.name().to_owned()))
             output {}
         }
@@ -88,7 +88,7 @@ fn filters(report: &Report) -> Markup {
 }
 
 fn finding(report: &Report, finding: &Finding) -> Markup {
-    let (at, confidence) = (report.location(finding).1, finding.confidence.name());
+    let (at, confidence) = (report.location(finding), finding.confidence.name());
     html! {
         details.finding open[report.findings.len() <= MOST_OPEN] id=(report.sources.fingerprint(finding))
             data-rule=(finding.rule.id) data-file=(file(report, at)) data-confidence=(confidence) {
