@@ -21,9 +21,10 @@ const KEYS: [&str; 8] = [
     "baseline",
     "budgets",
 ];
-const BUDGETS: [&str; 9] = [
+const BUDGETS: [&str; 10] = [
     "whole-steps",
     "slice-steps",
+    "seed",
     "episode-steps",
     "episodes",
     "solver",

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use canary_checkers::rules::Rule;
-use canary_checkers::{Budgets, Focus, Options, Outcome, Runner, Running, Tally, Trace};
+use canary_checkers::{Budgets, Focus, Options, Outcome, Recipe, Runner, Running, Tally, Trace};
 use canary_models::Models;
 use canary_pointers::code::Code;
 use canary_threads::Analysis;
@@ -78,18 +78,37 @@ impl Engine {
         analysis
     }
 
-    pub fn run(&self, program: &Linked, trace: Option<Trace>, focus: Option<&Focus>) -> Outcome {
+    fn options(&self) -> Options<'_> {
         let Settings { rules, budgets, running, .. } = &self.settings;
-        let options = Options {
+        let memory = self.cache.is_on().then_some(&self.cache as _);
+        Options {
             rules,
             budgets: *budgets,
-            memory: self.cache.is_on().then_some(&self.cache),
-            trace,
-            focus,
+            memory,
+            trace: None,
+            focus: None,
             models: &self.models,
             running,
-        };
-        let outcome = match running.is_search {
+        }
+    }
+
+    /// What runs by those of the recipes that suit the program meet.
+    pub fn follow(&self, linked: &Linked, recipes: &[Recipe]) -> Outcome {
+        let suited = Vec::from_iter(recipes.iter().filter(|recipe| recipe.suits(&linked.program)));
+        if suited.is_empty() {
+            return Outcome::default();
+        }
+        canary_checkers::follow(
+            &self.analyse(linked),
+            &self.options(),
+            &self.progress.stages(),
+            &suited,
+        )
+    }
+
+    pub fn run(&self, program: &Linked, trace: Option<Trace>, focus: Option<&Focus>) -> Outcome {
+        let options = Options { trace, focus, ..self.options() };
+        let outcome = match options.running.is_search {
             true => self.with_runner(program, |runner| runner.explore()),
             false => {
                 canary_checkers::check(&self.analyse(program), &options, &self.progress.stages())

@@ -1,7 +1,8 @@
 //! What the search gives to the reports. They need nothing else of the program.
 
 use canary_explore::Site;
-use serde::{Deserialize, Serialize};
+use canary_slice::run::Recipe;
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::native::Schedule;
 use crate::rules::Rule;
@@ -93,6 +94,20 @@ pub struct Finding {
     /// The holds under which a native run has met it.
     #[serde(skip)]
     pub provoked: Option<Box<Schedule>>,
+    /// How to run another version of the program into it. The cache keeps that, and the report of a shard does not.
+    #[serde(serialize_with = "unless_text")]
+    pub recipe: Option<Box<Recipe>>,
+}
+
+fn unless_text<S: Serializer>(
+    recipe: &Option<Box<Recipe>>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    if serializer.is_human_readable() {
+        serializer.serialize_none()
+    } else {
+        recipe.serialize(serializer)
+    }
 }
 
 impl Step {

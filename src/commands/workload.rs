@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use canary_checkers::Outcome;
+use canary_checkers::{Outcome, Recipe};
 
 use rayon::prelude::*;
 
@@ -21,6 +21,8 @@ pub struct Workload<'a> {
     pub loaded: Loaded,
     /// One for each program, if a library is checked.
     harnesses: Vec<Harness>,
+    /// From [`Base::recipes`].
+    recipes: Vec<Recipe>,
 }
 
 impl<'a> Workload<'a> {
@@ -88,7 +90,8 @@ impl<'a> Workload<'a> {
                 "programs that `exclude` covers, and that were not checked: {excluded}"
             ));
         }
-        Ok(Self { input, engine, loaded, harnesses })
+        let recipes = base.map(|base| base.recipes.clone()).unwrap_or_default();
+        Ok(Self { input, engine, loaded, harnesses, recipes })
     }
 
     /// Whether a unit that failed to load makes the run fail.
@@ -130,7 +133,11 @@ impl<'a> Workload<'a> {
     ) -> Results {
         let run = |(index, start): (usize, &Start<'_>)| {
             let linked = self.link(start);
-            let outcome = self.engine.recall_or(&linked, || check(&linked)).map_err(|why| {
+            let outcome = match &self.recipes[..] {
+                [] => self.engine.recall_or(&linked, || check(&linked)),
+                recipes => Ok(self.engine.follow(&linked, recipes)),
+            };
+            let outcome = outcome.map_err(|why| {
                 let file = start.file().map(crate::paths::for_display).unwrap_or_default();
                 format!("the check of `{}` in {file} {why}", linked.program.name(linked.main))
             });

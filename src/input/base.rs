@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use canary_checkers::Recipe;
 use canary_ir::{Linkage, Program};
 use serde_json::json;
 use tempfile::NamedTempFile;
@@ -20,6 +21,8 @@ pub struct Base<'a> {
     pub revision: &'a Revision,
     /// What clang's `-ivfsoverlay` reads.
     pub overlay: NamedTempFile,
+    /// If there are any, its programs are only run by these, and not searched.
+    pub recipes: Vec<Recipe>,
     /// The files that the revision lacks, by their paths from the root.
     new: HashSet<&'a Path>,
 }
@@ -55,7 +58,7 @@ impl<'a> Base<'a> {
             .filter_map(|change| change.after.as_deref())
             .filter(is_new)
             .collect();
-        Ok(Self { revision, overlay, new })
+        Ok(Self { revision, overlay, recipes: Vec::new(), new })
     }
 
     fn is_new(&self, file: &Path) -> bool {

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use canary_checkers::{Confidence, Finding, Pair};
+use canary_checkers::{Confidence, Finding, Pair, Recipe};
 
 use super::changes::Changes;
-use super::entries::{compare, entries};
+use super::entries::{Entry, compare, entries};
 use super::{Sources, gather, tidy};
 use crate::error::Error;
 use crate::input::Base;
@@ -23,49 +23,74 @@ pub struct Comparison {
     comparable: Option<Vec<Finding>>,
 }
 
-fn check_base(
-    changes: &Changes,
-    results: &Results,
-    recheck: Option<Recheck<'_>>,
-) -> Result<Results, String> {
-    let recheck = recheck.ok_or("this command does not check it")?;
-    let read = results.own_files.iter().map(String::as_str);
-    let base = Base::new(&changes.revision, read).map_err(|error| error.to_string())?;
-    recheck(&base).map_err(|error| error.to_string())
+/// The pairs that the base is known to have.
+struct Before<'a> {
+    changes: &'a Changes,
+    results: &'a Results,
+    recheck: Option<Recheck<'a>>,
+    entries: Vec<Entry>,
 }
 
-impl Comparison {
-    /// `found` has all of today's findings, also those that are not reported.
-    pub fn new(
-        changes: &Changes,
-        results: &Results,
-        found: &[Finding],
-        sources: &Sources,
-        recheck: Option<Recheck<'_>>,
-    ) -> Self {
-        let (before, flaw) = match check_base(changes, results, recheck) {
-            Ok(before) => {
-                // What fails today too takes nothing from the comparison.
-                let flaw = before.all_errors().nth(results.all_errors().count()).cloned();
-                (before, flaw)
-            }
-            Err(why) => (Results::default(), Some(why)),
-        };
-        let old = tidy(gather(&before));
-        let old = entries(&old, &Sources::of(&old, &before, Some(&changes.revision)));
+impl Before<'_> {
+    /// Adds what a check of the base finds, or with recipes what runs by those meet. Gives what has failed.
+    fn check(&mut self, recipes: Vec<Recipe>) -> Result<(), String> {
+        let recheck = self.recheck.ok_or("this command does not check it")?;
+        let (revision, read) =
+            (&self.changes.revision, self.results.own_files.iter().map(String::as_str));
+        let mut base = Base::new(revision, read).map_err(|error| error.to_string())?;
+        base.recipes = recipes;
+        let before = recheck(&base).map_err(|error| error.to_string())?;
+        let found = tidy(gather(&before));
+        let mut found = entries(&found, &Sources::of(&found, &before, Some(revision)));
+        found.retain(|entry| !self.entries.contains(entry));
+        self.entries.extend(found);
+        // What fails today too takes nothing from the comparison.
+        before.all_errors().nth(self.results.all_errors().count()).cloned().map_or(Ok(()), Err)
+    }
+
+    /// Those of today's pairs that it has too.
+    fn known(&self, found: &[Finding], sources: &Sources) -> BTreeSet<(&'static str, Pair)> {
         let sure = Vec::from_iter(
-            old.iter().filter(|entry| entry.confidence > Confidence::Possible).cloned(),
+            self.entries.iter().filter(|entry| entry.confidence > Confidence::Possible).cloned(),
         );
-        let [was_there, was_sure] = [&old, &sure].map(|old| compare(old, found, sources).is_known);
+        let [was_there, was_sure] =
+            [&self.entries, &sure].map(|old| compare(old, found, sources).is_known);
         let pairs =
             found.iter().flat_map(Finding::members).zip(was_there.into_iter().zip(was_sure));
         // A change at a finding may have made a bug of what was only a doubt.
         let known = pairs.filter(|&(pair, (was_there, was_sure))| {
             was_sure
-                || was_there && (pair.confidence == Confidence::Possible || !changes.touch(pair))
+                || was_there
+                    && (pair.confidence == Confidence::Possible || !self.changes.touch(pair))
         });
+        known.map(|(pair, _)| (pair.rule.id, pair.pair())).collect()
+    }
+}
+
+impl Comparison {
+    /// `found` has all of today's findings, and `wanted` those that are to be reported if they are new.
+    pub fn new(
+        changes: &Changes,
+        results: &Results,
+        [found, wanted]: [&[Finding]; 2],
+        sources: &Sources,
+        recheck: Option<Recheck<'_>>,
+    ) -> Self {
+        let mut before = Before { changes, results, recheck, entries: Vec::new() };
+        let mut flaw = before.check(Vec::new()).err();
+        let mut known = before.known(found, sources);
+        // The search of the base may just have missed the rest.
+        let rest = wanted
+            .iter()
+            .flat_map(Finding::members)
+            .filter(|pair| !known.contains(&(pair.rule.id, pair.pair())));
+        let recipes = Vec::from_iter(rest.filter_map(|pair| pair.recipe.as_deref().cloned()));
+        if flaw.is_none() && !recipes.is_empty() {
+            flaw = before.check(recipes).err();
+            known.extend(before.known(found, sources));
+        }
         Self {
-            known: known.map(|(pair, _)| (pair.rule.id, pair.pair())).collect(),
+            known,
             flaw,
             comparable: results.ran.as_ref().map(|ran| ran.static_findings.clone()),
         }

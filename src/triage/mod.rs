@@ -181,7 +181,8 @@ impl<'a> Triage<'a> {
         });
         let mut blamed = BTreeMap::new();
         if let Some(changes) = self.changes.as_ref().filter(|_| !findings.is_empty()) {
-            let comparison = Comparison::new(changes, results, &found, &sources, recheck);
+            let comparison =
+                Comparison::new(changes, results, [&found, &findings], &sources, recheck);
             warnings.extend(comparison.flaw.as_ref().map(|flaw| {
                 let name = &changes.revision.name;
                 format!("only findings with a step in a changed line are reported, since {name} was not checked in full: {flaw}")

@@ -6,7 +6,11 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-id!(LoopId, "loop");
+id!(
+    #[derive(serde::Serialize, serde::Deserialize)]
+    LoopId,
+    "loop"
+);
 
 pub struct Loop {
     pub header: BlockId,

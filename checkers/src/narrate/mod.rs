@@ -61,6 +61,7 @@ pub fn finding(
         others: Vec::new(),
         saved: None,
         provoked: None,
+        recipe: None,
     }
 }
 

@@ -71,6 +71,7 @@ pub fn finding<'a>(fault: &'a Fault, names: &'a Names<'a>) -> Option<Found> {
         source: fault.spawns.len() + source,
         others: Vec::new(),
         saved: None,
+        recipe: None,
         provoked: fault.schedule.clone().map(Box::new),
     };
     let (cause, wider) = narrator.causes(&finding);

@@ -13,6 +13,7 @@ use std::sync::OnceLock;
 use canary_ir::{Inst, Language, Op, SymbolId, UpdateOp};
 use canary_models::{Models, Service};
 use canary_pointers::points_to::Site;
+use canary_slice::run::Recipe;
 use canary_slice::scene::{Detail, Extras, Scene};
 use canary_solve::Memory;
 use canary_threads::{Analysis, dump};
@@ -52,6 +53,8 @@ pub struct Budgets {
     pub whole_steps: usize,
     /// The steps of all runs of the slices of a small program. A larger one gets more.
     pub slice_steps: u64,
+    /// Decides what those runs leave to chance.
+    pub seed: u64,
     /// Older names for the effort on a large program. Their product scales `slice_steps`.
     pub episode_steps: usize,
     pub episodes: usize,
@@ -71,6 +74,7 @@ impl Default for Budgets {
         Self {
             whole_steps: 40_000,
             slice_steps: 50_000_000,
+            seed: 0,
             episode_steps: 24_000,
             episodes: 400,
             solver: 2_000_000,
@@ -151,6 +155,17 @@ pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watch
     decided.outcome.tally += measure(analysis);
     decided.outcome.outline = Outline::of(analysis);
     checker.run(decided)
+}
+
+/// Searches nothing, and only runs the program by recipes that another version of it has given.
+pub fn follow(
+    analysis: &Analysis<'_>,
+    options: &Options<'_>,
+    watcher: &dyn Watcher,
+    recipes: &[&Recipe],
+) -> Outcome {
+    let checker = Checker { analysis, options, watcher, shared_wrappers: OnceLock::new() };
+    Outcome { findings: group(checker.follow(recipes)), ..Outcome::default() }
 }
 
 /// Whether the program uses any lock or one of its kin.

@@ -2,13 +2,14 @@
 
 use canary_flow::{Flows, Source};
 use canary_ir::{Function, SymbolId};
-use canary_slice::run::{Fault, Searched, Stall, Subject, search};
+use canary_slice::run::{Fault, Recipe, Searched, Stall, Subject, follow, search};
 
-use super::Checker;
+use super::{Checker, Options};
 use crate::Outcome;
 use crate::decide::Decided;
 use crate::frames::frames_of;
 use crate::funnel::{Fate, Funnel, kinds};
+use crate::group::Found;
 use crate::rules::{self, Rule};
 
 impl Checker<'_> {
@@ -30,7 +31,7 @@ impl Checker<'_> {
         let steps = self.options.budgets.steps_for_slices(size);
         let (paths, wanted) =
             (flows.sources.iter().filter_map(|source| source.path), rules::wanted_by(rules));
-        let searched = search(&subject, paths, wanted, steps);
+        let searched = search(&subject, paths, wanted, steps, self.options.budgets.seed);
         let open = Vec::from_iter(rules.iter().copied().filter(|rule| !solved.contains(rule)));
         let open = rules::wanted_by(&open);
         let mut decided = Decided::default();
@@ -53,7 +54,8 @@ impl Checker<'_> {
             frames_of(self.analysis.program(), &[source.at], false).swap_remove(0).function
         };
         decided.outcome.cut_functions = cut.map(|each| function(each.0)).collect();
-        for (witness, found) in searched.witnesses.iter().zip(self.findings(&searched)) {
+        for (witness, mut found) in searched.witnesses.iter().zip(self.findings(&searched)) {
+            found.finding.recipe = Recipe::of(&subject, witness).map(Box::new);
             // The solver has looked at all schedules, and so knows whether a cycle can close.
             let is_refuted =
                 witness.fault == Fault::Deadlock(Stall::Inversion) && !open.hazards.deadlocks;
@@ -77,6 +79,12 @@ impl Checker<'_> {
             decided.outcome.remarks.extend(focus.on_sources(self.analysis, &flows, &fates));
         }
         decided
+    }
+
+    pub(super) fn follow(&self, recipes: &[&Recipe]) -> Vec<Found> {
+        let Options { rules, budgets, .. } = self.options;
+        let subject = Subject::new(self.analysis, rules.iter().any(|rule| rule.follows_taint()));
+        self.findings(&follow(&subject, recipes, rules::wanted_by(rules), budgets.slice_steps))
     }
 
     /// What no run has got to is not checked for races, deadlocks and misuse.

@@ -269,6 +269,7 @@ impl<'a> Narrator<'a> {
             others: Vec::new(),
             saved: None,
             provoked: None,
+            recipe: None,
         }
     }
 

@@ -5,13 +5,14 @@
 //! under one call stack, and under all only once it has been too long under several.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::plan::{Part, Point};
 
 const STACKS_FOR_ALL: usize = 4;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cost {
     /// A loop that is a stub after its first lap, or a call that is one from its start.
     Long,
@@ -19,10 +20,10 @@ pub enum Cost {
     Parses,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Debug, Serialize, Deserialize)]
 pub struct Costly(FxHashMap<Part, Known>);
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Debug, Serialize, Deserialize)]
 struct Known {
     stacks: SmallVec<[(Point, Cost); 2]>,
     long: usize,

@@ -111,7 +111,6 @@ impl Flips {
 
 #[cfg(test)]
 mod tests {
-    use canary_ir::BlockId;
 
     use super::*;
     use crate::run::outcome::Choice;
@@ -120,8 +119,7 @@ mod tests {
     fn flips() -> Flips {
         let mut flips = Flips::default();
         for (edge, gain, distance) in [(0, 100, 0), (1, 5000, 1)] {
-            let choice =
-                Choice { point: Point::default().then(edge), occurrence: None, to: BlockId(0) };
+            let choice = Choice { point: Point::default().then(edge), occurrence: None, to: 0 };
             let flip = Flip { change: Change::Choose(choice), edge, gain, distance };
             assert!(flips.offer(flip, 0, 0) && !flips.offer(flip, 1, 0));
         }

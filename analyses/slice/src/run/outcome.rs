@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use canary_flow::Instruction;
-use canary_ir::{BlockId, Operand, SymbolId, ValueId};
+use canary_ir::{Operand, SymbolId, ValueId};
 use canary_pointers::points_to::ObjectId;
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
@@ -121,6 +121,8 @@ pub struct Witness {
     /// The threads at neither end whose stubs it leans on, each with the time of the first.
     pub(super) bystanders: BTreeMap<ThreadId, u32>,
     pub(super) replay: Arc<Replay>,
+    /// That of its run, once it has been refined.
+    pub(super) plan: Option<Plan>,
     /// Those that its run has taken.
     pub(super) edges: Arc<FixedBitSet>,
     pub(super) unknown_call: Option<SymbolId>,
@@ -144,7 +146,7 @@ pub struct Witness {
 pub struct Choice {
     pub point: Point,
     pub occurrence: Option<u32>,
-    pub to: BlockId,
+    pub to: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use canary_ir::{BlockId, SymbolId, ValueId};
+use canary_ir::{SymbolId, ValueId};
 use canary_pointers::shape::LoopId;
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use super::costly::Costly;
 use super::replay::Replay;
@@ -13,12 +14,14 @@ use super::replay::Replay;
 pub const DEEP: u32 = 25;
 const MOST_REPLAYED_STEPS: u32 = 8_000_000;
 
-/// An instruction under one call stack. It is a hash, and so means the same in every run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// An instruction under one call stack. It is a hash of their labels, and so means the same in every run.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Point(u64);
 
 /// A piece of code that a stub can stand for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Part {
     /// What one instruction calls.
     Call(SymbolId, ValueId),
@@ -30,7 +33,7 @@ pub enum Part {
 }
 
 /// A thread that gets to the point waits there, while any other can get on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hold {
     pub point: Point,
     /// Threads pass the point until this time.
@@ -41,7 +44,7 @@ pub struct Hold {
 pub type Gaps = FxHashMap<Point, Point>;
 
 /// How far a run trusts the first values of what its stubs give. No one answer suits all programs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Temper {
     /// Results are guesses, and cells keep their old values.
     Plain,
@@ -52,7 +55,7 @@ pub enum Temper {
     Bold,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     /// Decides the priorities of threads, and all else that is left to chance.
     pub seed: u64,
@@ -60,8 +63,8 @@ pub struct Plan {
     pub switches: u32,
     /// How many times a loop goes round, where an input decides that.
     pub laps: u32,
-    /// Where a branch on an input goes: the n-th time at its point, or with `None` every time.
-    pub choices: FxHashMap<(Point, Option<u32>), BlockId>,
+    /// Which of its successors a branch on an input goes to: the n-th time at its point, or with `None` every time.
+    pub choices: FxHashMap<(Point, Option<u32>), u32>,
     /// The value that a number starts with, if it becomes an input at that point.
     pub presets: FxHashMap<Point, u64>,
     /// What each call of a function without a model starts out returning.

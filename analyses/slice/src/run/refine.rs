@@ -93,35 +93,40 @@ impl<'a> Trial<'a> {
         }
     }
 
-    pub fn refine(&mut self, mut plan: Plan, mut witness: Witness) -> Option<Witness> {
-        if !witness.is_race && !self.needs_no_input(&plan, &witness) {
+    pub fn refine(&mut self, mut plan: Plan, witness: Witness) -> Option<Witness> {
+        let witness = self.rounds(&mut plan, witness)?;
+        Some(Witness { plan: Some(plan), ..witness })
+    }
+
+    fn rounds(&mut self, plan: &mut Plan, mut witness: Witness) -> Option<Witness> {
+        if !witness.is_race && !self.needs_no_input(plan, &witness) {
             return None;
         }
         match witness.fault {
             Fault::Deadlock(Stall::Inversion) => return Some(witness),
             Fault::Deadlock(Stall::LostWakeUp | Stall::Hang)
-                if self.hangs_always(&plan) && !self.is_sure_to_hang(&plan, &witness) =>
+                if self.hangs_always(plan) && !self.is_sure_to_hang(plan, &witness) =>
             {
                 return Some(Witness { hangs_always: true, ..witness });
             }
             _ => {}
         }
         // It will be listed under its cause, and is not worth more runs.
-        let follows_from = self.causes_of(&plan, &witness);
+        let follows_from = self.causes_of(plan, &witness);
         if !follows_from.is_empty() {
             return Some(Witness { follows_from, ..witness });
         }
         for _ in 0..MOST_ROUNDS {
-            witness = self.without_bystanders(&plan, witness);
-            if let Some(simpler) = self.with_old_values(&mut plan, &witness) {
+            witness = self.without_bystanders(plan, witness);
+            if let Some(simpler) = self.with_old_values(plan, &witness) {
                 witness = simpler;
             }
-            if let Some(freed) = self.without_harmless_loads(&mut plan, &witness) {
+            if let Some(freed) = self.without_harmless_loads(plan, &witness) {
                 witness = freed;
             }
             if witness.leans_on.is_empty() {
-                witness = self.reversed(&plan, &witness).unwrap_or(witness);
-                return self.depends_on_schedule(&plan, &witness).then_some(witness);
+                witness = self.reversed(plan, &witness).unwrap_or(witness);
+                return self.depends_on_schedule(plan, &witness).then_some(witness);
             }
             if witness.leans_on.iter().all(|part| matches!(part, Part::Guess(..))) {
                 break;
@@ -135,7 +140,7 @@ impl<'a> Trial<'a> {
                 }
                 plan.seed = plan.seed.wrapping_add(turn);
                 let repeated = match turn {
-                    0 => self.replay(&plan, &witness),
+                    0 => self.replay(plan, &witness),
                     _ => self.repeat(&plan.clone().untimed(), &witness),
                 };
                 (again, is_cut) = (repeated.0, is_cut || repeated.1);
@@ -143,7 +148,7 @@ impl<'a> Trial<'a> {
                     break;
                 }
             }
-            match again.or_else(|| self.with_other_inputs(&mut plan, &witness)) {
+            match again.or_else(|| self.with_other_inputs(plan, &witness)) {
                 Some(again) => witness = again,
                 None => return is_cut.then_some(witness),
             }

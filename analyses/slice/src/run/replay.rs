@@ -10,10 +10,12 @@
 //! worker  until it stops
 //! ```
 
+use serde::{Deserialize, Serialize};
+
 use super::plan::Point;
 use super::trace::ThreadId;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Turn {
     pub thread: ThreadId,
     /// Whether it starts because a wait has timed out.
@@ -25,7 +27,7 @@ pub struct Turn {
     pub time: u32,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Cue {
     Turn(Turn),
     /// The process is asked to end.
@@ -36,7 +38,7 @@ pub enum Cue {
     Clients,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Replay {
     pub cues: Vec<Cue>,
     /// That of the run's plan. It decides when loops are left, and so where turns end.

@@ -99,7 +99,8 @@ pub struct Wanted {
 }
 
 struct Search {
-    random: Rng,
+    /// Gives only seeds, one for each plan. So what one plan draws does not shift the draws of all later ones.
+    seeds: Rng,
     known: Known,
     /// How many stretches had run when the aims were last worked out.
     aimed_at: Option<usize>,
@@ -135,6 +136,7 @@ pub fn search(
     paths: impl Iterator<Item = Path>,
     wanted: Wanted,
     steps: u64,
+    seed: u64,
 ) -> Searched {
     let (goals, share) = (Goals::new(subject, paths), steps / SHARE_OF_HAZARDS);
     let mut refiners = Refiners {
@@ -147,7 +149,7 @@ pub fn search(
     let is_enough = |search: &Search| is_safe && search.is_enough(subject);
     for depth in DEPTHS {
         let patience = Plan::default().patience * depth.isqrt();
-        let mut search = Search::new(Plan { depth, patience, ..Plan::default() }, searched);
+        let mut search = Search::new(Plan { seed, depth, patience, ..Plan::default() }, searched);
         search.known.watched = wanted.hazards;
         while search.out.steps < steps && !search.is_exhausted() && !is_enough(&search) {
             let faults = search.run_batch(subject, &goals);
@@ -186,7 +188,7 @@ impl Refiners<'_> {
 impl Search {
     fn new(first: Plan, so_far: Searched) -> Self {
         Self {
-            random: Rng::with_seed(0),
+            seeds: Rng::with_seed(first.seed),
             known: Known::default(),
             aimed_at: None,
             costly: Arc::default(),
@@ -280,13 +282,14 @@ impl Search {
             Vec::from_iter(self.urgent.drain(self.urgent.len().saturating_sub(BATCH.len())..));
         let room = if self.ancestors.is_empty() { 0 } else { BATCH.len() - plans.len() };
         for kind in BATCH.into_iter().take(room) {
+            let mut random = Rng::with_seed(self.seeds.u64(..));
             let plan = match kind {
                 Kind::Flip => self.next_flip().or_else(|| self.next_hold()),
                 Kind::Hold => self.next_hold().or_else(|| self.next_flip()),
-                Kind::Random if !self.holds.has_had_any() && self.random.bool() => self.next_flip(),
+                Kind::Random if !self.holds.has_had_any() && random.bool() => self.next_flip(),
                 Kind::Random => None,
             };
-            plans.push(plan.unwrap_or_else(|| (self.random_plan(), Motive::Other)));
+            plans.push(plan.unwrap_or_else(|| (self.random_plan(&mut random), Motive::Other)));
         }
         plans
     }
@@ -318,8 +321,7 @@ impl Search {
         Some((plan, Motive::Other))
     }
 
-    fn random_plan(&mut self) -> Plan {
-        let random = &mut self.random;
+    fn random_plan(&self, random: &mut Rng) -> Plan {
         // Later ancestors have got further, and those with threads are the ones that can fault.
         let mut pick = || {
             &self.ancestors
@@ -423,8 +425,9 @@ impl Search {
         is_new |= novelty == Novelty::OtherPoint;
         self.barren_runs = if is_new { 0 } else { self.barren_runs + 1 };
         if is_new || is_needed || novelty == Novelty::OtherRun {
-            let alternatives = self.random.choose_multiple(outcome.alternatives, SAMPLE);
-            let holds = self.random.choose_multiple(outcome.candidates, SAMPLE);
+            let mut random = Rng::with_seed(plan.seed);
+            let alternatives = random.choose_multiple(outcome.alternatives, SAMPLE);
+            let holds = random.choose_multiple(outcome.candidates, SAMPLE);
             self.ancestors.push(Ancestor {
                 plan,
                 alternatives,

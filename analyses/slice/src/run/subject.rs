@@ -12,6 +12,7 @@ use fixedbitset::FixedBitSet;
 use super::effects::{Effects, Reach};
 use super::guide::ways::{Callees, only_result};
 use super::guide::{Guide, Worth};
+use super::labels;
 use super::results::range_of_result;
 
 /// What a call is worth to the guide, in instructions.
@@ -39,6 +40,8 @@ pub struct Subject<'a> {
     first_instructions: Table<SymbolId, u32>,
     clones: Table<SymbolId, Vec<InstanceId>>,
     guides: Table<SymbolId, OnceLock<Guide>>,
+    symbol_labels: Table<SymbolId, u32>,
+    labels: Table<SymbolId, OnceLock<Box<[u32]>>>,
     results: Table<SymbolId, OnceLock<Option<[i64; 2]>>>,
 }
 
@@ -83,6 +86,8 @@ impl<'a> Subject<'a> {
             instruction_count,
             first_instructions,
             clones,
+            symbol_labels: labels::of_symbols(program),
+            labels: program.symbols.ids().map(|_| OnceLock::new()).collect(),
             guides: program.symbols.ids().map(|_| OnceLock::new()).collect(),
             results: program.symbols.ids().map(|_| OnceLock::new()).collect(),
         }
@@ -140,6 +145,18 @@ impl<'a> Subject<'a> {
             |&at: &u32| matches!(body.op(ValueId(at)), Op::Call { .. } | Op::Phi(_) | Op::Param(_));
         let start = (first..value.0).rev().find(is_border).map_or(first, |border| border + 1);
         (self.first_instructions[function] + start) as usize
+    }
+
+    #[inline]
+    pub fn label_of(&self, symbol: SymbolId) -> u32 {
+        self.symbol_labels[symbol]
+    }
+
+    /// Those of the function's instructions.
+    #[inline]
+    pub fn labels(&self, function: SymbolId) -> &[u32] {
+        self.labels[function]
+            .get_or_init(|| labels::of_instructions(self.program, self.code.function(function)))
     }
 
     pub fn any_clone(&self, function: SymbolId) -> Option<InstanceId> {

@@ -61,6 +61,11 @@ impl Branches {
     }
 }
 
+/// For [`Choice::to`].
+fn way_to(terminator: &Terminator, to: BlockId) -> u32 {
+    terminator.successors().position(|each| each == to).unwrap_or(0) as u32
+}
+
 impl Machine<'_> {
     #[inline(always)]
     pub(super) fn branch(
@@ -126,7 +131,8 @@ impl Machine<'_> {
         let fork = Fork { block, current, trust, is_outside, around, losses: self.losses(), worst };
         let mut ranked = self.subject.guide(function).rank(&fork);
         let always = || self.plan.choices.get(&(point, None)).filter(|_| occurrence < MOST_FORCED);
-        let planned = self.plan.choices.get(&(point, Some(occurrence))).or_else(always).copied();
+        let planned = self.plan.choices.get(&(point, Some(occurrence))).or_else(always);
+        let planned = planned.and_then(|&way| terminator.successors().nth(way as usize));
         // A run that gets nowhere may be in a loop whose end is decided elsewhere.
         let is_stuck =
             occurrence > self.plan.laps + 2 && self.now - self.progress > self.plan.patience / 16;
@@ -151,9 +157,9 @@ impl Machine<'_> {
         if occurrence == 0 {
             self.offer_convention(terminator, value, to);
         }
-        let choice = Choice { point, occurrence: Some(occurrence), to };
+        let choice = Choice { point, occurrence: Some(occurrence), to: way_to(terminator, to) };
         let other = ranked.into_iter().find(|&other| other != to).unwrap_or(to);
-        self.out.alternatives.push(Choice { to: other, ..choice });
+        self.out.alternatives.push(Choice { to: way_to(terminator, other), ..choice });
         let number = self.branches.choices_made();
         self.frame_mut().first_choice.get_or_insert(number);
         self.branches.threads.push(self.me.id);
@@ -208,7 +214,7 @@ impl Machine<'_> {
             match made {
                 Some(made) => {
                     let choice = Choice {
-                        to,
+                        to: way_to(terminator, to),
                         occurrence: made.occurrence.filter(|&count| count > 0),
                         ..made
                     };

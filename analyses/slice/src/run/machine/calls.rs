@@ -222,7 +222,8 @@ impl<'a> Machine<'a> {
             slots: self.me.slots.len(),
             laps: 0,
             call: CallId::default(),
-            point: Point::default().then(function.0),
+            point: Point::default().then(self.subject.label_of(function)),
+            labels: self.subject.labels(function),
             extras: 0,
             is_callback,
             allowance: None,
@@ -235,7 +236,8 @@ impl<'a> Machine<'a> {
         if let Some(&caller) = self.me.frames.last() {
             frame.registers = caller.registers + caller.body.insts.len();
             frame.laps = caller.laps + caller.shape.loops.len();
-            (frame.point, frame.deadline) = (self.point().then(function.0), caller.deadline);
+            (frame.point, frame.deadline) =
+                (self.point().then(self.subject.label_of(function)), caller.deadline);
             // The constructors run before `main` has begun.
             if !caller.body.insts.is_empty() && (!is_callback || self.now > 1) {
                 frame.call = self.trace.call(caller.call, self.place());

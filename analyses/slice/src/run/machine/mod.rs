@@ -94,6 +94,7 @@ struct Frame<'a> {
     slots: usize,
     laps: usize,
     call: CallId,
+    labels: &'a [u32],
     /// The hash of the calls that lead to it.
     point: Point,
     /// The address of its extra arguments.
@@ -380,7 +381,8 @@ impl<'a> Machine<'a> {
 
     #[inline]
     fn point(&self) -> Point {
-        self.frame().point.then(self.frame().next)
+        let frame = self.frame();
+        frame.point.then(frame.labels[frame.next as usize])
     }
 
     #[inline]

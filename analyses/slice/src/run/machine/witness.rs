@@ -185,6 +185,7 @@ impl Machine<'_> {
             edges,
             unknown_call: self.unknown_call(met),
             hangs_always: false,
+            plan: None,
             gaps: gaps.map(|(&unlock, &gap)| (unlock, gap)).collect(),
             follows_from: self.racing_loads_before(met),
             reversal: met.reversal,
