@@ -1,7 +1,7 @@
-# Copy to .github/workflows/canary.yml. Set the repository variable CANARY_DEB to the address at
-# which you keep the package that `make deb` builds, and put your own build in place of `make`.
+# For C and C++. Copy to .github/workflows/canary.yml, set CANARY_ARCHIVE, and put your own build in place of `make`.
 name: canary
 
+# Code scanning takes the report of a pull request from a fork too, though its token can only read.
 on:
   pull_request:
   push:
@@ -12,29 +12,38 @@ permissions:
   contents: read
   security-events: write
 
+env:
+  # Where you keep the archive of `make dist`. It stands here since a fork's pull request gets no variables or secrets.
+  CANARY_ARCHIVE: https://example.com/canary-0.1.0-x86_64-linux.tar.gz
+
 jobs:
   canary:
     runs-on: ubuntu-latest
-    container: debian:12
+    container: buildpack-deps:bookworm
     steps:
       - name: Install canary
-        env:
-          CANARY_DEB: ${{ vars.CANARY_DEB }}
         run: |
           apt-get update
-          apt-get install -y build-essential ca-certificates curl git
-          curl --fail --location --output /tmp/canary.deb "$CANARY_DEB"
-          apt-get install -y /tmp/canary.deb
+          apt-get install -y clang
+          curl --fail --location --output /tmp/canary.tar.gz "$CANARY_ARCHIVE"
+          tar -xzf /tmp/canary.tar.gz -C /usr/local --strip-components=1 --keep-directory-symlink
           git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      # A pull request is checked out as a merge, whose first parent is the base.
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0
-      - run: canary build -- make -j"$(nproc)"
-      # In a Cargo workspace, leave out the build, and run `cargo canary` for `canary check`.
+          fetch-depth: 2
+      # With what the main branch has left here, the base is not analysed again.
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/canary
+          key: canary-${{ github.sha }}
+          restore-keys: canary-
       - name: Check
         env:
-          BASE: ${{ github.event.pull_request.base.sha }}
-        run: canary check ${BASE:+--diff "$BASE"} --exit-zero --format sarif --output canary.sarif
+          BASE: ${{ github.event_name == 'pull_request' && 'HEAD^1' || '' }}
+        run: |
+          canary build -- make -j"$(nproc)"
+          canary check ${BASE:+--diff "$BASE"} --exit-zero --format sarif --output canary.sarif
       - uses: github/codeql-action/upload-sarif@v4
         with:
           sarif_file: canary.sarif

@@ -1,19 +1,19 @@
-# Add to .gitlab-ci.yml. Set the CI variable CANARY_DEB to the address at which you keep the package
-# that `make deb` builds, and put your own build in place of `make`.
+# For C and C++. Add to .gitlab-ci.yml, set CANARY_ARCHIVE, and put your own build in place of `make`.
 canary:
-  image: debian:12
+  image: buildpack-deps:bookworm
   variables:
+    # Where you keep the archive of `make dist`. It stands here since a fork's pipeline has none of the project's variables.
+    CANARY_ARCHIVE: https://example.com/canary-0.1.0-x86_64-linux.tar.gz
     GIT_DEPTH: "0"
   rules:
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   before_script:
     - apt-get update
-    - apt-get install -y build-essential ca-certificates curl git
-    - curl --fail --location --output /tmp/canary.deb "$CANARY_DEB"
-    - apt-get install -y /tmp/canary.deb
+    - apt-get install -y clang
+    - curl --fail --location --output /tmp/canary.tar.gz "$CANARY_ARCHIVE"
+    - tar -xzf /tmp/canary.tar.gz -C /usr/local --strip-components=1 --keep-directory-symlink
   script:
-    # In a Cargo workspace, leave out the build, and run `cargo canary` for `canary check`.
     - canary build -- make -j"$(nproc)"
     - BASE=$CI_MERGE_REQUEST_DIFF_BASE_SHA
     # GitLab reads a report only from a job that has succeeded.

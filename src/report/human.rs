@@ -5,8 +5,8 @@ use std::path::Path;
 use canary_checkers::{Finding, Frame};
 use miette::{GraphicalReportHandler, GraphicalTheme};
 
-use super::Report;
 use super::snippets::snippets;
+use super::{Report, other_pairs, short_name, with_short_names};
 use crate::paths;
 use crate::wording::{count, printable};
 
@@ -60,7 +60,7 @@ fn chosen_steps(finding: &Finding, most: usize) -> Vec<usize> {
 
 fn schedule(finding: &Finding, most: usize) -> Vec<String> {
     let chosen = chosen_steps(finding, most);
-    let thread = |index: usize| &finding.threads[finding.steps[index].thread];
+    let thread = |index: usize| short_name(&finding.threads[finding.steps[index].thread]);
     let widest = chosen.iter().map(|&index| thread(index).chars().count()).max().unwrap_or(0);
     let (mut lines, mut next) = (vec!["  Schedule:".to_owned()], 0);
     for &index in &chosen {
@@ -74,11 +74,11 @@ fn schedule(finding: &Finding, most: usize) -> Vec<String> {
                 "  {:>3}. {:widest$}  {} ({})",
                 index + 1,
                 thread(index),
-                step.action,
+                with_short_names(&step.action),
                 place(step.frame())
             ));
         }
-        let frames = finding.steps[index].frames().map(|frame| frame.function.as_str());
+        let frames = finding.steps[index].frames().map(|frame| short_name(&frame.function));
         let (mut callers, is_end) =
             (Vec::from_iter(frames), index == finding.source || index + 1 == finding.steps.len());
         if is_end && callers.len() > 1 {
@@ -100,11 +100,11 @@ fn listed(lines: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = 
 }
 
 fn advice(report: &Report, finding: &Finding) -> Vec<String> {
+    let others = other_pairs(finding, place);
     let mut lines =
-        Vec::from_iter((!finding.others.is_empty()).then(|| "  With the same cause:".to_owned()));
-    let pairs = finding.others.iter().map(Finding::pair);
+        Vec::from_iter((!others.is_empty()).then(|| "  With the same cause:".to_owned()));
     lines.extend(listed(
-        pairs.map(|pair| format!("       {}, then {}", place(&pair.source), place(&pair.sink))),
+        others.iter().map(|[source, sink]| format!("       {source}, then {sink}")),
     ));
     lines.extend(
         report

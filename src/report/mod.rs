@@ -7,9 +7,10 @@ mod notes;
 mod sarif;
 mod snippets;
 
+use std::collections::HashSet;
 use std::ops::Deref;
 
-use canary_checkers::{Finding, Step};
+use canary_checkers::{Finding, Frame, Step};
 pub use html::html;
 pub use human::{human, place};
 pub use json::json;
@@ -68,7 +69,11 @@ impl Report {
             count(self.units, "unit"),
             count(self.tally.functions, "function"),
             count(self.tally.spawns, "spawn site"),
-            count(self.tally.candidates, "candidate"),
+            // The candidates are those of the solver, which a large program does not go to.
+            match self.tally.scenes {
+                0 if self.tally.slice_runs > 0 => count(self.tally.slice_runs, "run"),
+                _ => count(self.tally.candidates, "candidate"),
+            },
         )
     }
 
@@ -112,6 +117,30 @@ impl Report {
 
 fn told(finding: &Finding, step: &Step) -> String {
     format!("`{}` {}", finding.threads[step.thread], step.action)
+}
+
+/// The last two parts of a name such as `spdlog::details::thread_pool::worker_loop`, for where there is little room.
+fn short_name(name: &str) -> &str {
+    // The parts of a generic name may be within brackets.
+    let start = name.rmatch_indices("::").nth(1).filter(|_| !name.contains(['<', '/', '(']));
+    start.map_or(name, |(at, _)| &name[at + 2..])
+}
+
+/// The same for each name between backticks.
+fn with_short_names(text: &str) -> String {
+    let parts = text
+        .split('`')
+        .enumerate()
+        .map(|(index, part)| if index % 2 == 1 { short_name(part) } else { part });
+    Vec::from_iter(parts).join("`")
+}
+
+/// The places of the source and the sink of each other pair. Pairs that differ only in their columns are one.
+fn other_pairs(finding: &Finding, place: impl Fn(&Frame) -> String) -> Vec<[String; 2]> {
+    let places =
+        finding.members().map(|pair| [pair.source(), pair.sink()].map(|end| place(end.frame())));
+    let mut seen = HashSet::new();
+    places.filter(|pair| seen.insert(pair.clone())).skip(1).collect()
 }
 
 fn pretty(value: &serde_json::Value) -> String {

@@ -53,16 +53,15 @@ pub struct Changes {
     files: BTreeMap<PathBuf, Vec<Hunk>>,
 }
 
-fn is_code(line: &str) -> bool {
-    line.contains(char::is_alphanumeric)
-        && !["//", "/*", "* "].iter().any(|start| line.starts_with(start))
+/// The line without its comment.
+fn code(line: &str) -> &str {
+    let end = ["//", "/*"].iter().filter_map(|start| line.find(start)).min();
+    if line.trim_start().starts_with("* ") { "" } else { line[..end.unwrap_or(line.len())].trim() }
 }
 
 fn words<'a>(lines: impl IntoIterator<Item = &'a String>) -> HashSet<&'a str> {
-    let code = lines.into_iter().filter(|line| is_code(line.trim_start()));
-    code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'))
-        .filter(|word| word.len() > 1)
-        .collect()
+    let split = |line: &'a String| code(line).split(|c: char| !c.is_alphanumeric() && c != '_');
+    lines.into_iter().flat_map(split).filter(|word| word.len() > 1).collect()
 }
 
 fn is_telling(word: &str) -> bool {
@@ -74,9 +73,7 @@ impl Hunk {
     /// Where code was only removed, the lines on both sides count as changed.
     fn lines(&self) -> std::ops::Range<u32> {
         match self.added.len() as u32 {
-            0 if self.removed.iter().any(|line| is_code(line)) => {
-                (self.line - 1).max(1)..self.line + 1
-            }
+            0 if !words(&self.removed).is_empty() => (self.line - 1).max(1)..self.line + 1,
             count => self.line..self.line + count,
         }
     }
@@ -192,17 +189,19 @@ impl Suspect<'_> {
             let text = line.checked_sub(hunk.line).and_then(|index| hunk.added.get(index as usize));
             let own = words(text);
             let at = self.frames.iter().find(|each| each.0.line == line);
-            let code = self.code.iter().filter(|frame| frame.line.abs_diff(line) <= NEARBY);
-            let code = code.min_by_key(|frame| frame.line.abs_diff(line));
-            let function = at.map(|at| at.0).or(code.copied()).map(|frame| &frame.function);
+            let near = self.code.iter().filter(|frame| frame.line.abs_diff(line) <= NEARBY);
+            let nearest = near.min_by_key(|frame| frame.line.abs_diff(line));
+            let function = at.map(|at| at.0).or(nearest.copied()).map(|frame| &frame.function);
             let is_on_stack = self.frames.iter().any(|each| Some(&each.0.function) == function);
             let has_gained = own.difference(&old).any(|word| is_telling(word));
             let shared = own.union(&old).filter(|word| self.names.contains(*word)).count();
-            let is_code = !own.is_empty() || !old.is_empty();
+            let is_same =
+                text.is_some_and(|text| hunk.removed.iter().any(|old| code(old) == code(text)));
+            let is_code = !(is_same || own.is_empty() && old.is_empty());
             let points = 20 * usize::from(is_code && (is_source || function.is_some()))
                 + 10 * usize::from(function.is_some())
-                + 9 * usize::from(has_lost)
-                + 3 * usize::from(has_gained)
+                + 12 * usize::from(has_lost)
+                + usize::from(has_gained) * if at.is_some() { 8 } else { 3 }
                 + at.map_or(0, |at| at.1)
                 + 2 * usize::from(is_on_stack)
                 + shared.min(3);

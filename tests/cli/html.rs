@@ -9,6 +9,13 @@ const HOSTILE: &str = "</td></script><img src=x onerror=alert(1)> &amp; `<b>`";
 #[test]
 fn it_has_lanes_beside_the_source_and_filters_and_text_stays_text() {
     let project = Project::with("<i>\"a.c", BUGGY.replace("= 1;", &format!("= 1; // {HOSTILE}")));
+    let file = "<i>\"a.c";
+    project.edit(file, "    free(block);", "    release(block);");
+    project.edit(
+        file,
+        "int main",
+        "static void release(int *block) { if (rand()) free(block); }\nint main",
+    );
     project.write("b.c", BUGGY.replace("*(int *)block = 1;", "free(block);"));
     project.write("user.html", include_str!("html_user.html"));
     project.shell("canary check *.c --rules all --exit-zero --format html --output report.html");
@@ -28,7 +35,8 @@ fn it_has_lanes_beside_the_source_and_filters_and_text_stays_text() {
         "lanesAreSideBySide": true,
         "sourceIsBeside": true,
         "lineAtFirst": format!("    *(int *)block = 1; // {HOSTILE}"),
-        "lineAfterClick": "    free(block);",
+        "lineAfterClick": "static void release(int *block) { if (rand()) free(block); }",
+    "callerAfterClick": "    release(block);",
         "foreignElements": 0,
         "byRule": ["b.c"],
         "byFile": ["<i>\"a.c"],

@@ -97,7 +97,7 @@ int main() { std::thread t([] { Hold one(&a), two(&b); count++; }); { Hold x(&a)
         &with_models("a.cpp", source, ""),
         "a.cpp",
         ["x(&a), y(&b)", "x(&b), y(&a)"],
-        "deadlock a.cpp:6",
+        "deadlock a.cpp:10",
     );
 }
 

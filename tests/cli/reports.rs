@@ -186,3 +186,48 @@ fn reports_are_the_same_at_any_number_of_jobs() {
         assert_eq!((one.code, one.out), (1, four.out));
     }
 }
+
+#[test]
+fn a_finding_fits_a_screen_however_far_apart_its_ends_and_however_long_its_schedule() {
+    let locks = "pthread_mutex_lock(&m); turns++; pthread_mutex_unlock(&m);\n".repeat(40);
+    let source = BUGGY
+        .replace("static void *worker(void *block) {", &format!("static pthread_mutex_t m; static int turns;\nstatic void *worker(void *block) {{\n{locks}"))
+        .replace("int main", &format!("{}int main", "\n".repeat(3000)))
+        .replace("    free(block);", "pthread_mutex_lock(&m); if (turns == 40) free(block); pthread_mutex_unlock(&m);");
+    let project = Project::with("a.c", source);
+    let text = project.canary("check a.c").out;
+    let finding = text.split("Checked ").next().unwrap();
+    assert!(finding.lines().count() <= 60, "{text}");
+    for part in ["starts thread `worker`", "frees `block`", "*(int *)block = 1;", " steps\n"] {
+        assert!(finding.contains(part), "{part}: {text}");
+    }
+}
+
+#[test]
+fn the_surest_finding_comes_first_in_the_terminal() {
+    let project = Project::with("b.c", BUGGY);
+    project.write(
+        "a.c",
+        BUGGY.replace("    free(", "    void unknown(void *); unknown(block); free("),
+    );
+    let text = project.canary("check a.c b.c --min-confidence possible").out;
+    let headings = Vec::from_iter(text.lines().filter(|line| line.starts_with("use-after-free")));
+    assert_eq!(headings, ["use-after-free (likely)", "use-after-free (possible)"]);
+}
+
+#[test]
+fn each_sarif_result_has_a_file_and_each_rule_its_precision_and_severity() {
+    let project = Project::with("a.c", BUGGY);
+    project.clang("-c -emit-llvm a.c");
+    let sarif = project.canary("check a.bc --rules static --format sarif").json();
+    let location = &sarif["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
+    assert_eq!(location["artifactLocation"]["uri"], "a.bc");
+    for rule in sarif["runs"][0]["tool"]["driver"]["rules"].as_array().unwrap() {
+        let [precision, severity] =
+            ["precision", "security-severity"].map(|key| rule["properties"][key].as_str().unwrap());
+        assert!(
+            ["medium", "high"].contains(&precision)
+                && (0.1..=10.0).contains(&severity.parse::<f32>().unwrap())
+        );
+    }
+}

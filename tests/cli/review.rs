@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::project::{BUGGY, NONE, Project};
 
-const COMMIT: &str =
+pub const COMMIT: &str =
     "git add -A; git -c user.name=test -c user.email=test@example.invalid commit -qm change";
 
 const OLD: &str = "\

@@ -69,7 +69,7 @@ pub fn build(
             library
                 .flags
                 .extend(selection.target.iter().map(|target| format!("--target={target}").into()));
-            rust_callers::of_crate(&library, &folder, has_entries, loaded)
+            rust_callers::of_crate(&library, &folder, loaded)
         }));
         let roots = Vec::from_iter(built.crates.iter().map(|each| each.0.as_path()));
         loaded.warnings.extend(skipped::warnings(&metadata, &roots, selection));

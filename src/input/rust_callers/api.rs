@@ -9,9 +9,6 @@ use syn::{
 
 use crate::files;
 
-/// A crate with none of these words is safe Rust without threads or locks, and so has no fault to find.
-const SIGNS_OF_SHARING: [&str; 8] =
-    ["unsafe", "spawn", "Mutex", "RwLock", "Condvar", "Barrier", "channel", "DashMap"];
 /// Modules are never nested this deep, unless links close their folders into a cycle.
 const DEEPEST_MODULE: usize = 32;
 
@@ -20,7 +17,6 @@ pub struct Api {
     pub structs: BTreeMap<String, Struct>,
     pub functions: Vec<Signature>,
     pub has_main: bool,
-    pub may_share: bool,
 
     /// The public modules that offer each name, and those that offer all of another module.
     offers: BTreeMap<String, Vec<String>>,
@@ -99,7 +95,6 @@ impl Api {
     fn add_file(&mut self, file: &Path, module: &Module<'_>) {
         let Some(bytes) = files::read_named(file) else { return };
         let text = String::from_utf8_lossy(&bytes);
-        self.may_share |= SIGNS_OF_SHARING.iter().any(|sign| text.contains(sign));
 
         if let Ok(parsed) = syn::parse_file(&text) {
             let module = Module {

@@ -52,22 +52,12 @@ pub fn of_file(
     }
     let mut shown = OsString::from("--remap-path-prefix=");
     shown.extend([folder.as_os_str(), "=/canary".as_ref()]);
-    of_crate(
-        &Library { name, root: root.to_owned(), metadata, flags: vec![shown] },
-        folder,
-        true,
-        loaded,
-    )
+    of_crate(&Library { name, root: root.to_owned(), metadata, flags: vec![shown] }, folder, loaded)
 }
 
-/// Leaves the source and the bitcode in the folder. Unless it `is_asked_for`, a library that shares nothing is left out.
-pub fn of_crate(
-    library: &Library,
-    folder: &Path,
-    is_asked_for: bool,
-    loaded: &mut Loaded,
-) -> Option<Unit> {
-    let api = Some(Api::read(&library.root)).filter(|api| api.may_share || is_asked_for)?;
+/// Leaves the source and the bitcode in the folder.
+pub fn of_crate(library: &Library, folder: &Path, loaded: &mut Loaded) -> Option<Unit> {
+    let api = Api::read(&library.root);
     let mut source = Source::new(&library.name, &api);
     let name = format!("callers_of_{}", library.name);
     match compile(&mut source, library, &folder.join(&name).with_extension("rs")) {

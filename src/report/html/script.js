@@ -10,11 +10,11 @@ function applyFilters() {
   document.querySelector("nav output").value = `${shown} of ${findings.length} shown`;
 }
 
-// Marks the step and its line, and scrolls the source to it without moving the page.
+// Marks the step or the call and its line, and scrolls the source to it without moving the page.
 function select(step) {
   const finding = step.closest(".finding");
   const pane = finding.querySelector(".source");
-  const line = pane.querySelector(`[data-steps~="${step.dataset.step}"]`);
+  const line = [...pane.querySelectorAll(".marked")].find((row) => row.dataset.place === step.dataset.place);
   finding.querySelectorAll(".current").forEach((old) => old.classList.remove("current"));
   step.classList.add("current");
   if (!line) return;
@@ -23,10 +23,10 @@ function select(step) {
 }
 
 for (const finding of findings) {
-  const showFault = () => finding.open && select(finding.querySelector(".step.current") ?? finding.querySelector(".fault"));
+  const showFault = () => finding.open && select(finding.querySelector("button.current") ?? finding.querySelector(".fault"));
   finding.addEventListener("toggle", showFault);
   showFault();
-  finding.querySelectorAll(".step").forEach((step) => step.addEventListener("click", () => select(step)));
+  finding.querySelectorAll(".step, .call").forEach((step) => step.addEventListener("click", () => select(step)));
 }
 filters.forEach((filter) => filter.addEventListener("change", applyFilters));
 if (findings.length) applyFilters();

@@ -125,6 +125,7 @@ pub struct Witness {
     pub(super) plan: Option<Plan>,
     /// Those that its run has taken.
     pub(super) edges: Arc<FixedBitSet>,
+    pub(super) choices: Arc<[Choice]>,
     pub(super) unknown_call: Option<SymbolId>,
     pub(super) hangs_always: bool,
     /// Those before the fault in which another thread has taken the lock.
@@ -142,7 +143,7 @@ pub struct Witness {
 }
 
 /// An entry for [`super::plan::Plan::choices`].
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Choice {
     pub point: Point,
     pub occurrence: Option<u32>,

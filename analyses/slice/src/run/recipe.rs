@@ -90,11 +90,11 @@ impl Recipe {
         };
         let entries = [witness.source(), witness.sink()]
             .map(|end| subject.program.name(witness.threads[end.thread]).to_owned());
-        Some(Self {
-            plan: renumbered(witness.plan.as_ref()?, symbol, part),
-            replay: witness.replay.clone(),
-            entries: entries.into(),
-        })
+        let mut plan = renumbered(witness.plan.as_ref()?, symbol, part);
+        // The guide may prefer other ways in other code.
+        plan.choices
+            .extend(witness.choices.iter().map(|each| ((each.point, each.occurrence), each.to)));
+        Some(Self { plan, replay: witness.replay.clone(), entries: entries.into() })
     }
 
     /// Whether the program has the threads that it is about.

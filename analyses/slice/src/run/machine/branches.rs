@@ -37,6 +37,8 @@ pub struct Branches {
     occurrences: FxHashMap<Point, u32>,
     /// The thread that has made each choice in the outcome's `alternatives`.
     threads: Vec<ThreadId>,
+    /// The way that each of those has gone.
+    pub taken: Vec<Choice>,
     offered_calls: FxHashSet<Instruction>,
 }
 
@@ -46,6 +48,7 @@ impl Branches {
             random: Rng::with_seed(!seed),
             occurrences: FxHashMap::default(),
             threads: Vec::new(),
+            taken: Vec::new(),
             offered_calls: FxHashSet::default(),
         }
     }
@@ -163,6 +166,7 @@ impl Machine<'_> {
         let number = self.branches.choices_made();
         self.frame_mut().first_choice.get_or_insert(number);
         self.branches.threads.push(self.me.id);
+        self.branches.taken.push(choice);
         self.me.choices += 1;
         self.me.cost += CHOICE_COST;
         (to, Some(choice))

@@ -13,7 +13,7 @@ use super::Machine;
 use super::faults::Met;
 use super::guesses::Guess;
 use crate::run::memory::{Address, START, Storage};
-use crate::run::outcome::{Fault, Loads, Topic, Witness};
+use crate::run::outcome::{Choice, Fault, Loads, Topic, Witness};
 use crate::run::plan::{Part, Point};
 use crate::run::replay::Replay;
 use crate::run::stubs::{Answer, Lean, Stub, Taken};
@@ -43,7 +43,10 @@ impl Machine<'_> {
         };
         let all = self.faults.met.iter().chain(&self.faults.hazards);
         let edges = LazyCell::new(|| Arc::new(self.out.coverage.clone()));
-        all.filter(is_shown).map(|met| self.witness(met, Arc::clone(&edges))).collect()
+        let choices = LazyCell::new(|| Arc::<[Choice]>::from(&self.branches.taken[..]));
+        all.filter(is_shown)
+            .map(|met| self.witness(met, Arc::clone(&edges), Arc::clone(&choices)))
+            .collect()
     }
 
     /// Whether the stub could have kept the run from the fault, by what it would have done to the cell.
@@ -118,7 +121,7 @@ impl Machine<'_> {
         doubts
     }
 
-    fn witness(&self, met: &Met, edges: Arc<FixedBitSet>) -> Witness {
+    fn witness(&self, met: &Met, edges: Arc<FixedBitSet>, choices: Arc<[Choice]>) -> Witness {
         let Met { fault, source, sink, .. } = *met;
         let is_leant_on = |lean: &&Lean| {
             lean.time <= met.end
@@ -184,6 +187,7 @@ impl Machine<'_> {
             replay: Arc::new(Replay::until(&self.cues, end, self.plan.patience)),
             edges,
             unknown_call: self.unknown_call(met),
+            choices,
             hangs_always: false,
             plan: None,
             gaps: gaps.map(|(&unlock, &gap)| (unlock, gap)).collect(),
