@@ -159,12 +159,11 @@ fn what_the_search_of_the_base_has_only_missed_is_not_new() {
         #include <stdlib.h>
         static void *quiet(void *none) { return none; }
         static void *work(void *block) { *(int *)block = 1; return 0; }
-        int main(int count, char **words) { pthread_t t;
-            if (count == 2) { pthread_create(&t, 0, quiet, 0); pthread_join(t, 0); }
-            else { int *block = malloc(4); pthread_create(&t, 0, work, block);
-                /* wait */
-                free(block); }
-        }";
+        static void idle(void) { pthread_t t; pthread_create(&t, 0, quiet, 0); pthread_join(t, 0); }
+        static void hasty(void) { pthread_t t; int *block = malloc(4); pthread_create(&t, 0, work, block);
+            /* wait */
+            free(block); }
+        int main(int count, char **words) { if (count == 2) idle(); else hasty(); }";
     for (base, found) in
         [(source.to_owned(), 0), (source.replace("/* wait */", "pthread_join(t, 0);"), 1)]
     {
