@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use canary_checkers::{Finding, Frame};
+use canary_models::Library;
 use miette::{GraphicalReportHandler, GraphicalTheme};
 
 use super::snippets::snippets;
@@ -48,12 +49,21 @@ pub fn place(frame: &Frame) -> String {
 fn chosen_steps(finding: &Finding, most: usize) -> Vec<usize> {
     let (last, threads) =
         (finding.steps.len() - 1, [finding.source().thread, finding.sink().thread]);
-    let mut indices = Vec::from_iter(0..=last);
-    indices.sort_by_key(|&index| {
-        let (step, is_end) = (&finding.steps[index], index == finding.source || index == last);
-        std::cmp::Reverse((is_end, step.is_essential, threads.contains(&step.thread), index))
-    });
-    indices.truncate(most);
+    let rank = |index: usize| {
+        let step = &finding.steps[index];
+        let is_in_library =
+            step.frame().file.as_ref().is_some_and(|file| Library::get().has_file(file));
+        let is_end = index == finding.source || index == last;
+        (is_end || !is_in_library).then_some((
+            is_end,
+            step.is_essential,
+            threads.contains(&step.thread),
+            index,
+        ))
+    };
+    let mut ranks = Vec::from_iter((0..=last).filter_map(rank));
+    ranks.sort_unstable_by(|a, b| b.cmp(a));
+    let mut indices = Vec::from_iter(ranks.into_iter().take(most).map(|rank| rank.3));
     indices.sort_unstable();
     indices
 }
@@ -64,20 +74,12 @@ fn schedule(finding: &Finding, most: usize) -> Vec<String> {
     let widest = chosen.iter().map(|&index| thread(index).chars().count()).max().unwrap_or(0);
     let (mut lines, mut next) = (vec!["  Schedule:".to_owned()], 0);
     for &index in &chosen {
-        // One step takes no more room than saying that it was left out.
-        let first = if index == next + 1 { next } else { index };
-        if first > next {
-            lines.push(format!("       … {}", count(first - next, "step")));
+        if index > next {
+            lines.push(format!("       … {}", count(index - next, "step")));
         }
-        for (index, step) in finding.steps.iter().enumerate().take(index + 1).skip(first) {
-            lines.push(format!(
-                "  {:>3}. {:widest$}  {} ({})",
-                index + 1,
-                thread(index),
-                with_short_names(&step.action),
-                place(step.frame())
-            ));
-        }
+        let (action, place) =
+            (with_short_names(&finding.steps[index].action), place(finding.steps[index].frame()));
+        lines.push(format!("  {:>3}. {:widest$}  {action} ({place})", index + 1, thread(index)));
         let frames = finding.steps[index].frames().map(|frame| short_name(&frame.function));
         let (mut callers, is_end) =
             (Vec::from_iter(frames), index == finding.source || index + 1 == finding.steps.len());

@@ -8,6 +8,8 @@ use crate::text;
 pub struct Hunk {
     /// The number of its first new line, from 1. Where lines were only removed, that of the line after them.
     pub line: u32,
+    /// The same in the old file.
+    pub old_line: u32,
     /// Without their indentation.
     pub removed: Vec<String>,
     pub added: Vec<String>,
@@ -28,9 +30,11 @@ pub fn hunks(old: &[u8], new: &[u8]) -> Vec<Hunk> {
     // The lines are first compared as they are, so that each hunk lies within one that git shows.
     let mut all = Vec::new();
     for (removed, added) in edits(&old, &new) {
-        let (first, old, new) = (added.start + 1, trimmed(&old[removed]), trimmed(&new[added]));
+        let (first, old_first) = (added.start + 1, removed.start + 1);
+        let (old, new) = (trimmed(&old[removed]), trimmed(&new[added]));
         all.extend(edits(&old, &new).map(|(removed, added)| Hunk {
             line: (first + added.start) as u32,
+            old_line: (old_first + removed.start) as u32,
             removed: old[removed].to_vec(),
             added: new[added].to_vec(),
         }));
@@ -45,6 +49,9 @@ mod tests {
     #[test]
     fn a_removed_line_is_found_among_lines_that_were_indented() {
         let found = hunks(b"a\n{\nb\njoin\nc\n}\n", b"a\r\n{\r\n\tb\r\n\tc\r\n}\r\n");
-        assert_eq!(found, [Hunk { line: 4, removed: vec!["join".to_owned()], added: Vec::new() }]);
+        assert_eq!(
+            found,
+            [Hunk { line: 4, old_line: 4, removed: vec!["join".to_owned()], added: Vec::new() }]
+        );
     }
 }

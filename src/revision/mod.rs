@@ -145,16 +145,16 @@ impl Revision {
         copy.filter(|copy| copy.is_file()).unwrap_or_else(|| file.to_owned())
     }
 
-    /// The changed parts of each file that is text, by its path from the root.
-    pub fn hunks(&self) -> impl Iterator<Item = (&Path, Vec<Hunk>)> {
+    /// The changed parts of each file that is text and is still there.
+    pub fn hunks(&self) -> impl Iterator<Item = (&Change, Vec<Hunk>)> {
         let read = |file: PathBuf| {
             let bytes = file.is_file().then(|| files::read(&file, files::LARGEST_SETTINGS).ok())?;
             bytes.filter(|bytes| !bytes.contains(&0))
         };
-        self.changes.iter().filter_map(move |Change { before, after }| {
+        self.changes.iter().filter_map(move |change @ Change { before, after }| {
             let new = read(self.root.join(after.as_ref()?))?;
             let old = before.as_ref().and_then(|name| read(self.copy(name)));
-            Some((after.as_deref()?, hunks(&old.unwrap_or_default(), &new)))
+            Some((change, hunks(&old.unwrap_or_default(), &new)))
         })
     }
 }

@@ -1,4 +1,4 @@
-//! Tells whether a pair of source and sink is one that was known before the code changed.
+//! Tells whether a pair of source and sink is one that a baseline has, though the code has changed since.
 
 use std::collections::{HashMap, HashSet};
 
@@ -45,6 +45,15 @@ impl End {
 
     fn place(&self) -> String {
         format!("{:?}{:?}", self.file, self.function)
+    }
+
+    /// Whether both are in one function, and the text of one is a part of the other's.
+    fn overlaps(&self, other: &Self) -> bool {
+        let [own, theirs] = [self, other].map(|end| end.text.replace(' ', ""));
+        self.place() == other.place()
+            && !own.is_empty()
+            && !theirs.is_empty()
+            && (own.contains(&theirs) || theirs.contains(&own))
     }
 
     fn whole(&self) -> String {
@@ -97,7 +106,7 @@ fn pair_up(old: &[Entry], new: &[&Finding], sources: &Sources) -> Matched {
     let has_left = |entry: &Entry| has_texts(entry) && entry.is_gone(sources);
     // Each has the old entries that take part, and what a pair must agree in.
     type Key = fn(&Entry) -> String;
-    let rounds: [(_, Key); 7] = [
+    let rounds: [(_, Key); 6] = [
         (any, |entry| entry.source.whole() + &entry.sink.whole()),
         // A file has moved to another folder.
         (any, |entry| entry.fingerprint.clone()),
@@ -110,8 +119,6 @@ fn pair_up(old: &[Entry], new: &[&Finding], sources: &Sources) -> Matched {
         // One end has been edited, or the search has chosen another line of the same function.
         (any, |entry| entry.source.whole() + &entry.sink.function),
         (any, |entry| entry.sink.whole() + &entry.source.function),
-        // Both have been edited, as when a variable is renamed.
-        (&has_left, |entry| entry.source.place() + &entry.sink.place()),
     ];
     // Either thread of a race or of a cycle may come last.
     let orders = Vec::from_iter(new.iter().map(|pair| {
@@ -133,6 +140,19 @@ fn pair_up(old: &[Entry], new: &[&Finding], sources: &Sources) -> Matched {
             {
                 (is_found[index], *is_known) = (true, true);
             }
+        }
+    }
+    // A formatter has broken or joined the lines of both ends.
+    for (orders, is_known) in orders.iter().zip(&mut is_known).filter(|each| !*each.1) {
+        let is_same = |entry: &Entry, old: &Entry| {
+            entry.rule == old.rule
+                && entry.source.overlaps(&old.source)
+                && entry.sink.overlaps(&old.sink)
+        };
+        if let Some(index) = (0..old.len()).find(|&index| {
+            !is_found[index] && orders.iter().any(|entry| is_same(entry, &old[index]))
+        }) {
+            (is_found[index], *is_known) = (true, true);
         }
     }
     Matched { is_found, is_known }

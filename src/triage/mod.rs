@@ -1,6 +1,7 @@
 //! Decides which findings are reported, and counts those that are not.
 
 mod baseline;
+mod blame;
 mod changes;
 mod comparison;
 mod dependencies;
@@ -8,6 +9,7 @@ mod entries;
 mod life_cycles;
 mod sources;
 mod suppressions;
+mod ways;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -160,10 +162,10 @@ impl<'a> Triage<'a> {
 
     /// `recheck` is for `--diff`, and is called only if there is something to compare.
     pub fn run(&self, results: &Results, recheck: Option<Recheck<'_>>) -> Result<Triaged, Error> {
-        let (mut findings, mut withheld) = (gather(results), Withheld::default());
-        let (mut sources, found) = (Sources::of(&findings, results, None), tidy(findings.clone()));
-        let mut warnings = suppressions::apply(&mut findings, results, &self.policy);
-        findings = tidy(findings);
+        let (mut ways, mut withheld) = (gather(results), Withheld::default());
+        let (mut sources, found) = (Sources::of(&ways, results, None), tidy(ways.clone()));
+        let mut warnings = suppressions::apply(&mut ways, results, &self.policy);
+        let mut findings = tidy(ways.clone());
         withheld.suppressed = found.len().saturating_sub(findings.len());
         self.apply_policy(&mut findings, results, &mut withheld);
 
@@ -181,20 +183,28 @@ impl<'a> Triage<'a> {
         });
         let mut blamed = BTreeMap::new();
         if let Some(changes) = self.changes.as_ref().filter(|_| !findings.is_empty()) {
-            let comparison =
-                Comparison::new(changes, results, [&found, &findings], &sources, recheck);
+            // Of several ways to one pair, the change may have opened just one.
+            let pairs =
+                BTreeSet::from_iter(findings.iter().flat_map(Finding::members).map(identity));
+            sift(&mut ways, |finding| {
+                finding.keep(|pair| {
+                    pair.confidence >= self.policy.lowest && pairs.contains(&identity(pair))
+                })
+            });
+            let comparison = Comparison::new(changes, results, &sources, &ways, recheck);
             warnings.extend(comparison.flaw.as_ref().map(|flaw| {
                 let name = &changes.revision.name;
                 format!("only findings with a step in a changed line are reported, since {name} was not checked in full: {flaw}")
             }));
-            withheld.outside_diff = sift(&mut findings, |finding| {
-                finding.keep(|pair| comparison.is_new(pair, changes))
-            });
-            let code = Vec::from_iter(results.programs.iter().flat_map(|each| &each.changed_code));
-            let blame = |finding: &Finding| {
-                Some(((finding.rule.id, finding.pair()), changes.blame(finding, &code, &sources)?))
-            };
-            blamed.extend(findings.iter().filter_map(blame));
+            sift(&mut ways, |finding| finding.keep(|pair| comparison.is_new(pair)));
+            let all = std::mem::replace(&mut findings, tidy(ways));
+            withheld.outside_diff = all.len().saturating_sub(findings.len());
+            let reached =
+                Vec::from_iter(results.programs.iter().flat_map(|each| &each.changed_code));
+            for finding in &findings {
+                let line = blame::blame(finding, changes, &reached, &sources);
+                blamed.extend(line.map(|line| ((finding.rule.id, finding.pair()), line)));
+            }
             blamed.values().for_each(|frame| sources.add(frame, None));
         }
         let (mut tally, mut programs) = (Tally::default(), 0);

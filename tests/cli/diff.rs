@@ -101,6 +101,7 @@ fn a_change_of_a_macro_is_blamed_and_the_base_comes_from_the_cache() {
     let project = repository();
     project.check("");
     project.edit("pool.h", "WAITS 1", "WAITS 0");
+    project.edit("main.c", "    stop();", "    stop();\n    getenv(\"HOME\");");
     let run = project.check("--diff HEAD --verbose");
     assert_eq!(blamed(&run), ["pool.h:5"]);
     assert!(
@@ -136,6 +137,81 @@ fn code_that_moves_to_a_new_file_brings_no_finding_but_a_new_bug_there_does() {
     assert!(
         project.check("--diff HEAD").findings().iter().any(|each| each.starts_with("double-free"))
     );
+}
+
+const HELPERS: &str = "\
+#include <pthread.h>
+#include <stdlib.h>
+struct buffer { pthread_t thread; int *bytes; };
+static void fill(int *bytes) { *bytes = 1; }
+static void *writer(void *bytes) { fill(bytes); return 0; }
+static void open_buffer(struct buffer *it) { it->bytes = malloc(4); pthread_create(&it->thread, 0, writer, it->bytes); }
+static void close_buffer(struct buffer *it) { if (it->bytes) free(it->bytes); }
+int main(void) {
+    struct buffer logs, net;
+    open_buffer(&logs);
+    open_buffer(&net);
+    pthread_join(net.thread, 0);
+    close_buffer(&net);
+    close_buffer(&logs);
+}
+";
+
+#[test]
+fn an_old_bug_hides_no_new_one_between_the_same_two_lines() {
+    let project = Project::with("a.c", HELPERS);
+    project.shell(&format!("git init -q; {COMMIT}"));
+    project.edit("a.c", "pthread_join(net.thread, 0)", "pthread_detach(net.thread)");
+    for flags in ["", "--whole-steps=0"] {
+        assert_eq!(
+            blamed(&project.check(&format!("a.c --diff HEAD {flags}"))),
+            ["a.c:12"],
+            "{flags}"
+        );
+    }
+}
+
+#[test]
+fn formatting_and_renaming_all_at_once_bring_no_finding() {
+    let project = Project::with("a.c", HELPERS);
+    project.shell(&format!("git init -q; canary check a.c --write-baseline known.json; {COMMIT}"));
+    project.write("a.c", HELPERS.replace("; ", ";\n").replace("{ ", "{\n"));
+    for flags in ["--diff HEAD", "--baseline known.json"] {
+        assert_eq!(project.check(&format!("a.c {flags}")).findings(), NONE, "{flags}");
+    }
+    project.shell("rm a.c");
+    project.write("b.c", HELPERS.replace("bytes", "data").replace("buffer", "queue"));
+    assert_eq!(project.check("b.c --diff HEAD").findings(), NONE);
+    assert_eq!(project.check("b.c").findings().len(), 1);
+}
+
+#[test]
+fn a_race_that_is_mended_is_no_excuse_for_a_new_one_beside_it() {
+    let source = "#include <pthread.h>
+        static int hits, misses; static pthread_mutex_t m;
+        static void *work(void *none) {
+            hits++;
+            pthread_mutex_lock(&m); misses++; pthread_mutex_unlock(&m); return 0; }
+        int main(void) { pthread_t t; pthread_create(&t, 0, work, 0);
+            hits++;
+            pthread_mutex_lock(&m); /* main */
+            misses++;
+            pthread_mutex_unlock(&m); /* main */
+        }";
+    let project = Project::with("a.c", source);
+    project.shell(&format!(
+        "git init -q; canary check a.c --rules data-race --write-baseline known.json; {COMMIT}"
+    ));
+    let kept =
+        source.lines().filter(|line| !line.contains("hits++") && !line.contains("/* main */"));
+    project.write("a.c", Vec::from_iter(kept).join("\n"));
+    for flags in ["--diff HEAD", "--baseline known.json"] {
+        assert_eq!(
+            project.check(&format!("a.c --rules data-race {flags}")).findings().len(),
+            1,
+            "{flags}"
+        );
+    }
 }
 
 #[test]

@@ -286,7 +286,16 @@ impl Narrator<'_> {
         let wrappers = within(frames(analysis, &self.setting.whole_stack(event), is_end), &stack);
         let is_stuck =
             self.fault.meeting.as_ref().is_some_and(|meeting| meeting.stuck.contains(&event));
-        let is_essential = part <= Part::Setup || is_stuck;
+        let (scene, fault) = (self.setting.scene, self.fault);
+        let is_at_end = |thread| {
+            [fault.source.thread(scene), scene.events[fault.sink].thread].contains(&thread)
+        };
+        let sets_up = match at.kind {
+            EventKind::Spawn(thread) => is_at_end(thread),
+            EventKind::Join(_) => false,
+            _ => part == Part::Setup,
+        };
+        let is_essential = part < Part::Setup || sets_up || is_stuck;
         let sites = sites(self.setting.analysis, &self.setting.stack(event));
         let is_in_main_thread = self.setting.scene.threads[at.thread].class == ClassId(0);
         Step {
