@@ -9,6 +9,8 @@ use crate::error::Error;
 use crate::input::Base;
 use crate::results::Results;
 
+const RACE: &str = "data-race";
+
 /// Does the same check again, on the code as it was.
 pub type Recheck<'a> = &'a dyn Fn(&Base<'_>) -> Result<Results, Error>;
 
@@ -94,7 +96,18 @@ impl<'a> Comparison<'a> {
         stands_for_other || self.before.iter().filter(counts).any(|old| way.is_same(old))
     }
 
-    pub fn is_new(&self, pair: &Finding) -> bool {
+    /// What is left of the finding without the pairs that the base has.
+    pub fn new_part(&self, finding: Finding) -> Option<Finding> {
+        // An access that lacks its lock races with ever more others, the further runs get. Those are no news.
+        let old = finding.members().filter(|pair| pair.rule.id == RACE && self.was_there(pair));
+        let old = Vec::from_iter(old.map(|pair| self.way(pair)));
+        let is_old_race = |pair: &Finding| {
+            old.iter().any(|old| self.way(pair).shares_end(old)) && !self.changes.touch(pair)
+        };
+        finding.keep(|pair| self.is_new(pair) && !is_old_race(pair))
+    }
+
+    fn is_new(&self, pair: &Finding) -> bool {
         // What only a native run has found has nothing to be compared with.
         let statics = self.results.ran.as_ref().map(|ran| &ran.static_findings);
         let is_static = statics.is_none_or(|all| {

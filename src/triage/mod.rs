@@ -196,7 +196,7 @@ impl<'a> Triage<'a> {
                 let name = &changes.revision.name;
                 format!("only findings with a step in a changed line are reported, since {name} was not checked in full: {flaw}")
             }));
-            sift(&mut ways, |finding| finding.keep(|pair| comparison.is_new(pair)));
+            sift(&mut ways, |finding| comparison.new_part(finding));
             let all = std::mem::replace(&mut findings, tidy(ways));
             withheld.outside_diff = all.len().saturating_sub(findings.len());
             let reached =

@@ -89,6 +89,11 @@ impl Way {
         })
     }
 
+    /// Whether they have one end in common, under the same calls.
+    pub fn shares_end(&self, other: &Self) -> bool {
+        self.has(other, |[own, _], [theirs, _]| own.is_at(theirs) && own.calls == theirs.calls)
+    }
+
     /// Whether they have the same source, and faults in one function, under whatever calls.
     pub fn is_akin(&self, other: &Self) -> bool {
         self.has(other, |[source, sink], [old_source, old_sink]| {
