@@ -3,7 +3,7 @@
 //! The old revision is never built. C and C++ are compiled where they are, with today's flags and generated
 //! files, and clang is shown each changed file as it was. So a unit that reads none of those comes from the cache.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -21,10 +21,23 @@ pub struct Base<'a> {
     pub revision: &'a Revision,
     /// What clang's `-ivfsoverlay` reads.
     pub overlay: NamedTempFile,
+    overlaid: BTreeSet<PathBuf>,
     /// If there are any, its programs are only run by these, and not searched.
     pub recipes: Vec<Recipe>,
     /// The files that the revision lacks, by their paths from the root.
     new: HashSet<&'a Path>,
+}
+
+/// What has clang read each of those files as it was.
+fn overlay(revision: &Revision, files: &BTreeSet<PathBuf>) -> io::Result<NamedTempFile> {
+    let entry = |file: &PathBuf| json!({ "type": "file", "name": file.to_string_lossy(), "external-contents": revision.as_it_was(file).to_string_lossy() });
+    let mut overlay = NamedTempFile::new()?;
+    write!(
+        overlay,
+        "{}",
+        json!({ "version": 0, "use-external-names": false, "roots": Vec::from_iter(files.iter().map(entry)) })
+    )?;
+    Ok(overlay)
 }
 
 impl<'a> Base<'a> {
@@ -38,19 +51,8 @@ impl<'a> Base<'a> {
         let files = names
             .flat_map(|name| roots.iter().map(move |root| root.join(name)))
             .chain(read.map(PathBuf::from));
-        let entry = |file: PathBuf| {
-            let copy = Some(revision.as_it_was(&file)).filter(|copy| *copy != file)?;
-            Some(
-                json!({ "type": "file", "name": file.to_str()?, "external-contents": copy.to_str()? }),
-            )
-        };
-        let roots = Vec::from_iter(files.filter_map(entry));
-        let mut overlay = NamedTempFile::new()?;
-        write!(
-            overlay,
-            "{}",
-            json!({ "version": 0, "use-external-names": false, "roots": roots })
-        )?;
+        let overlaid = files.filter(|file| revision.as_it_was(file) != *file).collect();
+        let overlay = overlay(revision, &overlaid)?;
         let is_new = |name: &&Path| !revision.copy(name).is_file();
         let new = revision
             .changes
@@ -58,7 +60,16 @@ impl<'a> Base<'a> {
             .filter_map(|change| change.after.as_deref())
             .filter(is_new)
             .collect();
-        Ok(Self { revision, overlay, recipes: Vec::new(), new })
+        Ok(Self { revision, overlay, overlaid, recipes: Vec::new(), new })
+    }
+
+    /// One more overlay, if a compilation has got to changed files by other paths, as through a link to a folder of headers.
+    pub fn overlay_for(&self, read: &[PathBuf]) -> io::Result<Option<NamedTempFile>> {
+        let is_missed = |file: &&PathBuf| {
+            !self.overlaid.contains(*file) && self.revision.as_it_was(file) != **file
+        };
+        let missed = BTreeSet::from_iter(read.iter().filter(is_missed).cloned());
+        (!missed.is_empty()).then(|| overlay(self.revision, &missed)).transpose()
     }
 
     fn is_new(&self, file: &Path) -> bool {

@@ -67,7 +67,7 @@ impl<'a> Compiler<'a> {
         source: &Source,
         extra: &[OsString],
         purpose: &impl Serialize,
-        make: impl FnOnce(&[u8]) -> Result<T, Cause>,
+        make: impl Fn(&[u8]) -> Result<T, Cause>,
     ) -> Result<Made<T>, Cause> {
         let build = |extra: &[OsString]| {
             let overlay = self
@@ -92,7 +92,11 @@ impl<'a> Compiler<'a> {
                 .any(|start| word.starts_with(start))
         };
         if !self.cache.is_on() || words.iter().any(is_opaque) {
-            return build(extra);
+            return if self.base.is_some() {
+                Ok(self.listing(source, extra, build)?.0)
+            } else {
+                build(extra)
+            };
         }
         let places = [&source.folder, &source.path].map(|path| self.portable(path));
         let flags = Vec::from_iter(words.iter().map(|word| self.portable(word)));
@@ -110,14 +114,8 @@ impl<'a> Compiler<'a> {
             return Ok(made);
         }
 
-        let rule = tempfile::NamedTempFile::new()?;
-        let lists_files =
-            ["-MD".into(), "-MF".into(), rule.path().into(), "-MT".into(), "unit".into()];
-        let made = build(&[extra, &lists_files].concat())?;
-        let read = headers::parse_rule(&fs::read(rule.path()).unwrap_or_default());
-        let list = Vec::from_iter(
-            read.iter().map(|file| self.portable(paths::absolute(&source.folder.join(file)))),
-        );
+        let (made, read) = self.listing(source, extra, build)?;
+        let list = Vec::from_iter(read.iter().map(|file| self.portable(file)));
         if let Some(key) = key_of(&list)
             .filter(|_| !list.is_empty() && self.headers.are_settled(&self.files(&list)))
         {
@@ -128,5 +126,31 @@ impl<'a> Compiler<'a> {
             self.cache.put(&command, &lists);
         }
         Ok(made)
+    }
+
+    /// Builds, and gives the files that clang has read too.
+    fn listing<T>(
+        &self,
+        source: &Source,
+        extra: &[OsString],
+        build: impl Fn(&[OsString]) -> Result<T, Cause>,
+    ) -> Result<(T, Vec<PathBuf>), Cause> {
+        let rule = tempfile::NamedTempFile::new()?;
+        let lists_files =
+            ["-MD".into(), "-MF".into(), rule.path().into(), "-MT".into(), "unit".into()];
+        let run = |more: &[OsString]| {
+            let made = build(&[extra, &lists_files, more].concat())?;
+            let read = headers::parse_rule(&fs::read(rule.path()).unwrap_or_default());
+            Ok((
+                made,
+                Vec::from_iter(read.iter().map(|file| paths::absolute(&source.folder.join(file)))),
+            ))
+        };
+        let first: Result<_, Cause> = run(&[]);
+        let (made, read) = first?;
+        match self.base.map(|base| base.overlay_for(&read)).transpose()?.flatten() {
+            Some(overlay) => run(&["-ivfsoverlay".into(), overlay.path().into()]),
+            None => Ok((made, read)),
+        }
     }
 }

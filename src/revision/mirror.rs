@@ -63,12 +63,12 @@ impl Revision {
     }
 }
 
-/// A file is copied, since cargo may write to it.
+/// A small file is copied, since cargo may write to it.
 fn lend(from: &Path, to: &Path) -> io::Result<()> {
     if !to.with_file_name("").is_dir() {
         return Ok(());
     }
-    if from.is_dir() {
+    if from.metadata().is_ok_and(|own| own.is_dir() || own.len() > crate::files::LARGEST_SETTINGS) {
         // git leaves an empty folder for a submodule.
         let _ = fs::remove_dir(to);
         return if to.symlink_metadata().is_ok() { Ok(()) } else { symlink(from, to) };

@@ -139,6 +139,18 @@ fn code_that_moves_to_a_new_file_brings_no_finding_but_a_new_bug_there_does() {
     );
 }
 
+#[test]
+fn a_header_that_is_read_through_a_link_is_compared_too() {
+    let project = repository();
+    project
+        .shell(&format!("mkdir headers; git mv pool.h headers; ln -s headers include; {COMMIT}"));
+    project.edit("headers/pool.h", "WAITS 1", "WAITS 0");
+    for flags in ["", "--no-cache"] {
+        let run = project.check(&format!("main.c pool.c --diff HEAD {flags} -- -Iinclude -I."));
+        assert_eq!(blamed(&run), ["headers/pool.h:5"], "{flags}");
+    }
+}
+
 const HELPERS: &str = "\
 #include <pthread.h>
 #include <stdlib.h>
