@@ -15,6 +15,7 @@ build:
 	cargo build --release --locked
 
 deb: build
+	@scripts/setup deb
 	scripts/deb
 
 dist: build
