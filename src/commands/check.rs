@@ -23,14 +23,23 @@ pub fn run(
     let (triage, workload) = open(request, input, engine, output)?;
     let results = check_all(&workload, &triage);
     drop(workload);
-    let recheck = |base: &Base<'_>| {
-        Ok(check_all(&Workload::load(request, input, engine, Some(base))?, &triage))
-    };
+    let recheck = |base: &Base<'_>| check_base(request, input, engine, &triage, base);
     publish(&results, &triage, Some(&recheck), None, output, input.keep_going)
 }
 
 pub fn check_all(workload: &Workload<'_>, triage: &Triage<'_>) -> Results {
     workload.results(triage, |_| true, |linked| Ok(workload.engine.run(linked, None, None)))
+}
+
+/// The same check of the code as it was, for `--diff`.
+pub fn check_base(
+    request: &Request<'_>,
+    input: &Input,
+    engine: &Engine,
+    triage: &Triage<'_>,
+    base: &Base<'_>,
+) -> Result<Results, Error> {
+    Ok(check_all(&Workload::load(request, input, engine, Some(base))?, triage))
 }
 
 /// Meets every error that can be met before the analysis.

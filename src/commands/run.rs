@@ -7,7 +7,7 @@ use canary_checkers::native::{self, Fault, Schedule};
 use canary_checkers::{Confidence, Finding, Outcome};
 use canary_lift::twin::Own;
 
-use super::check::{check_all, open, publish, vet_output};
+use super::check::{check_all, check_base, open, publish, vet_output};
 use super::workload::Workload;
 use crate::capture::{Preload, record};
 use crate::cli::{Input, Output, RunFlags, Selection};
@@ -180,9 +180,7 @@ fn run(
             search(&launcher, &jobs, order.flags, &template, &workload, &mut results)?;
         }
     }
-    let recheck = |base: &Base<'_>| {
-        Ok(check_all(&Workload::load(request, input, engine, Some(base))?, &triage))
-    };
+    let recheck = |base: &Base<'_>| check_base(request, input, engine, &triage, base);
     publish(&results, &triage, Some(&recheck), None, output, input.keep_going)
 }
 

@@ -1,6 +1,6 @@
 //! Makes the units of today's build stand for those of the revision that `--diff` compares with.
 //!
-//! The old revision is never built. C and C++ are compiled where they are, with today's flags and generated
+//! The user's build is not run again. C and C++ are compiled where they are, with today's flags and generated
 //! files, and clang is shown each changed file as it was. So a unit that reads none of those comes from the cache.
 
 use std::collections::{BTreeSet, HashSet};

@@ -119,7 +119,7 @@ fn told(finding: &Finding, step: &Step) -> String {
     format!("`{}` {}", finding.threads[step.thread], step.action)
 }
 
-/// The last two parts of a name such as `spdlog::details::thread_pool::worker_loop`, for where there is little room.
+/// The last two parts of a name such as `server::net::Pool::run`, for where there is little room.
 fn short_name(name: &str) -> &str {
     // The parts of a generic name may be within brackets.
     let start = name.rmatch_indices("::").nth(1).filter(|_| !name.contains(['<', '/', '(']));

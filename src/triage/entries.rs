@@ -1,6 +1,6 @@
 //! Tells whether a pair of source and sink is one that a baseline has, though the code has changed since.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use canary_checkers::{Confidence, Finding, Frame, Step};
 use serde::{Deserialize, Serialize};
@@ -186,9 +186,10 @@ pub fn compare(old: &[Entry], findings: &[Finding], sources: &Sources) -> Matche
             (is_found[index], *is_known) = (true, true);
         }
     }
-    let known = HashSet::<usize>::from_iter((0..pairs.len()).filter(|&index| is_known[index]));
+    let known =
+        Vec::from_iter(pairs.iter().zip(&is_known).filter(|each| *each.1).map(|each| *each.0));
     for (pair, is_known) in pairs.iter().zip(&mut is_known).filter(|each| !*each.1) {
-        *is_known = known.iter().any(|&index| pair.repeats(pairs[index]));
+        *is_known = known.iter().any(|other| pair.repeats(other));
     }
     Matched { is_found, is_known }
 }

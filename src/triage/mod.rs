@@ -92,7 +92,7 @@ fn identity(finding: &Finding) -> (Frame, &'static str, Frame) {
     (finding.sink().frame().clone(), finding.rule.id, finding.source().frame().clone())
 }
 
-/// Those of all programs, by the place of their fault.
+/// Those of all programs. A pair may be among them once for each way to it.
 fn gather(results: &Results) -> Vec<Finding> {
     let (mut findings, mut of_libraries) = (Vec::new(), Vec::new());
     for program in &results.programs {
@@ -104,7 +104,7 @@ fn gather(results: &Results) -> Vec<Finding> {
     findings
 }
 
-/// A bug that several programs have, or that several ways lead to, is one finding.
+/// A bug that several programs have, or that several ways lead to, is one finding. They are sorted by their faults.
 fn tidy(findings: Vec<Finding>) -> Vec<Finding> {
     let mut findings = Vec::from_iter(findings.into_iter().map(Finding::without_copies));
     findings
