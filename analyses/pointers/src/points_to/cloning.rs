@@ -1,6 +1,6 @@
 //! Chooses the functions that get an instance for each call.
 
-use canary_ir::{Language, SymbolId, Table, Type};
+use canary_ir::{Function, Language, SymbolId, Table, Type};
 use canary_models::Effect;
 use rustc_hash::FxHashMap;
 
@@ -15,6 +15,26 @@ const LARGEST_SPAWNER: usize = 600;
 const LARGEST_LIBRARY_HELPER: usize = 300;
 const LARGEST_LIBRARY_SPAWNER: usize = 2000;
 const LIBRARY_CALL: usize = 30;
+
+/// Once the copies have this many instructions, a helper gets no more than so many, and none for a call that has so many other targets.
+/// A program of millions of lines would otherwise spend all on its logger and on the entries of its tables.
+const PLENTY: usize = 400_000;
+const MOST_COPIES: u32 = 32;
+const MOST_RIVALS: usize = 4;
+
+/// What has been copied so far.
+#[derive(Default)]
+pub struct Copies {
+    pub instructions: usize,
+    counts: FxHashMap<SymbolId, u32>,
+}
+
+impl Copies {
+    pub fn add(&mut self, function: SymbolId, body: &Function) {
+        self.instructions += body.insts.len();
+        *self.counts.entry(function).or_default() += u32::from(!body.is_library);
+    }
+}
 
 pub struct Plan {
     pub wrappers: FxHashMap<SymbolId, Wrapper>,
@@ -93,11 +113,16 @@ impl Plan {
         is_copied.then_some(copied)
     }
 
-    /// Whether there is room for a copy once that much has been copied. What is near a spawn or a
+    /// Whether there is room for a copy, for a call that has that many `rivals` as targets. What is near a spawn or a
     /// join has twice as much, since one shared instance of it would mix up all threads.
-    pub fn has_room(&self, function: SymbolId, copied: usize) -> bool {
+    pub fn has_room(&self, function: SymbolId, copied: &Copies, rivals: usize) -> bool {
         let is_near = self.copies[function].is_some_and(|copy| copy.distance.is_some());
-        copied < self.budget * (1 + usize::from(is_near))
+        let is_common = || {
+            let count = copied.counts.get(&function).copied().unwrap_or(0);
+            count >= MOST_COPIES || rivals >= MOST_RIVALS
+        };
+        let is_spared = !is_near && copied.instructions > PLENTY && is_common();
+        !is_spared && copied.instructions < self.budget * (1 + usize::from(is_near))
     }
 
     pub fn copies(&self, function: SymbolId) -> bool {

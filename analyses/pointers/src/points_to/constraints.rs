@@ -24,13 +24,13 @@ impl<'p> Solver<'_, 'p> {
     }
 
     pub fn value_node(&self, site: Site) -> Node {
-        self.out.instances[site.instance].first_node + site.value.0
+        self.out.node_of(site)
     }
 
     fn return_node(&self, instance: InstanceId, leaf: usize) -> Option<Node> {
-        let body = self.body(instance);
-        (leaf < body.returns.len())
-            .then(|| self.out.instances[instance].first_node + (body.insts.len() + leaf) as Node)
+        let Instance { function, first_node, .. } = self.out.instances[instance];
+        (leaf < self.body(instance).returns.len())
+            .then(|| first_node + (self.out.numbering.count(function) + leaf) as Node)
     }
 
     /// The instance of `function` for the call at `context`.
@@ -40,8 +40,10 @@ impl<'p> Solver<'_, 'p> {
             std::iter::successors(context, |site| self.out.instances[site.instance].context);
         let is_recursive =
             callers.any(|site| self.out.instances[site.instance].function == function);
-        let context = context.filter(|_| {
-            !is_recursive && self.plan.is_some_and(|plan| plan.has_room(function, self.copied))
+        let context = context.filter(|&call| {
+            let rivals = self.out.targets(call).len();
+            !is_recursive
+                && self.plan.is_some_and(|plan| plan.has_room(function, &self.copied, rivals))
         });
         if let (None, Some(&shared)) = (context, self.shared.get(&function)) {
             return shared;
@@ -54,7 +56,7 @@ impl<'p> Solver<'_, 'p> {
             first_node,
         });
         match context {
-            Some(_) => self.copied += body.insts.len(),
+            Some(_) => self.copied.add(function, body),
             None => _ = self.shared.insert(function, id),
         }
         self.out.first_instances.entry(function).or_insert(id);
@@ -350,7 +352,10 @@ impl<'p> Solver<'_, 'p> {
         for leaf in (0..).take_while(is_leaf).filter(|_| !wrapper.is_some_and(Wrapper::returns_new))
         {
             if let Some(from) = self.return_node(callee, leaf as usize) {
-                self.edge(from, self.value_node(site) + leaf);
+                self.edge(
+                    from,
+                    self.value_node(Site { value: ValueId(site.value.0 + leaf), ..site }),
+                );
             }
         }
     }

@@ -10,6 +10,7 @@ mod constraints;
 mod dispatch;
 mod flat;
 mod kinds;
+mod numbering;
 mod solver;
 mod views;
 mod wrappers;
@@ -138,11 +139,14 @@ pub struct PointsTo {
     pub classes: Table<ClassId, Class>,
     /// What the main thread runs before its entry.
     pub constructors: Vec<InstanceId>,
+    /// Whether each cell has gone into a set that has overflowed, so that [`CellId::ANYTHING`] may be it.
+    pub lost: Table<CellId, bool>,
     wrappers: FxHashMap<SymbolId, Wrapper>,
     origins: FxHashMap<Origin, ObjectId>,
     cell_ids: FxHashMap<Cell, CellId>,
     first_instances: FxHashMap<SymbolId, InstanceId>,
-    /// Sorted. Each value, constant address and cell has a node, which indexes this.
+    numbering: numbering::Numbering,
+    /// Sorted. Each pointer, constant address and cell has a node, which indexes this.
     sets: Vec<Vec<CellId>>,
     /// The node whose set each node has, which for most is itself.
     set_of: Vec<u32>,
@@ -179,11 +183,19 @@ impl PointsTo {
     #[inline]
     pub fn set_id(&self, instance: InstanceId, operand: Operand) -> Option<SetId> {
         let node = match operand {
-            Operand::Value(value) => Some(self.instances[instance].first_node + value.0),
+            Operand::Value(value) => Some(self.node_of(Site { instance, value })),
             Operand::Symbol(symbol, offset) => self.constants.get(&(symbol, offset)).copied(),
             Operand::Int(_) | Operand::Undefined => None,
         };
         node.map(|node| SetId(self.set_of[node as usize]))
+    }
+
+    #[inline]
+    fn node_of(&self, site: Site) -> u32 {
+        let Instance { function, first_node, .. } = self.instances[site.instance];
+        self.numbering
+            .index(function, site.value)
+            .map_or(solver::NO_POINTER, |index| first_node + index)
     }
 
     /// Like [`Self::of`], without the cells that cannot be the struct that the function takes the

@@ -8,9 +8,10 @@ use std::collections::VecDeque;
 use canary_ir::{Language, LayoutId, Offset, Shape, SymbolId, Table, ValueId};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::cloning::Plan;
+use super::cloning::{Copies, Plan};
 use super::dispatch::Dispatch;
 use super::kinds::{Kind, Kinds};
+use super::numbering::Numbering;
 use super::{Cell, CellId, Class, InstanceId, Object, ObjectId, Origin, PointsTo, Site, Views};
 use crate::code::Code;
 
@@ -33,6 +34,18 @@ fn most_code(language: Language) -> usize {
         Language::Rust => 16,
     }
 }
+
+/// A set that has overflowed and has more functions than this holds [`ANY_CODE`] in their place. Where a
+/// few functions have leaked among data, all such sets end up with the same thousands, at a cost that grows with the square.
+const MOST_FUNCTIONS: usize = 256;
+
+/// Stands for each function that any set has given up. Only the solver sees it.
+const ANY_CODE: CellId = CellId(1);
+
+/// The node of every value that cannot be an address. It stays empty.
+pub const NO_POINTER: Node = 0;
+/// The node of the functions that [`ANY_CODE`] stands for.
+const SPILLED: Node = 1;
 
 /// What is done for each cell that reaches a node.
 #[derive(Clone, Copy)]
@@ -97,7 +110,7 @@ pub struct Solver<'a, 'p> {
     pub out: PointsTo,
     pub shared: FxHashMap<SymbolId, InstanceId>,
     pub unread: Vec<InstanceId>,
-    pub copied: usize,
+    pub copied: Copies,
     pub allocations: FxHashMap<(SymbolId, ValueId), Vec<Site>>,
     /// Holds all thread-specific values.
     pub specific: Node,
@@ -133,14 +146,14 @@ pub fn solve(
         views,
         kinds,
         plan,
-        out: PointsTo::default(),
+        out: PointsTo { numbering: Numbering::new(code), ..PointsTo::default() },
         shared: FxHashMap::default(),
         unread: Vec::new(),
-        copied: 0,
+        copied: Copies::default(),
         allocations: FxHashMap::default(),
-        specific: 0,
-        exit_values: 1,
-        vtables: 2,
+        specific: 2,
+        exit_values: 3,
+        vtables: 4,
         methods: super::dispatch::methods(code),
         links: Vec::new(),
         edges: FxHashSet::with_capacity_and_hasher(
@@ -163,9 +176,12 @@ pub fn solve(
         fields: FxHashMap::default(),
         statics: statics::Statics::default(),
     };
-    solver.nodes(3);
+    solver.nodes(5);
+    solver.links[SPILLED as usize].is_typed = true;
     let anything = solver.object(Origin::Anything, None);
     solver.insert(solver.out.contents[anything], &[anything]);
+    solver.cell(solver.out.cells[anything].object, 8);
+    solver.kind_of[ANY_CODE] = Kind::Function;
     let entry = solver.instance(main, None);
     solver.out.classes.push(Class { spawn: None, entry });
     for &constructor in
@@ -186,6 +202,13 @@ pub fn solve(
         .zip(0..)
         .map(|(links, node)| links.field.map_or(node, |field| field.cells));
     solver.out.set_of = widened.collect();
+    solver
+        .out
+        .sets
+        .iter_mut()
+        .filter(|set| set.get(1) == Some(&ANY_CODE))
+        .for_each(|set| set.truncate(1));
+
     solver.out
 }
 
@@ -252,17 +275,45 @@ impl<'p> Solver<'_, 'p> {
 
     /// The first of the nodes for the values and the results of an instance.
     pub fn nodes_for(&mut self, function: SymbolId) -> Node {
-        let kinds = self.kinds.of(function);
-        let first = self.nodes(kinds.len() + self.code.function(function).returns.len());
-        self.links[first as usize..]
-            .iter_mut()
-            .zip(kinds)
-            .for_each(|(links, &kind)| links.keeps = kind);
+        let first = self
+            .nodes(self.out.numbering.count(function) + self.code.function(function).returns.len());
+        for (&kind, value) in self.kinds.of(function).iter().zip(0..) {
+            if let Some(index) = self.out.numbering.index(function, ValueId(value)) {
+                self.links[(first + index) as usize].keeps = kind;
+            }
+        }
         first
     }
 
     pub fn insert(&mut self, node: Node, cells: &[CellId]) {
-        let Self { links, out: PointsTo { sets, .. }, kind_of, most_code, .. } = self;
+        if node == NO_POINTER || cells.is_empty() {
+            return;
+        }
+        let has_spilled = |set: &[CellId]| set.get(1) == Some(&ANY_CODE);
+        if has_spilled(&self.out.sets[node as usize]) {
+            return self.spill(cells);
+        }
+        self.add_cells(node, cells);
+        let (links, set) = (&mut self.links[node as usize], &mut self.out.sets[node as usize]);
+        let is_open = set.first() == Some(&CellId::ANYTHING) && !links.is_typed;
+        if is_open
+            && (has_spilled(set) || (set.len() > MOST_FUNCTIONS && self.most_code > MOST_FUNCTIONS))
+        {
+            let functions = std::mem::replace(set, vec![CellId::ANYTHING, ANY_CODE]);
+            links.fresh.clone_from(set);
+            self.spill(&functions);
+        }
+    }
+
+    fn spill(&mut self, cells: &[CellId]) {
+        let is_function =
+            |cell: &CellId| *cell != ANY_CODE && self.kind_of[*cell] == Kind::Function;
+        let functions = Vec::from_iter(cells.iter().copied().filter(is_function));
+        self.add_cells(SPILLED, &functions);
+    }
+
+    fn add_cells(&mut self, node: Node, cells: &[CellId]) {
+        let Self { links, out: PointsTo { sets, lost, .. }, kind_of, most_code, .. } = self;
         let (Links { fresh, is_typed, keeps, .. }, set) =
             (&mut links[node as usize], &mut sets[node as usize]);
         let is_open = |set: &[CellId]| set.first() == Some(&CellId::ANYTHING) && !*is_typed;
@@ -272,15 +323,19 @@ impl<'p> Solver<'_, 'p> {
         };
         let is_kept = |cell: &CellId| Kind::Data < kind_of[*cell] && kind_of[*cell] <= *keeps;
         let (was_idle, was_open) = (fresh.is_empty(), is_open(set));
+        let overflows = was_open || is_open(cells) || is_full(cells);
+        if overflows {
+            cells.iter().for_each(|&cell| lost[cell] = true);
+        }
         if was_open && (*keeps == Kind::Data || set.len() > *most_code) {
             return;
         }
-        let overflows = was_open || is_open(cells) || is_full(cells);
         match overflows {
             true => merge(set, cells.iter().copied().filter(is_kept), fresh),
             false => merge(set, cells.iter().copied(), fresh),
         }
         if !was_open && (overflows || is_full(set)) {
+            set.iter().for_each(|&cell| lost[cell] = true);
             for cells in [&mut *set, &mut *fresh] {
                 cells.retain(is_kept);
                 cells.insert(0, CellId::ANYTHING);
@@ -293,7 +348,7 @@ impl<'p> Solver<'_, 'p> {
 
     pub fn edge(&mut self, from: Node, to: Node) {
         let from = self.links[from as usize].field.map_or(from, |field| field.cells);
-        if from != to && self.edges.insert((from, to)) {
+        if from != to && from != NO_POINTER && to != NO_POINTER && self.edges.insert((from, to)) {
             self.links[from as usize].successors.push(to);
             let cells = std::mem::take(&mut self.out.sets[from as usize]);
             self.insert(to, &cells);
@@ -302,7 +357,7 @@ impl<'p> Solver<'_, 'p> {
     }
 
     pub fn add_use(&mut self, node: Option<Node>, what: Use<'p>) {
-        let Some(node) = node else { return };
+        let Some(node) = node.filter(|&node| node != NO_POINTER) else { return };
         match (self.links[node as usize].field, what) {
             (Some(field), Use::LoadInto(to)) => self.edge(field.loaded, to),
             (Some(field), Use::StoreFrom(from)) => self.edge(from, field.stored),
@@ -320,6 +375,10 @@ impl<'p> Solver<'_, 'p> {
         }
         for &cell in cells {
             match what {
+                Use::Call(_) | Use::Spawn(_) | Use::Once(_) if cell == ANY_CODE => {
+                    self.add_use(Some(SPILLED), what)
+                }
+                _ if cell == ANY_CODE => {}
                 Use::LoadInto(_) | Use::CopyOut { .. } if self.symbol_at(cell).is_some() => {}
                 Use::LoadInto(to) => self.edge(self.out.contents[cell], to),
                 Use::StoreFrom(from) if self.is_writable(cell) => {
@@ -389,6 +448,7 @@ impl<'p> Solver<'_, 'p> {
         }
         let (id, contents) = (self.out.cells.push(cell), self.nodes(1));
         self.out.contents.push(contents);
+        self.out.lost.push(false);
         self.kind_of.push(match self.symbol_at(id) {
             Some(_) => Kind::Function,
             None if self.is_vtable(object) => Kind::Vtable,

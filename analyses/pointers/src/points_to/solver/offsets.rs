@@ -2,7 +2,7 @@
 
 use canary_ir::{LayoutId, Offset, Shape, Type};
 
-use super::{AnyField, Kind, Links, Node, Solver, Use};
+use super::{ANY_CODE, AnyField, Kind, Links, Node, Solver, Use};
 use crate::points_to::{Cell, CellId, Object, ObjectId, Origin};
 
 impl<'p> Solver<'_, 'p> {
@@ -17,6 +17,7 @@ impl<'p> Solver<'_, 'p> {
             match cell {
                 CellId::ANYTHING if is_struct => return self.widen(to, view, step),
                 CellId::ANYTHING => moved.push(cell),
+                ANY_CODE => {}
                 _ => self.offset(cell, step, &mut moved),
             }
         }
