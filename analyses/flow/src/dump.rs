@@ -5,7 +5,7 @@ use canary_threads::Analysis;
 use canary_threads::dump::{Graph, cell, object, site};
 use rayon::prelude::*;
 
-use crate::search::{HandOff, Search};
+use crate::search::{HandOff, Positions, Search};
 use crate::sources::{Flows, Kind, Path, Via};
 
 fn thread(analysis: &Analysis<'_>, thread: ClassId) -> String {
@@ -32,8 +32,8 @@ pub fn steps(flows: &Flows<'_>, kind: Kind, path: &Path) -> Vec<String> {
     let (analysis, mut lines) = (flows.graph.analysis, Vec::new());
     match path.via {
         Via::Object(made, ends) => {
-            let objects = [made];
-            let search = Search::new(&flows.graph, &flows.starts, &objects);
+            let (objects, mut positions) = ([made], Positions::default());
+            let search = Search::new(&flows.graph, &flows.starts, &objects, None, &mut positions);
             lines.extend(object(analysis, made));
             for step in ends.into_iter().flat_map(|end| search.hand_offs(end)) {
                 let line = hand_off(analysis, step);

@@ -11,6 +11,9 @@
 //! Calls are matched with returns in the two phases of Horwitz, Reps and Binkley: a value that has entered
 //! a callee leaves it only through memory. Up to 128 objects go together, one to a bit, since most
 //! that get into a container reach the same roots.
+//!
+//! In a large program a few objects in a hundred get into a set that has overflowed, and from there to much of the graph.
+//! One of those makes its whole search slow. So a search can put such *wide* objects aside, to go with others of their kind.
 
 use std::collections::VecDeque;
 
@@ -62,7 +65,22 @@ pub struct Search<'a> {
     /// The nearest to the allocations first.
     pub reached: Vec<Reached>,
     /// By [`State::slot`]: one more than the index in `reached`, or else zero.
-    positions: Vec<u32>,
+    positions: &'a mut Positions,
+    /// How many states an object may pass through before it is put aside, and how many each has.
+    most_each: Option<u32>,
+    counts: [u32; Mask::BITS as usize],
+    /// Those that have been put aside. What has been reached is incomplete for them.
+    pub wide: Mask,
+}
+
+/// Is all zero between searches, and large enough to be worth keeping.
+#[derive(Default)]
+pub struct Positions(Vec<u32>);
+
+impl Drop for Search<'_> {
+    fn drop(&mut self) {
+        self.reached.iter().for_each(|each| self.positions.0[each.state.slot()] = 0);
+    }
 }
 
 impl State {
@@ -116,10 +134,24 @@ impl Starts {
 
 impl<'a> Search<'a> {
     /// The objects are in order, and are at most as many as a [`Mask`] has bits.
-    pub fn new(graph: &'a Graph<'a>, starts: &Starts, objects: &'a [ObjectId]) -> Self {
-        let positions = vec![0; graph.nodes.len() * State::PER_NODE];
-        let mut search =
-            Self { graph, objects, admitted: FxHashMap::default(), reached: Vec::new(), positions };
+    pub fn new(
+        graph: &'a Graph<'a>,
+        starts: &Starts,
+        objects: &'a [ObjectId],
+        most_each: Option<u32>,
+        positions: &'a mut Positions,
+    ) -> Self {
+        positions.0.resize(graph.nodes.len() * State::PER_NODE, 0);
+        let mut search = Self {
+            graph,
+            objects,
+            admitted: FxHashMap::default(),
+            reached: Vec::new(),
+            positions,
+            most_each,
+            counts: [0; Mask::BITS as usize],
+            wide: 0,
+        };
         let each = || objects.iter().enumerate().map(|(bit, &object)| (object, 1 << bit));
         search.spread(each().flat_map(|(object, mask)| {
             starts.allocations[object].iter().map(move |&node| (node, mask))
@@ -136,6 +168,10 @@ impl<'a> Search<'a> {
         while let Some(index) = pending.pop_front() {
             let reached: &mut Reached = &mut self.reached[index];
             let (state, fresh) = (reached.state, std::mem::take(&mut reached.fresh));
+            let fresh = self.without_wide(fresh);
+            if fresh == 0 {
+                continue;
+            }
             for &(node, edge) in &self.graph.nodes[state.node].edges {
                 let next = state.follow(node, edge);
                 pending.extend(next.and_then(|next| self.add(next, fresh, Some((index, edge)))));
@@ -143,9 +179,22 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Counts one more state for each of the objects.
+    fn without_wide(&mut self, objects: Mask) -> Mask {
+        let Some(most) = self.most_each else { return objects };
+        let mut rest = objects & !self.wide;
+        while rest != 0 {
+            let bit = rest.trailing_zeros() as usize;
+            self.counts[bit] += 1;
+            self.wide |= Mask::from(self.counts[bit] > most) << bit;
+            rest &= rest - 1;
+        }
+        objects & !self.wide
+    }
+
     /// Gives the index of the state, if it now has objects to pass on and had none.
     fn add(&mut self, state: State, objects: Mask, from: Option<(usize, Edge)>) -> Option<usize> {
-        let index = match self.positions[state.slot()].checked_sub(1) {
+        let index = match self.positions.0[state.slot()].checked_sub(1) {
             Some(index) => index as usize,
             None => {
                 let possible =
@@ -154,7 +203,7 @@ impl<'a> Search<'a> {
                     return None;
                 }
                 self.reached.push(Reached { state, objects: 0, possible, fresh: 0, from });
-                self.positions[state.slot()] = self.reached.len() as u32;
+                self.positions.0[state.slot()] = self.reached.len() as u32;
                 self.reached.len() - 1
             }
         };

@@ -12,10 +12,13 @@
 //! Tainted data moves by copies of bytes, which the graph does not follow. So a source of it has a path
 //! to any sink for its kind in another thread.
 
+use std::sync::Mutex;
+
 use canary_ir::{Op, Operand, SymbolId, Table, Terminator, Type, ValueId};
 use canary_pointers::pointers::Touch;
 use canary_pointers::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, SetId, Site};
 use canary_threads::Analysis;
+use canary_threads::classes::Classes;
 use canary_threads::parallel::Parallel;
 use indexmap::IndexMap;
 use rayon::prelude::*;
@@ -23,13 +26,16 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::channels::{is_many, stored_through};
 use crate::graph::{Graph, NodeId};
-use crate::search::{Mask, Search, Starts};
+use crate::search::{Mask, Positions, Search, Starts};
 
 /// The states that all searches for objects may reach together. A search can cover the whole graph, so
 /// without this their cost grows with the square of the program.
 const MOST_STATES: usize = 40_000_000;
 /// How many searches run between two looks at that budget, at any number of threads.
 const WAVE: usize = 16;
+/// Once the searches have reached this many states for each of a wave, they put aside any object that passes through so many.
+const LARGE_SEARCH: usize = 40_000;
+const MOST_NARROW_STATES: u32 = 500;
 
 pub type Instruction = (SymbolId, ValueId);
 
@@ -103,6 +109,16 @@ struct Finder<'a> {
     graph: &'a Graph<'a>,
     starts: &'a Starts,
     sites: IndexMap<Site, Start, FxBuildHasher>,
+    spare: Mutex<Vec<Positions>>,
+}
+
+/// What the searches of some objects have given.
+#[derive(Default)]
+struct Followed {
+    paths: Vec<Path>,
+    /// Those that have been put aside.
+    wide: Vec<ObjectId>,
+    states: usize,
 }
 
 impl Rival {
@@ -135,7 +151,7 @@ impl<'a> Flows<'a> {
         let sites = Vec::from_par_iter(clones.into_par_iter().flat_map_iter(of_clone))
             .into_iter()
             .collect();
-        let finder = Finder { graph: &graph, starts: &starts, sites };
+        let finder = Finder { graph: &graph, starts: &starts, sites, spare: Mutex::default() };
         let ((mut paths, is_complete), others) =
             rayon::join(|| finder.to_dead_objects(most_states), || finder.to_bad_values());
         paths.extend(others);
@@ -209,20 +225,26 @@ fn ends_of(analysis: &Analysis<'_>, slot: Site) -> Vec<Site> {
 fn rivals(graph: &Graph<'_>, parallel: &Parallel<'_>, source: Site, kind: Kind) -> Vec<Rival> {
     let (analysis, threads) = (graph.analysis, &graph.threads_of[source.instance]);
     let places = if kind == Kind::ScopeEnd { ends_of(analysis, source) } else { vec![source] };
-    let mut all: Table<ClassId, Option<Rival>> =
-        analysis.pointers.to.classes.ids().map(|_| None).collect();
-    for &source_thread in threads {
-        let beside = parallel.beside(source_thread, &places);
-        for sink_thread in analysis.pointers.to.classes.ids() {
-            let is_ordered = !beside.contains(sink_thread);
-            let is_other = sink_thread != source_thread || is_many(analysis, sink_thread);
-            if is_other && all[sink_thread].is_none_or(|known| known.is_ordered && !is_ordered) {
-                all[sink_thread] = Some(Rival { is_ordered, sink_thread, source_thread });
+    let (beside, mut all) = (parallel.beside(&places), Vec::new());
+    let mut left: Classes = analysis.pointers.to.classes.ids().map(Classes::of).collect();
+    for is_ordered in [false, true] {
+        for &source_thread in threads {
+            if left.is_empty() {
+                break;
             }
+            let mut new = if is_ordered { left } else { left & beside(source_thread) };
+            if new.contains(source_thread) && !is_many(analysis, source_thread) {
+                new = new - Classes::of(source_thread);
+            }
+            all.extend(new.iter().map(|sink_thread| Rival {
+                is_ordered,
+                sink_thread,
+                source_thread,
+            }));
+            left = left - new;
         }
     }
-    let mut all = Vec::from_iter(all.values().iter().flatten().copied());
-    all.sort_by_key(|rival| rival.is_ordered);
+    all.sort_by_key(|rival| (rival.is_ordered, rival.sink_thread));
     all
 }
 
@@ -238,24 +260,47 @@ impl Finder<'_> {
             origin => matches!(origin, Origin::Heap(_)),
         };
         let objects = Vec::from_iter(to.objects.ids().filter(can_end));
-        let (mut paths, mut states) = (Vec::new(), 0);
+        let (mut all, mut most_each) = (Followed::default(), None);
         for wave in objects.chunks(WAVE * Mask::BITS as usize) {
-            if states >= most_states {
-                return (paths, false);
+            if all.states >= most_states {
+                return (all.paths, false);
             }
-            let searches = wave.par_chunks(Mask::BITS as usize).map(|some| self.follow(some));
-            for (found, reached) in Vec::from_par_iter(searches) {
-                paths.extend(found);
-                states += reached;
+            self.follow_all(wave, most_each, &mut all);
+            if all.states > WAVE * LARGE_SEARCH {
+                most_each = Some(MOST_NARROW_STATES);
             }
         }
-        (paths, true)
+        for wave in std::mem::take(&mut all.wide).chunks(WAVE * Mask::BITS as usize) {
+            if all.states >= most_states {
+                return (all.paths, false);
+            }
+            self.follow_all(wave, None, &mut all);
+        }
+        (all.paths, true)
     }
 
-    /// The paths of those objects, and how many states their search has reached.
-    fn follow(&self, objects: &[ObjectId]) -> (Vec<Path>, usize) {
+    fn follow_all(&self, objects: &[ObjectId], most_each: Option<u32>, all: &mut Followed) {
+        let spare = || self.spare.lock().expect("no thread panics with the lock");
+        let follow = |some| {
+            let mut positions = spare().pop().unwrap_or_default();
+            let followed = self.follow(
+                Search::new(self.graph, self.starts, some, most_each, &mut positions),
+                some,
+            );
+            spare().push(positions);
+            followed
+        };
+        for followed in
+            Vec::from_par_iter(objects.par_chunks(Mask::BITS as usize).with_max_len(1).map(follow))
+        {
+            all.paths.extend(followed.paths);
+            all.wide.extend(followed.wide);
+            all.states += followed.states;
+        }
+    }
+
+    fn follow(&self, search: Search<'_>, objects: &[ObjectId]) -> Followed {
         let (graph, to) = (self.graph, &self.graph.analysis.pointers.to);
-        let search = Search::new(graph, self.starts, objects);
         // For each thread: the objects that it uses, and for each the first root at which it does.
         // Those that have crossed threads on the way are apart from those that have not.
         let mut users = FxHashMap::<(ClassId, bool), (Mask, Vec<(Mask, NodeId, Site)>)>::default();
@@ -282,7 +327,7 @@ impl Finder<'_> {
             );
         }
         let path = |(source, root, has_crossed, ended): (Site, NodeId, bool, Mask)| {
-            let rivals = &self.sites.get(&source)?.rivals;
+            let (rivals, ended) = (&self.sites.get(&source)?.rivals, ended & !search.wide);
             // One end at least has to have got the object from another thread.
             let sides = if has_crossed { &[true, false][..] } else { &[true] };
             rivals.iter().flat_map(|rival| sides.iter().map(move |&side| (rival, side))).find_map(
@@ -294,7 +339,12 @@ impl Finder<'_> {
                 },
             )
         };
-        (ends.into_iter().filter_map(path).collect(), search.reached.len())
+        let wide = objects.iter().enumerate().filter(|(bit, _)| search.wide >> bit & 1 == 1);
+        Followed {
+            paths: ends.into_iter().filter_map(path).collect(),
+            wide: wide.map(|each| *each.1).collect(),
+            states: search.reached.len(),
+        }
     }
 
     /// The paths from stores of pointers, and from sources of tainted data.

@@ -14,7 +14,7 @@ use crate::writes::Writes;
 use canary_pointers::code::argument;
 use canary_pointers::escape::Escape;
 use canary_pointers::pointers::Pointers;
-use canary_pointers::points_to::{CellId, Origin, Site};
+use canary_pointers::points_to::{CellId, InstanceId, Origin, Site};
 use canary_pointers::trust::Trust;
 
 pub struct Analysis<'p> {
@@ -41,9 +41,11 @@ impl<'p> Analysis<'p> {
             .values()
             .iter()
             .map(|class| &class.entry)
-            .chain(&pointers.to.constructors);
+            .chain(&pointers.to.constructors)
+            .copied()
+            .chain(summaries.fatal.iter().map(InstanceId));
         let mut writes = Writes::default();
-        roots.for_each(|&root| writes.add_all(&summaries.of(root).writes));
+        roots.for_each(|root| writes.add_all(&summaries.of(root).writes));
         let written = summaries.wide.cells(&writes);
         let trust = Trust::new(&pointers);
         let lock_wrappers = LockWrappers::new(&pointers, &summaries);

@@ -5,7 +5,7 @@
 
 use std::sync::OnceLock;
 
-use canary_ir::{BlockId, Op, Table, Terminator};
+use canary_ir::{BlockId, Table, Terminator};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::bookkeeping::Bookkeeping;
@@ -28,7 +28,7 @@ impl Change {
         (running - self.ends) | self.starts
     }
 
-    fn then(self, next: Self) -> Self {
+    pub fn then(self, next: Self) -> Self {
         Self { starts: next.apply(self.starts), ends: self.ends | next.ends }
     }
 
@@ -37,12 +37,14 @@ impl Change {
     }
 }
 
+/// The classes that bookkeeping says are not running, on each edge that skips their join.
+type Skips = FxHashMap<(BlockId, BlockId), Classes>;
+
 pub struct Lifetimes {
     changes: Table<InstanceId, Change>,
     /// The change from an instance's entry to each of its blocks, where it spawns or joins at all.
     at_blocks: FxHashMap<InstanceId, Table<BlockId, Change>>,
-    /// The classes that bookkeeping says are not running, on each edge that skips their join.
-    skips: FxHashMap<(InstanceId, BlockId, BlockId), Classes>,
+    skips: FxHashMap<InstanceId, Skips>,
     /// Each class with those that it may spawn, at any depth.
     families: Table<ClassId, Classes>,
 }
@@ -75,15 +77,29 @@ impl Lifetimes {
         };
         let involved: Vec<InstanceId> =
             summaries.components.iter().flatten().filter(is_involved).copied().collect();
+        let mut callers = FxHashMap::<InstanceId, Vec<InstanceId>>::default();
+        for &caller in &involved {
+            to.all_callees(caller)
+                .into_iter()
+                .for_each(|callee| callers.entry(callee).or_default().push(caller));
+        }
         // `ends` grows from nothing, so that a recursive call is no excuse for skipping a join. Only
         // once it is known can `starts` grow.
         for with_starts in [false, true] {
-            while involved
-                .iter()
-                .filter(|&&instance| lifetimes.update(&context, instance, with_starts))
-                .count()
-                > 0
-            {}
+            let mut is_stale: Table<InstanceId, bool> = to.instances.ids().map(|_| true).collect();
+            while involved.iter().any(|&instance| is_stale[instance]) {
+                for &instance in &involved {
+                    if std::mem::take(&mut is_stale[instance])
+                        && lifetimes.update(&context, instance, with_starts)
+                    {
+                        callers
+                            .get(&instance)
+                            .into_iter()
+                            .flatten()
+                            .for_each(|&caller| is_stale[caller] = true);
+                    }
+                }
+            }
         }
         lifetimes
     }
@@ -96,8 +112,23 @@ impl Lifetimes {
         self.at_blocks.get(&instance).map(|blocks| blocks[block]).unwrap_or_default()
     }
 
+    /// The change from the entry of its instance to just before the instruction.
+    pub fn before(&self, pointers: &Pointers<'_>, summaries: &Summaries, site: Site) -> Change {
+        let Some(blocks) = self.at_blocks.get(&site.instance) else { return Change::default() };
+        let body = pointers.body(site.instance);
+        let block = body.block_of(site.value);
+        let earlier = body.blocks[block].values().take_while(|&value| value < site.value);
+        let changes =
+            earlier.map(|value| self.at_call(pointers, summaries, Site { value, ..site }));
+        changes.fold(blocks[block], Change::then)
+    }
+
     pub fn skipped_on(&self, instance: InstanceId, from: BlockId, to: BlockId) -> Classes {
-        self.skips.get(&(instance, from, to)).copied().unwrap_or_default()
+        self.skips
+            .get(&instance)
+            .and_then(|skips| skips.get(&(from, to)))
+            .copied()
+            .unwrap_or_default()
     }
 
     pub fn with_families(&self, classes: Classes) -> Classes {
@@ -113,9 +144,7 @@ impl Lifetimes {
 
     /// Which of several targets a call takes is the owner's bookkeeping too.
     pub fn at_call(&self, pointers: &Pointers<'_>, summaries: &Summaries, site: Site) -> Change {
-        if !self.at_blocks.contains_key(&site.instance)
-            || !matches!(pointers.op(site), Op::Call { .. })
-        {
+        if !pointers.is_call(site) || !self.at_blocks.contains_key(&site.instance) {
             return Change::default();
         }
         // A thread is taken to join the descendants that it may join.
@@ -145,7 +174,10 @@ impl Lifetimes {
             calls.fold(Change::default(), Change::then)
         };
         let own: Table<BlockId, Change> = body.blocks.values().iter().map(of_block).collect();
-        self.presume(context, instance, &own);
+        // They depend only on what the calls end.
+        if !with_starts {
+            self.skips.insert(instance, context.skips(instance, &own));
+        }
         let unreached = Change { starts: Classes::NONE, ends: context.all };
         let mut entries: Table<BlockId, Change> = body.blocks.ids().map(|_| unreached).collect();
         entries[BlockId(0)] = Change::default();
@@ -182,20 +214,17 @@ impl Lifetimes {
         };
         std::mem::replace(&mut self.changes[instance], merged) != merged
     }
+}
 
-    /// Ends a class on each edge that skips its join for reasons of bookkeeping.
-    fn presume(
-        &mut self,
-        context: &Context<'_>,
-        instance: InstanceId,
-        own: &Table<BlockId, Change>,
-    ) {
-        let (body, shape) = (context.pointers.body(instance), context.pointers.shape(instance));
-        self.skips.retain(|key, _| key.0 != instance);
+impl Context<'_> {
+    /// `own` is the change of each block of the instance.
+    fn skips(&self, instance: InstanceId, own: &Table<BlockId, Change>) -> Skips {
+        let (body, shape) = (self.pointers.body(instance), self.pointers.shape(instance));
+        let mut skips = Skips::default();
         for (joining, change) in own.iter() {
             for class in change.ends.iter() {
-                let bookkeeping = context.bookkeeping[class]
-                    .get_or_init(|| Bookkeeping::new(context.pointers, context.summaries, class));
+                let bookkeeping = self.bookkeeping[class]
+                    .get_or_init(|| Bookkeeping::new(self.pointers, self.summaries, class));
                 let (mut pending, mut seen) =
                     (shape.controllers[joining].to_vec(), FxHashSet::default());
                 while let Some((branch, taken)) = pending.pop() {
@@ -203,14 +232,14 @@ impl Lifetimes {
                         for other in
                             body.blocks[branch].terminator.successors().filter(|&to| to != taken)
                         {
-                            *self.skips.entry((instance, branch, other)).or_default() |=
-                                Classes::of(class);
+                            *skips.entry((branch, other)).or_default() |= Classes::of(class);
                         }
                         pending.extend(&shape.controllers[branch]);
                     }
                 }
             }
         }
+        skips
     }
 }
 

@@ -13,13 +13,18 @@
 //! It merges all calls of one clone, and knows nothing of locks or waits. A join is presumed to end
 //! every thread of its abstract thread. So the answer orders candidates, and a slice may overrule it.
 
-use canary_ir::Table;
+use std::collections::VecDeque;
+
+use canary_ir::{Id, Table};
 use canary_pointers::points_to::{ClassId, InstanceId, Site};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::Analysis;
 use crate::classes::Classes;
+use crate::lifetimes::Change;
+
+type Calls = Vec<(InstanceId, Change)>;
 
 pub struct Parallel<'a> {
     analysis: &'a Analysis<'a>,
@@ -33,7 +38,10 @@ impl<'a> Parallel<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
         let classes = &analysis.pointers.to.classes;
         let threads = Vec::from_iter(classes.ids());
-        let at_entry = Vec::from_par_iter(threads.par_iter().map(|&id| at_entry(analysis, id)));
+        let clones = (0..analysis.pointers.to.instances.len()).into_par_iter().map(InstanceId::new);
+        let calls = Vec::from_par_iter(clones.map(|clone| calls_of(analysis, clone)));
+        let at_entry =
+            Vec::from_par_iter(threads.par_iter().map(|&id| at_entry(analysis, &calls, id)));
         let siblings = classes.ids().map(|_| Classes::NONE).collect();
         let mut ancestors: Table<ClassId, _> = classes.ids().map(|_| Classes::NONE).collect();
         for parent in classes.ids().map(Classes::of) {
@@ -72,48 +80,77 @@ impl<'a> Parallel<'a> {
 
     /// The descendants of `thread` that may be running when it is at `site`.
     pub fn running_at(&self, thread: ClassId, site: Site) -> Classes {
-        let Some(&entry) = self.at_entry[thread].get(&site.instance) else { return Classes::NONE };
-        let body = self.analysis.pointers.body(site.instance);
-        let block = body.block_of(site.value);
-        let earlier = body.blocks[block].values().take_while(|&value| value < site.value);
-        let at_block = self.analysis.lifetimes.at_block(site.instance, block).apply(entry);
-        earlier.fold(at_block, |running, value| {
-            self.analysis.change_at(Site { value, ..site }).apply(running)
-        })
+        self.running_after(thread, site.instance, self.change_before(site))
     }
 
-    /// The threads that may be alive while one of `thread` is at any of the places.
-    pub fn beside(&self, thread: ClassId, places: &[Site]) -> Classes {
-        let running = places.iter().map(|&site| self.running_at(thread, site));
-        running.chain([self.siblings[thread], self.ancestors[thread]]).collect()
+    fn change_before(&self, site: Site) -> Change {
+        let Analysis { pointers, summaries, lifetimes, .. } = self.analysis;
+        lifetimes.before(pointers, summaries, site)
+    }
+
+    fn running_after(&self, thread: ClassId, clone: InstanceId, change: Change) -> Classes {
+        if !self.analysis.escape.code_of[thread].contains(clone.0) {
+            return Classes::NONE;
+        }
+        change.apply(self.at_entry[thread].get(&clone).copied().unwrap_or_default())
+    }
+
+    /// Gives the threads that may be alive while some thread is at any of the places.
+    pub fn beside(&self, places: &[Site]) -> impl Fn(ClassId) -> Classes + use<'_, 'a> {
+        let changes =
+            Vec::from_iter(places.iter().map(|&site| (site.instance, self.change_before(site))));
+        move |thread| {
+            let running =
+                changes.iter().map(|&(clone, change)| self.running_after(thread, clone, change));
+            running.chain([self.siblings[thread], self.ancestors[thread]]).collect()
+        }
     }
 }
 
-fn at_entry(analysis: &Analysis<'_>, thread: ClassId) -> FxHashMap<InstanceId, Classes> {
-    let (pointers, to) = (&analysis.pointers, &analysis.pointers.to);
-    let (mut known, mut pending) = (FxHashMap::default(), Vec::new());
+/// The callees of the clone, each with what may have been started or joined on the way to a call of it.
+fn calls_of(analysis: &Analysis<'_>, instance: InstanceId) -> Calls {
+    let (pointers, mut calls) = (&analysis.pointers, Calls::new());
+    for (id, block) in pointers.body(instance).blocks.iter() {
+        let mut change = analysis.lifetimes.at_block(instance, id);
+        let sites = block.values().map(|value| Site { instance, value });
+        for site in sites.filter(|&site| pointers.is_call(site)) {
+            calls.extend(pointers.to.callees(site).map(|callee| (callee, change)));
+            change = change.then(analysis.change_at(site));
+        }
+    }
+    calls.sort_by_key(|call| call.0);
+    calls.dedup();
+    calls
+}
+
+/// Leaves out the clones at which none is running.
+fn at_entry(
+    analysis: &Analysis<'_>,
+    calls: &[Calls],
+    thread: ClassId,
+) -> FxHashMap<InstanceId, Classes> {
+    let (to, mut known) = (&analysis.pointers.to, FxHashMap::default());
     let mut running = Classes::NONE;
     let constructors = to.constructors.iter().filter(|_| thread.0 == 0);
     for &root in constructors.chain([&to.classes[thread].entry]) {
         known.insert(root, running);
-        pending.push(root);
         running = analysis.lifetimes.of(root).apply(running);
     }
-    while let Some(instance) = pending.pop() {
-        let entry = known[&instance];
-        for (id, block) in pointers.body(instance).blocks.iter() {
-            let mut running = analysis.lifetimes.at_block(instance, id).apply(entry);
-            let sites = block.values().map(|value| Site { instance, value });
-            for site in sites.filter(|&site| pointers.is_call(site)) {
-                for callee in to.callees(site) {
-                    let before = known.get(&callee).copied();
-                    let after = before.unwrap_or_default() | running;
-                    if before != Some(after) {
-                        known.insert(callee, after);
-                        pending.push(callee);
-                    }
-                }
-                running = analysis.change_at(site).apply(running);
+    let mut pending = VecDeque::from_iter(analysis.escape.code_of[thread].iter().map(InstanceId));
+    let mut is_pending = vec![true; calls.len()];
+    while let Some(instance) = pending.pop_front() {
+        is_pending[instance.index()] = false;
+        let entry = known.get(&instance).copied().unwrap_or_default();
+        for &(callee, change) in &calls[instance.index()] {
+            let running = change.apply(entry);
+            if running.is_empty() {
+                continue;
+            }
+            let known = known.entry(callee).or_default();
+            let is_new = !(running - *known).is_empty();
+            *known |= running;
+            if is_new && !std::mem::replace(&mut is_pending[callee.index()], true) {
+                pending.push_back(callee);
             }
         }
     }

@@ -1,5 +1,14 @@
 //! What each instance may do, with all that it calls. Computed bottom-up, a level at a time in
 //! parallel. The instances of a recursive component share one summary.
+//!
+//! A function that reports a fatal error joins most of a large program into one component:
+//!
+//! ```c
+//! void *xmalloc(size_t n) { void *p = malloc(n); if (!p) die("no memory"); return p; }
+//! void die(const char *why) { on_death(why); exit(128); }   // a handler may clean up anything, and allocates
+//! ```
+//!
+//! No caller sees what such a function does, since it never returns. So a call of one that is in a cycle is left out.
 
 use canary_ir::{Op, Table, Terminator};
 use canary_models::Effect;
@@ -21,6 +30,8 @@ const LOOP_WEIGHT: u32 = 2;
 #[derive(Clone, Default)]
 pub struct Summary {
     pub writes: Writes,
+    /// Whether it may write through a pointer whose set has overflowed. `writes` leaves that out.
+    pub writes_blindly: bool,
     /// The cells of the locks, semaphores and barriers that it may use.
     pub synchronises: RoaringBitmap,
     /// Those of the objects that threads are handed which it may free.
@@ -40,6 +51,8 @@ pub struct Summaries {
     pub components: Vec<Vec<InstanceId>>,
     summaries: Vec<Summary>,
     component_of: Table<InstanceId, u32>,
+    /// The instances that never return, and that would be in a cycle.
+    pub fatal: RoaringBitmap,
     pub handles: Handles,
     pub wide: Wide,
     /// The cells that the threads of each class may write.
@@ -60,16 +73,16 @@ impl Summaries {
             components: Vec::new(),
             summaries: Vec::new(),
             component_of: to.instances.ids().map(|_| u32::MAX).collect(),
+            fatal: RoaringBitmap::new(),
             handles: Handles::new(pointers),
             wide: Wide::new(pointers),
             written_by: Table::default(),
             all_handed: handed.values().iter().fold(RoaringBitmap::new(), |all, own| all | own),
             handed,
         };
-        let edges = to.instances.ids().flat_map(|caller| {
-            to.all_callees(caller).into_iter().map(move |callee| (caller.0, callee.0))
-        });
-        for level in bottom_up(to.instances.len(), edges) {
+        let levels;
+        (levels, all.fatal) = levels_of(pointers);
+        for level in levels {
             let level: Vec<Vec<_>> = level
                 .into_iter()
                 .map(|members| members.into_iter().map(InstanceId).collect())
@@ -102,10 +115,15 @@ impl Summaries {
             || pointers.to.all_callees(instance).contains(&instance)
     }
 
+    /// Those whose effects the caller can see.
+    pub fn callees(&self, pointers: &Pointers<'_>, site: Site) -> impl Iterator<Item = InstanceId> {
+        pointers.callees(site).filter(|callee| !self.fatal.contains(callee.0))
+    }
+
     /// The cells that the instruction may write, itself or in its callees.
     pub fn add_writes(&self, pointers: &Pointers<'_>, site: Site, writes: &mut Writes) {
         self.wide.add(pointers, site, writes);
-        pointers.callees(site).for_each(|callee| writes.add_all(&self.of(callee).writes));
+        self.callees(pointers, site).for_each(|callee| writes.add_all(&self.of(callee).writes));
     }
 
     pub fn loop_writes(&self, pointers: &Pointers<'_>, instance: InstanceId, id: LoopId) -> Writes {
@@ -169,7 +187,10 @@ impl Summaries {
                         .map(|&cell| pointers.to.object_of(cell).0)
                         .filter(|&object| self.all_handed.contains(object)),
                 ),
-                Touch::Read | Touch::Write(_) => {}
+                Touch::Write(_) => {
+                    summary.writes_blindly |= cells.first() == Some(&CellId::ANYTHING)
+                }
+                Touch::Read => {}
             }
         });
         for effect in pointers.effects(site) {
@@ -204,7 +225,7 @@ impl Summaries {
         summary: &mut Summary,
     ) -> u32 {
         let mut heaviest = 0;
-        for callee in pointers.callees(site) {
+        for callee in self.callees(pointers, site) {
             let Some(inner) = self.summaries.get(self.component_of[callee] as usize) else {
                 heaviest = u32::MAX;
                 continue;
@@ -217,11 +238,35 @@ impl Summaries {
                 summary.spawns |= inner.spawns;
                 summary.joins |= inner.joins;
                 summary.waits |= inner.waits;
+                summary.writes_blindly |= inner.writes_blindly;
                 summary.shares |= inner.shares;
             }
         }
         heaviest
     }
+}
+
+/// The components of the call graph by levels, and the fatal instances whose calls it leaves out.
+fn levels_of(pointers: &Pointers<'_>) -> (Vec<Vec<Vec<u32>>>, RoaringBitmap) {
+    let to = &pointers.to;
+    let calls = |caller| {
+        to.all_callees(InstanceId(caller)).into_iter().map(move |callee| (caller, callee.0))
+    };
+    let edges =
+        Vec::from_par_iter((0..to.instances.len() as u32).into_par_iter().flat_map_iter(calls));
+    let levels = bottom_up(to.instances.len(), edges.iter().copied());
+    let never_returns = |&instance: &u32| {
+        let blocks = pointers.body(InstanceId(instance)).blocks.values();
+        !blocks
+            .iter()
+            .any(|block| matches!(block.terminator, Terminator::Return(_) | Terminator::Resume))
+    };
+    let in_cycles = levels.iter().flatten().filter(|members| members.len() > 1).flatten();
+    let fatal: RoaringBitmap = in_cycles.copied().filter(never_returns).collect();
+    if fatal.is_empty() {
+        return (levels, fatal);
+    }
+    (bottom_up(to.instances.len(), edges.into_iter().filter(|edge| !fatal.contains(edge.1))), fatal)
 }
 
 fn is_shared(pointers: &Pointers<'_>, escape: &Escape, cells: &[CellId]) -> bool {

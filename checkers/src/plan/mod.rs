@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 use canary_ir::{Inst, Language, Op, SymbolId, UpdateOp};
 use canary_models::{Models, Service};
 use canary_pointers::points_to::Site;
-use canary_slice::run::Recipe;
+use canary_slice::run::{Effort, Recipe};
 use canary_slice::scene::{Detail, Extras, Scene};
 use canary_solve::Memory;
 use canary_threads::{Analysis, dump};
@@ -88,12 +88,20 @@ impl Default for Budgets {
 
 impl Budgets {
     /// For a program of that many instructions. A larger one needs more runs, and in a very large one each is longer too.
-    fn steps_for_slices(&self, instructions: usize) -> u64 {
+    fn effort(&self, instructions: usize) -> Effort {
         const DOUBLING_SIZE: f64 = 250_000.0;
+        const MOST_GROWTH: f64 = 12.0;
         let effort = |budgets: &Self| budgets.episodes as f64 * budgets.episode_steps as f64;
         let size = instructions as f64 / DOUBLING_SIZE;
-        let scale = (1.0 + size.max(size * size / 2.0)) * effort(self) / effort(&Self::default());
-        (self.slice_steps as f64 * scale) as u64
+        let steps = |growth: f64| {
+            (self.slice_steps as f64 * ((1.0 + growth) * effort(self) / effort(&Self::default())))
+                as u64
+        };
+        Effort {
+            steps: steps(size.max(size * size / 2.0).min(MOST_GROWTH)),
+            steps_to_start: steps(0.0),
+            seed: self.seed,
+        }
     }
 }
 

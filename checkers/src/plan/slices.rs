@@ -28,10 +28,9 @@ impl Checker<'_> {
         );
         self.watcher.begin("Running slices", 1);
         let size: usize = self.analysis.pointers.code.bodies().map(|body| body.1.insts.len()).sum();
-        let steps = self.options.budgets.steps_for_slices(size);
-        let (paths, wanted) =
-            (flows.sources.iter().filter_map(|source| source.path), rules::wanted_by(rules));
-        let searched = search(&subject, paths, wanted, steps, self.options.budgets.seed);
+        let paths = Vec::from_iter(flows.sources.iter().filter_map(|source| source.path));
+        let searched =
+            search(&subject, &paths, rules::wanted_by(rules), self.options.budgets.effort(size));
         let open = Vec::from_iter(rules.iter().copied().filter(|rule| !solved.contains(rule)));
         let open = rules::wanted_by(&open);
         let mut decided = Decided::default();

@@ -8,11 +8,12 @@
 //!
 //! This only orders what the search tries.
 
+use std::borrow::Cow;
 use std::collections::BinaryHeap;
 
 use canary_flow::{Instruction, Path};
 use canary_ir::{BlockId, SymbolId, Table, ValueId};
-use canary_pointers::points_to::Site;
+use canary_pointers::points_to::{ClassId, Site};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::subject::Subject;
@@ -26,11 +27,19 @@ const LEAST_WORTH: u32 = 16;
 pub const FOREIGN_DISCOUNT: u32 = 32;
 
 /// The ends of the paths, and the calls that may lead to each function.
-pub struct Goals {
-    paths: Vec<[Instruction; 2]>,
+pub struct Goals<'a> {
+    paths: Vec<Goal>,
     /// Among dependencies, the start of each of the user's functions that may take a lock.
     lockers: Vec<Instruction>,
-    callers: Table<SymbolId, Vec<Instruction>>,
+    callers: Cow<'a, Table<SymbolId, Vec<Instruction>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Goal {
+    ends: [Instruction; 2],
+    /// By [`Subject::stretch`].
+    stretches: [usize; 2],
+    threads: [ClassId; 2],
 }
 
 /// What is worth getting to, at one time of the search.
@@ -40,8 +49,8 @@ pub struct Aims {
     blocks: FxHashMap<SymbolId, Vec<(BlockId, u32)>>,
 }
 
-impl Goals {
-    pub fn new(subject: &Subject<'_>, paths: impl Iterator<Item = Path>) -> Self {
+impl Goals<'_> {
+    pub fn new(subject: &Subject<'_>, paths: &[Path]) -> Self {
         let to = &subject.analysis.pointers.to;
         let instruction = |site: Site| (to.instances[site.instance].function, site.value);
         let calls = to.call_sites().flat_map(|site| to.callees(site).map(move |to| (site, to)));
@@ -55,7 +64,14 @@ impl Goals {
         for (callee, call) in FxHashSet::from_iter(edges) {
             callers[callee].push(call);
         }
-        let open = paths.filter(|path| !path.is_ordered);
+        let goal = |path: &Path| {
+            let ends = [path.source, path.sink].map(instruction);
+            Goal {
+                ends,
+                stretches: ends.map(|end| subject.stretch(end)),
+                threads: [path.source_thread, path.sink_thread],
+            }
+        };
         let may_lock = |&&function: &&SymbolId| {
             subject
                 .any_clone(function)
@@ -66,8 +82,18 @@ impl Goals {
             lockers: lockers
                 .map(|&function| (function, ValueId(subject.code.function(function).parameters)))
                 .collect(),
-            paths: open.map(|path| [path.source, path.sink].map(instruction)).collect(),
-            callers,
+            paths: paths.iter().filter(|path| !path.is_ordered).map(goal).collect(),
+            callers: Cow::Owned(callers),
+        }
+    }
+
+    /// Only the paths that have an end in one of those threads.
+    pub fn of_threads(&self, threads: &[ClassId]) -> Goals<'_> {
+        let is_theirs = |goal: &Goal| goal.threads.iter().any(|thread| threads.contains(thread));
+        Goals {
+            paths: self.paths.iter().copied().filter(is_theirs).collect(),
+            lockers: Vec::new(),
+            callers: Cow::Borrowed(&self.callers),
         }
     }
 
@@ -79,13 +105,14 @@ impl Goals {
                 || body.is_safe
                 || subject.program.is_in_library(body.insts[value].location))
         };
-        self.paths.iter().flatten().any(is_unsafe)
+        self.paths.iter().flat_map(|goal| &goal.ends).any(is_unsafe)
     }
 
-    pub fn aims(&self, subject: &Subject<'_>, has_run: impl Fn(Instruction) -> bool) -> Aims {
+    /// `has_run` says of a stretch whether it has run among threads.
+    pub fn aims(&self, subject: &Subject<'_>, has_run: impl Fn(usize) -> bool) -> Aims {
         let mut pending = BinaryHeap::new();
-        for ends in &self.paths {
-            let have_run = ends.map(&has_run);
+        for Goal { ends, stretches, .. } in &self.paths {
+            let have_run = stretches.map(&has_run);
             let is_foreign = ends.iter().all(|end| subject.is_foreign(end.0));
             let worth = (WORTH_OF_AN_END << u32::from(have_run.contains(&true)))
                 / if is_foreign { FOREIGN_DISCOUNT } else { 1 };
@@ -94,7 +121,7 @@ impl Goals {
         pending.extend(
             self.lockers
                 .iter()
-                .filter(|&&start| !has_run(start))
+                .filter(|&&start| !has_run(subject.stretch(start)))
                 .map(|&start| (WORTH_OF_AN_END, start)),
         );
         let mut aims = Aims::default();
@@ -108,7 +135,7 @@ impl Goals {
             blocks.push((body.block_of(value), worth));
             // The first to come is the one that is worth most.
             if blocks.len() == 1 {
-                let is_entered = has_run((function, ValueId(body.parameters)));
+                let is_entered = has_run(subject.stretch((function, ValueId(body.parameters))));
                 let worth = worth / if is_entered { DECAY * DECAY } else { DECAY };
                 if worth >= LEAST_WORTH {
                     pending.extend(self.callers[function].iter().map(|&call| (worth, call)));

@@ -8,7 +8,7 @@
 //! ```
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use canary_ir::{Block, Function, Id, Op, Operand, Order, SymbolId, Table, Terminator, Type};
 use canary_models::{Effect, Routine, Run, Service};
@@ -40,11 +40,14 @@ pub struct Effects<'a> {
 
     reaches: Table<InstanceId, Reach>,
     set_ups: Table<InstanceId, bool>,
+    signals: Table<InstanceId, bool>,
     returns: Table<SymbolId, bool>,
     /// How many calls lie between each clone and a spawn.
     distances: Table<InstanceId, Option<u8>>,
     loops: DashMap<(InstanceId, LoopId), Reach, FxBuildHasher>,
     written: DashMap<(InstanceId, Option<LoopId>), Written, FxBuildHasher>,
+    written_blindly: DashMap<InstanceId, Written, FxBuildHasher>,
+    lost: OnceLock<RoaringBitmap>,
 }
 
 fn reach_of(effect: Effect) -> Reach {
@@ -90,6 +93,7 @@ impl<'a> Effects<'a> {
 
             reaches: clones.ids().map(|_| Reach::Numbers).collect(),
             set_ups: clones.ids().map(|_| false).collect(),
+            signals: clones.ids().map(|_| false).collect(),
             returns: symbols
                 .ids()
                 .map(|symbol| analysis.pointers.code.effect(symbol) != Some(Effect::Exit {}))
@@ -97,16 +101,26 @@ impl<'a> Effects<'a> {
             distances: distances(analysis),
             loops: DashMap::default(),
             written: DashMap::default(),
+            written_blindly: DashMap::default(),
+            lost: OnceLock::new(),
         };
+        for clone in analysis.summaries.fatal.iter().map(InstanceId) {
+            effects.returns[clones[clone].function] = false;
+        }
         for members in &analysis.summaries.components {
             let sites = || members.iter().flat_map(|&member| analysis.pointers.sites(member));
             let reach = sites().map(|site| effects.at(site)).max().unwrap_or_default();
             let sets_up = |site| {
                 analysis.pointers.effects(site).any(is_set_up)
-                    || analysis.pointers.to.callees(site).any(|callee| effects.set_ups[callee])
+                    || analysis
+                        .summaries
+                        .callees(&analysis.pointers, site)
+                        .any(|callee| effects.set_ups[callee])
             };
             let sets_up = reach == Reach::Threads && sites().any(sets_up);
+            let signals = reach == Reach::Threads && sites().any(|site| effects.signals_at(site));
             for &member in members {
+                effects.signals[member] = signals;
                 effects.set_ups[member] = sets_up;
                 effects.reaches[member] = reach;
                 effects.returns[clones[member].function] =
@@ -148,6 +162,9 @@ impl<'a> Effects<'a> {
             |address| matches!(body.definition(body.base_of(address)), Some(Op::Alloca { .. }));
         let of_target = |&target: &Target| match target {
             Target::Body(callee) if pointers.wrapper(callee).is_some() => Reach::Pointers,
+            Target::Body(callee) if self.analysis.summaries.fatal.contains(callee.0) => {
+                Reach::Numbers
+            }
             Target::Body(callee) => self.reaches[callee],
             Target::Library(symbol) if pointers.code.run(symbol).is_some_and(orders_threads) => {
                 Reach::Threads
@@ -187,9 +204,42 @@ impl<'a> Effects<'a> {
         })
     }
 
+    /// Whether it may wait for another thread, or let one go on, other than by a lock, a spawn or a join.
+    pub fn signals(&self, clone: InstanceId) -> bool {
+        self.signals[clone]
+    }
+
+    fn signals_at(&self, site: Site) -> bool {
+        use Effect::*;
+        let Analysis { pointers, summaries, .. } = self.analysis;
+        let is_signal = |effect| {
+            matches!(
+                effect,
+                Wait { .. }
+                    | Notify { .. }
+                    | Block {}
+                    | SetCount { .. }
+                    | Acquire { .. }
+                    | Release { .. }
+                    | Arrive { .. }
+            )
+        };
+        match pointers.op(site) {
+            Op::Call { .. } => {
+                pointers.effects(site).any(is_signal)
+                    || summaries.callees(pointers, site).any(|callee| self.signals[callee])
+            }
+            op => op.order() != Order::Plain,
+        }
+    }
+
     /// Whether it may start a thread, or change a count, a once-call or a key, for which no stub can stand.
     pub fn sets_up(&self, clone: InstanceId) -> bool {
         self.set_ups[clone]
+    }
+
+    pub fn may_lead_to_spawn(&self, clone: InstanceId) -> bool {
+        self.distances[clone].is_some()
     }
 
     /// How many calls lie between the instruction and a spawn.
@@ -200,6 +250,28 @@ impl<'a> Effects<'a> {
         }
         let nearest = pointers.to.callees(site).filter_map(|callee| self.distances[callee]).min();
         nearest.map(|distance| distance.saturating_add(1))
+    }
+
+    /// Also what the clone may write through pointers whose sets have overflowed, as a parser does through a table of options.
+    pub fn written_at_most(&self, clone: InstanceId) -> Written {
+        let written = self.written(clone, None);
+        if !self.analysis.summaries.of(clone).writes_blindly {
+            return written;
+        }
+        let lost = || {
+            self.analysis
+                .pointers
+                .to
+                .lost
+                .iter()
+                .filter(|each| *each.1)
+                .map(|each| each.0.0)
+                .collect()
+        };
+        self.written_blindly
+            .entry(clone)
+            .or_insert_with(|| (&*written | self.lost.get_or_init(lost)).into())
+            .clone()
     }
 
     /// What the clone may write, or else one of its loops.

@@ -21,6 +21,7 @@
 //! `docs/value-flow.md` lists what a run presumes.
 
 mod aims;
+mod campaign;
 mod costly;
 mod effects;
 mod flips;
@@ -39,6 +40,7 @@ mod refine;
 mod refiner;
 mod replay;
 mod results;
+mod routes;
 mod scheduler;
 mod search;
 mod searched;
@@ -48,11 +50,11 @@ mod subject;
 mod system;
 mod trace;
 
+pub use campaign::{Effort, Wanted, search};
 pub use hazards::Watched;
 pub use outcome::{Doubt, Fault, Misuse, Stall, Topic, Witness};
 pub use plan::Part;
 pub use recipe::{Recipe, follow};
-pub use search::{Wanted, search};
 pub use searched::Searched;
 pub use subject::Subject;
 pub use trace::{Event, Place, Verb};

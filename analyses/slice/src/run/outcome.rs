@@ -17,6 +17,7 @@ use super::identity::Identity;
 use super::memory::Address;
 use super::plan::{Hold, Part, Plan, Point};
 use super::replay::Replay;
+use super::routes::Progress;
 use super::sharing::Candidate;
 use super::subject::Edge;
 use super::trace::{Event, Place, ThreadId};
@@ -214,6 +215,7 @@ pub struct Outcome {
     pub vain_jumps: Option<usize>,
     /// Whether it ended while some thread could still run.
     pub is_cut: bool,
+    pub progress: Progress,
 }
 
 impl Fault {

@@ -69,6 +69,8 @@ pub struct Plan {
     pub presets: FxHashMap<Point, u64>,
     /// What each call of a function without a model starts out returning.
     pub conventions: FxHashMap<SymbolId, u64>,
+    /// The calls from `main` to a spawn that the run heads for, if any.
+    pub route: Vec<Part>,
     /// The turns that the run takes first.
     pub replay: Option<Arc<Replay>>,
     pub holds: Vec<Hold>,
@@ -151,6 +153,7 @@ impl Default for Plan {
             choices: FxHashMap::default(),
             presets: FxHashMap::default(),
             conventions: FxHashMap::default(),
+            route: Vec::new(),
             replay: None,
             holds: Vec::new(),
             extended: Gaps::default(),

@@ -12,13 +12,13 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::campaign::Wanted;
 use super::costly::Costly;
 use super::machine::Machine;
 use super::outcome::{Known, Witness};
 use super::plan::{Part, Plan};
 use super::refiner::Refiner;
 use super::replay::Replay;
-use super::search::Wanted;
 use super::searched::Searched;
 use super::subject::Subject;
 
@@ -48,6 +48,7 @@ fn renumbered(
             .filter_map(|(&callee, &result)| Some((symbol(callee)?, result)))
             .collect(),
         costly: Arc::new(costly),
+        route: Option::from_iter(plan.route.iter().copied().map(&part)).unwrap_or_default(),
         opened: plan.opened.iter().copied().filter_map(part).collect(),
         ..plan.clone()
     }

@@ -5,15 +5,9 @@
 //! their promise, each with the plan of the run that offered it. Between them come random
 //! changes to the plans that have got to new code. Runs go in batches whose results are taken in order, so
 //! the search is the same at any number of threads.
-//!
-//! The holds that runs have proposed for races, deadlocks and misuse are tried last, with steps of their own.
-//!
-//! A stub for code that builds up the heap can keep every run from what follows. So if nothing is left to
-//! try, the search starts again and runs far more of such code.
 
 use std::sync::Arc;
 
-use canary_flow::Path;
 use canary_ir::SymbolId;
 use fastrand::Rng;
 use rayon::prelude::*;
@@ -27,8 +21,9 @@ use super::hazards::proposals::Proposals;
 use super::holds::{Holds, Novelty};
 use super::machine::Machine;
 use super::outcome::{Choice, Flip, Known, Outcome, Witness};
-use super::plan::{DEEP, Hold, Part, Plan, Temper};
-use super::refiner::Refiner;
+use super::plan::{Hold, Part, Plan, Temper};
+
+use super::routes::Progress;
 use super::searched::Searched;
 use super::sharing::{Candidate, Prospect};
 use super::subject::Subject;
@@ -53,11 +48,9 @@ const LEAST_GROWTH: usize = 16;
 /// A plan keeps its latest holds.
 const MOST_HOLDS: usize = 3;
 const MORE_PATIENCE: u32 = 8;
-/// For [`Plan::depth`]. A search that ends within its budget starts again at the next.
-const DEPTHS: [u32; 2] = [1, DEEP];
+
 const TEMPERS: [Temper; 3] = [Temper::Plain, Temper::Trusting, Temper::Bold];
-/// The proposals for races, deadlocks and misuse get one in so many of the search's steps more.
-const SHARE_OF_HAZARDS: u64 = 4;
+
 /// How many alternatives and holds of a run are kept for random changes.
 const SAMPLE: usize = 256;
 
@@ -91,17 +84,10 @@ enum Motive {
 
 type Task = (Plan, Motive);
 
-/// The faults that a search is for.
-#[derive(Clone, Copy)]
-pub struct Wanted {
-    pub flows: bool,
-    pub hazards: Watched,
-}
-
-struct Search {
+pub struct Search {
     /// Gives only seeds, one for each plan. So what one plan draws does not shift the draws of all later ones.
     seeds: Rng,
-    known: Known,
+    pub known: Known,
     /// How many stretches had run when the aims were last worked out.
     aimed_at: Option<usize>,
     costly: Arc<Costly>,
@@ -119,77 +105,17 @@ struct Search {
     /// How many edges of the user's own functions runs had taken when that last grew, and the steps of the search then.
     own_edges: usize,
     fruitful_steps: u64,
-    out: Searched,
-}
-
-/// What the faults of one search go to.
-struct Refiners<'a> {
-    flows: Refiner<'a>,
-    hazards: Refiner<'a>,
-    wants_flows: bool,
-}
-
-/// Looks for faults within that many steps, and refines them within as many again. The races, deadlocks and
-/// misuse that are `watched` for have steps of their own for both, and so change no other result.
-pub fn search(
-    subject: &Subject<'_>,
-    paths: impl Iterator<Item = Path>,
-    wanted: Wanted,
-    steps: u64,
-    seed: u64,
-) -> Searched {
-    let (goals, share) = (Goals::new(subject, paths), steps / SHARE_OF_HAZARDS);
-    let mut refiners = Refiners {
-        flows: Refiner::new(subject, Watched::default(), steps),
-        hazards: Refiner::new(subject, wanted.hazards, share),
-        wants_flows: wanted.flows,
-    };
-    let (mut searched, mut extra) = (Searched::default(), Searched::default());
-    let is_safe = !goals.are_in_unsafe_code(subject);
-    let is_enough = |search: &Search| is_safe && search.is_enough(subject);
-    for depth in DEPTHS {
-        let patience = Plan::default().patience * depth.isqrt();
-        let mut search = Search::new(Plan { seed, depth, patience, ..Plan::default() }, searched);
-        search.known.watched = wanted.hazards;
-        while search.out.steps < steps && !search.is_exhausted() && !is_enough(&search) {
-            let faults = search.run_batch(subject, &goals);
-            refiners.refine(faults, &mut search.known);
-        }
-        while extra.steps < share
-            && let Some(faults) = search.try_proposals(subject, &mut extra)
-        {
-            refiners.refine(faults, &mut search.known);
-        }
-        let has_stubs = search.costly.iter().next().is_some() && !is_enough(&search);
-        searched = search.finish();
-        if !has_stubs {
-            break;
-        }
-    }
-    (searched.runs, searched.steps) = (searched.runs + extra.runs, searched.steps + extra.steps);
-    for (witnesses, runs, steps) in [refiners.flows, refiners.hazards].map(Refiner::finish) {
-        searched.witnesses.extend(witnesses);
-        (searched.runs, searched.steps) = (searched.runs + runs, searched.steps + steps);
-    }
-    searched
-}
-
-impl Refiners<'_> {
-    fn refine(&mut self, faults: Vec<(Plan, Witness)>, known: &mut Known) {
-        let (hazards, flows) = faults.into_iter().partition(|each| each.1.fault.is_hazard());
-        if self.wants_flows {
-            self.flows.refine(flows);
-        }
-        self.hazards.refine(hazards);
-        known.settled = self.hazards.settled();
-    }
+    /// The furthest that a run has got on its route, and how many runs there had been by then.
+    pub progress: (Progress, usize),
+    pub out: Searched,
 }
 
 impl Search {
-    fn new(first: Plan, so_far: Searched) -> Self {
+    pub fn new(first: Plan, watched: Watched, so_far: Searched) -> Self {
         Self {
             seeds: Rng::with_seed(first.seed),
-            known: Known::default(),
+            known: Known { watched, ..Known::default() },
+            progress: (Progress::default(), so_far.runs),
             aimed_at: None,
             costly: Arc::default(),
             ancestors: Vec::new(),
@@ -208,10 +134,11 @@ impl Search {
     }
 
     /// Gives the faults that the runs have met.
-    fn run_batch(&mut self, subject: &Subject<'_>, goals: &Goals) -> Vec<(Plan, Witness)> {
+    pub fn run_batch(&mut self, subject: &Subject<'_>, goals: &Goals<'_>) -> Vec<(Plan, Witness)> {
         let reached = self.out.stretches.count_ones(..);
         if self.aimed_at.replace(reached) != Some(reached) {
-            self.known.aims = goals.aims(subject, |at| self.out.has_run_among_threads(subject, at));
+            self.known.aims =
+                goals.aims(subject, |stretch| self.out.has_run_among_threads(subject, stretch));
         }
         let plans = self.next_batch();
         let run = |(plan, _): &Task| Machine::run(subject, plan, &self.known);
@@ -241,7 +168,7 @@ impl Search {
     }
 
     /// Gives the races, deadlocks and misuse that one batch meets. `None` if no proposal is left.
-    fn try_proposals(
+    pub fn try_proposals(
         &mut self,
         subject: &Subject<'_>,
         spent: &mut Searched,
@@ -260,7 +187,11 @@ impl Search {
         (!plans.is_empty()).then_some(faults)
     }
 
-    fn is_exhausted(&self) -> bool {
+    pub fn has_stubs(&self) -> bool {
+        self.costly.iter().next().is_some()
+    }
+
+    pub fn is_exhausted(&self) -> bool {
         self.urgent.is_empty()
             && self.flips.is_empty()
             && self.holds.is_empty()
@@ -269,7 +200,7 @@ impl Search {
 
     /// A service never ends, so each run of it is long and offers new holds. Those can mend no fault of safe Rust.
     /// So once runs have entered all its functions, the search ends where half of it has got no further in those.
-    fn is_enough(&self, subject: &Subject<'_>) -> bool {
+    pub fn is_enough(&self, subject: &Subject<'_>) -> bool {
         let is_entered =
             |&function: &SymbolId| subject.covered_in(&self.known.coverage, function) > 0;
         2 * self.cut_runs > self.out.runs
@@ -383,6 +314,9 @@ impl Search {
         (self.out.runs, self.out.steps) = (self.out.runs + 1, self.out.steps + outcome.work);
         self.out.contested.extend(&outcome.contested);
         self.cut_runs += usize::from(outcome.is_cut);
+        if outcome.progress > self.progress.0 {
+            self.progress = (outcome.progress, self.out.runs);
+        }
         self.out.after_ends.extend(&outcome.after_ends);
         self.out.stretches.union_with(&outcome.stretches);
         let (ancestor, edges) = (self.ancestors.len(), outcome.coverage.count_ones(..));
@@ -397,6 +331,8 @@ impl Search {
         }
         // With the new stubs from their start, the same plan costs less and may go another way.
         let mut waiting_flips = Vec::new();
+        // They may be what gets it further along its route.
+        is_new |= has_new_stubs && !plan.route.is_empty() && self.progress.0 < Progress::Arrived;
         if is_new && has_new_stubs {
             self.urgent.push((self.with_all_stubs(&plan), Motive::Repeat(ancestor)));
             waiting_flips = std::mem::take(&mut outcome.flips);
@@ -440,7 +376,7 @@ impl Search {
         }
     }
 
-    fn finish(mut self) -> Searched {
+    pub fn finish(mut self) -> Searched {
         self.out.unfinished.extend(self.holds.unfinished());
         self.out.edges.union_with(&self.known.coverage);
         self.out.unexamined.extend(self.proposals.untried());

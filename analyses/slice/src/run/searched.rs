@@ -27,8 +27,8 @@ pub struct Searched {
 impl Searched {
     /// Whether some run has got to the instruction.
     pub fn has_run(&self, subject: &Subject<'_>, instruction: (SymbolId, ValueId)) -> bool {
-        self.stretches.contains(subject.stretch(instruction))
-            || self.has_run_among_threads(subject, instruction)
+        let stretch = subject.stretch(instruction);
+        self.stretches.contains(stretch) || self.has_run_among_threads(subject, stretch)
     }
 
     /// Whether, in some run, the access has conflicted with a thread of that entry which had ended and
@@ -39,14 +39,38 @@ impl Searched {
 
     pub fn has_entered(&self, subject: &Subject<'_>, function: SymbolId) -> bool {
         self.edges.contains(subject.entry_edge(function) as usize)
-            || self.edges.contains(subject.edge_count + subject.entry_edge(function) as usize)
+            || self.has_entered_among_threads(subject, function)
     }
 
-    pub(super) fn has_run_among_threads(
+    pub(super) fn has_entered_among_threads(
         &self,
         subject: &Subject<'_>,
-        instruction: (SymbolId, ValueId),
+        function: SymbolId,
     ) -> bool {
-        self.stretches.contains(subject.instruction_count + subject.stretch(instruction))
+        let body = subject.code.function(function);
+        self.has_run_among_threads(
+            subject,
+            (subject.first_instruction(function) + body.parameters) as usize,
+        ) || self.edges.contains(subject.edge_count + subject.entry_edge(function) as usize)
+    }
+
+    pub(super) fn has_run_among_threads(&self, subject: &Subject<'_>, stretch: usize) -> bool {
+        self.stretches.contains(subject.instruction_count + stretch)
+    }
+
+    pub(super) fn has_had_threads(&self, subject: &Subject<'_>) -> bool {
+        self.stretches.maximum().is_some_and(|last| last >= subject.instruction_count)
+    }
+
+    /// Adds what another search has got to.
+    pub(super) fn absorb(&mut self, other: Self) {
+        (self.runs, self.steps) = (self.runs + other.runs, self.steps + other.steps);
+        self.witnesses.extend(other.witnesses);
+        self.contested.extend(other.contested);
+        self.unfinished.extend(other.unfinished);
+        self.unexamined.extend(other.unexamined);
+        self.after_ends.extend(other.after_ends);
+        self.stretches.union_with(&other.stretches);
+        self.edges.union_with(&other.edges);
     }
 }

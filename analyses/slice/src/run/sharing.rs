@@ -77,6 +77,8 @@ struct Cell {
     reads: SmallVec<[[Access; 2]; 1]>,
     /// The first thread to write it, and whether another has too.
     writers: Option<(ThreadId, bool)>,
+    /// Whether any thread but the main one has read it.
+    has_workers: bool,
 }
 
 #[derive(Default)]
@@ -250,6 +252,7 @@ impl Sharing {
             let (first, is_shared) = cell.writers.get_or_insert((access.thread, false));
             *is_shared |= *first != access.thread;
         } else {
+            cell.has_workers |= access.thread != 0;
             match cell.reads.iter_mut().find(|old| old[0].thread == access.thread) {
                 // A later read by this thread has the same rival as the first had.
                 Some(own) => (own[1], earlier) = (access, SmallVec::new()),
@@ -268,6 +271,10 @@ impl Sharing {
             self.candidates.insert(Candidate { prospect, hold: lock.unwrap_or(old.hold()), rival });
         }
         is_receipt
+    }
+
+    pub fn is_read_by_a_worker(&self, at: Address) -> bool {
+        self.cells.get(&at).is_some_and(|cell| cell.has_workers)
     }
 
     /// Whether any other thread has written the cell since the first spawn.

@@ -17,7 +17,7 @@ use canary_pointers::points_to::{CellId, InstanceId, SetId};
 use rustc_hash::FxHashMap;
 
 use super::effects::Written;
-use super::inputs::VariableId;
+use super::inputs::{Value, VariableId};
 use super::memory::{Address, Audience};
 use super::plan::{Part, Point};
 use super::trace::ThreadId;
@@ -33,6 +33,7 @@ pub struct Stub {
     pub locker: Option<InstanceId>,
     /// Whether it runs among threads, and is under a lock or may take one.
     pub is_guarded: bool,
+    pub is_under_lock: bool,
 }
 
 /// What a load has made of a cell that a stub may have written.
@@ -49,6 +50,8 @@ pub struct Lean {
     pub cell: Address,
     pub load: Point,
     pub taken: Taken,
+    /// What the cell held before, and what that came to then. An input may change later.
+    pub old: Option<(Value, u64)>,
     pub time: u32,
     /// Whether the stub is another thread's, and no spawn or join orders it before the load.
     pub crosses_threads: bool,
@@ -145,8 +148,15 @@ mod tests {
         let mut stubs = Stubs::default();
         let mut add = |thread, time, cell| {
             let part = Part::Call(SymbolId(0), ValueId(time));
-            let stub =
-                Stub { part, thread, time, others: Audience::ALL, locker: None, is_guarded: false };
+            let stub = Stub {
+                part,
+                thread,
+                time,
+                others: Audience::ALL,
+                locker: None,
+                is_guarded: false,
+                is_under_lock: false,
+            };
             stubs.add(stub, RoaringBitmap::from([cell]).into())
         };
         let [own, others, _] = [add(0, 10, 7), add(1, 20, 7), add(0, 30, 8)];

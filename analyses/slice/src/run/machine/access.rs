@@ -446,6 +446,7 @@ impl Machine<'_> {
                 cell: at,
                 load,
                 taken,
+                old: old.zip(first),
                 time: self.now,
                 crosses_threads,
             });

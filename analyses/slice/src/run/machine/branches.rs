@@ -27,7 +27,7 @@ const BLAMED_CHOICES: usize = 3;
 /// Less than this is not worth blaming a choice for.
 const LEAST_GAIN: u32 = 20;
 /// The gain of not having stopped.
-const SURVIVAL_GAIN: u32 = 2000;
+pub const SURVIVAL_GAIN: u32 = 2000;
 
 /// An opened stub is this much likelier to get to its aim than a flip is.
 const OPENING_ODDS: u32 = 32;
@@ -78,16 +78,24 @@ impl Machine<'_> {
         ty: Type,
     ) -> Flow<BlockId> {
         let (value, Frame { function, block, shortens, .. }) = (self.get(on, ty), *self.frame());
-        if value.is_symbolic() {
+        let to = if value.is_symbolic() {
+            if self.has_route() {
+                self.end_detour_at_guess(value)?;
+            }
             self.skip_parser(value)?;
-            return Ok(self.branch_on_input(terminator, value, ty));
-        }
-        let mut to = successor(terminator, value.bits);
-        if let Some(id) = shortens {
-            to = self.shorten(id, terminator).unwrap_or(to);
-        }
-        if self.cover(self.subject.edge(function, block, terminator, to)) {
-            self.note_other_ways(terminator, value, to, None);
+            self.branch_on_input(terminator, value, ty)
+        } else {
+            let mut to = successor(terminator, value.bits);
+            if let Some(id) = shortens {
+                to = self.shorten(id, terminator).unwrap_or(to);
+            }
+            if self.cover(self.subject.edge(function, block, terminator, to)) {
+                self.note_other_ways(terminator, value, to, None);
+            }
+            to
+        };
+        if self.is_on_route() {
+            self.keep_to_route(to)?;
         }
         Ok(to)
     }
@@ -133,6 +141,9 @@ impl Machine<'_> {
         let worst = if is_bold { Loss::Work } else { Loss::Spawn };
         let fork = Fork { block, current, trust, is_outside, around, losses: self.losses(), worst };
         let mut ranked = self.subject.guide(function).rank(&fork);
+        if self.is_on_route() {
+            ranked.sort_by_key(|&to| self.lead_of(to));
+        }
         let always = || self.plan.choices.get(&(point, None)).filter(|_| occurrence < MOST_FORCED);
         let planned = self.plan.choices.get(&(point, Some(occurrence))).or_else(always);
         let planned = planned.and_then(|&way| terminator.successors().nth(way as usize));
@@ -203,14 +214,16 @@ impl Machine<'_> {
         let Frame { function, block, .. } = *self.frame();
         for to in terminator.successors().filter(|&to| to != taken) {
             let edge = self.counted(self.subject.edge(function, block, terminator, to));
+            let regains_route = self.is_on_route() && self.lead_of(to) < self.lead_of(taken);
             if self.known.coverage.contains(edge as usize)
                 || self.out.coverage.contains(edge as usize)
+                || (self.is_on_the_way() && !regains_route)
             {
                 continue;
             }
             let (guide, losses) = (self.subject.guide(function), self.losses());
             let loss = |to| guide.loss_by_edge(block, to, losses);
-            let rescue = if loss(to) < loss(taken) { SURVIVAL_GAIN } else { 0 };
+            let rescue = if regains_route || loss(to) < loss(taken) { SURVIVAL_GAIN } else { 0 };
             let aim = self.known.aims.within(function, guide.only_beyond(block, to, taken));
             let code = guide.gain(block, to, taken)
                 / if self.subject.is_foreign(function) { FOREIGN_DISCOUNT } else { 1 };

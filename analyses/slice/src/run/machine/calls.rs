@@ -32,13 +32,13 @@ pub type Arguments = SmallVec<[Value; 8]>;
 /// What a call may cost before it becomes a stub.
 #[derive(Clone, Copy)]
 pub struct Allowance {
-    part: Part,
+    pub part: Part,
     from: u32,
     until: u32,
     /// How many locks the thread held at the call.
     locks: usize,
-    /// Whether the user's code has called a dependency, while no other thread runs.
-    is_set_up: bool,
+    /// Whether the user's code has called a dependency while no other thread runs, or the call is a detour.
+    pub is_set_up: bool,
 }
 
 impl<'a> Machine<'a> {
@@ -68,11 +68,17 @@ impl<'a> Machine<'a> {
     ) -> Flow<Value> {
         let symbol = match callee {
             Operand::Symbol(symbol, 0) => Some(symbol),
-            _ => self.function_at(callee)?,
+            _ => {
+                self.aim_call(callee);
+                self.function_at(callee)?
+            }
         };
         let arguments: Arguments =
             given.iter().map(|&(operand, ty)| self.get(operand, ty)).collect();
         let Some(symbol) = symbol else { return Ok(self.call_unknown_target(callee, ty)) };
+        if self.has_route() && !self.subject.effects.returns(symbol) {
+            self.avoid_giving_up(self.clone_of(symbol))?;
+        }
         if self.subject.code.body(symbol).is_none() {
             return self.call_library(symbol, given, &arguments, ty);
         }
@@ -81,11 +87,16 @@ impl<'a> Machine<'a> {
         }
         let (Frame { function, next, .. }, clone) = (*self.frame(), self.clone_of(symbol));
         let (part, reach) = (Part::Call(function, ValueId(next)), self.reach_of(clone));
+
         if self.is_held_at(self.point()) {
             self.hold_before_call()?;
         }
-        let is_exact = self.plan.opened.contains(&part) || self.now < self.me.is_exact_until;
-        let is_set_up = !is_exact && self.enters_dependency(symbol) && self.runs_alone_in(clone);
+        let is_exact = self.plan.opened.contains(&part)
+            || self.now < self.me.is_exact_until
+            || self.continues_route(symbol);
+        let is_set_up = !is_exact
+            && (self.is_detour(symbol, clone)
+                || (self.enters_dependency(symbol) && self.runs_alone_in(clone)));
         let may_be_stub = is_set_up || (reach < Reach::Threads && !is_exact);
         let is_costly = may_be_stub && self.cost_of(part).is_some();
         let is_skipped = !self.plan.skipped.is_empty()
@@ -102,6 +113,7 @@ impl<'a> Machine<'a> {
             return self.finish_stub(part, clone, ty);
         }
         if self.plan.opened.contains(&part) {
+            self.keep_detours();
             self.forbid_stubs();
         }
         self.enter(symbol, clone, &arguments, false);
@@ -131,7 +143,7 @@ impl<'a> Machine<'a> {
         };
         if let Some((stack, Allowance { part, from, .. })) =
             self.me.frames.windows(2).find_map(set_up)
-            && self.me.cost.saturating_sub(from) > self.fuel(Reach::Numbers)
+            && (self.has_route() || self.me.cost.saturating_sub(from) > self.fuel(Reach::Numbers))
         {
             self.out.costly.insert(part, stack, Cost::Long);
         }
@@ -255,6 +267,7 @@ impl<'a> Machine<'a> {
         }
         me.frames.push(frame);
         self.focus();
+        self.note_leg();
         self.cover(self.subject.entry_edge(function));
         if body.variadic {
             let area = self.new_slot();
@@ -362,21 +375,36 @@ impl<'a> Machine<'a> {
         let is_any_over = self.me.frames.iter().flat_map(|frame| &frame.allowance).any(is_over);
         let spent = |(depth, frame): (usize, &Frame<'_>)| {
             let is_spent = |own: &Allowance| {
-                is_over(own) || (own.is_set_up && is_any_over && own.locks == self.me.locks.len())
+                (is_over(own) || (own.is_set_up && is_any_over)) && self.may_abandon(*own)
             };
-            Some((depth, frame.allowance.filter(is_spent)?, frame.clone?, frame.slots))
+            Some((depth, frame.allowance.filter(|own| frame.clone.is_some() && is_spent(own))?))
         };
-        let Some((depth, allowance, clone, slots)) =
-            self.me.frames.iter().enumerate().find_map(spent)
-        else {
-            return Ok(());
-        };
+        match self.me.frames.iter().enumerate().find_map(spent) {
+            Some((depth, allowance)) => {
+                self.out.costly.insert(allowance.part, self.me.frames[depth - 1].point, Cost::Long);
+                self.abandon(depth, allowance)
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// A stub could not give up a lock, nor end a once-call, which holds one.
+    pub(super) fn may_abandon(&self, allowance: Allowance) -> bool {
+        allowance.locks == self.me.locks.len()
+    }
+
+    /// Makes a stub of the rest of the call whose frame is at that depth.
+    pub(super) fn abandon(&mut self, depth: usize, allowance: Allowance) -> Flow {
+        let Frame { clone: Some(clone), slots, .. } = self.me.frames[depth] else { return Ok(()) };
         // The rest of the call would have taken back any pointer to its variables, so they do not end.
         self.me.slots.truncate(slots);
         self.drop_frames(depth);
         self.me.cost = allowance.from + 50;
-        self.out.costly.insert(allowance.part, self.frame().point, Cost::Long);
+
         let ty = self.frame().body.insts[ValueId(self.frame().next)].ty;
+        if self.has_route() {
+            self.offer_to_open();
+        }
         let result = self.finish_stub(allowance.part, clone, ty)?;
         self.return_with(result);
         Err(Stop::Moved)
@@ -404,6 +432,7 @@ impl<'a> Machine<'a> {
             self.sharing.pass_stub(self.access(false), self.me.synchronised);
         }
         let stub = self.pass_stub(part, callee);
+        self.note_skipped_set_up(part, callee);
         self.me.results.clear();
         self.me.last_stub = stub;
         let trust = if self.plan.temper == Temper::Plain { Trust::Guess } else { Trust::Leaning };
@@ -435,6 +464,9 @@ impl<'a> Machine<'a> {
         let effects = &self.subject.effects;
         let (written, reach) = match part {
             Part::Loop(_, id) => (effects.written(clone, Some(id)), effects.of_loop(clone, id)),
+            _ if self.has_route() && self.unjoined == 0 => {
+                (effects.written_at_most(clone), effects.of_clone(clone))
+            }
             _ => (effects.written(clone, None), effects.of_clone(clone)),
         };
         self.now += 2;
@@ -444,10 +476,10 @@ impl<'a> Machine<'a> {
         let others = (0..self.entries.len()).filter(is_other).map(Audience::of);
         let others = others.fold(Audience::NONE, Audience::with);
         let locker = (reach >= Reach::MakesLocks).then_some(clone);
-        let is_guarded =
-            others != Audience::NONE && (reach == Reach::Locks || !self.me.locks.is_empty());
+        let is_under_lock = !self.me.locks.is_empty();
+        let is_guarded = others != Audience::NONE && (reach >= Reach::Locks || is_under_lock);
         let (thread, time) = (self.me.id, self.now - 1);
-        let stub = Stub { part, thread, time, others, locker, is_guarded };
+        let stub = Stub { part, thread, time, others, locker, is_guarded, is_under_lock };
         self.stubs.add(stub, written)
     }
 }

@@ -172,6 +172,7 @@ impl Machine<'_> {
     /// Takes the lock, or sleeps until it may be open.
     fn take(&mut self, at: Address, pointer: Operand, is_shared: bool, point: Point) -> Flow {
         self.watch_nesting(self.note(Verb::Locks, pointer), at, point);
+        self.note_workers_lock(pointer);
         if self.try_take(at, pointer, is_shared, point) {
             return Ok(());
         }

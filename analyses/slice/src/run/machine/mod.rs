@@ -11,6 +11,7 @@ mod calls;
 mod conventions;
 mod counters;
 mod deadlocks;
+mod detours;
 mod ending;
 mod exits;
 mod faults;
@@ -25,6 +26,7 @@ mod misuse;
 mod objects;
 mod polls;
 mod races;
+mod route;
 mod services;
 mod signals;
 mod sockets;
@@ -45,6 +47,7 @@ use self::callers::Callers;
 use self::calls::Allowance;
 use self::conventions::Conventions;
 use self::counters::Counters;
+use self::detours::Detours;
 use self::exits::Exit;
 use self::faults::Faults;
 use self::guesses::Guesses;
@@ -52,6 +55,7 @@ use self::hazards::Hazards;
 use self::jumps::Landing;
 use self::locks::Gate;
 use self::loops::{Lap, Parser};
+use self::route::Route;
 use super::inputs::{Input, Inputs, Value};
 use super::memory::{Address, Memory, ObjectId};
 use super::outcome::{Known, Outcome};
@@ -204,6 +208,8 @@ pub struct Machine<'a> {
     hazards: Hazards,
     conventions: Conventions,
     counters: Counters,
+    route: Route,
+    detours: Detours,
     system: System,
     gates: FxHashMap<Address, Gate>,
     /// The address of each symbol that has been used, or else zero.
@@ -261,6 +267,8 @@ impl<'a> Machine<'a> {
             hazards: Hazards::default(),
             conventions: Conventions::default(),
             counters: Counters::default(),
+            route: Route::default(),
+            detours: Detours::default(),
             system: System::default(),
             gates: FxHashMap::default(),
             symbols: vec![0; subject.program.symbols.len()],

@@ -132,6 +132,8 @@ impl<'a> Machine<'a> {
         self.write(slot, 8, self.entries[id].1.into());
         self.me.spawns_and_joins += 1;
         self.unjoined += 1;
+        self.note_arrival();
+        self.note_started(entry);
         self.land_counters();
         self.record(Verb::Starts(id), Operand::Undefined);
         self.allow_switch();

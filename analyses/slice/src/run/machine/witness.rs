@@ -60,6 +60,8 @@ impl Machine<'_> {
             Taken::Input(variable) => {
                 // Even a thread's own cell may say that there is another thread to wait for, or a lock to take.
                 let may_tell = self.memory[lean.cell.object].audience.meets(stub.others)
+                    || (self.has_route()
+                        && self.threads.get(1).is_some_and(|first| first.started < lean.time))
                     || (met.fault.is_hazard() && met.source.thread == met.sink.thread);
                 let is_changed = may_tell && self.inputs.has_changed(variable);
                 // Nothing was in an object before the stub that has made it, not even its count of references.
@@ -67,7 +69,11 @@ impl Machine<'_> {
                 let is_invented = self.memory[object].storage == Storage::Foreign
                     && (Some(object) == met.object
                         || self.sharing.is_used_by_another(object, stub.thread));
-                (is_contended || is_changed || is_invented)
+                // A detour may have left out the very code that sets up what the threads go by, or parted a count from its copy.
+                let is_stale = lean.old.is_some_and(|(old, then)| self.inputs.current(old) != then);
+                let is_unsettled =
+                    self.has_route() && (is_stale || self.sharing.is_read_by_a_worker(lean.cell));
+                (is_contended || is_changed || is_invented || is_unsettled)
                     && self.inputs.has_decided_a_branch(variable)
             }
         }
@@ -114,7 +120,13 @@ impl Machine<'_> {
         }
         if met.fault.is_hang() {
             // A thread may wait for just the work that a jump or an early end of a loop has left out.
-            let hurried = self.out.shortened.iter().copied().chain(self.counters.jumped());
+            let hurried = self
+                .out
+                .shortened
+                .iter()
+                .chain(&self.detours.skipped_set_ups)
+                .copied()
+                .chain(self.counters.jumped());
             doubts.extend(hurried.map(|part| (part, 0, met.sink.thread)));
         }
         doubts.retain(|doubt| doubt.1 <= met.end);
@@ -138,10 +150,12 @@ impl Machine<'_> {
                 changed_loads.entry(part).or_default().insert(lean.load);
             }
         }
-        let answers = self.stubs.results.iter().map(|&Answer { stub, variable, point }| {
-            let Stub { part, time, thread, .. } = self.stubs.get(stub);
-            Guess { variable, point, part, time, thread }
-        });
+        let answers = self.stubs.results.iter().filter(|each| self.may_have_heard(each.stub)).map(
+            |&Answer { stub, variable, point }| {
+                let Stub { part, time, thread, .. } = self.stubs.get(stub);
+                Guess { variable, point, part, time, thread }
+            },
+        );
         for Guess { variable, point, part, time, thread } in
             answers.chain(self.guesses.all.iter().copied())
         {

@@ -1,0 +1,175 @@
+//! The searches of one program, and their shares of its steps.
+//!
+//! The first search starts at `main` with no aim but threads. A stub for code that builds up the heap can keep every
+//! run from what follows, so if nothing is left to try, it starts again and runs far more of such code.
+//!
+//! Each task that it has not started then gets a search of its own, along a route to its spawn. Those share nothing, and run in parallel.
+//!
+//! Each search ends with the holds that its runs have proposed for races, deadlocks and misuse, which have steps of their own.
+
+use canary_flow::Path;
+use rayon::prelude::*;
+
+use super::aims::Goals;
+use super::hazards::Watched;
+use super::outcome::Witness;
+use super::plan::{DEEP, Plan};
+use super::refiner::Refiner;
+use super::routes::{Progress, Task, route, tasks};
+use super::search::Search;
+use super::searched::Searched;
+use super::subject::Subject;
+
+/// For [`Plan::depth`]. A search that ends within its budget starts again at the next.
+const DEPTHS: [u32; 2] = [1, DEEP];
+/// The proposals for races, deadlocks and misuse get one in so many of a search's steps more.
+const SHARE_OF_HAZARDS: u64 = 4;
+/// The search for one task gets at most one in so many of the steps of the first.
+const SHARE_OF_A_TASK: u64 = 8;
+const MOST_ROUTES: usize = 6;
+/// A route is given up once so many runs have got no further on it. The next avoids the call that they did not get to.
+const MOST_STUCK_RUNS: usize = 32;
+
+/// The faults that a search is for.
+#[derive(Clone, Copy)]
+pub struct Wanted {
+    pub flows: bool,
+    pub hazards: Watched,
+}
+
+#[derive(Clone, Copy)]
+pub struct Effort {
+    /// The steps of the first search. Those for tasks have at most as many together, and refinement as many again.
+    pub steps: u64,
+    /// The first search ends after this many if it has started no thread.
+    pub steps_to_start: u64,
+    pub seed: u64,
+}
+
+/// What the searches for one aim share: their budget, and the refinement of their faults.
+struct Campaign<'a> {
+    subject: &'a Subject<'a>,
+    wanted: Wanted,
+    steps: u64,
+    flows: Refiner<'a>,
+    hazards: Refiner<'a>,
+    /// Counts the runs of proposals.
+    extra: Searched,
+}
+
+/// The races, deadlocks and misuse that are wanted have steps of their own, and so change no other result.
+pub fn search(subject: &Subject<'_>, paths: &[Path], wanted: Wanted, effort: Effort) -> Searched {
+    let goals = Goals::new(subject, paths);
+    let (mut searched, is_complete) = from_main(subject, &goals, wanted, effort);
+    let mut tasks = tasks(subject);
+    tasks
+        .retain(|task| !is_complete && !searched.has_entered_among_threads(subject, task.function));
+    let steps = (effort.steps / SHARE_OF_A_TASK.max(tasks.len() as u64))
+        .min(effort.steps_to_start / SHARE_OF_A_TASK);
+    let of_task = |task| for_task(subject, &goals, task, wanted, Effort { steps, ..effort });
+    for more in Vec::from_par_iter(tasks.par_iter().with_max_len(1).map(of_task)) {
+        searched.absorb(more);
+    }
+    searched
+}
+
+/// Also says whether it has tried all that runs have offered, and has left no code out.
+fn from_main(
+    subject: &Subject<'_>,
+    goals: &Goals<'_>,
+    wanted: Wanted,
+    effort: Effort,
+) -> (Searched, bool) {
+    let (mut campaign, mut searched) =
+        (Campaign::new(subject, wanted, effort.steps), Searched::default());
+    let is_safe = !goals.are_in_unsafe_code(subject);
+    let is_enough = |search: &Search| is_safe && search.is_enough(subject);
+    let is_lost = |search: &Search| {
+        search.out.steps > effort.steps_to_start && !search.out.has_had_threads(subject)
+    };
+    let mut is_complete = false;
+    for depth in DEPTHS {
+        let patience = Plan::default().patience * depth.isqrt();
+        let first = Plan { seed: effort.seed, depth, patience, ..Plan::default() };
+        let mut search = Search::new(first, wanted.hazards, searched);
+        campaign.run(&mut search, goals, |search| is_enough(search) || is_lost(search));
+        let goes_deeper = search.has_stubs() && !is_enough(&search);
+        is_complete = search.is_exhausted() && !search.has_stubs();
+        searched = search.finish();
+        if !goes_deeper {
+            break;
+        }
+    }
+    (campaign.finish(searched), is_complete)
+}
+
+fn for_task(
+    subject: &Subject<'_>,
+    goals: &Goals<'_>,
+    task: &Task,
+    wanted: Wanted,
+    effort: Effort,
+) -> Searched {
+    let (mut campaign, mut searched) =
+        (Campaign::new(subject, wanted, effort.steps), Searched::default());
+    let goals = goals.of_threads(&task.threads);
+    let mut barred = Vec::new();
+    while barred.len() < MOST_ROUTES
+        && searched.steps < effort.steps
+        && let Some(route) = route(subject, task, &barred)
+    {
+        let first = Plan { seed: effort.seed, route: route.clone(), ..Plan::default() };
+        let mut search = Search::new(first, wanted.hazards, searched);
+        let is_stuck = |search: &Search| {
+            let (progress, runs) = search.progress;
+            progress < Progress::Arrived && search.out.runs >= runs + MOST_STUCK_RUNS
+        };
+        campaign.run(&mut search, &goals, is_stuck);
+        let progress = search.progress.0;
+        searched = search.finish();
+        let Progress::At(leg, _) = progress else { break };
+        barred.push(route[leg]);
+    }
+    campaign.finish(searched)
+}
+
+impl<'a> Campaign<'a> {
+    fn new(subject: &'a Subject<'a>, wanted: Wanted, steps: u64) -> Self {
+        Self {
+            subject,
+            wanted,
+            steps,
+            flows: Refiner::new(subject, Watched::default(), steps),
+            hazards: Refiner::new(subject, wanted.hazards, steps / SHARE_OF_HAZARDS),
+            extra: Searched::default(),
+        }
+    }
+
+    fn run(&mut self, search: &mut Search, goals: &Goals<'_>, is_over: impl Fn(&Search) -> bool) {
+        while search.out.steps < self.steps && !search.is_exhausted() && !is_over(search) {
+            let faults = search.run_batch(self.subject, goals);
+            self.refine(faults, search);
+        }
+        while self.extra.steps < self.steps / SHARE_OF_HAZARDS
+            && let Some(faults) = search.try_proposals(self.subject, &mut self.extra)
+        {
+            self.refine(faults, search);
+        }
+    }
+
+    fn refine(&mut self, faults: Vec<(Plan, Witness)>, search: &mut Search) {
+        let (hazards, flows) = faults.into_iter().partition(|each| each.1.fault.is_hazard());
+        let (of_flows, of_hazards) = (&mut self.flows, &mut self.hazards);
+        let flows = if self.wanted.flows { flows } else { Vec::new() };
+        rayon::join(|| of_flows.refine(flows), || of_hazards.refine(hazards));
+        search.known.settled = self.hazards.settled();
+    }
+
+    fn finish(self, mut searched: Searched) -> Searched {
+        searched.absorb(self.extra);
+        for (witnesses, runs, steps) in [self.flows, self.hazards].map(Refiner::finish) {
+            searched.absorb(Searched { witnesses, runs, steps, ..Searched::default() });
+        }
+        searched
+    }
+}
