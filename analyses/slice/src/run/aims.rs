@@ -8,13 +8,15 @@
 //!
 //! This only orders what the search tries.
 
-use std::borrow::Cow;
 use std::collections::BinaryHeap;
+use std::sync::Arc;
 
 use canary_flow::{Instruction, Path};
-use canary_ir::{BlockId, SymbolId, Table, ValueId};
+use canary_ir::{BlockId, Function, SymbolId, Table, ValueId};
 use canary_pointers::points_to::{ClassId, Site};
-use rustc_hash::{FxHashMap, FxHashSet};
+use dashmap::DashMap;
+use rayon::prelude::*;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::subject::Subject;
 
@@ -27,11 +29,19 @@ const LEAST_WORTH: u32 = 16;
 pub const FOREIGN_DISCOUNT: u32 = 32;
 
 /// The ends of the paths, and the calls that may lead to each function.
-pub struct Goals<'a> {
+pub struct Goals {
     paths: Vec<Goal>,
     /// Among dependencies, the start of each of the user's functions that may take a lock.
     lockers: Vec<Instruction>,
-    callers: Cow<'a, Table<SymbolId, Vec<Instruction>>>,
+    calls: Arc<Calls>,
+}
+
+/// The call graph of functions, whatever their clones. A spawn counts as a call.
+#[derive(Default)]
+struct Calls {
+    /// In order.
+    callees: Table<SymbolId, Vec<(ValueId, SymbolId)>>,
+    callers: Table<SymbolId, Vec<SymbolId>>,
 }
 
 #[derive(Clone, Copy)]
@@ -45,25 +55,45 @@ struct Goal {
 /// What is worth getting to, at one time of the search.
 #[derive(Default)]
 pub struct Aims {
-    instructions: FxHashMap<Instruction, u32>,
-    blocks: FxHashMap<SymbolId, Vec<(BlockId, u32)>>,
+    calls: Arc<Calls>,
+    ends: FxHashMap<SymbolId, Vec<(ValueId, u32)>>,
+    /// What a call of each function is worth.
+    callees: Table<SymbolId, u32>,
+    /// The worth of each block, in the functions that runs have asked about.
+    blocks: DashMap<SymbolId, Arc<Table<BlockId, u32>>, FxBuildHasher>,
 }
 
-impl Goals<'_> {
-    pub fn new(subject: &Subject<'_>, paths: &[Path]) -> Self {
-        let to = &subject.analysis.pointers.to;
-        let instruction = |site: Site| (to.instances[site.instance].function, site.value);
+impl Calls {
+    fn new(subject: &Subject<'_>) -> Self {
+        let (to, symbols) = (&subject.analysis.pointers.to, &subject.program.symbols);
         let calls = to.call_sites().flat_map(|site| to.callees(site).map(move |to| (site, to)));
         let spawns =
             to.classes.values().iter().filter_map(|class| Some((class.spawn?.site, class.entry)));
-        let edges = calls
-            .chain(spawns)
-            .map(|(site, callee)| (to.instances[callee].function, instruction(site)));
-        let mut callers: Table<SymbolId, Vec<_>> =
-            subject.program.symbols.ids().map(|_| Vec::new()).collect();
-        for (callee, call) in FxHashSet::from_iter(edges) {
-            callers[callee].push(call);
+        let mut callees: Table<SymbolId, Vec<_>> = symbols.ids().map(|_| Vec::new()).collect();
+        for (site, callee) in calls.chain(spawns) {
+            callees[to.instances[site.instance].function]
+                .push((site.value, to.instances[callee].function));
         }
+        callees.values_mut().par_iter_mut().for_each(|own| {
+            own.sort_unstable();
+            own.dedup();
+        });
+        let mut callers: Table<SymbolId, Vec<_>> = symbols.ids().map(|_| Vec::new()).collect();
+        for (caller, own) in callees.iter() {
+            for &(_, callee) in own {
+                if callers[callee].last() != Some(&caller) {
+                    callers[callee].push(caller);
+                }
+            }
+        }
+        Self { callees, callers }
+    }
+}
+
+impl Goals {
+    pub fn new(subject: &Subject<'_>, paths: &[Path]) -> Self {
+        let to = &subject.analysis.pointers.to;
+        let instruction = |site: Site| (to.instances[site.instance].function, site.value);
         let goal = |path: &Path| {
             let ends = [path.source, path.sink].map(instruction);
             Goal {
@@ -83,17 +113,17 @@ impl Goals<'_> {
                 .map(|&function| (function, ValueId(subject.code.function(function).parameters)))
                 .collect(),
             paths: paths.iter().filter(|path| !path.is_ordered).map(goal).collect(),
-            callers: Cow::Owned(callers),
+            calls: Arc::new(Calls::new(subject)),
         }
     }
 
     /// Only the paths that have an end in one of those threads.
-    pub fn of_threads(&self, threads: &[ClassId]) -> Goals<'_> {
+    pub fn of_threads(&self, threads: &[ClassId]) -> Self {
         let is_theirs = |goal: &Goal| goal.threads.iter().any(|thread| threads.contains(thread));
-        Goals {
+        Self {
             paths: self.paths.iter().copied().filter(is_theirs).collect(),
             lockers: Vec::new(),
-            callers: Cow::Borrowed(&self.callers),
+            calls: self.calls.clone(),
         }
     }
 
@@ -110,50 +140,80 @@ impl Goals<'_> {
 
     /// `has_run` says of a stretch whether it has run among threads.
     pub fn aims(&self, subject: &Subject<'_>, has_run: impl Fn(usize) -> bool) -> Aims {
-        let mut pending = BinaryHeap::new();
+        let mut ends = FxHashMap::<SymbolId, Vec<(ValueId, u32)>>::default();
+        let mut add = |(function, value): Instruction, worth| {
+            ends.entry(function).or_default().push((value, worth))
+        };
         for Goal { ends, stretches, .. } in &self.paths {
             let have_run = stretches.map(&has_run);
             let is_foreign = ends.iter().all(|end| subject.is_foreign(end.0));
             let worth = (WORTH_OF_AN_END << u32::from(have_run.contains(&true)))
                 / if is_foreign { FOREIGN_DISCOUNT } else { 1 };
-            pending.extend((0..2).filter(|&end| !have_run[end]).map(|end| (worth, ends[end])));
+            (0..2).filter(|&end| !have_run[end]).for_each(|end| add(ends[end], worth));
         }
-        pending.extend(
-            self.lockers
-                .iter()
-                .filter(|&&start| !has_run(subject.stretch(start)))
-                .map(|&start| (WORTH_OF_AN_END, start)),
-        );
-        let mut aims = Aims::default();
-        while let Some((worth, at @ (function, value))) = pending.pop() {
-            if aims.instructions.contains_key(&at) {
+        for &start in self.lockers.iter().filter(|&&start| !has_run(subject.stretch(start))) {
+            add(start, WORTH_OF_AN_END);
+        }
+        // The most that any instruction of each function is worth, and then what that makes of a call of it.
+        let mut best: Table<SymbolId, u32> = subject.program.symbols.ids().map(|_| 0).collect();
+        let mut callees = best.clone();
+        for (&function, own) in &ends {
+            best[function] = own.iter().map(|end| end.1).max().unwrap_or(0);
+        }
+        let mut pending =
+            BinaryHeap::from_iter(ends.keys().map(|&function| (best[function], function)));
+        while let Some((worth, function)) = pending.pop() {
+            let start = (function, ValueId(subject.code.function(function).parameters));
+            let of_call =
+                worth / if has_run(subject.stretch(start)) { DECAY * DECAY } else { DECAY };
+            if worth < best[function] || of_call < LEAST_WORTH {
                 continue;
             }
-            aims.instructions.insert(at, worth);
-            let body = subject.code.function(function);
-            let blocks = aims.blocks.entry(function).or_default();
-            blocks.push((body.block_of(value), worth));
-            // The first to come is the one that is worth most.
-            if blocks.len() == 1 {
-                let is_entered = has_run(subject.stretch((function, ValueId(body.parameters))));
-                let worth = worth / if is_entered { DECAY * DECAY } else { DECAY };
-                if worth >= LEAST_WORTH {
-                    pending.extend(self.callers[function].iter().map(|&call| (worth, call)));
+            callees[function] = of_call;
+            for &caller in &self.calls.callers[function] {
+                if best[caller] < of_call {
+                    best[caller] = of_call;
+                    pending.push((of_call, caller));
                 }
             }
         }
-        aims
+        Aims { calls: self.calls.clone(), ends, callees, blocks: DashMap::default() }
     }
 }
 
 impl Aims {
-    pub fn of_call(&self, call: Instruction) -> u32 {
-        self.instructions.get(&call).copied().unwrap_or(0)
+    fn calls_in(&self, function: SymbolId) -> &[(ValueId, SymbolId)] {
+        self.calls.callees.get(function).map_or(&[], Vec::as_slice)
     }
 
-    /// The worth of some of the function's blocks.
-    pub fn within(&self, function: SymbolId, is_meant: impl Fn(BlockId) -> bool) -> u32 {
-        let blocks = self.blocks.get(&function).into_iter().flatten();
-        blocks.filter(|each| is_meant(each.0)).map(|each| each.1).fold(0, u32::saturating_add)
+    pub fn of_call(&self, (function, call): Instruction) -> u32 {
+        let calls = self.calls_in(function);
+        let own = calls[calls.partition_point(|each| each.0 < call)..]
+            .iter()
+            .take_while(|each| each.0 == call);
+        let ends = self.ends.get(&function).into_iter().flatten().filter(|end| end.0 == call);
+        own.map(|each| self.callees[each.1]).chain(ends.map(|end| end.1)).max().unwrap_or(0)
+    }
+
+    pub fn of_blocks(&self, function: SymbolId, body: &Function) -> Arc<Table<BlockId, u32>> {
+        let work_out = || {
+            let calls =
+                self.calls_in(function).iter().map(|&(call, callee)| (call, self.callees[callee]));
+            let mut instructions: Table<ValueId, u32> = body.insts.ids().map(|_| 0).collect();
+            for (value, worth) in
+                calls.chain(self.ends.get(&function).into_iter().flatten().copied())
+            {
+                instructions
+                    .values_mut()
+                    .get_mut(value.0 as usize)
+                    .into_iter()
+                    .for_each(|known| *known = worth.max(*known));
+            }
+            let sum = |block: &canary_ir::Block| {
+                block.values().map(|value| instructions[value]).fold(0, u32::saturating_add)
+            };
+            Arc::new(body.blocks.values().iter().map(sum).collect())
+        };
+        self.blocks.entry(function).or_insert_with(work_out).clone()
     }
 }

@@ -76,7 +76,7 @@ pub fn search(subject: &Subject<'_>, paths: &[Path], wanted: Wanted, effort: Eff
 /// Also says whether it has tried all that runs have offered, and has left no code out.
 fn from_main(
     subject: &Subject<'_>,
-    goals: &Goals<'_>,
+    goals: &Goals,
     wanted: Wanted,
     effort: Effort,
 ) -> (Searched, bool) {
@@ -105,7 +105,7 @@ fn from_main(
 
 fn for_task(
     subject: &Subject<'_>,
-    goals: &Goals<'_>,
+    goals: &Goals,
     task: &Task,
     wanted: Wanted,
     effort: Effort,
@@ -145,7 +145,7 @@ impl<'a> Campaign<'a> {
         }
     }
 
-    fn run(&mut self, search: &mut Search, goals: &Goals<'_>, is_over: impl Fn(&Search) -> bool) {
+    fn run(&mut self, search: &mut Search, goals: &Goals, is_over: impl Fn(&Search) -> bool) {
         while search.out.steps < self.steps && !search.is_exhausted() && !is_over(search) {
             let faults = search.run_batch(self.subject, goals);
             self.refine(faults, search);

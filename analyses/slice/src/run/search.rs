@@ -134,15 +134,14 @@ impl Search {
     }
 
     /// Gives the faults that the runs have met.
-    pub fn run_batch(&mut self, subject: &Subject<'_>, goals: &Goals<'_>) -> Vec<(Plan, Witness)> {
+    pub fn run_batch(&mut self, subject: &Subject<'_>, goals: &Goals) -> Vec<(Plan, Witness)> {
         let reached = self.out.stretches.count_ones(..);
         if self.aimed_at.replace(reached) != Some(reached) {
             self.known.aims =
                 goals.aims(subject, |stretch| self.out.has_run_among_threads(subject, stretch));
         }
         let plans = self.next_batch();
-        let run = |(plan, _): &Task| Machine::run(subject, plan, &self.known);
-        let outcomes = Vec::from_par_iter(plans.par_iter().with_max_len(1).map(run));
+        let outcomes = self.run_all(subject, plans.iter().map(|task| &task.0));
         let mut faults = Vec::new();
         for ((plan, motive), mut outcome) in plans.into_iter().zip(outcomes) {
             faults.extend(outcome.witnesses.drain(..).map(|witness| (plan.clone(), witness)));
@@ -167,6 +166,20 @@ impl Search {
         faults
     }
 
+    /// The plans with most patience tend to run longest, and start first, so that no core is left to finish one alone.
+    fn run_all<'p>(
+        &self,
+        subject: &Subject<'_>,
+        plans: impl Iterator<Item = &'p Plan>,
+    ) -> Vec<Outcome> {
+        let mut order = Vec::from_iter(plans.enumerate());
+        order.sort_by_key(|(_, plan)| std::cmp::Reverse(plan.patience));
+        let run = |(index, plan)| (index, Machine::run(subject, plan, &self.known));
+        let mut outcomes = Vec::from_par_iter(order.into_iter().par_bridge().map(run));
+        outcomes.sort_by_key(|each| each.0);
+        outcomes.into_iter().map(|each| each.1).collect()
+    }
+
     /// Gives the races, deadlocks and misuse that one batch meets. `None` if no proposal is left.
     pub fn try_proposals(
         &mut self,
@@ -174,8 +187,7 @@ impl Search {
         spent: &mut Searched,
     ) -> Option<Vec<(Plan, Witness)>> {
         let plans = Vec::from_iter(std::iter::from_fn(|| self.proposals.next()).take(BATCH.len()));
-        let run = |plan| Machine::run(subject, plan, &self.known);
-        let outcomes = Vec::from_par_iter(plans.par_iter().with_max_len(1).map(run));
+        let outcomes = self.run_all(subject, plans.iter());
         let mut faults = Vec::new();
         for (plan, outcome) in plans.iter().zip(outcomes) {
             (spent.runs, spent.steps) = (spent.runs + 1, spent.steps + outcome.work);

@@ -203,8 +203,8 @@ impl Guide {
     }
 
     fn side(&self, from: BlockId, to: BlockId) -> Side {
-        let known = self.sides[from].iter().find(|side| side.to == to);
-        known.copied().unwrap_or(Side { to, way: Way::Fails, results: 0 })
+        let known = self.sides[from].binary_search_by_key(&to, |side| side.to);
+        known.map_or(Side { to, way: Way::Fails, results: 0 }, |index| self.sides[from][index])
     }
 
     fn beyond(&self, from: BlockId, to: BlockId) -> &Outlook {
@@ -311,18 +311,17 @@ impl Guide {
 
     /// The worth of the code that `wanted` leads to, and that `taken` does not.
     pub fn gain(&self, block: BlockId, wanted: BlockId, taken: BlockId) -> u32 {
-        self.weight(self.beyond(block, wanted).blocks.difference(&self.beyond(block, taken).blocks))
+        self.weight(self.only_beyond(block, wanted, taken))
     }
 
-    /// Says of a block whether `wanted` leads to it, and `taken` does not.
+    /// The indices of the blocks that `wanted` leads to, and that `taken` does not.
     pub fn only_beyond(
         &self,
         from: BlockId,
         wanted: BlockId,
         taken: BlockId,
-    ) -> impl Fn(BlockId) -> bool {
-        let [wanted, taken] = [wanted, taken].map(|to| &self.beyond(from, to).blocks);
-        |block| wanted.contains(block.index()) && !taken.contains(block.index())
+    ) -> impl Iterator<Item = usize> {
+        self.beyond(from, wanted).blocks.difference(&self.beyond(from, taken).blocks)
     }
 
     /// Whether the edge cannot go round the loop again.

@@ -63,7 +63,7 @@ struct Variable {
     is_pinned: bool,
     contrary: Contrary,
     /// Each is a node, and whether it has to hold.
-    conditions: Vec<(u32, bool)>,
+    conditions: SmallVec<[(u32, bool); 2]>,
     /// The first branch that depended on it, by its number in the run.
     first_branch: Option<u32>,
     /// What stands for an expression that this one was a part of.
@@ -90,6 +90,25 @@ struct Node {
     kind: Kind,
     bits: u8,
     size: u8,
+    mentions: Mentions,
+}
+
+/// The variables of an expression. Most have one, which saves going through their nodes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mentions {
+    None,
+    One(VariableId),
+    Several,
+}
+
+impl Mentions {
+    fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::None, only) | (only, Self::None) => only,
+            _ if self == other => self,
+            _ => Self::Several,
+        }
+    }
 }
 
 pub struct Inputs {
@@ -146,7 +165,7 @@ pub fn resized(number: u64, from: u8, to: u8, is_signed: bool) -> u64 {
 
 impl Default for Inputs {
     fn default() -> Self {
-        let none = Node { kind: Kind::Constant(0), bits: 64, size: 1 };
+        let none = Node { kind: Kind::Constant(0), bits: 64, size: 1, mentions: Mentions::None };
         Self { nodes: vec![none], variables: Vec::new() }
     }
 }
@@ -160,7 +179,7 @@ impl Inputs {
             bits,
             is_pinned: false,
             contrary: Contrary::Never,
-            conditions: Vec::new(),
+            conditions: SmallVec::new(),
             first_branch: None,
             heir: None,
             is_heir: false,
@@ -182,7 +201,15 @@ impl Inputs {
     }
 
     fn add(&mut self, kind: Kind, bits: u8, size: u8) -> Value {
-        self.nodes.push(Node { kind, bits, size });
+        let of = |node: u32| self.nodes[node as usize].mentions;
+        let mentions = match kind {
+            Kind::Variable(id) => Mentions::One(id),
+            Kind::Constant(_) => Mentions::None,
+            Kind::Resize(a, _) => of(a),
+            Kind::Binary(_, a, b) | Kind::Compare(_, a, b) => of(a).and(of(b)),
+            Kind::Select(a, b, c) => of(a).and(of(b)).and(of(c)),
+        };
+        self.nodes.push(Node { kind, bits, size, mentions });
         Value { bits: 0, expression: self.nodes.len() as u32 - 1, origin: 0 }
     }
 
@@ -352,10 +379,18 @@ impl Inputs {
         }
     }
 
+    #[inline]
     fn visit(&self, node: u32, visit: &mut impl FnMut(VariableId)) {
+        match self.nodes[node as usize].mentions {
+            Mentions::None => {}
+            Mentions::One(id) => visit(id),
+            Mentions::Several => self.visit_operands(node, visit),
+        }
+    }
+
+    fn visit_operands(&self, node: u32, visit: &mut impl FnMut(VariableId)) {
         match self.nodes[node as usize].kind {
-            Kind::Variable(id) => visit(id),
-            Kind::Constant(_) => {}
+            Kind::Variable(_) | Kind::Constant(_) => {}
             Kind::Resize(a, _) => self.visit(a, visit),
             Kind::Binary(_, a, b) | Kind::Compare(_, a, b) => {
                 [a, b].into_iter().for_each(|operand| self.visit(operand, visit));
@@ -370,8 +405,10 @@ impl Inputs {
     pub fn variables_of(&self, value: Value) -> Variables {
         let mut found = Variables::new();
         self.visit(value.expression, &mut |id| found.push(id));
-        found.sort_unstable_by(|a, b| b.cmp(a));
-        found.dedup();
+        if found.len() > 1 {
+            found.sort_unstable_by(|a, b| b.cmp(a));
+            found.dedup();
+        }
         found
     }
 
@@ -405,19 +442,24 @@ impl Inputs {
     }
 
     pub fn newest_variable(&self, value: Value) -> Option<VariableId> {
-        self.variables_of(value).first().copied()
+        let mut newest = None;
+        self.visit(value.expression, &mut |id| newest = newest.max(Some(id)));
+        newest
     }
 
     /// The stub that gave one of the value's variables, or else zero.
     pub fn stub_of(&self, value: Value) -> u32 {
-        let stubs = self.variables_of(value).into_iter().map(|id| self.variable(id).input.stub);
-        stubs.max().unwrap_or(0)
+        let mut last = 0;
+        self.visit(value.expression, &mut |id| last = last.max(self.variable(id).input.stub));
+        last
     }
 
     /// Whether it may be what no real input makes it: a stub has given a part, or a part has lost its ties.
     pub fn is_made_up(&self, value: Value) -> bool {
         let is_loose = |id| self.variable(id).is_heir || self.variable(id).input.stub != 0;
-        value.is_symbolic() && self.variables_of(value).into_iter().any(is_loose)
+        let mut is_found = false;
+        self.visit(value.expression, &mut |id| is_found |= is_loose(id));
+        is_found
     }
 
     /// The branches that first depended on the value's variables.

@@ -4,6 +4,7 @@ use canary_flow::Instruction;
 use canary_ir::{BlockId, CompareOp, Operand, Terminator, Type};
 use fastrand::Rng;
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::{Flow, Frame, Machine};
 use crate::run::aims::FOREIGN_DISCOUNT;
@@ -211,7 +212,7 @@ impl Machine<'_> {
         if self.branches.threads.is_empty() && !value.is_symbolic() {
             return;
         }
-        let Frame { function, block, .. } = *self.frame();
+        let (Frame { function, body, block, .. }, mut aims) = (*self.frame(), None);
         for to in terminator.successors().filter(|&to| to != taken) {
             let edge = self.counted(self.subject.edge(function, block, terminator, to));
             let regains_route = self.is_on_route() && self.lead_of(to) < self.lead_of(taken);
@@ -224,7 +225,11 @@ impl Machine<'_> {
             let (guide, losses) = (self.subject.guide(function), self.losses());
             let loss = |to| guide.loss_by_edge(block, to, losses);
             let rescue = if regains_route || loss(to) < loss(taken) { SURVIVAL_GAIN } else { 0 };
-            let aim = self.known.aims.within(function, guide.only_beyond(block, to, taken));
+            let aims = aims.get_or_insert_with(|| self.known.aims.of_blocks(function, body));
+            let aim = guide
+                .only_beyond(block, to, taken)
+                .map(|index| aims.values()[index])
+                .fold(0, u32::saturating_add);
             let code = guide.gain(block, to, taken)
                 / if self.subject.is_foreign(function) { FOREIGN_DISCOUNT } else { 1 };
             let gain = code.saturating_add(rescue).saturating_add(aim);
@@ -282,13 +287,13 @@ impl Machine<'_> {
         }
     }
 
-    fn last_choices(&self) -> Vec<u32> {
+    fn last_choices(&self) -> SmallVec<[u32; BLAMED_CHOICES]> {
         let recent = (0..self.branches.choices_made()).rev().take(64);
         let own = recent.filter(|&index| self.branches.threads[index as usize] == self.me.id);
         own.take(BLAMED_CHOICES).collect()
     }
 
-    fn blame(&mut self, choices: Vec<u32>, edge: Edge, gain: u32) {
+    fn blame(&mut self, choices: impl IntoIterator<Item = u32>, edge: Edge, gain: u32) {
         let blamed =
             choices.into_iter().filter_map(|index| self.out.alternatives.get(index as usize));
         let flip =
@@ -350,7 +355,7 @@ impl Machine<'_> {
             self.blame_parser(edge, SURVIVAL_GAIN);
             // Each call under way may have had a way out at its start, as for a file that is missing.
             let firsts = self.me.frames.iter().rev().filter_map(|frame| frame.first_choice);
-            self.blame(firsts.collect(), edge, SURVIVAL_GAIN);
+            self.blame(Vec::from_iter(firsts), edge, SURVIVAL_GAIN);
         }
     }
 }

@@ -73,8 +73,10 @@ impl<'a> Machine<'a> {
                 self.function_at(callee)?
             }
         };
-        let arguments: Arguments =
-            given.iter().map(|&(operand, ty)| self.get(operand, ty)).collect();
+        let mut arguments = Arguments::new();
+        for &(operand, ty) in given {
+            arguments.push(self.get(operand, ty));
+        }
         let Some(symbol) = symbol else { return Ok(self.call_unknown_target(callee, ty)) };
         if self.has_route() && !self.subject.effects.returns(symbol) {
             self.avoid_giving_up(self.clone_of(symbol))?;
@@ -296,8 +298,10 @@ impl<'a> Machine<'a> {
             self.close_scope()?;
         }
         let types = body.returns.iter().copied().chain(std::iter::repeat(Type::Pointer));
-        let results: Arguments =
-            values.iter().zip(types).map(|(&value, ty)| self.get(value, ty)).collect();
+        let mut results = Arguments::new();
+        for (&value, ty) in values.iter().zip(types) {
+            results.push(self.get(value, ty));
+        }
         let callee = *self.frame();
         if self.me.frames.len() == 1 {
             return self.end_thread(results.first().copied().unwrap_or_default());

@@ -141,6 +141,10 @@ impl<'a> Machine<'a> {
     #[inline(always)]
     fn offset(&mut self, offset: &Offset) -> Value {
         let base = self.get(offset.base, Type::Pointer);
+        if !base.is_symbolic() && offset.indices.is_empty() {
+            return Value::from(base.bits.wrapping_add_signed(offset.bytes))
+                .with_origin(base.origin);
+        }
         let mut sum =
             self.inputs.binary(BinaryOp::Add, base, offset.bytes.cast_unsigned().into(), 64);
         for &(index, stride) in &offset.indices {
@@ -156,10 +160,13 @@ impl<'a> Machine<'a> {
         if opaque.op == OpaqueOp::Unsupported {
             return self.guess(ty);
         }
-        let values: SmallVec<[Value; 4]> =
-            opaque.operands.iter().map(|&operand| self.get(operand, opaque.from)).collect();
-        let numbers: SmallVec<[u64; 4]> =
-            values.iter().map(|&value| self.inputs.current(value)).collect();
+        let (mut values, mut numbers) =
+            (SmallVec::<[Value; 16]>::new(), SmallVec::<[u64; 16]>::new());
+        for &operand in &opaque.operands {
+            let value = self.get(operand, opaque.from);
+            values.push(value);
+            numbers.push(self.inputs.current(value));
+        }
         let first = opaque.evaluate(&numbers, ty);
         if !values.iter().any(|value| value.is_symbolic()) {
             first.into()
@@ -175,12 +182,10 @@ impl<'a> Machine<'a> {
         }
     }
 
-    #[inline(always)]
-    pub(super) fn jump(&mut self, target: BlockId) -> Flow {
-        let Frame { body, shape, block: from, deadline, .. } = *self.frame();
-        let block = &body.blocks[target];
+    /// Gives how many phis the block starts with, and whether any has a new value.
+    fn set_phis(&mut self, insts: &[Inst], start: u32, from: BlockId) -> (u32, bool) {
         let mut values = SmallVec::<[Value; 8]>::new();
-        for inst in &body.insts.values()[block.start as usize..block.end as usize] {
+        for inst in insts {
             let Op::Phi(incoming) = &inst.op else { break };
             let operand = incoming
                 .iter()
@@ -188,12 +193,27 @@ impl<'a> Machine<'a> {
                 .map_or(Operand::Undefined, |edge| edge.1);
             values.push(self.get(operand, inst.ty));
         }
-        let registers = &mut self.me.registers[self.base + block.start as usize..][..values.len()];
-        let has_changed = registers != &values[..];
-        registers.copy_from_slice(&values);
+        let mut has_changed = false;
+        for (register, &value) in
+            self.me.registers[self.base + start as usize..].iter_mut().zip(&values)
+        {
+            has_changed |= std::mem::replace(register, value) != value;
+        }
+        (values.len() as u32, has_changed)
+    }
+
+    #[inline(always)]
+    pub(super) fn jump(&mut self, target: BlockId) -> Flow {
+        let Frame { body, shape, block: from, deadline, .. } = *self.frame();
+        let block = &body.blocks[target];
+        let insts = &body.insts.values()[block.start as usize..block.end as usize];
+        let (phis, has_changed) = match insts.first() {
+            Some(Inst { op: Op::Phi(_), .. }) => self.set_phis(insts, block.start, from),
+            _ => (0, false),
+        };
         self.me.passes = None;
         let frame = self.frame_mut();
-        (frame.block, frame.next) = (target, block.start + values.len() as u32);
+        (frame.block, frame.next) = (target, block.start + phis);
         if self.me.cost > deadline {
             self.abandon_call()?;
         }
