@@ -35,7 +35,7 @@ pub struct Decision {
 pub struct Budget {
     pub whole: u32,
     pub each_cube: u32,
-    /// The number of atoms to split on, which gives at most `2^splits` cubes.
+    /// How often look-ahead splits the formula, which gives at most `2^splits` cubes.
     pub splits: u8,
     /// A formula with more terms is not given to Z3, which does not count the work of reading it.
     pub terms: usize,
@@ -84,13 +84,13 @@ impl<'a> Formula<'a> {
             (is_tried && z3_solver::refutes(self, &smtlib::script(self, false), budget.each_cube))
                 .then_some(Stage::Solver)
         };
-        presolve::refute(self, &[])
+        presolve::refute(self)
             .or_else(by_solver)
             .map(|stage| Decision { verdict: Verdict::Unsatisfiable, stage })
     }
 
     pub fn solve(&self, budget: Budget) -> Decision {
-        if let Some(stage) = presolve::refute(self, &[]) {
+        if let Some(stage) = presolve::refute(self) {
             return Decision { verdict: Verdict::Unsatisfiable, stage };
         }
         if self.size() > budget.terms {
@@ -98,9 +98,7 @@ impl<'a> Formula<'a> {
         }
         let script = self.script();
         match z3_solver::check(self, &script, budget.whole, None) {
-            Verdict::Unknown if budget.splits > 0 => {
-                Decision { verdict: cubes::conquer(self, &script, budget), stage: Stage::Cubes }
-            }
+            Verdict::Unknown if budget.splits > 0 => cubes::try_again(self, &script, budget),
             verdict => Decision { verdict, stage: Stage::Solver },
         }
     }

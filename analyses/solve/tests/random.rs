@@ -5,8 +5,8 @@ use fastrand::Rng;
 
 const PLENTY: u32 = 50_000_000;
 const PLAIN: Budget = Budget { whole: PLENTY, each_cube: 0, splits: 0, terms: usize::MAX };
-/// No formula is decided in one resource unit, so each goes on to the cubes.
-const CUBED: Budget = Budget { whole: 1, each_cube: PLENTY, splits: 3, terms: usize::MAX };
+/// No formula is decided in one resource unit, and so many splits leave few cubes of these.
+const CUBED: Budget = Budget { whole: 1, each_cube: PLENTY, splits: 8, terms: usize::MAX };
 
 /// Clauses of three literals, near the ratio at which half of such formulas can be satisfied.
 fn random_clauses(rng: &mut Rng, terms: &mut Terms) -> Vec<Term> {
