@@ -21,10 +21,11 @@ const KEYS: [&str; 8] = [
     "baseline",
     "budgets",
 ];
-const BUDGETS: [&str; 10] = [
+const BUDGETS: [&str; 11] = [
     "whole-steps",
     "slice-steps",
     "seed",
+    "rounds",
     "episode-steps",
     "episodes",
     "solver",

@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use canary_checkers::rules::Rule;
-use canary_checkers::{Budgets, Focus, Options, Outcome, Recipe, Runner, Running, Tally, Trace};
+use canary_checkers::{
+    Budgets, Focus, Options, Outcome, Recipe, Runner, Running, Share, Tally, Trace,
+};
 use canary_models::Models;
 use canary_pointers::code::Code;
 use canary_threads::Analysis;
@@ -89,7 +91,14 @@ impl Engine {
             focus: None,
             models: &self.models,
             running,
+            share: Share::ALL,
         }
+    }
+
+    /// The executor needs all findings of a program, and so its searches are not dealt out.
+    pub fn can_divide(&self) -> bool {
+        let Settings { rules, running, .. } = &self.settings;
+        !running.confirms && !running.is_search && rules.iter().all(|rule| rule.is_static())
     }
 
     /// What runs by those of the recipes that suit the program meet.
@@ -107,7 +116,14 @@ impl Engine {
     }
 
     pub fn run(&self, program: &Linked, trace: Option<Trace>, focus: Option<&Focus>) -> Outcome {
-        let options = Options { trace, focus, ..self.options() };
+        self.run_with(program, Options { trace, focus, ..self.options() })
+    }
+
+    pub fn run_share(&self, program: &Linked, share: Share) -> Outcome {
+        self.run_with(program, Options { share, ..self.options() })
+    }
+
+    fn run_with(&self, program: &Linked, options: Options<'_>) -> Outcome {
         let outcome = match options.running.is_search {
             true => self.with_runner(program, |runner| runner.explore()),
             false => {
@@ -141,17 +157,17 @@ impl Engine {
     pub fn recall_or<E>(
         &self,
         linked: &Linked,
+        share: Share,
         check: impl FnOnce() -> Result<Outcome, E>,
     ) -> Result<Outcome, E> {
         if !self.cache.is_on() {
             return check();
         }
         let root = paths::repository_root();
-        let key = self.key(linked, &root);
+        let key = self.key(linked, share, &root);
         if let Some((old, mut outcome)) = self.cache.get::<(String, Outcome)>(&key) {
             outcome
-                .findings
-                .iter_mut()
+                .all_findings()
                 .for_each(|finding| results::relocate(finding, &PathBuf::from(&old), &root));
             self.progress.detail("the verdicts are from the cache");
             return Ok(outcome);
@@ -160,7 +176,7 @@ impl Engine {
     }
 
     /// Linking has dropped what no thread reaches, so a change to that keeps the key.
-    fn key(&self, Linked { program, main }: &Linked, root: &Path) -> Key {
+    fn key(&self, Linked { program, main }: &Linked, share: Share, root: &Path) -> Key {
         let canary_ir::Program {
             symbols,
             layouts,
@@ -183,6 +199,6 @@ impl Engine {
             destructors,
             main,
         );
-        Key::of(&("verdicts", ANALYSER, canary_checkers::z3_version(), &self.settings, code))
+        Key::of(&("verdicts", ANALYSER, canary_checkers::z3_version(), &self.settings, share, code))
     }
 }

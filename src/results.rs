@@ -173,7 +173,7 @@ impl Results {
 
 impl Checked {
     pub fn findings(&mut self) -> impl Iterator<Item = &mut Finding> {
-        self.outcome.iter_mut().flat_map(|outcome| &mut outcome.findings)
+        self.outcome.iter_mut().flat_map(Outcome::all_findings)
     }
 }
 

@@ -91,8 +91,7 @@ impl Decided {
     pub fn absorb(&mut self, other: Self) {
         self.found.extend(other.found);
         self.outcome.tally += other.outcome.tally;
-        self.outcome.cut_functions.extend(other.outcome.cut_functions);
-        self.outcome.unreached_functions.extend(other.outcome.unreached_functions);
+
         self.outcome.traces.extend(other.outcome.traces);
         self.outcome.remarks.extend(other.outcome.remarks);
     }

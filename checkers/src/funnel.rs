@@ -7,11 +7,12 @@ use canary_flow::{Instruction, Kind, Path, Source};
 use canary_pointers::points_to::Site;
 use canary_slice::run::{Fault, Searched, Subject};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::frames::frames_of;
 use crate::{Confidence, Finding, Frame, Tally};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Fate {
     Reported(Confidence),
     Ordered,
@@ -21,6 +22,18 @@ pub enum Fate {
     SourceNotRun,
     SinkNotRun,
     HoldsLeft,
+}
+
+/// What some searches have shown of one path.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Evidence {
+    reported: Option<Confidence>,
+    /// Its fate unless it is reported, if runs have no say in that.
+    without_runs: Option<Fate>,
+    /// The source in the user's code, and the instruction that it comes to.
+    has_source_run: [bool; 2],
+    has_sink_run: bool,
+    has_holds_left: bool,
 }
 
 pub struct Funnel<'a> {
@@ -137,32 +150,54 @@ impl<'a> Funnel<'a> {
     }
 
     /// `None` if the source has no path. One that is reported has one, even if the graph has lost it.
-    pub fn fate(&self, source: &Source) -> Option<Fate> {
-        self.confidence(source)
-            .map(Fate::Reported)
-            .or(source.is_unfollowed.then_some(Fate::Unfollowed))
-            .or_else(|| Some(self.fate_in_silence(source, source.path?)))
+    pub fn evidence(&self, source: &Source) -> Option<Evidence> {
+        let reported = self.confidence(source);
+        let without_runs = match source.path {
+            _ if source.is_unfollowed => Fate::Unfollowed,
+            Some(path) if path.is_ordered => Fate::Ordered,
+            Some(_) if self.is_solved => Fate::Unsatisfiable,
+            Some(path) => return Some(Evidence { reported, ..self.of_runs(source, path) }),
+            None => Fate::Reported(reported?),
+        };
+        Some(Evidence { reported, without_runs: Some(without_runs), ..Evidence::default() })
     }
 
-    fn fate_in_silence(&self, source: &Source, path: Path) -> Fate {
+    fn of_runs(&self, source: &Source, path: Path) -> Evidence {
         let instruction = |site: Site| {
             (self.subject.analysis.pointers.to.instances[site.instance].function, site.value)
         };
         let has_run = |at| self.searched.has_run(self.subject, at);
         let innermost = instruction(path.source);
-        if path.is_ordered {
-            Fate::Ordered
-        } else if self.is_solved {
-            Fate::Unsatisfiable
-        } else if !has_run(source.at) || !has_run(innermost) {
-            Fate::SourceNotRun
-        } else if !has_run(instruction(path.sink)) && !self.searched.contested.contains(&innermost)
-        {
-            Fate::SinkNotRun
-        } else if self.searched.unfinished.contains(&innermost) {
-            Fate::HoldsLeft
-        } else {
-            Fate::Withstood
+        Evidence {
+            has_source_run: [source.at, innermost].map(has_run),
+            has_sink_run: has_run(instruction(path.sink))
+                || self.searched.contested.contains(&innermost),
+            has_holds_left: self.searched.unfinished.contains(&innermost),
+            ..Evidence::default()
+        }
+    }
+}
+
+impl Evidence {
+    /// With what other searches have shown of the same path.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            reported: self.reported.max(other.reported),
+            without_runs: self.without_runs,
+            has_source_run: [0, 1]
+                .map(|index| self.has_source_run[index] || other.has_source_run[index]),
+            has_sink_run: self.has_sink_run || other.has_sink_run,
+            has_holds_left: self.has_holds_left || other.has_holds_left,
+        }
+    }
+
+    pub fn fate(self) -> Fate {
+        match self.reported.map(Fate::Reported).or(self.without_runs) {
+            Some(fate) => fate,
+            None if self.has_source_run.contains(&false) => Fate::SourceNotRun,
+            None if !self.has_sink_run => Fate::SinkNotRun,
+            None if self.has_holds_left => Fate::HoldsLeft,
+            None => Fate::Withstood,
         }
     }
 }

@@ -13,19 +13,21 @@ use canary_pointers::points_to::{ClassId, InstanceId, Site};
 use canary_slice::run::Fault;
 use canary_threads::Analysis;
 use rustc_hash::{FxBuildHasher, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::finding::Finding;
 use crate::meeting::Field;
 use crate::rules::{self, Rule};
 use crate::search::{Candidate, Setting};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Cause {
-    rule: &'static str,
+    /// The hash of its name.
+    rule: u64,
     root: Root,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 enum Root {
     /// What the thread that is left running runs, and the function that tears down. A global that is
     /// null from the start has none.
@@ -37,6 +39,7 @@ enum Root {
     Run(u64),
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Found {
     pub cause: Cause,
     /// One that it shares with findings of other causes.
@@ -71,31 +74,34 @@ impl Cause {
                 (found, _) => (sink.0, found.or_else(blamed)),
             };
         Self {
-            rule: rule.id,
+            rule: FxBuildHasher.hash_one(rule.id),
             root: Root::Teardown(function(pointers.task(thread)), teardown.map(function)),
         }
     }
 
     /// The fields or the globals that a race, a deadlock or a misuse is about.
     pub fn of_topic(rule: &'static Rule, topic: [Field; 2]) -> Self {
-        Self { rule: rule.id, root: Root::Topic(topic) }
+        Self { rule: FxBuildHasher.hash_one(rule.id), root: Root::Topic(topic) }
     }
 
     pub fn of_section(rule: &'static Rule, lock: &[Instruction], other: SymbolId) -> Self {
-        Self { rule: rule.id, root: Root::Section(FxBuildHasher.hash_one(lock), other) }
+        Self {
+            rule: FxBuildHasher.hash_one(rule.id),
+            root: Root::Section(FxBuildHasher.hash_one(lock), other),
+        }
     }
 
     /// The entries of a thread that tears down, and of one that it has not waited for.
     pub fn of_missing_join(rule: &'static Rule, [owner, worker]: [SymbolId; 2]) -> Self {
-        Self { rule: rule.id, root: Root::Teardown(worker, Some(owner)) }
+        Self { rule: FxBuildHasher.hash_one(rule.id), root: Root::Teardown(worker, Some(owner)) }
     }
 
     pub fn of_run(rule: &'static Rule, topic: u64) -> Self {
-        Self { rule: rule.id, root: Root::Run(topic) }
+        Self { rule: FxBuildHasher.hash_one(rule.id), root: Root::Run(topic) }
     }
 
     pub fn for_rule(self, rule: &'static Rule) -> Self {
-        Self { rule: rule.id, ..self }
+        Self { rule: FxBuildHasher.hash_one(rule.id), ..self }
     }
 
     pub fn of_candidate(setting: Setting<'_>, rule: &'static Rule, candidate: &Candidate) -> Self {

@@ -16,6 +16,7 @@ mod meeting;
 mod narrate;
 pub mod native;
 mod plan;
+mod portion;
 pub mod rules;
 mod run;
 mod schedule;
@@ -26,6 +27,7 @@ mod why;
 
 pub use canary_explore::Strategy;
 pub use canary_slice::run::Recipe;
+pub use canary_slice::run::Share;
 pub use canary_solve::{Answer, Memory, z3_version};
 pub use finding::{Confidence, Finding, Frame, Pair, Step};
 pub use plan::{Budgets, Options, Outcome, Trace, Watcher, check, follow};

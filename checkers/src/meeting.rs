@@ -29,7 +29,9 @@ pub enum Need {
 }
 
 /// A field or a global, whichever instance it is of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub enum Field {
     Member(LayoutId, i64),
     Within(ObjectId, i64),

@@ -4,6 +4,8 @@ use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
+use canary_checkers::Share;
+
 use super::workload::Workload;
 use crate::cli::{Format, Input, Output};
 use crate::engine::Engine;
@@ -28,7 +30,11 @@ pub fn run(
 }
 
 pub fn check_all(workload: &Workload<'_>, triage: &Triage<'_>) -> Results {
-    workload.results(triage, |_| true, |linked| Ok(workload.engine.run(linked, None, None)))
+    workload.results(
+        triage,
+        |_| Some(Share::ALL),
+        |linked, share| Ok(workload.engine.run_share(linked, share)),
+    )
 }
 
 /// The same check of the code as it was, for `--diff`.

@@ -94,8 +94,8 @@ fn search(
         let wanted = with_functions(&workload, input)?;
         Ok(workload.results(
             &triage,
-            |index| wanted[index],
-            |linked| Ok(engine.run(linked, None, None)),
+            |index| wanted[index].then_some(canary_checkers::Share::ALL),
+            |linked, _| Ok(engine.run(linked, None, None)),
         ))
     };
     let recheck = |base: &Base<'_>| explore(Workload::load(request, input, engine, Some(base))?);

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::slice;
 
+use canary_checkers::Share;
 use rayon::prelude::*;
 
 use super::check::{publish, vet_output};
@@ -119,7 +120,7 @@ impl Scanner<'_> {
     fn part(&self, projects: &[Project], shard: Shard) -> Part {
         let (root, mut results) = (paths::repository_root(), BTreeMap::new());
         let own: Vec<_> = (0..projects.len())
-            .filter_map(|index| Some((index, shard.share(index, projects.len())?)))
+            .filter_map(|index| Some((index, shard.share().of(index, projects.len())?)))
             .collect();
         // Only so many projects are in memory at once.
         for some in own.chunks(rayon::current_num_threads()) {
@@ -155,9 +156,9 @@ impl Scanner<'_> {
         }
     }
 
-    fn project(&self, project: &Project, (first, step): (usize, usize)) -> Results {
+    fn project(&self, project: &Project, share: Share) -> Results {
         let name = paths::for_display(&project.path);
-        let checked = catch_unwind(AssertUnwindSafe(|| self.programs(project, first, step)));
+        let checked = catch_unwind(AssertUnwindSafe(|| self.programs(project, share)));
         let mut results = checked.unwrap_or(Err(Error::Internal)).unwrap_or_else(|error| {
             let text = if let Error::Input(failure) = error {
                 failure.to_string()
@@ -173,24 +174,29 @@ impl Scanner<'_> {
             results.warnings.push(format!("no build names the sources in {name}, so they were checked together and without flags"));
         }
         // The shard with the first program speaks for the project.
-        if first > 0 {
+        if !share.is_first() {
             (results.units, results.errors, results.warnings) = Default::default();
         }
         results
     }
 
-    fn programs(&self, project: &Project, first: usize, step: usize) -> Result<Results, Error> {
+    fn programs(&self, project: &Project, share: Share) -> Result<Results, Error> {
         let request = match &project.kind {
             Kind::Build => Request::Paths(slice::from_ref(&project.path)),
             Kind::Cargo(selection) => Request::Cargo(selection),
             Kind::Loose(files) => Request::Paths(files),
         };
         let workload = Workload::load(&request, self.input, self.engine, self.base)?;
-        let threads =
-            (rayon::current_num_threads() / workload.starts().len().div_ceil(step).max(1)).max(1);
-        let check = |linked: &_| isolated::check(self.engine, linked, threads, self.flags);
-        let mut results = workload.results(self.triage, |index| index % step == first, check);
-        if workload.starts().is_empty() && results.errors.is_empty() {
+        let programs = workload.starts().len();
+        let threads = (rayon::current_num_threads() / programs.div_ceil(share.count).max(1)).max(1);
+        let check =
+            |linked: &_, share| isolated::check(self.engine, (linked, share), threads, self.flags);
+        let share_of = |index| match share.of(index, programs)? {
+            own if self.engine.can_divide() => Some(own),
+            own => own.is_first().then_some(Share::ALL),
+        };
+        let mut results = workload.results(self.triage, share_of, check);
+        if programs == 0 && results.errors.is_empty() {
             results
                 .warnings
                 .push(format!("{} has no program to check", paths::for_display(&project.path)));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use canary_checkers::{Outcome, Recipe};
+use canary_checkers::{Outcome, Recipe, Share};
 
 use rayon::prelude::*;
 
@@ -124,17 +124,17 @@ impl<'a> Workload<'a> {
         self.starts().par_iter().with_max_len(1).map(|start| work(&self.link(start))).collect()
     }
 
-    /// Gives `check` each program that is wanted, by its index, and that the cache does not have.
+    /// Gives `check` each program that this machine has a share of, by its index, and that the cache does not have.
     pub fn results(
         &self,
         triage: &Triage<'_>,
-        is_wanted: impl Fn(usize) -> bool + Sync,
-        check: impl Fn(&Linked) -> Result<Outcome, String> + Sync,
+        share_of: impl Fn(usize) -> Option<Share> + Sync,
+        check: impl Fn(&Linked, Share) -> Result<Outcome, String> + Sync,
     ) -> Results {
-        let run = |(index, start): (usize, &Start<'_>)| {
+        let run = |(index, start, share): (usize, &Start<'_>, Share)| {
             let linked = self.link(start);
             let outcome = match &self.recipes[..] {
-                [] => self.engine.recall_or(&linked, || check(&linked)),
+                [] => self.engine.recall_or(&linked, share, || check(&linked, share)),
                 recipes => Ok(self.engine.follow(&linked, recipes)),
             };
             let outcome = outcome.map_err(|why| {
@@ -170,7 +170,8 @@ impl<'a> Workload<'a> {
             }
         };
         let starts = self.starts();
-        let wanted = starts.par_iter().with_max_len(1).enumerate().filter(|each| is_wanted(each.0));
+        let own = |(index, start)| Some((index, start, share_of(index)?));
+        let wanted = starts.par_iter().with_max_len(1).enumerate().filter_map(own);
         Results::new(&self.loaded, wanted.map(run).collect())
     }
 }

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, process, thread};
 
-use canary_checkers::Outcome;
+use canary_checkers::{Outcome, Share};
 use canary_models::Models;
 
 use crate::cache::Cache;
@@ -22,8 +22,12 @@ const POLL: Duration = Duration::from_millis(10);
 
 /// The child's side.
 pub fn serve() -> io::Result<()> {
-    let (settings, cache, threads, linked): (Settings, Option<PathBuf>, usize, Linked) =
-        postcard::from_bytes(&receive(&mut io::stdin())?).map_err(io::Error::other)?;
+    let (settings, cache, threads, (linked, share)): (
+        Settings,
+        Option<PathBuf>,
+        usize,
+        (Linked, Share),
+    ) = postcard::from_bytes(&receive(&mut io::stdin())?).map_err(io::Error::other)?;
     // The input ends only if the scan has been killed.
     thread::spawn(|| {
         let _ = io::stdin().read(&mut [0]);
@@ -35,7 +39,7 @@ pub fn serve() -> io::Result<()> {
         Engine { settings, models, cache: Cache::at(cache), progress: Progress::new(false) };
     let outcome = engine::pool(threads)
         .map_err(io::Error::other)?
-        .install(|| engine.run(&linked, None, None));
+        .install(|| engine.run_share(&linked, share));
     send(&mut io::stdout(), &postcard::to_stdvec(&outcome).map_err(io::Error::other)?)
 }
 
@@ -49,14 +53,13 @@ fn resident_bytes(child: &Child) -> Option<u64> {
 /// The error ends a sentence that starts with the check.
 pub fn check(
     engine: &Engine,
-    linked: &Linked,
+    work: (&Linked, Share),
     threads: usize,
     limits: &ScanFlags,
 ) -> Result<Outcome, String> {
     let start = || {
-        let request =
-            postcard::to_stdvec(&(&engine.settings, &engine.cache.folder, threads, linked))
-                .map_err(io::Error::other)?;
+        let request = postcard::to_stdvec(&(&engine.settings, &engine.cache.folder, threads, work))
+            .map_err(io::Error::other)?;
         let mut command = Command::new(env::current_exe()?);
         command.arg(SUBCOMMAND).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         io::Result::Ok((command.spawn()?, request))

@@ -1,10 +1,10 @@
-//! Deals the programs of a scan out to shards, and joins their results.
+//! Joins the results of shards. A shard has a share of the projects, of the programs of one, or of the searches of one program.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use canary_checkers::Confidence;
 use canary_checkers::rules::Rule;
+use canary_checkers::{Confidence, Share};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -12,7 +12,7 @@ use crate::cache::ANALYSER;
 use crate::cli::Shard;
 use crate::error::Error;
 use crate::input::{Cause, Failure};
-use crate::results::Results;
+use crate::results::{Checked, Results};
 use crate::{paths, text};
 
 /// What a shard's report carries for `canary merge`.
@@ -33,15 +33,8 @@ pub struct Part {
 impl Shard {
     pub const ALL: Self = Self { index: 1, count: 1 };
 
-    /// Which of a project's programs are this shard's: those at the first number, in steps of the
-    /// second. Only where there are more shards than projects do several compile one project.
-    pub fn share(self, project: usize, projects: usize) -> Option<(usize, usize)> {
-        let shard = self.index - 1;
-        match self.count <= projects {
-            true => (project % self.count == shard).then_some((0, 1)),
-            false => (shard % projects == project)
-                .then(|| (shard / projects, (self.count - project).div_ceil(projects))),
-        }
+    pub fn share(self) -> Share {
+        Share { index: self.index - 1, count: self.count }
     }
 }
 
@@ -106,8 +99,20 @@ pub fn join(mut parts: Vec<Part>) -> Result<Results, Error> {
     }
     let mut all = Results::default();
     for mut results in projects.into_values() {
-        results.programs.sort_by_key(|program| program.index);
+        results.programs = join_programs(results.programs);
         all.absorb(results);
     }
     Ok(all)
+}
+
+/// One for each program, in order. The shares of a program are in the order of their shards.
+fn join_programs(shares: Vec<Checked>) -> Vec<Checked> {
+    let mut programs = BTreeMap::<usize, Vec<Checked>>::new();
+    shares.into_iter().for_each(|share| programs.entry(share.index).or_default().push(share));
+    let join = |mut shares: Vec<Checked>| {
+        let first = shares.remove(0);
+        let others: Result<Vec<_>, _> = shares.into_iter().map(|share| share.outcome).collect();
+        Checked { outcome: first.outcome.and_then(|outcome| Ok(outcome.join(others?))), ..first }
+    };
+    programs.into_values().map(join).collect()
 }

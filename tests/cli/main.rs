@@ -29,6 +29,7 @@ mod project;
 mod reach;
 mod reports;
 mod review;
+mod routes;
 mod runs;
 mod runtime;
 mod scans;

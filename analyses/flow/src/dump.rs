@@ -5,7 +5,7 @@ use canary_threads::Analysis;
 use canary_threads::dump::{Graph, cell, object, site};
 use rayon::prelude::*;
 
-use crate::search::{HandOff, Positions, Search};
+use crate::search::{Breadth, HandOff, Positions, Search};
 use crate::sources::{Flows, Kind, Path, Via};
 
 fn thread(analysis: &Analysis<'_>, thread: ClassId) -> String {
@@ -33,7 +33,8 @@ pub fn steps(flows: &Flows<'_>, kind: Kind, path: &Path) -> Vec<String> {
     match path.via {
         Via::Object(made, ends) => {
             let (objects, mut positions) = ([made], Positions::default());
-            let search = Search::new(&flows.graph, &flows.starts, &objects, None, &mut positions);
+            let search =
+                Search::new(&flows.graph, &flows.starts, &objects, Breadth::Any, &mut positions);
             lines.extend(object(analysis, made));
             for step in ends.into_iter().flat_map(|end| search.hand_offs(end)) {
                 let line = hand_off(analysis, step);

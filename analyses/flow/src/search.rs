@@ -23,6 +23,10 @@ use rustc_hash::FxHashMap;
 
 use crate::graph::{Edge, Graph, NodeId, Targets};
 
+/// An object that is passed along more edges is wide.
+const MOST_NARROW_EDGES: u32 = 2000;
+const MANY_EDGES: usize = 16;
+
 /// A set of the objects of one search.
 pub type Mask = u128;
 
@@ -66,11 +70,21 @@ pub struct Search<'a> {
     pub reached: Vec<Reached>,
     /// By [`State::slot`]: one more than the index in `reached`, or else zero.
     positions: &'a mut Positions,
-    /// How many states an object may pass through before it is put aside, and how many each has.
-    most_each: Option<u32>,
+    breadth: Breadth,
+    /// How many edges each object has been passed along.
     counts: [u32; Mask::BITS as usize],
     /// Those that have been put aside. What has been reached is incomplete for them.
     pub wide: Mask,
+}
+
+/// Which objects a search is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Breadth {
+    Any,
+    /// It puts the wide ones aside.
+    Narrow,
+    /// It goes on from a node with many edges only when all else is done, and so with many objects at once.
+    Wide,
 }
 
 /// Is all zero between searches, and large enough to be worth keeping.
@@ -138,7 +152,7 @@ impl<'a> Search<'a> {
         graph: &'a Graph<'a>,
         starts: &Starts,
         objects: &'a [ObjectId],
-        most_each: Option<u32>,
+        breadth: Breadth,
         positions: &'a mut Positions,
     ) -> Self {
         positions.0.resize(graph.nodes.len() * State::PER_NODE, 0);
@@ -148,7 +162,7 @@ impl<'a> Search<'a> {
             admitted: FxHashMap::default(),
             reached: Vec::new(),
             positions,
-            most_each,
+            breadth,
             counts: [0; Mask::BITS as usize],
             wide: 0,
         };
@@ -163,30 +177,40 @@ impl<'a> Search<'a> {
     }
 
     fn spread(&mut self, seeds: impl Iterator<Item = (NodeId, Mask)>) {
-        let mut pending = VecDeque::new();
+        let (graph, breadth) = (self.graph, self.breadth);
+        let (mut pending, mut last) = (VecDeque::new(), VecDeque::new());
         seeds.for_each(|(node, objects)| pending.extend(self.add(State::at(node), objects, None)));
-        while let Some(index) = pending.pop_front() {
+        loop {
+            let next = pending.pop_front().map(|index| (index, breadth == Breadth::Wide));
+            let Some((index, may_wait)) = next.or_else(|| Some((last.pop_front()?, false))) else {
+                return;
+            };
             let reached: &mut Reached = &mut self.reached[index];
-            let (state, fresh) = (reached.state, std::mem::take(&mut reached.fresh));
-            let fresh = self.without_wide(fresh);
-            if fresh == 0 {
+            let (state, edges) = (reached.state, &graph.nodes[reached.state.node].edges);
+            if may_wait && edges.len() > MANY_EDGES {
+                last.push_back(index);
                 continue;
             }
-            for &(node, edge) in &self.graph.nodes[state.node].edges {
+            let fresh = std::mem::take(&mut reached.fresh);
+            let fresh = if breadth == Breadth::Narrow {
+                self.without_wide(fresh, edges.len() as u32)
+            } else {
+                fresh
+            };
+            for &(node, edge) in edges.iter().take_while(|_| fresh != 0) {
                 let next = state.follow(node, edge);
                 pending.extend(next.and_then(|next| self.add(next, fresh, Some((index, edge)))));
             }
         }
     }
 
-    /// Counts one more state for each of the objects.
-    fn without_wide(&mut self, objects: Mask) -> Mask {
-        let Some(most) = self.most_each else { return objects };
+    /// Counts that many more edges for each of the objects.
+    fn without_wide(&mut self, objects: Mask, edges: u32) -> Mask {
         let mut rest = objects & !self.wide;
         while rest != 0 {
             let bit = rest.trailing_zeros() as usize;
-            self.counts[bit] += 1;
-            self.wide |= Mask::from(self.counts[bit] > most) << bit;
+            self.counts[bit] += edges;
+            self.wide |= Mask::from(self.counts[bit] > MOST_NARROW_EDGES) << bit;
             rest &= rest - 1;
         }
         objects & !self.wide

@@ -26,16 +26,15 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::channels::{is_many, stored_through};
 use crate::graph::{Graph, NodeId};
-use crate::search::{Mask, Positions, Search, Starts};
+use crate::search::{Breadth, Mask, Positions, Search, Starts};
 
 /// The states that all searches for objects may reach together. A search can cover the whole graph, so
 /// without this their cost grows with the square of the program.
 const MOST_STATES: usize = 40_000_000;
 /// How many searches run between two looks at that budget, at any number of threads.
 const WAVE: usize = 16;
-/// Once the searches have reached this many states for each of a wave, they put aside any object that passes through so many.
+/// Once the searches have reached this many states for each of a wave, they put wide objects aside.
 const LARGE_SEARCH: usize = 40_000;
-const MOST_NARROW_STATES: u32 = 500;
 
 pub type Instruction = (SymbolId, ValueId);
 
@@ -260,33 +259,31 @@ impl Finder<'_> {
             origin => matches!(origin, Origin::Heap(_)),
         };
         let objects = Vec::from_iter(to.objects.ids().filter(can_end));
-        let (mut all, mut most_each) = (Followed::default(), None);
+        let (mut all, mut breadth) = (Followed::default(), Breadth::Any);
         for wave in objects.chunks(WAVE * Mask::BITS as usize) {
             if all.states >= most_states {
                 return (all.paths, false);
             }
-            self.follow_all(wave, most_each, &mut all);
+            self.follow_all(wave, breadth, &mut all);
             if all.states > WAVE * LARGE_SEARCH {
-                most_each = Some(MOST_NARROW_STATES);
+                breadth = Breadth::Narrow;
             }
         }
         for wave in std::mem::take(&mut all.wide).chunks(WAVE * Mask::BITS as usize) {
             if all.states >= most_states {
                 return (all.paths, false);
             }
-            self.follow_all(wave, None, &mut all);
+            self.follow_all(wave, Breadth::Wide, &mut all);
         }
         (all.paths, true)
     }
 
-    fn follow_all(&self, objects: &[ObjectId], most_each: Option<u32>, all: &mut Followed) {
+    fn follow_all(&self, objects: &[ObjectId], breadth: Breadth, all: &mut Followed) {
         let spare = || self.spare.lock().expect("no thread panics with the lock");
         let follow = |some| {
             let mut positions = spare().pop().unwrap_or_default();
-            let followed = self.follow(
-                Search::new(self.graph, self.starts, some, most_each, &mut positions),
-                some,
-            );
+            let followed = self
+                .follow(Search::new(self.graph, self.starts, some, breadth, &mut positions), some);
             spare().push(positions);
             followed
         };

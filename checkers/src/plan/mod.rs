@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 use canary_ir::{Inst, Language, Op, SymbolId, UpdateOp};
 use canary_models::{Models, Service};
 use canary_pointers::points_to::Site;
-use canary_slice::run::{Effort, Recipe};
+use canary_slice::run::{Effort, Recipe, Share};
 use canary_slice::scene::{Detail, Extras, Scene};
 use canary_solve::Memory;
 use canary_threads::{Analysis, dump};
@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use crate::decide::{Decided, decide};
 use crate::group::group;
 use crate::native::Outline;
+use crate::portion::Portion;
 use crate::rules::Rule;
 use crate::run::{Runner, Running, confirm};
 use crate::search::{Setting, queries};
@@ -44,6 +45,8 @@ pub struct Options<'a> {
     pub focus: Option<&'a Focus>,
     pub models: &'a Models,
     pub running: &'a Running,
+    /// The searches that this machine makes. With less than all, [`Outcome::join`] gives the whole.
+    pub share: Share,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -55,6 +58,8 @@ pub struct Budgets {
     pub slice_steps: u64,
     /// Decides what those runs leave to chance.
     pub seed: u64,
+    /// How often the program is searched, each time with another seed and for another part of its paths.
+    pub rounds: usize,
     /// Older names for the effort on a large program. Their product scales `slice_steps`.
     pub episode_steps: usize,
     pub episodes: usize,
@@ -75,6 +80,7 @@ impl Default for Budgets {
             whole_steps: 40_000,
             slice_steps: 50_000_000,
             seed: 0,
+            rounds: 1,
             episode_steps: 24_000,
             episodes: 400,
             solver: 2_000_000,
@@ -91,6 +97,7 @@ impl Budgets {
     fn effort(&self, instructions: usize) -> Effort {
         const DOUBLING_SIZE: f64 = 250_000.0;
         const MOST_GROWTH: f64 = 12.0;
+        const MOST_ROUNDS: usize = 10_000;
         let effort = |budgets: &Self| budgets.episodes as f64 * budgets.episode_steps as f64;
         let size = instructions as f64 / DOUBLING_SIZE;
         let steps = |growth: f64| {
@@ -101,6 +108,7 @@ impl Budgets {
             steps: steps(size.max(size * size / 2.0).min(MOST_GROWTH)),
             steps_to_start: steps(0.0),
             seed: self.seed,
+            rounds: self.rounds.clamp(1, MOST_ROUNDS),
         }
     }
 }
@@ -122,6 +130,9 @@ pub struct Outcome {
     pub unreached_functions: BTreeSet<String>,
     #[serde(default)]
     pub outline: Outline,
+    /// What other shares of the program are to be joined with.
+    #[serde(default)]
+    pub portion: Option<Portion>,
     /// What [`Options::trace`] asked for, in order.
     #[serde(skip)]
     pub traces: Vec<String>,
@@ -157,10 +168,15 @@ pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watch
     let is_whole = summarised_calls + omitted_threads + incomplete_scenes + unexamined == 0;
     let solved =
         Vec::from_iter(rules.iter().copied().filter(|rule| is_whole && !open.contains(rule)));
-    if !rules.is_empty() && options.trace.is_none() && (has_threads || synchronises(analysis)) {
-        decided.absorb(checker.slices(&rules, &decided, &solved));
-    }
     decided.outcome.tally += measure(analysis);
+    if !rules.is_empty() && options.trace.is_none() && (has_threads || synchronises(analysis)) {
+        let mut portion = checker.slices(&rules, &mut decided, &solved);
+        let Decided { found, outcome: Outcome { tally, remarks, .. } } = decided;
+        portion.common = (found, tally);
+        let kept = (options.share != Share::ALL).then(|| portion.clone());
+        decided = portion.conclude();
+        (decided.outcome.portion, decided.outcome.remarks) = (kept, remarks);
+    }
     decided.outcome.outline = Outline::of(analysis);
     checker.run(decided)
 }

@@ -33,6 +33,7 @@ id!(
 );
 id!(
     /// All the memory that one origin gives.
+    #[derive(serde::Serialize, serde::Deserialize)]
     ObjectId, "o"
 );
 id!(

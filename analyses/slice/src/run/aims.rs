@@ -18,6 +18,7 @@ use dashmap::DashMap;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::share::Share;
 use super::subject::Subject;
 
 /// In the guide's measure. An end is worth twice as much once the other end of its path has run.
@@ -117,6 +118,17 @@ impl Goals {
         }
     }
 
+    /// Paths are in the order of their sources, so a part has those of some functions.
+    pub fn part(&self, share: Share) -> Self {
+        let [start, end] =
+            [share.index, share.index + 1].map(|index| index * self.paths.len() / share.count);
+        Self {
+            paths: self.paths[start..end].to_vec(),
+            lockers: self.lockers.clone(),
+            calls: self.calls.clone(),
+        }
+    }
+
     /// Only the paths that have an end in one of those threads.
     pub fn of_threads(&self, threads: &[ClassId]) -> Self {
         let is_theirs = |goal: &Goal| goal.threads.iter().any(|thread| threads.contains(thread));
@@ -163,9 +175,8 @@ impl Goals {
         let mut pending =
             BinaryHeap::from_iter(ends.keys().map(|&function| (best[function], function)));
         while let Some((worth, function)) = pending.pop() {
-            let start = (function, ValueId(subject.code.function(function).parameters));
-            let of_call =
-                worth / if has_run(subject.stretch(start)) { DECAY * DECAY } else { DECAY };
+            let of_call = worth
+                / if has_run(subject.first_stretch(function)) { DECAY * DECAY } else { DECAY };
             if worth < best[function] || of_call < LEAST_WORTH {
                 continue;
             }

@@ -5,10 +5,14 @@
 //!
 //! Each task that it has not started then gets a search of its own, along a route to its spawn. Those share nothing, and run in parallel.
 //!
+//! Those searches are one *round*. With several, each has a seed of its own and aims at its own part of the paths.
+//! Rounds and tasks can be dealt out to machines, and give the same there.
+//!
 //! Each search ends with the holds that its runs have proposed for races, deadlocks and misuse, which have steps of their own.
 
 use canary_flow::Path;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::aims::Goals;
 use super::hazards::Watched;
@@ -18,6 +22,7 @@ use super::refiner::Refiner;
 use super::routes::{Progress, Task, route, tasks};
 use super::search::Search;
 use super::searched::Searched;
+use super::share::Share;
 use super::subject::Subject;
 
 /// For [`Plan::depth`]. A search that ends within its budget starts again at the next.
@@ -44,6 +49,16 @@ pub struct Effort {
     /// The first search ends after this many if it has started no thread.
     pub steps_to_start: u64,
     pub seed: u64,
+    /// At least one.
+    pub rounds: usize,
+}
+
+/// Names one search of a program, on whichever machine it has run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Lane {
+    round: usize,
+    /// `None` for the search from `main`.
+    task: Option<usize>,
 }
 
 /// What the searches for one aim share: their budget, and the refinement of their faults.
@@ -57,20 +72,49 @@ struct Campaign<'a> {
     extra: Searched,
 }
 
-/// The races, deadlocks and misuse that are wanted have steps of their own, and so change no other result.
-pub fn search(subject: &Subject<'_>, paths: &[Path], wanted: Wanted, effort: Effort) -> Searched {
+/// Gives what each search of the share has found. The races, deadlocks and misuse that are wanted have steps of their own, and so change no other result.
+pub fn search(
+    subject: &Subject<'_>,
+    paths: &[Path],
+    wanted: Wanted,
+    effort: Effort,
+    share: Share,
+) -> Vec<(Lane, Searched)> {
     let goals = Goals::new(subject, paths);
-    let (mut searched, is_complete) = from_main(subject, &goals, wanted, effort);
+    let of_round = |round: usize| {
+        let effort = Effort { seed: effort.seed.wrapping_add(round as u64), ..effort };
+        let share = share.of(round, effort.rounds)?;
+        let goals = goals.part(Share { index: round, count: effort.rounds });
+        Some(
+            run_round(subject, &goals, wanted, effort, share)
+                .into_iter()
+                .map(move |(task, searched)| (Lane { round, task }, searched)),
+        )
+    };
+    (0..effort.rounds).into_par_iter().with_max_len(1).filter_map(of_round).flatten_iter().collect()
+}
+
+/// Each share needs the search from `main`, to know which tasks are left. Only the first gives it.
+fn run_round(
+    subject: &Subject<'_>,
+    goals: &Goals,
+    wanted: Wanted,
+    effort: Effort,
+    share: Share,
+) -> Vec<(Option<usize>, Searched)> {
+    let (searched, is_complete) = from_main(subject, goals, wanted, effort);
     let mut tasks = tasks(subject);
     tasks
         .retain(|task| !is_complete && !searched.has_entered_among_threads(subject, task.function));
     let steps = (effort.steps / SHARE_OF_A_TASK.max(tasks.len() as u64))
         .min(effort.steps_to_start / SHARE_OF_A_TASK);
-    let of_task = |task| for_task(subject, &goals, task, wanted, Effort { steps, ..effort });
-    for more in Vec::from_par_iter(tasks.par_iter().with_max_len(1).map(of_task)) {
-        searched.absorb(more);
-    }
-    searched
+    let of_task = |(index, task)| {
+        (Some(index), for_task(subject, goals, task, wanted, Effort { steps, ..effort }))
+    };
+    let own = tasks.par_iter().with_max_len(1).enumerate().filter(|each| share.has(each.0));
+    let mut all = Vec::from_iter(share.is_first().then_some((None, searched)));
+    all.par_extend(own.map(of_task));
+    all
 }
 
 /// Also says whether it has tried all that runs have offered, and has left no code out.

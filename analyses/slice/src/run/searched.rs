@@ -47,11 +47,8 @@ impl Searched {
         subject: &Subject<'_>,
         function: SymbolId,
     ) -> bool {
-        let body = subject.code.function(function);
-        self.has_run_among_threads(
-            subject,
-            (subject.first_instruction(function) + body.parameters) as usize,
-        ) || self.edges.contains(subject.edge_count + subject.entry_edge(function) as usize)
+        self.has_run_among_threads(subject, subject.first_stretch(function))
+            || self.edges.contains(subject.edge_count + subject.entry_edge(function) as usize)
     }
 
     pub(super) fn has_run_among_threads(&self, subject: &Subject<'_>, stretch: usize) -> bool {
@@ -63,7 +60,7 @@ impl Searched {
     }
 
     /// Adds what another search has got to.
-    pub(super) fn absorb(&mut self, other: Self) {
+    pub fn absorb(&mut self, other: Self) {
         (self.runs, self.steps) = (self.runs + other.runs, self.steps + other.steps);
         self.witnesses.extend(other.witnesses);
         self.contested.extend(other.contested);

@@ -147,6 +147,10 @@ impl<'a> Subject<'a> {
         (self.first_instructions[function] + start) as usize
     }
 
+    pub fn first_stretch(&self, function: SymbolId) -> usize {
+        (self.first_instructions[function] + self.code.function(function).parameters) as usize
+    }
+
     #[inline]
     pub fn label_of(&self, symbol: SymbolId) -> u32 {
         self.symbol_labels[symbol]

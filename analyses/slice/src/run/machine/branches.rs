@@ -190,10 +190,8 @@ impl Machine<'_> {
             return self.inputs.require(value, successor(terminator, 1) == to);
         };
         let beyond = cases.iter().map(|case| case.0).max().map(|most| most.wrapping_add(1));
-        let labels = [self.inputs.current(value), 0]
-            .into_iter()
-            .chain(cases.iter().map(|case| case.0))
-            .chain(beyond);
+        let own = cases.iter().filter(|case| case.1 == to).map(|case| case.0);
+        let labels = [self.inputs.current(value), 0].into_iter().chain(own).chain(beyond);
         labels.filter(|&label| successor(terminator, label) == to).take(4).any(|label| {
             let is_equal = self.inputs.compare(CompareOp::Eq, value, label.into(), ty.bits());
             self.inputs.require(is_equal, true)
