@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import generated
+import large
 import plot
 import workloads
 from measure import BENCHMARKS, Bench, Run, must, row, run, table
@@ -25,6 +26,7 @@ LOCK_PLANTS = [
     "zstd-unlocked-contexts", "libuv-unlocked-done", "xz-inverted-locks", "libuv-inverted-locks", "leveldb-inverted-locks",
 ]
 PEER_LIMIT = 300
+ANALYZER_LIMIT = 60
 # A tenth of the default, which hardly any query outruns.
 SOLVER_BUDGET = 200_000
 AS_BITCODE = "-emit-llvm -O1 -Xclang -disable-llvm-passes -fno-strict-return"
@@ -78,6 +80,20 @@ def peer(bench: Bench) -> None:
     (bench.work / "speed.svg").write_text(plot.draw(pairs))
 
 
+def analyzer(bench: Bench) -> None:
+    """Clang's analyzer looks at one unit at a time, for other bugs. Its reports take the place of the objects."""
+    table("Beside clang --analyze", "Subject", "canary", "clang --analyze", "Times as fast")
+    for subject in CORPUS:
+        folder = bench.prepare(subject)
+        theirs = run(["make", "-s", "-B", "-j2", "EXTRA=--analyze -w", *objects(folder)], folder, ANALYZER_LIMIT)
+        if theirs.code != 0 and not theirs.is_stopped:
+            raise SystemExit(f"clang --analyze failed on {subject}:\n{theirs.err[-2000:]}")
+        for name in objects(folder):
+            (folder / name).unlink(missing_ok=True)
+        own = bench.check(folder)
+        row(subject, cost(own), cost(theirs), f"{'over ' * theirs.is_stopped}{theirs.seconds / own.seconds:.1f}")
+
+
 def plants(bench: Bench) -> None:
     print("\n## Plants\n", flush=True)
     with tempfile.TemporaryDirectory() as cache:
@@ -109,15 +125,9 @@ def rescan(bench: Bench) -> None:
     with tempfile.TemporaryDirectory() as cache:
         cold = bench.check(folder, "--cache-dir", cache)
         for name, file, old, new in edits:
-            text = (folder / file).read_text()
-            if old not in text:
-                raise SystemExit(f"{file} has no {old}")
-            (folder / file).write_text(text.replace(old, new, 1))
-            try:
+            with large.edited(folder / file, old, new):
                 warm = bench.check(folder, "--cache-dir", cache)
                 cold = bench.check(folder) if old else cold
-            finally:
-                (folder / file).write_text(text)
             row(name, f"{warm.seconds:.1f} s", f"{cold.seconds:.1f} s", f"{warm.seconds / cold.seconds:.2f}", warm.out == cold.out)
 
 
@@ -149,15 +159,15 @@ def scaling(bench: Bench) -> None:
 
 
 def cubes(bench: Bench) -> None:
-    """The second way spends on a whole query what the third may spend on it and on its eight cubes."""
-    table("Hard queries", "Way", "Split", "Decided by cubes", "Left undecided", "Time")
+    """The applications fit no scene, and so give Z3 no query. These are the hardest that there are."""
+    table("Hard queries", "Way", "Workers", "Split", "Decided by cubes", "Left undecided", "Time")
     cases = sorted(case for kind in ("idiom", "sync", "races") for case in (BENCHMARKS / "../tests/cases" / kind).glob("*.c"))
-    for name, solver, splits in [("Whole", 1, 0), ("Whole, with 5 times the budget", 5, 0), ("Cubes", 1, 3)]:
+    for name, solver, splits, jobs in [("Whole", 1, 0, 1), ("Whole, with 3 times the budget", 3, 0, 1), ("With a second try", 1, 3, 2)]:
         config = bench.work / "budgets.toml"
-        config.write_text(f"budgets = {{ solver = {solver * SOLVER_BUDGET}, splits = {splits} }}\n")
-        result = bench.check(bench.work, "-v", STATIC_RULES, "--config", config, *cases)
+        config.write_text(f"budgets = {{ solver = {solver * SOLVER_BUDGET}, splits = {splits}, slice-steps = 1000 }}\n")
+        result = bench.check(bench.work, "-v", STATIC_RULES, f"--jobs={jobs}", "--config", config, *cases)
         keys = ("cubed_queries", "decided_by_cubes", "undecided_queries")
-        row(name, *(sum(map(int, re.findall(rf"\b{key}: (\d+)", result.err))) for key in keys), f"{result.seconds:.1f} s")
+        row(name, jobs, *(sum(map(int, re.findall(rf"\b{key}: (\d+)", result.err))) for key in keys), f"{result.seconds:.1f} s")
 
 
 def schedules(bench: Bench) -> None:
@@ -200,7 +210,7 @@ def rocksdb(bench: Bench) -> None:
 ALL: dict[str, Callable[[Bench], None]] = {
     section.__name__: section
     for section in [
-        build, plants, rules, rescan, shards, scaling, cubes, schedules, confirm, rocksdb, peer,
+        build, large.large, analyzer, plants, rules, rescan, shards, scaling, cubes, schedules, confirm, rocksdb, peer,
         workloads.recording, workloads.prediction, workloads.sanitizers, workloads.replays,
     ]
 }

@@ -113,9 +113,11 @@ impl<'a> Workload<'a> {
     fn link(&self, start: &Start<'_>) -> Linked {
         let linked = self.loaded.link(start, &self.engine.models);
         let size = count(linked.program.instruction_count(), "instruction");
-        self.engine
-            .progress
-            .detail(format!("linked {size} from `{}`", linked.program.name(linked.main)));
+        self.engine.progress.detail(format!(
+            "linked {size} in {} from `{}`",
+            count(linked.program.functions().count(), "function"),
+            linked.program.name(linked.main)
+        ));
         linked
     }
 

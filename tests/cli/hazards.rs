@@ -310,3 +310,22 @@ fn races_on_what_a_racing_load_has_found_are_listed_under_that_race() {
     project.edit("a.c", "malloc(8); current = job;", "current;");
     assert_eq!(count(), 2);
 }
+
+#[test]
+fn a_destructor_races_with_a_virtual_call_only_where_it_changes_the_vtable() {
+    let source = "#include <pthread.h>
+        struct Task { virtual void run() {} virtual ~Task() { IN_BASE } pthread_t thread; };
+        struct Timer : Task { void run() override {} ~Timer() override { IN_DERIVED } };
+        static void *work(void *task) { static_cast<Task *>(task)->run(); return nullptr; }
+        int main() { Timer timer; pthread_create(&timer.thread, nullptr, work, &timer); }";
+    let project = Project::with("a.cpp", source);
+    project.write("canary.toml", "[budgets]\nwhole-steps = 1\n");
+    let check = |joins, other| {
+        let flags = format!("-D{joins}=pthread_join(thread,0); -D{other}=");
+        project
+            .canary(&format!("check a.cpp --rules data-race --format json -- {flags}"))
+            .findings()
+            .len()
+    };
+    assert_eq!([check("IN_DERIVED", "IN_BASE"), check("IN_BASE", "IN_DERIVED")], [0, 1]);
+}
