@@ -319,13 +319,18 @@ fn a_destructor_races_with_a_virtual_call_only_where_it_changes_the_vtable() {
         static void *work(void *task) { static_cast<Task *>(task)->run(); return nullptr; }
         int main() { Timer timer; pthread_create(&timer.thread, nullptr, work, &timer); }";
     let project = Project::with("a.cpp", source);
-    project.write("canary.toml", "[budgets]\nwhole-steps = 1\n");
-    let check = |joins, other| {
-        let flags = format!("-D{joins}=pthread_join(thread,0); -D{other}=");
-        project
-            .canary(&format!("check a.cpp --rules data-race --format json -- {flags}"))
-            .findings()
-            .len()
-    };
-    assert_eq!([check("IN_DERIVED", "IN_BASE"), check("IN_BASE", "IN_DERIVED")], [0, 1]);
+    for command in ["check --whole-steps 1", "check", "explore"] {
+        let count = |joins, other| {
+            let flags = format!("-D{joins}=pthread_join(thread,0); -D{other}=");
+            project
+                .canary(&format!("{command} a.cpp --rules data-race --format json -- {flags}"))
+                .findings()
+                .len()
+        };
+        assert_eq!(
+            [count("IN_DERIVED", "IN_BASE"), count("IN_BASE", "IN_DERIVED")],
+            [0, 1],
+            "{command}"
+        );
+    }
 }

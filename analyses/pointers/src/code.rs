@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use canary_ir::{
-    Definition, Function, Inst, Linkage, Operand, Program, Symbol, SymbolId, Table, Type,
+    Definition, Function, Inst, Language, Linkage, Operand, Program, Symbol, SymbolId, Table, Type,
 };
 use canary_models::{Argument, Effect, Library, Model, Models, Run, Service, string_conversions};
 
@@ -103,6 +103,25 @@ impl<'p> Code<'p> {
     /// Whether the function returns only once the threads that were started under it have ended.
     pub fn is_scope(&self, symbol: SymbolId) -> bool {
         self.function(symbol).is_library && Library::get().is_scope(self.program.name(symbol))
+    }
+
+    /// Whether the address is one that an object of C++ has as its vtable.
+    ///
+    /// A destructor starts by storing that of its class. In the most derived one this changes nothing, and it may go
+    /// on to stop a thread that makes virtual calls. So such a store is no race, as it is none to ThreadSanitizer.
+    pub fn is_vtable(&self, symbol: SymbolId, offset: u64) -> bool {
+        let entry = self
+            .program
+            .global(symbol)
+            .filter(|table| table.constant)
+            .and_then(|table| table.pointer_at(offset));
+        let is_method = |method: &Function| method.language == Language::Cpp;
+        offset > 0
+            && entry.is_some_and(|(method, _)| {
+                self.program
+                    .function(method)
+                    .map_or(self.program.symbols[method].is_code(), is_method)
+            })
     }
 
     pub fn shape(&self, symbol: SymbolId) -> &Shape {

@@ -72,6 +72,7 @@ struct Barriers {
 fn accesses(locks: &Locks<'_>) -> IndexMap<RegionId, Vec<Access>, FxBuildHasher> {
     let (Setting { scene, analysis, .. }, mut all) =
         (locks.setting, IndexMap::<_, Vec<_>, _>::default());
+    let mut vtables = FxHashMap::default();
     for (event, at) in scene.events.iter() {
         let EventKind::Access { pointer, ref arms, writes, .. } = at.kind else { continue };
         let inst = &analysis.pointers.body(at.site.instance).insts[at.site.value];
@@ -91,6 +92,12 @@ fn accesses(locks: &Locks<'_>) -> IndexMap<RegionId, Vec<Access>, FxBuildHasher>
         };
         for &(when, leaf) in arms {
             let Some(address) = scene.regions.address(&scene.terms, leaf) else { continue };
+            if let Op::Store { value: table @ Operand::Symbol(symbol, offset), .. } = inst.op
+                && analysis.pointers.code.is_vtable(symbol, offset.cast_unsigned())
+                && vtables.insert(leaf, table) == Some(table)
+            {
+                continue;
+            }
             let (is_atomic, is_in_library) =
                 (inst.op.order() != Order::Plain, analysis.program().is_in_library(inst.location));
             all.entry(address.region).or_default().push(Access {

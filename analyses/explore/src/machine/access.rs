@@ -6,7 +6,7 @@ use canary_models::Contents;
 use super::inputs::{SOME_VALUES, truncated};
 use super::{Action, Flow, Machine, Span, Status, Stop, Value};
 use crate::fault::{Cut, Kind, Note, Verb};
-use crate::memory::{LARGEST_OBJECT, POISON, Storage, offset_of, start_of};
+use crate::memory::{LARGEST_OBJECT, Object, POISON, Storage, offset_of, start_of, symbol_at};
 
 /// An address this near to null, or to what uninitialised memory holds, has come from that.
 const NEAR: u64 = 1 << 24;
@@ -66,6 +66,9 @@ impl Machine<'_, '_> {
             );
             return Ok(());
         }
+        if self.keeps_vtable(at.value, value) {
+            return self.load(address, ty, order).map(drop);
+        }
         let (address, order) = self.begin_access(at, size, Verb::Writes, order)?;
         if order != Order::Plain {
             self.state.released.remove(&address);
@@ -74,6 +77,19 @@ impl Machine<'_, '_> {
         self.write(address, size, value);
         self.note_null(address, at.operand, size, value);
         Ok(())
+    }
+
+    /// Whether the value is the vtable that the object at the address already has.
+    fn keeps_vtable(&self, address: Value, value: Value) -> bool {
+        let offset = offset_of(address.bits);
+        let has_it =
+            |object: &Object| object.is_plain(offset, 8) && object.number(offset, 8) == value.bits;
+        !address.is_symbolic()
+            && !value.is_symbolic()
+            && self.state.memory.find(address.bits).is_some_and(has_it)
+            && symbol_at(value.bits)
+                .filter(|&symbol| self.image.program.symbols.get(symbol).is_some())
+                .is_some_and(|symbol| self.image.code.is_vtable(symbol, offset_of(value.bits)))
     }
 
     pub(super) fn update(&mut self, op: &Op, ty: Type) -> Flow<Value> {

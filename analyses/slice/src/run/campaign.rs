@@ -19,7 +19,7 @@ use super::hazards::Watched;
 use super::outcome::Witness;
 use super::plan::{DEEP, Plan};
 use super::refiner::Refiner;
-use super::routes::{Progress, Task, route, tasks};
+use super::routes::{Progress, Task, other_route, route, tasks};
 use super::search::Search;
 use super::searched::Searched;
 use super::share::Share;
@@ -29,11 +29,13 @@ use super::subject::Subject;
 const DEPTHS: [u32; 2] = [1, DEEP];
 /// The proposals for races, deadlocks and misuse get one in so many of a search's steps more.
 const SHARE_OF_HAZARDS: u64 = 4;
+/// Where each run is long, a search may need all its steps to start a thread.
+const RUNS_TO_START: usize = 400;
 /// The search for one task gets at most one in so many of the steps of the first.
 const SHARE_OF_A_TASK: u64 = 8;
 const MOST_ROUTES: usize = 6;
-/// A route is given up once so many runs have got no further on it. The next avoids the call that they did not get to.
-const MOST_STUCK_RUNS: usize = 32;
+/// A route is given up once so many runs have got no further on it.
+const MOST_STUCK_RUNS: usize = 48;
 
 /// The faults that a search is for.
 #[derive(Clone, Copy)]
@@ -46,7 +48,7 @@ pub struct Wanted {
 pub struct Effort {
     /// The steps of the first search. Those for tasks have at most as many together, and refinement as many again.
     pub steps: u64,
-    /// The first search ends after this many if it has started no thread.
+    /// The first search ends after this many, if hundreds of runs have started no thread.
     pub steps_to_start: u64,
     pub seed: u64,
     /// At least one.
@@ -72,7 +74,8 @@ struct Campaign<'a> {
     extra: Searched,
 }
 
-/// Gives what each search of the share has found. The races, deadlocks and misuse that are wanted have steps of their own, and so change no other result.
+/// Gives what each search of the share has found.
+/// The races, deadlocks and misuse that are wanted have steps of their own, and so change no other result.
 pub fn search(
     subject: &Subject<'_>,
     paths: &[Path],
@@ -129,7 +132,9 @@ fn from_main(
     let is_safe = !goals.are_in_unsafe_code(subject);
     let is_enough = |search: &Search| is_safe && search.is_enough(subject);
     let is_lost = |search: &Search| {
-        search.out.steps > effort.steps_to_start && !search.out.has_had_threads(subject)
+        search.out.steps > effort.steps_to_start
+            && search.out.runs > RUNS_TO_START
+            && !search.out.has_had_threads(subject)
     };
     let mut is_complete = false;
     for depth in DEPTHS {
@@ -157,10 +162,9 @@ fn for_task(
     let (mut campaign, mut searched) =
         (Campaign::new(subject, wanted, effort.steps), Searched::default());
     let goals = goals.of_threads(&task.threads);
-    let mut barred = Vec::new();
-    while barred.len() < MOST_ROUTES
-        && searched.steps < effort.steps
-        && let Some(route) = route(subject, task, &barred)
+    let (mut barred, mut next) = (Vec::new(), route(subject, task, &[]));
+    while let Some(route) =
+        next.filter(|_| barred.len() < MOST_ROUTES && searched.steps < effort.steps)
     {
         let first = Plan { seed: effort.seed, route: route.clone(), ..Plan::default() };
         let mut search = Search::new(first, wanted.hazards, searched);
@@ -172,7 +176,7 @@ fn for_task(
         let progress = search.progress.0;
         searched = search.finish();
         let Progress::At(leg, _) = progress else { break };
-        barred.push(route[leg]);
+        next = other_route(subject, task, &route[..=leg], &mut barred);
     }
     campaign.finish(searched)
 }

@@ -15,7 +15,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use canary_ir::{BlockId, SymbolId, Table};
+use canary_ir::{SymbolId, Table};
 use canary_pointers::points_to::{ClassId, InstanceId, Site};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -31,8 +31,8 @@ const CALL: u32 = 2;
 pub enum Progress {
     #[default]
     None,
-    /// The index of a call of the route, and a block of its function.
-    At(usize, BlockId),
+    /// The index of a call of the route, and how many blocks were left before it.
+    At(usize, Reverse<u32>),
     Arrived,
 }
 
@@ -53,6 +53,20 @@ pub fn tasks(subject: &Subject<'_>) -> Vec<Task> {
         !subject.code.function(function).is_library && !subject.is_foreign(function)
     });
     all.into_iter().map(|(function, threads)| Task { function, threads }).collect()
+}
+
+/// One that avoids the last of the calls that it can do without. That call is barred from then on.
+pub fn other_route(
+    subject: &Subject<'_>,
+    task: &Task,
+    failed: &[Part],
+    barred: &mut Vec<Part>,
+) -> Option<Vec<Part>> {
+    let without =
+        |&call: &Part| Some((call, route(subject, task, &[&barred[..], &[call]].concat())?));
+    let (call, route) = failed.iter().rev().find_map(without)?;
+    barred.push(call);
+    Some(route)
 }
 
 /// The shortest route to a spawn of the task that has none of the `barred` calls. It goes from `main` down, and ends with the spawn.

@@ -229,6 +229,7 @@ impl Search {
             let plan = match kind {
                 Kind::Flip => self.next_flip().or_else(|| self.next_hold()),
                 Kind::Hold => self.next_hold().or_else(|| self.next_flip()),
+                Kind::Random if self.is_on_the_way() && !self.flips.is_empty() => self.next_flip(),
                 Kind::Random if !self.holds.has_had_any() && random.bool() => self.next_flip(),
                 Kind::Random => None,
             };
@@ -322,13 +323,26 @@ impl Search {
         plan
     }
 
+    fn is_on_the_way(&self) -> bool {
+        matches!(self.progress.0, Progress::At(..))
+    }
+
+    /// Says whether the run has got further on its route than any before. Until one arrives, only the flips of the foremost runs are tried.
+    fn note_progress(&mut self, outcome: &mut Outcome) -> bool {
+        let is_further = outcome.progress > self.progress.0;
+        if is_further {
+            (self.progress, self.flips) = ((outcome.progress, self.out.runs), Flips::default());
+        } else if outcome.progress < self.progress.0 {
+            outcome.flips.clear();
+        }
+        is_further
+    }
+
     fn absorb(&mut self, plan: Plan, mut outcome: Outcome) {
         (self.out.runs, self.out.steps) = (self.out.runs + 1, self.out.steps + outcome.work);
         self.out.contested.extend(&outcome.contested);
         self.cut_runs += usize::from(outcome.is_cut);
-        if outcome.progress > self.progress.0 {
-            self.progress = (outcome.progress, self.out.runs);
-        }
+        let is_further = self.note_progress(&mut outcome);
         self.out.after_ends.extend(&outcome.after_ends);
         self.out.stretches.union_with(&outcome.stretches);
         let (ancestor, edges) = (self.ancestors.len(), outcome.coverage.count_ones(..));
@@ -344,7 +358,7 @@ impl Search {
         // With the new stubs from their start, the same plan costs less and may go another way.
         let mut waiting_flips = Vec::new();
         // They may be what gets it further along its route.
-        is_new |= has_new_stubs && !plan.route.is_empty() && self.progress.0 < Progress::Arrived;
+        is_new |= is_further || (has_new_stubs && self.is_on_the_way());
         if is_new && has_new_stubs {
             self.urgent.push((self.with_all_stubs(&plan), Motive::Repeat(ancestor)));
             waiting_flips = std::mem::take(&mut outcome.flips);

@@ -69,7 +69,7 @@ impl<'a> Machine<'a> {
         let symbol = match callee {
             Operand::Symbol(symbol, 0) => Some(symbol),
             _ => {
-                self.aim_call(callee);
+                self.aim_call(callee)?;
                 self.function_at(callee)?
             }
         };
@@ -117,6 +117,9 @@ impl<'a> Machine<'a> {
         if self.plan.opened.contains(&part) {
             self.keep_detours();
             self.forbid_stubs();
+        }
+        if is_set_up {
+            self.note_detour();
         }
         self.enter(symbol, clone, &arguments, false);
         if may_be_stub {

@@ -15,7 +15,7 @@
 //! The search opens the detours that hide the end of a path, and refinement those that a fault leans on.
 
 use canary_flow::Instruction;
-use canary_ir::{Operand, SymbolId, ValueId};
+use canary_ir::{Operand, SymbolId, Type};
 use canary_pointers::points_to::{CellId, InstanceId};
 use canary_threads::classes::Classes;
 use roaring::RoaringBitmap;
@@ -28,7 +28,7 @@ use crate::run::outcome::{Change, Flip};
 use crate::run::plan::{Part, Point};
 
 /// How many of the last are blamed where a run leaves its route.
-const BLAMED: usize = 3;
+const BLAMED: usize = 4;
 
 #[derive(Default)]
 pub struct Detours {
@@ -36,7 +36,7 @@ pub struct Detours {
     started: Classes,
     /// The cells of the locks that other threads than the main one have taken.
     workers_locks: RoaringBitmap,
-    /// Those that have gone by inputs, and may have failed for them.
+    /// Those that have been run on what inputs or stubs have made up, and may have failed for that.
     suspects: Vec<(Instruction, Point)>,
     /// The stubs of calls that could have started threads, or set counts.
     pub skipped_set_ups: Vec<Part>,
@@ -91,6 +91,13 @@ impl Machine<'_> {
         }
     }
 
+    /// The running instruction is about to call one.
+    pub(super) fn note_detour(&mut self) {
+        if self.is_on_the_way() && !self.stubs.all().is_empty() {
+            self.detours.suspects.push((self.place().instruction(), self.point()));
+        }
+    }
+
     /// A branch is about to go by the value. If that takes a guess, the detour that it is in becomes a stub.
     #[inline(never)]
     pub(super) fn end_detour_at_guess(&mut self, value: Value) -> Flow {
@@ -98,11 +105,6 @@ impl Machine<'_> {
         let to = &self.subject.analysis.pointers.to;
         if self.me.frames[depth..].iter().any(|frame| to.wrapper(frame.function).is_some()) {
             return Ok(());
-        }
-        let Frame { function, next, point, labels, .. } = self.me.frames[depth - 1];
-        let suspect = ((function, ValueId(next)), point.then(labels[next as usize]));
-        if self.detours.suspects.last() != Some(&suspect) {
-            self.detours.suspects.push(suspect);
         }
         match self.inputs.trust(value) {
             Some(Trust::Guess | Trust::Leaning) if self.may_abandon(allowance) => {
@@ -159,9 +161,16 @@ impl Machine<'_> {
             || stub.locker.is_some_and(is_shared)
     }
 
-    /// Offers to make stubs of the last detours from their starts.
-    pub(super) fn blame_detours(&mut self) {
-        for (&(call, point), distance) in self.detours.suspects.iter().rev().take(BLAMED).zip(1..) {
+    /// Offers to make stubs of the last detours with such a result, from their starts.
+    pub(super) fn blame_detours(&mut self, is_meant: impl Fn(Type) -> bool) {
+        let code = self.subject.code;
+        let suspects = self
+            .detours
+            .suspects
+            .iter()
+            .rev()
+            .filter(|((function, call), _)| is_meant(code.function(*function).insts[*call].ty));
+        for (&(call, point), distance) in suspects.take(BLAMED).zip(1..) {
             let (change, edge) = (Change::Skip(point), self.subject.stub_edge(call));
             self.out.flips.push(Flip { change, edge, gain: SURVIVAL_GAIN, distance });
         }

@@ -320,9 +320,7 @@ impl<'a> Machine<'a> {
         self.focus();
         for index in 0..self.frame().body.parameters as usize {
             self.me.registers[index] = match self.frame().body.insts.values()[index].ty.bits() {
-                32 => self
-                    .inputs
-                    .fresh(32, Input { first: 2, range: Some([1, 64]), ..Input::default() }),
+                32 => self.argument_count(),
                 _ => self.arguments().into(),
             };
         }
@@ -331,6 +329,18 @@ impl<'a> Machine<'a> {
             self.enter(to.instances[constructor].function, Some(constructor), &[], true);
         }
         self.threads[0] = std::mem::take(&mut self.me);
+    }
+
+    /// A copy of the arguments pins their number, so a run with a route can be given another from the start.
+    fn argument_count(&mut self) -> Value {
+        let variable = self.inputs.next_variable();
+        let count =
+            self.inputs.fresh(32, Input { first: 2, range: Some([1, 64]), ..Input::default() });
+        if self.has_route() {
+            let birth = Point::default();
+            self.inputs.note_birth(variable, birth, self.plan.presets.get(&birth).copied());
+        }
+        count
     }
 
     /// The name of the program is known, so that what it does by default is tried first.

@@ -11,7 +11,7 @@
 //! A read that races comes after the write that it finds (Mathur, Kini and Viswanathan, 2018). So a plain
 //! flag is one race, and the data behind it is none.
 
-use canary_ir::{Language, Operand, Order, SymbolId, Type};
+use canary_ir::{Operand, Order, Type};
 use smallvec::{SmallVec, smallvec};
 
 use super::Machine;
@@ -71,19 +71,11 @@ impl Machine<'_> {
         }
     }
 
-    /// A destructor starts by storing the vtable of its class. In the most derived one that changes nothing, and
-    /// it may go on to stop a thread that makes virtual calls. ThreadSanitizer excuses that store too.
+    /// Whether the value is the vtable that the object at the address already has.
     pub(super) fn keeps_vtable(&self, at: Address, value: Value) -> bool {
-        let (program, Some(table)) = (self.subject.program, self.memory.address(value.bits)) else {
-            return false;
-        };
+        let Some(table) = self.memory.address(value.bits) else { return false };
         let Storage::Constant(symbol) = self.memory[table.object].storage else { return false };
-        let is_method = |(method, _): (SymbolId, i64)| program.symbols[method].is_code();
-        self.frame().body.language == Language::Cpp
-            && program
-                .global(symbol)
-                .and_then(|global| global.pointer_at(table.offset.wrapping_sub(START).into()))
-                .is_some_and(is_method)
+        self.subject.code.is_vtable(symbol, table.offset.wrapping_sub(START).into())
             && self.memory[at.object].piece(at.offset, at.offset + 8).value.bits == value.bits
     }
 

@@ -6,7 +6,10 @@
 //!
 //! The calls beside the route are [detours](super::detours).
 
-use canary_ir::{BlockId, CompareOp, Function, Id, Operand, SymbolId, Table, Type, ValueId};
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+
+use canary_ir::{BlockId, CompareOp, Function, Operand, SymbolId, Table, Type, ValueId};
 use canary_pointers::shape::Shape;
 
 use super::{Flow, Frame, Machine, STOPPED};
@@ -25,21 +28,35 @@ pub enum Lead {
 #[derive(Default)]
 pub struct Route {
     /// One for each of the main thread's outermost frames that is on the route. It is empty once the spawn has happened.
-    legs: Vec<Table<BlockId, Lead>>,
+    legs: Vec<Leg>,
 }
 
-fn leads(body: &Function, shape: &Shape, call: ValueId) -> Table<BlockId, Lead> {
-    let mut leads: Table<BlockId, Lead> = body.blocks.ids().map(|_| Lead::Never).collect();
-    let mut pending = vec![(body.block_of(call), Lead::Straight)];
-    while let Some((block, lead)) = pending.pop() {
-        if lead < leads[block] {
-            leads[block] = lead;
-            // Blocks stand in reverse postorder, so an edge from a later one goes round a loop.
-            let by_edge = |&from: &BlockId| (from, if from < block { lead } else { Lead::Round });
-            pending.extend(shape.predecessors[block].iter().map(by_edge));
+/// The way through one function, to its call of the route.
+struct Leg {
+    goal: BlockId,
+    leads: Table<BlockId, Lead>,
+    /// In blocks.
+    distances: Table<BlockId, u32>,
+}
+
+impl Leg {
+    fn new(body: &Function, shape: &Shape, call: ValueId) -> Self {
+        let goal = body.block_of(call);
+        let mut leads: Table<BlockId, Lead> = body.blocks.ids().map(|_| Lead::Never).collect();
+        let mut distances: Table<BlockId, u32> = body.blocks.ids().map(|_| u32::MAX).collect();
+        let mut pending = VecDeque::from([(goal, Lead::Straight, 0)]);
+        while let Some((block, lead, distance)) = pending.pop_front() {
+            if lead < leads[block] {
+                (leads[block], distances[block]) = (lead, distance.min(distances[block]));
+                // Blocks stand in reverse postorder, so an edge from a later one goes round a loop.
+                let by_edge = |&from: &BlockId| {
+                    (from, if from < block { lead } else { Lead::Round }, distance + 1)
+                };
+                pending.extend(shape.predecessors[block].iter().map(by_edge));
+            }
         }
+        Self { goal, leads, distances }
     }
-    leads
 }
 
 impl Machine<'_> {
@@ -78,9 +95,15 @@ impl Machine<'_> {
         }
         self.route.legs.truncate(depth);
         if next == function && (depth == 0 || self.is_at_call_of_route(depth - 1)) {
-            self.route.legs.push(leads(body, shape, call));
-            self.out.progress = self.out.progress.max(Progress::At(depth, BlockId(0)));
+            self.route.legs.push(Leg::new(body, shape, call));
+            self.note_progress(BlockId(0));
         }
+    }
+
+    fn note_progress(&mut self, block: BlockId) {
+        let depth = self.me.frames.len() - 1;
+        let progress = Progress::At(depth, Reverse(self.route.legs[depth].distances[block]));
+        self.out.progress = self.out.progress.max(progress);
     }
 
     /// The running instruction has started a thread.
@@ -93,13 +116,18 @@ impl Machine<'_> {
         }
     }
 
-    /// Makes a pointer that is an input lead to the next function of the route.
-    pub(super) fn aim_call(&mut self, pointer: Operand) {
+    /// Makes a pointer that is an input lead to the next function of the route. If a detour has
+    /// looked up another function, the run ends.
+    pub(super) fn aim_call(&mut self, pointer: Operand) -> Flow {
         if let Some(next) = self.next_of_route() {
             let (value, address) = (self.get(pointer, Type::Pointer), self.symbol_address(next));
             let is_next = self.inputs.compare(CompareOp::Eq, value, address.into(), 64);
-            self.inputs.require(is_next, true);
+            if !self.inputs.require(is_next, true) {
+                self.blame_detours(|ty| ty == Type::Pointer);
+                return Err(STOPPED);
+            }
         }
+        Ok(())
     }
 
     pub(super) fn continues_route(&self, callee: SymbolId) -> bool {
@@ -109,13 +137,9 @@ impl Machine<'_> {
     /// For the side of a branch in a function of the route. Less is better.
     pub(super) fn lead_of(&self, to: BlockId) -> Lead {
         let (depth, Frame { shape, block, .. }) = (self.me.frames.len() - 1, *self.frame());
-        let leads = &self.route.legs[depth];
+        let Leg { goal, leads, .. } = &self.route.legs[depth];
         // A loop that comes before the call gets its laps.
-        let holds_call = |id| {
-            shape.loops[id].blocks.last().is_some_and(|last| {
-                leads.values()[last.index() + 1..].iter().all(|&lead| lead != Lead::Straight)
-            })
-        };
+        let holds_call = |id| shape.loops[id].contains(*goal);
         match leads[to] {
             Lead::Never => Lead::Never,
             _ if !shape.innermost[block].is_some_and(holds_call) => Lead::Straight,
@@ -127,10 +151,10 @@ impl Machine<'_> {
     /// Ends the run if the branch has left the route. Another may do without one of the last detours.
     pub(super) fn keep_to_route(&mut self, to: BlockId) -> Flow {
         if self.lead_of(to) != Lead::Never {
-            self.out.progress = self.out.progress.max(Progress::At(self.me.frames.len() - 1, to));
+            self.note_progress(to);
             return Ok(());
         }
-        self.blame_detours();
+        self.blame_detours(|_| true);
         Err(STOPPED)
     }
 }
