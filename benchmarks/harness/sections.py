@@ -77,6 +77,8 @@ def peer(bench: Bench) -> None:
     for subject, (own, theirs) in pairs.items():
         row(subject, cost(own), cost(theirs), f"{theirs.seconds / own.seconds:.1f}")
     row("Geometric mean", "", "", f"{geometric_mean(b.seconds / a.seconds for a, b in pairs.values()):.1f}")
+    quick = geometric_mean(pairs[subject][1].seconds / pairs[subject][0].seconds for subject in ("zstd", "webp", "leveldb"))
+    row("The same of zstd, webp and leveldb", "", "", f"{quick:.1f}")
     (bench.work / "speed.svg").write_text(plot.draw(pairs))
 
 
