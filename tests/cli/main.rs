@@ -18,6 +18,7 @@ mod flags;
 mod hazards;
 mod html;
 mod languages;
+mod large;
 mod libraries;
 mod limits;
 mod locks;

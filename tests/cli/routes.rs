@@ -16,6 +16,7 @@ fn tool(join: &str) -> String {
         #include <stdio.h>
         #include <stdlib.h>
         #include <string.h>
+        #include <unistd.h>
         struct option {{ const char *name; int *value; }};
         static void parse(int n, char **words, struct option *options) {{
             for (int at = 1; at < n; at++)
@@ -23,7 +24,8 @@ fn tool(join: &str) -> String {
                     if (!strcmp(words[at], each->name)) *each->value = 1;
         }}
         static void *count(void *total) {{ ++*(int *)total; return 0; }}
-        static void *clear(void *total) {{ *(int *)total = 0; return 0; }}
+        static void *clear(void *total) {{ __atomic_store_n((int *)total, 1, __ATOMIC_RELAXED); return 0; }}
+        static void poll_for(volatile int *total) {{ if (getenv("LOUD")[0]) puts("waiting"); while (!*total) usleep(9); }}
         #define COMMAND(name, task) static int name(int n, char **words) {{ \
             int is_parallel = 0, *total = calloc(1, sizeof *total); pthread_t thread; \
             parse(n, words, (struct option[]){{ {{"-j", &is_parallel}}, {{0}} }}); \
@@ -48,7 +50,7 @@ fn tool(join: &str) -> String {
     )
 }
 
-const BOTH: [&str; 2] = ["use-after-free a.c:11", "use-after-free a.c:12"];
+const BOTH: [&str; 2] = ["use-after-free a.c:12", "use-after-free a.c:13"];
 
 /// No scene holds it, as none holds a real program.
 fn project(join: &str, budgets: &str) -> Project {
@@ -66,6 +68,13 @@ fn a_thread_behind_a_table_of_commands_and_one_of_options_is_checked() {
     let freed = check("").findings().into_iter().filter(|each| each.starts_with("use-after-free"));
     assert_eq!(Vec::from_iter(freed), BOTH);
     assert_eq!(check("pthread_join(thread, 0);").findings(), NONE);
+}
+
+#[test]
+fn a_call_that_polls_for_a_thread_is_no_detour() {
+    let check = |wait| project(wait, "").canary("check a.c --format json").findings();
+    assert_eq!(check("poll_for(total);"), NONE);
+    assert_eq!(check("usleep(9);"), BOTH);
 }
 
 #[test]

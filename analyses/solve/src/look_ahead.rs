@@ -89,3 +89,22 @@ impl LookAhead<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Terms;
+
+    #[test]
+    fn the_split_is_on_what_fixes_most_and_a_way_that_fails_has_no_cube() {
+        let mut terms = Terms::default();
+        let [idle, mode, bad, a, b, c, d] = [0; 7].map(|_| terms.variable(1));
+        let [other, not_a] = [mode, a].map(|term| terms.not(term));
+        let rules = [(mode, a), (mode, b), (other, c), (other, d), (bad, a), (bad, not_a)];
+        let mut assertions =
+            Vec::from(rules.map(|(premise, conclusion)| terms.implies(premise, conclusion)));
+        assertions.push(terms.any([idle, a, b, c]));
+        let cubes = cubes(&Formula::new(&terms, &assertions), 1);
+        assert_eq!(cubes, [true, false].map(|value| vec![(bad, false), (mode, value)]));
+    }
+}

@@ -226,7 +226,11 @@ impl<'a> Effects<'a> {
         };
         match pointers.op(site) {
             Op::Call { .. } => {
+                let gives_way = |&target: &Target| {
+                    pointers.code.run(pointers.to.function_of(target)).is_some_and(orders_threads)
+                };
                 pointers.effects(site).any(is_signal)
+                    || pointers.to.targets(site).iter().any(gives_way)
                     || summaries.callees(pointers, site).any(|callee| self.signals[callee])
             }
             op => op.order() != Order::Plain,

@@ -202,14 +202,14 @@ pub fn solve(
         .zip(0..)
         .map(|(links, node)| links.field.map_or(node, |field| field.cells));
     solver.out.set_of = widened.collect();
-    solver
-        .out
-        .sets
-        .iter_mut()
-        .filter(|set| set.get(1) == Some(&ANY_CODE))
-        .for_each(|set| set.truncate(1));
-
+    for set in solver.out.sets.iter_mut().filter(|set| has_spilled(set)) {
+        set.truncate(1);
+    }
     solver.out
+}
+
+fn has_spilled(set: &[CellId]) -> bool {
+    set.get(1) == Some(&ANY_CODE)
 }
 
 /// Adds the sorted `cells` to the sorted `set`, and appends those that are new to `fresh`.
@@ -289,7 +289,7 @@ impl<'p> Solver<'_, 'p> {
         if node == NO_POINTER || cells.is_empty() {
             return;
         }
-        let has_spilled = |set: &[CellId]| set.get(1) == Some(&ANY_CODE);
+
         if has_spilled(&self.out.sets[node as usize]) {
             return self.spill(cells);
         }

@@ -32,7 +32,7 @@ pub type Arguments = SmallVec<[Value; 8]>;
 /// What a call may cost before it becomes a stub.
 #[derive(Clone, Copy)]
 pub struct Allowance {
-    pub part: Part,
+    part: Part,
     from: u32,
     until: u32,
     /// How many locks the thread held at the call.
@@ -89,7 +89,6 @@ impl<'a> Machine<'a> {
         }
         let (Frame { function, next, .. }, clone) = (*self.frame(), self.clone_of(symbol));
         let (part, reach) = (Part::Call(function, ValueId(next)), self.reach_of(clone));
-
         if self.is_held_at(self.point()) {
             self.hold_before_call()?;
         }
@@ -407,7 +406,6 @@ impl<'a> Machine<'a> {
         self.me.slots.truncate(slots);
         self.drop_frames(depth);
         self.me.cost = allowance.from + 50;
-
         let ty = self.frame().body.insts[ValueId(self.frame().next)].ty;
         if self.has_route() {
             self.offer_to_open();
