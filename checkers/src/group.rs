@@ -50,6 +50,10 @@ pub struct Found {
 }
 
 impl Cause {
+    fn of_root(rule: &Rule, root: Root) -> Self {
+        Self { rule: FxBuildHasher.hash_one(rule.id), root }
+    }
+
     /// Each end is a class and a stack. It may be the sink that tears down. `spawn` is the stack under
     /// which the source's thread has started the sink's, and is empty if another has done that.
     pub fn new(
@@ -73,35 +77,29 @@ impl Cause {
                 (None, Some(found)) => (source.0, Some(found)),
                 (found, _) => (sink.0, found.or_else(blamed)),
             };
-        Self {
-            rule: FxBuildHasher.hash_one(rule.id),
-            root: Root::Teardown(function(pointers.task(thread)), teardown.map(function)),
-        }
+        Self::of_root(rule, Root::Teardown(function(pointers.task(thread)), teardown.map(function)))
     }
 
     /// The fields or the globals that a race, a deadlock or a misuse is about.
     pub fn of_topic(rule: &'static Rule, topic: [Field; 2]) -> Self {
-        Self { rule: FxBuildHasher.hash_one(rule.id), root: Root::Topic(topic) }
+        Self::of_root(rule, Root::Topic(topic))
     }
 
     pub fn of_section(rule: &'static Rule, lock: &[Instruction], other: SymbolId) -> Self {
-        Self {
-            rule: FxBuildHasher.hash_one(rule.id),
-            root: Root::Section(FxBuildHasher.hash_one(lock), other),
-        }
+        Self::of_root(rule, Root::Section(FxBuildHasher.hash_one(lock), other))
     }
 
     /// The entries of a thread that tears down, and of one that it has not waited for.
     pub fn of_missing_join(rule: &'static Rule, [owner, worker]: [SymbolId; 2]) -> Self {
-        Self { rule: FxBuildHasher.hash_one(rule.id), root: Root::Teardown(worker, Some(owner)) }
+        Self::of_root(rule, Root::Teardown(worker, Some(owner)))
     }
 
     pub fn of_run(rule: &'static Rule, topic: u64) -> Self {
-        Self { rule: FxBuildHasher.hash_one(rule.id), root: Root::Run(topic) }
+        Self::of_root(rule, Root::Run(topic))
     }
 
     pub fn for_rule(self, rule: &'static Rule) -> Self {
-        Self { rule: FxBuildHasher.hash_one(rule.id), ..self }
+        Self::of_root(rule, self.root)
     }
 
     pub fn of_candidate(setting: Setting<'_>, rule: &'static Rule, candidate: &Candidate) -> Self {

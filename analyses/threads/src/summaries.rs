@@ -110,11 +110,6 @@ impl Summaries {
         &self.summaries[self.component_of[instance] as usize]
     }
 
-    pub fn is_recursive(&self, pointers: &Pointers<'_>, instance: InstanceId) -> bool {
-        self.components[self.component_of[instance] as usize].len() > 1
-            || pointers.to.all_callees(instance).contains(&instance)
-    }
-
     /// Those whose effects the caller can see.
     pub fn callees(&self, pointers: &Pointers<'_>, site: Site) -> impl Iterator<Item = InstanceId> {
         pointers.callees(site).filter(|callee| !self.fatal.contains(callee.0))
