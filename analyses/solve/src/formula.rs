@@ -74,15 +74,16 @@ impl<'a> Formula<'a> {
 
     /// The script that Z3 is given, in SMT-LIB.
     pub fn script(&self) -> String {
-        smtlib::script(self, true)
+        smtlib::script(self, true, &[])
     }
 
     /// Tries to refute the formula with each comparison of numbers taken as an unknown truth value.
     pub fn refute_roughly(&self, budget: Budget) -> Option<Decision> {
         let by_solver = || {
             let is_tried = !self.assertions.is_empty() && self.size() <= budget.terms;
-            (is_tried && z3_solver::refutes(self, &smtlib::script(self, false), budget.each_cube))
-                .then_some(Stage::Solver)
+            (is_tried
+                && z3_solver::refutes(self, &smtlib::script(self, false, &[]), budget.each_cube))
+            .then_some(Stage::Solver)
         };
         presolve::refute(self)
             .or_else(by_solver)

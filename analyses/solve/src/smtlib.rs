@@ -42,15 +42,20 @@ impl Formula<'_> {
     }
 }
 
-/// Without numbers, each comparison is declared as a variable.
-pub fn script(formula: &Formula<'_>, with_numbers: bool) -> String {
+/// Without numbers, each comparison is declared as a variable. The terms of the cube are asserted to have their values.
+pub fn script(formula: &Formula<'_>, with_numbers: bool, cube: &[(Term, bool)]) -> String {
     let mut out = String::new();
-    write_script(&mut out, formula, with_numbers).expect("a string takes any text");
+    write_script(&mut out, formula, with_numbers, cube).expect("a string takes any text");
     out
 }
 
 /// Shared terms are bound by `let`, which Z3 reads in linear time, unlike a chain of `define-fun`.
-fn write_script(out: &mut String, formula: &Formula<'_>, with_numbers: bool) -> fmt::Result {
+fn write_script(
+    out: &mut String,
+    formula: &Formula<'_>,
+    with_numbers: bool,
+    cube: &[(Term, bool)],
+) -> fmt::Result {
     for moment in formula.moments() {
         writeln!(out, "(declare-const {moment} Int)")?;
     }
@@ -75,6 +80,9 @@ fn write_script(out: &mut String, formula: &Formula<'_>, with_numbers: bool) -> 
     write!(out, " (and true")?;
     for &term in formula.assertions {
         write!(out, "\n  {}", formula.name(term))?;
+    }
+    for &(term, value) in cube {
+        write!(out, "\n  (= {} {value})", formula.name(term))?;
     }
     writeln!(out, "){})", ")".repeat(defined.len()))
 }
