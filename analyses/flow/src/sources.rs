@@ -33,8 +33,8 @@ use crate::search::{Breadth, Mask, Positions, Search, Starts};
 const MOST_STATES: usize = 40_000_000;
 /// How many searches run between two looks at that budget, at any number of threads.
 const WAVE: usize = 16;
-/// Once the searches have reached this many states for each of a wave, they put wide objects aside.
-const LARGE_SEARCH: usize = 40_000;
+/// In a graph with more nodes, the searches put wide objects aside.
+const LARGE_GRAPH: usize = 50_000;
 
 pub type Instruction = (SymbolId, ValueId);
 
@@ -259,15 +259,14 @@ impl Finder<'_> {
             origin => matches!(origin, Origin::Heap(_)),
         };
         let objects = Vec::from_iter(to.objects.ids().filter(can_end));
-        let (mut all, mut breadth) = (Followed::default(), Breadth::Any);
+        let breadth =
+            if self.graph.nodes.len() > LARGE_GRAPH { Breadth::Narrow } else { Breadth::Any };
+        let mut all = Followed::default();
         for wave in objects.chunks(WAVE * Mask::BITS as usize) {
             if all.states >= most_states {
                 return (all.paths, false);
             }
             self.follow_all(wave, breadth, &mut all);
-            if all.states > WAVE * LARGE_SEARCH {
-                breadth = Breadth::Narrow;
-            }
         }
         for wave in std::mem::take(&mut all.wide).chunks(WAVE * Mask::BITS as usize) {
             if all.states >= most_states {

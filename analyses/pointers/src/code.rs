@@ -68,6 +68,7 @@ impl<'p> Code<'p> {
         }
     }
 
+    #[inline]
     pub fn model(&self, symbol: SymbolId) -> Option<&'p Model> {
         self.models[symbol]
     }
@@ -87,6 +88,7 @@ impl<'p> Code<'p> {
     }
 
     /// The body, unless a model stands for it.
+    #[inline]
     pub fn body(&self, symbol: SymbolId) -> Option<&'p Function> {
         self.program.function(symbol).filter(|_| self.models[symbol].is_none())
     }
@@ -96,6 +98,7 @@ impl<'p> Code<'p> {
     }
 
     /// `symbol` has a body.
+    #[inline]
     pub fn function(&self, symbol: SymbolId) -> &'p Function {
         self.program.function(symbol).expect("the symbol has a body")
     }
@@ -124,6 +127,7 @@ impl<'p> Code<'p> {
             })
     }
 
+    #[inline]
     pub fn shape(&self, symbol: SymbolId) -> &Shape {
         self.shapes[symbol].get_or_init(|| Shape::new(self.function(symbol)))
     }

@@ -1,6 +1,7 @@
 //! Which objects more than one thread may reach.
 
-use canary_ir::{Operand, Table};
+use canary_ir::{Id, Operand, Table};
+use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
 use crate::pointers::Pointers;
@@ -24,8 +25,11 @@ impl Escape {
                 .filter(move |_| class.0 == 0)
                 .chain([to.classes[class].entry])
         };
+        let instances = (0..to.instances.len()).into_par_iter().map(InstanceId::new);
+        let callees = Vec::from_par_iter(instances.map(|each| to.all_callees(each))).into();
+        let classes = (0..to.classes.len()).into_par_iter().map(ClassId::new);
         let code_of: Table<ClassId, _> =
-            to.classes.ids().map(|class| reachable(pointers, roots(class))).collect();
+            Vec::from_par_iter(classes.map(|class| reachable(&callees, roots(class)))).into();
         let spawned =
             code_of.values().iter().skip(1).fold(RoaringBitmap::new(), |all, code| all | code);
         let mut pending: Vec<CellId> = Vec::new();
@@ -62,12 +66,16 @@ impl Escape {
     }
 }
 
-fn reachable(pointers: &Pointers<'_>, roots: impl Iterator<Item = InstanceId>) -> RoaringBitmap {
-    let (mut pending, mut seen) = (Vec::from_iter(roots), RoaringBitmap::new());
+fn reachable(
+    callees: &Table<InstanceId, Vec<InstanceId>>,
+    roots: impl Iterator<Item = InstanceId>,
+) -> RoaringBitmap {
+    let mut pending = Vec::from_iter(roots);
+    let mut is_seen: Table<InstanceId, bool> = vec![false; callees.len()].into();
     while let Some(instance) = pending.pop() {
-        if seen.insert(instance.0) {
-            pending.extend(pointers.to.all_callees(instance));
+        if !std::mem::replace(&mut is_seen[instance], true) {
+            pending.extend(&callees[instance]);
         }
     }
-    seen
+    is_seen.iter().filter(|each| *each.1).map(|each| each.0.0).collect()
 }

@@ -35,8 +35,7 @@ pub enum Touch {
 impl<'p> Pointers<'p> {
     pub fn new(program: &'p Program, models: &'p Models, main: SymbolId) -> Self {
         let code = Code::new(program, models);
-        let views = Views::new(&code);
-        let to = PointsTo::new(&code, &views, main);
+        let (to, views) = PointsTo::new(&code, main);
         let held_by = |object| {
             let cells = to.cells_of(object);
             let mut held = Vec::from_iter(
@@ -115,6 +114,7 @@ impl<'p> Pointers<'p> {
         self.runs_once[site.instance] && !crate::once::is_in_loop(self, site)
     }
 
+    #[inline]
     pub fn body(&self, instance: InstanceId) -> &'p Function {
         self.code.function(self.to.instances[instance].function)
     }
@@ -127,10 +127,12 @@ impl<'p> Pointers<'p> {
         self.code.program.name(self.to.instances[instance].function)
     }
 
+    #[inline]
     pub fn op(&self, site: Site) -> &'p Op {
         self.body(site.instance).op(site.value)
     }
 
+    #[inline]
     pub fn is_call(&self, site: Site) -> bool {
         matches!(self.op(site), Op::Call { .. })
     }
@@ -155,6 +157,7 @@ impl<'p> Pointers<'p> {
         matches!(origin, Origin::Symbol(symbol) if self.code.program.symbols[symbol].is_code())
     }
 
+    #[inline]
     pub fn wrapper(&self, instance: InstanceId) -> Option<Wrapper> {
         self.to.wrapper(self.to.instances[instance].function)
     }

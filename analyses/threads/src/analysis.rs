@@ -32,9 +32,12 @@ pub struct Analysis<'p> {
 impl<'p> Analysis<'p> {
     pub fn new(program: &'p Program, models: &'p Models, main: SymbolId) -> Self {
         let pointers = Pointers::new(program, models, main);
-        let escape = Escape::new(&pointers);
+        let (escape, trust) = rayon::join(|| Escape::new(&pointers), || Trust::new(&pointers));
         let summaries = Summaries::new(&pointers, &escape);
-        let lifetimes = Lifetimes::new(&pointers, &summaries);
+        let (lifetimes, lock_wrappers) = rayon::join(
+            || Lifetimes::new(&pointers, &summaries),
+            || LockWrappers::new(&pointers, &summaries),
+        );
         let roots = pointers
             .to
             .classes
@@ -44,11 +47,8 @@ impl<'p> Analysis<'p> {
             .chain(&pointers.to.constructors)
             .copied()
             .chain(summaries.fatal.iter().map(InstanceId));
-        let mut writes = Writes::default();
-        roots.for_each(|root| writes.add_all(&summaries.of(root).writes));
+        let writes = Writes::union(roots.map(|root| &summaries.of(root).writes));
         let written = summaries.wide.cells(&writes);
-        let trust = Trust::new(&pointers);
-        let lock_wrappers = LockWrappers::new(&pointers, &summaries);
         Self {
             pointers,
             escape,

@@ -97,12 +97,9 @@ impl Summaries {
                 all.summaries.push(summary);
             }
         }
-        all.written_by = to
-            .classes
-            .values()
-            .iter()
-            .map(|class| all.wide.cells(&all.of(class.entry).writes))
-            .collect();
+        let written_by =
+            to.classes.values().par_iter().map(|class| all.wide.cells(&all.of(class.entry).writes));
+        all.written_by = Vec::from_par_iter(written_by).into();
         all
     }
 
@@ -165,6 +162,10 @@ impl Summaries {
                 }
             }
         }
+        if !merged.is_empty() {
+            let inner = merged.iter().map(|component| &self.summaries[component as usize].writes);
+            summary.writes = Writes::union(inner.chain([&summary.writes]));
+        }
         summary
     }
 
@@ -211,7 +212,7 @@ impl Summaries {
         }
     }
 
-    /// Gives the weight of the heaviest callee.
+    /// Adds all but what they write, and notes their components in `merged`. Gives the weight of the heaviest.
     fn add_callees(
         &self,
         pointers: &Pointers<'_>,
@@ -227,7 +228,6 @@ impl Summaries {
             };
             heaviest = heaviest.max(inner.weight);
             if merged.insert(self.component_of[callee]) {
-                summary.writes.add_all(&inner.writes);
                 summary.synchronises |= &inner.synchronises;
                 summary.frees |= &inner.frees;
                 summary.spawns |= inner.spawns;

@@ -6,7 +6,7 @@
 use canary_ir::{Operand, Table};
 use indexmap::IndexSet;
 use rayon::prelude::*;
-use roaring::RoaringBitmap;
+use roaring::{MultiOps, RoaringBitmap};
 use rustc_hash::FxBuildHasher;
 
 use canary_pointers::pointers::{Pointers, Touch};
@@ -32,6 +32,11 @@ impl Writes {
 
     pub fn add_all(&mut self, other: &Self) {
         self.0 |= &other.0;
+    }
+
+    /// Much faster than adding one at a time.
+    pub fn union<'a>(all: impl Iterator<Item = &'a Self>) -> Self {
+        Self(all.map(|each| &each.0).union())
     }
 }
 
@@ -94,9 +99,10 @@ impl Wide {
     }
 
     pub fn cells(&self, writes: &Writes) -> RoaringBitmap {
-        let (first, mut cells) = (self.covering.len() as u32, writes.0.clone());
+        let first = self.covering.len() as u32;
+        let wide = writes.0.range(first..).map(|number| &self.cells[(number - first) as usize]);
+        let mut cells = wide.union() | &writes.0;
         cells.remove_range(first..);
-        writes.0.range(first..).for_each(|number| cells |= &self.cells[(number - first) as usize]);
         cells
     }
 }

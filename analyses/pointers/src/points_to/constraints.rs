@@ -281,7 +281,9 @@ impl<'p> Solver<'_, 'p> {
 
     /// Records the target, unless the call already has it.
     fn target(&mut self, site: Site, callee: SymbolId) -> Option<Target> {
-        if self.out.targets(site).iter().any(|&known| self.out.function_of(known) == callee) {
+        if let Some(&first) = self.out.targets(site).first()
+            && (self.out.function_of(first) == callee || !self.called.insert((site, callee)))
+        {
             return None;
         }
         let context = Some(site).filter(|_| self.plan.is_some_and(|plan| plan.copies(callee)));

@@ -142,14 +142,14 @@ pub struct PointsTo {
     pub constructors: Vec<InstanceId>,
     /// Whether each cell has gone into a set that has overflowed, so that [`CellId::ANYTHING`] may be it.
     pub lost: Table<CellId, bool>,
-    wrappers: FxHashMap<SymbolId, Wrapper>,
+    wrappers: Table<SymbolId, Option<Wrapper>>,
     origins: FxHashMap<Origin, ObjectId>,
     cell_ids: FxHashMap<Cell, CellId>,
     first_instances: FxHashMap<SymbolId, InstanceId>,
     numbering: numbering::Numbering,
     /// Sorted. Each pointer, constant address and cell has a node, which indexes this.
     sets: Vec<Vec<CellId>>,
-    /// The node whose set each node has, which for most is itself.
+    /// For each node, the first that has its set.
     set_of: Vec<u32>,
     constants: FxHashMap<(SymbolId, i64), u32>,
     contents: Table<CellId, u32>,
@@ -160,23 +160,33 @@ pub struct PointsTo {
 }
 
 impl PointsTo {
-    pub fn new(code: &Code<'_>, views: &Views, main: SymbolId) -> Self {
-        let kinds = kinds::Kinds::new(code);
-        let wrappers =
-            wrappers::recognise(code, views, &solver::solve(code, views, &kinds, main, None));
-        let plan = cloning::Plan::new(code, wrappers);
-        let mut points_to = solver::solve(code, views, &kinds, main, Some(&plan));
-        points_to.wrappers = plan.wrappers;
+    /// The solver has one thread. What needs only the bodies is worked out beside it, for later stages too.
+    pub fn new(code: &Code<'_>, main: SymbolId) -> (Self, Views) {
+        let (kinds, (views, numbering)) = rayon::join(
+            || kinds::Kinds::new(code),
+            || (Views::new(code), numbering::Numbering::new(code)),
+        );
+        let solve = |plan| solver::solve(code, &views, (&kinds, &numbering), main, plan);
+        let plan = cloning::Plan::new(code, wrappers::recognise(code, &views, &solve(None)));
+        let (mut points_to, ()) = rayon::join(
+            || solve(Some(&plan)),
+            || code.bodies().for_each(|(function, _)| _ = code.shape(function)),
+        );
+
+        let wrapper = |symbol| plan.wrappers.get(&symbol).copied();
+        points_to.wrappers = code.program.symbols.ids().map(wrapper).collect();
         points_to.instances_of =
             points_to.structs.keys().map(|&view| (view, OnceLock::new())).collect();
-        points_to
+        (points_to, views)
     }
 
     /// The cells that `operand` may point at, in order.
+    #[inline]
     pub fn of(&self, instance: InstanceId, operand: Operand) -> &[CellId] {
         self.set_id(instance, operand).map_or(&[], |set| self.set(set))
     }
 
+    #[inline]
     pub fn set(&self, id: SetId) -> &[CellId] {
         &self.sets[id.0 as usize]
     }
@@ -247,6 +257,7 @@ impl PointsTo {
         &self.sets[self.contents[cell] as usize]
     }
 
+    #[inline]
     pub fn targets(&self, site: Site) -> &[Target] {
         self.instances[site.instance].calls.get(&site.value).map_or(&[], SmallVec::as_slice)
     }
@@ -258,6 +269,7 @@ impl PointsTo {
         })
     }
 
+    #[inline]
     pub fn callees(&self, site: Site) -> impl Iterator<Item = InstanceId> {
         self.targets(site).iter().filter_map(|target| match *target {
             Target::Body(callee) => Some(callee),
@@ -289,8 +301,9 @@ impl PointsTo {
         }
     }
 
+    #[inline]
     pub fn wrapper(&self, function: SymbolId) -> Option<Wrapper> {
-        self.wrappers.get(&function).copied()
+        *self.wrappers.get(function)?
     }
 
     pub fn object(&self, origin: Origin) -> Option<ObjectId> {
@@ -298,6 +311,7 @@ impl PointsTo {
     }
 
     /// The object that the cell is in, and never a view of it.
+    #[inline]
     pub fn object_of(&self, cell: CellId) -> ObjectId {
         match self.objects[self.cells[cell].object].origin {
             Origin::View(whole, _) | Origin::Tail(whole) => whole,

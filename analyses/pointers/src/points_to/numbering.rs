@@ -6,7 +6,7 @@ use crate::code::Code;
 
 const NONE: u32 = u32::MAX;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Numbering {
     /// Where the values of each function start in `indices`, and how many of them have one.
     functions: Table<SymbolId, (u32, u32)>,

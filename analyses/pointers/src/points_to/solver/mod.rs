@@ -6,7 +6,7 @@ mod statics;
 use std::collections::VecDeque;
 
 use canary_ir::{Language, LayoutId, Offset, Shape, SymbolId, Table, ValueId};
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cloning::{Copies, Plan};
 use super::dispatch::Dispatch;
@@ -38,6 +38,9 @@ fn most_code(language: Language) -> usize {
 /// A set that has overflowed and has more functions than this holds [`ANY_CODE`] in their place. Where a
 /// few functions have leaked among data, all such sets end up with the same thousands, at a cost that grows with the square.
 const MOST_FUNCTIONS: usize = 256;
+
+/// So many successors of a node are found faster by a scan than by hashing.
+const SEARCHED_SUCCESSORS: usize = 32;
 
 /// Stands for each function that any set has given up. Only the solver sees it.
 const ANY_CODE: CellId = CellId(1);
@@ -110,6 +113,8 @@ pub struct Solver<'a, 'p> {
     pub out: PointsTo,
     pub shared: FxHashMap<SymbolId, InstanceId>,
     pub unread: Vec<InstanceId>,
+    /// The targets of the calls that have more than one.
+    pub called: FxHashSet<(Site, SymbolId)>,
     pub copied: Copies,
     pub allocations: FxHashMap<(SymbolId, ValueId), Vec<Site>>,
     /// Holds all thread-specific values.
@@ -120,7 +125,8 @@ pub struct Solver<'a, 'p> {
     pub vtables: Node,
     pub methods: FxHashMap<i64, FxHashSet<SymbolId>>,
     links: Vec<Links<'p>>,
-    edges: FxHashSet<(Node, Node)>,
+    /// Those of each node after its first [`SEARCHED_SUCCESSORS`].
+    later_successors: FxHashMap<Node, FxHashSet<Node>>,
     queue: VecDeque<Node>,
     mirrors: Table<ObjectId, Vec<Mirror>>,
     copies: Table<ObjectId, Vec<Use<'p>>>,
@@ -137,7 +143,7 @@ pub struct Solver<'a, 'p> {
 pub fn solve(
     code: &Code<'_>,
     views: &Views,
-    kinds: &Kinds,
+    (kinds, numbering): (&Kinds, &Numbering),
     main: SymbolId,
     plan: Option<&Plan>,
 ) -> PointsTo {
@@ -146,7 +152,7 @@ pub fn solve(
         views,
         kinds,
         plan,
-        out: PointsTo { numbering: Numbering::new(code), ..PointsTo::default() },
+        out: PointsTo { numbering: numbering.clone(), ..PointsTo::default() },
         shared: FxHashMap::default(),
         unread: Vec::new(),
         copied: Copies::default(),
@@ -156,10 +162,8 @@ pub fn solve(
         vtables: 4,
         methods: super::dispatch::methods(code),
         links: Vec::new(),
-        edges: FxHashSet::with_capacity_and_hasher(
-            plan.map_or(0, |_| 2 * code.program.instruction_count()),
-            FxBuildHasher,
-        ),
+        later_successors: FxHashMap::default(),
+        called: FxHashSet::default(),
         queue: VecDeque::new(),
         mirrors: Table::default(),
         copies: Table::default(),
@@ -201,11 +205,20 @@ pub fn solve(
         .iter()
         .zip(0..)
         .map(|(links, node)| links.field.map_or(node, |field| field.cells));
-    solver.out.set_of = widened.collect();
-    for set in solver.out.sets.iter_mut().filter(|set| has_spilled(set)) {
+    let widened = Vec::from_iter(widened);
+    let mut out = solver.out;
+    for set in out.sets.iter_mut().filter(|set| has_spilled(set)) {
         set.truncate(1);
     }
-    solver.out
+    let first_equal = first_equal(&out.sets);
+    out.set_of = widened.into_iter().map(|node| first_equal[node as usize]).collect();
+    out
+}
+
+/// For each node, the first that has the same set. What later stages work out for a set, they then work out once.
+fn first_equal(sets: &[Vec<CellId>]) -> Vec<Node> {
+    let mut firsts = FxHashMap::<&[CellId], Node>::default();
+    sets.iter().zip(0..).map(|(set, node)| *firsts.entry(set).or_insert(node)).collect()
 }
 
 fn has_spilled(set: &[CellId]) -> bool {
@@ -348,12 +361,23 @@ impl<'p> Solver<'_, 'p> {
 
     pub fn edge(&mut self, from: Node, to: Node) {
         let from = self.links[from as usize].field.map_or(from, |field| field.cells);
-        if from != to && from != NO_POINTER && to != NO_POINTER && self.edges.insert((from, to)) {
-            self.links[from as usize].successors.push(to);
+        if from != to && from != NO_POINTER && to != NO_POINTER && self.add_successor(from, to) {
             let cells = std::mem::take(&mut self.out.sets[from as usize]);
             self.insert(to, &cells);
             self.out.sets[from as usize] = cells;
         }
+    }
+
+    /// Says whether it is new. A table of all edges would not fit the processor's caches, and most nodes have few.
+    fn add_successor(&mut self, from: Node, to: Node) -> bool {
+        let successors = &mut self.links[from as usize].successors;
+        let first = &successors[..successors.len().min(SEARCHED_SUCCESSORS)];
+        let is_new = !first.contains(&to)
+            && (first.len() < SEARCHED_SUCCESSORS
+                || self.later_successors.entry(from).or_default().insert(to));
+
+        successors.extend(is_new.then_some(to));
+        is_new
     }
 
     pub fn add_use(&mut self, node: Option<Node>, what: Use<'p>) {
@@ -435,6 +459,11 @@ impl<'p> Solver<'_, 'p> {
     }
 
     pub fn cell(&mut self, object: ObjectId, offset: i64) -> Option<CellId> {
+        // Most offsets are folded already.
+        let folded = u32::try_from(offset).ok().map(|offset| Cell { object, offset });
+        if let Some(&known) = folded.and_then(|cell| self.out.cell_ids.get(&cell)) {
+            return Some(known);
+        }
         let cell = Cell { object, offset: self.out.fold(self.code, object, offset)? };
         if let Some(&known) = self.out.cell_ids.get(&cell) {
             return Some(known);
