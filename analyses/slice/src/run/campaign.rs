@@ -18,7 +18,7 @@ use super::aims::Goals;
 use super::hazards::Watched;
 use super::outcome::Witness;
 use super::plan::{DEEP, Plan};
-use super::refiner::Refiner;
+use super::refiner::{Backlog, Refiner};
 use super::routes::{Progress, Task, other_route, route, tasks};
 use super::search::Search;
 use super::searched::Searched;
@@ -65,10 +65,9 @@ pub struct Lane {
 
 /// What the searches for one aim share: their budget, and the refinement of their faults.
 struct Campaign<'a> {
-    subject: &'a Subject<'a>,
     wanted: Wanted,
     steps: u64,
-    flows: Refiner<'a>,
+    flows: Backlog<'a>,
     hazards: Refiner<'a>,
     /// Counts the runs of proposals.
     extra: Searched,
@@ -130,8 +129,8 @@ fn from_main(
     let (mut campaign, mut searched) =
         (Campaign::new(subject, wanted, effort.steps), Searched::default());
     let is_safe = !goals.are_in_unsafe_code(subject);
-    let is_enough = |search: &Search| is_safe && search.is_enough(subject);
-    let is_lost = |search: &Search| {
+    let is_enough = |search: &Search<'_>| is_safe && search.is_enough();
+    let is_lost = |search: &Search<'_>| {
         search.out.steps > effort.steps_to_start
             && search.out.runs > RUNS_TO_START
             && !search.out.has_had_threads(subject)
@@ -140,7 +139,7 @@ fn from_main(
     for depth in DEPTHS {
         let patience = Plan::default().patience * depth.isqrt();
         let first = Plan { seed: effort.seed, depth, patience, ..Plan::default() };
-        let mut search = Search::new(first, wanted.hazards, searched);
+        let mut search = Search::new(subject, first, wanted.hazards, searched);
         campaign.run(&mut search, goals, |search| is_enough(search) || is_lost(search));
         let goes_deeper = search.has_stubs() && !is_enough(&search);
         is_complete = search.is_exhausted() && !search.has_stubs();
@@ -167,8 +166,8 @@ fn for_task(
         next.filter(|_| barred.len() < MOST_ROUTES && searched.steps < effort.steps)
     {
         let first = Plan { seed: effort.seed, route: route.clone(), ..Plan::default() };
-        let mut search = Search::new(first, wanted.hazards, searched);
-        let is_stuck = |search: &Search| {
+        let mut search = Search::new(subject, first, wanted.hazards, searched);
+        let is_stuck = |search: &Search<'_>| {
             let (progress, runs) = search.progress;
             progress < Progress::Arrived && search.out.runs >= runs + MOST_STUCK_RUNS
         };
@@ -184,38 +183,49 @@ fn for_task(
 impl<'a> Campaign<'a> {
     fn new(subject: &'a Subject<'a>, wanted: Wanted, steps: u64) -> Self {
         Self {
-            subject,
             wanted,
             steps,
-            flows: Refiner::new(subject, Watched::default(), steps),
+            flows: Backlog::new(Refiner::new(subject, Watched::default(), steps)),
             hazards: Refiner::new(subject, wanted.hazards, steps / SHARE_OF_HAZARDS),
             extra: Searched::default(),
         }
     }
 
-    fn run(&mut self, search: &mut Search, goals: &Goals, is_over: impl Fn(&Search) -> bool) {
-        while search.out.steps < self.steps && !search.is_exhausted() && !is_over(search) {
-            let faults = search.run_batch(self.subject, goals);
-            self.refine(faults, search);
-        }
-        while self.extra.steps < self.steps / SHARE_OF_HAZARDS
-            && let Some(faults) = search.try_proposals(self.subject, &mut self.extra)
-        {
-            self.refine(faults, search);
-        }
-    }
-
-    fn refine(&mut self, faults: Vec<(Plan, Witness)>, search: &mut Search) {
-        let (hazards, flows) = faults.into_iter().partition(|each| each.1.fault.is_hazard());
-        let (of_flows, of_hazards) = (&mut self.flows, &mut self.hazards);
-        let flows = if self.wanted.flows { flows } else { Vec::new() };
-        rayon::join(|| of_flows.refine(flows), || of_hazards.refine(hazards));
-        search.known.settled = self.hazards.settled();
+    /// The search needs to know which hazards are settled. It needs nothing of the other faults, so those are refined beside it.
+    fn run(
+        &mut self,
+        search: &mut Search<'_>,
+        goals: &Goals,
+        is_over: impl Fn(&Search<'_>) -> bool,
+    ) {
+        let Self { wanted, steps, flows: backlog, hazards: refiner, extra } = self;
+        rayon::in_place_scope(|scope| {
+            let mut refine = |faults: Vec<(Plan, Witness)>, search: &mut Search<'_>| {
+                let (hazards, flows): (_, Vec<_>) =
+                    faults.into_iter().partition(|each| each.1.fault.is_hazard());
+                if wanted.flows && !flows.is_empty() {
+                    backlog.add(flows);
+                    scope.spawn(|_| backlog.work_off());
+                }
+                refiner.refine(hazards);
+                search.known_mut().settled = refiner.settled();
+            };
+            while search.out.steps < *steps && !search.is_exhausted() && !is_over(search) {
+                refine(search.run_batch(goals), search);
+            }
+            while extra.steps < *steps / SHARE_OF_HAZARDS
+                && let Some(faults) = search.try_proposals(extra)
+            {
+                refine(faults, search);
+            }
+        });
     }
 
     fn finish(self, mut searched: Searched) -> Searched {
         searched.absorb(self.extra);
-        for (witnesses, runs, steps) in [self.flows, self.hazards].map(Refiner::finish) {
+        for (witnesses, runs, steps) in
+            [self.flows.into_refiner(), self.hazards].map(Refiner::finish)
+        {
             searched.absorb(Searched { witnesses, runs, steps, ..Searched::default() });
         }
         searched

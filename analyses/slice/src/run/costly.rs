@@ -20,10 +20,10 @@ pub enum Cost {
     Parses,
 }
 
-#[derive(Clone, Default, Debug, Serialize, Deserialize)]
+#[derive(Clone, Default, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Costly(FxHashMap<Part, Known>);
 
-#[derive(Clone, Default, Debug, Serialize, Deserialize)]
+#[derive(Clone, Default, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Known {
     stacks: SmallVec<[(Point, Cost); 2]>,
     long: usize,

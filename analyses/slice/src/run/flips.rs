@@ -77,7 +77,8 @@ impl Flips {
         }
         let is_further = edges > *most + *most / 8;
         if is_further {
-            (*most, self.offered[*index].1) = (edges, run);
+            let (known, its_run) = &mut self.offered[*index];
+            (*most, known.since, *its_run) = (edges, flip.since, run);
         }
         is_further
     }
@@ -120,7 +121,7 @@ mod tests {
         let mut flips = Flips::default();
         for (edge, gain, distance) in [(0, 100, 0), (1, 5000, 1)] {
             let choice = Choice { point: Point::default().then(edge), occurrence: None, to: 0 };
-            let flip = Flip { change: Change::Choose(choice), edge, gain, distance };
+            let flip = Flip { change: Change::Choose(choice), edge, gain, distance, since: 0 };
             assert!(flips.offer(flip, 0, 0) && !flips.offer(flip, 1, 0));
         }
         flips
@@ -139,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_flip_moves_to_a_run_that_has_got_much_further() {
-        let flip = Flip { change: Change::Signal(1), edge: 0, gain: 1, distance: 0 };
+        let flip = Flip { change: Change::Signal(1), edge: 0, gain: 1, distance: 0, since: 0 };
         let mut flips = Flips::default();
         let are_needed =
             [(0, 80), (1, 100), (2, 105)].map(|(run, edges)| flips.offer(flip, run, edges));

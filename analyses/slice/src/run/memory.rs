@@ -88,6 +88,7 @@ impl Audience {
     }
 }
 
+#[derive(Clone)]
 pub struct Object {
     pub storage: Storage,
     /// Whether a global or a thread's argument leads to it.
@@ -105,7 +106,7 @@ pub struct Object {
     extents: Vec<Extent>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Memory(Vec<Object>);
 
 impl Address {

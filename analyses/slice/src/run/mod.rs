@@ -22,6 +22,7 @@
 
 mod aims;
 mod campaign;
+mod checkpoints;
 mod costly;
 mod effects;
 mod flips;

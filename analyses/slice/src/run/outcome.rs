@@ -175,6 +175,8 @@ pub struct Flip {
     pub gain: u32,
     /// How many choices lie between this one and the edge.
     pub distance: u32,
+    /// When the change first takes effect, if that is known, and else zero.
+    pub since: u32,
 }
 
 /// What earlier runs have shown.
@@ -190,11 +192,13 @@ pub struct Known {
     pub only: Option<Identity>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Outcome {
     /// In steps.
     pub work: u64,
     pub coverage: FixedBitSet,
+    /// How many that has.
+    pub edges: usize,
     /// Those that it has entered, by [`super::Subject::stretch`], and after them those that it has entered among threads.
     pub stretches: FixedBitSet,
     pub flips: Vec<Flip>,

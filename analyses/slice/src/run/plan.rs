@@ -55,7 +55,7 @@ pub enum Temper {
     Bold,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Plan {
     /// Decides the priorities of threads, and all else that is left to chance.
     pub seed: u64,
@@ -182,6 +182,19 @@ impl Plan {
     #[inline]
     pub fn holds_at(&self, point: Point, now: u32) -> bool {
         self.holds.iter().any(|hold| hold.point == point && hold.from <= now)
+    }
+
+    /// Whether the two are the same, but for what applies at single places: choices, presets, holds and opened parts.
+    pub fn has_settings_of(&self, other: &Self) -> bool {
+        let settings = |plan: &Self| Self {
+            choices: FxHashMap::default(),
+            presets: FxHashMap::default(),
+            holds: Vec::new(),
+            holds_briefly: false,
+            opened: FxHashSet::default(),
+            ..plan.clone()
+        };
+        self.seed == other.seed && settings(self) == settings(other)
     }
 
     /// With holds that apply from the start, for a run whose times will differ.

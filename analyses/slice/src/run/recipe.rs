@@ -131,7 +131,7 @@ impl Recipe {
 pub fn follow(subject: &Subject<'_>, recipes: &[&Recipe], wanted: Wanted, steps: u64) -> Searched {
     let symbols =
         subject.program.symbols.ids().map(|symbol| (subject.label_of(symbol), symbol)).collect();
-    let known = Known { watched: wanted.hazards, ..Known::default() };
+    let known = Known { watched: wanted.hazards, ..Known::default() }.into();
     let of_recipe = |recipe: &&Recipe| {
         let plan = recipe.plan_for(subject, &symbols);
         // Its turns, and in case those do not fit, its holds.

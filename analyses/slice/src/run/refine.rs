@@ -52,7 +52,7 @@ const MORE_PATIENCE: u32 = 10;
 pub struct Trial<'a> {
     subject: &'a Subject<'a>,
     /// No more than which fault its runs are to look for.
-    known: Known,
+    known: Arc<Known>,
     pub runs: usize,
     pub steps: u64,
     most_steps: u64,
@@ -66,7 +66,7 @@ impl<'a> Trial<'a> {
         most_steps: u64,
     ) -> Self {
         let only = witness.fault.is_hazard().then(|| Identity::of(subject, witness));
-        let known = Known { watched, only, ..Known::default() };
+        let known = Arc::new(Known { watched, only, ..Known::default() });
         Self { subject, known, runs: 0, steps: 0, most_steps }
     }
 
@@ -319,7 +319,7 @@ impl<'a> Trial<'a> {
     /// Any deadlock counts here, and not just the one that is being refined.
     fn hangs_always(&mut self, plan: &Plan) -> bool {
         let watched = Watched { deadlocks: true, ..Watched::default() };
-        let own = std::mem::replace(&mut self.known, Known { watched, ..Known::default() });
+        let own = std::mem::replace(&mut self.known, Known { watched, ..Known::default() }.into());
         let can_end = self.can_do_without(plan);
         self.known = own;
         !can_end

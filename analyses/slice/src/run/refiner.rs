@@ -1,5 +1,8 @@
 //! Chooses the witnesses to refine, shares the steps out among them, and keeps the best of each fault.
 
+use std::collections::VecDeque;
+use std::sync::Mutex;
+
 use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
@@ -92,5 +95,33 @@ impl<'a> Refiner<'a> {
         let mut best = Vec::from_iter(self.faults.into_values().filter_map(|known| known.best));
         best.sort_by_key(|witness| !witness.is_race);
         (best, self.runs, self.steps)
+    }
+}
+
+/// The faults that wait for a refiner. They are refined in the order of their batches, by whichever thread has time.
+pub struct Backlog<'a> {
+    waiting: Mutex<VecDeque<Vec<(Plan, Witness)>>>,
+    refiner: Mutex<Refiner<'a>>,
+}
+
+impl<'a> Backlog<'a> {
+    pub fn new(refiner: Refiner<'a>) -> Self {
+        Self { waiting: Mutex::default(), refiner: Mutex::new(refiner) }
+    }
+
+    pub fn add(&self, faults: Vec<(Plan, Witness)>) {
+        self.waiting.lock().expect("no thread panics with the lock").push_back(faults);
+    }
+
+    /// Returns at once if a thread is at it already.
+    pub fn work_off(&self) {
+        let Ok(mut refiner) = self.refiner.try_lock() else { return };
+        let next = || self.waiting.lock().expect("no thread panics with the lock").pop_front();
+        std::iter::from_fn(next).for_each(|faults| refiner.refine(faults));
+    }
+
+    pub fn into_refiner(self) -> Refiner<'a> {
+        self.work_off();
+        self.refiner.into_inner().expect("no thread panics with the lock")
     }
 }

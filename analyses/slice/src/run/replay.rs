@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::plan::Point;
 use super::trace::ThreadId;
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn {
     pub thread: ThreadId,
     /// Whether it starts because a wait has timed out.
@@ -27,7 +27,7 @@ pub struct Turn {
     pub time: u32,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Cue {
     Turn(Turn),
     /// The process is asked to end.
@@ -38,7 +38,7 @@ pub enum Cue {
     Clients,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Replay {
     pub cues: Vec<Cue>,
     /// That of the run's plan. It decides when loops are left, and so where turns end.

@@ -25,6 +25,7 @@ pub enum Status {
     Stopped,
 }
 
+#[derive(Clone)]
 pub struct Scheduler {
     random: Rng,
     switches: u32,

@@ -10,16 +10,16 @@ use std::sync::Arc;
 
 use canary_ir::SymbolId;
 use fastrand::Rng;
-use rayon::prelude::*;
+use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
 
 use super::aims::Goals;
+use super::checkpoints::{Checkpoints, Variant};
 use super::costly::Costly;
-use super::flips::{Flips, Sort};
+use super::flips::Flips;
 use super::hazards::Watched;
 use super::hazards::proposals::Proposals;
 use super::holds::{Holds, Novelty};
-use super::machine::Machine;
 use super::outcome::{Choice, Flip, Known, Outcome, Witness};
 use super::plan::{Hold, Part, Plan, Temper};
 
@@ -76,20 +76,34 @@ struct Ancestor {
 /// Why a plan is run.
 #[derive(Clone, Copy)]
 enum Motive {
-    Flip(Sort),
+    Flip(Flip),
+    Hold(Hold),
     /// It is that of this ancestor, with the stubs that have been found since.
     Repeat(usize),
     Other,
 }
 
+impl Motive {
+    /// For [`Variant::since`].
+    fn since(self) -> u32 {
+        match self {
+            Self::Flip(flip) => flip.since,
+            Self::Hold(hold) => hold.from,
+            Self::Repeat(_) | Self::Other => 0,
+        }
+    }
+}
+
 type Task = (Plan, Motive);
 
-pub struct Search {
+pub struct Search<'a> {
+    subject: &'a Subject<'a>,
+    checkpoints: Checkpoints<'a>,
     /// Gives only seeds, one for each plan. So what one plan draws does not shift the draws of all later ones.
     seeds: Rng,
-    pub known: Known,
-    /// How many stretches had run when the aims were last worked out.
-    aimed_at: Option<usize>,
+    known: Arc<Known>,
+    /// Whether no new stretch has run since the aims were worked out.
+    is_aimed: bool,
     costly: Arc<Costly>,
     ancestors: Vec<Ancestor>,
     flips: Flips,
@@ -110,13 +124,15 @@ pub struct Search {
     pub out: Searched,
 }
 
-impl Search {
-    pub fn new(first: Plan, watched: Watched, so_far: Searched) -> Self {
+impl<'a> Search<'a> {
+    pub fn new(subject: &'a Subject<'a>, first: Plan, watched: Watched, so_far: Searched) -> Self {
         Self {
             seeds: Rng::with_seed(first.seed),
-            known: Known { watched, ..Known::default() },
+            subject,
+            checkpoints: Checkpoints::default(),
+            known: Arc::new(Known { watched, ..Known::default() }),
             progress: (Progress::default(), so_far.runs),
-            aimed_at: None,
+            is_aimed: false,
             costly: Arc::default(),
             ancestors: Vec::new(),
             flips: Flips::default(),
@@ -134,27 +150,29 @@ impl Search {
     }
 
     /// Gives the faults that the runs have met.
-    pub fn run_batch(&mut self, subject: &Subject<'_>, goals: &Goals) -> Vec<(Plan, Witness)> {
-        let reached = self.out.stretches.count_ones(..);
-        if self.aimed_at.replace(reached) != Some(reached) {
-            self.known.aims =
+    pub fn run_batch(&mut self, goals: &Goals) -> Vec<(Plan, Witness)> {
+        let subject = self.subject;
+        if !std::mem::replace(&mut self.is_aimed, true) {
+            self.known_mut().aims =
                 goals.aims(subject, |stretch| self.out.has_run_among_threads(subject, stretch));
         }
         let plans = self.next_batch();
-        let outcomes = self.run_all(subject, plans.iter().map(|task| &task.0));
+        let variants = Vec::from_iter(
+            plans.iter().map(|(plan, motive)| Variant { plan, since: motive.since() }),
+        );
+        let outcomes = self.checkpoints.run_all(subject, &variants, &self.known);
         let mut faults = Vec::new();
         for ((plan, motive), mut outcome) in plans.into_iter().zip(outcomes) {
             faults.extend(outcome.witnesses.drain(..).map(|witness| (plan.clone(), witness)));
             self.proposals.offer(std::mem::take(&mut outcome.proposals), &plan, outcome.work);
-            let is_fruitful = !outcome.coverage.is_subset(&self.known.coverage);
-            self.absorb(plan, outcome);
+            let is_fruitful = self.absorb(plan, outcome);
             match motive {
-                Motive::Flip(sort) => self.flips.note_result(sort, is_fruitful),
+                Motive::Flip(flip) => self.flips.note_result(flip.sort(), is_fruitful),
                 Motive::Repeat(first) => {
                     let flips = std::mem::take(&mut self.ancestors[first].flips);
                     self.offer(flips, first, self.ancestors[first].edges);
                 }
-                Motive::Other => {}
+                Motive::Hold(_) | Motive::Other => {}
             }
         }
         let own = subject.own_functions.iter().flatten();
@@ -166,30 +184,19 @@ impl Search {
         faults
     }
 
-    /// The plans with most patience tend to run longest, and start first, so that no core is left to finish one alone.
-    fn run_all<'p>(
-        &self,
-        subject: &Subject<'_>,
-        plans: impl Iterator<Item = &'p Plan>,
-    ) -> Vec<Outcome> {
-        let mut order = Vec::from_iter(plans.enumerate());
-        order.sort_by_key(|(_, plan)| std::cmp::Reverse(plan.patience));
-        let run = |(index, plan)| (index, Machine::run(subject, plan, &self.known));
-        let mut outcomes = Vec::from_par_iter(order.into_iter().par_bridge().map(run));
-        outcomes.sort_by_key(|each| each.0);
-        outcomes.into_iter().map(|each| each.1).collect()
+    /// Between batches, when no run has it.
+    pub fn known_mut(&mut self) -> &mut Known {
+        Arc::get_mut(&mut self.known).expect("no run is under way")
     }
 
     /// Gives the races, deadlocks and misuse that one batch meets. `None` if no proposal is left.
-    pub fn try_proposals(
-        &mut self,
-        subject: &Subject<'_>,
-        spent: &mut Searched,
-    ) -> Option<Vec<(Plan, Witness)>> {
+    pub fn try_proposals(&mut self, spent: &mut Searched) -> Option<Vec<(Plan, Witness)>> {
         let plans = Vec::from_iter(std::iter::from_fn(|| self.proposals.next()).take(BATCH.len()));
-        let outcomes = self.run_all(subject, plans.iter());
+        let variants =
+            Vec::from_iter(plans.iter().map(|(plan, since)| Variant { plan, since: *since }));
+        let outcomes = self.checkpoints.run_all(self.subject, &variants, &self.known);
         let mut faults = Vec::new();
-        for (plan, outcome) in plans.iter().zip(outcomes) {
+        for ((plan, _), outcome) in plans.iter().zip(outcomes) {
             (spent.runs, spent.steps) = (spent.runs + 1, spent.steps + outcome.work);
             self.proposals.offer(outcome.proposals, plan, outcome.work);
             self.out.after_ends.extend(&outcome.after_ends);
@@ -212,7 +219,8 @@ impl Search {
 
     /// A service never ends, so each run of it is long and offers new holds. Those can mend no fault of safe Rust.
     /// So once runs have entered all its functions, the search ends where half of it has got no further in those.
-    pub fn is_enough(&self, subject: &Subject<'_>) -> bool {
+    pub fn is_enough(&self) -> bool {
+        let subject = self.subject;
         let is_entered =
             |&function: &SymbolId| subject.covered_in(&self.known.coverage, function) > 0;
         2 * self.cut_runs > self.out.runs
@@ -242,7 +250,7 @@ impl Search {
     fn next_flip(&mut self) -> Option<Task> {
         let (flip, ancestor) = self.flips.next(&self.known.coverage)?;
         let plan = flip.change.applied_to(&self.ancestors[ancestor].plan);
-        Some((plan, Motive::Flip(flip.sort())))
+        Some((plan, Motive::Flip(flip)))
     }
 
     /// For a run that need not go as an earlier one did.
@@ -262,7 +270,7 @@ impl Search {
         let mut plan = self.ancestors[ancestor].plan.clone();
         add_hold(&mut plan, candidate.hold);
         plan.holds_briefly = candidate.prospect == Prospect::Race;
-        Some((plan, Motive::Other))
+        Some((plan, Motive::Hold(candidate.hold)))
     }
 
     fn random_plan(&self, random: &mut Rng) -> Plan {
@@ -338,17 +346,17 @@ impl Search {
         is_further
     }
 
-    fn absorb(&mut self, plan: Plan, mut outcome: Outcome) {
+    /// Says whether the run has taken a new edge.
+    fn absorb(&mut self, plan: Plan, mut outcome: Outcome) -> bool {
         (self.out.runs, self.out.steps) = (self.out.runs + 1, self.out.steps + outcome.work);
         self.out.contested.extend(&outcome.contested);
         self.cut_runs += usize::from(outcome.is_cut);
         let is_further = self.note_progress(&mut outcome);
         self.out.after_ends.extend(&outcome.after_ends);
-        self.out.stretches.union_with(&outcome.stretches);
-        let (ancestor, edges) = (self.ancestors.len(), outcome.coverage.count_ones(..));
-        let mut is_new = !outcome.coverage.is_subset(&self.known.coverage);
-
-        self.known.coverage.union_with(&outcome.coverage);
+        self.is_aimed &= !grows(&mut self.out.stretches, &outcome.stretches);
+        let (ancestor, edges) = (self.ancestors.len(), outcome.edges);
+        let is_fruitful = grows(&mut self.known_mut().coverage, &outcome.coverage);
+        let mut is_new = is_fruitful;
         let has_new_stubs =
             outcome.costly.iter().any(|(part, stack, _)| plan.costly.get(part, stack).is_none());
         if outcome.costly.iter().any(|(part, stack, _)| self.costly.get(part, stack).is_none()) {
@@ -400,6 +408,7 @@ impl Search {
                 flips: waiting_flips,
             });
         }
+        is_fruitful
     }
 
     pub fn finish(mut self) -> Searched {
@@ -408,6 +417,15 @@ impl Search {
         self.out.unexamined.extend(self.proposals.untried());
         self.out
     }
+}
+
+/// Adds `more`, and says whether any of it is new.
+fn grows(known: &mut FixedBitSet, more: &FixedBitSet) -> bool {
+    let is_new = !more.is_subset(known);
+    if is_new {
+        known.union_with(more);
+    }
+    is_new
 }
 
 fn add_hold(plan: &mut Plan, hold: Hold) {

@@ -68,7 +68,7 @@ pub struct Candidate {
     pub rival: (SymbolId, ValueId),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Cell {
     write: Option<Access>,
     /// The instruction of that write, if it is pivotal.
@@ -81,7 +81,7 @@ struct Cell {
     has_workers: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sharing {
     locksets: Vec<Lockset>,
     cells: FxHashMap<Address, Cell>,
@@ -92,7 +92,7 @@ pub struct Sharing {
 }
 
 /// Keeps the first time at which each point has been a candidate against each rival.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Candidates(IndexMap<(Prospect, Point, (SymbolId, ValueId)), Candidate, FxBuildHasher>);
 
 impl Candidates {

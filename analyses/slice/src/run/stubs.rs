@@ -69,7 +69,7 @@ pub struct Answer {
     pub point: Point,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Stubs {
     /// Stubs are numbered from one.
     all: Vec<Stub>,

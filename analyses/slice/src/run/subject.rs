@@ -168,6 +168,7 @@ impl<'a> Subject<'a> {
     }
 
     /// Whether the function is of a dependency or of the standard library, in a program that has dependencies.
+    #[inline]
     pub fn is_foreign(&self, function: SymbolId) -> bool {
         self.own_functions.is_some() && !is_own(self.program, self.code.function(function))
     }

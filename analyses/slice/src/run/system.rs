@@ -33,6 +33,7 @@ const HUNG_UP: u32 = 0x10;
 pub struct BufferId(usize);
 
 /// The bytes of a file or of a pipe. They lie in an object, and so may be unknown.
+#[derive(Clone)]
 pub struct Buffer {
     pub bytes: Address,
     pub length: u32,
@@ -94,7 +95,7 @@ pub struct Stream {
     pub is_own: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct System {
     /// From the first after the standard streams.
     descriptors: Vec<Option<Descriptor>>,

@@ -69,7 +69,7 @@ pub struct Event {
     pub is_stuck: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Trace {
     calls: Vec<(CallId, Place)>,
     /// What synchronises, in order.

@@ -25,7 +25,7 @@ pub struct Nesting {
     pub at: Hold,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Nestings {
     all: Vec<Nesting>,
     by_held: FxHashMap<Address, SmallVec<[usize; 2]>>,

@@ -25,7 +25,7 @@ pub enum Medium {
     Sections,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Clocks {
     own: Clock,
     /// As it was at the last release fence.
@@ -34,7 +34,7 @@ struct Clocks {
     unfenced: Clock,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct HappensBefore {
     threads: Vec<Clocks>,
     released: FxHashMap<Medium, Clock>,

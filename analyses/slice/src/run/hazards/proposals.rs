@@ -104,14 +104,14 @@ impl Proposals {
         }
     }
 
-    /// The plan of the run that has made the best proposal, with its holds.
-    pub fn next(&mut self) -> Option<Plan> {
+    /// The plan of the run that has made the best proposal, with its holds, and the time of the first of those.
+    pub fn next(&mut self) -> Option<(Plan, u32)> {
         let (proposal, plan, _) = &self.offered[self.pending.pop()?.1.0];
         let mut plan = Plan::clone(plan);
         plan.holds.retain(|old| proposal.holds.iter().all(|new| new.point != old.point));
         plan.holds.extend_from_slice(&proposal.holds);
         plan.holds_briefly |= matches!(proposal.hazard, Hazard::OtherLock | Hazard::NoLock);
-        Some(plan)
+        Some((plan, proposal.holds.iter().map(|hold| hold.from).min().unwrap_or(0)))
     }
 
     /// The rival of each hazard that has not had its first try.
@@ -141,7 +141,7 @@ mod tests {
         let mut proposals = Proposals::default();
         proposals.offer(offers.map(proposal).into(), &Plan::default(), 0);
         assert_eq!(proposals.untried().count(), 2);
-        let times = std::iter::from_fn(|| Some(proposals.next()?.holds[0].from));
+        let times = std::iter::from_fn(|| Some(proposals.next()?.1));
         assert_eq!(Vec::from_iter(times), [3, 4, 1]);
     }
 }

@@ -26,7 +26,7 @@ pub struct Record {
     bytes: u8,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Shadow(FxHashMap<Address, SmallVec<[Record; 1]>>);
 
 impl Mode {

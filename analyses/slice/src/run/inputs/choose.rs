@@ -59,6 +59,10 @@ impl Inputs {
         }
     }
 
+    pub fn has_birth_at(&self, point: Point) -> bool {
+        self.variables.iter().any(|variable| variable.birth == Some(point))
+    }
+
     /// Where another run could start a variable at another value, so that the condition is as wanted.
     /// The earlier branches on it may then go other ways.
     pub fn preset_for(&mut self, condition: Value, wanted: bool) -> Option<(Point, u64)> {

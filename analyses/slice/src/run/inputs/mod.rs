@@ -56,6 +56,7 @@ pub struct Input {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct VariableId(u32);
 
+#[derive(Clone)]
 struct Variable {
     input: Input,
     value: u64,
@@ -111,6 +112,7 @@ impl Mentions {
     }
 }
 
+#[derive(Clone)]
 pub struct Inputs {
     nodes: Vec<Node>,
     variables: Vec<Variable>,

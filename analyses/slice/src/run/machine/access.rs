@@ -168,7 +168,7 @@ impl Machine<'_> {
     #[inline(always)]
     pub(super) fn store(&mut self, pointer: Operand, value: Value, ty: Type, order: Order) -> Flow {
         let at = self.reach(pointer, Verb::Writes)?;
-        if !(self.known.watched.races && self.keeps_vtable(at, value)) {
+        if !(self.known.watched.races && self.is_shared(at) && self.keeps_vtable(at, value)) {
             self.watch(pointer, (at, ty.bytes() as u32), Use::Write, order);
         }
         let is_stale = self.now - self.progress > self.plan.patience / 4;

@@ -33,11 +33,12 @@ pub const SURVIVAL_GAIN: u32 = 2000;
 /// An opened stub is this much likelier to get to its aim than a flip is.
 const OPENING_ODDS: u32 = 32;
 
+#[derive(Clone)]
 pub struct Branches {
     random: Rng,
     occurrences: FxHashMap<Point, u32>,
-    /// The thread that has made each choice in the outcome's `alternatives`.
-    threads: Vec<ThreadId>,
+    /// The thread that has made each choice in the outcome's `alternatives`, and when.
+    threads: Vec<(ThreadId, u32)>,
     /// The way that each of those has gone.
     pub taken: Vec<Choice>,
     offered_calls: FxHashSet<Instruction>,
@@ -58,6 +59,10 @@ impl Branches {
     pub fn count(&mut self, point: Point) -> u32 {
         let count = self.occurrences.entry(point).or_default();
         std::mem::replace(count, *count + 1)
+    }
+
+    pub fn times_at(&self, point: Point) -> u32 {
+        self.occurrences.get(&point).copied().unwrap_or(0)
     }
 
     pub fn choices_made(&self) -> u32 {
@@ -177,7 +182,7 @@ impl Machine<'_> {
         self.out.alternatives.push(Choice { to: way_to(terminator, other), ..choice });
         let number = self.branches.choices_made();
         self.frame_mut().first_choice.get_or_insert(number);
-        self.branches.threads.push(self.me.id);
+        self.branches.threads.push((self.me.id, self.now));
         self.branches.taken.push(choice);
         self.me.choices += 1;
         self.me.cost += CHOICE_COST;
@@ -239,14 +244,14 @@ impl Machine<'_> {
                         ..made
                     };
                     let change = Change::Choose(choice);
-                    self.out.flips.push(Flip { change, edge, gain, distance: 0 });
+                    self.out.flips.push(Flip { change, edge, gain, distance: 0, since: self.now });
                 }
                 None if gain < LEAST_GAIN => {}
                 None if value.is_symbolic() => {
                     let earlier = Vec::from_iter(self.inputs.earlier_branches(value));
                     self.blame(earlier, edge, gain);
                     let preset = self.preset_for(terminator, value, to);
-                    let flip = |change| Flip { change, edge, gain, distance: 0 };
+                    let flip = |change| Flip { change, edge, gain, distance: 0, since: 0 };
                     self.out.flips.extend(preset.map(flip));
                 }
                 None => {
@@ -287,15 +292,22 @@ impl Machine<'_> {
 
     fn last_choices(&self) -> SmallVec<[u32; BLAMED_CHOICES]> {
         let recent = (0..self.branches.choices_made()).rev().take(64);
-        let own = recent.filter(|&index| self.branches.threads[index as usize] == self.me.id);
+        let own = recent.filter(|&index| self.branches.threads[index as usize].0 == self.me.id);
         own.take(BLAMED_CHOICES).collect()
     }
 
     fn blame(&mut self, choices: impl IntoIterator<Item = u32>, edge: Edge, gain: u32) {
-        let blamed =
-            choices.into_iter().filter_map(|index| self.out.alternatives.get(index as usize));
-        let flip =
-            |(&choice, distance)| Flip { change: Change::Choose(choice), edge, gain, distance };
+        let made = |index: usize| {
+            Some((*self.out.alternatives.get(index)?, self.branches.threads[index].1))
+        };
+        let blamed = choices.into_iter().filter_map(|index| made(index as usize));
+        let flip = |((choice, since), distance)| Flip {
+            change: Change::Choose(choice),
+            edge,
+            gain,
+            distance,
+            since,
+        };
         self.out.flips.extend(blamed.zip(1..).map(flip));
     }
 
@@ -308,7 +320,13 @@ impl Machine<'_> {
         if let Some((call, choices)) = self.me.parser
             && choices == self.me.choices
         {
-            self.out.flips.push(Flip { change: Change::Skip(call), edge, gain, distance: 2 });
+            self.out.flips.push(Flip {
+                change: Change::Skip(call),
+                edge,
+                gain,
+                distance: 2,
+                since: 0,
+            });
         }
     }
 
@@ -319,7 +337,7 @@ impl Machine<'_> {
         if gain > 0 && self.branches.offered_calls.insert(call) {
             let change = Change::Open(Part::Call(call.0, call.1));
             let edge = self.subject.stub_edge(call);
-            self.out.flips.push(Flip { change, edge, gain, distance: 0 });
+            self.out.flips.push(Flip { change, edge, gain, distance: 0, since: 0 });
         }
     }
 
@@ -330,7 +348,13 @@ impl Machine<'_> {
         {
             let edge = self.subject.stub_edge((function, call));
             let gain = SURVIVAL_GAIN * OPENING_ODDS;
-            self.out.flips.push(Flip { change: Change::Open(maker), edge, gain, distance: 0 });
+            self.out.flips.push(Flip {
+                change: Change::Open(maker),
+                edge,
+                gain,
+                distance: 0,
+                since: 0,
+            });
         }
     }
 

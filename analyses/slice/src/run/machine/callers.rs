@@ -18,7 +18,7 @@ use crate::run::guide::{Loss, Losses};
 use crate::run::plan::Point;
 
 /// By the call stack of a frame.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Callers(FxHashMap<Point, Losses>);
 
 impl Machine<'_> {

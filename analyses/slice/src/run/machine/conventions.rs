@@ -20,7 +20,7 @@ const STACKS: u32 = 4;
 /// What lies behind it counts this many times over.
 const WORTH: u32 = 200;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Conventions {
     /// The function that has returned each variable.
     results: FxHashMap<VariableId, SymbolId>,
@@ -58,7 +58,7 @@ impl Machine<'_> {
             let gain = self.subject.guide(function).gain(block, to, taken).saturating_mul(WORTH);
             let (change, edge) =
                 (Change::Convention(callee, result), self.subject.stub_edge(branch));
-            self.out.flips.push(Flip { change, edge, gain, distance: 0 });
+            self.out.flips.push(Flip { change, edge, gain, distance: 0, since: 0 });
         }
     }
 }

@@ -27,7 +27,7 @@ use crate::run::trace::ThreadId;
 const RISES: u8 = 3;
 const LONGEST_JUMP: i64 = 1 << 30;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Counters {
     /// `None` once the cell has fallen.
     seen: FxHashMap<Address, Option<Rising>>,

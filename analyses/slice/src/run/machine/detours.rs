@@ -30,7 +30,7 @@ use crate::run::plan::{Part, Point};
 /// How many of the last are blamed where a run leaves its route.
 const BLAMED: usize = 4;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Detours {
     /// The abstract threads that may stand for those which the run has started.
     started: Classes,
@@ -172,7 +172,7 @@ impl Machine<'_> {
             .filter(|((function, call), _)| is_meant(code.function(*function).insts[*call].ty));
         for (&(call, point), distance) in suspects.take(BLAMED).zip(1..) {
             let (change, edge) = (Change::Skip(point), self.subject.stub_edge(call));
-            self.out.flips.push(Flip { change, edge, gain: SURVIVAL_GAIN, distance });
+            self.out.flips.push(Flip { change, edge, gain: SURVIVAL_GAIN, distance, since: 0 });
         }
     }
 }

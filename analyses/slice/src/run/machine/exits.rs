@@ -19,7 +19,7 @@ const CANCELLED: u64 = u64::MAX;
 /// A destructor may set its value again, and POSIX lets the thread end all the same.
 const MOST_DESTRUCTOR_CALLS: u32 = 64;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Exit {
     /// What the thread ends with, once it has begun to.
     result: Option<Value>,

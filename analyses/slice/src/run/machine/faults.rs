@@ -27,6 +27,7 @@ struct Origin {
     clears: bool,
 }
 
+#[derive(Clone)]
 pub struct Met {
     pub fault: Fault,
     pub source: Note,
@@ -74,7 +75,7 @@ impl Met {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Faults {
     origins: Vec<Origin>,
     pub met: Vec<Met>,

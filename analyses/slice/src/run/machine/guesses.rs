@@ -31,7 +31,7 @@ pub struct Guess {
     pub thread: ThreadId,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Guesses {
     /// In the order of their variables.
     pub all: Vec<Guess>,

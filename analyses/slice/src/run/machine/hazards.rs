@@ -21,7 +21,7 @@ use crate::run::trace::{Note, ThreadId};
 /// How many of these faults one run gives.
 const MOST_FAULTS: usize = 64;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Hazards {
     pub order: HappensBefore,
     pub shadow: Shadow,

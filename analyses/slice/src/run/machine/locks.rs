@@ -28,7 +28,7 @@ const EOWNERDEAD: i64 = 130;
 const RWLOCK_FLAGS: u32 = 48;
 
 /// What a run knows of a lock, a semaphore or one of their kin. Its bytes are left as they are.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Gate {
     /// The calls that have taken the lock, and that no unlock has undone.
     pub holders: SmallVec<[Note; 1]>,

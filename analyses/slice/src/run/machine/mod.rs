@@ -8,6 +8,7 @@ mod access;
 mod branches;
 mod callers;
 mod calls;
+mod checkpoint;
 mod conventions;
 mod counters;
 mod deadlocks;
@@ -36,6 +37,8 @@ mod text;
 mod turns;
 mod witness;
 
+use std::sync::Arc;
+
 use canary_ir::{BlockId, Function, Inst, Operand, SymbolId, ValueId};
 use canary_pointers::points_to::{ClassId, InstanceId};
 use canary_pointers::shape::{LoopId, Shape};
@@ -45,6 +48,7 @@ use rustc_hash::FxHashMap;
 use self::branches::Branches;
 use self::callers::Callers;
 use self::calls::Allowance;
+pub use self::checkpoint::Checkpoint;
 use self::conventions::Conventions;
 use self::counters::Counters;
 use self::detours::Detours;
@@ -56,6 +60,7 @@ use self::jumps::Landing;
 use self::locks::Gate;
 use self::loops::{Lap, Parser};
 use self::route::Route;
+use self::turns::LONGEST_TURN;
 use super::inputs::{Input, Inputs, Value};
 use super::memory::{Address, Memory, ObjectId};
 use super::outcome::{Known, Outcome};
@@ -70,6 +75,8 @@ use super::trace::{CallId, Note, Place, ThreadId, Trace, Verb};
 
 /// What a run costs before its first step.
 const SET_UP_WORK: u64 = 2000;
+/// A checkpoint that saves fewer steps does not pay for its copying.
+const LEAST_SAVING: u32 = 10_000;
 
 /// Why a thread does not go on to its next instruction.
 enum Stop {
@@ -117,7 +124,7 @@ struct Frame<'a> {
     first_choice: Option<u32>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Thread<'a> {
     id: ThreadId,
     /// The last is the one that runs.
@@ -191,10 +198,11 @@ struct Thread<'a> {
     scope: Option<(ThreadId, usize)>,
 }
 
+#[derive(Clone)]
 pub struct Machine<'a> {
     subject: &'a Subject<'a>,
-    plan: &'a Plan,
-    known: &'a Known,
+    plan: Arc<Plan>,
+    known: Arc<Known>,
     inputs: Inputs,
     memory: Memory,
     stubs: Stubs,
@@ -235,9 +243,11 @@ pub struct Machine<'a> {
     progress: u32,
     /// How often a thread has been held at each point.
     holds: FxHashMap<Point, u32>,
-    /// Those that the run has made, and those of the plan's replay that are left, the current one first.
+    /// Those that the run has made, and the index of the one in the plan's replay that it follows.
     cues: Vec<Cue>,
-    cues_ahead: &'a [Cue],
+    cue: Option<usize>,
+    /// Whether those that sleep have been woken, once nothing else could go on.
+    has_roused: bool,
     out: Outcome,
 }
 
@@ -249,11 +259,32 @@ impl<'a> Frame<'a> {
 }
 
 impl<'a> Machine<'a> {
-    pub fn run(subject: &'a Subject<'a>, plan: &'a Plan, known: &'a Known) -> Outcome {
+    pub fn run(subject: &'a Subject<'a>, plan: &Plan, known: &Arc<Known>) -> Outcome {
+        let mut machine = Self::new(subject, plan, known);
+        plan.replay.iter().for_each(|replay| machine.follow(&replay.cues));
+        if !machine.faults.has_answer(known) {
+            machine.schedule(u32::MAX);
+        }
+        machine.finish()
+    }
+
+    /// For a plan without a replay. Keeps its state shortly before that time, unless it starts near there.
+    pub fn run_and_save(mut self, time: u32) -> (Outcome, Option<Checkpoint<'a>>) {
+        let pause = time.saturating_sub(LONGEST_TURN);
+        let is_worth_it = pause > self.now + LEAST_SAVING.max(self.now / 4);
+        let is_over = is_worth_it && self.schedule(pause);
+        let checkpoint = (is_worth_it && !is_over).then(|| Checkpoint::of(&self));
+        if !is_over {
+            self.schedule(u32::MAX);
+        }
+        (self.finish(), checkpoint)
+    }
+
+    pub fn new(subject: &'a Subject<'a>, plan: &Plan, known: &Arc<Known>) -> Self {
         let mut machine = Self {
             subject,
-            plan,
-            known,
+            plan: Arc::new(plan.clone()),
+            known: known.clone(),
             inputs: Inputs::default(),
             memory: Memory::default(),
             stubs: Stubs::default(),
@@ -285,7 +316,8 @@ impl<'a> Machine<'a> {
             progress: 0,
             holds: FxHashMap::default(),
             cues: Vec::new(),
-            cues_ahead: &[],
+            cue: None,
+            has_roused: false,
             out: Outcome {
                 coverage: FixedBitSet::with_capacity(2 * subject.edge_count),
                 stretches: FixedBitSet::with_capacity(2 * subject.instruction_count),
@@ -294,22 +326,23 @@ impl<'a> Machine<'a> {
         };
         machine.system.starts_empty = plan.temper == Temper::Trusting;
         machine.start_main();
-        if let Some(replay) = &plan.replay {
-            machine.follow(&replay.cues);
+        machine
+    }
+
+    fn work(&self) -> u64 {
+        SET_UP_WORK + self.out.work + u64::from(self.now - self.rested)
+    }
+
+    fn finish(mut self) -> Outcome {
+        self.find_deadlocks();
+        self.blame_hang();
+        if self.threads.iter().skip(1).any(|thread| !thread.is_handler) {
+            self.out.flips.append(&mut self.system.requests);
         }
-        if !machine.faults.has_answer(known) {
-            machine.schedule();
-        }
-        machine.find_deadlocks();
-        machine.blame_hang();
-        if machine.threads.iter().skip(1).any(|thread| !thread.is_handler) {
-            machine.out.flips.append(&mut machine.system.requests);
-        }
-        let witnesses = machine.witnesses();
-        let work = SET_UP_WORK + machine.out.work + u64::from(machine.now - machine.rested);
-        let candidates = machine.sharing.candidates.to_vec();
-        let proposals = machine.hazards.take_proposals();
-        Outcome { work, witnesses, candidates, proposals, ..machine.out }
+        let witnesses = self.witnesses();
+        let candidates = self.sharing.candidates.to_vec();
+        let proposals = self.hazards.take_proposals();
+        Outcome { work: self.work(), witnesses, candidates, proposals, ..self.out }
     }
 
     fn start_main(&mut self) {
@@ -375,7 +408,7 @@ impl<'a> Machine<'a> {
     fn cover(&mut self, edge: Edge) -> bool {
         let is_new = !self.out.coverage.put(self.counted(edge) as usize);
         if is_new {
-            self.progress = self.now;
+            (self.progress, self.out.edges) = (self.now, self.out.edges + 1);
         }
         is_new
     }

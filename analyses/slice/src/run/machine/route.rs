@@ -25,13 +25,14 @@ pub enum Lead {
     Never,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Route {
     /// One for each of the main thread's outermost frames that is on the route. It is empty once the spawn has happened.
     legs: Vec<Leg>,
 }
 
 /// The way through one function, to its call of the route.
+#[derive(Clone)]
 struct Leg {
     goal: BlockId,
     leads: Table<BlockId, Lead>,

@@ -129,7 +129,13 @@ impl Machine<'_> {
             self.system.planned_handler = handler;
         } else if REQUESTS.contains(&signal) && handler.is_some() {
             let (change, edge) = (Change::Signal(signal), self.subject.signal_edge(signal));
-            self.system.requests.push(Flip { change, edge, gain: WORTH_OF_A_HANDLER, distance: 0 });
+            self.system.requests.push(Flip {
+                change,
+                edge,
+                gain: WORTH_OF_A_HANDLER,
+                distance: 0,
+                since: 0,
+            });
         }
         Ok(None)
     }

@@ -8,7 +8,7 @@ use crate::run::scheduler::Status;
 use crate::run::trace::ThreadId;
 
 /// After so many steps in a row, a thread lets the others go first.
-const LONGEST_TURN: u32 = 10_000;
+pub const LONGEST_TURN: u32 = 10_000;
 /// How often one run holds a thread at one point.
 const MOST_HOLDS: u32 = 16;
 const MOST_TIMED_HOLDS: u32 = 6;
@@ -17,11 +17,11 @@ const CLIENTS_AFTER: u32 = 4000;
 /// A thread that synchronises this often on its way to the end of a replayed turn has gone another way.
 const MOST_DETOURS: u32 = 64;
 
-impl<'a> Machine<'a> {
+impl Machine<'_> {
     /// Follows the replay as far as the threads allow. Each still obeys every lock and wait.
-    pub(super) fn follow(&mut self, cues: &'a [Cue]) {
+    pub(super) fn follow(&mut self, cues: &[Cue]) {
         for (index, &cue) in cues.iter().enumerate() {
-            self.cues_ahead = &cues[index..];
+            self.cue = Some(index);
             match cue {
                 Cue::Turn(turn) => self.repeat_turn(turn),
                 Cue::Interrupt => self.interrupt(),
@@ -29,7 +29,16 @@ impl<'a> Machine<'a> {
                 Cue::Clients => _ = self.admit_clients(),
             }
         }
-        self.cues_ahead = &[];
+        self.cue = None;
+    }
+
+    /// Those of the replay that are left, the current one first.
+    #[inline]
+    fn cues_ahead(&self) -> &[Cue] {
+        match (self.cue, &self.plan.replay) {
+            (Some(index), Some(replay)) => &replay.cues[index..],
+            _ => &[],
+        }
     }
 
     fn repeat_turn(&mut self, turn: Turn) {
@@ -52,14 +61,17 @@ impl<'a> Machine<'a> {
     pub(super) fn wake_one(&mut self, address: Address) -> Option<ThreadId> {
         let blocked = self.scheduler.blocked_at(address);
         let woken =
-            first_of(self.cues_ahead, &blocked).or_else(|| self.scheduler.any_of(&blocked))?;
+            first_of(self.cues_ahead(), &blocked).or_else(|| self.scheduler.any_of(&blocked))?;
         self.scheduler.set(woken, Status::Ready);
         Some(woken)
     }
 
-    pub(super) fn schedule(&mut self) {
-        let mut has_roused = false;
+    /// Says whether the run is over. If not, it has paused between two turns, once that time had come.
+    pub(super) fn schedule(&mut self, pause: u32) -> bool {
         while self.now < self.plan.most_steps() {
+            if self.now >= pause {
+                return false;
+            }
             let idle = self.now - self.progress;
             let is_running = !self.system.is_interrupted;
             let is_signal_due = self.system.planned_handler.is_some() && !self.system.is_signalled;
@@ -75,7 +87,7 @@ impl<'a> Machine<'a> {
                 break;
             }
             let next = self.scheduler.next(self.now);
-            if next.is_none() && !has_roused {
+            if next.is_none() && !self.has_roused {
                 self.find_deadlocks();
             }
             match next {
@@ -88,11 +100,12 @@ impl<'a> Machine<'a> {
                     self.interrupt()
                 }
                 None if self.scheduler.release_oldest() => self.progress = self.now,
-                None if !std::mem::replace(&mut has_roused, true) => self.rouse_sleepers(),
-                None => return,
+                None if !std::mem::replace(&mut self.has_roused, true) => self.rouse_sleepers(),
+                None => return true,
             }
         }
         self.out.is_cut = true;
+        true
     }
 
     /// `None` if the turn has only lasted too long, and so has no end that another run could find.
@@ -152,7 +165,7 @@ impl<'a> Machine<'a> {
 
     #[inline]
     pub(super) fn is_held_at(&self, point: Point) -> bool {
-        match self.cues_ahead.first() {
+        match self.cues_ahead().first() {
             Some(Cue::Turn(turn)) => turn.ends_in_hold && turn.end == Some(point),
             _ => self.plan.holds_at(point, self.now),
         }
@@ -168,9 +181,10 @@ impl<'a> Machine<'a> {
         {
             return Ok(());
         }
+        let is_replayed = self.cue.is_some();
         let count = self.holds.entry(point).or_default();
         let most = if self.plan.is_timed() { MOST_TIMED_HOLDS } else { MOST_HOLDS };
-        if *count >= most && self.cues_ahead.is_empty() {
+        if *count >= most && !is_replayed {
             return Ok(());
         }
         (self.me.passes, *count, self.progress) = (Some(point), *count + 1, self.now);
