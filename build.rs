@@ -17,7 +17,7 @@ const LIFTER: [&str; 6] = [
     "src/input/clang.rs",
     "src/input/units.rs",
 ];
-const ANALYSER: [&str; 10] = [
+const ANALYSER: [&str; 11] = [
     "analyses/explore/src",
     "analyses/flow/src",
     "analyses/pointers/src",
@@ -25,6 +25,7 @@ const ANALYSER: [&str; 10] = [
     "analyses/solve/src",
     "analyses/threads/src",
     "checkers/src",
+    "src/cache/lines.rs",
     "src/engine.rs",
     "src/results.rs",
     "src/scan/shards.rs",

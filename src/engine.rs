@@ -12,6 +12,7 @@ use canary_threads::Analysis;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 
+use crate::cache::lines::Lines;
 use crate::cache::{ANALYSER, Cache, Key};
 use crate::cli::Input;
 use crate::input::{self, Failure, Linked};
@@ -95,8 +96,8 @@ impl Engine {
         }
     }
 
-    /// The executor needs all findings of a program, and so its searches are not dealt out.
-    pub fn can_divide(&self) -> bool {
+    /// Whether the executor has no part. It needs all findings of a program, and so its searches are not dealt out.
+    pub fn is_static(&self) -> bool {
         let Settings { rules, running, .. } = &self.settings;
         !running.confirms && !running.is_search && rules.iter().all(|rule| rule.is_static())
     }
@@ -153,8 +154,24 @@ impl Engine {
         })
     }
 
-    /// The outcome of that very program from the cache, or else what `check` gives.
+    /// The outcome of that program from the cache, or else what `check` gives.
+    /// The executor saves lines in its schedules, and so only a static outcome outlives a move of code.
     pub fn recall_or<E>(
+        &self,
+        linked: &mut Linked,
+        share: Share,
+        check: impl FnOnce(&Linked) -> Result<Outcome, E>,
+    ) -> Result<Outcome, E> {
+        let lines = self.is_static().then(|| Lines::take_from(&mut linked.program));
+        let mut outcome = self.recall_exactly(linked, share, || check(linked));
+        if let Some(lines) = lines {
+            lines.restore_program(&mut linked.program);
+            outcome.iter_mut().for_each(|outcome| lines.restore(outcome));
+        }
+        outcome
+    }
+
+    fn recall_exactly<E>(
         &self,
         linked: &Linked,
         share: Share,
@@ -191,9 +208,9 @@ impl Engine {
             .iter()
             .map(|text| Path::new(text).strip_prefix(root).map_err(|_| text));
         let code = (
-            symbols,
+            Key::of_each(symbols.values()),
             layouts,
-            locations,
+            Key::of_each(locations.values()),
             strings.collect::<Vec<_>>(),
             constructors,
             destructors,

@@ -178,6 +178,18 @@ impl Finding {
         self.others.iter_mut().for_each(|other| other.for_each_frame(visit));
     }
 
+    /// Visits all its wording, also that of the others.
+    pub fn for_each_text(&mut self, visit: &mut impl FnMut(&mut String)) {
+        let lists = [&mut self.doubts, &mut self.inputs, &mut self.threads].into_iter().flatten();
+        let actions = self.steps.iter_mut().map(|step| &mut step.action);
+        [&mut self.message, &mut self.hint]
+            .into_iter()
+            .chain(lists)
+            .chain(actions)
+            .for_each(&mut *visit);
+        self.others.iter_mut().for_each(|other| other.for_each_text(visit));
+    }
+
     /// Whether it is the bug of `other` again, at another line of the same function:
     ///
     /// ```c

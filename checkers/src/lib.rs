@@ -26,8 +26,7 @@ mod tasks;
 mod why;
 
 pub use canary_explore::Strategy;
-pub use canary_slice::run::Recipe;
-pub use canary_slice::run::Share;
+pub use canary_slice::run::{Recipe, Share};
 pub use canary_solve::{Answer, Memory, z3_version};
 pub use finding::{Confidence, Finding, Frame, Pair, Step};
 pub use plan::{Budgets, Options, Outcome, Trace, Watcher, check, follow};

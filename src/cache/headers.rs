@@ -1,15 +1,16 @@
 //! Whether the files that a compilation read are as they were, without running the preprocessor.
 
-use std::collections::{BTreeSet, HashSet};
-use std::ffi::OsString;
+use std::collections::BTreeSet;
+use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::os::unix::ffi::OsStringExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use dashmap::DashMap;
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::files;
 use crate::revision::Revision;
@@ -21,8 +22,8 @@ const LONGEST_NAME: usize = 4;
 #[derive(Default)]
 struct Contents {
     digest: String,
-    /// The names that it gives to `__has_include`.
-    asked: Vec<PathBuf>,
+    /// Those that it gives to `__has_include`, and those that it may have been included by.
+    names: Vec<PathBuf>,
 }
 
 /// Each file and folder is read once in a run.
@@ -30,8 +31,8 @@ pub struct Headers<'a> {
     /// The revision whose files are read in place of today's.
     base: Option<&'a Revision>,
     started: SystemTime,
-    contents: DashMap<PathBuf, Arc<Contents>>,
-    listings: DashMap<PathBuf, Arc<HashSet<OsString>>>,
+    contents: DashMap<OsString, Arc<Contents>, FxBuildHasher>,
+    listings: DashMap<PathBuf, Arc<FxHashSet<OsString>>>,
 }
 
 /// The files of a rule for make, as clang's `-MD` writes it.
@@ -55,12 +56,29 @@ pub fn parse_rule(rule: &[u8]) -> Vec<PathBuf> {
     names.map(|name| OsString::from_vec(name).into()).collect()
 }
 
-fn asked(text: &str) -> Vec<PathBuf> {
+fn asked(text: &str) -> impl Iterator<Item = PathBuf> {
     let name = |after: &str| {
         let inside = after.trim_start_matches("_next").trim_start().strip_prefix('(')?.trim_start();
         Some(inside.strip_prefix(['<', '"'])?.split(['>', '"']).next()?.into())
     };
-    text.split("__has_include").skip(1).filter_map(name).collect()
+    text.split("__has_include").skip(1).filter_map(name)
+}
+
+/// `c.h`, `b/c.h` and so on, for `/a/b/c.h`.
+fn last_parts(file: &Path) -> impl Iterator<Item = PathBuf> {
+    let above = file.ancestors().skip(1).take(LONGEST_NAME);
+    above.filter_map(|folder| Some(file.strip_prefix(folder).ok()?.to_owned()))
+}
+
+/// Both paths are absolute, and have no `.` or `..`.
+fn name_in<'p>(folder: &Path, file: &'p Path) -> Option<&'p OsStr> {
+    let (folder, file) = (folder.as_os_str().as_bytes(), file.as_os_str().as_bytes());
+    let rest = file.strip_prefix(folder.strip_suffix(b"/").unwrap_or(folder))?;
+    rest.strip_prefix(b"/").map(OsStr::from_bytes)
+}
+
+fn is_of_system(file: &Path) -> bool {
+    name_in(Path::new("/usr"), file).is_some()
 }
 
 impl<'a> Headers<'a> {
@@ -68,7 +86,7 @@ impl<'a> Headers<'a> {
         Self {
             base,
             started: SystemTime::now(),
-            contents: DashMap::new(),
+            contents: DashMap::default(),
             listings: DashMap::new(),
         }
     }
@@ -79,23 +97,23 @@ impl<'a> Headers<'a> {
     }
 
     fn contents(&self, file: &Path) -> Arc<Contents> {
-        let known = self.contents.get(file).map(|known| known.clone());
+        let known = self.contents.get(file.as_os_str()).map(|known| known.clone());
         known.unwrap_or_else(|| {
             let read = |bytes: Vec<u8>| Contents {
-                asked: asked(&String::from_utf8_lossy(&bytes)),
+                names: asked(&String::from_utf8_lossy(&bytes)).chain(last_parts(file)).collect(),
                 digest: files::digest(bytes),
             };
             let held = self.holder(file);
             let bytes =
                 held.is_file().then(|| files::read(&held, files::LARGEST_TEXT).ok()).flatten();
             self.contents
-                .entry(file.to_owned())
+                .entry(file.into())
                 .insert(Arc::new(bytes.map(read).unwrap_or_default()))
                 .clone()
         })
     }
 
-    fn listing(&self, folder: &Path) -> Arc<HashSet<OsString>> {
+    fn listing(&self, folder: &Path) -> Arc<FxHashSet<OsString>> {
         let list = || {
             fs::read_dir(folder)
                 .into_iter()
@@ -118,32 +136,28 @@ impl<'a> Headers<'a> {
         if contents.iter().any(|each| each.digest.is_empty()) {
             return None;
         }
-        let mut names: HashSet<&Path> =
-            contents.iter().flat_map(|each| &each.asked).map(AsRef::as_ref).collect();
+        // Paths are compared as their bytes, which is many times as fast as by their components.
+        let mut names = FxHashSet::from_iter(
+            contents.iter().flat_map(|each| &each.names).map(|name| name.as_os_str()),
+        );
         for file in files {
-            let above = file
-                .ancestors()
-                .skip(1)
-                .take(LONGEST_NAME)
-                .chain(searched.iter().map(AsRef::as_ref));
-            names.extend(above.filter_map(|folder| file.strip_prefix(folder).ok()));
+            names.extend(searched.iter().filter_map(|folder| name_in(folder, file)));
         }
         let beside =
-            files.iter().filter(|file| !file.starts_with("/usr")).filter_map(|file| file.parent());
-        let folders: HashSet<&Path> = searched
-            .iter()
-            .map(AsRef::as_ref)
-            .chain(beside)
-            .chain(SYSTEM_FOLDERS.map(Path::new))
-            .collect();
-        let (read, mut rivals): (HashSet<&PathBuf>, _) = (files.iter().collect(), BTreeSet::new());
-        for folder in folders {
+            files.iter().filter(|file| !is_of_system(file)).filter_map(|file| file.parent());
+        let folders =
+            searched.iter().map(AsRef::as_ref).chain(beside).chain(SYSTEM_FOLDERS.map(Path::new));
+        let folders = FxHashSet::from_iter(folders.map(Path::as_os_str));
+        let read = FxHashSet::from_iter(files.iter().map(|file| file.as_os_str()));
+        let with_start = |name| Some((Path::new(name).iter().next()?, name));
+        let (names, mut rivals) =
+            (Vec::from_iter(names.into_iter().filter_map(with_start)), BTreeSet::new());
+        for folder in folders.into_iter().map(Path::new) {
             let listing = self.listing(folder);
-            let is_listed = |name: &&&Path| {
-                name.iter().next().is_some_and(|first| first == ".." || listing.contains(first))
-            };
-            let paths = names.iter().filter(is_listed).map(|name| folder.join(name));
-            rivals.extend(paths.filter(|path| !read.contains(path) && path.is_file()));
+            let listed =
+                names.iter().filter(|&&(first, _)| first == ".." || listing.contains(first));
+            let paths = listed.map(|(_, name)| folder.join(name));
+            rivals.extend(paths.filter(|path| !read.contains(path.as_os_str()) && path.is_file()));
         }
         Some((contents.iter().map(|each| each.digest.clone()).collect(), rivals))
     }

@@ -4,6 +4,7 @@
 //! the cache, and whatever goes wrong with it only costs time.
 
 pub mod headers;
+pub mod lines;
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use std::time::SystemTime;
 use std::{env, io};
 
 use canary_checkers::{Answer, Memory};
+use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
@@ -28,12 +30,19 @@ pub const ANALYSER: &str = env!("CANARY_ANALYSER");
 const ENTRIES: &str = "entries-1";
 const CHECKSUM_BYTES: usize = 32;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
 pub struct Key(String);
 
 impl Key {
     pub fn of(parts: &impl Serialize) -> Self {
         Self(files::digest(postcard::to_stdvec(parts).expect("the parts are plain data")))
+    }
+
+    /// For a long list, whose pieces are digested in parallel.
+    pub fn of_each(items: &[impl Serialize + Sync]) -> Self {
+        const PIECES: usize = 256;
+        let pieces = items.par_chunks(items.len().div_ceil(PIECES).max(1));
+        Self::of(&Vec::from_par_iter(pieces.map(|piece| Self::of(&piece))))
     }
 
     pub fn text(&self) -> &str {

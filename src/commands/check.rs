@@ -24,7 +24,7 @@ pub fn run(
 ) -> Result<u8, Error> {
     let (triage, workload) = open(request, input, engine, output)?;
     let results = check_all(&workload, &triage);
-    drop(workload);
+    workload.close();
     let recheck = |base: &Base<'_>| check_base(request, input, engine, &triage, base);
     publish(&results, &triage, Some(&recheck), None, output, input.keep_going)
 }

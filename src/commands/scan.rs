@@ -192,7 +192,7 @@ impl Scanner<'_> {
         let check =
             |linked: &_, share| isolated::check(self.engine, (linked, share), threads, self.flags);
         let share_of = |index| match share.of(index, programs)? {
-            own if self.engine.can_divide() => Some(own),
+            own if self.engine.is_static() => Some(own),
             own => own.is_first().then_some(Share::ALL),
         };
         let mut results = workload.results(self.triage, share_of, check);

@@ -94,6 +94,12 @@ impl<'a> Workload<'a> {
         Ok(Self { input, engine, loaded, harnesses, recipes })
     }
 
+    /// Freeing a large program takes a while, and no report has to wait for that.
+    pub fn close(self) {
+        let units = self.loaded.units;
+        rayon::spawn(move || drop(units));
+    }
+
     /// Whether a unit that failed to load makes the run fail.
     pub fn has_failed(&self) -> bool {
         !self.loaded.failures.is_empty() && !self.input.keep_going
@@ -134,9 +140,9 @@ impl<'a> Workload<'a> {
         check: impl Fn(&Linked, Share) -> Result<Outcome, String> + Sync,
     ) -> Results {
         let run = |(index, start, share): (usize, &Start<'_>, Share)| {
-            let linked = self.link(start);
+            let mut linked = self.link(start);
             let outcome = match &self.recipes[..] {
-                [] => self.engine.recall_or(&linked, share, || check(&linked, share)),
+                [] => self.engine.recall_or(&mut linked, share, |linked| check(linked, share)),
                 recipes => Ok(self.engine.follow(&linked, recipes)),
             };
             let outcome = outcome.map_err(|why| {
@@ -162,14 +168,10 @@ impl<'a> Workload<'a> {
                 .flatten();
             let name = start.file().map_or_else(|| "main".to_owned(), crate::paths::for_display);
             let threadless = sign.map(|sign| format!("{name} (`{sign}`)"));
-            Checked {
-                index,
-                outcome,
-                functions: triage.functions_of(&linked.program),
-                changed_code: triage.changed_code(&linked.program),
-                threadless,
-                assumption,
-            }
+            let (functions, changed_code) =
+                (triage.functions_of(&linked.program), triage.changed_code(&linked.program));
+            rayon::spawn(move || drop(linked));
+            Checked { index, outcome, functions, changed_code, threadless, assumption }
         };
         let starts = self.starts();
         let own = |(index, start)| Some((index, start, share_of(index)?));

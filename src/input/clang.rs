@@ -15,9 +15,9 @@ const OLDEST_CLANG: u32 = 14;
 
 /// `-O1` gives lifetime markers and the bodies of inline library functions, and with the passes
 /// off the code stays as it was written. Warnings are off since newer clangs refuse, by default,
-/// code that GCC and older clangs only warn about. Metadata on aliasing takes time, and is not read.
+/// code that GCC and older clangs only warn about. Metadata on aliasing and the order of uses take time, and are not read.
 const OWN_FLAGS: &str = "-c -emit-llvm -o - -g -O1 -Xclang -disable-llvm-passes -U_FORTIFY_SOURCE \
-                         -fno-strict-aliasing \
+                         -fno-strict-aliasing -Xclang -no-emit-llvm-uselists \
                          -Wno-everything -fno-crash-diagnostics -fno-color-diagnostics -ferror-limit=3";
 
 const NO_MODULES: &str = "canary does not build C++ modules; compile with `clang -g -fembed-bitcode`, and check the executable\n";

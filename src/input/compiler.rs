@@ -58,7 +58,8 @@ impl<'a> Compiler<'a> {
     }
 
     fn files(&self, list: &[String]) -> Vec<PathBuf> {
-        list.iter().map(|file| file.replace(ROOT, &self.root.to_string_lossy()).into()).collect()
+        let root = self.root.to_string_lossy();
+        list.iter().map(|file| file.replace(ROOT, &root).into()).collect()
     }
 
     /// `purpose` is all else that `make` depends on.

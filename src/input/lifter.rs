@@ -102,6 +102,10 @@ impl<'a> Lifter<'a> {
         Ok(program)
     }
 
+    pub fn split_units(&self) -> usize {
+        self.workers.split.load(Ordering::Relaxed)
+    }
+
     fn anew(&self, bytes: &[u8], origin: Origin) -> Result<Program, Cause> {
         self.misses.fetch_add(1, Ordering::Relaxed);
         self.workers.lift(bytes, origin)

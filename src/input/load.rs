@@ -130,6 +130,9 @@ fn lift_all(
     let cached =
         units.len().saturating_sub(lifter.misses.load(std::sync::atomic::Ordering::Relaxed));
     progress.detail(format!("lifted {}, {cached} from the cache", count(units.len(), "unit")));
+    if lifter.split_units() > 0 {
+        progress.detail(format!("{} in pieces", count(lifter.split_units(), "unit")));
+    }
     results.into_iter().map(|result| result.1).collect()
 }
 

@@ -1,10 +1,10 @@
 //! Finds where programs start, and links each one.
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use canary_ir::{Home, Linkage, Op, Operand, Program, Symbol, SymbolId};
 use canary_models::{Effect, Library, Models};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::units::Executable;
@@ -91,9 +91,9 @@ impl Loaded {
             .iter()
             .rev()
             .flat_map(|&unit| exports(unit).map(move |name| (name, unit)));
-        let offers: HashMap<&str, usize> = offers.collect();
+        let offers: FxHashMap<&str, usize> = offers.collect();
         let mut taken = executable.objects.clone();
-        let mut defined: HashSet<&str> = taken.iter().flat_map(|&unit| exports(unit)).collect();
+        let mut defined: FxHashSet<&str> = taken.iter().flat_map(|&unit| exports(unit)).collect();
         let wrapped = executable.parts.iter().flat_map(|part| &part.options.wrapped);
         let wrappers = Vec::from_iter(wrapped.map(|name| format!("__wrap_{name}")));
         let (mut needed, mut next) =
@@ -116,7 +116,7 @@ impl Loaded {
     fn loose(&self) -> impl Iterator<Item = usize> {
         let given =
             self.executables.iter().flat_map(|each| each.objects.iter().chain(&each.archived));
-        let given: HashSet<&usize> = given.collect();
+        let given: FxHashSet<&usize> = given.collect();
         (0..self.units.len()).filter(move |unit| !given.contains(unit))
     }
 
@@ -128,7 +128,7 @@ impl Loaded {
 
     fn programs_with_links(&self) -> Vec<(Vec<usize>, Option<&Executable<usize>>)> {
         let has_main = |unit: &usize| self.units[*unit].has_main;
-        let mut seen = HashSet::new();
+        let mut seen = FxHashSet::default();
         let known = self.executables.iter().map(|each| (self.linked(each), Some(each))).filter(
             |(units, each)| {
                 let wrapped =
@@ -141,7 +141,8 @@ impl Loaded {
             ((0..self.units.len()).filter(|unit| *unit == main || !has_main(unit)).collect(), None)
         });
         let ordered = |(units, executable): (Vec<usize>, _)| {
-            let (main, mut seen) = (*units.iter().find(|unit| has_main(unit))?, HashSet::new());
+            let (main, mut seen) =
+                (*units.iter().find(|unit| has_main(unit))?, FxHashSet::default());
             Some((
                 [main].into_iter().chain(units).filter(|&unit| seen.insert(unit)).collect(),
                 executable,
@@ -200,7 +201,7 @@ impl Loaded {
             .enumerate()
             .rev()
             .flat_map(|(number, part)| part.units.iter().map(move |&unit| (unit, number)));
-        let numbers: HashMap<usize, usize> = numbers.collect();
+        let numbers: FxHashMap<usize, usize> = numbers.collect();
         let others = start.others.iter().map(|unit| {
             (&self.units[*unit].program, home(numbers.get(unit).copied().unwrap_or(0)))
         });

@@ -8,16 +8,21 @@ use std::collections::BTreeSet;
 use std::io::{self, Read, Write};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use canary_ir::Program;
 use canary_lift::Origin;
+use canary_lift::pieces::{self, Cut, Piece};
+use rayon::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::Cause;
 use crate::children;
 
 pub const SUBCOMMAND: &str = "lift-worker";
 
-type Reply = Result<Program, String>;
+type Reply<T> = Result<T, String>;
 
 pub fn send(to: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
     to.write_all(&(bytes.len() as u64).to_le_bytes())?;
@@ -33,16 +38,25 @@ pub fn receive(from: &mut impl Read) -> io::Result<Vec<u8>> {
     if is_whole { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
 }
 
+fn reply<T: Serialize>(to: &mut impl Write, reply: Reply<T>) -> io::Result<()> {
+    send(to, &postcard::to_stdvec(&reply).map_err(io::Error::other)?)
+}
+
 /// The child's side. It ends when its input does.
 pub fn serve() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
     while let Ok(request) = receive(&mut input) {
-        let (origin, known) = postcard::from_bytes(&request).map_err(io::Error::other)?;
-        let mut reply = |reply: Reply| {
-            send(&mut output, &postcard::to_stdvec(&reply).map_err(io::Error::other)?)
+        let (origin, known, cut) = postcard::from_bytes(&request).map_err(io::Error::other)?;
+        let bytes = receive(&mut input)?;
+        let sent = match cut {
+            Some(cut) => pieces::lift_then(&bytes, origin, &known, cut, |piece| {
+                reply(&mut output, Ok(piece))
+            }),
+            None => {
+                canary_lift::lift_then(&bytes, origin, &known, |unit| reply(&mut output, Ok(unit)))
+            }
         };
-        canary_lift::lift_then(&receive(&mut input)?, origin, &known, |program| reply(Ok(program)))
-            .unwrap_or_else(|error| reply(Err(error.to_string())))?;
+        sent.unwrap_or_else(|error| reply::<()>(&mut output, Err(error.to_string())))?;
     }
     Ok(())
 }
@@ -56,8 +70,12 @@ impl Worker {
         children::spawn(&mut command).map(Self)
     }
 
-    fn ask(&mut self, bytes: &[u8], origin: Origin, known: &BTreeSet<String>) -> Option<Reply> {
-        send(self.0.stdin.as_mut()?, &postcard::to_stdvec(&(origin, known)).ok()?).ok()?;
+    fn ask<T: DeserializeOwned>(
+        &mut self,
+        request: &impl Serialize,
+        bytes: &[u8],
+    ) -> Option<Reply<T>> {
+        send(self.0.stdin.as_mut()?, &postcard::to_stdvec(request).ok()?).ok()?;
         send(self.0.stdin.as_mut()?, bytes).ok()?;
         postcard::from_bytes(&receive(self.0.stdout.as_mut()?).ok()?).ok()
     }
@@ -76,10 +94,35 @@ pub struct Workers {
     idle: Mutex<Vec<Worker>>,
     /// The names of all models and stand-ins.
     pub known: BTreeSet<String>,
+    /// How many units have been lifted in pieces.
+    pub split: AtomicUsize,
 }
 
 impl Workers {
     pub fn lift(&self, bytes: &[u8], origin: Origin) -> Result<Program, Cause> {
+        self.in_pieces(bytes, origin).map_or_else(|| self.ask(bytes, origin, None), Ok)
+    }
+
+    /// `None` if the unit is small, cannot be split, or is damaged. Lifting it whole then names the damage.
+    fn in_pieces(&self, bytes: &[u8], origin: Origin) -> Option<Program> {
+        let count = pieces::count(bytes, rayon::current_num_threads());
+        if count == 1 || origin == Origin::StandIns {
+            return None;
+        }
+        let piece = |index| self.ask(bytes, origin, Some(Cut { index, count })).ok()?;
+        let pieces: Option<Vec<Piece>> =
+            (0..count).into_par_iter().with_max_len(1).map(piece).collect();
+        let mut pieces = pieces?.into_iter();
+        self.split.fetch_add(1, Ordering::Relaxed);
+        Some(pieces.next()?.join(pieces))
+    }
+
+    fn ask<T: DeserializeOwned>(
+        &self,
+        bytes: &[u8],
+        origin: Origin,
+        cut: Option<Cut>,
+    ) -> Result<T, Cause> {
         let idle = || self.idle.lock().expect("no thread panics with the lock");
         let reused = idle().pop();
         let started = reused.map_or_else(Worker::start, Ok);
@@ -89,7 +132,7 @@ impl Workers {
             Err("the bitcode is corrupt, or nested too deeply: LLVM crashed while reading it"
                 .to_owned())
         };
-        let reply = worker.ask(bytes, origin, &self.known).unwrap_or_else(crashed);
+        let reply = worker.ask(&(origin, &self.known, cut), bytes).unwrap_or_else(crashed);
         // A damaged file may have damaged the child's memory without ending it.
         if origin != Origin::File && reply.is_ok() {
             idle().push(worker);

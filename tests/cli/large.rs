@@ -43,3 +43,30 @@ fn a_thread_is_found_among_hundreds_of_functions_that_are_mixed_with_data() {
     assert_eq!(check(""), ["use-after-free a.c:3"]);
     assert_eq!(check("pthread_join(thread,0)"), NONE);
 }
+
+#[test]
+fn a_large_unit_is_the_same_in_any_number_of_pieces() {
+    let function = |n: usize| {
+        let steps =
+            format!("own.count += other->count ^ {n}; if (own.count > 9) other = other->next;\n");
+        format!(
+            "struct s{n} {{ long count; struct s{n} *next; }};
+            static long f{n}(struct s{n} *other) {{ struct s{n} own = *other; {} return own.count + {}; }}\n",
+            steps.repeat(12),
+            n.checked_sub(1).map_or("total".to_owned(), |last| format!("f{last}((void *)other)")),
+        )
+    };
+    let functions = String::from_iter((0..1000).map(function));
+    let project = Project::with(
+        "a.c",
+        format!("long total = 7;\n{functions}int main(void) {{ return f999(0); }}"),
+    );
+    let [whole, split] =
+        [1, 2].map(|jobs| project.canary(&format!("dump ir a.c -v --no-cache --jobs {jobs}")));
+    assert!(
+        !whole.err.contains("in pieces") && split.err.contains("1 unit in pieces"),
+        "{}",
+        split.err
+    );
+    assert!(whole.out.contains("f500") && whole.out == split.out);
+}

@@ -111,6 +111,10 @@ impl<I: Id, T> Table<I, T> {
         &self.items
     }
 
+    pub fn into_values(self) -> Vec<T> {
+        self.items
+    }
+
     pub fn values_mut(&mut self) -> &mut [T] {
         &mut self.items
     }

@@ -12,7 +12,9 @@ mod lanes;
 mod layout;
 mod link;
 mod opaque;
+mod pieces;
 mod program;
+mod renumber;
 mod text;
 mod unwinding;
 

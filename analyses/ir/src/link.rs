@@ -1,9 +1,14 @@
 //! Joins units into one program, keeping only what its roots can reach.
+//!
+//! One thread finds what is reached, and gives each symbol, layout, location and string its new number.
+//! The bodies are most of a program, and are then copied in parallel.
 
 use std::hash::Hash;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use crate::renumber::Numbers;
 use crate::{
     Definition, Function, Global, Id, Layout, LayoutId, Linkage, Location, LocationId, Op, Operand,
     Program, Shape, StringId, Symbol, SymbolId, Table,
@@ -42,13 +47,26 @@ pub fn link(units: &[(&Program, Home<'_>)], root: SymbolId) -> (Program, SymbolI
         }
     }
     let (root, _) = linker.symbol(0, root);
+    let mut bodies = Vec::new();
     while let Some((unit, original, linked)) = linker.pending.pop() {
         linker.out.symbols[linked].definition = match &units[unit].symbols[original].definition {
-            Definition::Function(function) => Definition::Function(linker.function(unit, function)),
+            Definition::Function(function) => {
+                linker.reach_all_in(unit, function);
+                bodies.push((linked, unit, function));
+                continue;
+            }
             Definition::Global(global) => Definition::Global(linker.global(unit, global)),
             Definition::ExternalFunction => Definition::ExternalFunction,
             Definition::ExternalGlobal | Definition::Alias(..) => Definition::ExternalGlobal,
         };
+    }
+    let copy = |(linked, unit, original): (SymbolId, usize, &Function)| {
+        let mut body = original.clone();
+        linker.moved[unit].renumber(&mut body);
+        (linked, body)
+    };
+    for (linked, body) in Vec::from_par_iter(bodies.into_par_iter().map(copy)) {
+        linker.out.symbols[linked].definition = Definition::Function(body);
     }
     (linker.out, root)
 }
@@ -62,6 +80,29 @@ struct Moved {
     layouts: Vec<Option<LayoutId>>,
     locations: Vec<Option<LocationId>>,
     strings: Vec<Option<StringId>>,
+}
+
+/// The new number of an entry that has been reached.
+fn new_number<I: Id, T: Copy>(moved: &[Option<T>], old: I) -> T {
+    moved[old.index()].expect("the linker has reached all that a body names")
+}
+
+impl Numbers for Moved {
+    fn symbol(&self, old: SymbolId) -> (SymbolId, i64) {
+        new_number(&self.symbols, old)
+    }
+
+    fn layout(&self, old: LayoutId) -> LayoutId {
+        new_number(&self.layouts, old)
+    }
+
+    fn location(&self, old: LocationId) -> LocationId {
+        new_number(&self.locations, old)
+    }
+
+    fn string(&self, old: StringId) -> StringId {
+        new_number(&self.strings, old)
+    }
 }
 
 struct Linker<'a> {
@@ -233,35 +274,32 @@ impl<'a> Linker<'a> {
         self.moved[unit].locations[id.index()]
     }
 
-    fn operand(&mut self, unit: usize, operand: &mut Operand) {
-        if let Operand::Symbol(symbol, offset) = *operand {
-            let (linked, extra) = self.symbol(unit, symbol);
-            *operand = Operand::Symbol(linked, offset.wrapping_add(extra));
+    fn reach(&mut self, unit: usize, operand: Operand) {
+        if let Operand::Symbol(symbol, _) = operand {
+            self.symbol(unit, symbol);
         }
     }
 
-    fn function(&mut self, unit: usize, original: &Function) -> Function {
-        let mut function = original.clone();
-        function.location = self.location(unit, function.location);
-        for inst in function.insts.values_mut() {
-            inst.location = self.location(unit, inst.location);
-            inst.op.for_each_operand_mut(|operand| self.operand(unit, operand));
-            match &mut inst.op {
-                Op::Alloca { layout, .. } => *layout = self.layout(unit, *layout),
-                Op::Offset(offset) => offset.view = self.layout(unit, offset.view),
+    /// Numbers all that [`Numbers::renumber`] looks up.
+    fn reach_all_in(&mut self, unit: usize, function: &Function) {
+        self.location(unit, function.location);
+        for inst in function.insts.values() {
+            self.location(unit, inst.location);
+            inst.op.for_each_operand(|operand| self.reach(unit, operand));
+            match &inst.op {
+                Op::Alloca { layout, .. } => _ = self.layout(unit, *layout),
+                Op::Offset(offset) => _ = self.layout(unit, offset.view),
+                Op::Opaque(opaque) => {
+                    opaque.operands.iter().for_each(|&each| self.reach(unit, each))
+                }
                 _ => {}
             }
         }
-        for block in function.blocks.values_mut() {
-            block.location = self.location(unit, block.location);
-            for operand in block.terminator.operands_mut() {
-                self.operand(unit, operand);
-            }
+        for block in function.blocks.values() {
+            self.location(unit, block.location);
+            block.terminator.operands().iter().for_each(|&each| self.reach(unit, each));
         }
-        for (_, name) in &mut function.names {
-            *name = self.string(unit, *name);
-        }
-        function
+        function.names.iter().for_each(|&(_, name)| _ = self.string(unit, name));
     }
 
     fn global(&mut self, unit: usize, original: &Global) -> Global {

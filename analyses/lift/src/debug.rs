@@ -2,9 +2,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use canary_ir::{Location, LocationId, Shape, StringId};
+use canary_ir::{Location, LocationId, Program, Shape, StringId};
 use canary_models::Library;
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::{Deserialize, Serialize};
 
 use crate::llvm::{Metadata, MetadataKind as Kind, Module, Value};
 use crate::names;
@@ -223,34 +224,41 @@ impl<'m> Unit<'m> {
         };
         Some(self.program.locations.push(location))
     }
-
-    /// Gives each struct the field names of the source type with its name and size.
-    pub fn name_fields(&mut self) {
-        for id in self.program.layouts.ids() {
-            let mut layout = self.program.layouts[id].clone();
-            let Shape::Struct { name: Some(name), union: false, fields } = &mut layout.shape else {
-                continue;
-            };
-            let name = self.program.strings[*name].rsplit("::").next().unwrap_or_default();
-            let Some(members) = self.field_names.members.get(&(name.to_owned(), layout.size))
-            else {
-                continue;
-            };
-            let members = members.clone();
-            for field in fields {
-                let member = members.iter().find(|(offset, _)| *offset == field.offset);
-                field.name = member.map(|(_, name)| self.string(name.clone()));
-            }
-            self.program.layouts[id] = layout;
-        }
-    }
 }
 
-/// The members of the source's structs. LLVM's own types keep only the struct's name.
+/// The offsets and the names of the members of the source's structs, by the name and the size of each.
+/// LLVM's own types keep only the struct's name.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Members(FxHashMap<(String, u64), Vec<(u64, String)>>);
+
 #[derive(Default)]
 pub struct FieldNames<'m> {
     seen: FxHashSet<Metadata<'m>>,
-    members: FxHashMap<(String, u64), Vec<(u64, String)>>,
+    pub members: Members,
+}
+
+impl Members {
+    pub fn absorb(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(key, members)| _ = self.0.entry(key).or_insert(members));
+    }
+
+    /// Gives each struct the field names of the source type with its name and size.
+    pub fn name_fields(&self, Program { layouts, strings, .. }: &mut Program) {
+        let mut ids = FxHashMap::default();
+        for layout in layouts.values_mut() {
+            let Shape::Struct { name: Some(name), union: false, fields } = &mut layout.shape else {
+                continue;
+            };
+            let name = strings[*name].rsplit("::").next().unwrap_or_default();
+            let Some(members) = self.0.get(&(name.to_owned(), layout.size)) else { continue };
+            for field in fields {
+                let member = members.iter().find(|(offset, _)| *offset == field.offset);
+                field.name = member.map(|(_, name)| {
+                    *ids.entry(name).or_insert_with(|| strings.push(name.clone()))
+                });
+            }
+        }
+    }
 }
 
 impl<'m> FieldNames<'m> {
@@ -285,7 +293,7 @@ impl<'m> FieldNames<'m> {
         let members: Vec<_> = members.collect();
         if let Some((.., size)) = node.extent().filter(|_| !members.is_empty()) {
             let plain = name.split('<').next().unwrap_or(name);
-            self.members.entry((plain.to_owned(), size)).or_insert(members);
+            self.members.0.entry((plain.to_owned(), size)).or_insert(members);
         }
     }
 }

@@ -22,6 +22,7 @@ mod library;
 mod llvm;
 mod names;
 mod opaque;
+pub mod pieces;
 mod producer;
 mod speculation;
 pub mod twin;
@@ -38,6 +39,9 @@ use serde::{Deserialize, Serialize};
 
 /// The newest release of LLVM whose IR can be read.
 pub const LLVM_MAJOR: u32 = 22;
+
+/// What bitcode starts with, without a wrapper and in one.
+const MAGIC: [&[u8]; 2] = [b"BC\xC0\xDE", b"\xDE\xC0\x17\x0B"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -96,7 +100,7 @@ pub fn lift_then<T>(
     library::split_coroutines(&module).map_err(Error::Invalid)?;
     let roles = library::roles(&module, known, origin);
     library::simplify(&module, &roles).map_err(Error::Invalid)?;
-    Ok(deliver(unit::lift(&module, &roles, known, origin)))
+    Ok(deliver(unit::lift(&module, &roles, known, origin, &unit::Share::ALL).join(None)))
 }
 
 fn first_line(message: &str) -> String {
@@ -104,7 +108,6 @@ fn first_line(message: &str) -> String {
 }
 
 fn explain(bytes: &[u8], message: &str) -> Error {
-    const MAGIC: [&[u8]; 2] = [b"BC\xC0\xDE", b"\xDE\xC0\x17\x0B"];
     if !MAGIC.iter().any(|magic| bytes.starts_with(magic) || magic.starts_with(bytes)) {
         return Error::Text(first_line(message));
     }

@@ -30,6 +30,10 @@ pub struct Role {
 }
 
 impl Role {
+    pub fn is_plain_c(&self) -> bool {
+        self.language == Language::C && !self.is_library && self.replacement.is_none()
+    }
+
     /// Whether the library's function gets a stub, and not its own body.
     pub fn is_stubbed(&self, function: Value<'_>) -> bool {
         let is_opaque =
@@ -110,7 +114,7 @@ pub fn split_coroutines(module: &Module) -> Result<(), String> {
 /// Promotes stack slots, and inlines the library's functions. No other function is inlined.
 pub fn simplify(module: &Module, roles: &Roles) -> Result<(), String> {
     let mut has_library = false;
-    for function in module.functions().filter(|function| !function.is_declaration()) {
+    for function in module.defined_functions() {
         let role = &roles[&function.name()];
         let is_named = |name: &String| {
             Library::get().is_scope(name)
@@ -133,7 +137,7 @@ pub fn simplify(module: &Module, roles: &Roles) -> Result<(), String> {
         true => module.run_passes(&format!("function({TIDY}),cgscc(inline,function({after}))"))?,
         false => module.run_passes("function(sroa)")?,
     }
-    speculation::undo(module);
+    speculation::undo(module, module.defined_functions());
     Ok(())
 }
 

@@ -14,9 +14,9 @@ use crate::llvm::{Editor, Module, Opcode, Value};
 /// What `sroa` puts in the name of such a load.
 const MARK: &str = ".sroa.speculate.load";
 
-pub fn undo(module: &Module) {
+pub fn undo<'m>(module: &'m Module, functions: impl Iterator<Item = Value<'m>>) {
     let editor = Editor::new(module);
-    for function in module.functions().filter(|function| !function.is_declaration()) {
+    for function in functions {
         for block in successors(Some(function.entry_block()), |block| block.next_block()) {
             let is_speculated = |each: &Value<'_>| {
                 each.opcode() == Some(Opcode::LLVMLoad) && each.name().contains(MARK)

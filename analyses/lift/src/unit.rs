@@ -6,11 +6,12 @@ use canary_ir::{
     Definition, Global, Language, LayoutId, Linkage, LocationId, Operand, Program, StringId,
     Symbol, SymbolId,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::debug::{FieldNames, Scope};
 use crate::library::{Role, Roles};
 use crate::llvm::{self, Metadata, Module, Type, Value, ValueKind};
+use crate::pieces::Piece;
 use crate::{Origin, body};
 
 pub struct Unit<'m> {
@@ -29,7 +30,33 @@ pub struct Unit<'m> {
     externals: FxHashMap<String, SymbolId>,
 }
 
-pub fn lift(module: &Module, roles: &Roles, known: &BTreeSet<String>, origin: Origin) -> Program {
+/// The symbols that are to be defined. Any other is only declared.
+pub struct Share<'m> {
+    /// `None` stands for all.
+    pub functions: Option<FxHashSet<Value<'m>>>,
+    pub has_variables: bool,
+}
+
+impl<'m> Share<'m> {
+    pub const ALL: Self = Self { functions: None, has_variables: true };
+
+    fn has(&self, value: Value<'m>) -> bool {
+        match value.kind() {
+            ValueKind::LLVMFunctionValueKind => {
+                self.functions.as_ref().is_none_or(|own| own.contains(&value))
+            }
+            _ => self.has_variables,
+        }
+    }
+}
+
+pub fn lift<'m>(
+    module: &'m Module,
+    roles: &Roles,
+    known: &'m BTreeSet<String>,
+    origin: Origin,
+    share: &Share<'m>,
+) -> Piece {
     let mut unit = Unit {
         module,
         known,
@@ -53,8 +80,11 @@ pub fn lift(module: &Module, roles: &Roles, known: &BTreeSet<String>, origin: Or
     for &(value, role) in &symbols {
         unit.declare(value, role);
     }
+    let common_symbols = unit.program.symbols.len();
     let is_rust = roles.values().any(|role| role.language == Language::Rust);
-    for &(value, role) in symbols.iter().filter(|(_, role)| role.replacement.is_none()) {
+    for &(value, role) in
+        symbols.iter().filter(|(value, role)| role.replacement.is_none() && share.has(*value))
+    {
         let symbol = unit.symbols[&value];
         let is_stub = value.kind() == ValueKind::LLVMFunctionValueKind
             && origin != Origin::StandIns
@@ -84,8 +114,7 @@ pub fn lift(module: &Module, roles: &Roles, known: &BTreeSet<String>, origin: Or
     if let Some(list) = special.iter().find(|value| value.name() == "llvm.global.annotations") {
         unit.mark_capabilities(*list);
     }
-    unit.name_fields();
-    unit.program
+    Piece { program: unit.program, common_symbols, members: unit.field_names.members }
 }
 
 fn linkage(value: Value<'_>) -> Linkage {

@@ -37,6 +37,15 @@ fn task(program: &Program, name: &str, body: &Function) -> Option<Task> {
 }
 
 impl Outline {
+    pub fn change_lines(&mut self, new: impl Fn(u32) -> u32) {
+        self.deallocators.iter_mut().for_each(|(_, line, _)| *line = new(*line));
+        let tasks = std::mem::take(&mut self.tasks).into_iter();
+        self.tasks = tasks.map(|task| Task { lines: task.lines.map(&new), ..task }).collect();
+        let wrappers = std::mem::take(&mut self.lock_wrappers).into_iter();
+        self.lock_wrappers =
+            wrappers.map(|(name, line, is_shared)| (name, new(line), is_shared)).collect();
+    }
+
     pub(crate) fn of(analysis: &Analysis<'_>) -> Self {
         let (program, pointers) = (analysis.program(), &analysis.pointers);
         let deallocators = program.functions().filter_map(|(symbol, body)| {

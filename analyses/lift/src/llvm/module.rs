@@ -5,11 +5,12 @@ use std::iter::successors;
 use std::ptr::null_mut;
 
 use llvm_sys::analysis::{LLVMVerifierFailureAction, LLVMVerifyModule};
+use llvm_sys::bit_reader::LLVMGetBitcodeModuleInContext2;
 use llvm_sys::core::*;
 use llvm_sys::debuginfo::{
     LLVMCreateDIBuilder, LLVMDIBuilderCreateExpression, LLVMDisposeDIBuilder,
 };
-use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
+use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMErrorRef, LLVMGetErrorMessage};
 use llvm_sys::ir_reader::LLVMParseIRInContext2;
 use llvm_sys::prelude::*;
 use llvm_sys::target::*;
@@ -46,10 +47,33 @@ pub(super) fn attribute_kind(name: &str) -> u32 {
     unsafe { LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()) }
 }
 
+fn run_pipeline(
+    pipeline: &str,
+    run: impl FnOnce(*const c_char, LLVMPassBuilderOptionsRef) -> LLVMErrorRef,
+) -> Result<(), String> {
+    let pipeline = CString::new(pipeline).expect("a pipeline is plain text");
+    // SAFETY: the options and the error are disposed of once.
+    unsafe {
+        let options = LLVMCreatePassBuilderOptions();
+        let error = run(pipeline.as_ptr(), options);
+        LLVMDisposePassBuilderOptions(options);
+        if error.is_null() {
+            return Ok(());
+        }
+        let message = LLVMGetErrorMessage(error);
+        let text = CStr::from_ptr(message).to_string_lossy().into_owned();
+        LLVMDisposeErrorMessage(message);
+        Err(text)
+    }
+}
+
 impl Module {
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        // SAFETY: the buffer is a copy of `bytes`. This parser leaves it to the caller, and reads
-        // the whole module before it returns. `Drop` frees the context, and the module with it.
+    /// `read` is given the context and a copy of the bytes, and sets the module unless it fails.
+    fn read(
+        bytes: &[u8],
+        read: impl FnOnce(LLVMContextRef, LLVMMemoryBufferRef, &mut LLVMModuleRef) -> Result<(), String>,
+    ) -> Result<Self, String> {
+        // SAFETY: the buffer is a copy of `bytes`. `Drop` frees the context, and the module with it.
         unsafe {
             let mut module = Self {
                 context: LLVMContextCreate(),
@@ -60,17 +84,44 @@ impl Module {
             let start = bytes.as_ptr().cast();
             let buffer =
                 LLVMCreateMemoryBufferWithMemoryRangeCopy(start, bytes.len(), c"".as_ptr());
-            let mut message = null_mut();
-            let failed =
-                LLVMParseIRInContext2(module.context, buffer, &mut module.raw, &mut message);
-            LLVMDisposeMemoryBuffer(buffer);
-            if failed != 0 {
-                return Err(take_message(message));
-            }
+            read(module.context, buffer, &mut module.raw)?;
             let builder = LLVMCreateDIBuilder(module.raw);
             module.empty_expression = LLVMDIBuilderCreateExpression(builder, null_mut(), 0);
             LLVMDisposeDIBuilder(builder);
             Ok(module)
+        }
+    }
+
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        // SAFETY: this parser leaves the buffer to the caller, and reads the whole module before it returns.
+        Self::read(bytes, |context, buffer, module| unsafe {
+            let mut message = null_mut();
+            let failed = LLVMParseIRInContext2(context, buffer, module, &mut message);
+            LLVMDisposeMemoryBuffer(buffer);
+            if failed == 0 { Ok(()) } else { Err(take_message(message)) }
+        })
+    }
+
+    /// Reads all of some bitcode but the bodies of its functions. A function has no block and no
+    /// subprogram until [`Self::read_bodies`], though it is no declaration.
+    pub fn open(bytes: &[u8]) -> Option<Self> {
+        // SAFETY: the module takes the buffer. If there is no module, the buffer is only leaked.
+        let open = |context, buffer, module: &mut _| unsafe {
+            let failed = LLVMGetBitcodeModuleInContext2(context, buffer, module);
+            if failed == 0 { Ok(()) } else { Err(String::new()) }
+        };
+        Self::read(bytes, open).ok()
+    }
+
+    /// The C API has no call for this, but the old pass manager reads a body before it runs its passes on that.
+    pub fn read_bodies(&self, functions: &[Value<'_>]) {
+        // SAFETY: the functions are of this module, and the manager is disposed of once.
+        unsafe {
+            let manager = LLVMCreateFunctionPassManagerForModule(self.raw);
+            functions
+                .iter()
+                .for_each(|function| _ = LLVMRunFunctionPassManager(manager, function.0));
+            LLVMDisposePassManager(manager);
         }
     }
 
@@ -114,20 +165,20 @@ impl Module {
 
     /// Passes delete values, so call it before taking any handle that is kept.
     pub fn run_passes(&self, pipeline: &str) -> Result<(), String> {
-        let pipeline = CString::new(pipeline).expect("a pipeline is plain text");
-        // SAFETY: the module is live, and the options and the error are disposed of once.
-        unsafe {
-            let options = LLVMCreatePassBuilderOptions();
-            let error = LLVMRunPasses(self.raw, pipeline.as_ptr(), null_mut(), options);
-            LLVMDisposePassBuilderOptions(options);
-            if error.is_null() {
-                return Ok(());
-            }
-            let message = LLVMGetErrorMessage(error);
-            let text = CStr::from_ptr(message).to_string_lossy().into_owned();
-            LLVMDisposeErrorMessage(message);
-            Err(text)
-        }
+        // SAFETY: the module is live.
+        run_pipeline(pipeline, |text, options| unsafe {
+            LLVMRunPasses(self.raw, text, null_mut(), options)
+        })
+    }
+
+    /// The passes are those of functions, and delete none.
+    pub fn run_passes_on(&self, functions: &[Value<'_>], pipeline: &str) -> Result<(), String> {
+        functions.iter().try_for_each(|function| {
+            // SAFETY: the function is live, and has its body.
+            run_pipeline(pipeline, |text, options| unsafe {
+                LLVMRunPassesOnFunction(function.0, text, null_mut(), options)
+            })
+        })
     }
 
     fn data_layout(&self) -> LLVMTargetDataRef {
@@ -176,6 +227,10 @@ impl Module {
 
     pub fn functions(&self) -> impl Iterator<Item = Value<'_>> {
         self.list(LLVMGetFirstFunction, LLVMGetNextFunction)
+    }
+
+    pub fn defined_functions(&self) -> impl Iterator<Item = Value<'_>> {
+        self.functions().filter(|function| !function.is_declaration())
     }
 
     pub fn globals(&self) -> impl Iterator<Item = Value<'_>> {

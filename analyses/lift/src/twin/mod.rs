@@ -58,7 +58,7 @@ fn instrument(bytes: &[u8], models: &Models, own: &Own) -> Result<Module, Error>
         }
     }
     module.run_passes(&PASSES.replace("TIDY", library::TIDY)).map_err(Error::Invalid)?;
-    speculation::undo(&module);
+    speculation::undo(&module, module.defined_functions());
     module.run_passes("function(break-crit-edges)").map_err(Error::Invalid)?;
     // The resolver of an ifunc runs before the runtime has started.
     let resolvers = FxHashSet::from_iter(module.ifuncs().map(|ifunc| ifunc.resolver()));
