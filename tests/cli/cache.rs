@@ -101,8 +101,11 @@ fn another_checkout_shares_it() {
 #[test]
 fn damage_and_other_runs_only_cost_time() {
     let project = Project::with("a.c", BUGGY);
-    let damages: [fn(&mut Vec<u8>); 3] =
-        [Vec::clear, |bytes| bytes.truncate(40), |bytes| *bytes.last_mut().unwrap() ^= 1];
+    let damages: [fn(&mut Vec<u8>); 3] = [
+        Vec::clear,
+        |bytes| bytes.truncate(40),
+        |bytes| bytes.iter_mut().rev().take(1).for_each(|last| *last ^= 1),
+    ];
     project.shell("for run in 1 2 3 4; do canary check a.c -o $run.txt & done; wait; cmp 1.txt 2.txt; cmp 3.txt 4.txt; cmp 1.txt 4.txt");
     for damage in damages {
         assert_eq!(hits(&project, "a.c"), (1, 1));
