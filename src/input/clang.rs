@@ -122,6 +122,10 @@ impl Clang {
             .args(headers.iter().flat_map(|folder| ["-idirafter".as_ref(), folder.path()]))
             .args(OWN_FLAGS.split_whitespace())
             .arg(&source.path);
+        // With huge pages for its heap, clang takes a twentieth less time. A glibc before 2.35 ignores this.
+        if env::var_os("GLIBC_TUNABLES").is_none() {
+            command.env("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1");
+        }
         // Each of these makes clang write a file.
         command.env_remove("DEPENDENCIES_OUTPUT").env_remove("CC_PRINT_OPTIONS");
         children::output(&mut command, Stdio::piped()).map_err(|error| {
