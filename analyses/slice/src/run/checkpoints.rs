@@ -29,6 +29,8 @@ const MOST_CHECKPOINTS: usize = 48;
 pub struct Variant<'p> {
     pub plan: &'p Plan,
     pub since: u32,
+    /// That of the run which it is a variant of, if any.
+    pub work: u64,
 }
 
 /// The one that was used last comes last.
@@ -37,23 +39,29 @@ pub struct Checkpoints<'a>(Vec<Checkpoint<'a>>);
 
 impl<'a> Checkpoints<'a> {
     /// Runs the plans in parallel, and gives their outcomes in order.
-    pub fn run_all(
+    pub fn run_all<'v>(
         &mut self,
         subject: &'a Subject<'a>,
-        variants: &[Variant<'_>],
+        variants: &'v [Variant<'v>],
         known: &Arc<Known>,
     ) -> Vec<Outcome> {
-        let mut order = Vec::from_iter(variants.iter().enumerate());
-        // Those with most patience tend to run longest, and start first, so that no core is left to finish one alone.
-        order.sort_by_key(|(_, variant)| (Reverse(variant.plan.patience), variant.since));
-        let run = |(index, &Variant { plan, since }): (usize, &Variant<'_>)| {
-            let start = self.latest_for(plan);
-            let machine = match start {
-                Some(start) => self.0[start].resume(plan, known),
-                None => Machine::new(subject, plan, known),
-            };
-            (index, start, machine.run_and_save(since))
+        let with_start = |(index, variant): (usize, &'v Variant<'v>)| {
+            (index, variant, self.latest_for(variant.plan))
         };
+        let mut order = Vec::from_iter(variants.iter().enumerate().map(with_start));
+        // The longest start first, so that no core is left to finish one alone.
+        order.sort_by_key(|&(_, variant, start)| {
+            let saved = start.map_or(0, |start| self.0[start].steps());
+            Reverse((variant.plan.patience, variant.work.saturating_sub(saved)))
+        });
+        let run =
+            |(index, &Variant { plan, since, .. }, start): (usize, &Variant<'_>, Option<usize>)| {
+                let machine = match start {
+                    Some(start) => self.0[start].resume(plan, known),
+                    None => Machine::new(subject, plan, known),
+                };
+                (index, start, machine.run_and_save(since))
+            };
         let mut results = Vec::from_par_iter(order.into_iter().par_bridge().map(run));
         results.sort_by_key(|result| result.0);
         let used = Vec::from_iter(results.iter().filter_map(|result| result.1));

@@ -68,6 +68,7 @@ struct Ancestor {
     holds: Vec<Candidate>,
     shortened: Vec<Part>,
     is_cut: bool,
+    work: u64,
     edges: usize,
     /// Those that wait for the plan to be run with more stubs, which may offer them more cheaply.
     flips: Vec<Flip>,
@@ -76,22 +77,13 @@ struct Ancestor {
 /// Why a plan is run.
 #[derive(Clone, Copy)]
 enum Motive {
-    Flip(Flip),
-    Hold(Hold),
+    /// These three change the plan of that ancestor.
+    Flip(Flip, usize),
+    Hold(Hold, usize),
+    Random(usize),
     /// It is that of this ancestor, with the stubs that have been found since.
     Repeat(usize),
     Other,
-}
-
-impl Motive {
-    /// For [`Variant::since`].
-    fn since(self) -> u32 {
-        match self {
-            Self::Flip(flip) => flip.since,
-            Self::Hold(hold) => hold.from,
-            Self::Repeat(_) | Self::Other => 0,
-        }
-    }
 }
 
 type Task = (Plan, Motive);
@@ -157,9 +149,7 @@ impl<'a> Search<'a> {
                 goals.aims(subject, |stretch| self.out.has_run_among_threads(subject, stretch));
         }
         let plans = self.next_batch();
-        let variants = Vec::from_iter(
-            plans.iter().map(|(plan, motive)| Variant { plan, since: motive.since() }),
-        );
+        let variants = Vec::from_iter(plans.iter().map(|task| self.variant(task)));
         let outcomes = self.checkpoints.run_all(subject, &variants, &self.known);
         let mut faults = Vec::new();
         for ((plan, motive), mut outcome) in plans.into_iter().zip(outcomes) {
@@ -167,12 +157,12 @@ impl<'a> Search<'a> {
             self.proposals.offer(std::mem::take(&mut outcome.proposals), &plan, outcome.work);
             let is_fruitful = self.absorb(plan, outcome);
             match motive {
-                Motive::Flip(flip) => self.flips.note_result(flip.sort(), is_fruitful),
+                Motive::Flip(flip, _) => self.flips.note_result(flip.sort(), is_fruitful),
                 Motive::Repeat(first) => {
                     let flips = std::mem::take(&mut self.ancestors[first].flips);
                     self.offer(flips, first, self.ancestors[first].edges);
                 }
-                Motive::Hold(_) | Motive::Other => {}
+                Motive::Hold(..) | Motive::Random(_) | Motive::Other => {}
             }
         }
         let own = subject.own_functions.iter().flatten();
@@ -184,6 +174,16 @@ impl<'a> Search<'a> {
         faults
     }
 
+    fn variant<'p>(&self, (plan, motive): &'p Task) -> Variant<'p> {
+        let (since, ancestor) = match *motive {
+            Motive::Flip(flip, ancestor) => (flip.since, Some(ancestor)),
+            Motive::Hold(hold, ancestor) => (hold.from, Some(ancestor)),
+            Motive::Random(ancestor) | Motive::Repeat(ancestor) => (0, Some(ancestor)),
+            Motive::Other => (0, None),
+        };
+        Variant { plan, since, work: ancestor.map_or(0, |ancestor| self.ancestors[ancestor].work) }
+    }
+
     /// Between batches, when no run has it.
     pub fn known_mut(&mut self) -> &mut Known {
         Arc::get_mut(&mut self.known).expect("no run is under way")
@@ -192,8 +192,11 @@ impl<'a> Search<'a> {
     /// Gives the races, deadlocks and misuse that one batch meets. `None` if no proposal is left.
     pub fn try_proposals(&mut self, spent: &mut Searched) -> Option<Vec<(Plan, Witness)>> {
         let plans = Vec::from_iter(std::iter::from_fn(|| self.proposals.next()).take(BATCH.len()));
-        let variants =
-            Vec::from_iter(plans.iter().map(|(plan, since)| Variant { plan, since: *since }));
+        let variants = Vec::from_iter(plans.iter().map(|(plan, since)| Variant {
+            plan,
+            since: *since,
+            work: 0,
+        }));
         let outcomes = self.checkpoints.run_all(self.subject, &variants, &self.known);
         let mut faults = Vec::new();
         for ((plan, _), outcome) in plans.iter().zip(outcomes) {
@@ -241,7 +244,7 @@ impl<'a> Search<'a> {
                 Kind::Random if !self.holds.has_had_any() && random.bool() => self.next_flip(),
                 Kind::Random => None,
             };
-            plans.push(plan.unwrap_or_else(|| (self.random_plan(&mut random), Motive::Other)));
+            plans.push(plan.unwrap_or_else(|| self.random_plan(&mut random)));
         }
         plans
     }
@@ -250,7 +253,7 @@ impl<'a> Search<'a> {
     fn next_flip(&mut self) -> Option<Task> {
         let (flip, ancestor) = self.flips.next(&self.known.coverage)?;
         let plan = flip.change.applied_to(&self.ancestors[ancestor].plan);
-        Some((plan, Motive::Flip(flip)))
+        Some((plan, Motive::Flip(flip, ancestor)))
     }
 
     /// For a run that need not go as an earlier one did.
@@ -270,19 +273,18 @@ impl<'a> Search<'a> {
         let mut plan = self.ancestors[ancestor].plan.clone();
         add_hold(&mut plan, candidate.hold);
         plan.holds_briefly = candidate.prospect == Prospect::Race;
-        Some((plan, Motive::Hold(candidate.hold)))
+        Some((plan, Motive::Hold(candidate.hold, ancestor)))
     }
 
-    fn random_plan(&self, random: &mut Rng) -> Plan {
+    fn random_plan(&self, random: &mut Rng) -> Task {
         // Later ancestors have got further, and those with threads are the ones that can fault.
-        let mut pick = || {
-            &self.ancestors
-                [random.usize(..self.ancestors.len()).max(random.usize(..self.ancestors.len()))]
-        };
-        let ancestor = [pick(), pick(), pick()]
-            .into_iter()
-            .max_by_key(|each| each.holds.len().min(SAMPLE / 4))
-            .unwrap_or(&self.ancestors[0]);
+        let mut pick =
+            || random.usize(..self.ancestors.len()).max(random.usize(..self.ancestors.len()));
+        let picks = [pick(), pick(), pick()].into_iter();
+        let index = picks
+            .max_by_key(|&index| self.ancestors[index].holds.len().min(SAMPLE / 4))
+            .unwrap_or(0);
+        let ancestor = &self.ancestors[index];
         let mut plan = Plan {
             seed: random.u64(..),
             switches: [2, 4, 16, 64][random.usize(..4)],
@@ -328,7 +330,7 @@ impl<'a> Search<'a> {
             }
             _ => {}
         }
-        plan
+        (plan, Motive::Random(index))
     }
 
     fn is_on_the_way(&self) -> bool {
@@ -404,6 +406,7 @@ impl<'a> Search<'a> {
                 holds,
                 shortened: outcome.shortened,
                 is_cut: outcome.is_cut,
+                work: outcome.work,
                 edges,
                 flips: waiting_flips,
             });
