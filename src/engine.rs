@@ -12,7 +12,7 @@ use canary_threads::Analysis;
 use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use serde::{Deserialize, Serialize};
 
-use crate::cache::lines::Lines;
+use crate::cache::lines::{self, Lines};
 use crate::cache::{ANALYSER, Cache, Key};
 use crate::cli::Input;
 use crate::input::{self, Failure, Linked};
@@ -162,7 +162,10 @@ impl Engine {
         share: Share,
         check: impl FnOnce(&Linked) -> Result<Outcome, E>,
     ) -> Result<Outcome, E> {
-        let lines = self.is_static().then(|| Lines::take_from(&mut linked.program));
+        let lines = self.is_static().then(|| {
+            lines::drop_from_assertions(&mut linked.program, &self.models);
+            Lines::take_from(&mut linked.program)
+        });
         let mut outcome = self.recall_exactly(linked, share, || check(linked));
         if let Some(lines) = lines {
             lines.restore_program(&mut linked.program);

@@ -121,6 +121,7 @@ def rescan(bench: Bench) -> None:
     folder = bench.prepare("rdkafka")
     edits = [
         ("None", "src/rdkafka_topic.c", "", ""),
+        ("A comment above code that the threads run", "src/rdlist.c", "#include", "/* A comment. */\n#include"),
         ("One line that the client does not reach", "src/rdkafka_admin.c", "if (num_partitions < -1 ||", "if (num_partitions < -2 ||"),
         ("One line of code that the threads run", "src/rdkafka_timer.c", "rtmr->rtmr_interval = 0;", "rtmr->rtmr_interval = -1;"),
     ]
@@ -161,10 +162,11 @@ def scaling(bench: Bench) -> None:
 
 
 def cubes(bench: Bench) -> None:
-    """The applications fit no scene, and so give Z3 no query. These are the hardest that there are."""
+    """The applications fit no scene, or give queries that are too large for Z3. So these are of the cases."""
     table("Hard queries", "Way", "Workers", "Split", "Decided by cubes", "Left undecided", "Time")
     cases = sorted(case for kind in ("idiom", "sync", "races") for case in (BENCHMARKS / "../tests/cases" / kind).glob("*.c"))
-    for name, solver, splits, jobs in [("Whole", 1, 0, 1), ("Whole, with 3 times the budget", 3, 0, 1), ("With a second try", 1, 3, 2)]:
+    longer = [("Whole, with 3 times the budget", 3, 0, jobs) for jobs in (1, 2)]
+    for name, solver, splits, jobs in [("Whole", 1, 0, 1), *longer, ("With a second try", 1, 3, 2)]:
         config = bench.work / "budgets.toml"
         config.write_text(f"budgets = {{ solver = {solver * SOLVER_BUDGET}, splits = {splits}, slice-steps = 1000 }}\n")
         result = bench.check(bench.work, "-v", STATIC_RULES, f"--jobs={jobs}", "--config", config, *cases)

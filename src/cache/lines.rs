@@ -11,13 +11,37 @@
 use std::collections::BTreeSet;
 
 use canary_checkers::Outcome;
-use canary_ir::{Id, Program};
+use canary_ir::{Definition, Id, Op, Operand, Program, Type};
+use canary_models::{Models, Routine};
+use rayon::prelude::*;
 
 /// No line of a file is that far down, so a rank is known for one in the text of a finding.
 const FIRST_RANK: u32 = 1_000_000_000;
 
 /// The line that each rank stands for.
 pub struct Lines(Vec<u32>);
+
+/// `assert` passes its line to a function that only prints it and ends the process. That number becomes zero for good.
+pub fn drop_from_assertions(program: &mut Program, models: &Models) {
+    let fails =
+        |name: &str| models.run(name).is_some_and(|run| run.computes == Some(Routine::Fail));
+    let symbols =
+        program.symbols.iter().filter(|(_, symbol)| !symbol.is_defined() && fails(&symbol.name));
+    let failures = Vec::from_iter(symbols.map(|(id, _)| Operand::Symbol(id, 0)));
+    program.symbols.values_mut().par_iter_mut().for_each(|symbol| {
+        let Definition::Function(function) = &mut symbol.definition else { return };
+        for inst in function.insts.values_mut().iter_mut().take_while(|_| !failures.is_empty()) {
+            if let Op::Call { callee, arguments } = &mut inst.op
+                && failures.contains(callee)
+            {
+                let numbers = arguments
+                    .iter_mut()
+                    .filter(|given| matches!(given, (Operand::Int(_), Type::Int(_))));
+                numbers.for_each(|number| number.0 = Operand::Int(0));
+            }
+        }
+    });
+}
 
 impl Lines {
     /// Puts ranks in the place of the program's lines. Zero, which marks code that the compiler made up, stays.

@@ -44,6 +44,12 @@ impl Clang {
         &self.0
     }
 
+    /// From release 22 on, clang marks where a debugger should stop. That makes more locations, and canary reads no such mark.
+    fn has_key_instructions(&self) -> bool {
+        let major = self.0.to_str().and_then(|path| path.rsplit_once("/clang-")?.1.parse().ok());
+        major.is_some_and(|major: u32| major >= 22)
+    }
+
     /// Tells this compiler, and the GCC whose headers it reads, from any other.
     pub fn identity(&self) -> String {
         let said = Command::new(&self.0)
@@ -120,6 +126,7 @@ impl Clang {
             .args(flags)
             .args(extra)
             .args(headers.iter().flat_map(|folder| ["-idirafter".as_ref(), folder.path()]))
+            .args(self.has_key_instructions().then_some("-gno-key-instructions"))
             .args(OWN_FLAGS.split_whitespace())
             .arg(&source.path);
         // With huge pages for its heap, clang takes a twentieth less time. A glibc before 2.35 ignores this.

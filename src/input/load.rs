@@ -48,7 +48,12 @@ pub fn load(
     }
     let lifter =
         Lifter::new(&units, &input.compiler_arguments, &engine.models, &engine.cache, base)?;
-    let results = lift_all(&lifter, &units, &engine.progress);
+    let mut results = lift_all(&lifter, &units, &engine.progress);
+    results.par_iter_mut().flatten().for_each(|program| {
+        lowering::lower_calls(program, &engine.models);
+        loaded.dependencies.mark(program);
+        receivers::mark(program);
+    });
     loaded.stand_ins = lifter.stand_ins;
     let mut dropped = lifter.refused.into_inner().expect("no thread panics with the lock");
     dropped.extend(units.iter().filter_map(Unit::source).flat_map(|source| source.dropped.clone()));
@@ -62,9 +67,6 @@ pub fn load(
     for (unit, result) in units.into_iter().zip(results) {
         match result {
             Ok(mut program) => {
-                lowering::lower_calls(&mut program, &engine.models);
-                loaded.dependencies.mark(&mut program);
-                receivers::mark(&mut program);
                 base.inspect(|base| base.relocate(&mut program, mirror.as_deref()));
                 suppressed.mark(&mut program, base.map(|base| base.revision));
                 loaded.units.push(Lifted {

@@ -1,16 +1,16 @@
 //! Tells the analysis at which lines a comment suppresses findings.
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use canary_ir::Program;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::comments;
 use crate::revision::Revision;
 
 /// The lines of each file that has been read.
 #[derive(Default)]
-pub struct Suppressed(HashMap<String, HashSet<u32>>);
+pub struct Suppressed(FxHashMap<String, FxHashSet<u32>>);
 
 impl Suppressed {
     pub fn mark(&mut self, unit: &mut Program, base: Option<&Revision>) {
@@ -21,7 +21,7 @@ impl Suppressed {
             let file = base.map_or_else(|| file.to_owned(), |base| base.as_it_was(file));
             comments::read(&file).iter().map(|each| each.target).collect()
         };
-        let mut of_unit = HashMap::new();
+        let mut of_unit = FxHashMap::default();
         for at in own {
             let lines = of_unit.entry(at.file).or_insert_with(|| {
                 let file = &strings[at.file];

@@ -38,18 +38,20 @@ fn an_edit_invalidates_its_unit_and_the_programs_that_have_it() {
 
 #[test]
 fn a_verdict_outlives_a_comment_and_names_the_new_lines() {
-    let source = "#include <thread>
+    let source = "#include <cassert>
+        #include <thread>
         int main() {
             int *job = new int;
             std::thread worker([job] { *job = 1; });
             delete job;
             worker.join();
+            assert(!worker.joinable());
         }";
     let project = Project::with("a.cpp", source);
     assert_eq!(hits(&project, "a.cpp"), (0, 0));
     project.edit("a.cpp", "int *job", "// One.\n// Two.\n            int *job");
     assert_eq!(hits(&project, "a.cpp"), (0, 1));
-    assert_eq!(project.check("a.cpp").findings(), ["use-after-free a.cpp:6"]);
+    assert_eq!(project.check("a.cpp").findings(), ["use-after-free a.cpp:7"]);
     project.edit("a.cpp", "*job = 1", "*job = 2");
     assert_eq!(hits(&project, "a.cpp"), (0, 0));
 }

@@ -147,12 +147,18 @@ pub fn solve(
     main: SymbolId,
     plan: Option<&Plan>,
 ) -> PointsTo {
+    // Room that is not used costs nothing, and a table that grows is copied.
+    let nodes = plan.map_or(0, |_| 2 * code.program.instruction_count());
     let mut solver = Solver {
         code,
         views,
         kinds,
         plan,
-        out: PointsTo { numbering: numbering.clone(), ..PointsTo::default() },
+        out: PointsTo {
+            numbering: numbering.clone(),
+            sets: Vec::with_capacity(nodes),
+            ..PointsTo::default()
+        },
         shared: FxHashMap::default(),
         unread: Vec::new(),
         copied: Copies::default(),
@@ -161,7 +167,7 @@ pub fn solve(
         exit_values: 3,
         vtables: 4,
         methods: super::dispatch::methods(code),
-        links: Vec::new(),
+        links: Vec::with_capacity(nodes),
         later_successors: FxHashMap::default(),
         called: FxHashSet::default(),
         queue: VecDeque::new(),
