@@ -11,6 +11,7 @@
 //! Each search ends with the holds that its runs have proposed for races, deadlocks and misuse, which have steps of their own.
 
 use canary_flow::Path;
+use rayon::Scope;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
@@ -64,13 +65,15 @@ pub struct Lane {
 }
 
 /// What the searches for one aim share: their budget, and the refinement of their faults.
-struct Campaign<'a> {
+struct Campaign<'a, 's, 'c> {
     wanted: Wanted,
     steps: u64,
-    flows: Backlog<'a>,
-    hazards: Refiner<'a>,
+    /// The search needs to know which hazards are settled. It needs nothing of the other faults, so those are refined beside it, in `scope`.
+    flows: &'s Backlog<'a>,
+    scope: &'c Scope<'s>,
+    hazards: &'c mut Refiner<'a>,
     /// Counts the runs of proposals.
-    extra: Searched,
+    extra: &'c mut Searched,
 }
 
 /// Gives what each search of the share has found.
@@ -104,30 +107,46 @@ fn run_round(
     effort: Effort,
     share: Share,
 ) -> Vec<(Option<usize>, Searched)> {
-    let (searched, is_complete) = from_main(subject, goals, wanted, effort);
-    let mut tasks = tasks(subject);
-    tasks
-        .retain(|task| !is_complete && !searched.has_entered_among_threads(subject, task.function));
+    let mut of_tasks = Vec::new();
+    let searched = campaign(subject, wanted, effort.steps, |campaign| {
+        let (searched, is_complete) = from_main(subject, goals, campaign, effort);
+        let mut tasks = tasks(subject);
+        tasks.retain(|task| {
+            !is_complete && !searched.has_entered_among_threads(subject, task.function)
+        });
+        of_tasks = for_tasks(subject, goals, &tasks, (wanted, effort), share);
+        searched
+    });
+    share.is_first().then_some((None, searched)).into_iter().chain(of_tasks).collect()
+}
+
+fn for_tasks(
+    subject: &Subject<'_>,
+    goals: &Goals,
+    tasks: &[Task],
+    (wanted, effort): (Wanted, Effort),
+    share: Share,
+) -> Vec<(Option<usize>, Searched)> {
     let steps = (effort.steps / SHARE_OF_A_TASK.max(tasks.len() as u64))
         .min(effort.steps_to_start / SHARE_OF_A_TASK);
     let of_task = |(index, task)| {
-        (Some(index), for_task(subject, goals, task, wanted, Effort { steps, ..effort }))
+        let searched = campaign(subject, wanted, steps, |campaign| {
+            for_task(subject, goals, task, campaign, effort.seed)
+        });
+        (Some(index), searched)
     };
     let own = tasks.par_iter().with_max_len(1).enumerate().filter(|each| share.has(each.0));
-    let mut all = Vec::from_iter(share.is_first().then_some((None, searched)));
-    all.par_extend(own.map(of_task));
-    all
+    own.map(of_task).collect()
 }
 
 /// Also says whether it has tried all that runs have offered, and has left no code out.
 fn from_main(
     subject: &Subject<'_>,
     goals: &Goals,
-    wanted: Wanted,
+    campaign: &mut Campaign<'_, '_, '_>,
     effort: Effort,
 ) -> (Searched, bool) {
-    let (mut campaign, mut searched) =
-        (Campaign::new(subject, wanted, effort.steps), Searched::default());
+    let (wanted, mut searched) = (campaign.wanted, Searched::default());
     let is_safe = !goals.are_in_unsafe_code(subject);
     let is_enough = |search: &Search<'_>| is_safe && search.is_enough();
     let is_lost = |search: &Search<'_>| {
@@ -148,24 +167,23 @@ fn from_main(
             break;
         }
     }
-    (campaign.finish(searched), is_complete)
+    (searched, is_complete)
 }
 
 fn for_task(
     subject: &Subject<'_>,
     goals: &Goals,
     task: &Task,
-    wanted: Wanted,
-    effort: Effort,
+    campaign: &mut Campaign<'_, '_, '_>,
+    seed: u64,
 ) -> Searched {
-    let (mut campaign, mut searched) =
-        (Campaign::new(subject, wanted, effort.steps), Searched::default());
+    let (wanted, mut searched) = (campaign.wanted, Searched::default());
     let goals = goals.of_threads(&task.threads);
     let (mut barred, mut next) = (Vec::new(), route(subject, task, &[]));
     while let Some(route) =
-        next.filter(|_| barred.len() < MOST_ROUTES && searched.steps < effort.steps)
+        next.filter(|_| barred.len() < MOST_ROUTES && searched.steps < campaign.steps)
     {
-        let first = Plan { seed: effort.seed, route: route.clone(), ..Plan::default() };
+        let first = Plan { seed, route: route.clone(), ..Plan::default() };
         let mut search = Search::new(subject, first, wanted.hazards, searched);
         let is_stuck = |search: &Search<'_>| {
             let (progress, runs) = search.progress;
@@ -177,57 +195,57 @@ fn for_task(
         let Progress::At(leg, _) = progress else { break };
         next = other_route(subject, task, &route[..=leg], &mut barred);
     }
-    campaign.finish(searched)
+    searched
 }
 
-impl<'a> Campaign<'a> {
-    fn new(subject: &'a Subject<'a>, wanted: Wanted, steps: u64) -> Self {
-        Self {
-            wanted,
-            steps,
-            flows: Backlog::new(Refiner::new(subject, Watched::default(), steps)),
-            hazards: Refiner::new(subject, wanted.hazards, steps / SHARE_OF_HAZARDS),
-            extra: Searched::default(),
-        }
+/// Adds the refined faults to what the searches give.
+fn campaign<'a>(
+    subject: &'a Subject<'a>,
+    wanted: Wanted,
+    steps: u64,
+    searches: impl FnOnce(&mut Campaign<'a, '_, '_>) -> Searched,
+) -> Searched {
+    let flows = Backlog::new(Refiner::new(subject, Watched::default(), steps));
+    let mut hazards = Refiner::new(subject, wanted.hazards, steps / SHARE_OF_HAZARDS);
+    let mut extra = Searched::default();
+    let mut searched = rayon::in_place_scope(|scope| {
+        let (flows, hazards, extra) = (&flows, &mut hazards, &mut extra);
+        searches(&mut Campaign { wanted, steps, flows, scope, hazards, extra })
+    });
+    searched.absorb(extra);
+    for (witnesses, runs, steps) in [flows.into_refiner(), hazards].map(Refiner::finish) {
+        searched.absorb(Searched { witnesses, runs, steps, ..Searched::default() });
     }
+    searched
+}
 
-    /// The search needs to know which hazards are settled. It needs nothing of the other faults, so those are refined beside it.
+impl Campaign<'_, '_, '_> {
     fn run(
         &mut self,
         search: &mut Search<'_>,
         goals: &Goals,
         is_over: impl Fn(&Search<'_>) -> bool,
     ) {
-        let Self { wanted, steps, flows: backlog, hazards: refiner, extra } = self;
-        rayon::in_place_scope(|scope| {
-            let mut refine = |faults: Vec<(Plan, Witness)>, search: &mut Search<'_>| {
-                let (hazards, flows): (_, Vec<_>) =
-                    faults.into_iter().partition(|each| each.1.fault.is_hazard());
-                if wanted.flows && !flows.is_empty() {
-                    backlog.add(flows);
-                    scope.spawn(|_| backlog.work_off());
-                }
-                refiner.refine(hazards);
-                search.known_mut().settled = refiner.settled();
-            };
-            while search.out.steps < *steps && !search.is_exhausted() && !is_over(search) {
-                refine(search.run_batch(goals), search);
-            }
-            while extra.steps < *steps / SHARE_OF_HAZARDS
-                && let Some(faults) = search.try_proposals(extra)
-            {
-                refine(faults, search);
-            }
-        });
+        while search.out.steps < self.steps && !search.is_exhausted() && !is_over(search) {
+            let faults = search.run_batch(goals);
+            self.refine(faults, search);
+        }
+        while self.extra.steps < self.steps / SHARE_OF_HAZARDS
+            && let Some(faults) = search.try_proposals(self.extra)
+        {
+            self.refine(faults, search);
+        }
     }
 
-    fn finish(self, mut searched: Searched) -> Searched {
-        searched.absorb(self.extra);
-        for (witnesses, runs, steps) in
-            [self.flows.into_refiner(), self.hazards].map(Refiner::finish)
-        {
-            searched.absorb(Searched { witnesses, runs, steps, ..Searched::default() });
+    fn refine(&mut self, faults: Vec<(Plan, Witness)>, search: &mut Search<'_>) {
+        let (hazards, flows): (_, Vec<_>) =
+            faults.into_iter().partition(|each| each.1.fault.is_hazard());
+        if self.wanted.flows && !flows.is_empty() {
+            let backlog = self.flows;
+            backlog.add(flows);
+            self.scope.spawn(|_| backlog.work_off());
         }
-        searched
+        self.hazards.refine(hazards);
+        search.known_mut().settled = self.hazards.settled();
     }
 }
