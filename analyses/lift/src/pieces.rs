@@ -73,8 +73,11 @@ pub fn lift_then<T>(
     }
     module.run_passes_on(own, "sroa").map_err(|message| Error::Invalid(first_line(&message)))?;
     speculation::undo(&module, own.iter().copied());
-    let share =
-        Share { functions: Some(own.iter().copied().collect()), has_variables: cut.index == 0 };
+    let share = Share {
+        functions: Some(own.iter().copied().collect()),
+        is_first: cut.index == 0,
+        is_last: cut.index + 1 == cut.count,
+    };
     Ok(deliver(Some(unit::lift(&module, &roles, known, origin, &share))))
 }
 

@@ -34,18 +34,20 @@ pub struct Unit<'m> {
 pub struct Share<'m> {
     /// `None` stands for all.
     pub functions: Option<FxHashSet<Value<'m>>>,
-    pub has_variables: bool,
+    /// The first piece has the variables.
+    pub is_first: bool,
+    pub is_last: bool,
 }
 
 impl<'m> Share<'m> {
-    pub const ALL: Self = Self { functions: None, has_variables: true };
+    pub const ALL: Self = Self { functions: None, is_first: true, is_last: true };
 
     fn has(&self, value: Value<'m>) -> bool {
         match value.kind() {
             ValueKind::LLVMFunctionValueKind => {
                 self.functions.as_ref().is_none_or(|own| own.contains(&value))
             }
-            _ => self.has_variables,
+            _ => self.is_first,
         }
     }
 }
@@ -103,6 +105,12 @@ pub fn lift<'m>(
             {
                 unit.add_signature(value, symbol);
             }
+        }
+    }
+    // Of two structs with one name, the first that is met names the fields. So in any number of pieces, these come last.
+    if share.is_last && !is_rust {
+        for variable in module.globals().filter_map(|global| global.global_variable()) {
+            unit.field_names.learn_from_variable(module, variable);
         }
     }
     if let Some(list) = special.iter().find(|value| value.name() == "llvm.global_ctors") {
@@ -191,9 +199,7 @@ impl<'m> Unit<'m> {
 
     fn global(&mut self, value: Value<'m>, is_rust: bool) -> Global {
         let variable = value.global_variable();
-        if let Some(variable) = variable.filter(|_| !is_rust) {
-            self.field_names.learn_from_variable(self.module, variable);
-        }
+
         let mut global = Global {
             layout: if is_rust {
                 self.opaque(value.value_type())

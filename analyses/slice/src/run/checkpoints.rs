@@ -9,7 +9,7 @@
 //! ```
 //!
 //! A run that goes on from a checkpoint does what it would have done from the start, and is charged
-//! the same steps. So checkpoints save time, and take no part in which runs are made.
+//! the same steps. Only the flips that it offers from before the bar differ: they keep the worth that they had then.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
