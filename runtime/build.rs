@@ -3,6 +3,9 @@
 #[allow(dead_code, reason = "only the tables are read here")]
 #[path = "src/format.rs"]
 mod format;
+#[allow(dead_code, reason = "only the sizes are read here")]
+#[path = "src/order.rs"]
+mod order;
 
 use std::env;
 use std::path::PathBuf;
@@ -17,7 +20,7 @@ fn main() {
     for (name, value) in format::CONSTANTS {
         command.arg(format!("-D{name}={value}u"));
     }
-    for (name, size) in format::SIZES {
+    for (name, size) in format::SIZES.iter().chain(order::SIZES) {
         command.arg(format!("-DSIZE_OF_{name}={size}"));
     }
     match command.args(FLAGS.split_whitespace()).args(["c/all.c", "-o"]).arg(output).status() {

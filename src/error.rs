@@ -34,12 +34,22 @@ pub enum Error {
     Schedule { path: String, cause: io::Error },
     #[error("{path}: the schedule does not fit: {why}")]
     Misfit { path: String, why: String },
+    #[error("`canary cover` takes one program; choose one of {0} with --program")]
+    WhichProgram(String),
+    #[error("`canary cover` takes programs in C and C++, and this one has Rust")]
+    CoverOfRust,
+    #[error("{path}: the schedules do not fit the code: {why}; run `canary cover` again")]
+    StaleCover { path: String, why: String },
+    #[error("{path}: the run cannot keep to the schedules: {why}")]
+    Departed { path: String, why: String },
+    #[error("the command has not started `{0}`, and so nothing was enforced")]
+    NotStarted(String),
     #[error("no program reaches a function named `{0}`")]
     NotReached(String),
-    #[error("`canary explore` does not look for {0}; `canary check` does")]
-    NotRun(&'static str),
-    #[error("`canary run` runs whole programs, and so takes neither --entry nor --concurrent")]
-    EntryInRun,
+    #[error("`canary {command}` does not look for {rule}; `canary check` does")]
+    NotRun { command: &'static str, rule: &'static str },
+    #[error("`canary {0}` runs whole programs, and so takes neither --entry nor --concurrent")]
+    NotWhole(&'static str),
     #[error(
         "a command can be run only after `canary build`, which tells the programs that it starts; without one, `canary run` runs each program itself"
     )]

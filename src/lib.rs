@@ -7,6 +7,7 @@ mod cli;
 mod commands;
 mod comments;
 mod config;
+mod covers;
 mod engine;
 mod error;
 mod files;

@@ -25,6 +25,9 @@ pub struct Results {
     pub programs: Vec<Checked>,
     #[serde(skip)]
     pub ran: Option<Ran>,
+    /// What `canary cover` says of its schedules.
+    #[serde(skip)]
+    pub notes: Vec<String>,
 }
 
 /// What `canary run` has done, and what its workload has not got to.
@@ -96,6 +99,7 @@ impl Results {
             homes,
             programs,
             ran: None,
+            notes: Vec::new(),
         }
     }
 
@@ -112,15 +116,7 @@ impl Results {
         match self.programs.iter_mut().flat_map(|each| &mut each.outcome).next() {
             Some(outcome) => outcome.findings.extend(findings),
             None => {
-                let outcome = Ok(Outcome { findings, ..Outcome::default() });
-                self.programs.push(Checked {
-                    index: 0,
-                    outcome,
-                    functions: Vec::new(),
-                    changed_code: Vec::new(),
-                    threadless: None,
-                    assumption: None,
-                });
+                self.programs.push(Checked::alone(Outcome { findings, ..Outcome::default() }));
             }
         }
     }
@@ -172,6 +168,19 @@ impl Results {
 }
 
 impl Checked {
+    /// For an outcome that is not compared with a baseline or a revision.
+    pub fn alone(outcome: Outcome) -> Self {
+        let (functions, changed_code) = (Vec::new(), Vec::new());
+        Self {
+            index: 0,
+            outcome: Ok(outcome),
+            functions,
+            changed_code,
+            threadless: None,
+            assumption: None,
+        }
+    }
+
     pub fn findings(&mut self) -> impl Iterator<Item = &mut Finding> {
         self.outcome.iter_mut().flat_map(Outcome::all_findings)
     }

@@ -25,11 +25,12 @@ mod tally;
 mod tasks;
 mod why;
 
-pub use canary_explore::Strategy;
+pub use canary_explore::{Strategy, cover};
 pub use canary_slice::run::{Recipe, Share};
 pub use canary_solve::{Answer, Memory, z3_version};
 pub use finding::{Confidence, Finding, Frame, Pair, Step};
+pub use frames::is_system_file;
 pub use plan::{Budgets, Options, Outcome, Trace, Watcher, check, follow};
-pub use run::{Entry, Replayed, Runner, Running, Saved, functions_named};
+pub use run::{Covered, Entry, Replayed, Runner, Running, Saved, functions_named};
 pub use tally::Tally;
 pub use why::{Focus, Remark};

@@ -6,6 +6,7 @@
 mod formats;
 mod library;
 mod model;
+mod operation;
 mod run;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use formats::string_conversions;
 pub use library::{Library, hooks};
 pub use model::{Argument, Contents, Effect, Model, Returns, Taint};
+pub use operation::Operation;
 pub use run::{Routine, Run, Service};
 use serde::Deserialize;
 

@@ -9,6 +9,9 @@
 #include "system.c"   // system calls, time, and what the kernel says of a thread
 #include "shadow.c"   // what is known of each address
 #include "trace.c"    // the file that the trace goes to
+#include "books.c"    // in an enforced run: who holds which lock, and who waits for what
+#include "turns.c"    // in an enforced run: giving each thread its turn
+#include "steps.c"    // in an enforced run: the hooks, and the calls that are replaced
 #include "sites.c"    // call stacks, and their numbers
 #include "record.c"   // which accesses become events
 #include "holds.c"    // delaying a thread until the others have gone first

@@ -54,3 +54,29 @@ _Static_assert(sizeof(struct plan) == SIZE_OF_PLAN && sizeof(struct point) == SI
                    sizeof(struct header) == SIZE_OF_HEADER && sizeof(struct site) == SIZE_OF_SITE &&
                    sizeof(struct event) == SIZE_OF_EVENT,
                "the structs differ from those of src/format.rs");
+
+// Those of `src/order.rs`.
+
+struct order {
+    u32 nodes, edges, contexts, patience_if_blocked, patience_if_running, padding;
+};
+
+struct node {
+    u32 kind, target, first, count;
+};
+
+struct edge {
+    u64 context, others;
+    u16 operation;
+    u8 waits, is_postponed;
+    u32 next;
+};
+
+struct departure {
+    u64 context;
+    u32 reason, node, operation, seconds;
+};
+
+_Static_assert(sizeof(struct order) == SIZE_OF_ORDER && sizeof(struct node) == SIZE_OF_NODE &&
+                   sizeof(struct edge) == SIZE_OF_EDGE && sizeof(struct departure) == SIZE_OF_DEPARTURE,
+               "the structs differ from those of src/order.rs");

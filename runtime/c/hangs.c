@@ -50,7 +50,7 @@ static bool waits_for_this_process(struct thread *t) {
     char text[256];
     long number;
     unsigned long word, operation, value, timeout;
-    if (read_of_thread(t, "syscall", text, sizeof text) <= 0) return false;
+    if (read_of_thread(t->tid, "syscall", text, sizeof text) <= 0) return false;
     if (sscanf(text, "%ld %lx %lx %lx %lx", &number, &word, &operation, &value, &timeout) != 5) return false;
     bool is_private = operation & FUTEX_PRIVATE_FLAG || OP(kind_of(t->wait_site)) == OP_JOIN;
     return number == SYS_futex && !timeout && is_private && is_asleep(t);
@@ -108,6 +108,7 @@ static void *monitor(void *unused) {
     is_unrecorded = true;
     // With a table of files of its own, it takes no descriptor that the program counts on getting.
     system_call(SYS_close_range, 0, UINT_MAX, CLOSE_RANGE_UNSHARE, 0);
+    if (order) return watch_turns();
     u64 last_state = 0;
     for (u32 looks = 0;; pause_for(LOOK_EVERY)) {
         u64 clocks = 0;

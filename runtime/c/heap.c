@@ -9,9 +9,6 @@
 // How far into its block the program's own allocator may put an object.
 #define LARGEST_PREFIX 64
 
-extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_memalign(size_t, size_t);
-extern void __libc_free(void *);
-
 // Lies just before the bytes of the program.
 struct block {
     u64 size;
@@ -44,7 +41,7 @@ static void *own_malloc(size_t size);
 // A program may define its own `malloc` and `free`, and leave the rest to the C library.
 static bool is_heap_ours(void) {
     void *(*volatile linked)(size_t) = malloc;
-    return linked == own_malloc;
+    return linked == own_malloc && !order;
 }
 
 static void *allocate(u64 size, u64 alignment, bool is_zeroed, struct caller caller) {
@@ -168,12 +165,14 @@ REPLACES void *calloc(size_t count, size_t size) {
 // A block that is not ours comes from another allocator that the program links.
 REPLACES void free(void *pointer) {
     if (!pointer) return;
+    if (order) return __libc_free(pointer);
     if ((u64)pointer == UNINITIALIZED) touch(UNINITIALIZED, OP_FREE, UNKNOWN, CALLER, 1);
     is_ours((u64)pointer) ? release((u64)pointer, CALLER) : REAL(free)(pointer);
 }
 
 // A small block always moves, as it may in any run.
 REPLACES void *realloc(void *old, size_t size) {
+    if (order) return __libc_realloc(old, size);
     if (old && !is_ours((u64)old)) return REAL(realloc)(old, size);
     struct block *block = old ? block_at((u64)old) : NULL;
     if (block && !block->freer && block->size > SMALL_BLOCK && size >= block->size && size <= capacity_for(block->size)) {

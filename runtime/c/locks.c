@@ -20,8 +20,6 @@ static void approach_object(struct thread *t, u32 site, u64 object, u32 kind, st
         report(FAULT_USE_AFTER_DESTROY, 2, (struct deed[]){source, deed_of(t, PART_SINK, site)});
 }
 
-static void start_monitor(void);
-
 static void await(struct thread *t, u32 site, u64 object) {
     // A program that has started no thread can hang too, but not on a lock that it does not hold.
     bool may_hang = OP(kind_of(site)) != OP_LOCK;
@@ -152,7 +150,11 @@ static void end_wait(void *mutex, u64 began, bool has_timed_out, struct caller c
     leave(t);
 }
 
+static u64 micros_for(const struct timespec *deadline) { return deadline ? micros_until(deadline) : UNKNOWN; }
+
 #define WAIT(name, deadline, timed_out, ...)                        \
+    if (free_party())                                               \
+        return wait_in_turn(party, condition, mutex, micros_for(deadline)) ? timed_out : 0; \
     u64 began = begin_wait(condition, mutex, deadline, CALLER);     \
     int result = REAL(name)(condition, mutex, ##__VA_ARGS__);       \
     end_wait(mutex, began, result == timed_out, CALLER);            \

@@ -150,6 +150,8 @@ static struct trace *trace;
 static struct plan plan;
 static struct point *points;
 static u64 started_at;
+// Set in an enforced run. Every thread then stays `nobody`, so that nothing is recorded.
+static const struct order *order;
 
 #define EACH_THREAD(each)                                                                      \
     for (struct thread **at_ = threads + 1, **end_ = threads + thread_count(), *each; at_ < end_; at_++) \
@@ -158,6 +160,7 @@ static u64 started_at;
 static u32 thread_count(void) { return MIN(LOAD(trace->header.threads), MOST_THREADS); }
 
 static struct thread *adopt_thread(void);
+static void start_monitor(void);
 static void report(u32 kind, u32 count, const struct deed *deeds);
 
 // Gives the calling thread, marked as busy, or null if its hook is to do nothing.

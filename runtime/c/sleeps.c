@@ -16,12 +16,14 @@ static u64 begin_sleep(u64 micros) {
         leave(t);
     }
     if (self != &nobody) STORE(self->wakes_at, now() + micros);
+    if (party) STORE(party->is_napping, true);
     return began;
 }
 
 // `is_over` says that the time has run out, and that no other thread has ended the sleep.
 static void end_sleep(u64 began, bool is_over, struct caller caller) {
     if (self != &nobody) STORE(self->wakes_at, 0);
+    if (party) STORE(party->is_napping, false);
     struct thread *t = is_over ? enter() : NULL;
     if (!t) return;
     t->polls += LOOKS_PER_SLEEP;

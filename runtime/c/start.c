@@ -34,6 +34,7 @@ static void start(int count, char **words, char **environment) {
     for (; *environment; environment++)
         if (strncmp(*environment, variable, strlen(variable)) == 0)
             snprintf(folder, sizeof folder, "%s", *environment + strlen(variable));
+    if (read_order()) return start_in_order(), (void)(errno = 0);
     started_at = now();
     read_plan();
     trace = open_trace();
@@ -52,6 +53,7 @@ __attribute__((section(".preinit_array"), used)) static void (*const starter)(in
 // A thread that nobody waits for is mostly cut off by the exit, before it gets to its fault. Here
 // the exiting thread is slow instead, after the program's own destructors.
 __attribute__((destructor(101))) static void linger(void) {
+    if (order) return wait_for_turn_to_exit();
     struct thread *t = thread_count() > 2 ? enter() : NULL;
     if (!t) return;
     make_way(t, ENDS_PROCESS, LINGER_PATIENCE, LINGER_BOUND);

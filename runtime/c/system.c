@@ -41,14 +41,26 @@ static void spin_lock(bool *lock) {
 
 static void spin_unlock(bool *lock) { __atomic_clear(lock, __ATOMIC_RELEASE); }
 
+extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t), *__libc_realloc(void *, size_t), *__libc_memalign(size_t, size_t);
+extern void __libc_free(void *);
+
+static _Noreturn void run_out_of_memory(void) {
+    static const char text[] = "canary: the twin cannot get the memory that it needs; is `ulimit -v` set?\n";
+    system_call(SYS_write, 2, (long)text, sizeof text - 1, 0);
+    _exit(127);
+}
+
+// A little zeroed memory, from the C library's own heap.
+static void *lasting(u64 size) {
+    void *start = __libc_calloc(1, size);
+    if (!start) run_out_of_memory();
+    return start;
+}
+
 // Zeroed memory, which costs nothing until it is touched.
 static void *reserve(u64 size) {
     void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED) {
-        static const char text[] = "canary: the twin cannot reserve its shadow memory; is `ulimit -v` set?\n";
-        system_call(SYS_write, 2, (long)text, sizeof text - 1, 0);
-        _exit(127);
-    }
+    if (start == MAP_FAILED) run_out_of_memory();
     madvise(start, size, MADV_DONTDUMP);
     madvise(start, size, MADV_NOHUGEPAGE);
     return start;
@@ -64,22 +76,26 @@ static long read_file(const char *path, void *buffer, long room) {
     return length;
 }
 
-static long read_of_thread(const struct thread *t, const char *name, char *text, long room) {
+static long read_of_thread(pid_t tid, const char *name, char *text, long room) {
     char path[64];
-    snprintf(path, sizeof path, "/proc/self/task/%d/%s", t->tid, name);
+    snprintf(path, sizeof path, "/proc/self/task/%d/%s", tid, name);
     return read_file(path, text, room);
+}
+
+// The kernel's letter for it, or zero if that cannot be read.
+static char state_of(pid_t tid) {
+    char text[96];
+    if (read_of_thread(tid, "stat", text, sizeof text) <= 0) return 0;
+    const char *name_end = strrchr(text, ')');
+    return name_end ? name_end[2] : 'R';
 }
 
 // Whether the thread has ended, or sleeps in the kernel. A thread that is woken stops sleeping
 // at once, even if it has to wait for a core.
 static bool is_asleep(struct thread *t) {
-    char text[96];
     if (!LOAD(t->tid)) return false;
-    if (read_of_thread(t, "stat", text, sizeof text) <= 0) {
-        return t->is_gone = system_call(SYS_tgkill, getpid(), t->tid, 0, 0) < 0;
-    }
-    const char *name_end = strrchr(text, ')');
-    char state = name_end ? name_end[2] : 'R';
+    char state = state_of(t->tid);
+    if (!state) return t->is_gone = system_call(SYS_tgkill, getpid(), t->tid, 0, 0) < 0;
     t->is_gone |= state == 'Z';
     return state == 'S' || state == 'Z';
 }

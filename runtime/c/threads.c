@@ -69,6 +69,7 @@ static void *run_thread(void *data) {
 }
 
 static int spawn(pthread_t *handle, const pthread_attr_t *attributes, void *(*entry)(void *), void *argument, struct caller caller) {
+    if (free_party()) return spawn_in_turn(party, handle, attributes, entry, argument);
     struct thread *t = enter(), *child = t ? new_thread() : NULL;
     struct start *start = child ? __libc_malloc(sizeof *start) : NULL;
     if (t && !start) leave(t);
@@ -103,6 +104,7 @@ static struct thread *thread_with(pthread_t handle) {
 }
 
 static int join(pthread_t handle, void **result, struct caller caller) {
+    take_own_step(STEP_JOIN, handle);
     struct thread *t = enter();
     if (!t) return REAL(pthread_join)(handle, result);
     u32 site = whole_site(t, caller, OP_JOIN);

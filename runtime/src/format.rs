@@ -88,6 +88,46 @@ constants! {
     FIRST_EITHER = 0;
     FIRST_CHILD = 1;
     FIRST_PARENT = 2;
+
+    /// The rest is for enforced runs, and the [`order`](crate::order) that they keep to.
+    MOST_PARTIES = 64;
+    MOST_LOCKS_HELD = 128;
+    STEP_SPAWN = 1;
+    STEP_JOIN = 2;
+    STEP_END = 3;
+    STEP_LOCK = 4;
+    STEP_READ_LOCK = 5;
+    STEP_TRY_LOCK = 6;
+    STEP_TRY_READ_LOCK = 7;
+    STEP_UNLOCK = 8;
+    STEP_WAIT = 9;
+    STEP_TIMED_WAIT = 10;
+    STEP_POLL = 11;
+    STEP_WAKE = 12;
+    STEP_SIGNAL = 13;
+    STEP_BROADCAST = 14;
+    STEP_ACQUIRE = 15;
+    STEP_TRY_ACQUIRE = 16;
+    STEP_RELEASE = 17;
+    STEP_BARRIER = 18;
+    STEP_ONCE = 19;
+    STEP_ATOMIC = 20;
+    /// No step: it sets the count of a semaphore or a barrier.
+    STEP_SET_COUNT = 21;
+    NODE_TURN = 1;
+    NODE_NEXT_EPOCH = 2;
+    /// All threads have ended.
+    NODE_END = 3;
+    /// A deadlock, or the end of what was searched.
+    NODE_DEAD_END = 4;
+    /// No edge has the thread's step.
+    LEFT_BY_STEP = 1;
+    LEFT_AT_DEAD_END = 2;
+    /// The thread does not come to its turn.
+    LEFT_WAITING = 3;
+    /// A lock that it was given is not free.
+    LEFT_STUCK = 4;
+    LEFT_WITHOUT_THREAD = 5;
 }
 
 /// A value that the runtime does not know.

@@ -1,11 +1,12 @@
 //! The runtime that is linked into each twin. It records a trace, holds threads where a plan says
-//! so, and sees faults as they happen.
+//! so, and sees faults as they happen. Given an [`order`], it keeps the threads to that and does nothing else.
 //!
 //! It is written in C, in `c/`, since it takes the place of `malloc` and `pthread_create` and runs
 //! before any language's own runtime has started. `c/all.c` says what each file does. This crate
 //! gives the compiled object, and the [`format`] of all that passes between a twin and canary.
 
 pub mod format;
+pub mod order;
 
 /// A relocatable object for this machine.
 pub const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.o"));
@@ -13,6 +14,9 @@ pub const OBJECT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/runtime.o"))
 /// Names the folder that has the plan, and that the traces go to.
 pub const FOLDER_VARIABLE: &str = "CANARY_RUN";
 pub const PLAN_FILE: &str = "plan";
+/// With this file in the folder, the run is an enforced one. Each process then makes the other, and adds to it if it cannot follow.
+pub const ORDER_FILE: &str = "order";
+pub const DEPARTURES_FILE: &str = "departures";
 /// Each process writes one file with this extension.
 pub const TRACE_EXTENSION: &str = "trace";
 /// The runtime knows the twin of a shared library by this end of its name.
@@ -49,6 +53,13 @@ pub enum Hook {
     /// Around a call of the program's own deallocator.
     Recycle,
     Recycled,
+    /// Only the twins of enforced runs have these. Around a step, whose operation is the kind.
+    Step,
+    Stepped,
+    /// Gives the context: the hash of the calls that lead here.
+    OwnContext,
+    /// Sets it to the number with the kind as one more place, unless that is zero, and gives it.
+    Context,
 }
 
 impl Hook {
@@ -65,6 +76,10 @@ impl Hook {
             Self::After => "canary_after",
             Self::Recycle => "canary_recycle",
             Self::Recycled => "canary_recycled",
+            Self::Step => "canary_step",
+            Self::Stepped => "canary_stepped",
+            Self::OwnContext => "canary_own_context",
+            Self::Context => "canary_context",
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod cover;
 mod explore;
 mod run;
 mod scan;
@@ -14,6 +15,7 @@ use canary_checkers::rules::{ALL, Rule};
 use canary_checkers::{Budgets, Confidence, Running};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+pub use cover::{Cover, CoverFlags};
 pub use explore::{Explore, ExploreFlags};
 pub use run::{Run, RunFlags};
 pub use scan::{Merge, Scan, ScanFlags, Shard};
@@ -49,6 +51,8 @@ pub enum Command {
     Run(Run),
     /// Run a program symbolically, over its inputs and its schedules
     Explore(Explore),
+    /// Find a few checked schedules that do for all inputs, for `canary run --enforce`
+    Cover(Cover),
     /// Check every program in a repository
     Scan(Scan),
     /// Join the reports of the shards of a scan
@@ -201,7 +205,7 @@ pub struct Check {
     pub output: Output,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Output {
     /// The form of the report [default: human, and for a shard json]
     #[arg(long, value_enum)]

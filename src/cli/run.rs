@@ -17,6 +17,9 @@ pub struct Run {
     /// Make the fault of a saved schedule happen again, in place of a search
     #[arg(long, value_name = "FILE")]
     pub replay: Option<PathBuf>,
+    /// Run once, in the schedules that `canary cover` has written, and exit as the program does
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["replay", "runs", "format", "output", "baseline", "write_baseline", "diff", "save_schedules"])]
+    pub enforce: Option<PathBuf>,
     #[command(flatten)]
     pub flags: RunFlags,
     #[command(flatten)]
@@ -30,7 +33,7 @@ pub struct RunFlags {
     /// The most runs of a workload [default: as many as fit in 16 times the first, up to 64]
     #[arg(long, value_name = "N")]
     pub runs: Option<NonZeroUsize>,
-    /// End the first run after this long [default: never for a command, and 30 for a program by itself]
+    /// End the first run after this long [default: never for a command, and 30 for a program by itself]. With --enforce, how long a thread may keep the others waiting
     #[arg(long, value_name = "SECONDS")]
     pub timeout: Option<NonZeroU64>,
     /// The most events that one process records

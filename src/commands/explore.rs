@@ -87,7 +87,7 @@ fn search(
     output: &Output,
 ) -> Result<u8, Error> {
     if let Some(rule) = input.rules().into_iter().find(|rule| !rule.can_be_run()) {
-        return Err(Error::NotRun(rule.id));
+        return Err(Error::NotRun { command: "explore", rule: rule.id });
     }
     let (triage, workload) = open(request, input, engine, output)?;
     let explore = |workload: Workload<'_>| {
@@ -145,14 +145,7 @@ fn replay(
         }
         None => {}
     }
-    let checked = Checked {
-        assumption: None,
-        index: 0,
-        outcome: Ok(replayed.outcome),
-        functions: Vec::new(),
-        changed_code: Vec::new(),
-        threadless: None,
-    };
+    let checked = Checked::alone(replayed.outcome);
     publish(
         &Results::new(&workload.loaded, vec![checked]),
         &triage,

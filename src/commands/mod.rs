@@ -2,8 +2,10 @@
 
 mod build;
 mod check;
+mod cover;
 mod doctor;
 mod dump;
+mod enforce;
 mod explore;
 mod manual;
 mod run;
@@ -17,7 +19,7 @@ use std::path::Path;
 use workload::Workload;
 
 use crate::cli::{
-    Cargo, Check, Command, Dump, Explore, ExploreFlags, Input, Run, Scan, Stage, Why,
+    Cargo, Check, Command, Cover, Dump, Explore, ExploreFlags, Input, Run, Scan, Stage, Why,
 };
 use crate::config;
 use crate::engine::{self, Engine};
@@ -32,7 +34,11 @@ pub fn run(command: Command) -> Result<u8, Error> {
                 check::run(request, input, engine, &output)
             })
         }
-        Command::Run(Run { paths, replay, flags, input, output }) => {
+        Command::Run(Run { paths, enforce: Some(file), flags, input, .. }) => {
+            enforce::run(paths.paths, &file, &flags, input)
+        }
+        Command::Cover(Cover { paths, flags, input }) => cover::run(&paths.paths, &flags, input),
+        Command::Run(Run { paths, replay, flags, input, output, .. }) => {
             run::paths(paths.paths, replay.as_deref(), &flags, input, &output)
         }
         Command::Explore(Explore { paths, flags, input, output }) => {

@@ -9,7 +9,8 @@ use canary_lift::twin::Own;
 
 use super::check::{check_all, check_base, open, publish, vet_output};
 use super::workload::Workload;
-use crate::capture::{Preload, record};
+use crate::capture::Preload;
+use crate::capture::record::{self, Record};
 use crate::cli::{Input, Output, RunFlags, Selection};
 use crate::engine::Engine;
 use crate::error::{self, Error};
@@ -29,8 +30,16 @@ struct Order<'a> {
     saved: Option<(&'a Path, File<Native>)>,
 }
 
-fn texts<T: AsRef<std::ffi::OsStr>>(words: &[T]) -> Vec<String> {
+pub fn texts<T: AsRef<std::ffi::OsStr>>(words: &[T]) -> Vec<String> {
     words.iter().map(|word| word.as_ref().to_string_lossy().into_owned()).collect()
+}
+
+pub fn refuse_entries(input: &Input, command: &'static str) -> Result<(), Error> {
+    if input.entries.is_empty() && input.concurrent.is_empty() {
+        Ok(())
+    } else {
+        Err(Error::NotWhole(command))
+    }
 }
 
 fn open_saved(path: Option<&Path>) -> Result<Option<(&Path, File<Native>)>, Error> {
@@ -79,9 +88,7 @@ fn start(
     mut input: Input,
     output: &Output,
 ) -> Result<u8, Error> {
-    if !input.entries.is_empty() || !input.concurrent.is_empty() {
-        return Err(Error::EntryInRun);
-    }
+    refuse_entries(&input, "run")?;
     if let Some((path, file)) = &order.saved {
         vet_output(&input, output, [path.to_path_buf()].iter())?;
         input.rules = vec![file.rule.id.to_owned()];
@@ -98,11 +105,19 @@ fn start(
     })
 }
 
-/// The record that one of the paths stands for.
-fn record_of(request: &Request<'_>) -> Option<PathBuf> {
-    let Request::Paths(paths) = request else { return None };
+/// The record that one of the paths stands for, with its own path.
+pub fn record_of(request: &Request<'_>) -> Result<Option<(PathBuf, Record)>, Error> {
+    let Request::Paths(paths) = request else { return Ok(None) };
     let described = paths.iter().map(|path| description(path).unwrap_or_else(|_| path.clone()));
-    described.map(|path| paths::absolute(&path)).find(|path| path.ends_with(record::PATH))
+    let Some(path) =
+        described.map(|path| paths::absolute(&path)).find(|path| path.ends_with(record::PATH))
+    else {
+        return Ok(None);
+    };
+    match recorded::open(&path)? {
+        record if record.has_recipes() => Ok(Some((path, record))),
+        _ => Err(Cause::OldRecord.at(&path).into()),
+    }
 }
 
 fn run(
@@ -112,12 +127,7 @@ fn run(
     engine: &Engine,
     output: &Output,
 ) -> Result<u8, Error> {
-    let record = record_of(request)
-        .map(|path| recorded::open(&path).map(|record| (path, record)))
-        .transpose()?;
-    if let Some((path, _)) = record.as_ref().filter(|(_, record)| !record.has_recipes()) {
-        return Err(Cause::OldRecord.at(path).into());
-    }
+    let record = record_of(request)?;
     let (triage, workload) = open(request, input, engine, output)?;
     if record.is_none() && !order.command.is_empty() {
         return Err(Error::CommandWithoutRecord);
@@ -130,6 +140,7 @@ fn run(
             .map(|(name, line, pointer)| ((name.clone(), *line), *pointer))
             .collect(),
         modelled: workload.loaded.defined_despite_models(&engine.models),
+        ordered: None,
     };
     let preload = Preload::new().map_err(Error::Run)?;
     let builder = Builder::new(engine, &own, &preload);

@@ -116,7 +116,7 @@ impl<'a> Workload<'a> {
         starts
     }
 
-    fn link(&self, start: &Start<'_>) -> Linked {
+    pub fn link(&self, start: &Start<'_>) -> Linked {
         let linked = self.loaded.link(start, &self.engine.models);
         let size = count(linked.program.instruction_count(), "instruction");
         self.engine.progress.detail(format!(

@@ -57,6 +57,8 @@ pub enum Cause {
     Base(String),
     #[error("{0}")]
     Config(String),
+    #[error("it is not a file of `canary cover`: {0}")]
+    Cover(String),
     #[error("it is not the report of a shard: {0}")]
     Shard(String),
     #[error("it is not a saved schedule: {0}")]

@@ -22,6 +22,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use super::stall::Watch;
 use super::traces::{self, Process};
 use crate::capture::Preload;
+use crate::children::{self, Bound};
 use crate::error::Error;
 
 /// How long an interrupted command has to end by itself.
@@ -38,6 +39,25 @@ pub struct Job {
 }
 
 impl Job {
+    pub(super) fn command(&self, preload: &Preload) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command
+            .args(&self.words[1..])
+            .env(FOLDER_VARIABLE, preload.folder())
+            .envs(self.environment.clone());
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        preload.load_into(&mut command);
+        command
+    }
+
+    pub(super) fn start(&self, command: &mut Command) -> Result<Bound, Error> {
+        let name =
+            self.program.clone().unwrap_or_else(|| self.words[0].to_string_lossy().into_owned());
+        children::spawn(command).map_err(|cause| Error::NoCommand { name, cause })
+    }
+
     pub fn name(&self) -> String {
         self.program.as_ref().map_or("the command".to_owned(), |name| format!("`{name}`"))
     }
@@ -116,23 +136,15 @@ impl<'a> Launcher<'a> {
         let bytes = [bytemuck::bytes_of(&plan), bytemuck::cast_slice(launch.points)].concat();
         fs::write(folder.join(PLAN_FILE), bytes).map_err(Error::Run)?;
 
-        let mut command = Command::new(&job.words[0]);
-        command.args(&job.words[1..]).env(FOLDER_VARIABLE, folder).envs(job.environment.clone());
-        if let Some(folder) = &job.folder {
-            command.current_dir(folder);
-        }
-        self.preload.load_into(&mut command);
+        let mut command = job.command(self.preload);
         // Standard output is the report's.
         let output = || if launch.is_shown { io::stderr().into() } else { Stdio::null() };
         command
             .stdin(input(launch.is_shown).map_err(Error::Run)?)
             .stdout(output())
             .stderr(output());
-        let name =
-            job.program.clone().unwrap_or_else(|| job.words[0].to_string_lossy().into_owned());
         let start = Instant::now();
-        let mut child = crate::children::spawn(command.process_group(0))
-            .map_err(|cause| Error::NoCommand { name, cause })?;
+        let mut child = job.start(command.process_group(0))?;
         let ending = self.wait(&mut child, launch, start).map_err(Error::Run)?;
         let duration = start.elapsed();
 

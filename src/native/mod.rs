@@ -4,6 +4,7 @@
 //! prediction is `canary-predict`. All that starts a process or reads a trace is here.
 
 mod campaign;
+mod enforce;
 mod evidence;
 mod faults;
 mod launch;
@@ -16,6 +17,7 @@ pub mod twins;
 mod wake;
 
 pub use campaign::Campaign;
+pub use enforce::{Enforced, enforce};
 pub use launch::{Job, Launcher};
 pub use replay::{Replayed, replay};
 pub use twins::rust::run_as_tool;

@@ -87,6 +87,7 @@ pub fn gather(results: &Results, triaged: &Triaged) -> Vec<Note> {
             .chain(unknown_functions(tally))
             .chain(searches(tally))
             .chain(results.ran.iter().flat_map(runs))
+            .chain(results.notes.iter().cloned())
             .map(|text| Note { level: "note", text }),
     );
     notes

@@ -41,6 +41,13 @@ pub enum Cut {
     Memory,
     Unsupported,
     Directed,
+    /// These are of input-covering schedules.
+    Paths,
+    Endless,
+    ThreadBound,
+    Channels,
+    Race,
+    Departure,
 }
 
 impl Cut {
@@ -56,6 +63,14 @@ impl Cut {
             Self::Memory => "a run needed too much memory or stack",
             Self::Unsupported => "a thread did what a run cannot follow",
             Self::Directed => "directed scheduling tries only some schedules",
+            Self::Paths => "a thread has too many paths between two synchronisations",
+            Self::Endless => "a thread goes on for ever without synchronising",
+            Self::ThreadBound => "the program starts more threads than `--threads` allows",
+            Self::Channels => {
+                "threads may wait for each other through a pipe, a socket or a signal"
+            }
+            Self::Race => "the program has a data race",
+            Self::Departure => "a run from the start of the program has left the schedules",
         }
     }
 }

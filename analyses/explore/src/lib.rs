@@ -4,17 +4,21 @@
 //! decided by its inputs and by the order of its *turns*, each of which is one action that another
 //! thread can see and all that its thread does unseen until the next. [`explore`] searches those,
 //! [`steer`] follows a static finding, and [`replay`] runs one [`Schedule`] again. A fault is given
-//! out only with the schedule that has been replayed into it.
+//! out only with the schedule that has been replayed into it. [`cover`] finds a few schedules that
+//! do for all inputs.
 //!
 //! This crate knows no rule, no library by name, and does no I/O. Its budgets count steps and runs.
 
 mod context;
+pub mod cover;
 mod fault;
 mod image;
 mod liveness;
 mod machine;
 mod memory;
+mod paths;
 mod races;
+mod relevance;
 mod schedule;
 mod search;
 mod steer;

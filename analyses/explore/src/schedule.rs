@@ -17,6 +17,9 @@ pub struct Schedule {
     /// The function, line and column of the plain accesses before which a turn ends.
     pub points: Vec<(String, u32, u32)>,
     pub spurious_wakeups: bool,
+    /// Whether it is a run of `canary cover`, in which more operations end a turn.
+    #[serde(default)]
+    pub enforced: bool,
     /// The inputs that are not as usual: a thread, the input's number in that thread, and its value.
     pub inputs: Vec<(usize, u32, u64)>,
     /// A thread, and how many turns it takes in a row.
@@ -54,6 +57,7 @@ impl Schedule {
                 .collect(),
             points: setup.points.iter().map(named).collect(),
             spurious_wakeups: setup.wakes_spuriously,
+            enforced: setup.is_enforced,
             inputs: machine.state.unusual.clone(),
             turns: machine.state.turns.iter().map_while(take).collect(),
         }
@@ -98,6 +102,7 @@ fn run(
         wakes_spuriously: schedule.spurious_wakeups,
         hashes_states: false,
         narrates: true,
+        is_enforced: schedule.enforced,
     };
     let inputs = Inputs::Fixed(
         schedule.inputs.iter().map(|&(thread, number, value)| ((thread, number), value)).collect(),

@@ -63,7 +63,7 @@ pub struct Budgets {
     /// Older names for the effort on a large program. Their product scales `slice_steps`.
     pub episode_steps: usize,
     pub episodes: usize,
-    /// Z3's resource units for a query. Each of its cubes gets half.
+    /// Z3's resource units for a query.
     pub solver: u32,
     /// A query that outruns those is split on this many atoms.
     pub splits: u8,

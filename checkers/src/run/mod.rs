@@ -1,6 +1,7 @@
 //! What the executor does for the rules: it finds faults of its own, confirms findings, and replays.
 
 mod confirm;
+mod cover;
 pub mod narrate;
 
 use canary_explore::{
@@ -11,6 +12,7 @@ use canary_models::Models;
 use canary_pointers::code::Code;
 use canary_threads::Analysis;
 pub(crate) use confirm::confirm;
+pub use cover::Covered;
 use serde::{Deserialize, Serialize};
 
 use self::narrate::{Account, Narrator};

@@ -144,7 +144,10 @@ impl Machine<'_, '_> {
         mut order: Order,
     ) -> Flow<(u64, Order)> {
         let (address, site) = (self.resolve(at, size), self.site());
-        if self.is_shared(address) && (order != Order::Plain || self.is_point(site)) {
+        let is_atomic = order != Order::Plain;
+        if (self.is_shared(address) && (is_atomic || self.is_point(site)))
+            || (is_atomic && self.setup.is_enforced)
+        {
             self.announce(
                 site,
                 verb,

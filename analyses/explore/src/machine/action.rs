@@ -3,7 +3,7 @@
 use canary_ir::Operand;
 use smallvec::SmallVec;
 
-use super::{Flow, Machine, Stop};
+use super::{Event, Flow, Machine, Stop};
 use crate::fault::{Note, Site, ThreadId, Verb};
 use crate::image::Point;
 
@@ -40,6 +40,8 @@ pub struct Action {
     pub need: Need,
     /// Whether the thread is polling, so that another should have the turn.
     pub gives_way: bool,
+    /// What it is to an input-covering schedule, in a run that follows one.
+    pub event: Option<Box<Event>>,
 }
 
 impl Span {
@@ -88,6 +90,9 @@ impl Machine<'_, '_> {
             && action.need.is_met(|gate| self.opening(gate));
         if !std::mem::take(&mut self.is_granted) && !goes_on {
             action.spans.extend(self.image.has_sections.then(|| Span::new(SECTIONS, 1, false)));
+            if self.setup.is_enforced && site == self.site() {
+                action.event = self.event_here().map(Box::new);
+            }
             self.me.pending =
                 Action { point: Some(self.image.point(site)), note: Some(note), ..action };
             return Err(Stop::Yields);

@@ -7,7 +7,7 @@ use canary_solve::{Bounds, Relation, Term, Terms, sign_extend};
 use rustc_hash::FxHashMap;
 
 use super::{Flow, Machine};
-use crate::fault::{Cut, Note, ThreadId, Verb};
+use crate::fault::{Cut, Note, Site, ThreadId, Verb};
 use crate::hash_of;
 use crate::memory::{Object, Storage};
 
@@ -50,6 +50,8 @@ pub struct Decision {
     pub value: u64,
     /// How many of its values are worth a run.
     pub tries: u8,
+    /// `None` before the first function has begun.
+    pub site: Option<Site>,
 }
 
 pub struct Symbols {
@@ -205,7 +207,9 @@ impl Machine<'_, '_> {
             self.add_to_hash(hash_of([term.number().into(), value]));
         }
         if self.state.decided.insert(term) {
-            self.state.decisions.push(Decision { term, value, tries });
+            let has_begun = self.me.frames.last().is_some_and(|frame| !frame.body.insts.is_empty());
+            let site = has_begun.then(|| self.site());
+            self.state.decisions.push(Decision { term, value, tries, site });
         }
     }
 
@@ -264,7 +268,9 @@ impl Machine<'_, '_> {
 
     /// It happens at most once in a thread. These inputs are numbered from the top, apart from the others.
     pub(super) fn fails_spuriously(&mut self) -> bool {
-        let Some(count) = self.me.weak_exchanges else { return false };
+        let Some(count) = self.me.weak_exchanges.filter(|_| !self.setup.is_enforced) else {
+            return false;
+        };
         let (choice, changes) =
             (self.numbered_input(u32::MAX - count, 1, None, 0), self.me.changes);
         let fails = self.holds(choice);

@@ -67,7 +67,7 @@ impl<'p> Machine<'_, 'p> {
     }
 
     #[inline(always)]
-    fn instruction(&mut self, inst: &'p Inst, at: u32) -> Flow<Value> {
+    pub(super) fn instruction(&mut self, inst: &'p Inst, at: u32) -> Flow<Value> {
         let ty = inst.ty;
         Ok(match inst.op {
             Op::Param(_) | Op::Phi(_) => self.me.registers[self.base + at as usize],
@@ -171,7 +171,7 @@ impl<'p> Machine<'_, 'p> {
     }
 
     #[inline(always)]
-    fn terminator(&mut self, terminator: &'p Terminator) -> Flow {
+    pub(super) fn terminator(&mut self, terminator: &'p Terminator) -> Flow {
         let target = match *terminator {
             Terminator::Jump(target) | Terminator::Invoke { normal: target, .. } => target,
             Terminator::Branch { condition, then, otherwise } => {

@@ -11,6 +11,7 @@ mod calls;
 mod characters;
 mod contents;
 mod deadlock;
+mod events;
 mod exits;
 mod formats;
 mod inputs;
@@ -22,23 +23,27 @@ mod objects;
 mod order;
 mod routines;
 mod services;
+pub mod sliced;
 mod start;
 mod strings;
 mod sync;
 mod threads;
 mod time;
+mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use action::{Action, Need, Span};
 use canary_ir::{BlockId, Function, Operand, SymbolId, ValueId};
 use canary_solve::Term;
+pub use events::{Address, Event};
 use exits::Exit;
 use indexmap::IndexSet;
 use inputs::Value;
 pub use inputs::{Decision, Input, Inputs, Symbols};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use sync::Gate;
+pub use waits::{Number, Outcome, Waits};
 
 use crate::fault::{Cut, Fault, Identity, Kind, Note, Site, StackId, Stacks, ThreadId, Verb};
 use crate::hash_of;
@@ -57,6 +62,9 @@ pub struct Setup {
     pub hashes_states: bool,
     /// Whether to note each action, and where each bad pointer has come from.
     pub narrates: bool,
+    /// Whether the run is one that an input-covering schedule allows. Each [`Event`] then ends a turn, a signal wakes
+    /// the thread that has slept longest, and a free races with an access that nothing orders before it.
+    pub is_enforced: bool,
 }
 
 /// Which accesses are checked for races.
@@ -294,7 +302,11 @@ impl<'r, 'p> Machine<'r, 'p> {
     }
 
     pub fn is_out_of_steps(&self) -> bool {
-        self.state.steps + self.effort >= self.most_steps
+        self.is_past(self.most_steps)
+    }
+
+    pub fn is_past(&self, step: u64) -> bool {
+        self.state.steps + self.effort >= step
     }
 
     /// What the thread does next, unless it has ended or only another thread can wake it.

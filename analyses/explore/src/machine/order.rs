@@ -122,8 +122,9 @@ impl Machine<'_, '_> {
         if old.epoch <= self.me.clock.of(old.note.thread) || (old.is_atomic && new.is_atomic) {
             return;
         }
-        let is_judged =
-            object.storage != Storage::Foreign && !ends_object && object.death.is_none();
+        let is_judged = object.storage != Storage::Foreign
+            && (!ends_object || self.setup.is_enforced)
+            && object.death.is_none();
         self.found_race(sites);
         if is_judged && !sites.iter().any(|site| self.image.code.function(site.0).is_stand_in()) {
             self.fault(Kind::DataRace, Some(old.note), new.note);

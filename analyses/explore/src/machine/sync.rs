@@ -89,7 +89,7 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn has(&self, lock: u64) -> bool {
+    pub(super) fn has(&self, lock: u64) -> bool {
         self.me.held.iter().any(|held| held.0 == lock)
     }
 
@@ -173,6 +173,7 @@ impl Machine<'_, '_> {
             _ => {}
         }
         let is_seen = self.state.has_threads
+            || self.setup.is_enforced
             || self.me.is_waking
             || !action.need.is_met(|gate| self.opening(gate));
         Ok(is_seen.then(|| (verb, call.pointer(position).operand, action)))
@@ -398,7 +399,8 @@ impl Machine<'_, '_> {
         let woken = match count {
             0 => return Ok(()),
             _ if call.run.wakes_one => {
-                let chosen = (1..count).take_while(|_| self.chance()).count();
+                let chosen =
+                    (1..count).take_while(|_| !self.setup.is_enforced && self.chance()).count();
                 chosen..chosen + 1
             }
             _ => 0..count,

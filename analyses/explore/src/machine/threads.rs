@@ -13,7 +13,7 @@ use crate::memory::{MOST_THREADS, Object, Storage, handle_of, owner_of};
 const KEYS: u64 = 1;
 
 impl Machine<'_, '_> {
-    fn next_child(&mut self) -> Flow<ThreadId> {
+    pub(super) fn next_child(&mut self) -> Flow<ThreadId> {
         let child = self.tables.lineage.insert_full((self.me.id, self.me.children)).0 + 1;
         if child < MOST_THREADS { Ok(child) } else { Err(Cut::Threads.into()) }
     }

@@ -4,7 +4,7 @@
 //! become actions and the search starts again. One that ends without finding more is complete.
 
 mod directed;
-mod paths;
+
 mod tree;
 mod unfolding;
 
@@ -12,7 +12,7 @@ use std::collections::BTreeSet;
 
 use canary_ir::SymbolId;
 use directed::{Partition, Relevance};
-use paths::Paths;
+
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use tree::{End, Orders};
@@ -20,6 +20,7 @@ use tree::{End, Orders};
 use crate::fault::{Cut, Identity, Kind, Site, Witness};
 use crate::image::{Image, Point};
 use crate::machine::{Machine, Races, Setup, Tables};
+use crate::paths::Paths;
 use crate::schedule::Schedule;
 use crate::steer::Goal;
 
@@ -153,6 +154,7 @@ impl Search<'_, '_> {
                 wakes_spuriously,
                 hashes_states: true,
                 narrates: false,
+                is_enforced: false,
             };
             match self.explore_tree(&setup, orders) {
                 End::Racing(points) => self.points.extend(points),

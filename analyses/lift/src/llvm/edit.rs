@@ -9,9 +9,12 @@ use llvm_sys::debuginfo::LLVMInstructionGetDebugLoc;
 use llvm_sys::prelude::*;
 use llvm_sys::target::*;
 use llvm_sys::target_machine::*;
+use llvm_sys::transforms::pass_builder::{
+    LLVMPassBuilderOptionsSetSLPVectorization, LLVMRunPasses,
+};
 use llvm_sys::{LLVMAttributeFunctionIndex, LLVMDiagnosticSeverity, LLVMIntPredicate};
 
-use super::module::{attribute_kind, take_message};
+use super::module::{attribute_kind, run_pipeline, take_message};
 use super::{FromRaw, Module, TypeKind, Value, copy_bytes};
 
 /// Each method adds its instructions before the one that the editor is at.
@@ -100,8 +103,19 @@ impl<'m> Editor<'m> {
         }))
     }
 
-    /// Calls `void name(ptr, i32, i64)`. No two such calls are merged, so each has its own address.
-    pub fn call_hook(&self, name: &str, address: Value<'m>, kind: u32, word: Value<'m>) {
+    pub fn null(&self) -> Value<'m> {
+        // SAFETY: the context is live.
+        Value::from_raw(unsafe { LLVMConstNull(LLVMPointerTypeInContext(self.module.context, 0)) })
+    }
+
+    /// Calls `i64 name(ptr, i32, i64)`, whose result only some hooks set. No two such calls are merged, so each has its own address.
+    pub fn call_hook(
+        &self,
+        name: &str,
+        address: Value<'m>,
+        kind: u32,
+        word: Value<'m>,
+    ) -> Value<'m> {
         let name = CString::new(name).expect("a hook's name is plain text");
         let context = self.module.context;
         // SAFETY: the arguments have the types of the signature: callers pass a pointer of address
@@ -110,7 +124,7 @@ impl<'m> Editor<'m> {
             let kind = LLVMConstInt(LLVMInt32TypeInContext(context), kind.into(), 0);
             let mut arguments = [address.0, kind, word.0];
             let mut types = arguments.map(|argument| LLVMTypeOf(argument));
-            let ty = LLVMFunctionType(LLVMVoidTypeInContext(context), types.as_mut_ptr(), 3, 0);
+            let ty = LLVMFunctionType(self.word(), types.as_mut_ptr(), 3, 0);
             let mut hook = LLVMGetNamedFunction(self.module.raw, name.as_ptr());
             if hook.is_null() {
                 hook = LLVMAddFunction(self.module.raw, name.as_ptr(), ty);
@@ -119,7 +133,14 @@ impl<'m> Editor<'m> {
                     LLVMAddAttributeAtIndex(hook, LLVMAttributeFunctionIndex, attribute);
                 }
             }
-            LLVMBuildCall2(self.raw, ty, hook, arguments.as_mut_ptr(), 3, c"".as_ptr());
+            Value::from_raw(LLVMBuildCall2(
+                self.raw,
+                ty,
+                hook,
+                arguments.as_mut_ptr(),
+                3,
+                c"".as_ptr(),
+            ))
         }
     }
 
@@ -208,9 +229,8 @@ extern "C" fn keep_error(diagnostic: LLVMDiagnosticInfoRef, errors: *mut c_void)
 }
 
 impl Module {
-    /// A position-independent object for this machine. The code generator does not optimise, since
-    /// the hooks take most of a twin's time in any case.
-    pub fn compile(self) -> Result<Vec<u8>, String> {
+    /// A position-independent object for this machine, optimised as by `-O2` or not at all.
+    pub fn compile(self, optimises: bool) -> Result<Vec<u8>, String> {
         static SET_UP: Once = Once::new();
         // SAFETY: these register the machine's own target, once.
         SET_UP.call_once(|| unsafe {
@@ -232,7 +252,11 @@ impl Module {
                 triple,
                 c"".as_ptr(),
                 c"".as_ptr(),
-                LLVMCodeGenOptLevel::LLVMCodeGenLevelNone,
+                if optimises {
+                    LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault
+                } else {
+                    LLVMCodeGenOptLevel::LLVMCodeGenLevelNone
+                },
                 LLVMRelocMode::LLVMRelocPIC,
                 LLVMCodeModel::LLVMCodeModelDefault,
             );
@@ -241,6 +265,11 @@ impl Module {
                 Some(keep_error),
                 (&raw mut errors).cast(),
             );
+            let optimise = |text, options| {
+                LLVMPassBuilderOptionsSetSLPVectorization(options, 1);
+                LLVMRunPasses(self.raw, text, machine, options)
+            };
+            let optimised = if optimises { run_pipeline("default<O2>", optimise) } else { Ok(()) };
             let kind = LLVMCodeGenFileType::LLVMObjectFile;
             let failed = LLVMTargetMachineEmitToMemoryBuffer(
                 machine,
@@ -256,7 +285,7 @@ impl Module {
             }
             let object = copy_bytes(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
             LLVMDisposeMemoryBuffer(buffer);
-            errors.into_iter().next().map_or(Ok(object), Err)
+            optimised.and(errors.into_iter().next().map_or(Ok(object), Err))
         }
     }
 }

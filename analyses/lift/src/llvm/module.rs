@@ -47,7 +47,7 @@ pub(super) fn attribute_kind(name: &str) -> u32 {
     unsafe { LLVMGetEnumAttributeKindForName(name.as_ptr().cast(), name.len()) }
 }
 
-fn run_pipeline(
+pub(super) fn run_pipeline(
     pipeline: &str,
     run: impl FnOnce(*const c_char, LLVMPassBuilderOptionsRef) -> LLVMErrorRef,
 ) -> Result<(), String> {

@@ -5,7 +5,8 @@ use canary_runtime::format::*;
 use canary_runtime::{Hook, REPLACED_WAITS};
 use rustc_hash::FxHashMap;
 
-use super::{Body, Own, base_of, intrinsic, is_pointer};
+use super::steps::Step;
+use super::{Body, Own, base_of, go_after, intrinsic, is_pointer};
 use crate::debug::inlined_from;
 use crate::library::Roles;
 use crate::llvm::{Module, Opcode, Value, ValueKind};
@@ -20,7 +21,9 @@ struct Synchronises {
 }
 
 #[derive(Clone, Copy, Default)]
-struct Callee<'a> {
+pub struct Callee<'a> {
+    /// What its calls are to an enforced run.
+    pub step: Option<Step>,
     /// Only for a function that has no body with hooks of its own.
     model: Option<&'a Model>,
     synchronises: Option<Synchronises>,
@@ -72,19 +75,19 @@ impl<'a> Callees<'a> {
                     (*name == symbol && (is_declared || is_here())).then_some(pointer)
                 }),
             };
-            let synchronises = model
-                .filter(|_| {
-                    !REPLACED_WAITS.contains(&symbol.as_str()) && !own.modelled.contains(&symbol)
-                })
+            let called = model.filter(|_| !own.modelled.contains(&symbol));
+            let synchronises = called
+                .filter(|_| !REPLACED_WAITS.contains(&symbol.as_str()))
                 .and_then(synchronises);
+            let step = called.and_then(|model| Step::of(model, models.run(name)));
             let is_opaque = is_declared && role.is_library && model.is_none();
             let model = model.filter(|_| is_declared);
-            (symbol, Callee { model, synchronises, recycles, is_opaque })
+            (symbol, Callee { step, model, synchronises, recycles, is_opaque })
         };
         Self { all: module.functions().map(callee).collect(), models }
     }
 
-    fn get(&self, function: Value<'_>) -> Callee<'a> {
+    pub fn get(&self, function: Value<'_>) -> Callee<'a> {
         self.all.get(&function.name()).copied().unwrap_or_default()
     }
 
@@ -95,7 +98,7 @@ impl<'a> Callees<'a> {
     }
 }
 
-fn argument(call: Value<'_>, position: Argument) -> Option<Value<'_>> {
+pub fn argument(call: Value<'_>, position: Argument) -> Option<Value<'_>> {
     (u32::from(position) < call.argument_count()).then(|| call.operand(position.into()))
 }
 
@@ -130,7 +133,7 @@ impl<'m> Body<'_, 'm> {
         let pointer = |position| argument(call, position).filter(|&each| is_pointer(each));
         if let Some(object) = callee.recycles.and_then(pointer) {
             self.hook(Hook::Recycle, object, 0, None);
-            self.go_after(call);
+            go_after(self.editor, call);
             self.hook(Hook::Recycled, object, 0, None);
             self.editor.go_before(call, call);
         }
@@ -159,7 +162,7 @@ impl<'m> Body<'_, 'm> {
         let Some(Synchronises { kind, .. }) = self.enclosing_lock(update) else { return false };
         let is_exchange = update.opcode() == Some(Opcode::LLVMAtomicCmpXchg);
         self.hook(Hook::Before, update.operand(0), kind, None);
-        self.go_after(update);
+        go_after(self.editor, update);
         let has_succeeded = if is_exchange { self.editor.has_exchanged(update) } else { None };
         self.hook(
             Hook::After,
@@ -222,23 +225,12 @@ impl<'m> Body<'_, 'm> {
         }
     }
 
-    /// No edge is critical, so only an invoke leads to the block that it goes on in.
-    fn go_after(&self, call: Value<'m>) {
-        let next = match call.opcode() {
-            Some(Opcode::LLVMInvoke) => {
-                call.successor(0).instructions().find(|each| each.opcode() != Some(Opcode::LLVMPHI))
-            }
-            _ => call.next_instruction(),
-        };
-        self.editor.go_before(next.expect("a block ends in a terminator"), call);
-    }
-
     fn around(&self, call: Value<'m>, mut how: Synchronises, object: Value<'m>) {
         if !call.callee().is_declaration() {
             how.kind |= HAS_HOOKS;
         }
         self.hook(Hook::Before, object, how.kind, None);
-        self.go_after(call);
+        go_after(self.editor, call);
         let has_succeeded = how.success.and_then(|success| self.editor.equals(call, success));
         self.hook(Hook::After, object, how.kind, has_succeeded.or(Some(self.editor.number(1))));
     }

@@ -16,6 +16,7 @@
 mod accesses;
 mod calls;
 mod scopes;
+pub mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;
@@ -39,11 +40,14 @@ pub struct Own {
     pub deallocators: BTreeMap<(String, u32), Argument>,
     /// Those that have a built-in model too, as libuv's have. Their bodies get the hooks, and not their calls.
     pub modelled: BTreeSet<String>,
+    /// For an enforced run, the line and the column of each call that leads to a step. The twin then has only the hooks of [`steps`].
+    pub ordered: Option<BTreeSet<(u32, u32)>>,
 }
 
 /// Gives a relocatable object.
 pub fn compile(bytes: &[u8], models: &Models, own: &Own) -> Result<Vec<u8>, Error> {
-    instrument(bytes, models, own)?.compile().map_err(Error::Compile)
+    // The hooks of accesses take most of a twin's time, however it is compiled.
+    instrument(bytes, models, own)?.compile(own.ordered.is_some()).map_err(Error::Compile)
 }
 
 fn instrument(bytes: &[u8], models: &Models, own: &Own) -> Result<Module, Error> {
@@ -51,6 +55,12 @@ fn instrument(bytes: &[u8], models: &Models, own: &Own) -> Result<Module, Error>
     let known = BTreeSet::from_iter(models.names().map(str::to_owned));
     let callees =
         Callees::new(&module, &library::roles(&module, &known, Origin::Compiler), models, own);
+    if let Some(calls) = &own.ordered {
+        module.run_passes("function(break-crit-edges)").map_err(Error::Invalid)?;
+        steps::add_hooks(&module, &callees, calls);
+        split_sections(&module, &Editor::new(&module));
+        return Ok(module);
+    }
     for function in module.functions().filter(|function| !function.is_declaration()) {
         module.keep_null_accesses(function);
         if callees.needs_its_calls(function) {
@@ -160,6 +170,17 @@ impl<'a, 'm> Body<'a, 'm> {
         let word = word.unwrap_or_else(|| self.editor.number(0));
         self.editor.call_hook(hook.symbol(), address, kind, word);
     }
+}
+
+/// No edge is critical, so only an invoke leads to the block that it goes on in.
+fn go_after<'m>(editor: &Editor<'m>, call: Value<'m>) {
+    let next = match call.opcode() {
+        Some(Opcode::LLVMInvoke) => {
+            call.successor(0).instructions().find(|each| each.opcode() != Some(Opcode::LLVMPHI))
+        }
+        _ => call.next_instruction(),
+    };
+    editor.go_before(next.expect("a block ends in a terminator"), call);
 }
 
 fn is_pointer(value: Value<'_>) -> bool {

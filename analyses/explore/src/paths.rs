@@ -1,6 +1,6 @@
 //! Finds the inputs that take a run another way at one of its decisions.
 
-use canary_solve::{Budget, Formula, Node, Term, Terms, Verdict};
+use canary_solve::{Arith, Budget, Formula, Node, Term, Terms, Verdict};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::fault::Cut;
@@ -9,6 +9,10 @@ use crate::machine::Decision;
 const BUDGET: Budget = Budget { whole: 2_000_000, each_cube: 0, splits: 0, terms: 100_000 };
 /// What a query counts for against the budget of steps.
 const QUERY_STEPS: u64 = 50_000;
+
+/// Z3 has no budget for turning products into bits, and takes seconds over more than these.
+const MOST_PRODUCTS: usize = 5;
+const LARGEST_EASY_TERM: usize = 400;
 
 type Answer = Result<Option<Vec<(Term, u64)>>, Cut>;
 
@@ -25,8 +29,28 @@ fn equals(terms: &mut Terms, term: Term, value: u64) -> Term {
     terms.equal(term, value)
 }
 
+/// Whether the term multiplies or divides two unknown numbers, or is as long as a hash is.
+pub fn is_hard(terms: &Terms, term: Term) -> bool {
+    let (mut parts, mut products) = (Vec::new(), 0);
+    terms.collect(term, &mut FxHashSet::default(), &mut parts);
+    for &part in &parts {
+        if let Node::Arith(
+            Arith::Mul | Arith::UDiv | Arith::SDiv | Arith::URem | Arith::SRem,
+            _,
+            by,
+        ) = *terms.node(part)
+        {
+            match terms.as_constant(by) {
+                Some(constant) => products += usize::from(!constant.is_power_of_two()),
+                None => return true,
+            }
+        }
+    }
+    products > MOST_PRODUCTS || parts.len() > LARGEST_EASY_TERM
+}
+
 impl Paths {
-    fn variables(&mut self, terms: &Terms, term: Term) -> &[Term] {
+    pub fn variables(&mut self, terms: &Terms, term: Term) -> &[Term] {
         self.variables.entry(term).or_insert_with(|| {
             let mut all = Vec::new();
             terms.collect(term, &mut FxHashSet::default(), &mut all);
