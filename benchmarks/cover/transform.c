@@ -44,7 +44,7 @@ int main(int argc, char **argv) {
     threads = argc > 1 ? atoi(argv[1]) : 2;
     int log_side = argc > 2 ? atoi(argv[2]) : 2;
     checks = argc > 3 && atoi(argv[3]);
-    if (threads < 1 || threads > MOST_THREADS || log_side < 0 || log_side > 13) return 2;
+    if (threads < 1 || threads > MOST_THREADS || log_side < 0 || log_side > 14) return 2;
     side = 1 << log_side;
     square = malloc(sizeof *square * side * side);
     turned = malloc(sizeof *turned * side * side);

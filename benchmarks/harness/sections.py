@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import geometric_mean
 
+import cover
 import generated
 import large
 import plot
@@ -215,6 +216,6 @@ ALL: dict[str, Callable[[Bench], None]] = {
     section.__name__: section
     for section in [
         build, large.large, analyzer, plants, rules, rescan, shards, scaling, cubes, schedules, confirm, rocksdb, peer,
-        workloads.recording, workloads.prediction, workloads.sanitizers, workloads.replays,
+        workloads.recording, workloads.prediction, workloads.sanitizers, workloads.replays, cover.cover, cover.flaky,
     ]
 }

@@ -14,10 +14,10 @@ struct party {
     pid_t tid;
     pthread_t handle;
 
-    // The step that it has come to, if it `has_step`. It sleeps on `grant` until that is done.
+    // The step that it has come to, if it `has_step`. It sleeps until `grant` says that it may do that.
     struct step step;
     bool has_step;
-    u32 grant;
+    u32 grant, bell;
     // Whether its try has failed, its poll has to go on, or it has left a barrier as any but the last.
     bool has_waited;
     // How many steps it is in. Those within another are the library's own.

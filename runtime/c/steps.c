@@ -52,7 +52,9 @@ static void end_party(void *round) {
 }
 
 static void become_party(struct party *p) {
+    static u32 started;
     party = p;
+    p->bell = 1u << ADD(started, 1) % 32;
     STORE(p->tid, gettid());
     pthread_setspecific(end_key, (void *)1);
 }

@@ -25,6 +25,16 @@ static struct party *in_step;
 static u64 steps_taken, real_steps;
 static _Thread_local struct party *party __attribute__((tls_model("local-exec")));
 
+// All threads sleep on this word, each with a bit of its own, so that one call wakes those of a barrier. With a
+// call for each, the first that woke would take the core of the thread that has yet to wake the others.
+static u32 rings;
+
+static void use_bell(int operation, u32 value, u32 bells) {
+    int saved = errno;
+    REAL(syscall)(SYS_futex, &rings, operation, value, NULL, NULL, bells);
+    errno = saved;
+}
+
 static int open_in_folder(const char *name, int flags) {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s", folder, name);
@@ -71,47 +81,43 @@ static const struct edge *edge_of(struct party *p) {
     depart(LEFT_BY_STEP, p, 0);
 }
 
-// The threads that are to be woken once the lock is given up.
-struct granted {
-    u32 count, *words[MOST_PARTIES];
-};
-
-static void grant(struct party *p, bool has_waited, struct granted *granted) {
+// `woken` gathers the bells of the threads that sleep.
+static void grant(struct party *p, bool has_waited, u32 *woken) {
     p->has_step = false;
     p->has_waited = has_waited;
-    if (__atomic_exchange_n(&p->grant, GRANTED, __ATOMIC_RELEASE) == SLEEPS) granted->words[granted->count++] = &p->grant;
+    u32 bell = p->bell;
+    if (__atomic_exchange_n(&p->grant, GRANTED, __ATOMIC_SEQ_CST) == SLEEPS) *woken |= bell;
 }
 
 // A step that has to wait stays in its party, and is tried again at the thread's next turn.
-static void take_edge(struct party *p, const struct edge *edge, struct granted *granted) {
+static void take_edge(struct party *p, const struct edge *edge, u32 *woken) {
     switch (p->step.operation) {
     case STEP_END: return __libc_free(p);
     case STEP_WAIT: p->step.operation = STEP_WAKE; return;
     case STEP_BARRIER:
-        EACH_PARTY(each, edge->others) grant(each, true, granted);
+        EACH_PARTY(each, edge->others) grant(each, true, woken);
         // falls through
     case STEP_JOIN:
-        if (!edge->waits) grant(p, false, granted);
+        if (!edge->waits) grant(p, false, woken);
         return;
     case STEP_TIMED_WAIT:
     case STEP_POLL:
     case STEP_SIGNAL:
     case STEP_BROADCAST:
-    case STEP_ONCE: return grant(p, edge->waits, granted);
+    case STEP_ONCE: return grant(p, edge->waits, woken);
     case STEP_LOCK:
     case STEP_READ_LOCK:
     case STEP_WAKE:
     case STEP_ACQUIRE:
         if (edge->waits) return;
         // falls through
-    default: in_step = p, grant(p, edge->waits, granted);
+    default: in_step = p, grant(p, edge->waits, woken);
     }
 }
 
 // Takes the steps that can be taken, and gives up the lock.
 static void go_down(void) {
-    struct granted granted;
-    granted.count = 0;
+    u32 woken = 0;
     for (;;) {
         const struct node *node = &nodes[node_now];
         struct party *p = party_in_turn();
@@ -123,11 +129,11 @@ static void go_down(void) {
             node_now = edge->next;
             steps_taken++;
             real_steps += edge->operation != STEP_POLL;
-            if (!edge->is_postponed) take_edge(p, edge, &granted);
+            if (!edge->is_postponed) take_edge(p, edge, &woken);
         }
     }
     spin_unlock(&turns_lock);
-    for (u32 i = 0; i < granted.count; i++) system_call(SYS_futex, (long)granted.words[i], FUTEX_WAKE_PRIVATE, 1, 0);
+    if (woken) ADD(rings, 1), use_bell(FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, woken);
 }
 
 static void leave_step(struct party *p, struct step step) {
@@ -144,7 +150,7 @@ static bool take_step(struct party *p, struct step step) {
     leave_step(p, step);
     u32 seen = AWAITS;
     if (LOAD(p->grant) != GRANTED && __atomic_compare_exchange_n(&p->grant, &seen, SLEEPS, false, __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE))
-        while (LOAD(p->grant) != GRANTED) system_call(SYS_futex, (long)&p->grant, FUTEX_WAIT_PRIVATE, SLEEPS, 0);
+        for (u32 heard; heard = LOAD(rings), LOAD(p->grant) != GRANTED;) use_bell(FUTEX_WAIT_BITSET_PRIVATE, heard, p->bell);
     return p->has_waited;
 }
 

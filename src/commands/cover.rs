@@ -147,6 +147,9 @@ fn notes(covered: &Covered, flags: &CoverFlags) -> Vec<String> {
     if covered.is_check_cut {
         notes[1] += "; --runs and --run-steps allow more";
     }
+    if let Some(place) = &covered.unchecked {
+        notes[1] += &format!("; the executor cannot go past {place}");
+    }
     if *unreached_deadlocks > 0 {
         notes.push(format!(
             "{} that no run has got to, and that may be impossible, would end in a deadlock; an enforced run stops there with an error",

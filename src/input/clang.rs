@@ -4,6 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
+use std::sync::OnceLock;
 
 use canary_lift::{LLVM_MAJOR, capability_macros};
 
@@ -52,6 +53,11 @@ impl Clang {
 
     /// Tells this compiler, and the GCC whose headers it reads, from any other.
     pub fn identity(&self) -> String {
+        static IDENTITY: OnceLock<String> = OnceLock::new();
+        IDENTITY.get_or_init(|| self.ask_identity()).clone()
+    }
+
+    fn ask_identity(&self) -> String {
         let said = Command::new(&self.0)
             .arg("-v")
             .stdin(Stdio::null())

@@ -123,7 +123,7 @@ fn describe(operation: Operation, site: Option<&Vec<Call>>) -> String {
     match site.map(|site| site.last()) {
         Some(Some(call)) => format!("`{name}` at {}:{}", call.file, call.line),
         Some(None) => format!("`{name}`"),
-        None => format!("`{name}` at a place that no schedule has"),
+        None => format!("`{name}` at an unknown place"),
     }
 }
 
@@ -150,7 +150,7 @@ fn explain(file: &File, nodes: &[Node<'_>], departure: Departure) -> String {
     let epoch = node.epoch;
     match (departure.reason, node.end) {
         (LEFT_BY_STEP, _) => format!(
-            "in epoch {epoch}, a thread has come to {own} in a way that none has; they go on with {expected}; {cause}"
+            "in epoch {epoch}, a thread has come to {own}, and no schedule goes on like that; they have {expected}; {cause}"
         ),
         (LEFT_AT_DEAD_END, Some(End::Deadlock {})) => {
             format!("with this input, the schedule of epoch {epoch} ends in a deadlock")

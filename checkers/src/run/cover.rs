@@ -1,7 +1,7 @@
 //! Input-covering schedules, and the findings that checking them gives.
 
 use canary_explore::cover::{self, Plan, Set};
-use canary_explore::{Cut, Kind};
+use canary_explore::{Cut, Kind, Site};
 use canary_pointers::pointers::Pointers;
 
 use super::Runner;
@@ -23,6 +23,8 @@ pub struct Covered {
     pub followed: usize,
     pub unreached_deadlocks: usize,
     pub is_check_cut: bool,
+    /// Where one of those runs first did what the executor cannot follow.
+    pub unchecked: Option<String>,
 }
 
 impl Runner<'_> {
@@ -35,12 +37,13 @@ impl Runner<'_> {
             Plan { threads, limits: self.limits(), is_wanted: &is_wanted },
         );
         let covering = self.with_image(|image| cover::cover(image, &pointers, &plan));
-        let stopped = (!covering.unsupported.is_empty())
-            .then(|| frames_of(program, &covering.unsupported, false).swap_remove(0));
-        let gap = |&cut: &Cut| match &stopped {
-            Some(frame) if cut == Cut::Unsupported => {
-                format!("{}, at line {} in `{}`", cut.describe(), frame.line, frame.function)
-            }
+        let place = |stack: &[Site]| {
+            let frame =
+                (!stack.is_empty()).then(|| frames_of(program, stack, false).swap_remove(0))?;
+            Some(format!("line {} in `{}`", frame.line, frame.function))
+        };
+        let gap = |&cut: &Cut| match place(&covering.unsupported) {
+            Some(place) if cut == Cut::Unsupported => format!("{}, at {place}", cut.describe()),
             _ => cut.describe().to_owned(),
         };
         let found =
@@ -63,6 +66,7 @@ impl Runner<'_> {
             followed: covering.followed,
             unreached_deadlocks: covering.unreached_deadlocks,
             is_check_cut: covering.is_check_cut,
+            unchecked: place(&covering.unchecked),
             set: covering.set,
         }
     }

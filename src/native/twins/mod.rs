@@ -100,7 +100,9 @@ impl<'a> Builder<'a> {
                 // An object has the paths of its sources, so checkouts do not share it.
                 let purpose = ("twin", &compiler.root, &self.engine.settings.models, self.own);
                 // The build's linker has GCC's runtime of OpenMP, or one that is not watched.
-                let extra = [extra, &["-fno-openmp".into()]].concat();
+                let mut extra = [extra, &["-fno-openmp".into()]].concat();
+                // At `-O1`, clang marks each loop as one that is not to be unrolled.
+                extra.extend(self.own.ordered.is_some().then(|| "-funroll-loops".into()));
                 compiler.compile(source, &extra, &purpose, make)?.value
             }
             (Unit::Embedded { bitcode, .. }, _) => make(bitcode)?,

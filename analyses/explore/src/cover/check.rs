@@ -14,7 +14,7 @@ use super::follow::{Ending, Followed, Follower};
 use super::set::Label;
 use super::sites::Sites;
 use super::tree::Node;
-use crate::fault::{Identity, Kind, Witness};
+use crate::fault::{Identity, Kind, Site, Witness};
 use crate::image::{Image, Point};
 use crate::machine::{Decision, Inputs, Machine, Races, Setup, Tables};
 use crate::paths::{Paths, is_hard};
@@ -47,6 +47,8 @@ pub struct Checked {
     pub has_race: bool,
     /// Whether the budget has ended the search.
     pub is_cut: bool,
+    /// The first stack at which a run did what the executor cannot follow, the outermost first.
+    pub unsupported: Vec<Site>,
 }
 
 pub struct Checker<'a, 'p> {
@@ -200,7 +202,7 @@ impl<'a, 'p> Checker<'a, 'p> {
                 });
             }
         }
-        checked
+        Checked { unsupported: self.tables.unsupported_stack(), ..checked }
     }
 
     /// Inputs under which the last decision goes another way, and the others stand.

@@ -13,6 +13,7 @@ use rustc_hash::FxBuildHasher;
 use super::constraints::Condition;
 use super::set::{End, Label, Step};
 use super::sites::Sites;
+use super::symmetry::Symmetry;
 use super::turns::{Key, Prospect, Turns};
 use crate::fault::Cut;
 use crate::machine::Number;
@@ -55,6 +56,7 @@ pub struct Search<'a, 'r, 'p> {
     pub most_steps: u64,
     /// The key of each epoch.
     pub keys: IndexSet<Key, FxBuildHasher>,
+    pub symmetry: Symmetry,
     /// Whether some input starts more threads than the bound.
     pub passes_bound: bool,
 }
@@ -115,8 +117,10 @@ impl<'p> Search<'_, '_, 'p> {
                 continue;
             };
             if node.turns.is_between_turns() {
-                let (key, forks) =
-                    (node.turns.key(), node.history.iter().filter(|turn| turn.1).count());
+                let (key, forks) = (
+                    node.turns.key(&self.symmetry.distinct),
+                    node.history.iter().filter(|turn| turn.1).count(),
+                );
                 let is_wide = forks >= MOST_FORKS
                     || node.worlds.len() > most_worlds
                     || node.steps.len() > MOST_STEPS;
@@ -179,6 +183,7 @@ impl<'p> Search<'_, '_, 'p> {
             };
             let label @ (operation, site) =
                 (event.operation, self.sites.number(program, &event.calls));
+            self.symmetry.note(label, &event, node.turns.origin());
             let step = Step {
                 thread,
                 operation,

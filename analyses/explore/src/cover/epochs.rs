@@ -37,9 +37,20 @@ impl<'p> Start<'p> {
     }
 }
 
-pub fn enumerate<'p>(search: &mut Search<'_, '_, 'p>, first: World<'p>) -> Set {
+pub fn enumerate<'p>(search: &mut Search<'_, '_, 'p>, first: &World<'p>) -> Set {
+    loop {
+        if let Some(set) = try_to_enumerate(search, first.clone()) {
+            return set;
+        }
+        search.keys.clear();
+    }
+}
+
+/// Gives up once more threads have to be told apart, since that changes the keys.
+fn try_to_enumerate<'p>(search: &mut Search<'_, '_, 'p>, first: World<'p>) -> Option<Set> {
+    let distinct = search.symmetry.distinct.clone();
     let turns = Turns::new(search.sites.number(search.sliced.machine.image.program, &[]));
-    search.keys.insert(turns.key());
+    search.keys.insert(turns.key(&distinct));
     let mut starts =
         BTreeMap::from([(0, Start { turns, worlds: vec![first], changes: 0, leaves: Vec::new() })]);
     let (mut pending, mut last) = (BTreeSet::from([0]), 0);
@@ -49,6 +60,9 @@ pub fn enumerate<'p>(search: &mut Search<'_, '_, 'p>, first: World<'p>) -> Set {
         last = epoch;
         let mut leaves =
             search.schedules(&starts[&epoch].turns, &starts[&epoch].worlds, epoch == 0);
+        if search.symmetry.distinct != distinct {
+            return None;
+        }
         for leaf in &mut leaves {
             let (End::Next { epoch: next, .. }, Some((turns, worlds))) =
                 (&leaf.end, leaf.arrival.take())
@@ -72,7 +86,7 @@ pub fn enumerate<'p>(search: &mut Search<'_, '_, 'p>, first: World<'p>) -> Set {
             break;
         }
     }
-    write_down(search, &starts)
+    Some(write_down(search, &starts))
 }
 
 /// Leaves out the epochs that only an earlier search of another has led to.

@@ -28,6 +28,7 @@ mod flips;
 mod follow;
 mod set;
 mod sites;
+mod symmetry;
 mod tree;
 mod turns;
 
@@ -85,6 +86,8 @@ pub struct Covering {
     pub followed: usize,
     pub unreached_deadlocks: usize,
     pub is_check_cut: bool,
+    /// Where one of those runs first did what the executor cannot follow.
+    pub unchecked: Vec<Site>,
     pub runs: usize,
     pub steps: u64,
 }
@@ -137,6 +140,7 @@ pub fn cover<'p>(image: &Image<'p>, pointers: &'p Pointers<'p>, plan: &Plan<'_>)
         followed: checked.followed.len(),
         unreached_deadlocks: covering.set.deadlocks() - reached,
         is_check_cut: checked.is_cut,
+        unchecked: checked.unsupported,
         runs: coverer.checker.runs,
         steps,
         ..covering
@@ -152,7 +156,7 @@ impl Coverer<'_, '_> {
         let (setup, inputs, mut tables) =
             (Setup::default(), Inputs::Fixed(Default::default()), Tables::default());
         let machine = Machine::new(self.image, &setup, &inputs, &mut tables, None, LONGEST_STRETCH);
-        let (sliced, first) = Sliced::new(machine, &self.relevance);
+        let (sliced, first) = Sliced::new(machine, &self.relevance, self.plan.most_threads());
         let mut search = epoch::Search {
             sliced,
             sites: &mut self.sites,
@@ -160,14 +164,13 @@ impl Coverer<'_, '_> {
             most_threads: self.plan.most_threads(),
             most_steps: self.plan.limits.steps.saturating_mul(FINDING_BUDGETS),
             keys: Default::default(),
+            symmetry: Default::default(),
             passes_bound: false,
         };
-        let set = epochs::enumerate(&mut search, first);
+        let set = epochs::enumerate(&mut search, &first);
         self.steps += search.sliced.steps();
         let passes_bound = search.passes_bound;
-        let mut unsupported =
-            Vec::from_iter(tables.unsupported.iter().flat_map(|&stack| tables.stacks.sites(stack)));
-        unsupported.reverse();
+        let unsupported = tables.unsupported_stack();
         Covering { set, cuts: tables.cuts, unsupported, passes_bound, ..Covering::default() }
     }
 

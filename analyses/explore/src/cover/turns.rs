@@ -7,7 +7,7 @@
 //! - A turn ends before anything slow, which the thread then does while the others have theirs.
 //! - A thread that feeds three workers has three goes in a turn, so that all have work (3.5).
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use canary_models::Operation;
 
@@ -32,13 +32,17 @@ pub enum Place {
     Loop(usize),
 }
 
-/// The name of an epoch: where its threads are, whichever thread each is (3.4.1.3).
-pub type Key = [Vec<Place>; 3];
+/// The name of an epoch: where its threads are, whichever thread each is (3.4.1.3). A thread that is
+/// unlike the others of its function has its tag too.
+pub type Key = [Vec<(Place, Option<usize>)>; 3];
 
 #[derive(Clone, Copy)]
 struct Party {
     number: Number,
     place: Place,
+    /// The site that has started it, and the lowest number that no other thread had then.
+    origin: usize,
+    tag: usize,
 }
 
 /// What the thread whose turn it is has done, and may do next.
@@ -67,7 +71,7 @@ pub struct Turns {
 
 impl Turns {
     pub fn new(start: usize) -> Self {
-        let main = Party { number: 0, place: Place::New(start) };
+        let main = Party { number: 0, place: Place::New(start), origin: start, tag: 0 };
         Self {
             ready: [main].into(),
             postponed: VecDeque::new(),
@@ -100,8 +104,15 @@ impl Turns {
         self.ready[0].place == Place::Postponed(label)
     }
 
-    pub fn key(&self) -> Key {
-        let place = |party: &Party| party.place;
+    /// The site that has started the thread whose turn it is, and its tag.
+    pub fn origin(&self) -> (usize, usize) {
+        (self.ready[0].origin, self.ready[0].tag)
+    }
+
+    /// The threads of the `distinct` sites are told apart.
+    pub fn key(&self, distinct: &BTreeSet<usize>) -> Key {
+        let place =
+            |party: &Party| (party.place, distinct.contains(&party.origin).then_some(party.tag));
         [
             self.ready.iter().map(place).collect(),
             self.postponed.iter().map(place).collect(),
@@ -130,9 +141,17 @@ impl Turns {
         use Operation::*;
         let (label, mut own) = (step.label(), self.ready[0]);
         match step.operation {
-            Spawn => self.ready.extend(
-                step.others.iter().map(|&number| Party { number, place: Place::New(step.site) }),
-            ),
+            Spawn => {
+                let tag = (0..)
+                    .find(|&tag| self.parties().all(|party| party.tag != tag))
+                    .unwrap_or_default();
+                self.ready.extend(step.others.iter().map(|&number| Party {
+                    number,
+                    place: Place::New(step.site),
+                    origin: step.site,
+                    tag,
+                }));
+            }
             Join => {}
             _ => {
                 let woken;

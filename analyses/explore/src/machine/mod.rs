@@ -100,6 +100,16 @@ pub struct Tables {
     pub has_waited: bool,
 }
 
+impl Tables {
+    /// The outermost first.
+    pub fn unsupported_stack(&self) -> Vec<Site> {
+        let mut stack =
+            Vec::from_iter(self.unsupported.iter().flat_map(|&stack| self.stacks.sites(stack)));
+        stack.reverse();
+        stack
+    }
+}
+
 /// Why a thread does not go on to its next instruction.
 enum Stop {
     /// It goes on at once, wherever its frame now is.

@@ -32,7 +32,7 @@ pub struct Marker<'a, 'p> {
     code: &'p Code<'p>,
     pub marks: Table<SymbolId, Marks>,
     /// The memory that events depend on.
-    read: Places,
+    pub read: Places,
     has_grown: bool,
 }
 

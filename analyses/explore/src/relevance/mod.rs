@@ -15,7 +15,7 @@ mod effects;
 mod marks;
 mod places;
 
-use canary_ir::{BlockId, SymbolId, Table, Terminator};
+use canary_ir::{BlockId, Op, Operand, SymbolId, Table, Terminator};
 use canary_pointers::pointers::Pointers;
 use canary_pointers::shape::{Loop, LoopId};
 pub use effects::{Effects, redirects, waits_unseen};
@@ -34,6 +34,10 @@ pub struct LoopFacts {
     pub effects: Effects,
     /// The blocks from which it can be left, or an event reached, without going round again.
     pub ways_out: RoaringBitmap,
+    /// Whether it may write what events depend on.
+    pub writes_slice: bool,
+    /// If it only works out values: the operands from before it that it uses, and the memory that it reads.
+    pub inputs: Option<(Vec<Operand>, Places)>,
 }
 
 #[derive(Default)]
@@ -60,8 +64,7 @@ impl<'p> Relevance<'p> {
         let mut layouts: Table<SymbolId, Layout> =
             code.program.symbols.ids().map(|_| Layout::default()).collect();
         for (function, _) in code.bodies() {
-            layouts[function] =
-                Layout::new(&footprints, &effects, function, &marker.marks[function]);
+            layouts[function] = Layout::new(&footprints, &effects, function, &marker);
             marker.add_guards(function);
         }
         let marks = marker.marks;
@@ -112,9 +115,9 @@ impl Layout {
         footprints: &Footprints<'_>,
         effects: &AllEffects,
         function: SymbolId,
-        marks: &Marks,
+        marker: &Marker<'_, '_>,
     ) -> Self {
-        let code = &footprints.pointers.code;
+        let (code, marks) = (&footprints.pointers.code, &marker.marks[function]);
         let (body, shape) = (code.function(function), code.shape(function));
         let is_kept = |id: BlockId| {
             marks.branches.contains(id.0)
@@ -129,9 +132,15 @@ impl Layout {
         let mut distance: Table<BlockId, u32> = body.blocks.iter().map(first).collect();
         let facts = |own: &Loop| {
             let has_events = |block| effects.of_block(footprints, function, block).has_events;
+            let all = effects.of_loop(footprints, function, own);
+            let writes_slice = all.writes.overlaps(&marker.read);
+            let inputs = inputs(footprints, function, own, marks)
+                .filter(|_| !writes_slice && !all.has_events);
             LoopFacts {
-                effects: effects.of_loop(footprints, function, own),
+                effects: all,
                 ways_out: ways_out(body, own, has_events),
+                writes_slice,
+                inputs,
             }
         };
         let loops: Table<LoopId, _> = shape.loops.values().iter().map(facts).collect();
@@ -187,4 +196,40 @@ fn ways_out(
         }
     }
     ways
+}
+
+/// There are none if the slice has a call in the loop that may give anything.
+fn inputs(
+    footprints: &Footprints<'_>,
+    function: SymbolId,
+    own: &Loop,
+    marks: &Marks,
+) -> Option<(Vec<Operand>, Places)> {
+    let code = &footprints.pointers.code;
+    let (body, mut operands, mut read) = (code.function(function), Vec::new(), Places::default());
+    for &block in &own.blocks {
+        operands.extend(
+            body.blocks[block].terminator.condition().filter(|_| marks.branches.contains(block.0)),
+        );
+        for inst in body.blocks[block]
+            .values()
+            .filter(|value| marks.run.contains(value.0))
+            .map(|value| &body.insts[value])
+        {
+            match inst.op {
+                Op::Load { address, .. } => {
+                    _ = read.add(&footprints.of(function, address, inst.ty.bytes()))
+                }
+                Op::Opaque(ref opaque) => operands.extend(&opaque.operands),
+                Op::Call { callee: Operand::Symbol(callee, _), ref arguments }
+                    if is_pure(code, callee, arguments) => {}
+                Op::Call { .. } | Op::Unknown | Op::Alloca { .. } => return None,
+                _ => {}
+            }
+            inst.op.for_each_operand(|operand| operands.push(operand));
+        }
+    }
+    operands
+        .retain(|operand| operand.value().is_some_and(|value| !own.contains(body.block_of(value))));
+    Some((operands, read))
 }

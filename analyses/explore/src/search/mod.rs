@@ -114,9 +114,7 @@ pub fn explore(image: &Image<'_>, plan: &Plan<'_>) -> Exploration {
         }
     }
     search.found.cuts.append(&mut search.tables.cuts);
-    let Tables { unsupported, stacks, .. } = &search.tables;
-    search.found.unsupported = unsupported.iter().flat_map(|&stack| stacks.sites(stack)).collect();
-    search.found.unsupported.reverse();
+    search.found.unsupported = search.tables.unsupported_stack();
     Exploration { steps: search.steps(), ..search.found }
 }
 

@@ -95,6 +95,12 @@ impl<'p> Sliced<'_, 'p> {
         }
         match model.does {
             Some(Effect::Allocate { contents, into }) => {
+                // Memory is taken not to run out, but a file may well not be there.
+                let opens = !model.reads.is_empty()
+                    && code.run(symbol).is_none_or(|run| run.computes.is_none());
+                if opens && into.is_none() && self.either() {
+                    return Ok(0.into());
+                }
                 let object = self.allocate(symbol, given, contents)?;
                 let Some(into) = into else { return Ok(object) };
                 let into = self.machine.address(at(into));

@@ -5,9 +5,13 @@ use canary_solve::{Bounds, Term};
 use rustc_hash::FxHashMap;
 
 use super::Sliced;
+use super::facts::substitute;
 use crate::fault::Site;
 use crate::machine::{Decision, Value};
 use crate::paths::Paths;
+
+/// In parts of a term.
+const LARGEST_PINNED: usize = 24;
 
 /// What a variable stands for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -137,6 +141,35 @@ impl Sliced<'_, '_> {
                 self.choices.paths.other_way(terms, known.to_vec(), term, &[wanted ^ 1]),
                 Ok(None)
             ),
+        }
+    }
+
+    /// The value as a number, if the decisions leave its one variable only one value. So it is with the
+    /// number of threads, once they have been started.
+    pub(super) fn pinned(&mut self, value: Value, known: &[Decision]) -> Value {
+        let (term, terms) = (Term::from_number(value.term), &mut self.machine.tables.symbols.terms);
+        let &[variable] = self.choices.paths.variables(terms, term) else { return value };
+        let mut other =
+            |tried: &[u64]| self.choices.paths.other_way(terms, known.to_vec(), variable, tried);
+        let first = other(&[])
+            .ok()
+            .flatten()
+            .and_then(|model| model.into_iter().find(|each| each.0 == variable));
+        let Some((_, number)) = first.filter(|first| matches!(other(&[first.1]), Ok(None))) else {
+            return value;
+        };
+        let places =
+            FxHashMap::from_iter([(variable, terms.constant(terms.bits(variable), number))]);
+        let constant = substitute(terms, term, &places, &mut { LARGEST_PINNED })
+            .and_then(|term| terms.as_constant(term));
+        constant.map_or(value, Value::from)
+    }
+
+    /// Whether the decisions so far allow both ways.
+    pub(super) fn is_open(&mut self, condition: Value) -> bool {
+        condition.is_symbolic() && {
+            let (term, known) = (self.machine.term(condition, 1), self.world.known());
+            self.can_be(&known, term, true) && self.can_be(&known, term, false)
         }
     }
 

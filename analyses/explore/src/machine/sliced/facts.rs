@@ -23,7 +23,7 @@ pub struct Class {
 }
 
 /// The term with others in the place of some parts. There is none if another variable is left in it.
-fn substitute(
+pub(super) fn substitute(
     terms: &mut Terms,
     term: Term,
     places: &FxHashMap<Term, Term>,

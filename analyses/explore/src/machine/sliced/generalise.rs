@@ -261,7 +261,13 @@ impl<'a, 'r, 'p> Join<'a, 'r, 'p> {
         }
     }
 
-    fn value(&mut self, values @ [a, b]: [Value; 2], bits: u8, name: Name) -> Value {
+    fn value(&mut self, mut values: [Value; 2], bits: u8, name: Name) -> Value {
+        // Only the first arrival makes a number of what was a variable, so that the start only ever gets wider.
+        let is_first = std::ptr::eq(self.sides[0], self.sides[1]);
+        if is_first || !values[0].is_symbolic() {
+            values[1] = self.sliced.pinned(values[1], &self.sides[1].known());
+        }
+        let values @ [a, b] = if is_first { [values[1]; 2] } else { values };
         let is_pointer = |side: usize| {
             let value = values[side];
             !value.is_symbolic()

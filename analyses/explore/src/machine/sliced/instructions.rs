@@ -1,6 +1,6 @@
 //! Runs the instructions of the slice. Arithmetic is the machine's.
 
-use canary_ir::{CompareOp, Inst, Op, Operand, Type, UpdateOp, ValueId};
+use canary_ir::{BinaryOp, CompareOp, Inst, Op, Operand, Type, UpdateOp, ValueId};
 use canary_pointers::points_to::Origin;
 use canary_solve::Term;
 
@@ -95,15 +95,8 @@ impl<'p> Sliced<'_, 'p> {
                 };
             }
             Op::Binary { op, left, right } => {
-                let values @ [left, right] = [left, right].map(|each| self.operand(each, ty));
-                let result = self.machine.binary(op, left, right, ty.bits());
-                let is_hard = result.is_symbolic()
-                    && is_hard(self.machine.terms(), Term::from_number(result.term));
-                return Ok(if is_hard {
-                    self.apply(Function::Instruction(site), &values, ty)
-                } else {
-                    result
-                });
+                let values = [left, right].map(|each| self.operand(each, ty));
+                return Ok(self.binary(op, values, ty));
             }
             Op::Compare { op, left, right, ty } => {
                 let [left, right] = [left, right].map(|each| self.operand(each, ty));
@@ -119,6 +112,20 @@ impl<'p> Sliced<'_, 'p> {
             }
         }
         Ok(Value::default())
+    }
+
+    /// What would cost the solver too much is not followed.
+    fn binary(&mut self, op: BinaryOp, values: [Value; 2], ty: Type) -> Value {
+        let easy = |this: &mut Self, [left, right]: [Value; 2]| {
+            let result = this.machine.binary(op, left, right, ty.bits());
+            (!is_hard(this.machine.terms(), Term::from_number(result.term))).then_some(result)
+        };
+        easy(self, values).unwrap_or_else(|| {
+            let values = values.map(|value| self.pinned(value, &self.world.known()));
+            easy(self, values).unwrap_or_else(|| {
+                self.apply(Function::Instruction(self.machine.site()), &values, ty)
+            })
+        })
     }
 
     pub(super) fn operand(&mut self, operand: Operand, ty: Type) -> Value {
@@ -167,14 +174,18 @@ impl<'p> Sliced<'_, 'p> {
         let Some(at) = self.known(address).filter(|_| !places.is_empty()) else {
             return self.result_here(ty);
         };
-        let value =
-            self.world.store.read(&self.machine.state.memory, at, size, &places).unwrap_or_else(
-                || {
-                    let value = self.result_here(ty);
-                    self.store(address, size, Some(value));
-                    value
-                },
-            );
+        let value = self
+            .world
+            .store
+            .read(&self.machine.state.memory, at, size, &places)
+            .unwrap_or_else(|| {
+                let value = self.result_here(ty);
+                let name = Name::Memory(address.function, address.operand, size);
+                self.world
+                    .store
+                    .learn(at, Entry { size, value: Some(value), places: places.clone(), name });
+                value
+            });
         self.machine.resize(value, ty.bits(), ty.bits(), false)
     }
 

@@ -14,7 +14,7 @@ use canary_pointers::shape::LoopId;
 use rustc_hash::FxHashMap;
 
 use super::{Halt, Name, Sliced};
-use crate::machine::{Flow, Frame, Stop};
+use crate::machine::{Flow, Frame, Stop, Value};
 
 /// A loop is abstracted after so many times round, and all code with no events after so many steps or choices.
 const MOST_LAPS: u32 = 40;
@@ -34,6 +34,8 @@ struct Visit {
 pub struct Progress {
     pub stops_at_loops: bool,
     pub is_slow: bool,
+    /// The choices that count for no abstraction.
+    set_up_choices: usize,
     /// By the depth of each loop's frame.
     visits: FxHashMap<(usize, LoopId), Visit>,
 }
@@ -58,7 +60,12 @@ impl<'p> Sliced<'_, 'p> {
             }
             Terminator::Branch { condition, then, otherwise } => {
                 let condition = self.operand(condition, Type::Int(1));
-                self.abstract_before_branch(condition.is_symbolic())?;
+                if self.is_counted_set_up(condition) {
+                    self.progress.set_up_choices += 1;
+                } else {
+                    let is_open = self.is_open(condition);
+                    self.abstract_before_branch(is_open)?;
+                }
                 if self.holds(condition) { then } else { otherwise }
             }
             Terminator::Switch { value, ty, ref cases, default } => {
@@ -76,6 +83,46 @@ impl<'p> Sliced<'_, 'p> {
         self.go_to(target)
     }
 
+    fn choices_made(&self) -> usize {
+        self.choices.made() - self.progress.set_up_choices
+    }
+
+    /// Whether the branch is the test of a counter, in one of the first laps of a loop that sets up what events depend
+    /// on. Before there are threads, such a loop mostly goes round once for each, and so its paths part in any case:
+    ///
+    /// ```c
+    /// for (int i = 0; i < threads; i++) sem_init(&forks[i], 0, 1);
+    /// ```
+    fn is_counted_set_up(&mut self, condition: Value) -> bool {
+        let (Frame { function, block, body, .. }, depth) =
+            (*self.machine.frame(), self.machine.me.frames.len());
+        let shape = self.machine.image.code.shape(function);
+        let Some(id) = shape.innermost[block].filter(|&id| shape.loops[id].header == block) else {
+            return false;
+        };
+        let is_counter = |this: &mut Self, operand| {
+            matches!(body.definition(body.base_of(operand)), Some(Op::Phi(_) | Op::Cast { .. }))
+                && !this.machine.get(operand).is_symbolic()
+        };
+        let Some(&Op::Compare { left, right, .. }) =
+            body.blocks[block].terminator.condition().and_then(|operand| body.definition(operand))
+        else {
+            return false;
+        };
+        let facts = self.relevance.of_loop(function, id);
+        !self.machine.state.has_threads
+            && facts.writes_slice
+            && !facts.effects.has_events
+            && self.progress.set_up_choices < 2 * self.most_threads
+            && self
+                .progress
+                .visits
+                .get(&(depth, id))
+                .is_some_and(|visit| !visit.is_abstract && visit.laps as usize <= self.most_threads)
+            && (is_counter(self, left) || is_counter(self, right))
+            && self.is_open(condition)
+    }
+
     fn is_long(&self) -> bool {
         self.machine.state.steps > MOST_STEPS
     }
@@ -83,7 +130,7 @@ impl<'p> Sliced<'_, 'p> {
     fn abstract_before_branch(&mut self, is_unknown: bool) -> Flow {
         let (Frame { function, block, .. }, frames) =
             (*self.machine.frame(), &self.machine.me.frames);
-        if self.is_long() || (is_unknown && self.choices.made() >= MOST_CHOICES) {
+        if self.is_long() || (is_unknown && self.choices_made() >= MOST_CHOICES) {
             let has_events =
                 |frame: &Frame<'_>| self.relevance.of_function(frame.function).has_events;
             let outermost = frames.iter().rposition(has_events).map_or(0, |last| last + 1);
@@ -124,20 +171,45 @@ impl<'p> Sliced<'_, 'p> {
         let Frame { function, body, .. } = *self.machine.frame();
         let header = self.machine.image.code.shape(function).loops[id].header;
         self.world.store.forget(&self.relevance.of_loop(function, id).effects.writes);
-        let mut next = body.blocks[header].start;
-        for phi in
-            body.blocks[header].values().take_while(|&value| matches!(body.op(value), Op::Phi(_)))
-        {
-            let value = self.fresh(body.insts[phi].ty, Name::Result((function, phi)));
-            (self.machine.me.registers[self.machine.base + phi.0 as usize], next) =
-                (value, next + 1);
+        let phis = Vec::from_iter(
+            body.blocks[header].values().take_while(|&value| matches!(body.op(value), Op::Phi(_))),
+        );
+        for (phi, value) in phis.iter().zip(self.last_lap(id, &phis)) {
+            self.machine.me.registers[self.machine.base + phi.0 as usize] = value;
         }
+        let next = body.blocks[header].start + phis.len() as u32;
         let frame = self.machine.frame_mut();
         (frame.block, frame.next) = (header, next);
         self.progress.is_slow = true;
         self.progress.visits.entry((self.machine.me.frames.len(), id)).or_default().is_abstract =
             true;
         Err(Stop::Moved)
+    }
+
+    /// The loop's variables as it begins its last lap. A loop that only works out values gives the same for the same inputs, so
+    /// threads that each add up the same errors agree on whether to go on.
+    fn last_lap(&mut self, id: LoopId, phis: &[ValueId]) -> Vec<Value> {
+        let (Frame { function, body, .. }, relevance) = (*self.machine.frame(), self.relevance);
+        let key = relevance.of_loop(function, id).inputs.as_ref().map(|(operands, read)| {
+            let needed = phis
+                .iter()
+                .filter(|&&phi| relevance.is_needed((function, phi)))
+                .map(|&phi| Operand::Value(phi));
+            let values = needed
+                .chain(operands.iter().copied())
+                .map(|operand| self.machine.get(operand).identity());
+            ((function, id, values.collect()), read)
+        });
+        if let Some(known) = key.as_ref().and_then(|key| self.world.store.result_of(&key.0)) {
+            return known.to_vec();
+        }
+        let values = Vec::from_iter(
+            phis.iter().map(|&phi| self.fresh(body.insts[phi].ty, Name::Result((function, phi)))),
+        );
+        if let Some((key, read)) = key {
+            self.world.store.keep_result(key, read, values.clone());
+        }
+        values
     }
 
     fn go_to(&mut self, target: BlockId) -> Flow<Option<Halt>> {
@@ -166,7 +238,7 @@ impl<'p> Sliced<'_, 'p> {
             return Ok(Some(Halt::Loop(self.machine.own_calls(body.blocks[target].location))));
         }
         self.progress.is_slow |= !has_events;
-        let (choices, is_long) = (self.choices.made(), self.is_long());
+        let (choices, is_long) = (self.choices_made(), self.is_long());
         match self.progress.visits.get_mut(&(depth, id)).filter(|_| shape.loops[id].contains(from))
         {
             Some(visit) if visit.laps >= MOST_LAPS || visit.choices < choices || is_long => {

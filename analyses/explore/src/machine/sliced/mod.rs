@@ -85,12 +85,17 @@ pub struct Sliced<'r, 'p> {
     choices: Choices,
     variables: Variables,
     progress: Progress,
+    most_threads: usize,
     steps: u64,
 }
 
 impl<'r, 'p> Sliced<'r, 'p> {
     /// Gives the start of the program too, for any arguments. The machine has just started it, with fixed ones.
-    pub fn new(machine: Machine<'r, 'p>, relevance: &'r Relevance<'p>) -> (Self, World<'p>) {
+    pub fn new(
+        machine: Machine<'r, 'p>,
+        relevance: &'r Relevance<'p>,
+        most_threads: usize,
+    ) -> (Self, World<'p>) {
         let mut this = Self {
             machine,
             relevance,
@@ -98,6 +103,7 @@ impl<'r, 'p> Sliced<'r, 'p> {
             choices: Choices::default(),
             variables: Variables::default(),
             progress: Progress::default(),
+            most_threads,
             steps: 0,
         };
         let first = World { state: std::mem::take(&mut this.machine.state), ..World::default() };

@@ -7,8 +7,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
+use canary_ir::SymbolId;
 use canary_models::Contents;
 use canary_pointers::points_to::ObjectId;
+use canary_pointers::shape::LoopId;
 
 use super::Name;
 use crate::machine::Value;
@@ -32,6 +34,9 @@ pub struct Fill {
     pub byte: Option<u8>,
 }
 
+/// A loop, and the values that it starts from.
+pub type LoopInputs = (SymbolId, LoopId, Vec<u64>);
+
 #[derive(Clone, Default)]
 pub struct Store {
     entries: BTreeMap<u64, Entry>,
@@ -41,6 +46,8 @@ pub struct Store {
     pub forgotten: Rc<Places>,
     /// The address and the size of each object that the program makes only once.
     pub singles: BTreeMap<ObjectId, (u64, u64)>,
+    /// What loops have worked out, until something that they have read is written.
+    results: Vec<Rc<(LoopInputs, Places, Vec<Value>)>>,
 }
 
 impl Store {
@@ -108,12 +115,27 @@ impl Store {
         }
     }
 
+    pub fn result_of(&self, inputs: &LoopInputs) -> Option<&[Value]> {
+        self.results.iter().find(|result| result.0 == *inputs).map(|result| &result.2[..])
+    }
+
+    pub fn keep_result(&mut self, inputs: LoopInputs, read: &Places, values: Vec<Value>) {
+        self.results.push(Rc::new((inputs, read.clone(), values)));
+    }
+
     pub fn write(&mut self, address: u64, entry: Entry) {
+        self.results.retain(|result| !result.1.overlaps(&entry.places));
+        self.learn(address, entry);
+    }
+
+    /// For a value that has been there all along.
+    pub fn learn(&mut self, address: u64, entry: Entry) {
         self.clear(address, entry.size);
         self.entries.insert(address, entry);
     }
 
     pub fn fill(&mut self, address: u64, size: u64, byte: Option<u8>) {
+        self.results.clear();
         self.clear(address, size);
         let offsets = offset_of(address)..offset_of(address) + size;
         let fills = self.fills.entry(start_of(address)).or_default();
@@ -122,6 +144,7 @@ impl Store {
     }
 
     pub fn forget(&mut self, places: &Places) {
+        self.results.retain(|result| !result.1.overlaps(places));
         if !self.forgotten.includes(places) {
             Rc::make_mut(&mut self.forgotten).add(places);
         }
