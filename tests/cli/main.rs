@@ -8,6 +8,7 @@ mod cargo;
 mod cases;
 mod config;
 mod confirmed;
+mod cover;
 mod crates;
 mod databases;
 mod diff;

@@ -14,7 +14,7 @@ const FREE_TURNS: usize = 64;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Ending {
-    /// The process has ended, or its threads are stuck.
+    /// The process has ended, its threads are stuck, or it has done what the executor cannot follow.
     Over,
     /// A limit has ended the run, or it is outside the bound on threads.
     #[default]
@@ -77,7 +77,7 @@ impl Follower<'_, '_, '_> {
     }
 
     fn is_cut(&self) -> bool {
-        let cuts = [Cut::Memory, Cut::Unsupported, Cut::Threads];
+        let cuts = [Cut::Memory, Cut::Threads];
         self.machine.is_past(self.last_step)
             || cuts.iter().any(|cut| self.machine.tables.cuts.contains(cut))
     }

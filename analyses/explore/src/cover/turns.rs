@@ -228,3 +228,47 @@ impl Turns {
         repeats <= share
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn step(
+        thread: Number,
+        operation: Operation,
+        site: usize,
+        waits: bool,
+        others: &[Number],
+    ) -> Step {
+        Step { thread, operation, site, postponed: false, waits, others: others.to_vec() }
+    }
+
+    /// The main thread waits for the first of two workers.
+    fn two_workers() -> Turns {
+        let mut turns = Turns::new(0);
+        (1..3).for_each(|child| _ = turns.record(&step(0, Operation::Spawn, 1, false, &[child])));
+        assert!(!turns.record(&step(0, Operation::Join, 2, true, &[1])));
+        turns
+    }
+
+    #[test]
+    fn workers_that_have_changed_places_give_one_key_unless_they_are_told_apart() {
+        let (before, mut after) = (two_workers(), two_workers());
+        after.pass();
+        assert!(before.key(&BTreeSet::new()) == after.key(&BTreeSet::new()));
+        assert!(before.key(&[1].into()) != after.key(&[1].into()));
+        assert_eq!(after.renumber(), [2, 1, 0]);
+    }
+
+    #[test]
+    fn a_postponed_thread_goes_once_no_other_can() {
+        let mut turns = two_workers();
+        turns.record(&Step { postponed: true, ..step(1, Operation::Lock, 3, false, &[]) });
+        turns.pass();
+        assert_eq!(turns.current(), Some(2));
+        turns.record(&step(2, Operation::Wait, 4, true, &[]));
+        assert_eq!(turns.current(), Some(1));
+        turns.record(&step(1, Operation::Acquire, 5, true, &[]));
+        assert!(turns.current().is_none() && turns.is_deadlock());
+    }
+}

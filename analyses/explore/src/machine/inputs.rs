@@ -15,6 +15,9 @@ use crate::memory::{Object, Storage};
 const MOST_INPUTS: usize = 2000;
 const MOST_TERMS: usize = 4_000_000;
 
+/// In bytes.
+const BEFORE_VTABLE: u64 = 32;
+
 /// How many values of a symbolic index or length are tried.
 pub const SOME_VALUES: u8 = 8;
 
@@ -297,7 +300,10 @@ impl Machine<'_, '_> {
                     maker: self.maker,
                     ..Object::open(Storage::Foreign, Contents::Unknown)
                 })?;
-                Ok(self.or_null(object))
+                // A variable of a library, such as `std::cout`, may point at a vtable, which has entries before its start.
+                let is_variable =
+                    self.maker.is_some_and(|maker| !self.image.program.symbols[maker].is_code());
+                Ok(self.or_null(object + if is_variable { BEFORE_VTABLE } else { 0 }))
             }
         }
     }

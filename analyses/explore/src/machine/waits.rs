@@ -223,3 +223,72 @@ impl Waits {
         self.numbers().into_iter().filter(joins_it).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Addresses are numbers, semaphores are closed, and a barrier takes two threads.
+    struct Numbers;
+
+    impl Objects for Numbers {
+        fn may_be_same(&mut self, a: Address, b: Address) -> bool {
+            a.value.bits == b.value.bits
+        }
+        fn are_same(&mut self, a: Address, b: Address) -> bool {
+            self.may_be_same(a, b)
+        }
+        fn is_handle_of(&mut self, handle: Address, thread: ThreadId) -> bool {
+            handle.value.bits == thread as u64
+        }
+        fn take_count(&mut self, _: Address) -> bool {
+            false
+        }
+        fn add_count(&mut self, _: Address) {}
+        fn is_full(&mut self, _: Address, arrived: u64) -> bool {
+            arrived >= 2
+        }
+        fn is_time_up(&mut self) -> bool {
+            true
+        }
+    }
+
+    /// What comes of the last of the steps, among three threads.
+    fn outcome(steps: &[(Number, Operation, u64)]) -> (bool, Vec<Number>) {
+        let mut waits = Waits::default();
+        (1..3).for_each(|id| _ = waits.spawn(id));
+        let apply = |&(thread, operation, object): &(Number, Operation, u64)| {
+            let mut event = Event { operation, ..Event::end() };
+            event.object.value = object.into();
+            waits.apply(thread, &event, &mut Numbers)
+        };
+        let last = Vec::from_iter(steps.iter().map(apply)).pop().unwrap();
+        (last.waits, last.others)
+    }
+
+    #[test]
+    fn readers_share_a_lock_and_a_writer_waits_for_it() {
+        use Operation::*;
+        assert_eq!(outcome(&[(0, ReadLock, 8), (1, ReadLock, 8)]), (false, vec![]));
+        assert_eq!(outcome(&[(0, ReadLock, 8), (1, Lock, 8)]), (true, vec![]));
+        assert_eq!(
+            outcome(&[(0, Lock, 8), (1, Lock, 8), (2, TryLock, 8), (0, Unlock, 8)]),
+            (false, vec![1])
+        );
+    }
+
+    #[test]
+    fn a_post_wakes_the_thread_that_has_waited_longest() {
+        use Operation::*;
+        assert_eq!(outcome(&[(2, Acquire, 8), (1, Acquire, 8), (0, Release, 8)]), (false, vec![2]));
+        assert_eq!(outcome(&[(2, Acquire, 8), (0, Release, 9)]), (false, vec![]));
+    }
+
+    #[test]
+    fn a_barrier_and_the_end_of_a_thread_wake_those_that_wait() {
+        use Operation::*;
+        assert_eq!(outcome(&[(1, Barrier, 8), (2, Barrier, 8)]), (false, vec![1]));
+        assert_eq!(outcome(&[(0, Join, 2), (2, End, 0)]), (false, vec![0]));
+        assert_eq!(outcome(&[(2, End, 0), (0, Join, 2)]), (false, vec![]));
+    }
+}

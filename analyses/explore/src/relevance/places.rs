@@ -23,6 +23,11 @@ pub const COUNT_BYTES: u64 = 4;
 pub struct Places(RoaringBitmap);
 
 impl Places {
+    #[cfg(test)]
+    pub fn of_cell(cell: u32) -> Self {
+        Self([cell].into())
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -1,7 +1,7 @@
 //! New variables, and decisions on them. Where both ways are possible, the work is done again for the other.
 
 use canary_ir::{Operand, SymbolId, Type};
-use canary_solve::{Bounds, Term};
+use canary_solve::{Bounds, Term, Terms};
 use rustc_hash::FxHashMap;
 
 use super::Sliced;
@@ -59,6 +59,10 @@ pub struct Choices {
 impl Choices {
     pub fn steps(&self) -> u64 {
         self.paths.steps
+    }
+
+    pub fn variables_in(&mut self, terms: &Terms, term: Term) -> usize {
+        self.paths.variables(terms, term).len()
     }
 
     pub fn begin(&mut self) {

@@ -16,6 +16,9 @@ use crate::relevance::length_of;
 /// In bytes. Of a longer copy, nothing is known.
 const LONGEST_COPY: u64 = 1024;
 
+/// Of a sum of more, such as the size of a `std::deque`, nothing would be known at the start of an epoch in any case.
+const MOST_VARIABLES: usize = 2;
+
 impl<'p> Sliced<'_, 'p> {
     pub(super) fn run_block(&mut self) -> Flow<Option<Halt>> {
         if self.machine.me.exit.is_unwound && self.machine.me.frames.len() == 1 {
@@ -118,7 +121,10 @@ impl<'p> Sliced<'_, 'p> {
     fn binary(&mut self, op: BinaryOp, values: [Value; 2], ty: Type) -> Value {
         let easy = |this: &mut Self, [left, right]: [Value; 2]| {
             let result = this.machine.binary(op, left, right, ty.bits());
-            (!is_hard(this.machine.terms(), Term::from_number(result.term))).then_some(result)
+            let (terms, term) =
+                (&this.machine.tables.symbols.terms, Term::from_number(result.term));
+            (!is_hard(terms, term) && this.choices.variables_in(terms, term) <= MOST_VARIABLES)
+                .then_some(result)
         };
         easy(self, values).unwrap_or_else(|| {
             let values = values.map(|value| self.pinned(value, &self.world.known()));

@@ -160,3 +160,46 @@ impl Store {
         self.fills.remove(&start_of(object));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Object;
+
+    /// A store, and the address of an object of zeros.
+    fn zeros() -> (Store, Memory, u64) {
+        let mut memory = Memory::default();
+        let address = memory.add(Some(0), Object::open(Storage::Heap, Contents::Zero)).unwrap();
+        (Store::default(), memory, address)
+    }
+
+    fn entry(size: u64, number: u64, cell: u32) -> Entry {
+        let name = Name::Memory(SymbolId(0), canary_ir::Operand::Undefined, size);
+        Entry { size, value: Some(number.into()), places: Rc::new(Places::of_cell(cell)), name }
+    }
+
+    #[test]
+    fn a_narrow_write_keeps_the_rest_of_a_wide_one() {
+        let (mut store, memory, address) = zeros();
+        store.write(address, entry(4, 0x4433_2211, 1));
+        store.write(address + 1, entry(1, 0xff, 1));
+        assert_eq!(store.read(&memory, address, 8, &Places::of_cell(1)).unwrap().bits, 0x4433_ff11);
+    }
+
+    #[test]
+    fn forgetting_a_place_leaves_the_others_and_a_later_write_is_known_again() {
+        let (mut store, memory, address) = zeros();
+        let read = |store: &Store, offset, cell| {
+            store.read(&memory, address + offset, 4, &Places::of_cell(cell)).map(|value| value.bits)
+        };
+        store.write(address, entry(4, 5, 1));
+        store.write(address + 4, entry(4, 6, 2));
+        store.forget(&Places::of_cell(1));
+        assert_eq!(
+            [(0, 1), (8, 1), (4, 2), (12, 2)].map(|at| read(&store, at.0, at.1)),
+            [None, None, Some(6), Some(0)]
+        );
+        store.write(address, entry(4, 7, 1));
+        assert_eq!(read(&store, 0, 1), Some(7));
+    }
+}
