@@ -2,14 +2,16 @@
 //! time and memory. `CANARY_MUTATIONS` says how many inputs are tried, and `CANARY_SEED` the first seed.
 
 mod mutate;
+mod trace;
 
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
 
-/// In seconds, and in kilobytes of address space, most of which is stacks that are hardly used.
-const CAPS: &str = "ulimit -v 8000000; exec timeout 30";
+/// In kilobytes of address space, most of which is stacks that are hardly used. A twin that records needs far more.
+const MEMORY_CAP: &str = "ulimit -v 8000000;";
+const TIME_CAP: &str = "exec timeout 30";
 
 const PREPARE: &str = r#"
     git init -q . && cp "$FILES"/* .
@@ -19,12 +21,14 @@ const PREPARE: &str = r#"
     mkdir recorded && cp pool.c recorded && (cd recorded && canary build -- cc -pthread pool.c)
     canary check pool.bc --write-baseline baseline.json
     canary check pool.bc --exit-zero --confirm --save-schedules saved && mv "$(ls saved/* | head -1)" schedule.json
+    canary run recorded --exit-zero --save-schedules native -- recorded/a.out && mv "$(ls native/* | head -1)" native.json
+    sed '/free(queue)/d' pool.c > mended.c && canary cover mended.c --output cover.json
     canary scan recorded --shard 1/1 --exit-zero -o shard.json
     canary scan recorded --shard 1/1 --exit-zero --format sarif -o shard.sarif
 "#;
 
 /// Each file, and the command that reads it.
-const KINDS: [(&str, &str); 12] = [
+const KINDS: [(&str, &str); 16] = [
     ("pool.bc", "check pool.bc --rules all --confirm --format html"),
     ("pool.bc", "explore pool.bc --from work --from submit"),
     ("pool.ll", "check pool.ll --rules all --confirm --whole-steps 0"),
@@ -37,6 +41,10 @@ const KINDS: [(&str, &str); 12] = [
     ("shard.json", "merge shard.json"),
     ("shard.sarif", "merge shard.sarif --format html"),
     ("schedule.json", "explore pool.bc --replay schedule.json"),
+    ("pool.ll", "cover pool.ll --output damaged.json --run-steps 4000000"),
+    ("cover.json", "run mended.c --enforce cover.json --timeout 2"),
+    ("native.json", "run recorded --replay native.json --runs 2 -- recorded/a.out"),
+    (trace::SCRIPT, "run recorded --runs 1 -- sh damage-trace"),
 ];
 
 fn shell(folder: &Path, script: &str) -> (Option<i32>, String) {
@@ -61,7 +69,11 @@ fn no_damage_causes_a_panic_or_a_hang() {
     let folder = tempfile::tempdir().unwrap();
     let (code, errors) = shell(folder.path(), PREPARE);
     assert_eq!(code, Some(0), "{errors}");
-    let run = |command| shell(folder.path(), &format!("{CAPS} canary {command}"));
+    fs::write(folder.path().join(trace::SCRIPT), trace::WORKLOAD).unwrap();
+    let run = |command: &str| {
+        let memory = if command.starts_with("run recorded") { "" } else { MEMORY_CAP };
+        shell(folder.path(), &format!("{memory} {TIME_CAP} canary {command}"))
+    };
     for (file, command) in KINDS {
         let (code, errors) = run(command);
         assert!(matches!(code, Some(0 | 1)), "{file} is refused before any damage: {errors}");
@@ -71,8 +83,13 @@ fn no_damage_causes_a_panic_or_a_hang() {
         let (file, command) = KINDS[seed % KINDS.len()];
         let (path, kept) = (folder.path().join(file), Path::new(env!("CARGO_TARGET_TMPDIR")));
         let original = fs::read(&path).unwrap();
-        fs::write(&path, mutate::mutate(&mut fastrand::Rng::with_seed(seed as u64), &original))
-            .unwrap();
+        let chance = &mut fastrand::Rng::with_seed(seed as u64);
+        let damaged = if file == trace::SCRIPT {
+            trace::script(chance).into_bytes()
+        } else {
+            mutate::mutate(chance, &original)
+        };
+        fs::write(&path, damaged).unwrap();
         match run(command) {
             (Some(0 | 1), _) => *accepted.entry(file).or_default() += 1,
             (Some(2), errors) if errors.contains("error: ") && !errors.contains("panicked at") => {}
