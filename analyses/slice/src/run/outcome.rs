@@ -93,6 +93,8 @@ pub type Loads = BTreeMap<Part, FxHashSet<Point>>;
 #[derive(Clone, Copy)]
 pub enum Doubt {
     Stub(Part),
+    /// A value has drifted from the inputs that it was computed from.
+    Untied,
     /// A function without a body or a model may have kept the two threads apart.
     UnknownCall(SymbolId),
     /// Every schedule has had the hang, as where the run lacks what would end the wait.
@@ -116,6 +118,8 @@ pub struct Witness {
     pub culprit: Option<(SymbolId, ValueId)>,
     /// The stubs that the run has leant on for what threads share.
     pub leans_on: Vec<Part>,
+    /// Whether the run has [broken a tie](super::inputs::Inputs::has_broken_a_tie) between its inputs.
+    pub(super) is_untied: bool,
     pub(super) doubtful_loads: Loads,
     /// Those of them at which it has chosen another value than the cell had before.
     pub(super) changed_loads: Loads,
@@ -262,6 +266,7 @@ impl Witness {
     pub fn doubts(&self) -> impl Iterator<Item = Doubt> {
         let is_open = self.fault == Fault::Deadlock(Stall::Inversion);
         (self.leans_on.iter().take(3).copied().map(Doubt::Stub))
+            .chain(self.is_untied.then_some(Doubt::Untied))
             .chain(self.unknown_call.map(Doubt::UnknownCall))
             .chain(self.hangs_always.then_some(Doubt::HangsAlways))
             .chain(is_open.then_some(Doubt::OpenCycle))

@@ -100,6 +100,9 @@ pub struct Plan {
     pub unchanged: FxHashSet<Point>,
     /// The loads whose values the test of `contrary` has shown not to matter.
     pub harmless: FxHashSet<Point>,
+    /// Whether large expressions over inputs are kept whole, which is slower and exact.
+    #[serde(default)]
+    pub keeps_ties: bool,
     /// No counter jumps once the run has this many threads.
     pub jumps_below: usize,
     /// Calls and loops may cost this many times their usual fuel before they become stubs.
@@ -170,6 +173,7 @@ impl Default for Plan {
             defies_guide: false,
             unchanged: FxHashSet::default(),
             harmless: FxHashSet::default(),
+            keeps_ties: false,
             jumps_below: usize::MAX,
             depth: 1,
             patience: 100_000,

@@ -3,6 +3,9 @@
 //! An input is a variable with a current value, which a branch on it may change (`choose`). An
 //! expression that grows large is replaced by a variable of its own. A hash of what came from outside keeps
 //! its current value instead, so that a table finds its keys again.
+//!
+//! Such a variable is an *heir*. It can go its own way, so that a buffer of `n` elements is filled with fewer, say.
+//! A fault of a run in which one has done so must come again in a run that [keeps the ties](Inputs::keeping_ties).
 
 mod choose;
 mod contrary;
@@ -16,7 +19,9 @@ use super::plan::Point;
 use crate::scene::arith;
 
 /// In nodes.
-const LARGEST_EXPRESSION: u8 = 24;
+const LARGEST_EXPRESSION: u16 = 24;
+/// The same where ties are kept. The inputs of a larger one stay as they are.
+const LARGEST_TIED_EXPRESSION: u16 = 400;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Value {
@@ -90,7 +95,7 @@ enum Kind {
 struct Node {
     kind: Kind,
     bits: u8,
-    size: u8,
+    size: u16,
     mentions: Mentions,
 }
 
@@ -116,6 +121,9 @@ impl Mentions {
 pub struct Inputs {
     nodes: Vec<Node>,
     variables: Vec<Variable>,
+    keeps_ties: bool,
+    /// Each heir of inputs from outside, with the expression that it stands for.
+    ties: Vec<[Value; 2]>,
 }
 
 type Variables = SmallVec<[VariableId; 4]>;
@@ -168,11 +176,20 @@ pub fn resized(number: u64, from: u8, to: u8, is_signed: bool) -> u64 {
 impl Default for Inputs {
     fn default() -> Self {
         let none = Node { kind: Kind::Constant(0), bits: 64, size: 1, mentions: Mentions::None };
-        Self { nodes: vec![none], variables: Vec::new() }
+        Self { nodes: vec![none], variables: Vec::new(), keeps_ties: false, ties: Vec::new() }
     }
 }
 
 impl Inputs {
+    pub fn keeping_ties(keeps_ties: bool) -> Self {
+        Self { keeps_ties, ..Self::default() }
+    }
+
+    /// Whether an heir differs from what it stands for, so that no one input has led the run where it is.
+    pub fn has_broken_a_tie(&self) -> bool {
+        self.ties.iter().any(|&[heir, whole]| self.current(heir) != self.current(whole))
+    }
+
     pub fn fresh(&mut self, bits: u8, input: Input) -> Value {
         let id = self.next_variable();
         self.variables.push(Variable {
@@ -202,7 +219,7 @@ impl Inputs {
         &mut self.variables[id.0 as usize]
     }
 
-    fn add(&mut self, kind: Kind, bits: u8, size: u8) -> Value {
+    fn add(&mut self, kind: Kind, bits: u8, size: u16) -> Value {
         let of = |node: u32| self.nodes[node as usize].mentions;
         let mentions = match kind {
             Kind::Variable(id) => Mentions::One(id),
@@ -227,13 +244,19 @@ impl Inputs {
     }
 
     fn combine(&mut self, kind: Kind, bits: u8, operands: &[u32]) -> Value {
-        let size = 1 + operands.iter().map(|&node| self.nodes[node as usize].size).sum::<u8>();
+        let size = 1 + operands.iter().map(|&node| self.nodes[node as usize].size).sum::<u16>();
         let whole = self.add(kind, bits, size);
         if size <= LARGEST_EXPRESSION {
             return whole;
         }
         let is_hash = self.mixes(whole.expression);
-        self.replace(&[whole], self.current(whole), bits, is_hash)
+        let is_outside = self.stub_of(whole) == 0;
+        if self.keeps_ties && is_outside && !is_hash {
+            return if size <= LARGEST_TIED_EXPRESSION { whole } else { self.pin(whole).into() };
+        }
+        let heir = self.replace(&[whole], self.current(whole), bits, is_hash);
+        self.ties.extend((is_outside && !is_hash && heir.is_symbolic()).then_some([heir, whole]));
+        heir
     }
 
     /// What an operation for which there is no expression has made of the values. It is kept as a hash is.

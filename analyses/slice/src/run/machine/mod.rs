@@ -285,7 +285,7 @@ impl<'a> Machine<'a> {
             subject,
             plan: Arc::new(plan.clone()),
             known: known.clone(),
-            inputs: Inputs::default(),
+            inputs: Inputs::keeping_ties(plan.keeps_ties),
             memory: Memory::default(),
             stubs: Stubs::default(),
             sharing: Sharing::default(),
