@@ -138,6 +138,9 @@ impl Engine {
             "funnel: {sources} sources, {paths} with a path: {refuted_paths} refuted, {likely_paths} likely, {possible_paths} possible, {cut_paths} cut"
         ));
         self.progress.detail(format!("{:?}", outcome.tally));
+        for symbol in &outcome.unreached_functions {
+            self.progress.detail(format!("no run has reached `{symbol}`"));
+        }
         outcome
     }
 
