@@ -17,6 +17,12 @@ pub const START: u32 = 1 << 24;
 
 /// What a pointer is until it is written. No object has it as an address.
 pub const UNSET: u64 = 0xaaaa_aaaa_aaaa_aaaa;
+/// An address this near to null, or to an unset pointer, has come from that.
+pub const NEAR: u64 = 1 << 24;
+/// In place of a stub's number: a function without a body was given the memory.
+pub const UNKNOWN_CALLEE: u32 = u32::MAX;
+/// The origin of bytes that are guesses. No other origin has this number.
+pub const GUESSED: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ObjectId(pub u32);

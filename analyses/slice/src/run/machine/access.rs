@@ -3,19 +3,17 @@
 use canary_ir::{BinaryOp, CompareOp, Op, Operand, Order, Type, UpdateOp};
 use canary_models::Library;
 
-use super::guesses::GUESSED;
 use super::races::Use;
 use super::{Flow, Machine, STOPPED};
 use crate::run::inputs::{Contrary, Input, Trust, Value, truncated};
-use crate::run::memory::{Address, Audience, Content, Extent, START, Storage, UNSET};
+use crate::run::memory::{
+    Address, Audience, Content, Extent, GUESSED, NEAR, START, Storage, UNKNOWN_CALLEE, UNSET,
+};
 use crate::run::plan::Temper;
 use crate::run::scheduler::Status;
 use crate::run::sharing::Access;
 use crate::run::stubs::{Lean, Stub, Taken};
 use crate::run::trace::{Note, Verb};
-
-/// In place of a stub's number: a function without a body was given the memory.
-pub const UNKNOWN_CALLEE: u32 = u32::MAX;
 
 impl Machine<'_> {
     /// The address that the pointer holds. An input is made to point at an object of its own.
@@ -42,7 +40,11 @@ impl Machine<'_> {
         if self.memory.address(self.inputs.current(value)).is_none() {
             let target = self.foreign_object(self.inputs.stub_of(value));
             let is_there = self.inputs.compare(CompareOp::Eq, value, target.into(), 64);
-            self.inputs.require(is_there, true);
+            if !self.inputs.require(is_there, true) {
+                // It is null or else in a known object, as the result of `strchr` is. A program that goes through it expects the latter.
+                let is_valid = self.inputs.compare(CompareOp::ULe, NEAR.into(), value, 64);
+                self.inputs.require(is_valid, true);
+            }
         }
         let at = self.memory.address(self.inputs.pin(value)).ok_or(STOPPED)?;
         // A wild index leads to whichever object the run has made next, where no real one would.

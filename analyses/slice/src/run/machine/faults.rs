@@ -6,13 +6,10 @@ use rustc_hash::FxHashMap;
 
 use super::{Flow, Machine, STOPPED, Stop};
 use crate::run::inputs::Value;
-use crate::run::memory::{Address, ObjectId, START, Storage, UNSET};
+use crate::run::memory::{Address, NEAR, ObjectId, START, Storage, UNSET};
 use crate::run::outcome::{Fault, Known};
 use crate::run::plan::{Hold, Part};
 use crate::run::trace::{Note, ThreadId, Verb};
-
-/// An address this near to null, or to an unset pointer, has come from that.
-const NEAR: u64 = 1 << 24;
 
 /// Where a bad pointer or tainted data came from.
 #[derive(Clone, Copy)]

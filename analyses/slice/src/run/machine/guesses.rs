@@ -19,9 +19,6 @@ use crate::run::memory::ObjectId;
 use crate::run::plan::{Part, Point};
 use crate::run::trace::ThreadId;
 
-/// The origin of bytes that are guesses. No other origin has this number.
-pub const GUESSED: u32 = u32::MAX;
-
 #[derive(Clone, Copy)]
 pub struct Guess {
     pub variable: VariableId,

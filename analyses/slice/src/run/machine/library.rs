@@ -5,13 +5,11 @@ use canary_models::{Argument, Effect, Model, Returns, Routine, Run, Service};
 use canary_pointers::code::argument;
 use smallvec::SmallVec;
 
-use super::access::UNKNOWN_CALLEE;
 use super::calls::Arguments;
-use super::guesses::GUESSED;
 use super::races::Use;
 use super::{Flow, Machine, STOPPED, Stop};
 use crate::run::inputs::{Input, Trust, Value, truncated};
-use crate::run::memory::{Address, Content, Extent, START, Storage};
+use crate::run::memory::{Address, Content, Extent, GUESSED, START, Storage, UNKNOWN_CALLEE};
 use crate::run::plan::Temper;
 use crate::run::scheduler::Status;
 use crate::run::trace::Verb;

@@ -4,14 +4,13 @@ use canary_ir::{Operand, Order, Type};
 use canary_models::string_conversions;
 use canary_models::{Contents, Routine};
 
-use super::guesses::GUESSED;
 use super::library::Call;
 use super::races::Use;
 use super::{Flow, Machine};
 use crate::characters;
 use crate::formats::{self, Conversion, Field, Precision};
 use crate::run::inputs::{Input, Trust, Value, truncated};
-use crate::run::memory::{Address, Content, Extent};
+use crate::run::memory::{Address, Content, Extent, GUESSED};
 use crate::run::plan::Point;
 use crate::run::trace::Verb;
 
