@@ -91,7 +91,7 @@ pub enum Routine {
     Sscanf,
     Atoi,
     Strtol,
-    /// Or `atof`, which has no second argument.
+    /// Or `strtof`, or `atof`, which has no second argument.
     Strtod,
     Tolower,
     Toupper,

@@ -245,6 +245,13 @@ fn text_that_is_printed_and_read_back() {
 }
 
 #[test]
+fn a_float_that_is_read_from_text() {
+    let source =
+        joins_if_right(r#"static int is_right(void) { return strtof("0.05", 0) == 0.05f; }"#);
+    is_quiet_until(&source, ["== 0.05f", "== 0.06f"], "use-after-free a.c:4");
+}
+
+#[test]
 fn a_counter_of_an_earlier_loop_does_not_jump() {
     let source = joins_if_right(
         "static atomic_int ticks; static int size;

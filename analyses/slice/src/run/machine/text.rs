@@ -154,7 +154,10 @@ impl Machine<'_> {
                 if let Some(slot) = self.address_in(call, 1) {
                     self.write(slot, 8, found(Some(end))?);
                 }
-                Some(number.to_bits().into())
+                Some(match call.ty.bits() {
+                    32 => u64::from((number as f32).to_bits()).into(),
+                    _ => number.to_bits().into(),
+                })
             }
             Tolower | Toupper => {
                 let byte = u8::try_from(bound(0)?).ok()?;
