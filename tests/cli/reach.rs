@@ -262,6 +262,19 @@ fn a_counter_of_an_earlier_loop_does_not_jump() {
 }
 
 #[test]
+fn a_guess_that_is_checked_at_the_start_passes_and_one_that_decides_the_join_is_a_doubt() {
+    let source = r#"#include <fnmatch.h>
+        static void *run(void *job) { ++*(int *)job; return 0; }
+        int main(void) { pthread_t t; int *job = malloc(4), differs = fnmatch("*.c", "a.c", 0);
+            if (differs) exit(1);
+            int joins = !fnmatch("*.h", "a.h", 0);
+            pthread_create(&t, 0, run, job);
+            if (joins) pthread_join(t, 0);
+            free(job); }"#;
+    is_quiet_until(source, ["if (joins)", "if (0)"], "use-after-free a.c:5");
+}
+
+#[test]
 fn a_guess_that_the_fault_does_not_need_is_no_doubt() {
     let source = joins_if_right(
         "static volatile long double key = 7; static int is_right(void) { if (key == 7) srand(1); return 1; }",

@@ -207,6 +207,12 @@ impl Guide {
         known.map_or(Side { to, way: Way::Fails, results: 0 }, |index| self.sides[from][index])
     }
 
+    /// Whether that side ends the process, and starts no thread before.
+    pub fn only_exits(&self, from: BlockId, to: BlockId) -> bool {
+        let ahead = self.beyond(from, to);
+        !ahead.returns && !ahead.fails && ahead.rounds.is_clear() && ahead.distance.is_none()
+    }
+
     fn beyond(&self, from: BlockId, to: BlockId) -> &Outlook {
         self.outlook(self.side(from, to).way)
     }

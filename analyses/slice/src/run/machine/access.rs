@@ -44,6 +44,7 @@ impl Machine<'_> {
                 // It is null or else in a known object, as the result of `strchr` is. A program that goes through it expects the latter.
                 let is_valid = self.inputs.compare(CompareOp::ULe, NEAR.into(), value, 64);
                 self.inputs.require(is_valid, true);
+                self.note_guessed_pointer(value);
             }
         }
         let at = self.memory.address(self.inputs.pin(value)).ok_or(STOPPED)?;

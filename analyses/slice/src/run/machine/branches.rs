@@ -115,6 +115,12 @@ impl Machine<'_> {
             _ => true,
         };
         self.out.work += CHOICE_WORK;
+        if let Some(to) = self.way_past_check(terminator, value)
+            && self.steer(terminator, value, ty, to)
+        {
+            self.cover(self.subject.edge(function, block, terminator, to));
+            return to;
+        }
         let (to, made) = match self.inputs.trust(value) {
             Some(trust) if is_open(self) => self.choose(terminator, value, ty, current, trust),
             _ => (current, None),

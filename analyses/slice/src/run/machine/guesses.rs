@@ -7,8 +7,14 @@
 //!
 //! A fault leans on each guess that has decided a branch, until refinement shows that it comes either way.
 //! What such a call writes is marked, so that each value read from there is a guess too.
+//!
+//! A check that would end the process before its first thread is presumed to pass, and is no doubt:
+//!
+//! ```c
+//! if (inet_pton(AF_INET, "127.0.0.1", &address) != 1) exit(1);
+//! ```
 
-use canary_ir::{Operand, Type};
+use canary_ir::{BlockId, Operand, Terminator, Type};
 use canary_models::Routine;
 use rustc_hash::FxHashSet;
 
@@ -78,6 +84,28 @@ impl Machine<'_> {
                     self.guesses.all.binary_search_by_key(&variable, |guess| guess.variable);
                 self.guesses.places.extend(index.ok().map(|index| (object, index)));
             }
+        }
+    }
+
+    /// The side that goes on, if the branch is such a check of guesses.
+    pub(super) fn way_past_check(&self, terminator: &Terminator, value: Value) -> Option<BlockId> {
+        let &Terminator::Branch { then, otherwise, .. } = terminator else { return None };
+        if self.has_threads() || self.guesses.all.is_empty() || self.depends_on_input(value) {
+            return None;
+        }
+        let guide = self.subject.guide(self.frame().function);
+        match [then, otherwise].map(|to| guide.only_exits(self.frame().block, to)) {
+            [true, false] => Some(otherwise),
+            [false, true] => Some(then),
+            _ => None,
+        }
+    }
+
+    /// The program goes through a pointer whose place in its object is a guess, so what it finds there may be wrong.
+    pub(super) fn note_guessed_pointer(&mut self, pointer: Value) {
+        if !self.depends_on_input(pointer) {
+            let place = self.place();
+            self.note_shortened(Part::Guess(place.function, place.value));
         }
     }
 
