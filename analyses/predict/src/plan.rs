@@ -141,15 +141,18 @@ impl Planner {
 
     /// Takes out the targets that the trace has a fault in sight for. No run of theirs holds two kinds
     /// of threads. What is predicted comes first, and again last, in case its visit was another.
+    /// Races have runs of their own, since two threads can only meet if other holds do not keep one of them back.
     fn queue_by_role(&mut self, targets: &[Target], all: &mut Vec<usize>) {
-        let mut take = |ranks: &[Rank]| {
+        let mut take = |rank: Rank| {
             let mut taken =
-                Vec::from_iter(all.extract_if(.., |index| ranks.contains(&targets[*index].rank)));
-            taken.sort_by_key(|&index| (targets[index].role, targets[index].rank));
+                Vec::from_iter(all.extract_if(.., |index| targets[*index].rank == rank));
+            taken.sort_by_key(|&index| targets[index].role);
             taken
         };
-        let (predicted, others) = (take(&[Rank::Feasible]), take(&[Rank::Race, Rank::Ordered]));
-        for (group, is_wide) in [(&predicted, false), (&others, false), (&predicted, true)] {
+        let [predicted, races, others] = [Rank::Feasible, Rank::Race, Rank::Ordered].map(&mut take);
+        for (group, is_wide) in
+            [(&predicted, false), (&races, false), (&others, false), (&predicted, true)]
+        {
             for role in group.chunk_by(|&one, &other| targets[one].role == targets[other].role) {
                 self.queue.extend(batches(role, self.size, is_wide));
             }
@@ -239,6 +242,19 @@ mod tests {
         assert_eq!(rustc_hash::FxHashSet::from_iter(tried), (0..30).collect());
         let Point { from, most_holds, .. } = rounds[0].points[0];
         assert!((from..from + most_holds).contains(&99) && from > 50);
+    }
+
+    #[test]
+    fn races_are_tried_apart_from_what_is_ordered() {
+        let ranks = [Rank::Ordered, Rank::Race, Rank::Ordered];
+        let targets =
+            Vec::from_iter(ranks.into_iter().zip(0..).map(|(rank, key)| target(key, rank)));
+        let mut planner = Planner::default();
+        planner.add(&targets, 0);
+        assert_eq!(
+            [0; 2].map(|_| planner.next(&targets, 1).unwrap().targets),
+            [vec![1], vec![0, 2]]
+        );
     }
 
     #[test]
