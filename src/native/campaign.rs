@@ -28,6 +28,8 @@ use crate::wording::count;
 /// over in milliseconds, and gets the least time in any case. So does a command whose first run a fault may have cut short.
 const TIME_FACTOR: u32 = 16;
 const LEAST_TIME: Duration = Duration::from_secs(2);
+/// A program by itself gets this long, while some target has not been tried once. Holds can make its later runs far longer than the first.
+const TIME_FOR_UNTRIED: Duration = Duration::from_secs(10);
 /// This much of the budget, and at most two runs of it, is kept for the report and for removing the twins.
 const WINDING_UP: Duration = Duration::from_millis(60);
 /// A run that has been begun in time is ended once it is over that by this many times the first.
@@ -146,7 +148,9 @@ impl<'a> Campaign<'a> {
         let least = if job.program.is_some() || is_cut_short { LEAST_TIME } else { Duration::ZERO };
         let winding_up = WINDING_UP.min(pace.0 * 2);
         let deadline = start + (pace.0 * TIME_FACTOR - winding_up).max(least);
-        let cut_off = flags.runs.is_none().then_some(deadline + pace.0 * OVERTIME_FACTOR);
+        let latest =
+            if job.program.is_some() { deadline.max(start + TIME_FOR_UNTRIED) } else { deadline };
+        let cut_off = flags.runs.is_none().then_some(latest + pace.0 * OVERTIME_FACTOR);
         let recorded = |mut launch: Launch<'_>, records: bool| {
             launch.plan.most_events = if records { flags.trace_limit } else { 0 };
             let timeout_after_fault =
@@ -154,18 +158,20 @@ impl<'a> Campaign<'a> {
             launcher.run(job, &Launch { cut_off, timeout_after_fault, ..launch })
         };
         // How many more runs there is room for, if each takes that long.
-        let runs_left = |done: usize, each: Duration| {
-            let time = deadline.saturating_duration_since(Instant::now());
+        let runs_left = |evidence: &Evidence, each: Duration| {
+            let done = evidence.runs;
+            let end = if evidence.planner.untried() > 0 { latest } else { deadline };
+            let time = end.saturating_duration_since(Instant::now());
             match flags.runs {
                 _ if launcher.is_interrupted() || !has_threads => 0,
                 Some(most) => most.get() - done,
                 None => (time.div_duration_f64(each) as usize).min(MOST_RUNS - done),
             }
         };
-        let bar = self.progress.bar("Provoking", 1 + runs_left(1, pace.0));
+        let bar = self.progress.bar("Provoking", 1 + runs_left(&evidence, pace.0));
         for first in [FIRST_CHILD, FIRST_PARENT] {
             // Most of the budget is for the targets.
-            if runs_left(evidence.runs, pace.0 + predicting) > 3 {
+            if runs_left(&evidence, pace.0 + predicting) > 3 {
                 let run = recorded(pace.launch(first, &[]), true)?;
                 // A fault may have cut the first run short.
                 pace.0 = pace.0.max(Pace::of(&run).0 / 2);
@@ -175,7 +181,7 @@ impl<'a> Campaign<'a> {
         }
 
         let mut each = pace.0 * 3 / 2;
-        while let left @ 1.. = runs_left(evidence.runs, each)
+        while let left @ 1.. = runs_left(&evidence, each)
             && let Some(round) = evidence.planner.next(&evidence.targets, left)
         {
             bar.set_length((evidence.runs + left) as u64);
