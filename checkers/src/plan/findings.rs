@@ -72,7 +72,7 @@ impl Checker<'_> {
         let in_words = |doubt| match doubt {
             Doubt::Stub(part) => self.doubt_about_stub(part),
             Doubt::UnknownCall(callee) => narrator.doubt_about(callee),
-            Doubt::Untied => "it depends on values that no one input may give".to_owned(),
+
             Doubt::HangsAlways => HANGS_ALWAYS.to_owned(),
             Doubt::OpenCycle => INVERSION.to_owned(),
         };

@@ -93,8 +93,7 @@ pub type Loads = BTreeMap<Part, FxHashSet<Point>>;
 #[derive(Clone, Copy)]
 pub enum Doubt {
     Stub(Part),
-    /// A value has drifted from the inputs that it was computed from.
-    Untied,
+
     /// A function without a body or a model may have kept the two threads apart.
     UnknownCall(SymbolId),
     /// Every schedule has had the hang, as where the run lacks what would end the wait.
@@ -266,7 +265,6 @@ impl Witness {
     pub fn doubts(&self) -> impl Iterator<Item = Doubt> {
         let is_open = self.fault == Fault::Deadlock(Stall::Inversion);
         (self.leans_on.iter().take(3).copied().map(Doubt::Stub))
-            .chain(self.is_untied.then_some(Doubt::Untied))
             .chain(self.unknown_call.map(Doubt::UnknownCall))
             .chain(self.hangs_always.then_some(Doubt::HangsAlways))
             .chain(is_open.then_some(Doubt::OpenCycle))

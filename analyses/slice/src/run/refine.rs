@@ -6,8 +6,8 @@
 //! 2. A cell whose value the run has chosen keeps the one that it had before the stub.
 //! 3. The branches on what a stub gave go the other way, and neither end may go through a pointer that it
 //!    gave. If the fault comes all the same, the values are pixels, say, and no reference count.
-//! 4. The stubs that are left are opened, and values that have drifted from their inputs are tied to those.
-//!    If the real code rejects the inputs, others are tried.
+//! 4. The stubs that are left are opened. If their real code rejects the inputs, others are tried.
+//! 5. Once none is left, values that have drifted from their inputs are tied to those.
 //!
 //! If the fault comes back it may lean on stubs further down, and so the rounds go on. If it does not,
 //! it was made up by a stub. If the rounds or the steps run out, the last witness is kept, with its doubts.
@@ -129,12 +129,12 @@ impl<'a> Trial<'a> {
                 witness = self.reversed(plan, &witness).unwrap_or(witness);
                 return self.depends_on_schedule(plan, &witness).then_some(witness);
             }
-            if !witness.is_untied
+            if !witness.leans_on.is_empty()
                 && witness.leans_on.iter().all(|part| matches!(part, Part::Guess(..)))
             {
                 break;
             }
-            plan.keeps_ties |= witness.is_untied;
+            plan.keeps_ties |= witness.leans_on.is_empty();
             plan.opened.extend(&witness.leans_on);
             plan.patience = plan.patience.max(Plan::default().patience * MORE_PATIENCE);
             let (mut again, mut is_cut) = (None, false);
