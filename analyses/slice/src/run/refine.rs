@@ -125,16 +125,16 @@ impl<'a> Trial<'a> {
             if let Some(freed) = self.without_harmless_loads(plan, &witness) {
                 witness = freed;
             }
-            if witness.leans_on.is_empty() && !witness.is_untied {
+            if witness.leans_on.is_empty() {
                 witness = self.reversed(plan, &witness).unwrap_or(witness);
-                return self.depends_on_schedule(plan, &witness).then_some(witness);
+                let stands = self.depends_on_schedule(plan, &witness)
+                    && self.may_come_with_ties(plan, &witness);
+                return stands.then_some(witness);
             }
-            if !witness.leans_on.is_empty()
-                && witness.leans_on.iter().all(|part| matches!(part, Part::Guess(..)))
-            {
+            if witness.leans_on.iter().all(|part| matches!(part, Part::Guess(..))) {
                 break;
             }
-            plan.keeps_ties |= witness.leans_on.is_empty();
+
             plan.opened.extend(&witness.leans_on);
             plan.patience = plan.patience.max(Plan::default().patience * MORE_PATIENCE);
             let (mut again, mut is_cut) = (None, false);
@@ -158,6 +158,19 @@ impl<'a> Trial<'a> {
             }
         }
         Some(witness)
+    }
+
+    /// False only if whole runs in which no value drifts from its inputs do not have the fault.
+    fn may_come_with_ties(&mut self, plan: &Plan, witness: &Witness) -> bool {
+        if !witness.is_untied || self.steps >= self.most_steps {
+            return true;
+        }
+        let mut tied = Plan { keeps_ties: true, ..plan.as_long_as(&witness.replay) };
+        let (again, is_cut) = self.replay(&tied, witness);
+        again.is_some()
+            || is_cut
+            || self.with_other_inputs(&mut tied, witness).is_some()
+            || self.steps >= self.most_steps
     }
 
     /// The accesses just past the end of a critical section, if the race goes away once that lasts until them.
