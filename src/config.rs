@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use canary_checkers::{Budgets, Confidence};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use ignore::gitignore::GitignoreBuilder;
 use serde::Deserialize;
 
 use crate::cli::{self, Input};
+use crate::excluded::Excluded;
 use crate::input::{Cause, Failure};
 use crate::{paths, text};
 
@@ -46,24 +47,6 @@ struct File {
     models: Vec<PathBuf>,
     baseline: Option<PathBuf>,
     budgets: Budgets,
-}
-
-/// Patterns as in `.gitignore`, from the folder of the configuration.
-#[derive(Default)]
-pub struct Excluded {
-    matcher: Option<Gitignore>,
-    pub patterns: Vec<String>,
-}
-
-impl Excluded {
-    pub fn has(&self, file: &Path) -> bool {
-        self.matcher.as_ref().is_some_and(|patterns| {
-            let inside = paths::relative(file, patterns.path());
-            inside.is_some_and(|inside| {
-                patterns.matched_path_or_any_parents(inside, false).is_ignore()
-            })
-        })
-    }
 }
 
 /// The nearest one at or above the folder, within its git checkout.

@@ -73,10 +73,10 @@ impl Engine {
         let to = &analysis.pointers.to;
         let largest = analysis.summaries.components.iter().map(Vec::len).max().unwrap_or(0);
         self.progress.detail(format!(
-            "summarised {} instances, at most {largest} in one cycle, with {} objects and {} classes of threads",
-            to.instances.len(),
+            "summarised {} clones, at most {largest} in one cycle, with {} objects and {} abstract threads",
+            to.clones.len(),
             to.objects.len(),
-            to.classes.len(),
+            to.abstract_threads.len(),
         ));
         analysis
     }

@@ -10,6 +10,7 @@ mod config;
 mod covers;
 mod engine;
 mod error;
+mod excluded;
 mod files;
 mod input;
 mod native;

@@ -163,7 +163,7 @@ def scaling(bench: Bench) -> None:
 
 
 def cubes(bench: Bench) -> None:
-    """The applications fit no scene, or give queries that are too large for Z3. So these are of the cases."""
+    """The applications are too large to unroll, or give queries that are too large for Z3. So these are of the cases."""
     table("Hard queries", "Way", "Workers", "Split", "Decided by cubes", "Left undecided", "Time")
     cases = sorted(case for kind in ("idiom", "sync", "races") for case in (BENCHMARKS / "../tests/cases" / kind).glob("*.c"))
     longer = [("Whole, with 3 times the budget", 3, 0, jobs) for jobs in (1, 2)]

@@ -1,6 +1,6 @@
-//! Decides the queries of one scene, in parallel.
+//! Decides the queries of one unrolling, in parallel.
 
-use canary_slice::scene::{Doubt, Scene};
+use canary_slice::unrolling::{Doubt, Unrolling};
 use canary_solve::{Budget, Decision, Formula, Model, Stage, Term, Verdict};
 use canary_threads::Analysis;
 use rayon::prelude::*;
@@ -8,7 +8,8 @@ use rayon::prelude::*;
 use crate::encode::{Encoder, Encoding, Schedules, moment};
 use crate::group::{Cause, Found};
 use crate::schedule::schedule;
-use crate::search::{Query, Setting};
+use crate::search::Query;
+use crate::setting::Setting;
 use crate::{Options, Outcome, Remark, Tally, Trace, narrate};
 
 fn budget(options: &Options<'_>) -> Budget {
@@ -28,7 +29,7 @@ const MOST_SPLITS: u8 = 10;
 /// A formula of this many terms is solved as quickly as its outline.
 const SMALL_FORMULA: usize = 400;
 
-const FIRST_MEETINGS: usize = 16;
+const FIRST_PATTERNS: usize = 16;
 
 /// Queries are solved this many at a time, until so many are left undecided.
 const BATCH: usize = 4;
@@ -38,17 +39,17 @@ const MOST_UNDECIDED: usize = 2;
 const MOST_SERIAL: usize = 24;
 
 const UNDECIDED: Refusal = ("solver", "undecided: the formula outran its budget");
-const UNSURE: &str = "an index or a call that was not unfolded may keep the two apart";
+const UNSURE: &str = "an index or a call that was not unrolled may keep the two apart";
 const TRUNCATED: &str = "the formula was too large to hold every store";
 
 fn explain(doubt: Doubt) -> &'static str {
     match doubt {
         Doubt::SkippedSynchronisation => {
-            "it passes a call that waits for other threads, and was not unfolded"
+            "it passes a call that waits for other threads, and was not unrolled"
         }
         Doubt::ForgottenValue => "it needs a pointer to survive a call that may overwrite it",
         Doubt::ForgottenCounter => {
-            "it needs iterations that were not unfolded to change a counter or a cursor"
+            "it needs iterations that were not unrolled to change a counter or a cursor"
         }
         Doubt::Guess => {
             "it depends on a result that the solver can only guess, and no run has had the fault"
@@ -80,7 +81,7 @@ struct Problem {
 /// The stage that found no model, and why.
 type Refusal = (&'static str, &'static str);
 
-/// What deciding some scenes gave.
+/// What deciding some unrollings gave.
 #[derive(Default)]
 pub struct Decided {
     pub found: Vec<Found>,
@@ -97,25 +98,25 @@ impl Decided {
     }
 }
 
-/// Each query comes with whether something that the scene has left out may prevent its faults.
+/// Each query comes with whether something that the unrolling has left out may prevent its faults.
 pub fn decide(
     analysis: &Analysis<'_>,
-    scene: &mut Scene,
+    unrolling: &mut Unrolling,
     queries: Vec<(Query, bool)>,
     options: &Options<'_>,
 ) -> Decided {
     let (mut all, mut queries) = (Decided::default(), queries.into_iter());
     let mut serial_left = MOST_SERIAL;
     while queries.len() > 0 && serial_left > 0 {
-        // The rest of such a scene is as hard, so it gets only what is cheap.
+        // The rest of such an unrolling is as hard, so it gets only what is cheap.
         let is_hard =
             all.outcome.tally.undecided_queries >= MOST_UNDECIDED && options.focus.is_none();
-        let problems = encode(scene, queries.by_ref().take(BATCH), is_hard);
+        let problems = encode(unrolling, queries.by_ref().take(BATCH), is_hard);
         if is_hard {
             let tried = problems.iter().filter(|problem| problem.serial.is_some()).count();
             serial_left = serial_left.saturating_sub(tried);
         }
-        let setting = Setting { analysis, scene };
+        let setting = Setting { analysis, unrolling };
         let each: Vec<Decided> = problems
             .par_iter()
             .with_max_len(1)
@@ -128,12 +129,12 @@ pub fn decide(
 }
 
 fn encode(
-    scene: &mut Scene,
+    unrolling: &mut Unrolling,
     queries: impl Iterator<Item = (Query, bool)>,
     only_serial: bool,
 ) -> Vec<Problem> {
-    let mut terms = std::mem::take(&mut scene.terms);
-    let mut encoder = Encoder::new(scene, &mut terms);
+    let mut terms = std::mem::take(&mut unrolling.terms);
+    let mut encoder = Encoder::new(unrolling, &mut terms);
     let mut attempt = |query: &Query, schedules| {
         let encoding = encoder.encode(query, schedules);
         Attempt { strict: encoder.without_doubts(&encoding), encoding }
@@ -142,19 +143,19 @@ fn encode(
         let all = (!only_serial).then(|| attempt(&query, Schedules::All));
         let is_large = all.as_ref().is_some_and(|all| all.encoding.size > SMALL_FORMULA);
         let outline = is_large.then(|| attempt(&query, Schedules::Outline));
-        // Later meetings have all the earlier ones in their past, and are far harder.
+        // Later event patterns have all the earlier ones in their past, and are far harder.
         let first = &query.candidates[0];
-        let head = first.meeting.as_ref().map(|_| Query {
+        let head = first.pattern.as_ref().map(|_| Query {
             candidates: query
                 .candidates
                 .iter()
                 .filter(|each| each.source.event == first.source.event)
-                .take(FIRST_MEETINGS)
+                .take(FIRST_PATTERNS)
                 .cloned()
                 .collect(),
             ..query
         });
-        let serial = Schedules::serial(scene, head.as_ref().unwrap_or(&query))
+        let serial = Schedules::serial(unrolling, head.as_ref().unwrap_or(&query))
             .or(head
                 .as_ref()
                 .filter(|head| head.candidates.len() < query.candidates.len())
@@ -164,7 +165,7 @@ fn encode(
         Problem { query, is_doubtful, all, outline, serial }
     };
     let problems = queries.map(problem).collect();
-    scene.terms = terms;
+    unrolling.terms = terms;
     problems
 }
 
@@ -206,17 +207,17 @@ impl Attempt {
     /// A model that needs no doubt, if there is one. Most queries fail either way, so that is asked last.
     fn solve(
         &self,
-        scene: &Scene,
+        unrolling: &Unrolling,
         budget: Budget,
         options: &Options<'_>,
         tally: &mut Tally,
     ) -> Result<Model, Refusal> {
-        let guards = self.encoding.events.iter().map(|&event| scene.events[event].guard);
+        let guards = self.encoding.events.iter().map(|&event| unrolling.events[event].guard);
         let observed: Vec<Term> = guards.chain(self.encoding.faults.iter().copied()).collect();
         let mut solve = |assertions| {
             record(
-                Formula::observing(&scene.terms, assertions, &observed)
-                    .with_memory(options.memory)
+                Formula::observing(&unrolling.terms, assertions, &observed)
+                    .with_cache(options.memory)
                     .solve(budget),
                 tally,
             )
@@ -233,13 +234,13 @@ impl Attempt {
 impl Problem {
     fn solve(
         &self,
-        scene: &Scene,
+        unrolling: &Unrolling,
         options: &Options<'_>,
         tally: &mut Tally,
     ) -> Result<(&Attempt, Model), Refusal> {
         let budget = budget(options);
         let outline = self.outline.as_ref().map(|outline| {
-            Formula::new(&scene.terms, &outline.encoding.assertions).with_memory(options.memory)
+            Formula::new(&unrolling.terms, &outline.encoding.assertions).with_cache(options.memory)
         });
         if let Some(refuted) = outline.and_then(|outline| outline.refute_roughly(budget)) {
             record(refuted, tally)?;
@@ -247,7 +248,7 @@ impl Problem {
         let serial = self.serial.as_ref().and_then(|serial| {
             Some((
                 serial,
-                serial.solve(scene, Budget { splits: 0, ..budget }, options, tally).ok()?,
+                serial.solve(unrolling, Budget { splits: 0, ..budget }, options, tally).ok()?,
             ))
         });
         match serial {
@@ -260,14 +261,14 @@ impl Problem {
                 .all
                 .as_ref()
                 .ok_or(UNDECIDED)
-                .and_then(|all| Ok((all, all.solve(scene, budget, options, tally)?)))
+                .and_then(|all| Ok((all, all.solve(unrolling, budget, options, tally)?)))
                 .or_else(|refusal| serial.ok_or(refusal)),
         }
     }
 }
 
 fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) -> Decided {
-    let (query, scene, mut decided) = (&problem.query, setting.scene, Decided::default());
+    let (query, unrolling, mut decided) = (&problem.query, setting.unrolling, Decided::default());
     if options.trace == Some(Trace::Smt) {
         decided.outcome.traces.extend(problem.all.as_ref().map(|all| script(setting, query, all)));
     }
@@ -276,7 +277,7 @@ fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) ->
             .focus
             .map(|_| Remark::on_candidate(setting, query.rule, &query.candidates[0], stage, text))
     };
-    let (attempt, model) = match problem.solve(scene, options, &mut decided.outcome.tally) {
+    let (attempt, model) = match problem.solve(unrolling, options, &mut decided.outcome.tally) {
         Ok(solved) => solved,
         Err(refusal) => {
             decided.outcome.tally.undecided_queries += usize::from(refusal == UNDECIDED);
@@ -312,7 +313,7 @@ fn decide_one(setting: Setting<'_>, problem: &Problem, options: &Options<'_>) ->
             setting,
             query.rule,
             fault,
-            &schedule(scene, encoding, &model, fault),
+            &schedule(unrolling, encoding, &model, fault),
             doubts,
         );
         decided.found.push(Found {
@@ -338,6 +339,6 @@ fn script(setting: Setting<'_>, query: &Query, attempt: &Attempt) -> String {
         first.source.event.map_or("the start".to_owned(), at),
         at(first.sink),
         query.candidates.len(),
-        Formula::new(&setting.scene.terms, &attempt.encoding.assertions).script(),
+        Formula::new(&setting.unrolling.terms, &attempt.encoding.assertions).script(),
     )
 }

@@ -4,9 +4,8 @@ use canary_explore::Site;
 use canary_slice::run::Recipe;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::native::Schedule;
 use crate::rules::Rule;
-use crate::run::Saved;
+use crate::saved::{Saved, Schedule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -73,7 +73,7 @@ pub fn receiver(program: &Program, stack: &[(SymbolId, ValueId)]) -> Option<Stri
 pub fn sites(analysis: &Analysis<'_>, stack: &[Site]) -> Vec<(SymbolId, ValueId)> {
     stack
         .iter()
-        .map(|site| (analysis.pointers.to.instances[site.instance].function, site.value))
+        .map(|site| (analysis.pointers.to.clones[site.clone].function, site.value))
         .collect()
 }
 

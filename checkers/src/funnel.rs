@@ -3,7 +3,7 @@
 //! Silence is never a guess. A path that no finding has is *refuted* only if something has examined it,
 //! within the bounds that `docs/architecture.md` gives. Any other is *cut*, and is counted.
 
-use canary_flow::{Instruction, Kind, Path, Source};
+use canary_flow::{Instruction, Path, Source, SourceKind};
 use canary_pointers::points_to::Site;
 use canary_slice::run::{Fault, Searched, Subject};
 use rustc_hash::FxHashMap;
@@ -41,18 +41,20 @@ pub struct Funnel<'a> {
     searched: &'a Searched,
     /// Whether the solver has decided every candidate of a slice that holds the whole program.
     is_solved: bool,
-    by_instruction: FxHashMap<(Instruction, Kind), Confidence>,
+    by_instruction: FxHashMap<(Instruction, SourceKind), Confidence>,
     /// The sources of the solver's findings, which know only their lines.
     by_frame: Vec<(Frame, Fault, Confidence)>,
 }
 
 /// The kinds of source that lead to the fault.
-pub fn kinds(fault: Fault) -> &'static [Kind] {
+pub fn kinds(fault: Fault) -> &'static [SourceKind] {
     match fault {
-        Fault::UseAfterFree | Fault::DoubleFree => &[Kind::Free],
-        Fault::UseAfterScope => &[Kind::ScopeEnd],
-        Fault::NullDereference | Fault::UninitializedPointer => &[Kind::Clear, Kind::Set],
-        Fault::TaintFlow => &[Kind::Taint],
+        Fault::UseAfterFree | Fault::DoubleFree => &[SourceKind::Free],
+        Fault::UseAfterScope => &[SourceKind::ScopeEnd],
+        Fault::NullDereference | Fault::UninitializedPointer => {
+            &[SourceKind::Clear, SourceKind::Set]
+        }
+        Fault::TaintFlow => &[SourceKind::Taint],
         Fault::DataRace | Fault::Deadlock(_) | Fault::Misuse(_) => &[],
     }
 }
@@ -164,7 +166,7 @@ impl<'a> Funnel<'a> {
 
     fn of_runs(&self, source: &Source, path: Path) -> Evidence {
         let instruction = |site: Site| {
-            (self.subject.analysis.pointers.to.instances[site.instance].function, site.value)
+            (self.subject.analysis.pointers.to.clones[site.clone].function, site.value)
         };
         let has_run = |at| self.searched.has_run(self.subject, at);
         let innermost = instruction(path.source);

@@ -9,16 +9,17 @@ use std::hash::BuildHasher;
 
 use canary_flow::Instruction;
 use canary_ir::SymbolId;
-use canary_pointers::points_to::{ClassId, InstanceId, Site};
+use canary_pointers::points_to::{AbstractThreadId, CloneId, Site};
 use canary_slice::run::Fault;
 use canary_threads::Analysis;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 use serde::{Deserialize, Serialize};
 
+use crate::candidate::Candidate;
 use crate::finding::Finding;
-use crate::meeting::Field;
+use crate::pattern::Field;
 use crate::rules::{self, Rule};
-use crate::search::{Candidate, Setting};
+use crate::setting::Setting;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Cause {
@@ -54,23 +55,23 @@ impl Cause {
         Self { rule: FxBuildHasher.hash_one(rule.id), root }
     }
 
-    /// Each end is a class and a stack. It may be the sink that tears down. `spawn` is the stack under
+    /// Each end is an abstract thread and a stack. It may be the sink that tears down. `spawn` is the stack under
     /// which the source's thread has started the sink's, and is empty if another has done that.
     pub fn new(
         analysis: &Analysis<'_>,
         rule: &'static Rule,
-        source: (ClassId, &[Site]),
-        sink: (ClassId, &[Site]),
+        source: (AbstractThreadId, &[Site]),
+        sink: (AbstractThreadId, &[Site]),
         spawn: &[Site],
     ) -> Self {
         let pointers = &analysis.pointers;
-        let function = |instance| pointers.to.instances[instance].function;
+        let function = |clone| pointers.to.clones[clone].function;
         // Where no one function tears down, blame the one that has started the thread and not waited for it.
         let blamed = || {
             let shared = source.1.iter().zip(spawn).take_while(|(own, other)| own == other).count();
             let frames = if spawn.is_empty() { source.1.len() } else { shared + 1 };
-            let mut instances = source.1.iter().map(|site| site.instance).take(frames);
-            instances.rfind(|&at| pointers.is_own_code(at))
+            let mut clones = source.1.iter().map(|site| site.clone).take(frames);
+            clones.rfind(|&at| pointers.is_own_code(at))
         };
         let (thread, teardown) =
             match (teardown(analysis, source.1, sink.0), teardown(analysis, sink.1, source.0)) {
@@ -103,34 +104,39 @@ impl Cause {
     }
 
     pub fn of_candidate(setting: Setting<'_>, rule: &'static Rule, candidate: &Candidate) -> Self {
-        let Candidate { source, sink, ref meeting, .. } = *candidate;
-        if let Some(meeting) = meeting {
-            return Self::of_topic(rule, meeting.topic);
+        let Candidate { source, sink, ref pattern, .. } = *candidate;
+        if let Some(pattern) = pattern {
+            return Self::of_topic(rule, pattern.topic);
         }
         let stack = source.event.map(|event| setting.stack(event)).unwrap_or_default();
-        let (threads, events) = (&setting.scene.threads, &setting.scene.events);
-        let own = source.thread(setting.scene);
+        let (threads, events) = (&setting.unrolling.threads, &setting.unrolling.events);
+        let own = source.thread(setting.unrolling);
         let spawn = threads[events[sink].thread].spawn.filter(|&spawn| events[spawn].thread == own);
         Self::new(
             setting.analysis,
             rule,
-            (threads[own].class, &stack),
-            (setting.class(sink), &setting.stack(sink)),
+            (threads[own].abstract_thread, &stack),
+            (setting.abstract_thread(sink), &setting.stack(sink)),
             &spawn.map(|spawn| setting.stack(spawn)).unwrap_or_default(),
         )
     }
 }
 
-/// The function of the stack that tears down what threads of that class use: the outermost that
+/// The function of the stack that tears down what threads of that abstract thread use: the outermost that
 /// joins them or frees what they were handed, and does not start them.
-fn teardown(analysis: &Analysis<'_>, stack: &[Site], class: ClassId) -> Option<InstanceId> {
-    let tears_down = |&instance: &InstanceId| {
-        let summary = analysis.summaries.of(instance);
-        let frees = !summary.frees.is_disjoint(&analysis.summaries.handed[class]);
-        !summary.spawns.contains(class) && (frees || summary.joins.contains(class))
+fn teardown(
+    analysis: &Analysis<'_>,
+    stack: &[Site],
+    abstract_thread: AbstractThreadId,
+) -> Option<CloneId> {
+    let tears_down = |&clone: &CloneId| {
+        let summary = analysis.summaries.of(clone);
+        let frees = !summary.frees.is_disjoint(&analysis.summaries.handed[abstract_thread]);
+        !summary.spawns.contains(abstract_thread)
+            && (frees || summary.joins.contains(abstract_thread))
     };
-    let instances = stack.iter().map(|site| site.instance);
-    instances.filter(|&instance| analysis.pointers.is_own_code(instance)).find(tears_down)
+    let clones = stack.iter().map(|site| site.clone);
+    clones.filter(|&clone| analysis.pointers.is_own_code(clone)).find(tears_down)
 }
 
 /// Two threads that race to one fault give it twice, once in each order. A null that reaches one

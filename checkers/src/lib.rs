@@ -5,6 +5,7 @@
 //! any number of threads.
 
 mod advice;
+mod candidate;
 mod decide;
 mod encode;
 mod finding;
@@ -12,25 +13,29 @@ mod frames;
 mod funnel;
 mod group;
 mod locks;
-mod meeting;
 mod narrate;
 pub mod native;
+mod pattern;
 mod plan;
 mod portion;
 pub mod rules;
 mod run;
+mod saved;
 mod schedule;
 mod search;
+mod setting;
+mod story;
 mod tally;
 mod tasks;
 mod why;
 
 pub use canary_explore::{Strategy, cover};
 pub use canary_slice::run::{Recipe, Share};
-pub use canary_solve::{Answer, Memory, z3_version};
+pub use canary_solve::{Answer, AnswerCache, z3_version};
 pub use finding::{Confidence, Finding, Frame, Pair, Step};
 pub use frames::is_system_file;
 pub use plan::{Budgets, Options, Outcome, Trace, Watcher, check, follow};
-pub use run::{Covered, Entry, Replayed, Runner, Running, Saved, functions_named};
+pub use run::{Covered, Replayed, Runner, Running, functions_named};
+pub use saved::{Entry, Saved};
 pub use tally::Tally;
 pub use why::{Focus, Remark};

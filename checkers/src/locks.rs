@@ -1,22 +1,22 @@
-//! What a scene says of locks, without what it is unsure of.
+//! What an unrolling says of locks, without what it is unsure of.
 
 use std::cell::Cell;
 
 use canary_ir::Op;
 use canary_models::Effect;
-use canary_slice::scene::{Address, EventId, EventKind, Hold, Operation, Region, Verb};
+use canary_slice::unrolling::{Address, EventId, EventKind, Hold, Operation, Region, Verb};
 
-use crate::meeting::{Field, Need};
-use crate::search::Setting;
+use crate::pattern::{Field, Need};
+use crate::setting::Setting;
 
 pub struct Locks<'a> {
     pub setting: Setting<'a>,
     /// Those of the program, and not of what the standard library does for itself.
     pub operations: Vec<Operation>,
     joins: Vec<EventId>,
-    /// The unlocks that no lock of the scene is sure to match.
+    /// The unlocks that no lock of the unrolling is sure to match.
     pub loose_unlocks: Vec<Operation>,
-    /// The calls that were not unfolded.
+    /// The calls that were not unrolled.
     skipped: Vec<EventId>,
     /// The searches among these that have run out of steps.
     pub cuts: Cell<usize>,
@@ -24,23 +24,23 @@ pub struct Locks<'a> {
 
 impl<'a> Locks<'a> {
     pub fn new(setting: Setting<'a>) -> Self {
-        let Setting { scene, analysis, .. } = setting;
+        let Setting { unrolling, analysis, .. } = setting;
         let pointers = &analysis.pointers;
         let is_own = |operation: &Operation| {
-            let site = scene.events[operation.event].site;
-            !pointers.is_stand_in(site.instance)
+            let site = unrolling.events[operation.event].site;
+            !pointers.is_stand_in(site.clone)
                 || pointers
                     .effects(site)
                     .any(|effect| matches!(effect, Effect::Wait { .. } | Effect::Join { .. }))
         };
-        let operations = Vec::from_iter(scene.operations.iter().copied().filter(is_own));
+        let operations = Vec::from_iter(unrolling.operations.iter().copied().filter(is_own));
         let is_loose = |operation: &Operation| {
             matches!(operation.verb, Verb::Unlock | Verb::Wait)
-                && !scene.holds[operation.event]
+                && !unrolling.holds[operation.event]
                     .iter()
                     .any(|hold| hold.is_sure && hold.address == operation.address)
         };
-        let calls = scene.events.iter().filter(|(_, event)| {
+        let calls = unrolling.events.iter().filter(|(_, event)| {
             matches!(event.kind, EventKind::Skipped)
                 && matches!(pointers.op(event.site), Op::Call { .. })
         });
@@ -48,19 +48,19 @@ impl<'a> Locks<'a> {
             setting,
             loose_unlocks: operations.iter().copied().filter(is_loose).collect(),
             operations,
-            joins: scene.joins(),
+            joins: unrolling.joins(),
             cuts: Cell::new(0),
             skipped: calls.map(|event| event.0).collect(),
         }
     }
 
     pub fn is_before(&self, first: EventId, second: EventId) -> bool {
-        self.setting.scene.happens_before(&self.joins, first, second)
+        self.setting.unrolling.happens_before(&self.joins, first, second)
     }
 
     /// Whether the events are of two threads, and no spawn or join puts them in order.
     pub fn are_parallel(&self, one: EventId, other: EventId) -> bool {
-        let events = &self.setting.scene.events;
+        let events = &self.setting.unrolling.events;
         events[one].thread != events[other].thread
             && !self.is_before(one, other)
             && !self.is_before(other, one)
@@ -71,12 +71,12 @@ impl<'a> Locks<'a> {
     }
 
     pub fn is_shared(&self, lock: EventId) -> bool {
-        matches!(self.setting.scene.events[lock].kind, EventKind::Lock { shared: true, .. })
+        matches!(self.setting.unrolling.events[lock].kind, EventKind::Lock { shared: true, .. })
     }
 
     /// Whether one lock is sure to be held at both events, and keeps them apart.
     pub fn are_excluded(&self, one: EventId, other: EventId) -> bool {
-        let sure = |event| self.setting.scene.holds[event].iter().filter(|hold| hold.is_sure);
+        let sure = |event| self.setting.unrolling.holds[event].iter().filter(|hold| hold.is_sure);
         let is_exclusive = |hold: &Hold| hold.takers.iter().all(|taker| !self.is_shared(taker.1));
         sure(one).any(|ours| {
             sure(other).any(|theirs| {
@@ -86,10 +86,10 @@ impl<'a> Locks<'a> {
     }
 
     pub fn is_unknown(&self, address: Address) -> bool {
-        matches!(self.setting.scene.regions.get(address.region), Region::Unknown(_))
+        matches!(self.setting.unrolling.regions.get(address.region), Region::Unknown(_))
     }
 
-    /// Whether the scene may have two names for one place.
+    /// Whether the unrolling may have two names for one place.
     pub fn are_confusable(&self, one: Address, other: Address) -> bool {
         one != other
             && (self.is_unknown(one)
@@ -97,7 +97,7 @@ impl<'a> Locks<'a> {
                 || (one.region == other.region && one.index != other.index))
     }
 
-    /// The calls between two events of one thread that were not unfolded.
+    /// The calls between two events of one thread that were not unrolled.
     pub fn skipped_between(
         &self,
         first: EventId,
@@ -107,19 +107,19 @@ impl<'a> Locks<'a> {
         self.skipped[from..].iter().copied().take_while(move |&call| call < second)
     }
 
-    /// Whether the call, which was not unfolded, may lock or unlock.
+    /// Whether the call, which was not unrolled, may lock or unlock.
     pub fn synchronises(&self, call: EventId) -> bool {
-        let Setting { scene, analysis, .. } = self.setting;
+        let Setting { unrolling, analysis, .. } = self.setting;
         analysis
             .pointers
-            .callees(scene.events[call].site)
+            .callees(unrolling.events[call].site)
             .any(|callee| !analysis.summaries.of(callee).synchronises.is_empty())
     }
 
     /// Each lock that the thread may hold at the event: where it is, its `Lock`, and that it is held.
     pub fn held(&self, event: EventId) -> impl Iterator<Item = (Address, EventId, Need)> {
-        let Setting { scene, analysis, .. } = self.setting;
-        let takers = scene.holds[event]
+        let Setting { unrolling, analysis, .. } = self.setting;
+        let takers = unrolling.holds[event]
             .iter()
             .flat_map(|hold| hold.takers.iter().map(|&(when, lock)| (hold.address, lock, when)));
         let is_reliable = move |&(address, lock, _): &(Address, EventId, _)| {
@@ -128,9 +128,9 @@ impl<'a> Locks<'a> {
                     && unlock.event < event
                     && self.are_confusable(unlock.address, address)
             };
-            let site = scene.events[lock].site;
+            let site = unrolling.events[lock].site;
             let is_own = analysis.pointers.effects(site).any(|effect| match effect {
-                Effect::Lock { .. } => !analysis.pointers.is_stand_in(site.instance),
+                Effect::Lock { .. } => !analysis.pointers.is_stand_in(site.clone),
                 effect => matches!(effect, Effect::Wait { .. }),
             });
             is_own

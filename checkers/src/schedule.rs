@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use canary_slice::scene::{EventId, EventKind, ReadId, Scene, ThreadId};
+use canary_slice::unrolling::{EventId, EventKind, ReadId, ThreadId, Unrolling};
 use canary_solve::Model;
 
+use crate::candidate::Candidate;
+use crate::candidate::Subject;
 use crate::encode::{CUT, Encoding, moment};
-use crate::rules::Subject;
-use crate::search::Candidate;
 
 /// A longer schedule loses its steps of least weight.
 const MOST_STEPS: usize = 24;
@@ -27,7 +27,7 @@ pub enum Part {
 }
 
 struct Witness<'a> {
-    scene: &'a Scene,
+    unrolling: &'a Unrolling,
     encoding: &'a Encoding,
     model: &'a Model,
     parts: BTreeMap<EventId, Part>,
@@ -36,34 +36,34 @@ struct Witness<'a> {
 }
 
 pub fn schedule(
-    scene: &Scene,
+    unrolling: &Unrolling,
     encoding: &Encoding,
     model: &Model,
     fault: &Candidate,
 ) -> Vec<(EventId, Part)> {
     let mut witness =
-        Witness { scene, encoding, model, parts: BTreeMap::new(), needed: BTreeMap::new() };
+        Witness { unrolling, encoding, model, parts: BTreeMap::new(), needed: BTreeMap::new() };
     witness.add(fault.sink, Part::Sink);
     fault.source.event.into_iter().for_each(|source| witness.add(source, Part::Source));
-    if let Some(meeting) = &fault.meeting {
-        meeting
+    if let Some(pattern) = &fault.pattern {
+        pattern
             .stuck
             .iter()
-            .chain(&meeting.shown)
+            .chain(&pattern.shown)
             .for_each(|&event| witness.add(event, Part::Setup));
     }
     while witness.add_causes() {}
     let mut parts = Vec::from_iter(witness.parts.clone());
     if let Subject::Object(region) = fault.source.subject {
-        parts.extend(scene.allocations.get(&region).map(|&made| (made, Part::Setup)));
+        parts.extend(unrolling.allocations.get(&region).map(|&made| (made, Part::Setup)));
     }
     // A lock or a load that is the sink's own instruction would only repeat it.
     let is_apart = |event: EventId| {
-        (scene.events[event].place, scene.events[event].site)
-            != (scene.events[fault.sink].place, scene.events[fault.sink].site)
+        (unrolling.events[event].place, unrolling.events[event].site)
+            != (unrolling.events[fault.sink].place, unrolling.events[fault.sink].site)
     };
     parts.retain(|&(event, part)| {
-        part == Part::Sink || (part == Part::Source && fault.meeting.is_some()) || is_apart(event)
+        part == Part::Sink || (part == Part::Source && fault.pattern.is_some()) || is_apart(event)
     });
     parts.sort_by_key(|&(event, part)| (part, std::cmp::Reverse(witness.time(event))));
     parts.truncate(MOST_STEPS);
@@ -72,7 +72,7 @@ pub fn schedule(
             part == Part::Sink,
             witness.time(event),
             !encoding.events.contains(&event),
-            std::cmp::Reverse(scene.events[event].thread),
+            std::cmp::Reverse(unrolling.events[event].thread),
             event,
         )
     });
@@ -82,21 +82,22 @@ pub fn schedule(
 impl Witness<'_> {
     /// An event that the formula does not have is as early as it can be.
     fn time(&self, event: EventId) -> Option<i64> {
-        let thread = self.scene.events[event].thread;
+        let thread = self.unrolling.events[event].thread;
         let earlier = self
             .encoding
             .events
             .range(..=event)
             .rev()
-            .take_while(|&&e| self.scene.events[e].thread == thread);
+            .take_while(|&&e| self.unrolling.events[e].thread == thread);
         earlier
             .copied()
-            .chain(self.scene.threads[thread].spawn)
+            .chain(self.unrolling.threads[thread].spawn)
             .find_map(|event| self.model.time(moment(event)))
     }
 
     fn happens(&self, event: EventId) -> bool {
-        self.model.holds(self.scene.events[event].guard) && self.time(event) < self.model.time(CUT)
+        self.model.holds(self.unrolling.events[event].guard)
+            && self.time(event) < self.model.time(CUT)
     }
 
     fn add(&mut self, event: EventId, part: Part) {
@@ -106,14 +107,17 @@ impl Witness<'_> {
     }
 
     fn need(&mut self, event: EventId) {
-        let thread = self.scene.events[event].thread;
+        let thread = self.unrolling.events[event].thread;
         let last = self.needed.entry(thread).or_insert(event);
         *last = event.max(*last);
-        self.scene.threads[thread].spawn.into_iter().for_each(|spawn| self.add(spawn, Part::Setup));
+        self.unrolling.threads[thread]
+            .spawn
+            .into_iter()
+            .for_each(|spawn| self.add(spawn, Part::Setup));
     }
 
     fn is_needed(&self, event: EventId) -> bool {
-        self.needed.get(&self.scene.events[event].thread).is_some_and(|&last| event <= last)
+        self.needed.get(&self.unrolling.events[event].thread).is_some_and(|&last| event <= last)
             && self.happens(event)
     }
 
@@ -127,7 +131,7 @@ impl Witness<'_> {
             );
         }
         for &event in &self.encoding.events {
-            match &self.scene.events[event].kind {
+            match &self.unrolling.events[event].kind {
                 EventKind::Lock { .. } | EventKind::Unlock { .. } if self.is_needed(event) => {
                     self.add(event, Part::Locking)
                 }
@@ -135,8 +139,9 @@ impl Witness<'_> {
                     let joined = threads
                         .iter()
                         .filter(|arm| self.model.holds(arm.0) && self.needed.contains_key(&arm.1));
-                    for end in
-                        joined.filter_map(|arm| self.scene.threads[arm.1].end).collect::<Vec<_>>()
+                    for end in joined
+                        .filter_map(|arm| self.unrolling.threads[arm.1].end)
+                        .collect::<Vec<_>>()
                     {
                         self.add(event, Part::Setup);
                         self.need(end);
@@ -149,11 +154,14 @@ impl Witness<'_> {
     }
 
     fn add_flow(&mut self, read: ReadId, store: Option<EventId>) {
-        let load = self.scene.reads[read].event;
-        let is_news =
-            |&store: &EventId| self.scene.events[store].thread != self.scene.events[load].thread;
+        let load = self.unrolling.reads[read].event;
+        let is_news = |&store: &EventId| {
+            self.unrolling.events[store].thread != self.unrolling.events[load].thread
+        };
         if let Some(store) = store.filter(|store| {
-            is_news(store) && self.is_needed(load) && self.model.holds(self.scene.reads[read].when)
+            is_news(store)
+                && self.is_needed(load)
+                && self.model.holds(self.unrolling.reads[read].when)
         }) {
             self.add(store, Part::Stores);
             self.add(load, Part::Loads(store));

@@ -56,8 +56,9 @@ tally! {
     slice_steps,
     /// The functions that no run of a slice has entered, where only runs look for races, deadlocks and misuse.
     unreached_functions,
-    scenes,
-    /// The instructions that were unfolded.
+    #[serde(rename = "scenes")]
+    unrollings,
+    /// The instructions that were unrolled.
     steps,
     candidates,
     /// Candidates whose sink comes before their source in every schedule.
@@ -72,12 +73,13 @@ tally! {
     undecided_queries,
     /// Candidates that there was no budget left for.
     unexamined,
-    /// Calls that touch shared memory, and that a scene of the whole program did not unfold.
+    /// Calls that touch shared memory, and that an unrolling of the whole program did not unroll.
     summarised_calls,
-    /// Threads that a scene of the whole program had no room for.
+    /// Threads that an unrolling of the whole program had no room for.
     omitted_threads,
-    /// Scenes that ran out of steps or of rounds.
-    incomplete_scenes,
+    /// Unrollings that ran out of steps or of rounds.
+    #[serde(rename = "incomplete_scenes")]
+    incomplete_unrollings,
     /// The programs that the executor has searched.
     searches,
     complete_searches,

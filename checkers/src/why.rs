@@ -1,18 +1,19 @@
 //! What became of the candidates at one line, for `canary why`.
 
-use canary_flow::{Flows, Kind, Source};
+use canary_flow::{Flows, Source, SourceKind};
 use canary_ir::{Program, SymbolId, ValueId};
 use canary_pointers::points_to::Site;
 use canary_slice::run::{Fault, Searched, Subject, Witness};
-use canary_slice::scene::{EventId, EventKind};
+use canary_slice::unrolling::{EventId, EventKind};
 use canary_threads::Analysis;
 use rustc_hash::FxHashSet;
 
+use crate::candidate::Candidate;
 use crate::finding::{Finding, Pair};
 use crate::frames::{frames, frames_of};
 use crate::funnel::Fate;
 use crate::rules::Rule;
-use crate::search::{Candidate, Setting};
+use crate::setting::Setting;
 
 /// The instructions of a line.
 pub struct Focus(FxHashSet<(SymbolId, ValueId)>);
@@ -48,12 +49,12 @@ impl Remark {
 }
 
 /// The rule that most paths from such a source belong to.
-fn rule_of(kind: Kind) -> &'static Rule {
+fn rule_of(kind: SourceKind) -> &'static Rule {
     let fault = match kind {
-        Kind::Free => Fault::UseAfterFree,
-        Kind::ScopeEnd => Fault::UseAfterScope,
-        Kind::Clear | Kind::Set => Fault::NullDereference,
-        Kind::Taint => Fault::TaintFlow,
+        SourceKind::Free => Fault::UseAfterFree,
+        SourceKind::ScopeEnd => Fault::UseAfterScope,
+        SourceKind::Clear | SourceKind::Set => Fault::NullDereference,
+        SourceKind::Taint => Fault::TaintFlow,
     };
     crate::rules::of_slice(fault).0
 }
@@ -76,7 +77,7 @@ impl Focus {
 
     pub(crate) fn is_in(&self, analysis: &Analysis<'_>, stack: &[Site]) -> bool {
         stack.iter().any(|site| {
-            self.0.contains(&(analysis.pointers.to.instances[site.instance].function, site.value))
+            self.0.contains(&(analysis.pointers.to.clones[site.clone].function, site.value))
         })
     }
 
@@ -85,9 +86,9 @@ impl Focus {
     }
 
     fn sites(&self, analysis: &Analysis<'_>) -> Vec<Site> {
-        let instances = analysis.pointers.to.instances.ids();
-        instances
-            .flat_map(|instance| analysis.pointers.sites(instance))
+        let clones = analysis.pointers.to.clones.ids();
+        clones
+            .flat_map(|clone| analysis.pointers.sites(clone))
             .filter(|&site| self.is_in(analysis, &[site]))
             .collect()
     }
@@ -106,7 +107,7 @@ impl Focus {
         if analysis.trust.is_total {
             return Some(Remark::general("call graph", "all the code that runs is safe Rust"));
         }
-        (analysis.pointers.to.classes.len() == 1).then(|| {
+        (analysis.pointers.to.abstract_threads.len() == 1).then(|| {
             Remark::general("call graph", "the program starts no thread that canary knows of")
         })
     }
@@ -168,11 +169,11 @@ impl Focus {
         remarks
     }
 
-    /// Why a scene of the whole program has no candidate at the line.
-    pub(crate) fn on_scene(&self, setting: Setting<'_>) -> Remark {
+    /// Why an unrolling of the whole program has no candidate at the line.
+    pub(crate) fn on_unrolling(&self, setting: Setting<'_>) -> Remark {
         let is_act = |kind: &EventKind| !matches!(kind, EventKind::End | EventKind::Skipped);
         match setting
-            .scene
+            .unrolling
             .events
             .iter()
             .any(|(id, event)| is_act(&event.kind) && self.has_event(setting, id))
@@ -182,7 +183,7 @@ impl Focus {
                 "no value flows between the line and a source or a sink in another thread",
             ),
             false => {
-                Remark::general("unfolding", "no run that was unfolded touches memory at the line")
+                Remark::general("unfolding", "no run that was unrolled touches memory at the line")
             }
         }
     }

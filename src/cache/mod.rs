@@ -13,7 +13,7 @@ use std::sync::Once;
 use std::time::SystemTime;
 use std::{env, io};
 
-use canary_checkers::{Answer, Memory};
+use canary_checkers::{Answer, AnswerCache};
 use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -64,7 +64,8 @@ fn default_folder() -> Option<PathBuf> {
 
 impl Cache {
     pub fn new(flags: &Caching) -> Self {
-        let folder = flags.cache_dir.clone().or_else(default_folder).filter(|_| !flags.no_cache);
+        let folder =
+            if !flags.no_cache { flags.cache_dir.clone().or_else(default_folder) } else { None };
         Self::at(folder.map(|folder| paths::absolute(&folder)))
     }
 
@@ -143,7 +144,7 @@ fn query_key(script: &str, limit: u32) -> Key {
     Key::of(&("answer", ANALYSER, canary_checkers::z3_version(), limit, script))
 }
 
-impl Memory for Cache {
+impl AnswerCache for Cache {
     fn recall(&self, script: &str, limit: u32) -> Option<Answer> {
         self.get(&query_key(script, limit))
     }

@@ -5,8 +5,9 @@ use std::ffi::OsStr;
 use std::mem;
 use std::path::Path;
 
+use super::record::Artifact;
 use super::record::{Compilation, Link, Record};
-use super::step::{self, Input, Kind, Step};
+use super::step::{self, Input, Step};
 use crate::paths;
 
 /// Where each object came from. A later compilation stands after an earlier one.
@@ -74,7 +75,7 @@ impl Record {
             let made = |other: &&Link| other.digest == input.digest || other.output == input.path;
             match (index.find(&input, &self.compilations), self.links.iter().find(made)) {
                 (Some(position), _) => units.push(position),
-                (_, Some(other)) if other.kind == Kind::Object => {
+                (_, Some(other)) if other.kind == Artifact::Object => {
                     units.extend(&other.objects);
                     link.archived.extend(&other.archived);
                     link.libraries.extend(other.libraries.clone());

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::step::Kind;
 use crate::files;
 
 /// From the folder in which the build was started.
@@ -34,7 +33,7 @@ pub struct Compilation {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Link {
     pub output: PathBuf,
-    pub kind: Kind,
+    pub kind: Artifact,
     pub digest: String,
     /// Indices of compilations.
     pub objects: Vec<usize>,
@@ -139,7 +138,7 @@ impl Record {
     }
 
     pub fn executables(&self) -> impl Iterator<Item = &Link> {
-        self.links.iter().filter(|link| link.kind == Kind::Executable)
+        self.links.iter().filter(|link| link.kind == Artifact::Executable)
     }
 
     /// The link, and then the shared libraries that it needs, directly or not.
@@ -166,4 +165,12 @@ impl Record {
             format!("linked, but not seen compiled or with no source left, and so not read: {names}; clean the build and record it again")
         })
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Artifact {
+    Executable,
+    Library,
+    Object,
 }

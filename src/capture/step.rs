@@ -9,6 +9,7 @@ use object::{FileKind, Object, ObjectKind};
 use serde::{Deserialize, Serialize};
 
 use super::command::Invocation;
+use super::record::Artifact;
 use super::record::{Compilation, Recipe};
 use crate::input::{binaries, database};
 use crate::{files, paths};
@@ -27,18 +28,10 @@ pub struct Step {
     pub link: Option<Link>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Executable,
-    Library,
-    Object,
-}
-
 #[derive(Serialize, Deserialize)]
 pub struct Link {
     pub output: PathBuf,
-    pub kind: Kind,
+    pub kind: Artifact,
     pub digest: String,
     pub inputs: Vec<Input>,
     #[serde(default)]
@@ -121,9 +114,9 @@ fn link(run: &Invocation, output: PathBuf) -> Option<Link> {
     // The value of `-soname` may be a link to the output.
     inputs.retain(|input| input.digest != digest);
     let kind = match (run.is_shared, run.is_relocatable) {
-        (true, _) => Kind::Library,
-        (_, true) => Kind::Object,
-        _ => Kind::Executable,
+        (true, _) => Artifact::Library,
+        (_, true) => Artifact::Object,
+        _ => Artifact::Executable,
     };
     Some(Link { output, kind, digest, inputs, recipe: None })
 }

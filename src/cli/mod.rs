@@ -21,7 +21,11 @@ pub use run::{Run, RunFlags};
 pub use scan::{Merge, Scan, ScanFlags, Shard};
 pub use selection::Selection;
 
-use crate::config::Excluded;
+use crate::excluded::Excluded;
+
+pub const CHECK_WORKER: &str = "check-worker";
+
+pub const LIFT_WORKER: &str = "lift-worker";
 
 const EXIT_CODES: &str = "Exit codes: 0 no findings, 1 findings, 2 an error.";
 
@@ -76,9 +80,9 @@ pub enum Command {
     Why(Why),
     /// Print one stage of the analysis
     Dump(Dump),
-    #[command(hide = true, name = crate::input::worker::SUBCOMMAND)]
+    #[command(hide = true, name = LIFT_WORKER)]
     LiftWorker,
-    #[command(hide = true, name = crate::scan::isolated::SUBCOMMAND)]
+    #[command(hide = true, name = CHECK_WORKER)]
     CheckWorker,
     #[command(hide = true, name = crate::children::SUBCOMMAND)]
     Reaper,
@@ -159,7 +163,7 @@ pub struct Input {
     /// Print the steps, candidates and queries of each stage to standard error
     #[arg(long, short)]
     pub verbose: bool,
-    /// The most instructions to unfold for a whole program, to be solved as one formula
+    /// The most instructions to unroll for a whole program, to be solved as one formula
     #[arg(long, value_name = "N", hide_short_help = true)]
     pub whole_steps: Option<usize>,
     #[command(flatten)]

@@ -28,8 +28,8 @@ pub fn run(workload: &Workload<'_>, stage: Stage, dot: bool) -> Result<u8, Error
             }
             (Stage::Flow, _) => flow(),
             (Stage::Graph, _) => {
-                let scenes = traced(if dot { Trace::Dot } else { Trace::Graph });
-                if scenes.is_empty() { flow() } else { scenes }
+                let unrollings = traced(if dot { Trace::Dot } else { Trace::Graph });
+                if unrollings.is_empty() { flow() } else { unrollings }
             }
             (Stage::Smt, _) => traced(Trace::Smt),
         }

@@ -17,7 +17,7 @@ use crate::engine::Engine;
 use crate::error::{self, Error};
 use crate::input::{Base, Cause, Request};
 use crate::results::Results;
-use crate::scan::projects::{self, Kind, Project};
+use crate::scan::projects::{self, Project, ProjectKind};
 use crate::scan::shards::{self, Part};
 use crate::scan::{isolated, slurm};
 use crate::triage::{Recheck, Triage};
@@ -51,9 +51,9 @@ pub fn run(
     if projects.is_empty() {
         return Err(Error::NoProject(paths::for_display(&flags.folder)));
     }
-    let loose = projects
-        .iter()
-        .flat_map(|project| if let Kind::Loose(files) = &project.kind { &files[..] } else { &[] });
+    let loose = projects.iter().flat_map(|project| {
+        if let ProjectKind::Loose(files) = &project.kind { &files[..] } else { &[] }
+    });
     vet_output(input, output, projects.iter().map(|project| &project.path).chain(loose))?;
     let scanner = Scanner { flags, input, engine, triage: &triage, base: None };
     let parts = match (flags.shard, flags.slurm.map(|count| slurm::task().ok_or(count))) {
@@ -170,7 +170,7 @@ impl Scanner<'_> {
             }
             Results { errors: vec![text], ..Results::default() }
         });
-        if let Kind::Loose(_) = project.kind {
+        if let ProjectKind::Loose(_) = project.kind {
             results.warnings.push(format!("no build names the sources in {name}, so they were checked together and without flags"));
         }
         // The shard with the first program speaks for the project.
@@ -182,9 +182,9 @@ impl Scanner<'_> {
 
     fn programs(&self, project: &Project, share: Share) -> Result<Results, Error> {
         let request = match &project.kind {
-            Kind::Build => Request::Paths(slice::from_ref(&project.path)),
-            Kind::Cargo(selection) => Request::Cargo(selection),
-            Kind::Loose(files) => Request::Paths(files),
+            ProjectKind::Build => Request::Paths(slice::from_ref(&project.path)),
+            ProjectKind::Cargo(selection) => Request::Cargo(selection),
+            ProjectKind::Loose(files) => Request::Paths(files),
         };
         let workload = Workload::load(&request, self.input, self.engine, self.base)?;
         let programs = workload.starts().len();

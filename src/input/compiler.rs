@@ -118,7 +118,8 @@ impl<'a> Compiler<'a> {
         let (made, read) = self.listing(source, extra, build)?;
         let list = Vec::from_iter(read.iter().map(|file| self.portable(file)));
         if let Some(key) = key_of(&list)
-            .filter(|_| !list.is_empty() && self.headers.are_settled(&self.files(&list)))
+            && !list.is_empty()
+            && self.headers.are_settled(&self.files(&list))
         {
             self.cache.put(&key, &made);
             lists.retain(|other| *other != list);

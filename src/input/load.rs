@@ -7,8 +7,9 @@ use canary_ir::Program;
 use rayon::prelude::*;
 
 use super::lifter::Lifter;
+use super::resolve;
 use super::suppressed::Suppressed;
-use super::units::{self, Executable, Part, Unit};
+use super::units::{Executable, Part, Unit};
 use super::{
     Base, Cause, Failure, Lifted, Loaded, Request, cargo, lowering, receivers, rust_callers,
 };
@@ -27,7 +28,7 @@ pub fn load(
 ) -> Result<Loaded, Failure> {
     let mut loaded = Loaded::default();
     let (mut units, mut mirror) = match (request, base) {
-        (Request::Paths(paths), _) => (units::resolve(paths, &mut loaded), None),
+        (Request::Paths(paths), _) => (resolve::resolve(paths, &mut loaded), None),
         (Request::Cargo(selection), None) => (cargo::build(selection, input, &mut loaded)?, None),
         (Request::Cargo(selection), Some(base)) => {
             let (units, tree) = cargo::build_base(selection, input, base, &mut loaded)?;

@@ -17,6 +17,7 @@ mod lowering;
 mod programs;
 mod receivers;
 pub mod recorded;
+mod resolve;
 mod rust_callers;
 pub mod rustc;
 mod safety;
@@ -39,8 +40,9 @@ pub use failure::{Cause, Failure};
 
 pub use load::load;
 pub use programs::{Linked, Start};
+pub use resolve::description;
 use units::Executable;
-pub use units::{Language, Unit, description};
+pub use units::{Language, Unit};
 
 pub struct Lifted {
     pub unit: Unit,
@@ -77,7 +79,7 @@ pub enum Request<'a> {
 
 /// The sources that a record or a database names.
 pub fn files_of(description: &Path) -> Vec<PathBuf> {
-    let units = units::resolve(&[description.to_owned()], &mut Loaded::default());
+    let units = resolve::resolve(&[description.to_owned()], &mut Loaded::default());
     units.iter().map(|unit| unit.path().to_owned()).collect()
 }
 

@@ -100,7 +100,9 @@ impl Loaded {
             (Vec::from_iter(wrappers.iter().map(String::as_str).chain(["main"])), 0);
         loop {
             for name in needed {
-                if let Some(&unit) = offers.get(name).filter(|_| !defined.contains(name)) {
+                if let Some(&unit) = offers.get(name)
+                    && !defined.contains(name)
+                {
                     defined.extend(exports(unit));
                     taken.push(unit);
                 }

@@ -19,8 +19,7 @@ use serde::de::DeserializeOwned;
 
 use super::Cause;
 use crate::children;
-
-pub const SUBCOMMAND: &str = "lift-worker";
+use crate::cli::LIFT_WORKER;
 
 type Reply<T> = Result<T, String>;
 
@@ -66,7 +65,7 @@ struct Worker(children::Bound);
 impl Worker {
     fn start() -> io::Result<Self> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.arg(SUBCOMMAND).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        command.arg(LIFT_WORKER).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         children::spawn(&mut command).map(Self)
     }
 

@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 use std::{fs, io};
 
 use canary_checkers::cover::{Call, End, Node, Set, nodes};
-use canary_lift::twin::steps::number_of;
+use canary_lift::twin::operations::number_of;
 use canary_models::Operation;
 use canary_runtime::format::*;
 use canary_runtime::order::{self, Departure, Edge, Order};

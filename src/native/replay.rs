@@ -92,8 +92,8 @@ pub fn replay(
     let bar = progress.bar("Replaying", most_runs);
     loop {
         // The first run has no debugger, since it is there to find the holds.
-        if let Some(fault) =
-            fault_of(&mut symbols, &run, schedule).filter(|_| runs > 1 || !flags.gdb)
+        if let Some(fault) = fault_of(&mut symbols, &run, schedule)
+            && (runs > 1 || !flags.gdb)
         {
             return Ok(Replayed::Happened { fault: Box::new(fault), runs });
         }

@@ -72,24 +72,28 @@ impl<'a> Statics<'a> {
             HashMap::from_iter(steps.map(|step| (line(step.frame()), Vec::<Spot>::new())));
         let lines: HashSet<u32> = spots.keys().map(|line| line.1).collect();
         let visits = process.trace.visits();
-        for (site, number) in process.trace.sites.iter().zip(0..).filter(|_| !lines.is_empty()) {
-            for &frame in &site.frames[..DEEPEST] {
-                for at in
-                    symbols.frames(process, frame).iter().filter(|at| lines.contains(&at.line))
-                {
-                    let Some(own) =
-                        spots.iter_mut().find(|entry| *entry.0 == line(at)).map(|entry| entry.1)
-                    else {
-                        continue;
-                    };
-                    if own.iter().all(|spot| spot.key != site.key) {
-                        own.push(Spot {
-                            site: number,
-                            key: site.key,
-                            visits: visits[&site.key],
-                            before: 0,
-                            thread: 0,
-                        });
+        if !lines.is_empty() {
+            for (site, number) in process.trace.sites.iter().zip(0..) {
+                for &frame in &site.frames[..DEEPEST] {
+                    for at in
+                        symbols.frames(process, frame).iter().filter(|at| lines.contains(&at.line))
+                    {
+                        let Some(own) = spots
+                            .iter_mut()
+                            .find(|entry| *entry.0 == line(at))
+                            .map(|entry| entry.1)
+                        else {
+                            continue;
+                        };
+                        if own.iter().all(|spot| spot.key != site.key) {
+                            own.push(Spot {
+                                site: number,
+                                key: site.key,
+                                visits: visits[&site.key],
+                                before: 0,
+                                thread: 0,
+                            });
+                        }
                     }
                 }
             }

@@ -70,7 +70,7 @@ impl Report {
             count(self.tally.functions, "function"),
             count(self.tally.spawns, "spawn site"),
             // The candidates are those of the solver, which a large program does not go to.
-            match self.tally.scenes {
+            match self.tally.unrollings {
                 0 if self.tally.slice_runs > 0 => count(self.tally.slice_runs, "run"),
                 _ => count(self.tally.candidates, "candidate"),
             },

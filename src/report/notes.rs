@@ -45,19 +45,19 @@ pub fn gather(results: &Results, triaged: &Triaged) -> Vec<Note> {
             "left undecided by the solver's budget; a higher `solver` decides more",
         ),
         (
-            tally.incomplete_scenes,
-            "scene",
+            tally.incomplete_unrollings,
+            "unrolled program",
             "cut short by the budget of steps or of rounds; runs of slices take over, and a higher `slice-steps` gives them more",
         ),
         (
             tally.summarised_calls,
             "call",
-            "on shared memory summarised, and not unfolded; a higher `whole-steps` unfolds more",
+            "on shared memory summarised, and not unrolled; a higher `whole-steps` unrolls more",
         ),
         (
             tally.omitted_threads,
             "thread",
-            "not unfolded, and left to runs of slices; a higher `slice-steps` runs more",
+            "not unrolled, and left to runs of slices; a higher `slice-steps` runs more",
         ),
         (tally.unresolved_calls, "call", "through a pointer with no known target"),
         (

@@ -10,13 +10,12 @@ use canary_checkers::{Outcome, Share};
 use canary_models::Models;
 
 use crate::cache::Cache;
+use crate::cli::CHECK_WORKER;
 use crate::cli::ScanFlags;
 use crate::engine::{self, Engine, Settings};
 use crate::input::Linked;
 use crate::input::worker::{receive, send};
 use crate::progress::Progress;
-
-pub const SUBCOMMAND: &str = "check-worker";
 
 const POLL: Duration = Duration::from_millis(10);
 
@@ -61,7 +60,11 @@ pub fn check(
         let request = postcard::to_stdvec(&(&engine.settings, &engine.cache.folder, threads, work))
             .map_err(io::Error::other)?;
         let mut command = Command::new(env::current_exe()?);
-        command.arg(SUBCOMMAND).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .arg(CHECK_WORKER)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         io::Result::Ok((command.spawn()?, request))
     };
     let (mut child, request) = start().map_err(|error| format!("does not start: {error}"))?;

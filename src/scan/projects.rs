@@ -7,7 +7,7 @@ use ignore::{DirEntry, WalkBuilder};
 
 use crate::capture::record;
 use crate::cli::Selection;
-use crate::config::Excluded;
+use crate::excluded::Excluded;
 use crate::input::{self, Language};
 use crate::{paths, text};
 
@@ -17,10 +17,10 @@ const MARKS_OF_TOOLS: [&str; 2] = ["CACHEDIR.TAG", ".cargo-checksum.json"];
 pub struct Project {
     /// The record, the database, the manifest or the folder.
     pub path: PathBuf,
-    pub kind: Kind,
+    pub kind: ProjectKind,
 }
 
-pub enum Kind {
+pub enum ProjectKind {
     Build,
     Cargo(Box<Selection>),
     /// The sources of a folder that no build covers.
@@ -90,7 +90,7 @@ fn builds(root: &Path, folders: &[PathBuf], excluded: &Excluded) -> (Vec<Project
                     .map(Path::to_owned),
             );
             compiled.extend(files);
-            projects.push(Project { path, kind: Kind::Build });
+            projects.push(Project { path, kind: ProjectKind::Build });
         }
     }
     (projects, covered)
@@ -103,7 +103,7 @@ fn workspaces(folders: &[PathBuf], excluded: &Excluded) -> Vec<Project> {
         if path.is_file() && !members.contains(&path) && !excluded.has(&path) {
             let selection = Box::new(Selection::whole_workspace(path.clone()));
             members.extend(input::cargo::manifests(&selection));
-            projects.push(Project { path, kind: Kind::Cargo(selection) });
+            projects.push(Project { path, kind: ProjectKind::Cargo(selection) });
         }
     }
     projects
@@ -130,5 +130,5 @@ fn loose(root: &Path, covered: &[PathBuf], excluded: &Excluded) -> Vec<Project> 
         }
     }
     let loose = loose.into_iter().filter(|(_, files)| files.iter().any(|file| has_main(file)));
-    loose.map(|(path, files)| Project { path, kind: Kind::Loose(files) }).collect()
+    loose.map(|(path, files)| Project { path, kind: ProjectKind::Loose(files) }).collect()
 }

@@ -68,11 +68,11 @@ impl Scope<'_> {
                 self.policy.rules.iter().any(|rule| rule.id == entry.rule && rule.is_of_flow());
             let is_sampled = !is_flow
                 && tally.searches == 0
-                && (tally.scenes == 0 || tally.summarised_calls > 0);
+                && (tally.unrollings == 0 || tally.summarised_calls > 0);
             let is_cut = is_cut || is_sampled && !entry.is_gone(self.sources);
             tally.unexamined
                 + tally.undecided_queries
-                + tally.incomplete_scenes
+                + tally.incomplete_unrollings
                 + tally.omitted_threads
                 == 0
                 && tally.searches == tally.complete_searches

@@ -25,8 +25,8 @@ pub use entries::Entry;
 pub use sources::Sources;
 
 use crate::cli::{Input, Output};
-use crate::config::Excluded;
 use crate::error::Error;
+use crate::excluded::Excluded;
 use crate::results::Results;
 use crate::revision::Revision;
 
@@ -117,7 +117,7 @@ impl<'a> Triage<'a> {
     /// Fails before the analysis, and not after it.
     pub fn prepare(input: &'a Input, output: &'a Output) -> Result<Self, Error> {
         let configured =
-            input.configured_baseline.as_ref().filter(|_| output.write_baseline.is_none());
+            if output.write_baseline.is_none() { input.configured_baseline.as_ref() } else { None };
         Ok(Self {
             baseline: output
                 .baseline
@@ -182,7 +182,9 @@ impl<'a> Triage<'a> {
             baseline.absent(&found, &scope)
         });
         let mut blamed = BTreeMap::new();
-        if let Some(changes) = self.changes.as_ref().filter(|_| !findings.is_empty()) {
+        if let Some(changes) = self.changes.as_ref()
+            && !findings.is_empty()
+        {
             // Of several ways to one pair, the change may have opened just one.
             let pairs =
                 BTreeSet::from_iter(findings.iter().flat_map(Finding::members).map(identity));

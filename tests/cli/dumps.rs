@@ -29,7 +29,7 @@ fn flow() {
 }
 
 #[test]
-fn the_graph_of_a_program_without_a_scene_is_its_flow() {
+fn the_graph_of_a_program_that_is_not_unrolled_is_its_flow() {
     assert_eq!(dump("graph --whole-steps 0"), dump("flow"));
     assert_eq!(dump("graph --dot --whole-steps 0"), dump("flow --dot"));
 }

@@ -52,7 +52,7 @@ fn tool(join: &str) -> String {
 
 const BOTH: [&str; 2] = ["use-after-free a.c:12", "use-after-free a.c:13"];
 
-/// No scene holds it, as none holds a real program.
+/// It is too large to unroll, as a real program is.
 fn project(join: &str, budgets: &str) -> Project {
     let project = Project::with("a.c", tool(join));
     project.write(

@@ -212,11 +212,11 @@ impl<'a> LifeCycle<'a> {
 
         let callers_unlock = calls
             .iter()
-            .filter_map(|call| call.export.holding)
+            .filter_map(|call| call.export.lock_effect)
             .any(|own| own.needs_lock && !own.may_keep_lock);
         calls.retain(|Call { export, .. }| {
             let may_return_guard = export.signature.parameters.contains(&Declared::Result);
-            !export.holding.is_some_and(|own| {
+            !export.lock_effect.is_some_and(|own| {
                 own.needs_lock || (own.may_keep_lock && (callers_unlock || may_return_guard))
             })
         });

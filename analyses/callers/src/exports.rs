@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::builder::Builder;
 use crate::effects::{Does, Effects};
-use crate::holding::{Holding, Holdings};
+use crate::lock_effect::{LockEffect, LockEffects};
 use crate::parameters::{Parameters, Use, Uses};
 use crate::results::is_zero_on_success;
 
@@ -28,7 +28,7 @@ pub struct Export<'a> {
     pub signature: &'a Signature,
     pub does: Does,
     pub uses: Rc<Uses>,
-    pub holding: Option<Holding>,
+    pub lock_effect: Option<LockEffect>,
     /// Whether it is the constructor of a class with a pure virtual method.
     pub is_abstract: bool,
     /// Whether only clients can be the reason why it is exported. Without hidden functions, a library also
@@ -100,9 +100,11 @@ impl Export<'_> {
             matches!(parameters[index], Declared::Slot(_))
                 && self.use_of(index).reads_first == Some(false)
         };
-        let returned = result
-            .struct_name()
-            .filter(|_| matches!(result, Declared::Struct { .. }) && self.uses.result.is_none());
+        let returned = if matches!(result, Declared::Struct { .. }) && self.uses.result.is_none() {
+            result.struct_name()
+        } else {
+            None
+        };
         returned.or(self.owned()).or_else(|| self.structs().find(is_output).map(|output| output.1))
     }
 
@@ -160,7 +162,7 @@ impl<'a> Exports<'a> {
             entries.filter_map(|entry| Some((entry.1, entry.0.checked_sub(VTABLE.1)?))),
         );
         let (mut parameters, mut seen) = (Parameters::new(code), FxHashSet::default());
-        let mut holdings = Holdings::default();
+        let mut lock_effects = LockEffects::default();
         let export = |(unit, signature): (&'a Program, &'a Signature)| {
             let own = &unit.symbols[signature.function];
             let symbol =
@@ -178,7 +180,7 @@ impl<'a> Exports<'a> {
                 signature,
                 does: effects.of(symbol),
                 uses: parameters.of(symbol),
-                holding: holdings.of(code, symbol),
+                lock_effect: lock_effects.of(code, symbol),
                 is_abstract: signature.member == Some(Member::Constructor)
                     && sets_abstract_vtable(linked, body),
                 is_public: own.linkage == Linkage::Strong && (hides_some || !is_for_library),

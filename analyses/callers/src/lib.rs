@@ -19,7 +19,7 @@ mod builder;
 mod cycles;
 mod effects;
 mod exports;
-mod holding;
+mod lock_effect;
 pub mod named;
 mod parameters;
 mod programs;

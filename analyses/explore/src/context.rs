@@ -59,8 +59,8 @@ impl Context<'_> {
                 _ => None,
             }
         };
-        let instances = to.instances.iter().filter(|instance| instance.1.function == function);
-        let cells = instances.flat_map(|instance| to.of(instance.0, Operand::Value(value)));
+        let clones = to.clones.iter().filter(|clone| clone.1.function == function);
+        let cells = clones.flat_map(|clone| to.of(clone.0, Operand::Value(value)));
         let mut targets = cells.map(target).collect::<Option<Vec<_>>>().unwrap_or_default();
         targets.sort_unstable();
         targets.dedup();

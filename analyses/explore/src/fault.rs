@@ -15,7 +15,7 @@ pub type Site = (SymbolId, ValueId);
 pub type ThreadId = usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kind {
+pub enum FaultKind {
     UseAfterFree,
     DoubleFree,
     NullDereference,
@@ -112,7 +112,7 @@ pub struct Note {
 
 #[derive(Clone, Debug)]
 pub struct Fault {
-    pub kind: Kind,
+    pub kind: FaultKind,
     pub source: Option<Note>,
     pub sink: Note,
     /// The other waits of a deadlock.
@@ -147,7 +147,7 @@ pub struct Needed {
 /// A fault, as a replay has met it.
 #[derive(Clone, Debug)]
 pub struct Witness {
-    pub kind: Kind,
+    pub kind: FaultKind,
     /// What each thread runs.
     pub threads: Vec<Option<SymbolId>>,
     /// The last one is the fault.
@@ -159,4 +159,4 @@ pub struct Witness {
 }
 
 /// What tells a fault from the others of its program: its kind, its source and its sink.
-pub type Identity = (Kind, Option<Site>, Site);
+pub type Identity = (FaultKind, Option<Site>, Site);

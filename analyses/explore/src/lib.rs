@@ -24,7 +24,7 @@ mod search;
 mod steer;
 
 pub use context::Context;
-pub use fault::{Cut, Kind, Misuse, Needed, Site, Step, Verb, Witness};
+pub use fault::{Cut, FaultKind, Misuse, Needed, Site, Step, Verb, Witness};
 pub use image::{Image, Start};
 pub use schedule::{Replay, Schedule, replay};
 pub use search::{Exploration, Limits, Plan, Strategy, explore};

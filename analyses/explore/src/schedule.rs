@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::fault::{Fault, Identity, Kind, Needed, Note, Step, ThreadId, Verb, Witness};
+use crate::fault::{Fault, FaultKind, Identity, Needed, Note, Step, ThreadId, Verb, Witness};
 use crate::image::{Image, Point};
 use crate::machine::{Input, Inputs, Machine, Races, Setup, Tables};
 use crate::memory::MOST_THREADS;
@@ -70,7 +70,7 @@ impl Schedule {
         identity: Identity,
         most_steps: u64,
     ) -> Option<Witness> {
-        run(image, self, identity.0 == Kind::DataRace, most_steps, |own| own == identity)
+        run(image, self, identity.0 == FaultKind::DataRace, most_steps, |own| own == identity)
             .witnesses
             .pop()
     }
@@ -172,7 +172,7 @@ fn steps_to(machine: &Machine<'_, '_>, fault: &Fault) -> (Vec<Step>, usize) {
     });
     let mut steps = Vec::from_iter(notes.iter().map(|note| step(machine, note, false)));
     steps.extend(fault.waits.iter().map(|note| step(machine, note, true)));
-    steps.push(step(machine, &fault.sink, fault.kind == Kind::Deadlock));
+    steps.push(step(machine, &fault.sink, fault.kind == FaultKind::Deadlock));
     let last = steps.len() - 1;
     (steps, source.unwrap_or(last))
 }

@@ -2,7 +2,7 @@
 
 use canary_ir::SymbolId;
 
-use crate::fault::{Fault, Kind, Note, Site, ThreadId, Witness};
+use crate::fault::{Fault, FaultKind, Note, Site, ThreadId, Witness};
 use crate::image::{Image, Point};
 use crate::machine::{Inputs, Machine, Races, Setup, State, Tables};
 use crate::schedule::Schedule;
@@ -27,7 +27,7 @@ pub struct Goal<'a> {
 }
 
 /// Is given the kind of a fault, and the stacks of its source and its sinks. Says if it is the finding's.
-type Judge<'a> = dyn Fn(Kind, Option<&[Site]>, &[Vec<Site>]) -> bool + Sync + 'a;
+type Judge<'a> = dyn Fn(FaultKind, Option<&[Site]>, &[Vec<Site>]) -> bool + Sync + 'a;
 
 impl Goal<'_> {
     pub(crate) fn is_met_by(&self, tables: &Tables, fault: &Fault) -> bool {
@@ -98,7 +98,7 @@ pub fn steer(image: &Image<'_>, goal: &Goal<'_>, most_steps: u64) -> (Option<Wit
         // The first turn ends before the first spawn, and is the same on every course.
         if start.is_none() && machine.is_enabled(0) {
             machine.advance(0);
-            start = Some(machine.state.clone()).filter(|_| !machine.is_out_of_steps());
+            start = (!machine.is_out_of_steps()).then(|| machine.state.clone());
         }
         if let Some(fault) = course.follow(&mut machine, goal) {
             let witness = Schedule::of(&machine, &setup, &fault).witness(

@@ -13,7 +13,7 @@
 //! Locks and the order of the two accesses are not looked at.
 
 use canary_ir::{Op, Operand, Table};
-use canary_pointers::points_to::{CellId, ClassId, InstanceId, Origin, SetId, Site};
+use canary_pointers::points_to::{AbstractThreadId, CellId, CloneId, Origin, SetId, Site};
 use canary_threads::Analysis;
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
@@ -32,7 +32,7 @@ enum Threads {
     #[default]
     None,
     /// One, of which only one thread is started.
-    One(ClassId),
+    One(AbstractThreadId),
     Several,
 }
 
@@ -77,17 +77,20 @@ pub fn loaded_through(op: &Op) -> Option<Operand> {
 }
 
 /// Whether the abstract thread may stand for more than one thread.
-pub fn is_many(analysis: &Analysis<'_>, thread: ClassId) -> bool {
-    let spawn = analysis.pointers.to.classes[thread].spawn;
+pub fn is_many(analysis: &Analysis<'_>, thread: AbstractThreadId) -> bool {
+    let spawn = analysis.pointers.to.abstract_threads[thread].spawn;
     spawn.is_some_and(|spawn| !analysis.pointers.happens_once(spawn.site))
 }
 
 impl Channels {
-    pub fn new(analysis: &Analysis<'_>, threads_of: &Table<InstanceId, Vec<ClassId>>) -> Self {
+    pub fn new(
+        analysis: &Analysis<'_>,
+        threads_of: &Table<CloneId, Vec<AbstractThreadId>>,
+    ) -> Self {
         let (pointers, to) = (&analysis.pointers, &analysis.pointers.to);
         let mut by_set = IndexMap::<SetId, Accesses, _>::default();
-        for clone in to.instances.ids().filter(|&clone| pointers.wrapper(clone).is_none()) {
-            let count = |&thread: &ClassId| {
+        for clone in to.clones.ids().filter(|&clone| pointers.wrapper(clone).is_none()) {
+            let count = |&thread: &AbstractThreadId| {
                 if is_many(analysis, thread) { Threads::Several } else { Threads::One(thread) }
             };
             let threads = threads_of[clone].iter().map(count).fold(Threads::None, Threads::and);
@@ -97,12 +100,12 @@ impl Channels {
                     let accesses = by_set.entry(set).or_default();
                     accesses.stored_by = accesses.stored_by.and(threads);
                 }
-                if let Some(set) =
-                    set(loaded_through(&inst.op)).filter(|_| inst.ty.can_hold_address())
+                if let Some(set) = set(loaded_through(&inst.op))
+                    && inst.ty.can_hold_address()
                 {
                     let accesses = by_set.entry(set).or_default();
                     accesses.loaded_by = accesses.loaded_by.and(threads);
-                    accesses.loads.push(Site { instance: clone, value });
+                    accesses.loads.push(Site { clone: clone, value });
                 }
             }
         }
@@ -142,7 +145,7 @@ mod tests {
 
     #[test]
     fn accesses_may_be_in_different_threads_unless_one_thread_makes_them_all() {
-        let [main, worker] = [0, 1].map(|id| Threads::One(ClassId(id)));
+        let [main, worker] = [0, 1].map(|id| Threads::One(AbstractThreadId(id)));
         assert!(main.may_differ(worker) && main.and(worker).may_differ(main));
         assert!(Threads::Several.may_differ(Threads::Several));
         assert!(!main.may_differ(main.and(main)) && !Threads::Several.may_differ(Threads::None));

@@ -1,14 +1,14 @@
 //! The paths as text and as a graph, for `canary dump flow` and `canary why`.
 
-use canary_pointers::points_to::ClassId;
+use canary_pointers::points_to::AbstractThreadId;
 use canary_threads::Analysis;
 use canary_threads::dump::{Graph, cell, object, site};
 use rayon::prelude::*;
 
 use crate::search::{Breadth, HandOff, Positions, Search};
-use crate::sources::{Flows, Kind, Path, Via};
+use crate::sources::{Flows, Path, SourceKind, Via};
 
-fn thread(analysis: &Analysis<'_>, thread: ClassId) -> String {
+fn thread(analysis: &Analysis<'_>, thread: AbstractThreadId) -> String {
     format!("{thread:?} ({})", analysis.pointers.name(analysis.pointers.task(thread)))
 }
 
@@ -28,7 +28,7 @@ fn hand_off(analysis: &Analysis<'_>, hand_off: HandOff) -> String {
 }
 
 /// The allocation, the hand-offs, the source and the sink, one to a line.
-pub fn steps(flows: &Flows<'_>, kind: Kind, path: &Path) -> Vec<String> {
+pub fn steps(flows: &Flows<'_>, kind: SourceKind, path: &Path) -> Vec<String> {
     let (analysis, mut lines) = (flows.graph.analysis, Vec::new());
     match path.via {
         Via::Object(made, ends) => {
@@ -47,11 +47,11 @@ pub fn steps(flows: &Flows<'_>, kind: Kind, path: &Path) -> Vec<String> {
         Via::Data => {}
     }
     let what = match kind {
-        Kind::Free => "freed",
-        Kind::ScopeEnd => "goes out of scope, declared",
-        Kind::Clear => "set to null",
-        Kind::Set => "set",
-        Kind::Taint => "data is read",
+        SourceKind::Free => "freed",
+        SourceKind::ScopeEnd => "goes out of scope, declared",
+        SourceKind::Clear => "set to null",
+        SourceKind::Set => "set",
+        SourceKind::Taint => "data is read",
     };
     lines.push(format!(
         "{what} at {} in {}",

@@ -14,7 +14,7 @@ use canary_ir::{Id, LayoutId, Operand, SymbolId, Table, ValueId, id};
 use canary_models::{Effect, Returns};
 use canary_pointers::code::argument;
 use canary_pointers::pointers::Touch;
-use canary_pointers::points_to::{CellId, ClassId, InstanceId, ObjectId, Site};
+use canary_pointers::points_to::{AbstractThreadId, CellId, CloneId, ObjectId, Site};
 use canary_threads::Analysis;
 use rayon::prelude::*;
 
@@ -34,7 +34,7 @@ pub enum Edge {
     Direct,
     /// By that instruction of the same clone.
     Store(ValueId),
-    Spawn(ClassId),
+    Spawn(AbstractThreadId),
     /// Out of a channel that only one thread uses.
     Load,
     Interference(CellId),
@@ -66,9 +66,9 @@ pub struct Graph<'a> {
     pub nodes: Table<NodeId, Node>,
     pub channels: Channels,
     /// The abstract threads that may run each clone.
-    pub threads_of: Table<InstanceId, Vec<ClassId>>,
+    pub threads_of: Table<CloneId, Vec<AbstractThreadId>>,
     summaries: Table<SymbolId, Summary>,
-    first_nodes: Table<InstanceId, usize>,
+    first_nodes: Table<CloneId, usize>,
     first_cell: usize,
 }
 
@@ -83,17 +83,15 @@ impl<'a> Graph<'a> {
         let summaries: Table<SymbolId, Summary> =
             Vec::from_par_iter(symbols.into_par_iter().map(summarise)).into();
         let (mut first_nodes, mut first_cell) = (Table::default(), 0);
-        for clone in to.instances.values() {
+        for clone in to.clones.values() {
             first_nodes.push(first_cell);
             first_cell += summaries[clone.function].roots().len();
         }
-        let mut threads_of: Table<InstanceId, Vec<_>> =
-            to.instances.ids().map(|_| Vec::new()).collect();
+        let mut threads_of: Table<CloneId, Vec<_>> = to.clones.ids().map(|_| Vec::new()).collect();
         for (thread, clones) in analysis.escape.code_of.iter() {
-            clones.iter().for_each(|clone| threads_of[InstanceId(clone)].push(thread));
+            clones.iter().for_each(|clone| threads_of[CloneId(clone)].push(thread));
         }
-        let mut callers: Table<InstanceId, Vec<_>> =
-            to.instances.ids().map(|_| Vec::new()).collect();
+        let mut callers: Table<CloneId, Vec<_>> = to.clones.ids().map(|_| Vec::new()).collect();
         to.call_sites()
             .for_each(|site| to.callees(site).for_each(|callee| callers[callee].push(site)));
         let channels = Channels::new(analysis, &threads_of);
@@ -106,7 +104,7 @@ impl<'a> Graph<'a> {
             first_nodes,
             first_cell,
         };
-        let clones = Vec::from_iter(to.instances.ids());
+        let clones = Vec::from_iter(to.clones.ids());
         let mut nodes = Vec::from_par_iter(
             clones.into_par_iter().flat_map_iter(|clone| graph.nodes_of(clone, &callers[clone])),
         );
@@ -115,14 +113,14 @@ impl<'a> Graph<'a> {
         graph
     }
 
-    fn summary(&self, clone: InstanceId) -> &Summary {
-        &self.summaries[self.analysis.pointers.to.instances[clone].function]
+    fn summary(&self, clone: CloneId) -> &Summary {
+        &self.summaries[self.analysis.pointers.to.clones[clone].function]
     }
 
     /// `None` if the value goes nowhere.
     pub fn node_at(&self, root: Site) -> Option<NodeId> {
         Some(NodeId::new(
-            self.first_nodes[root.instance] + self.summary(root.instance).position(root.value)?,
+            self.first_nodes[root.clone] + self.summary(root.clone).position(root.value)?,
         ))
     }
 
@@ -156,8 +154,8 @@ impl<'a> Graph<'a> {
         cells.chain(sets)
     }
 
-    fn nodes_of(&self, clone: InstanceId, callers: &[Site]) -> Vec<Node> {
-        let site = |value| Site { instance: clone, value };
+    fn nodes_of(&self, clone: CloneId, callers: &[Site]) -> Vec<Node> {
+        let site = |value| Site { clone: clone, value };
         let node = |(root, steps): &(ValueId, Vec<Step>)| {
             let mut node = Node {
                 root: Some(site(*root)),
@@ -190,9 +188,9 @@ impl<'a> Graph<'a> {
 
     fn targets(&self, root: Site) -> Targets {
         let (views, to) = (&self.analysis.pointers.views, &self.analysis.pointers.to);
-        match to.of(root.instance, Operand::Value(root.value)) {
+        match to.of(root.clone, Operand::Value(root.value)) {
             [CellId::ANYTHING, ..] => views
-                .of(to.instances[root.instance].function, root.value)
+                .of(to.clones[root.clone].function, root.value)
                 .map_or(Targets::Any, Targets::Struct),
             cells => Targets::Objects(cells.iter().map(|&cell| to.object_of(cell)).collect()),
         }
@@ -213,9 +211,9 @@ impl<'a> Graph<'a> {
         if pointers.callees(call).any(|callee| position >= pointers.body(callee).parameters) {
             node.used_at.get_or_insert(call.value);
         }
-        let parameter = |instance, position| {
-            let is_named = position < pointers.body(instance).parameters;
-            self.node_at(Site { instance, value: ValueId(position) }).filter(|_| is_named)
+        let parameter = |clone, position| {
+            let is_named = position < pointers.body(clone).parameters;
+            self.node_at(Site { clone, value: ValueId(position) }).filter(|_| is_named)
         };
         node.edges.extend(
             pointers
@@ -227,14 +225,12 @@ impl<'a> Graph<'a> {
         }
         let is_handed = |effect| matches!(effect, Effect::Spawn { argument: at, .. } if argument(arguments, at) == given);
         if pointers.effects(call).any(is_handed) {
-            let started = to
-                .classes
-                .iter()
-                .filter(|(_, class)| class.spawn.is_some_and(|spawn| spawn.site == call));
-            node.edges.extend(
-                started
-                    .filter_map(|(id, class)| Some((parameter(class.entry, 0)?, Edge::Spawn(id)))),
-            );
+            let started = to.abstract_threads.iter().filter(|(_, abstract_thread)| {
+                abstract_thread.spawn.is_some_and(|spawn| spawn.site == call)
+            });
+            node.edges.extend(started.filter_map(|(id, abstract_thread)| {
+                Some((parameter(abstract_thread.entry, 0)?, Edge::Spawn(id)))
+            }));
         }
     }
 
@@ -242,7 +238,7 @@ impl<'a> Graph<'a> {
     /// it by a return, which could be to another caller, and takes this edge instead.
     fn may_return(&self, call: Site, position: u32) -> bool {
         let pointers = &self.analysis.pointers;
-        let result = pointers.to.of(call.instance, Operand::Value(call.value));
+        let result = pointers.to.of(call.clone, Operand::Value(call.value));
         let returns = |callee| {
             let summary = self.summary(callee);
             let steps = summary.position(ValueId(position)).map(|index| &summary.roots()[index].1);
@@ -257,7 +253,7 @@ impl<'a> Graph<'a> {
 
     /// Whether an instruction that stands before `end` stores the root, or gives it to a function with a body or to a thread.
     pub fn is_passed_on_before(&self, root: Site, end: ValueId) -> bool {
-        let (pointers, summary) = (&self.analysis.pointers, self.summary(root.instance));
+        let (pointers, summary) = (&self.analysis.pointers, self.summary(root.clone));
         let passes_on = |step: &Step| match *step {
             Step::Stored(at, _) => at < end,
             Step::Passed(value, _) => {

@@ -14,4 +14,4 @@ mod search;
 mod sources;
 mod summary;
 
-pub use sources::{Flows, Instruction, Kind, Path, Source, own_instruction};
+pub use sources::{Flows, Instruction, Path, Source, SourceKind, own_instruction};

@@ -58,7 +58,7 @@ pub struct Starts {
 /// How a pointer gets to another thread.
 #[derive(Clone, Copy)]
 pub enum HandOff {
-    Spawn(canary_pointers::points_to::ClassId),
+    Spawn(canary_pointers::points_to::AbstractThreadId),
     Channel { store: Option<Site>, cell: CellId, load: Site },
 }
 

@@ -16,9 +16,11 @@ use std::sync::Mutex;
 
 use canary_ir::{Op, Operand, SymbolId, Table, Terminator, Type, ValueId};
 use canary_pointers::pointers::Touch;
-use canary_pointers::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, SetId, Site};
+use canary_pointers::points_to::{
+    AbstractThreadId, CellId, CloneId, ObjectId, Origin, SetId, Site,
+};
 use canary_threads::Analysis;
-use canary_threads::classes::Classes;
+use canary_threads::abstract_threads::AbstractThreads;
 use canary_threads::parallel::Parallel;
 use indexmap::IndexMap;
 use rayon::prelude::*;
@@ -39,7 +41,7 @@ const LARGE_GRAPH: usize = 50_000;
 pub type Instruction = (SymbolId, ValueId);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kind {
+pub enum SourceKind {
     Free,
     /// A variable goes out of scope. The source is its stack slot.
     ScopeEnd,
@@ -52,7 +54,7 @@ pub enum Kind {
 
 #[derive(Clone, Copy)]
 pub struct Source {
-    pub kind: Kind,
+    pub kind: SourceKind,
     /// The innermost of the program's own code, as far as the clone's context tells.
     pub at: Instruction,
     pub path: Option<Path>,
@@ -63,9 +65,9 @@ pub struct Source {
 #[derive(Clone, Copy)]
 pub struct Path {
     pub source: Site,
-    pub source_thread: ClassId,
+    pub source_thread: AbstractThreadId,
     pub sink: Site,
-    pub sink_thread: ClassId,
+    pub sink_thread: AbstractThreadId,
     pub is_ordered: bool,
     pub(crate) via: Via,
 }
@@ -90,19 +92,19 @@ pub struct Flows<'a> {
 #[derive(Clone, Copy)]
 struct Rival {
     is_ordered: bool,
-    sink_thread: ClassId,
-    source_thread: ClassId,
+    sink_thread: AbstractThreadId,
+    source_thread: AbstractThreadId,
 }
 
 /// A source in one clone.
 struct Start {
-    kind: Kind,
+    kind: SourceKind,
     /// Those that may run in parallel first.
     rivals: Vec<Rival>,
 }
 
 /// For some abstract threads, one sink in each and the way to it.
-type Sinks = FxHashMap<ClassId, (Site, Via)>;
+type Sinks = FxHashMap<AbstractThreadId, (Site, Via)>;
 
 struct Finder<'a> {
     graph: &'a Graph<'a>,
@@ -136,13 +138,14 @@ impl<'a> Flows<'a> {
     pub fn within(analysis: &'a Analysis<'a>, follows_taint: bool, most_states: usize) -> Self {
         let (graph, parallel) = rayon::join(|| Graph::new(analysis), || Parallel::new(analysis));
         let starts = Starts::new(&graph);
-        let clones = Vec::from_iter(analysis.pointers.to.instances.ids());
+        let clones = Vec::from_iter(analysis.pointers.to.clones.ids());
         let of_clone = |clone| {
             let sources = analysis
                 .pointers
                 .sites(clone)
                 .filter_map(|site| Some((site, kind_at(analysis, site)?)));
-            let wanted = sources.filter(move |source| follows_taint || source.1 != Kind::Taint);
+            let wanted =
+                sources.filter(move |source| follows_taint || source.1 != SourceKind::Taint);
             wanted.map(|(site, kind)| {
                 (site, Start { kind, rivals: rivals(&graph, &parallel, site, kind) })
             })
@@ -163,9 +166,9 @@ impl<'a> Flows<'a> {
                 *best = Some(path);
             }
         }
-        let source = |((at, kind), path): ((Instruction, Kind), Option<Path>)| {
+        let source = |((at, kind), path): ((Instruction, SourceKind), Option<Path>)| {
             let is_unfollowed = !is_complete
-                && matches!(kind, Kind::Free | Kind::ScopeEnd)
+                && matches!(kind, SourceKind::Free | SourceKind::ScopeEnd)
                 && path.is_none_or(|path| path.is_ordered);
             Source { kind, at, path, is_unfollowed }
         };
@@ -177,35 +180,37 @@ impl<'a> Flows<'a> {
 /// The instruction, or the call of the program's own code that it runs for.
 pub fn own_instruction(analysis: &Analysis<'_>, mut site: Site) -> Instruction {
     let to = &analysis.pointers.to;
-    while let Some(call) = to.instances[site.instance].context
-        && analysis.pointers.body(site.instance).is_library
+    while let Some(call) = to.clones[site.clone].context
+        && analysis.pointers.body(site.clone).is_library
     {
         site = call;
     }
-    (to.instances[site.instance].function, site.value)
+    (to.clones[site.clone].function, site.value)
 }
 
-fn kind_at(analysis: &Analysis<'_>, site: Site) -> Option<Kind> {
+fn kind_at(analysis: &Analysis<'_>, site: Site) -> Option<SourceKind> {
     let pointers = &analysis.pointers;
     // What a standard library does to its own variables and pointers is trusted.
-    let is_own = pointers.is_own_code(site.instance);
+    let is_own = pointers.is_own_code(site.clone);
     match *pointers.op(site) {
-        Op::Call { .. } if pointers.wrapper(site.instance).is_none() => {
+        Op::Call { .. } if pointers.wrapper(site.clone).is_none() => {
             let mut frees = false;
             pointers.touches(site, |_, touch| frees |= touch == Touch::Free);
             let taints = pointers.models(site).any(|model| model.source.is_some());
-            frees.then_some(Kind::Free).or(taints.then_some(Kind::Taint))
+            frees.then_some(SourceKind::Free).or(taints.then_some(SourceKind::Taint))
         }
-        Op::Alloca { .. } if is_own => Some(Kind::ScopeEnd),
-        Op::Store { value: Operand::Int(0), ty: Type::Pointer, .. } if is_own => Some(Kind::Clear),
-        Op::Store { ty: Type::Pointer, .. } if is_own => Some(Kind::Set),
+        Op::Alloca { .. } if is_own => Some(SourceKind::ScopeEnd),
+        Op::Store { value: Operand::Int(0), ty: Type::Pointer, .. } if is_own => {
+            Some(SourceKind::Clear)
+        }
+        Op::Store { ty: Type::Pointer, .. } if is_own => Some(SourceKind::Set),
         _ => None,
     }
 }
 
 /// The instructions at which a stack slot may end.
 fn ends_of(analysis: &Analysis<'_>, slot: Site) -> Vec<Site> {
-    let body = analysis.pointers.body(slot.instance);
+    let body = analysis.pointers.body(slot.clone);
     let marked = body.insts.ids().filter(
         |&at| matches!(*body.op(at), Op::ScopeEnd(own) if own == Operand::Value(slot.value)),
     );
@@ -221,11 +226,18 @@ fn ends_of(analysis: &Analysis<'_>, slot: Site) -> Vec<Site> {
     ends.into_iter().map(|value| Site { value, ..slot }).collect()
 }
 
-fn rivals(graph: &Graph<'_>, parallel: &Parallel<'_>, source: Site, kind: Kind) -> Vec<Rival> {
-    let (analysis, threads) = (graph.analysis, &graph.threads_of[source.instance]);
-    let places = if kind == Kind::ScopeEnd { ends_of(analysis, source) } else { vec![source] };
+fn rivals(
+    graph: &Graph<'_>,
+    parallel: &Parallel<'_>,
+    source: Site,
+    kind: SourceKind,
+) -> Vec<Rival> {
+    let (analysis, threads) = (graph.analysis, &graph.threads_of[source.clone]);
+    let places =
+        if kind == SourceKind::ScopeEnd { ends_of(analysis, source) } else { vec![source] };
     let (beside, mut all) = (parallel.beside(&places), Vec::new());
-    let mut left: Classes = analysis.pointers.to.classes.ids().map(Classes::of).collect();
+    let mut left: AbstractThreads =
+        analysis.pointers.to.abstract_threads.ids().map(AbstractThreads::of).collect();
     for is_ordered in [false, true] {
         for &source_thread in threads {
             if left.is_empty() {
@@ -233,7 +245,7 @@ fn rivals(graph: &Graph<'_>, parallel: &Parallel<'_>, source: Site, kind: Kind) 
             }
             let mut new = if is_ordered { left } else { left & beside(source_thread) };
             if new.contains(source_thread) && !is_many(analysis, source_thread) {
-                new = new - Classes::of(source_thread);
+                new = new - AbstractThreads::of(source_thread);
             }
             all.extend(new.iter().map(|sink_thread| Rival {
                 is_ordered,
@@ -299,7 +311,8 @@ impl Finder<'_> {
         let (graph, to) = (self.graph, &self.graph.analysis.pointers.to);
         // For each thread: the objects that it uses, and for each the first root at which it does.
         // Those that have crossed threads on the way are apart from those that have not.
-        let mut users = FxHashMap::<(ClassId, bool), (Mask, Vec<(Mask, NodeId, Site)>)>::default();
+        let mut users =
+            FxHashMap::<(AbstractThreadId, bool), (Mask, Vec<(Mask, NodeId, Site)>)>::default();
         let (mut ends, mut on_heap) = (Vec::new(), Mask::MAX);
         for (bit, &object) in objects.iter().enumerate() {
             if let Origin::Stack(slot) = to.objects[object].origin {
@@ -310,7 +323,7 @@ impl Finder<'_> {
         for reached in &search.reached {
             let (state, node) = (reached.state, &graph.nodes[reached.state.node]);
             let Some((root, value)) = node.root.zip(node.used_at) else { continue };
-            for &thread in &graph.threads_of[root.instance] {
+            for &thread in &graph.threads_of[root.clone] {
                 let (known, firsts) = users.entry((thread, state.has_crossed)).or_default();
                 if reached.objects & !*known != 0 {
                     firsts.push((reached.objects & !*known, state.node, Site { value, ..root }));
@@ -351,10 +364,9 @@ impl Finder<'_> {
         let (mut by_cell, mut readers) = (FxHashMap::default(), FxHashMap::default());
         let path = |(&source, start): (&Site, &Start)| {
             let sinks = match start.kind {
-                Kind::Clear | Kind::Set => {
-                    let set = pointers
-                        .to
-                        .set_id(source.instance, stored_through(pointers.op(source))?)?;
+                SourceKind::Clear | SourceKind::Set => {
+                    let set =
+                        pointers.to.set_id(source.clone, stored_through(pointers.op(source))?)?;
                     by_set.entry(set).or_insert_with(|| {
                         let mut sinks = Sinks::default();
                         for &cell in pointers.to.set(set) {
@@ -368,16 +380,16 @@ impl Finder<'_> {
                         sinks
                     })
                 }
-                Kind::Taint => {
+                SourceKind::Taint => {
                     let taint = pointers.models(source).find_map(|model| model.source)?;
                     by_taint.entry(taint).or_insert_with(|| self.sinks_of_data(taint))
                 }
-                Kind::Free | Kind::ScopeEnd => return None,
+                SourceKind::Free | SourceKind::ScopeEnd => return None,
             };
             let rival = start.rivals.iter().find(|rival| sinks.contains_key(&rival.sink_thread))?;
             let path = rival.path(source, sinks[&rival.sink_thread]);
             // Tainted data does its harm after its source, so no order makes it safe.
-            let is_ordered = start.kind != Kind::Taint
+            let is_ordered = start.kind != SourceKind::Taint
                 && (path.is_ordered || self.is_before_publication(source));
             Some(Path { is_ordered, ..path })
         };
@@ -389,7 +401,7 @@ impl Finder<'_> {
         &self,
         cell: CellId,
         dereferences: &Table<NodeId, Option<Site>>,
-        readers: &mut FxHashMap<u32, FxHashMap<ClassId, (Site, Site)>>,
+        readers: &mut FxHashMap<u32, FxHashMap<AbstractThreadId, (Site, Site)>>,
     ) -> Sinks {
         let (graph, mut sinks) = (self.graph, Sinks::default());
         if graph.channels.interferes[cell] {
@@ -399,7 +411,7 @@ impl Finder<'_> {
                     let used =
                         loads.filter_map(|&load| Some((load, dereferences[graph.node_at(load)?]?)));
                     used.flat_map(|ends| {
-                        self.threads_at(ends.0.instance).map(move |thread| (thread, ends))
+                        self.threads_at(ends.0.clone).map(move |thread| (thread, ends))
                     })
                     .collect()
                 });
@@ -419,19 +431,19 @@ impl Finder<'_> {
             .filter(|&call| pointers.models(call).any(|model| model.has_sink(taint)));
         calls
             .flat_map(|call| {
-                self.threads_at(call.instance).map(move |thread| (thread, (call, Via::Data)))
+                self.threads_at(call.clone).map(move |thread| (thread, (call, Via::Data)))
             })
             .collect()
     }
 
-    fn threads_at(&self, clone: InstanceId) -> impl Iterator<Item = ClassId> {
+    fn threads_at(&self, clone: CloneId) -> impl Iterator<Item = AbstractThreadId> {
         self.graph.threads_of[clone].iter().copied()
     }
 
     /// Whether the store is to an object that its function has made, and has not yet stored or passed on.
     fn is_before_publication(&self, store: Site) -> bool {
         let (pointers, to) = (&self.graph.analysis.pointers, &self.graph.analysis.pointers.to);
-        let (body, shape) = (pointers.body(store.instance), pointers.shape(store.instance));
+        let (body, shape) = (pointers.body(store.clone), pointers.shape(store.clone));
         let Some(made) =
             stored_through(pointers.op(store)).and_then(|address| body.base_of(address).value())
         else {

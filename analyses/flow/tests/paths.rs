@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use canary_flow::{Flows, Kind};
+use canary_flow::{Flows, SourceKind};
 use canary_lift::{Origin, lift};
 use canary_models::Models;
 use canary_threads::Analysis;
@@ -39,11 +39,11 @@ enum Found {
 }
 
 /// What the graph has for each source of that kind, where `main` allocates `%job` and takes the steps.
-fn found(kind: Kind, steps: &[&str]) -> Vec<Found> {
+fn found(kind: SourceKind, steps: &[&str]) -> Vec<Found> {
     found_within(usize::MAX, kind, steps)
 }
 
-fn found_within(most_states: usize, kind: Kind, steps: &[&str]) -> Vec<Found> {
+fn found_within(most_states: usize, kind: SourceKind, steps: &[&str]) -> Vec<Found> {
     let (models, steps) = (Models::built_in(), steps.join("\n"));
     let text = format!(
         "{PRELUDE} define i32 @main() {{ %job = call ptr @malloc(i64 4) \n {steps} \n ret i32 0 }}"
@@ -66,39 +66,39 @@ fn found_within(most_states: usize, kind: Kind, steps: &[&str]) -> Vec<Found> {
 #[test]
 fn a_free_has_a_path_only_through_a_channel_that_another_thread_loads() {
     let aside = "store volatile ptr %job, ptr @spare";
-    assert_eq!(found(Kind::Free, &[PUBLISH, SPAWN, FREE]), [Found::Parallel]);
-    assert_eq!(found(Kind::Free, &[aside, SPAWN, FREE]), [Found::NoPath]);
+    assert_eq!(found(SourceKind::Free, &[PUBLISH, SPAWN, FREE]), [Found::Parallel]);
+    assert_eq!(found(SourceKind::Free, &[aside, SPAWN, FREE]), [Found::NoPath]);
 }
 
 #[test]
 fn a_free_whose_object_the_budget_leaves_out_is_not_said_to_have_no_path() {
-    assert_eq!(found_within(0, Kind::Free, &[PUBLISH, SPAWN, FREE]), [Found::Unfollowed]);
-    assert_eq!(found_within(1, Kind::Free, &[PUBLISH, SPAWN, FREE]), [Found::Parallel]);
-    assert_eq!(found_within(0, Kind::Set, &[SPAWN, PUBLISH]), [Found::Parallel]);
+    assert_eq!(found_within(0, SourceKind::Free, &[PUBLISH, SPAWN, FREE]), [Found::Unfollowed]);
+    assert_eq!(found_within(1, SourceKind::Free, &[PUBLISH, SPAWN, FREE]), [Found::Parallel]);
+    assert_eq!(found_within(0, SourceKind::Set, &[SPAWN, PUBLISH]), [Found::Parallel]);
 }
 
 #[test]
 fn a_join_orders_only_what_comes_after_it() {
-    assert_eq!(found(Kind::Free, &[PUBLISH, SPAWN, JOIN, FREE]), [Found::Ordered]);
-    assert_eq!(found(Kind::Free, &[PUBLISH, SPAWN, FREE, JOIN]), [Found::Parallel]);
+    assert_eq!(found(SourceKind::Free, &[PUBLISH, SPAWN, JOIN, FREE]), [Found::Ordered]);
+    assert_eq!(found(SourceKind::Free, &[PUBLISH, SPAWN, FREE, JOIN]), [Found::Parallel]);
 }
 
 #[test]
 fn two_children_run_in_parallel_unless_one_is_joined_before_the_other_starts() {
     let second = "call i32 @pthread_create(ptr @spare, ptr null, ptr @freer, ptr %job)";
-    assert_eq!(found(Kind::Free, &[PUBLISH, SPAWN, second, JOIN]), [Found::Parallel]);
-    assert_eq!(found(Kind::Free, &[PUBLISH, SPAWN, JOIN, second]), [Found::Ordered]);
+    assert_eq!(found(SourceKind::Free, &[PUBLISH, SPAWN, second, JOIN]), [Found::Parallel]);
+    assert_eq!(found(SourceKind::Free, &[PUBLISH, SPAWN, JOIN, second]), [Found::Ordered]);
 }
 
 #[test]
 fn a_store_that_sets_a_pointer_is_ordered_by_a_later_spawn() {
-    assert_eq!(found(Kind::Set, &[PUBLISH, SPAWN]), [Found::Ordered]);
-    assert_eq!(found(Kind::Set, &[SPAWN, PUBLISH]), [Found::Parallel]);
+    assert_eq!(found(SourceKind::Set, &[PUBLISH, SPAWN]), [Found::Ordered]);
+    assert_eq!(found(SourceKind::Set, &[SPAWN, PUBLISH]), [Found::Parallel]);
 }
 
 #[test]
 fn a_store_of_null_has_a_path_only_to_a_dereference_of_what_is_loaded_from_there() {
     let clear = |cell| format!("store volatile ptr null, ptr @{cell}");
-    assert_eq!(found(Kind::Clear, &[PUBLISH, SPAWN, &clear("slot")]), [Found::Parallel]);
-    assert_eq!(found(Kind::Clear, &[PUBLISH, SPAWN, &clear("spare")]), [Found::NoPath]);
+    assert_eq!(found(SourceKind::Clear, &[PUBLISH, SPAWN, &clear("slot")]), [Found::Parallel]);
+    assert_eq!(found(SourceKind::Clear, &[PUBLISH, SPAWN, &clear("spare")]), [Found::NoPath]);
 }

@@ -301,11 +301,13 @@ impl<'u, 'm> Body<'u, 'm> {
         self.function.typed =
             language != Language::Rust && self.struct_offsets * 2 >= self.byte_offsets.len();
         let mut is_kept = FxHashSet::default();
-        for inst in self.function.insts.values().iter().filter(|_| language == Language::Rust) {
-            match inst.op {
-                Op::Load { .. } | Op::Copy { .. } | Op::Offset(_) => {}
-                Op::Store { value, .. } => _ = is_kept.insert(value),
-                ref op => op.for_each_operand(|operand| _ = is_kept.insert(operand)),
+        if language == Language::Rust {
+            for inst in self.function.insts.values().iter() {
+                match inst.op {
+                    Op::Load { .. } | Op::Copy { .. } | Op::Offset(_) => {}
+                    Op::Store { value, .. } => _ = is_kept.insert(value),
+                    ref op => op.for_each_operand(|operand| _ = is_kept.insert(operand)),
+                }
             }
         }
         for &value in &self.byte_offsets {

@@ -2,14 +2,12 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use canary_ir::{Location, LocationId, Program, Shape, StringId};
-use canary_models::Library;
+use canary_ir::{Program, Shape, StringId};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::llvm::{Metadata, MetadataKind as Kind, Module, Value};
 use crate::names;
-use crate::unit::Unit;
 
 /// Where LLVM keeps the operands of its debug nodes. See `DebugInfoMetadata.h`.
 pub mod operand {
@@ -69,12 +67,15 @@ pub fn plain_path(file: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
-fn enclosing<'m>(module: &'m Module, scope: Metadata<'m>) -> impl Iterator<Item = Metadata<'m>> {
+pub fn enclosing<'m>(
+    module: &'m Module,
+    scope: Metadata<'m>,
+) -> impl Iterator<Item = Metadata<'m>> {
     let parent = move |&scope: &Metadata<'m>| module.child(scope, operand::SCOPE_PARENT);
     std::iter::successors(Some(scope), parent).take(DEEPEST_SCOPE)
 }
 
-fn is_function(node: &Metadata<'_>) -> bool {
+pub fn is_function(node: &Metadata<'_>) -> bool {
     matches!(node.kind(), Kind::LLVMDISubprogramMetadataKind)
 }
 
@@ -122,108 +123,9 @@ pub fn inlined_from<'m>(
 /// What a scope gives to each location in it.
 #[derive(Clone, Copy)]
 pub struct Scope {
-    file: StringId,
-    function: StringId,
-    is_library: bool,
-}
-
-impl<'m> Unit<'m> {
-    pub fn variable_name(&self, variable: Metadata<'m>) -> Option<String> {
-        self.module.string(variable, operand::VARIABLE_NAME)
-    }
-
-    fn is_library_file(&mut self, path: &str) -> bool {
-        let file = self.string(path.to_owned());
-        *self.library_files.entry(file).or_insert_with(|| Library::get().has_file(path))
-    }
-
-    pub fn is_library_variable(&mut self, variable: Metadata<'m>) -> bool {
-        let scope = self.module.child(variable, operand::VARIABLE_SCOPE);
-        scope.and_then(|scope| self.scope(scope)).is_some_and(|scope| scope.is_library)
-    }
-
-    /// Whether the variable is a `void *`.
-    pub fn is_untyped(&self, variable: Metadata<'m>) -> bool {
-        let pointer = self
-            .module
-            .child(variable, operand::VARIABLE_TYPE)
-            .filter(|ty| ty.extent().is_some_and(|e| e.0 == tag::POINTER));
-        pointer.is_some_and(|pointer| self.module.child(pointer, operand::TYPE_BASE).is_none())
-    }
-
-    fn scope(&mut self, node: Metadata<'m>) -> Option<Scope> {
-        if let Some(&known) = self.scopes.get(&node) {
-            return known;
-        }
-        let subprogram = match node.kind() {
-            Kind::LLVMDIGlobalVariableMetadataKind => None,
-            _ => enclosing(self.module, node).find(is_function),
-        };
-        let found = file_path(node).map(|path| {
-            let is_library = self.is_library_file(&path);
-            let function = match subprogram {
-                Some(outer) if outer != node => self.scope(outer).map(|scope| scope.function),
-                _ => subprogram
-                    .and_then(|own| self.shown_name(own, is_library))
-                    .map(|name| self.string(name)),
-            };
-            let function = function.unwrap_or_else(|| self.string(String::new()));
-            Scope { file: self.string(path), function, is_library }
-        });
-        self.scopes.insert(node, found);
-        found
-    }
-
-    /// Rust's debug information has `{impl#3}` where the symbol has the type.
-    fn shown_name(&self, subprogram: Metadata<'m>, is_library: bool) -> Option<String> {
-        match self.module.string(subprogram, operand::SUBPROGRAM_SYMBOL) {
-            Some(symbol) if names::is_rust(&symbol) => {
-                Some(names::plain(&names::demangle(&symbol)?))
-            }
-            _ if is_library => Some(names::plain(&function_name(self.module, subprogram)?)),
-            _ => function_name(self.module, subprogram),
-        }
-    }
-
-    pub fn location(&mut self, node: Option<Metadata<'m>>) -> Option<LocationId> {
-        let node = node?;
-        if let Some(&known) = self.locations.get(&node) {
-            return Some(known);
-        }
-        let (line, column, scope, inlined_at) = node.position()?;
-        let Scope { file, function, is_library } = self.scope(scope)?;
-        let inlined_at = self.location(inlined_at);
-        let id = self.program.locations.push(Location {
-            is_dependency: false,
-            is_suppressed: false,
-            receiver: None,
-            file,
-            line,
-            column,
-            function,
-            inlined_at,
-            is_library,
-        });
-        self.locations.insert(node, id);
-        Some(id)
-    }
-
-    /// Where a function or a global variable is declared.
-    pub fn declared_at(&mut self, node: Metadata<'m>) -> Option<LocationId> {
-        let Scope { file, function, is_library } = self.scope(node)?;
-        let location = Location {
-            file,
-            line: node.line(),
-            column: 0,
-            function,
-            inlined_at: None,
-            is_library,
-            is_dependency: false,
-            is_suppressed: false,
-            receiver: None,
-        };
-        Some(self.program.locations.push(location))
-    }
+    pub file: StringId,
+    pub function: StringId,
+    pub is_library: bool,
 }
 
 /// The offsets and the names of the members of the source's structs, by the name and the size of each.
@@ -291,7 +193,9 @@ impl<'m> FieldNames<'m> {
             (!name.starts_with("_M_") && !name.starts_with("__")).then_some((offset, name))
         });
         let members: Vec<_> = members.collect();
-        if let Some((.., size)) = node.extent().filter(|_| !members.is_empty()) {
+        if let Some((.., size)) = node.extent()
+            && !members.is_empty()
+        {
             let plain = name.split('<').next().unwrap_or(name);
             self.members.0.entry((plain.to_owned(), size)).or_insert(members);
         }

@@ -20,11 +20,14 @@ mod lanes;
 mod library;
 #[allow(unsafe_code)]
 mod llvm;
+mod locations;
 mod names;
 mod opaque;
 pub mod pieces;
 mod producer;
 mod speculation;
+mod stubs;
+mod symbols;
 pub mod twin;
 mod types;
 mod unit;
@@ -100,7 +103,7 @@ pub fn lift_then<T>(
     library::split_coroutines(&module).map_err(Error::Invalid)?;
     let roles = library::roles(&module, known, origin);
     library::simplify(&module, &roles).map_err(Error::Invalid)?;
-    Ok(deliver(unit::lift(&module, &roles, known, origin, &unit::Share::ALL).join(None)))
+    Ok(deliver(symbols::lift(&module, &roles, known, origin, &symbols::Portion::ALL).join(None)))
 }
 
 fn first_line(message: &str) -> String {

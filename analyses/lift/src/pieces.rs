@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use canary_ir::Program;
 use serde::{Deserialize, Serialize};
 
-use crate::debug::Members;
 use crate::library::{self, Role};
 use crate::llvm::Module;
-use crate::unit::{self, Share};
+pub use crate::symbols::Piece;
+use crate::symbols::{self, Portion};
 use crate::{Error, MAGIC, Origin, first_line, names, speculation};
 
 /// In bytes of bitcode. A smaller piece saves less time than its process takes to start.
@@ -23,13 +23,6 @@ const MOST_PIECES: usize = 8;
 pub struct Cut {
     pub index: usize,
     pub count: usize,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Piece {
-    pub(crate) program: Program,
-    pub(crate) common_symbols: usize,
-    pub(crate) members: Members,
 }
 
 /// How many pieces are worth trying with that many workers. The program is the same for any number.
@@ -73,12 +66,12 @@ pub fn lift_then<T>(
     }
     module.run_passes_on(own, "sroa").map_err(|message| Error::Invalid(first_line(&message)))?;
     speculation::undo(&module, own.iter().copied());
-    let share = Share {
+    let portion = Portion {
         functions: Some(own.iter().copied().collect()),
         is_first: cut.index == 0,
         is_last: cut.index + 1 == cut.count,
     };
-    Ok(deliver(Some(unit::lift(&module, &roles, known, origin, &share))))
+    Ok(deliver(Some(symbols::lift(&module, &roles, known, origin, &portion))))
 }
 
 /// Whether each function can be lifted without the body of another.

@@ -68,7 +68,9 @@ impl<'m> Unit<'m> {
                 let at = offset + self.module.field_offset(ty, index);
                 self.collect_leaves(ty.field(index), at, leaves)?;
             }
-        } else if let Some(count) = length(ty).filter(|_| !self.is_packed(ty)) {
+        } else if let Some(count) = length(ty)
+            && !self.is_packed(ty)
+        {
             let stride = self.module.size_of(ty.element());
             for index in 0..count.min(MOST_LEAVES as u64 + 1) {
                 self.collect_leaves(ty.element(), offset + index * stride, leaves)?;

@@ -5,11 +5,11 @@ use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
 use crate::pointers::Pointers;
-use crate::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin};
+use crate::points_to::{AbstractThreadId, CellId, CloneId, ObjectId, Origin};
 
 pub struct Escape {
-    /// The instances that each class of threads may run.
-    pub code_of: Table<ClassId, RoaringBitmap>,
+    /// The clones that each abstract thread may run.
+    pub code_of: Table<AbstractThreadId, RoaringBitmap>,
     objects: RoaringBitmap,
 }
 
@@ -18,31 +18,37 @@ impl Escape {
     /// thread names leads to it.
     pub fn new(pointers: &Pointers<'_>) -> Self {
         let to = &pointers.to;
-        let roots = |class: ClassId| {
+        let roots = |abstract_thread: AbstractThreadId| {
             to.constructors
                 .iter()
                 .copied()
-                .filter(move |_| class.0 == 0)
-                .chain([to.classes[class].entry])
+                .filter(move |_| abstract_thread.0 == 0)
+                .chain([to.abstract_threads[abstract_thread].entry])
         };
-        let instances = (0..to.instances.len()).into_par_iter().map(InstanceId::new);
-        let callees = Vec::from_par_iter(instances.map(|each| to.all_callees(each))).into();
-        let classes = (0..to.classes.len()).into_par_iter().map(ClassId::new);
-        let code_of: Table<ClassId, _> =
-            Vec::from_par_iter(classes.map(|class| reachable(&callees, roots(class)))).into();
+        let clones = (0..to.clones.len()).into_par_iter().map(CloneId::new);
+        let callees = Vec::from_par_iter(clones.map(|each| to.all_callees(each))).into();
+        let abstract_threads =
+            (0..to.abstract_threads.len()).into_par_iter().map(AbstractThreadId::new);
+        let code_of: Table<AbstractThreadId, _> = Vec::from_par_iter(
+            abstract_threads.map(|abstract_thread| reachable(&callees, roots(abstract_thread))),
+        )
+        .into();
         let spawned =
             code_of.values().iter().skip(1).fold(RoaringBitmap::new(), |all, code| all | code);
         let mut pending: Vec<CellId> = Vec::new();
-        for site in spawned.iter().flat_map(|instance| pointers.sites(InstanceId(instance))) {
+        for site in spawned.iter().flat_map(|clone| pointers.sites(CloneId(clone))) {
             pointers.op(site).for_each_operand(|operand| {
                 if matches!(operand, Operand::Symbol(..)) {
-                    pending.extend(to.of(site.instance, operand));
+                    pending.extend(to.of(site.clone, operand));
                 }
             });
         }
-        for (id, class) in to.classes.iter() {
+        for (id, abstract_thread) in to.abstract_threads.iter() {
             pending.extend(
-                class.spawn.iter().flat_map(|spawn| to.of(spawn.site.instance, spawn.argument)),
+                abstract_thread
+                    .spawn
+                    .iter()
+                    .flat_map(|spawn| to.of(spawn.site.clone, spawn.argument)),
             );
             pending.extend(
                 to.object(Origin::Handle(id)).iter().flat_map(|&handle| to.cells_of(handle)),
@@ -67,14 +73,14 @@ impl Escape {
 }
 
 fn reachable(
-    callees: &Table<InstanceId, Vec<InstanceId>>,
-    roots: impl Iterator<Item = InstanceId>,
+    callees: &Table<CloneId, Vec<CloneId>>,
+    roots: impl Iterator<Item = CloneId>,
 ) -> RoaringBitmap {
     let mut pending = Vec::from_iter(roots);
-    let mut is_seen: Table<InstanceId, bool> = vec![false; callees.len()].into();
-    while let Some(instance) = pending.pop() {
-        if !std::mem::replace(&mut is_seen[instance], true) {
-            pending.extend(&callees[instance]);
+    let mut is_seen: Table<CloneId, bool> = vec![false; callees.len()].into();
+    while let Some(clone) = pending.pop() {
+        if !std::mem::replace(&mut is_seen[clone], true) {
+            pending.extend(&callees[clone]);
         }
     }
     is_seen.iter().filter(|each| *each.1).map(|each| each.0.0).collect()

@@ -5,7 +5,6 @@
 
 pub mod code;
 pub mod escape;
-pub mod once;
 pub mod order;
 pub mod pointers;
 pub mod points_to;

@@ -144,13 +144,15 @@ impl Shape {
             _ => None,
         });
         let starts: FxHashMap<Operand, LoopId> = starts.collect();
-        for (value, inst) in function.insts.iter().filter(|_| !starts.is_empty()) {
-            if let Op::Offset(offset) = &inst.op
-                && starts
-                    .get(&offset.base)
-                    .is_some_and(|&id| function.block_of(value) < self.loops[id].header)
-            {
-                self.hoisted.extend(offset.base.value());
+        if !starts.is_empty() {
+            for (value, inst) in function.insts.iter() {
+                if let Op::Offset(offset) = &inst.op
+                    && starts
+                        .get(&offset.base)
+                        .is_some_and(|&id| function.block_of(value) < self.loops[id].header)
+                {
+                    self.hoisted.extend(offset.base.value());
+                }
             }
         }
     }

@@ -5,7 +5,7 @@ use canary_models::Library;
 use roaring::RoaringBitmap;
 
 use crate::pointers::Pointers;
-use crate::points_to::{InstanceId, ObjectId, Origin, Site};
+use crate::points_to::{CloneId, ObjectId, Origin, Site};
 
 pub struct Trust {
     objects: RoaringBitmap,
@@ -13,9 +13,9 @@ pub struct Trust {
     pub is_total: bool,
 }
 
-/// Whether the instance may break Rust's rules: it is C or C++, or Rust with `unsafe` near it.
-pub fn is_unsafe(pointers: &Pointers<'_>, instance: InstanceId) -> bool {
-    let body = pointers.body(instance);
+/// Whether the clone may break Rust's rules: it is C or C++, or Rust with `unsafe` near it.
+pub fn is_unsafe(pointers: &Pointers<'_>, clone: CloneId) -> bool {
+    let body = pointers.body(clone);
     !body.is_library && !body.is_safe
 }
 
@@ -23,15 +23,14 @@ impl Trust {
     /// What Rust makes is at risk only if unsafe code can reach it.
     pub fn new(pointers: &Pointers<'_>) -> Self {
         let to = &pointers.to;
-        let is_rust = |instance| pointers.body(instance).language == Language::Rust;
-        let unsafe_code: Vec<InstanceId> =
-            to.instances.ids().filter(|&id| is_unsafe(pointers, id)).collect();
-        let exposed = to.instances.ids().any(is_rust).then(|| reached_from(pointers, &unsafe_code));
+        let is_rust = |clone| pointers.body(clone).language == Language::Rust;
+        let unsafe_code: Vec<CloneId> =
+            to.clones.ids().filter(|&id| is_unsafe(pointers, id)).collect();
+        let exposed = to.clones.ids().any(is_rust).then(|| reached_from(pointers, &unsafe_code));
         let is_trusted = |&object: &ObjectId| match to.objects[object].origin {
             Origin::Heap(site) if is_library_own(pointers, site) => true,
             Origin::Heap(site) | Origin::Stack(site) => {
-                let is_made_by_rust =
-                    is_rust(site.instance) || pointers.body(site.instance).is_library;
+                let is_made_by_rust = is_rust(site.clone) || pointers.body(site.clone).is_library;
                 is_made_by_rust
                     && exposed.as_ref().is_some_and(|exposed| !exposed.contains(object.0))
             }
@@ -50,13 +49,12 @@ impl Trust {
     }
 }
 
-fn reached_from(pointers: &Pointers<'_>, code: &[InstanceId]) -> RoaringBitmap {
+fn reached_from(pointers: &Pointers<'_>, code: &[CloneId]) -> RoaringBitmap {
     let (to, mut reached, mut pending) = (&pointers.to, RoaringBitmap::new(), Vec::new());
-    for site in code.iter().flat_map(|&instance| pointers.sites(instance)) {
-        pending.extend(to.of(site.instance, Operand::Value(site.value)));
+    for site in code.iter().flat_map(|&clone| pointers.sites(clone)) {
+        pending.extend(to.of(site.clone, Operand::Value(site.value)));
         pointers.op(site).for_each_operand(|operand| {
-            pending
-                .extend(to.of(site.instance, operand).iter().filter(|_| operand.value().is_none()));
+            pending.extend(to.of(site.clone, operand).iter().filter(|_| operand.value().is_none()));
         });
         while let Some(&cell) = pending.pop() {
             if reached.insert(to.object_of(cell).0) {
@@ -71,14 +69,14 @@ fn reached_from(pointers: &Pointers<'_>, code: &[InstanceId]) -> RoaringBitmap {
 fn is_library_own(pointers: &Pointers<'_>, site: Site) -> bool {
     let program = pointers.code.program;
     let frames = |site: Site| {
-        let (body, name) = (pointers.body(site.instance), pointers.name(site.instance));
+        let (body, name) = (pointers.body(site.clone), pointers.name(site.clone));
         let chain =
             body.insts[site.value].location.into_iter().flat_map(|at| program.inlining_chain(at));
         chain
             .map(|at| (at.is_library, program.strings[at.function].as_str()))
             .chain([(body.is_library, name)])
     };
-    std::iter::successors(Some(site), |site| pointers.to.instances[site.instance].context)
+    std::iter::successors(Some(site), |site| pointers.to.clones[site.clone].context)
         .flat_map(frames)
         .take_while(|frame| frame.0)
         .any(|frame| Library::get().is_trusted(frame.1))

@@ -72,20 +72,22 @@ impl Planner {
         self.open.extend(first..targets.len());
         self.open.sort_by_key(|&index| targets[index].rank);
         self.untried.extend(first..targets.len());
-        for (index, target) in targets.iter().enumerate().skip(first).filter(|_| self.pass > 0) {
-            let alone = Batch { targets: vec![index], is_wide: false };
-            if target.rank == Rank::Feasible {
-                let is_alike = |batch: &&mut Batch| {
-                    batch.targets.iter().all(|&each| targets[each].role == target.role)
-                };
-                match self.queue.iter_mut().find(is_alike) {
-                    Some(batch) => batch.targets.insert(0, index),
-                    None => self.queue.push_front(alone),
-                }
-            } else if target.rank != Rank::Repeat {
-                match self.queue.back_mut().filter(|last| last.targets.len() < self.size) {
-                    Some(last) => last.targets.push(index),
-                    None => self.queue.push_back(alone),
+        if self.pass > 0 {
+            for (index, target) in targets.iter().enumerate().skip(first) {
+                let alone = Batch { targets: vec![index], is_wide: false };
+                if target.rank == Rank::Feasible {
+                    let is_alike = |batch: &&mut Batch| {
+                        batch.targets.iter().all(|&each| targets[each].role == target.role)
+                    };
+                    match self.queue.iter_mut().find(is_alike) {
+                        Some(batch) => batch.targets.insert(0, index),
+                        None => self.queue.push_front(alone),
+                    }
+                } else if target.rank != Rank::Repeat {
+                    match self.queue.back_mut().filter(|last| last.targets.len() < self.size) {
+                        Some(last) => last.targets.push(index),
+                        None => self.queue.push_back(alone),
+                    }
                 }
             }
         }

@@ -3,17 +3,17 @@
 use canary_threads::dump::{Graph, list, site, slot};
 use petgraph::graph::NodeIndex;
 
-use crate::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene};
+use crate::unrolling::{Address, EventId, EventKind, Mark, Region, RegionId, Unrolling};
 use canary_threads::Analysis;
 
 struct Printer<'a> {
     analysis: &'a Analysis<'a>,
-    scene: &'a Scene,
+    unrolling: &'a Unrolling,
 }
 
 impl Printer<'_> {
     fn region(&self, region: RegionId) -> String {
-        match (self.scene.regions.get(region), self.scene.allocations.get(&region)) {
+        match (self.unrolling.regions.get(region), self.unrolling.allocations.get(&region)) {
             (Region::Symbol(symbol) | Region::ThreadLocal(_, symbol), _) => {
                 self.analysis.program().name(symbol).to_owned()
             }
@@ -28,7 +28,7 @@ impl Printer<'_> {
     }
 
     fn value(&self, leaves: impl Iterator<Item = canary_solve::Term>) -> String {
-        let Scene { terms, regions, .. } = self.scene;
+        let Unrolling { terms, regions, .. } = self.unrolling;
         let leaf = |leaf| match (
             regions.address(terms, leaf),
             regions.mark(terms, leaf),
@@ -44,11 +44,11 @@ impl Printer<'_> {
     }
 
     fn term(&self, term: canary_solve::Term) -> String {
-        self.value(self.scene.terms.arms(term).into_iter().map(|arm| arm.1))
+        self.value(self.unrolling.terms.arms(term).into_iter().map(|arm| arm.1))
     }
 
     fn event(&self, id: EventId) -> String {
-        let event = &self.scene.events[id];
+        let event = &self.unrolling.events[id];
         let what = match &event.kind {
             EventKind::Access { arms, writes, .. } => {
                 format!(
@@ -77,48 +77,48 @@ impl Printer<'_> {
         format!("{id:?} {what} at {}{guard}", site(self.analysis, event.site))
     }
 
-    fn cell(&self, cell: &crate::scene::SharedCell) -> String {
+    fn cell(&self, cell: &crate::unrolling::SharedCell) -> String {
         format!("{}, at first {}", self.address(cell.address), self.term(cell.initial))
     }
 }
 
 /// The events of each thread, and the interference edges through each shared cell.
-pub fn scene(analysis: &Analysis<'_>, scene: &Scene) -> String {
+pub fn unrolling(analysis: &Analysis<'_>, unrolling: &Unrolling) -> String {
     let (printer, mut lines) =
-        (Printer { analysis, scene }, vec![format!("scene, after {} rounds", scene.rounds)]);
-    for (id, thread) in scene.threads.iter() {
+        (Printer { analysis, unrolling }, vec![format!("unrolled in {} rounds", unrolling.rounds)]);
+    for (id, thread) in unrolling.threads.iter() {
         lines.push(format!("thread {id:?} from {}", analysis.pointers.name(thread.entry)));
         lines.extend(
-            scene
+            unrolling
                 .events
                 .iter()
                 .filter(|event| event.1.thread == id)
                 .map(|event| format!("  {}", printer.event(event.0))),
         );
     }
-    for (id, cell) in scene.cells.iter() {
+    for (id, cell) in unrolling.cells.iter() {
         lines.push(format!("shared cell {}", printer.cell(cell)));
         lines.extend(
             cell.stores
                 .iter()
                 .map(|store| format!("  {:?} stores {}", store.event, printer.term(store.value))),
         );
-        let reads = scene.reads.values().iter().filter(|read| read.cell == id);
+        let reads = unrolling.reads.values().iter().filter(|read| read.cell == id);
         lines.push(format!("  loaded by {}", list(reads.map(|read| format!("{:?}", read.event)))));
     }
     lines.join("\n") + "\n"
 }
 
-pub fn scene_graph(analysis: &Analysis<'_>, scene: &Scene) -> Graph {
-    let (printer, mut graph) = (Printer { analysis, scene }, Graph::new());
+pub fn unrolling_graph(analysis: &Analysis<'_>, unrolling: &Unrolling) -> Graph {
+    let (printer, mut graph) = (Printer { analysis, unrolling }, Graph::new());
     let node = |event: EventId| NodeIndex::new(event.0 as usize);
-    for (id, event) in scene.events.iter() {
+    for (id, event) in unrolling.events.iter() {
         graph.add_node(format!("{:?}: {}", event.thread, printer.event(id)));
         let previous =
             id.0.checked_sub(1)
                 .map(EventId)
-                .filter(|&previous| scene.events[previous].thread == event.thread);
-        if let Some(from) = previous.or(scene.threads[event.thread].spawn) {
+                .filter(|&previous| unrolling.events[previous].thread == event.thread);
+        if let Some(from) = previous.or(unrolling.threads[event.thread].spawn) {
             graph.add_edge(
                 node(from),
                 node(id),
@@ -126,17 +126,17 @@ pub fn scene_graph(analysis: &Analysis<'_>, scene: &Scene) -> Graph {
             );
         }
     }
-    for (id, event) in scene.events.iter() {
+    for (id, event) in unrolling.events.iter() {
         let EventKind::Join(threads) = &event.kind else { continue };
         graph.extend_with_edges(
             threads
                 .iter()
-                .filter_map(|arm| Some((scene.threads[arm.1].end?.0, id.0, "join".to_owned()))),
+                .filter_map(|arm| Some((unrolling.threads[arm.1].end?.0, id.0, "join".to_owned()))),
         );
     }
     let cells: Vec<_> =
-        scene.cells.values().iter().map(|cell| graph.add_node(printer.cell(cell))).collect();
-    for (cell, &hub) in scene.cells.values().iter().zip(&cells) {
+        unrolling.cells.values().iter().map(|cell| graph.add_node(printer.cell(cell))).collect();
+    for (cell, &hub) in unrolling.cells.values().iter().zip(&cells) {
         graph.extend_with_edges(
             cell.stores.iter().map(|store| {
                 (node(store.event), hub, format!("store {}", printer.term(store.value)))
@@ -144,7 +144,7 @@ pub fn scene_graph(analysis: &Analysis<'_>, scene: &Scene) -> Graph {
         );
     }
     graph.extend_with_edges(
-        scene
+        unrolling
             .reads
             .values()
             .iter()

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{Memory, Model, Term, Terms, cubes, presolve, smtlib, z3_solver};
+use crate::{AnswerCache, Model, Term, Terms, cubes, presolve, smtlib, z3_solver};
 
 #[derive(Debug)]
 pub enum Verdict {
@@ -46,7 +46,7 @@ pub struct Formula<'a> {
     pub(crate) assertions: &'a [Term],
     /// Every term of the assertions, each after its operands.
     pub(crate) nodes: Vec<Term>,
-    pub(crate) memory: Option<&'a dyn Memory>,
+    pub(crate) cache: Option<&'a dyn AnswerCache>,
 }
 
 impl<'a> Formula<'a> {
@@ -61,11 +61,11 @@ impl<'a> Formula<'a> {
             terms.collect(term, &mut seen, &mut nodes);
         }
         nodes.sort_unstable();
-        Self { terms, assertions, nodes, memory: None }
+        Self { terms, assertions, nodes, cache: None }
     }
 
-    pub fn with_memory(self, memory: Option<&'a dyn Memory>) -> Self {
-        Self { memory, ..self }
+    pub fn with_cache(self, cache: Option<&'a dyn AnswerCache>) -> Self {
+        Self { cache, ..self }
     }
 
     pub fn size(&self) -> usize {

@@ -21,4 +21,4 @@ pub use choice::Arms;
 pub use formula::{Budget, Decision, Formula, Stage, Verdict};
 pub use model::Model;
 pub use terms::{Moment, Node, Term, Terms};
-pub use z3_solver::{Answer, Memory, version as z3_version};
+pub use z3_solver::{Answer, AnswerCache, version as z3_version};

@@ -232,7 +232,7 @@ impl Terms {
         if self.opposed(simple, x) || self.opposed(simple, y) {
             return Some(if holds { Term::FALSE } else { simple });
         }
-        let other = if simple == x { y } else { Some(x).filter(|_| simple == y)? };
+        let other = if simple == x { y } else { (simple == y).then_some(x)? };
         if holds {
             return Some(compound);
         }

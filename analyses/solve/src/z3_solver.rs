@@ -37,7 +37,7 @@ pub enum Answer {
 }
 
 /// Keeps answers between runs. Z3 gives one answer to one script and limit, so no verdict changes.
-pub trait Memory: Sync {
+pub trait AnswerCache: Sync {
     fn recall(&self, script: &str, limit: u32) -> Option<Answer>;
     fn remember(&self, script: &str, limit: u32, answer: &Answer);
 }
@@ -74,7 +74,7 @@ fn ask(
     cancel: Option<Cancel<'_>>,
     read: impl Fn(&z3::Model) -> Option<Vec<u64>> + Sync,
 ) -> Answer {
-    if let Some(known) = formula.memory.and_then(|memory| memory.recall(script, limit)) {
+    if let Some(known) = formula.cache.and_then(|memory| memory.recall(script, limit)) {
         return known;
     }
     if formula.moments().len().pow(2) as u64
@@ -97,7 +97,9 @@ fn ask(
     // What Z3 says when it is interrupted, or out of time, is no answer to the script.
     let is_kept = (WORTH_REMEMBERING..longest(limit)).contains(&start.elapsed())
         && !cancel.is_some_and(|cancel| cancel());
-    if let Some(memory) = formula.memory.filter(|_| is_kept) {
+    if let Some(memory) = formula.cache
+        && is_kept
+    {
         memory.remember(script, limit, &answer);
     }
     answer

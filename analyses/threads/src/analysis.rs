@@ -6,22 +6,22 @@ use canary_ir::{Operand, Program, SymbolId};
 use canary_models::{Effect, Models};
 use roaring::RoaringBitmap;
 
-use crate::lifetimes::{Change, Lifetimes};
 use crate::reentrant::Reentrant;
+use crate::running::{Change, RunningThreads};
 use crate::summaries::Summaries;
 use crate::wrappers::LockWrappers;
 use crate::writes::Writes;
 use canary_pointers::code::argument;
 use canary_pointers::escape::Escape;
 use canary_pointers::pointers::Pointers;
-use canary_pointers::points_to::{CellId, InstanceId, Origin, Site};
+use canary_pointers::points_to::{CellId, CloneId, Origin, Site};
 use canary_pointers::trust::Trust;
 
 pub struct Analysis<'p> {
     pub pointers: Pointers<'p>,
     pub escape: Escape,
     pub summaries: Summaries,
-    pub lifetimes: Lifetimes,
+    pub running_threads: RunningThreads,
     /// The cells that any code may write.
     pub written: RoaringBitmap,
     pub trust: Trust,
@@ -34,26 +34,26 @@ impl<'p> Analysis<'p> {
         let pointers = Pointers::new(program, models, main);
         let (escape, trust) = rayon::join(|| Escape::new(&pointers), || Trust::new(&pointers));
         let summaries = Summaries::new(&pointers, &escape);
-        let (lifetimes, lock_wrappers) = rayon::join(
-            || Lifetimes::new(&pointers, &summaries),
+        let (running_threads, lock_wrappers) = rayon::join(
+            || RunningThreads::new(&pointers, &summaries),
             || LockWrappers::new(&pointers, &summaries),
         );
         let roots = pointers
             .to
-            .classes
+            .abstract_threads
             .values()
             .iter()
-            .map(|class| &class.entry)
+            .map(|abstract_thread| &abstract_thread.entry)
             .chain(&pointers.to.constructors)
             .copied()
-            .chain(summaries.fatal.iter().map(InstanceId));
+            .chain(summaries.fatal.iter().map(CloneId));
         let writes = Writes::union(roots.map(|root| &summaries.of(root).writes));
         let written = summaries.wide.cells(&writes);
         Self {
             pointers,
             escape,
             summaries,
-            lifetimes,
+            running_threads,
             written,
             trust,
             lock_wrappers,
@@ -82,7 +82,7 @@ impl<'p> Analysis<'p> {
         let destroys = |site: Site| {
             pointers.effects(site).any(|effect| match effect {
                 Effect::Destroy { object } => {
-                    to.of(site.instance, argument(pointers.arguments(site), object)).contains(&cell)
+                    to.of(site.clone, argument(pointers.arguments(site), object)).contains(&cell)
                 }
                 _ => false,
             })
@@ -93,8 +93,8 @@ impl<'p> Analysis<'p> {
             && !to.call_sites().any(destroys)
     }
 
-    /// What the instruction does to the set of running classes.
+    /// What the instruction does to the set of running abstract threads.
     pub fn change_at(&self, site: Site) -> Change {
-        self.lifetimes.at_call(&self.pointers, &self.summaries, site)
+        self.running_threads.at_call(&self.pointers, &self.summaries, site)
     }
 }

@@ -9,7 +9,9 @@ use rustc_hash::FxHashSet;
 
 use crate::summaries::Summaries;
 use canary_pointers::pointers::Pointers;
-use canary_pointers::points_to::{CellId, ClassId, InstanceId, ObjectId, Origin, Site, Target};
+use canary_pointers::points_to::{
+    AbstractThreadId, CellId, CloneId, ObjectId, Origin, Site, Target,
+};
 
 /// How many pointers may lie between an owner and the handle.
 const FARTHEST_OWNER: usize = 5;
@@ -28,8 +30,8 @@ pub struct Bookkeeping<'a> {
 
 /// The objects that can be reached only through the threads' argument. They may point back at it,
 /// and still say nothing about whether it has a thread.
-fn parts_of(pointers: &Pointers<'_>, class: ClassId) -> RoaringBitmap {
-    let (to, main) = (&pointers.to, pointers.to.classes[ClassId(0)].entry);
+fn parts_of(pointers: &Pointers<'_>, abstract_thread: AbstractThreadId) -> RoaringBitmap {
+    let (to, main) = (&pointers.to, pointers.to.abstract_threads[AbstractThreadId(0)].entry);
     let reach = |starts: Vec<CellId>, avoided: &RoaringBitmap| {
         let mut pending = Vec::from_iter(starts.into_iter().map(|cell| to.object_of(cell)));
         let mut reached = RoaringBitmap::new();
@@ -40,10 +42,10 @@ fn parts_of(pointers: &Pointers<'_>, class: ClassId) -> RoaringBitmap {
         }
         reached
     };
-    let argument: Vec<CellId> = to.classes[class]
+    let argument: Vec<CellId> = to.abstract_threads[abstract_thread]
         .spawn
         .iter()
-        .flat_map(|spawn| to.of(spawn.site.instance, spawn.argument))
+        .flat_map(|spawn| to.of(spawn.site.clone, spawn.argument))
         .copied()
         .collect();
     let globals = to
@@ -60,15 +62,19 @@ fn parts_of(pointers: &Pointers<'_>, class: ClassId) -> RoaringBitmap {
 }
 
 impl<'a> Bookkeeping<'a> {
-    pub fn new(pointers: &'a Pointers<'a>, summaries: &'a Summaries, class: ClassId) -> Self {
+    pub fn new(
+        pointers: &'a Pointers<'a>,
+        summaries: &'a Summaries,
+        abstract_thread: AbstractThreadId,
+    ) -> Self {
         let to = &pointers.to;
-        let spawn = to.classes[class].spawn.iter();
+        let spawn = to.abstract_threads[abstract_thread].spawn.iter();
         let direct = spawn.flat_map(|spawn| {
-            [spawn.handle, spawn.argument].map(|operand| to.of(spawn.site.instance, operand))
+            [spawn.handle, spawn.argument].map(|operand| to.of(spawn.site.clone, operand))
         });
         let mut owners: RoaringBitmap =
             direct.flatten().map(|&cell| to.object_of(cell).0).collect();
-        let parts = parts_of(pointers, class) - &owners;
+        let parts = parts_of(pointers, abstract_thread) - &owners;
         for _ in 0..FARTHEST_OWNER {
             let leads = |&object: &ObjectId| {
                 pointers.held_by(object).iter().any(|held| owners.contains(held.0))
@@ -81,19 +87,19 @@ impl<'a> Bookkeeping<'a> {
                 .collect();
             owners |= holders - &parts;
         }
-        let own = summaries.of(to.classes[class].entry);
+        let own = summaries.of(to.abstract_threads[abstract_thread].entry);
         Self {
             pointers,
             summaries,
-            written: own.spawns.is_empty().then_some(&summaries.written_by[class]),
+            written: own.spawns.is_empty().then_some(&summaries.written_by[abstract_thread]),
             owners,
         }
     }
 
     /// Whether the branch that ends `block` is bookkeeping for a join in `joining`.
-    pub fn decides(&self, instance: InstanceId, block: BlockId, joining: BlockId) -> bool {
+    pub fn decides(&self, clone: CloneId, block: BlockId, joining: BlockId) -> bool {
         let (terminator, shape) =
-            (&self.pointers.body(instance).blocks[block].terminator, self.pointers.shape(instance));
+            (&self.pointers.body(clone).blocks[block].terminator, self.pointers.shape(clone));
         // However a loop of joins finds its threads, its end means that there are no more.
         let ends_loop = shape.innermost[block].map(|id| &shape.loops[id]).is_some_and(|around| {
             around.contains(joining)
@@ -106,17 +112,12 @@ impl<'a> Bookkeeping<'a> {
             && (ends_loop
                 || terminator
                     .condition()
-                    .is_some_and(|on| self.is_record(instance, on, &mut FxHashSet::default())))
+                    .is_some_and(|on| self.is_record(clone, on, &mut FxHashSet::default())))
     }
 
-    fn is_record(
-        &self,
-        instance: InstanceId,
-        operand: Operand,
-        seen: &mut FxHashSet<Operand>,
-    ) -> bool {
+    fn is_record(&self, clone: CloneId, operand: Operand, seen: &mut FxHashSet<Operand>) -> bool {
         let Some(value) = operand.value().filter(|_| seen.insert(operand)) else { return true };
-        let (site, to) = (Site { instance, value }, &self.pointers.to);
+        let (site, to) = (Site { clone, value }, &self.pointers.to);
         match *self.pointers.op(site) {
             Op::Compare {
                 op: CompareOp::Eq | CompareOp::Ne,
@@ -127,15 +128,15 @@ impl<'a> Bookkeeping<'a> {
                 let owns = |&cell: &CellId| {
                     self.owners.contains(to.object_of(cell).0) || self.pointers.is_function(cell)
                 };
-                to.of(instance, left).iter().any(owns)
+                to.of(clone, left).iter().any(owns)
             }
             Op::Compare { ty: Type::Pointer, .. } => true,
             Op::Load { address, .. } => !to
-                .of(instance, address)
+                .of(clone, address)
                 .iter()
                 .any(|cell| self.written.is_some_and(|written| written.contains(cell.0))),
             // A count, and not a flag such as `wait`.
-            Op::Param(_) => self.pointers.body(instance).insts[value].ty.bits() == 64,
+            Op::Param(_) => self.pointers.body(clone).insts[value].ty.bits() == 64,
             Op::Call { .. } => to.targets(site).iter().all(|&target| match target {
                 Target::Body(callee) => {
                     self.summaries.of(callee).weight <= HEAVIEST_GETTER
@@ -154,7 +155,7 @@ impl<'a> Bookkeeping<'a> {
             | Op::Unknown => false,
             ref op => {
                 let mut all = true;
-                op.for_each_operand(|operand| all = all && self.is_record(instance, operand, seen));
+                op.for_each_operand(|operand| all = all && self.is_record(clone, operand, seen));
                 all
             }
         }

@@ -5,9 +5,9 @@ use petgraph::dot::Dot;
 use petgraph::graph::DiGraph;
 
 use crate::Analysis;
-use crate::classes::Classes;
+use crate::abstract_threads::AbstractThreads;
 use crate::parallel::Parallel;
-use canary_pointers::points_to::{CellId, ClassId, ObjectId, Origin, Site};
+use canary_pointers::points_to::{AbstractThreadId, CellId, ObjectId, Origin, Site};
 
 /// A graph with a label on each node and each edge.
 pub type Graph = DiGraph<String, String>;
@@ -22,26 +22,28 @@ pub fn list(items: impl Iterator<Item = String>) -> String {
         .unwrap_or_else(|| "none".to_owned())
 }
 
-pub fn classes(analysis: &Analysis<'_>, set: Classes) -> String {
+pub fn abstract_threads(analysis: &Analysis<'_>, set: AbstractThreads) -> String {
     list(
         set.iter()
-            .take_while(|&class| analysis.pointers.to.classes.get(class).is_some())
-            .map(|class| format!("{class:?}")),
+            .take_while(|&abstract_thread| {
+                analysis.pointers.to.abstract_threads.get(abstract_thread).is_some()
+            })
+            .map(|abstract_thread| format!("{abstract_thread:?}")),
     )
 }
 
 pub fn site(analysis: &Analysis<'_>, site: Site) -> String {
-    let location = analysis.pointers.body(site.instance).insts[site.value].location;
+    let location = analysis.pointers.body(site.clone).insts[site.value].location;
     let line = location.map(|at| format!(":{}", analysis.program().locations[at].line));
-    analysis.pointers.name(site.instance).to_owned() + &line.unwrap_or_default()
+    analysis.pointers.name(site.clone).to_owned() + &line.unwrap_or_default()
 }
 
 pub fn slot(analysis: &Analysis<'_>, at: Site) -> String {
     let describer =
-        Describer { program: analysis.program(), function: analysis.pointers.body(at.instance) };
+        Describer { program: analysis.program(), function: analysis.pointers.body(at.clone) };
     match (analysis.pointers.op(at), describer.value(Operand::Value(at.value))) {
         (Op::Alloca { .. }, Some(name)) => {
-            format!("{} in {}", name.trim_start_matches('&'), analysis.pointers.name(at.instance))
+            format!("{} in {}", name.trim_start_matches('&'), analysis.pointers.name(at.clone))
         }
         _ => format!("object of {}", site(analysis, at)),
     }
@@ -74,42 +76,48 @@ pub fn cell(analysis: &Analysis<'_>, cell: CellId) -> String {
     if names.is_empty() { whole } else { format!("`{}` of {whole}", names.join(".")) }
 }
 
-/// The classes of threads, what may run in parallel, what escapes, and the summaries.
+/// The abstract threads, what may run in parallel, what escapes, and the summaries.
 pub fn threads(analysis: &Analysis<'_>) -> String {
     let (to, parallel, mut lines) = (&analysis.pointers.to, Parallel::new(analysis), Vec::new());
-    for (id, class) in to.classes.iter() {
-        let spawn = class
+    for (id, abstract_thread) in to.abstract_threads.iter() {
+        let spawn = abstract_thread
             .spawn
             .map(|spawn| format!(", spawned at {}", site(analysis, spawn.site)))
             .unwrap_or_default();
-        lines.push(format!("{id:?} runs {}{spawn}", analysis.pointers.name(class.entry)));
+        lines.push(format!("{id:?} runs {}{spawn}", analysis.pointers.name(abstract_thread.entry)));
         lines.push(format!(
             "  spawns: {}",
-            classes(analysis, analysis.summaries.of(class.entry).spawns)
+            abstract_threads(analysis, analysis.summaries.of(abstract_thread.entry).spawns)
         ));
         lines.push(format!(
             "  leaves running: {}",
-            classes(analysis, analysis.lifetimes.of(class.entry).starts)
+            abstract_threads(analysis, analysis.running_threads.of(abstract_thread.entry).starts)
         ));
-        lines.push(format!("  parallel with: {}", classes(analysis, parallel.siblings(id))));
+        lines.push(format!(
+            "  parallel with: {}",
+            abstract_threads(analysis, parallel.siblings(id))
+        ));
     }
     lines.push("escaped objects:".to_owned());
     for escaped in analysis.escape.objects() {
         lines.extend(object(analysis, escaped).map(|name| format!("  {name}")));
     }
     lines.push("summaries, callees first:".to_owned());
-    for &instance in analysis.summaries.components.iter().flatten() {
-        let (summary, change) = (analysis.summaries.of(instance), analysis.lifetimes.of(instance));
+    for &clone in analysis.summaries.components.iter().flatten() {
+        let (summary, change) = (analysis.summaries.of(clone), analysis.running_threads.of(clone));
         let context =
-            to.instances[instance].context.map(|call| format!(" from {}", site(analysis, call)));
+            to.clones[clone].context.map(|call| format!(" from {}", site(analysis, call)));
         lines.push(format!(
             "  {}{}: writes {} cells, frees {} objects; leaves running {}; joins {}",
-            analysis.pointers.name(instance),
+            analysis.pointers.name(clone),
             context.unwrap_or_default(),
             analysis.summaries.wide.cells(&summary.writes).len(),
             summary.frees.len(),
-            classes(analysis, change.starts),
-            classes(analysis, change.ends & analysis.lifetimes.with_families(summary.joins)),
+            abstract_threads(analysis, change.starts),
+            abstract_threads(
+                analysis,
+                change.ends & analysis.running_threads.with_families(summary.joins)
+            ),
         ));
     }
     lines.join("\n") + "\n"
@@ -118,17 +126,20 @@ pub fn threads(analysis: &Analysis<'_>) -> String {
 /// The thread call graph.
 pub fn call_graph(analysis: &Analysis<'_>) -> Graph {
     let (to, mut graph) = (&analysis.pointers.to, Graph::new());
-    to.instances
-        .ids()
-        .for_each(|instance| _ = graph.add_node(analysis.pointers.name(instance).to_owned()));
-    for caller in to.instances.ids() {
+    to.clones.ids().for_each(|clone| _ = graph.add_node(analysis.pointers.name(clone).to_owned()));
+    for caller in to.clones.ids() {
         graph.extend_with_edges(
             to.all_callees(caller).into_iter().map(|callee| (caller.0, callee.0, String::new())),
         );
     }
-    let spawn = |(id, class): (ClassId, &canary_pointers::points_to::Class)| {
-        Some((class.spawn?.site.instance.0, class.entry.0, format!("spawns {id:?}")))
-    };
-    graph.extend_with_edges(to.classes.iter().filter_map(spawn));
+    let spawn =
+        |(id, abstract_thread): (AbstractThreadId, &canary_pointers::points_to::AbstractThread)| {
+            Some((
+                abstract_thread.spawn?.site.clone.0,
+                abstract_thread.entry.0,
+                format!("spawns {id:?}"),
+            ))
+        };
+    graph.extend_with_edges(to.abstract_threads.iter().filter_map(spawn));
     graph
 }

@@ -1,6 +1,6 @@
 //! May-happen-in-parallel: which abstract threads may be running while another is at an instruction.
 //!
-//! [`crate::lifetimes`] says what each call does to the set of running threads. This pass carries
+//! [`crate::running`] says what each call does to the set of running threads. This pass carries
 //! that set down each thread's call graph, and relates the threads that are alive together:
 //!
 //! ```c
@@ -16,45 +16,46 @@
 use std::collections::VecDeque;
 
 use canary_ir::{Id, Table};
-use canary_pointers::points_to::{ClassId, InstanceId, Site};
+use canary_pointers::points_to::{AbstractThreadId, CloneId, Site};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use crate::Analysis;
-use crate::classes::Classes;
-use crate::lifetimes::Change;
+use crate::abstract_threads::AbstractThreads;
+use crate::running::Change;
 
-type Calls = Vec<(InstanceId, Change)>;
+type Calls = Vec<(CloneId, Change)>;
 
 pub struct Parallel<'a> {
     analysis: &'a Analysis<'a>,
     /// For each abstract thread, its descendants that may be running when it enters each clone.
-    at_entry: Table<ClassId, FxHashMap<InstanceId, Classes>>,
-    siblings: Table<ClassId, Classes>,
-    ancestors: Table<ClassId, Classes>,
+    at_entry: Table<AbstractThreadId, FxHashMap<CloneId, AbstractThreads>>,
+    siblings: Table<AbstractThreadId, AbstractThreads>,
+    ancestors: Table<AbstractThreadId, AbstractThreads>,
 }
 
 impl<'a> Parallel<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
-        let classes = &analysis.pointers.to.classes;
-        let threads = Vec::from_iter(classes.ids());
-        let clones = (0..analysis.pointers.to.instances.len()).into_par_iter().map(InstanceId::new);
+        let abstract_threads = &analysis.pointers.to.abstract_threads;
+        let threads = Vec::from_iter(abstract_threads.ids());
+        let clones = (0..analysis.pointers.to.clones.len()).into_par_iter().map(CloneId::new);
         let calls = Vec::from_par_iter(clones.map(|clone| calls_of(analysis, clone)));
         let at_entry =
             Vec::from_par_iter(threads.par_iter().map(|&id| at_entry(analysis, &calls, id)));
-        let siblings = classes.ids().map(|_| Classes::NONE).collect();
-        let mut ancestors: Table<ClassId, _> = classes.ids().map(|_| Classes::NONE).collect();
-        for parent in classes.ids().map(Classes::of) {
+        let siblings = abstract_threads.ids().map(|_| AbstractThreads::NONE).collect();
+        let mut ancestors: Table<AbstractThreadId, _> =
+            abstract_threads.ids().map(|_| AbstractThreads::NONE).collect();
+        for parent in abstract_threads.ids().map(AbstractThreads::of) {
             analysis
-                .lifetimes
+                .running_threads
                 .descendants(parent)
                 .iter()
                 .for_each(|each| ancestors[each] |= parent);
         }
         let mut parallel = Self { analysis, at_entry: at_entry.into(), siblings, ancestors };
-        for (child, class) in classes.iter() {
-            let Some(spawn) = class.spawn else { continue };
-            let running: Classes =
+        for (child, abstract_thread) in abstract_threads.iter() {
+            let Some(spawn) = abstract_thread.spawn else { continue };
+            let running: AbstractThreads =
                 threads.iter().map(|&parent| parallel.running_at(parent, spawn.site)).collect();
             // Each thread of a pool starts children of its own.
             let is_repeated = |parent| {
@@ -62,11 +63,11 @@ impl<'a> Parallel<'a> {
                     && parallel.siblings[parent].contains(parent)
             };
             let running = if threads.iter().copied().any(is_repeated) {
-                running | Classes::of(child)
+                running | AbstractThreads::of(child)
             } else {
                 running
             };
-            let started = analysis.lifetimes.with_families(Classes::of(child));
+            let started = analysis.running_threads.with_families(AbstractThreads::of(child));
             started.iter().for_each(|each| parallel.siblings[each] |= running);
             running.iter().for_each(|each| parallel.siblings[each] |= started);
         }
@@ -74,31 +75,39 @@ impl<'a> Parallel<'a> {
     }
 
     /// The threads that may be running when this one is spawned, or that may be spawned while it runs.
-    pub fn siblings(&self, thread: ClassId) -> Classes {
+    pub fn siblings(&self, thread: AbstractThreadId) -> AbstractThreads {
         self.siblings[thread]
     }
 
     /// The descendants of `thread` that may be running when it is at `site`.
-    pub fn running_at(&self, thread: ClassId, site: Site) -> Classes {
-        self.running_after(thread, site.instance, self.change_before(site))
+    pub fn running_at(&self, thread: AbstractThreadId, site: Site) -> AbstractThreads {
+        self.running_after(thread, site.clone, self.change_before(site))
     }
 
     fn change_before(&self, site: Site) -> Change {
-        let Analysis { pointers, summaries, lifetimes, .. } = self.analysis;
-        lifetimes.before(pointers, summaries, site)
+        let Analysis { pointers, summaries, running_threads, .. } = self.analysis;
+        running_threads.before(pointers, summaries, site)
     }
 
-    fn running_after(&self, thread: ClassId, clone: InstanceId, change: Change) -> Classes {
+    fn running_after(
+        &self,
+        thread: AbstractThreadId,
+        clone: CloneId,
+        change: Change,
+    ) -> AbstractThreads {
         if !self.analysis.escape.code_of[thread].contains(clone.0) {
-            return Classes::NONE;
+            return AbstractThreads::NONE;
         }
         change.apply(self.at_entry[thread].get(&clone).copied().unwrap_or_default())
     }
 
     /// Gives the threads that may be alive while some thread is at any of the places.
-    pub fn beside(&self, places: &[Site]) -> impl Fn(ClassId) -> Classes + use<'_, 'a> {
+    pub fn beside(
+        &self,
+        places: &[Site],
+    ) -> impl Fn(AbstractThreadId) -> AbstractThreads + use<'_, 'a> {
         let changes =
-            Vec::from_iter(places.iter().map(|&site| (site.instance, self.change_before(site))));
+            Vec::from_iter(places.iter().map(|&site| (site.clone, self.change_before(site))));
         move |thread| {
             let running =
                 changes.iter().map(|&(clone, change)| self.running_after(thread, clone, change));
@@ -108,11 +117,11 @@ impl<'a> Parallel<'a> {
 }
 
 /// The callees of the clone, each with what may have been started or joined on the way to a call of it.
-fn calls_of(analysis: &Analysis<'_>, instance: InstanceId) -> Calls {
+fn calls_of(analysis: &Analysis<'_>, clone: CloneId) -> Calls {
     let (pointers, mut calls) = (&analysis.pointers, Calls::new());
-    for (id, block) in pointers.body(instance).blocks.iter() {
-        let mut change = analysis.lifetimes.at_block(instance, id);
-        let sites = block.values().map(|value| Site { instance, value });
+    for (id, block) in pointers.body(clone).blocks.iter() {
+        let mut change = analysis.running_threads.at_block(clone, id);
+        let sites = block.values().map(|value| Site { clone, value });
         for site in sites.filter(|&site| pointers.is_call(site)) {
             calls.extend(pointers.to.callees(site).map(|callee| (callee, change)));
             change = change.then(analysis.change_at(site));
@@ -127,21 +136,21 @@ fn calls_of(analysis: &Analysis<'_>, instance: InstanceId) -> Calls {
 fn at_entry(
     analysis: &Analysis<'_>,
     calls: &[Calls],
-    thread: ClassId,
-) -> FxHashMap<InstanceId, Classes> {
+    thread: AbstractThreadId,
+) -> FxHashMap<CloneId, AbstractThreads> {
     let (to, mut known) = (&analysis.pointers.to, FxHashMap::default());
-    let mut running = Classes::NONE;
+    let mut running = AbstractThreads::NONE;
     let constructors = to.constructors.iter().filter(|_| thread.0 == 0);
-    for &root in constructors.chain([&to.classes[thread].entry]) {
+    for &root in constructors.chain([&to.abstract_threads[thread].entry]) {
         known.insert(root, running);
-        running = analysis.lifetimes.of(root).apply(running);
+        running = analysis.running_threads.of(root).apply(running);
     }
-    let mut pending = VecDeque::from_iter(analysis.escape.code_of[thread].iter().map(InstanceId));
+    let mut pending = VecDeque::from_iter(analysis.escape.code_of[thread].iter().map(CloneId));
     let mut is_pending = vec![true; calls.len()];
-    while let Some(instance) = pending.pop_front() {
-        is_pending[instance.index()] = false;
-        let entry = known.get(&instance).copied().unwrap_or_default();
-        for &(callee, change) in &calls[instance.index()] {
+    while let Some(clone) = pending.pop_front() {
+        is_pending[clone.index()] = false;
+        let entry = known.get(&clone).copied().unwrap_or_default();
+        for &(callee, change) in &calls[clone.index()] {
             let running = change.apply(entry);
             if running.is_empty() {
                 continue;

@@ -24,7 +24,7 @@ impl Reentrant {
         let given = |site, position| argument(pointers.arguments(site), position);
         let cells = |site: Site, position| {
             RoaringBitmap::from_iter(
-                to.of(site.instance, given(site, position)).iter().map(|cell| cell.0),
+                to.of(site.clone, given(site, position)).iter().map(|cell| cell.0),
             )
         };
         let mut attributes_set = RoaringBitmap::new();
@@ -52,7 +52,7 @@ impl Reentrant {
     /// The last instruction of the stack takes the lock.
     pub fn may_be(&self, pointers: &Pointers<'_>, stack: &[Site], lock: Operand) -> bool {
         let (to, program) = (&pointers.to, pointers.code.program);
-        let cells = stack.last().map_or(&[][..], |site| to.of(site.instance, lock));
+        let cells = stack.last().map_or(&[][..], |site| to.of(site.clone, lock));
         let starts_unusual = |cell: CellId| {
             let Origin::Symbol(symbol) = to.objects[to.object_of(cell)].origin else {
                 return false;
@@ -63,12 +63,11 @@ impl Reentrant {
             })
         };
         let is_named = |&site: &Site| {
-            let inst = &pointers.body(site.instance).insts[site.value];
+            let inst = &pointers.body(site.clone).insts[site.value];
             program.functions_at(inst).any(|name| Library::get().is_reentrant(name))
         };
-        let is_posix = stack
-            .last()
-            .is_some_and(|site| pointers.body(site.instance).language != Language::Rust);
+        let is_posix =
+            stack.last().is_some_and(|site| pointers.body(site.clone).language != Language::Rust);
         let is_lost = cells.first().is_none_or(|&cell| cell == CellId::ANYTHING)
             || self.0.contains(CellId::ANYTHING.0);
         (is_lost && !self.0.is_empty())

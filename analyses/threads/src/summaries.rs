@@ -1,5 +1,5 @@
-//! What each instance may do, with all that it calls. Computed bottom-up, a level at a time in
-//! parallel. The instances of a recursive component share one summary.
+//! What each clone may do, with all that it calls. Computed bottom-up, a level at a time in
+//! parallel. The clones of a recursive component share one summary.
 //!
 //! A function that reports a fatal error joins most of a large program into one component:
 //!
@@ -15,16 +15,16 @@ use canary_models::Effect;
 use rayon::prelude::*;
 use roaring::RoaringBitmap;
 
-use crate::classes::Classes;
+use crate::abstract_threads::AbstractThreads;
 use crate::handles::Handles;
 use crate::writes::{Wide, Writes};
 use canary_pointers::escape::Escape;
 use canary_pointers::order::bottom_up;
 use canary_pointers::pointers::{Pointers, Touch};
-use canary_pointers::points_to::{CellId, ClassId, InstanceId, Site};
+use canary_pointers::points_to::{AbstractThreadId, CellId, CloneId, Site};
 use canary_pointers::shape::LoopId;
 
-/// A loop is unfolded about this many times.
+/// A loop is unrolled about this many times.
 const LOOP_WEIGHT: u32 = 2;
 
 #[derive(Clone, Default)]
@@ -36,8 +36,8 @@ pub struct Summary {
     pub synchronises: RoaringBitmap,
     /// Those of the objects that threads are handed which it may free.
     pub frees: RoaringBitmap,
-    pub spawns: Classes,
-    pub joins: Classes,
+    pub spawns: AbstractThreads,
+    pub joins: AbstractThreads,
     /// Whether it may wait for another thread to do something other than unlock.
     pub waits: bool,
     /// Whether it may touch an escaped object, or start, join or end a thread.
@@ -48,31 +48,37 @@ pub struct Summary {
 
 pub struct Summaries {
     /// The components of the call graph, callees first.
-    pub components: Vec<Vec<InstanceId>>,
+    pub components: Vec<Vec<CloneId>>,
     summaries: Vec<Summary>,
-    component_of: Table<InstanceId, u32>,
-    /// The instances that never return, and that would be in a cycle.
+    component_of: Table<CloneId, u32>,
+    /// The clones that never return, and that would be in a cycle.
     pub fatal: RoaringBitmap,
     pub handles: Handles,
     pub wide: Wide,
-    /// The cells that the threads of each class may write.
-    pub written_by: Table<ClassId, RoaringBitmap>,
-    /// The objects that the threads of each class are started with.
-    pub handed: Table<ClassId, RoaringBitmap>,
+    /// The cells that the threads of each abstract thread may write.
+    pub written_by: Table<AbstractThreadId, RoaringBitmap>,
+    /// The objects that the threads of each abstract thread are started with.
+    pub handed: Table<AbstractThreadId, RoaringBitmap>,
     all_handed: RoaringBitmap,
 }
 
 impl Summaries {
     pub fn new(pointers: &Pointers<'_>, escape: &Escape) -> Self {
         let to = &pointers.to;
-        let objects = |class| {
-            pointers.handed(class).into_iter().flatten().map(|cell| to.object_of(cell).0).collect()
+        let objects = |abstract_thread| {
+            pointers
+                .handed(abstract_thread)
+                .into_iter()
+                .flatten()
+                .map(|cell| to.object_of(cell).0)
+                .collect()
         };
-        let handed: Table<ClassId, RoaringBitmap> = to.classes.ids().map(objects).collect();
+        let handed: Table<AbstractThreadId, RoaringBitmap> =
+            to.abstract_threads.ids().map(objects).collect();
         let mut all = Self {
             components: Vec::new(),
             summaries: Vec::new(),
-            component_of: to.instances.ids().map(|_| u32::MAX).collect(),
+            component_of: to.clones.ids().map(|_| u32::MAX).collect(),
             fatal: RoaringBitmap::new(),
             handles: Handles::new(pointers),
             wide: Wide::new(pointers),
@@ -85,7 +91,7 @@ impl Summaries {
         for level in levels {
             let level: Vec<Vec<_>> = level
                 .into_iter()
-                .map(|members| members.into_iter().map(InstanceId).collect())
+                .map(|members| members.into_iter().map(CloneId).collect())
                 .collect();
             let summaries: Vec<_> =
                 level.par_iter().map(|members| all.summarise(pointers, escape, members)).collect();
@@ -97,18 +103,21 @@ impl Summaries {
                 all.summaries.push(summary);
             }
         }
-        let written_by =
-            to.classes.values().par_iter().map(|class| all.wide.cells(&all.of(class.entry).writes));
+        let written_by = to
+            .abstract_threads
+            .values()
+            .par_iter()
+            .map(|abstract_thread| all.wide.cells(&all.of(abstract_thread.entry).writes));
         all.written_by = Vec::from_par_iter(written_by).into();
         all
     }
 
-    pub fn of(&self, instance: InstanceId) -> &Summary {
-        &self.summaries[self.component_of[instance] as usize]
+    pub fn of(&self, clone: CloneId) -> &Summary {
+        &self.summaries[self.component_of[clone] as usize]
     }
 
     /// Those whose effects the caller can see.
-    pub fn callees(&self, pointers: &Pointers<'_>, site: Site) -> impl Iterator<Item = InstanceId> {
+    pub fn callees(&self, pointers: &Pointers<'_>, site: Site) -> impl Iterator<Item = CloneId> {
         pointers.callees(site).filter(|callee| !self.fatal.contains(callee.0))
     }
 
@@ -118,28 +127,23 @@ impl Summaries {
         self.callees(pointers, site).for_each(|callee| writes.add_all(&self.of(callee).writes));
     }
 
-    pub fn loop_writes(&self, pointers: &Pointers<'_>, instance: InstanceId, id: LoopId) -> Writes {
-        let (body, mut cells) = (pointers.body(instance), Writes::default());
-        let values = pointers.shape(instance).loops[id]
+    pub fn loop_writes(&self, pointers: &Pointers<'_>, clone: CloneId, id: LoopId) -> Writes {
+        let (body, mut cells) = (pointers.body(clone), Writes::default());
+        let values = pointers.shape(clone).loops[id]
             .blocks
             .iter()
             .flat_map(|&block| body.blocks[block].values());
-        values.for_each(|value| self.add_writes(pointers, Site { instance, value }, &mut cells));
+        values.for_each(|value| self.add_writes(pointers, Site { clone, value }, &mut cells));
         cells
     }
 
-    fn summarise(
-        &self,
-        pointers: &Pointers<'_>,
-        escape: &Escape,
-        members: &[InstanceId],
-    ) -> Summary {
+    fn summarise(&self, pointers: &Pointers<'_>, escape: &Escape, members: &[CloneId]) -> Summary {
         let (mut summary, mut merged) = (Summary::default(), RoaringBitmap::new());
-        for &instance in members {
-            let (body, shape) = (pointers.body(instance), pointers.shape(instance));
+        for &clone in members {
+            let (body, shape) = (pointers.body(clone), pointers.shape(clone));
             for (id, block) in body.blocks.iter() {
                 let mut weight = block.end - block.start + 1;
-                for site in block.values().map(|value| Site { instance, value }) {
+                for site in block.values().map(|value| Site { clone, value }) {
                     self.add_own(pointers, escape, site, &mut summary);
                     if matches!(pointers.op(site), Op::Call { .. }) {
                         weight = weight.saturating_add(self.add_callees(
@@ -152,13 +156,13 @@ impl Summaries {
                 }
                 let repeats = LOOP_WEIGHT.saturating_pow(shape.loops_around(id).count() as u32);
                 summary.weight = summary.weight.saturating_add(weight.saturating_mul(repeats));
-                if pointers.code.is_scope(pointers.to.instances[instance].function) {
+                if pointers.code.is_scope(pointers.to.clones[clone].function) {
                     summary.joins |= summary.spawns;
                 }
                 if let Terminator::Return(values) = &block.terminator {
                     summary.shares |= values
                         .iter()
-                        .any(|&value| is_shared(pointers, escape, pointers.to.of(instance, value)));
+                        .any(|&value| is_shared(pointers, escape, pointers.to.of(clone, value)));
                 }
             }
         }
@@ -172,13 +176,13 @@ impl Summaries {
     fn add_own(&self, pointers: &Pointers<'_>, escape: &Escape, site: Site, summary: &mut Summary) {
         self.wide.add(pointers, site, &mut summary.writes);
         pointers.touches(site, |pointer, touch| {
-            let cells = pointers.to.of(site.instance, pointer);
+            let cells = pointers.to.of(site.clone, pointer);
             summary.shares = summary.shares || is_shared(pointers, escape, cells);
             match touch {
                 Touch::Synchronise => summary.synchronises.extend(cells.iter().map(|cell| cell.0)),
                 Touch::Free => summary.frees.extend(
                     pointers
-                        .narrowed(site.instance, pointer)
+                        .narrowed(site.clone, pointer)
                         .iter()
                         .map(|&cell| pointers.to.object_of(cell).0)
                         .filter(|&object| self.all_handed.contains(object)),
@@ -201,7 +205,7 @@ impl Summaries {
                     if pointers
                         .code
                         .program
-                        .is_in_library(pointers.body(site.instance).insts[site.value].location) =>
+                        .is_in_library(pointers.body(site.clone).insts[site.value].location) =>
                 {
                     continue;
                 }
@@ -241,17 +245,16 @@ impl Summaries {
     }
 }
 
-/// The components of the call graph by levels, and the fatal instances whose calls it leaves out.
+/// The components of the call graph by levels, and the fatal clones whose calls it leaves out.
 fn levels_of(pointers: &Pointers<'_>) -> (Vec<Vec<Vec<u32>>>, RoaringBitmap) {
     let to = &pointers.to;
-    let calls = |caller| {
-        to.all_callees(InstanceId(caller)).into_iter().map(move |callee| (caller, callee.0))
-    };
+    let calls =
+        |caller| to.all_callees(CloneId(caller)).into_iter().map(move |callee| (caller, callee.0));
     let edges =
-        Vec::from_par_iter((0..to.instances.len() as u32).into_par_iter().flat_map_iter(calls));
-    let levels = bottom_up(to.instances.len(), edges.iter().copied());
-    let never_returns = |&instance: &u32| {
-        let blocks = pointers.body(InstanceId(instance)).blocks.values();
+        Vec::from_par_iter((0..to.clones.len() as u32).into_par_iter().flat_map_iter(calls));
+    let levels = bottom_up(to.clones.len(), edges.iter().copied());
+    let never_returns = |&clone: &u32| {
+        let blocks = pointers.body(CloneId(clone)).blocks.values();
         !blocks
             .iter()
             .any(|block| matches!(block.terminator, Terminator::Return(_) | Terminator::Resume))
@@ -261,7 +264,7 @@ fn levels_of(pointers: &Pointers<'_>) -> (Vec<Vec<Vec<u32>>>, RoaringBitmap) {
     if fatal.is_empty() {
         return (levels, fatal);
     }
-    (bottom_up(to.instances.len(), edges.into_iter().filter(|edge| !fatal.contains(edge.1))), fatal)
+    (bottom_up(to.clones.len(), edges.into_iter().filter(|edge| !fatal.contains(edge.1))), fatal)
 }
 
 fn is_shared(pointers: &Pointers<'_>, escape: &Escape, cells: &[CellId]) -> bool {

@@ -16,7 +16,7 @@ use canary_ir::{BlockId, Function, Language, Op, Operand, SymbolId, Terminator, 
 use canary_models::Effect;
 use canary_pointers::code::argument;
 use canary_pointers::pointers::Pointers;
-use canary_pointers::points_to::{InstanceId, Site};
+use canary_pointers::points_to::{CloneId, Site};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::summaries::Summaries;
@@ -59,7 +59,7 @@ fn parameter(body: &Function, pointer: Operand) -> Option<u32> {
 
 /// Whether some way from the function's entry, through the call, to its return does nothing else.
 fn does_no_more(pointers: &Pointers<'_>, summaries: &Summaries, call: Site, lock: Operand) -> bool {
-    let body = pointers.body(call.instance);
+    let body = pointers.body(call.clone);
     let origin = |address| body.definition(body.base_of(address));
     let is_other_work = |value: ValueId, is_before: bool| match *body.op(value) {
         Op::Load { address, .. } => {
@@ -99,12 +99,12 @@ fn does_no_more(pointers: &Pointers<'_>, summaries: &Summaries, call: Site, lock
 
 impl LockWrappers {
     pub fn new(pointers: &Pointers<'_>, summaries: &Summaries) -> Self {
-        let function = |instance: InstanceId| pointers.to.instances[instance].function;
+        let function = |clone: CloneId| pointers.to.clones[clone].function;
         let mut seen = FxHashSet::default();
-        let instances = pointers.to.instances.ids().filter(|&each| seen.insert(function(each)));
+        let clones = pointers.to.clones.ids().filter(|&each| seen.insert(function(each)));
         let (mut callers, mut pending) = (FxHashMap::<_, Vec<Site>>::default(), Vec::new());
         for site in
-            instances.flat_map(|each| pointers.sites(each)).filter(|&each| pointers.is_call(each))
+            clones.flat_map(|each| pointers.sites(each)).filter(|&each| pointers.is_call(each))
         {
             pointers
                 .callees(site)
@@ -112,20 +112,20 @@ impl LockWrappers {
             pending.extend(lock_of(pointers, site).map(|lock| (site, lock)));
         }
         let mut all = Self::default();
-        let file = |instance| {
-            pointers.body(instance).location.map(|at| pointers.code.program.locations[at].file)
+        let file = |clone| {
+            pointers.body(clone).location.map(|at| pointers.code.program.locations[at].file)
         };
         while let Some((call, lock)) = pending.pop() {
-            let wrapper = function(call.instance);
-            let Some(position) = parameter(pointers.body(call.instance), lock) else { continue };
-            if pointers.is_stand_in(call.instance)
+            let wrapper = function(call.clone);
+            let Some(position) = parameter(pointers.body(call.clone), lock) else { continue };
+            if pointers.is_stand_in(call.clone)
                 || !does_no_more(pointers, summaries, call, lock)
                 || all.calls.insert((wrapper, call.value), position).is_some()
             {
                 continue;
             }
             let calls = callers.get(&wrapper).map_or(&[][..], Vec::as_slice);
-            let is_elsewhere = |outer: &Site| file(outer.instance) != file(call.instance);
+            let is_elsewhere = |outer: &Site| file(outer.clone) != file(call.clone);
             if calls.iter().any(|outer| *outer != calls[0] || is_elsewhere(outer)) {
                 all.shared.insert(wrapper);
             }

@@ -10,7 +10,7 @@ use roaring::{MultiOps, RoaringBitmap};
 use rustc_hash::FxBuildHasher;
 
 use canary_pointers::pointers::{Pointers, Touch};
-use canary_pointers::points_to::{CellId, InstanceId, SetId, Site};
+use canary_pointers::points_to::{CellId, CloneId, SetId, Site};
 
 const LARGEST_NARROW: usize = 48;
 
@@ -42,29 +42,29 @@ impl Writes {
 
 fn wide_write(
     pointers: &Pointers<'_>,
-    instance: InstanceId,
+    clone: CloneId,
     pointer: Operand,
     length: u64,
 ) -> Option<(SetId, u64)> {
-    let set = pointers.to.set_id(instance, pointer)?;
+    let set = pointers.to.set_id(clone, pointer)?;
     (pointers.to.set(set).len() > LARGEST_NARROW).then_some((set, length.max(8)))
 }
 
 impl Wide {
     pub fn new(pointers: &Pointers<'_>) -> Self {
-        let of_instance = |instance| {
+        let of_clone = |clone| {
             let mut found = Vec::new();
-            for site in pointers.sites(instance) {
+            for site in pointers.sites(clone) {
                 pointers.touches(site, |pointer, touch| {
                     if let Touch::Write(length) = touch {
-                        found.extend(wide_write(pointers, instance, pointer, length));
+                        found.extend(wide_write(pointers, clone, pointer, length));
                     }
                 });
             }
             found
         };
-        let instances = (0..pointers.to.instances.len() as u32).into_par_iter().map(InstanceId);
-        let writes = IndexSet::from_iter(instances.flat_map_iter(of_instance).collect::<Vec<_>>());
+        let clones = (0..pointers.to.clones.len() as u32).into_par_iter().map(CloneId);
+        let writes = IndexSet::from_iter(clones.flat_map_iter(of_clone).collect::<Vec<_>>());
         let expand = |index: usize| {
             let ((set, length), mut cells) = (writes[index], RoaringBitmap::new());
             pointers.written(pointers.to.set(set), length, |cell| _ = cells.insert(cell.0));
@@ -83,11 +83,11 @@ impl Wide {
     pub fn add(&self, pointers: &Pointers<'_>, site: Site, writes: &mut Writes) {
         pointers.touches(site, |pointer, touch| {
             let Touch::Write(length) = touch else { return };
-            match wide_write(pointers, site.instance, pointer, length)
+            match wide_write(pointers, site.clone, pointer, length)
                 .and_then(|wide| self.writes.get_index_of(&wide))
             {
                 Some(index) => _ = writes.0.insert((self.covering.len() + index) as u32),
-                None => pointers.written(pointers.to.of(site.instance, pointer), length, |cell| {
+                None => pointers.written(pointers.to.of(site.clone, pointer), length, |cell| {
                     _ = writes.0.insert(cell.0)
                 }),
             }

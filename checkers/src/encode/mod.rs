@@ -11,11 +11,12 @@ mod sections;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use canary_slice::scene::{Doubt, EventId, EventKind, Meaning, ReadId, Scene, ThreadId};
+use canary_slice::unrolling::{Doubt, EventId, EventKind, Meaning, ReadId, ThreadId, Unrolling};
 use canary_solve::{Moment, Node, Term, Terms};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::search::{Candidate, Query};
+use crate::candidate::Candidate;
+use crate::search::Query;
 
 /// Where every thread's prefix ends.
 pub const CUT: Moment = Moment(0);
@@ -35,25 +36,27 @@ pub enum Schedules {
 }
 
 impl Schedules {
-    /// The serial schedule in which the query's sources come first, if its scene has one.
-    pub fn serial(scene: &Scene, query: &Query) -> Option<Self> {
+    /// The serial schedule in which the query's sources come first, if its unrolling has one.
+    pub fn serial(unrolling: &Unrolling, query: &Query) -> Option<Self> {
         let sources = query.candidates.iter().map(|candidate| candidate.source.event);
-        let last = match &query.candidates[0].meeting {
+        let last = match &query.candidates[0].pattern {
             None => sources.max()??,
             // The thread stops right at the source, or before it if it is stuck there.
-            Some(meeting) => match sources.min()?? {
-                source if meeting.stuck.contains(&source) => scene.previous(source)?,
-                source => Some(source).filter(|_| meeting.stuck.is_empty())?,
+            Some(pattern) => match sources.min()?? {
+                source if pattern.stuck.contains(&source) => unrolling.previous(source)?,
+                source => pattern.stuck.is_empty().then_some(source)?,
             },
         };
-        let thread = scene.events[last].thread;
-        let other = scene.events[query.candidates[0].sink].thread;
+        let thread = unrolling.events[last].thread;
+        let other = unrolling.events[query.candidates[0].sink].thread;
         let is_apart = |candidate: &Candidate| {
-            candidate.source.thread(scene) == thread
-                && scene.events[candidate.sink].thread != thread
+            candidate.source.thread(unrolling) == thread
+                && unrolling.events[candidate.sink].thread != thread
         };
-        let is_free_to_start = scene.threads[thread].spawn.is_none()
-            && scene.threads[other].spawn.is_none_or(|spawn| scene.events[spawn].thread == thread);
+        let is_free_to_start = unrolling.threads[thread].spawn.is_none()
+            && unrolling.threads[other]
+                .spawn
+                .is_none_or(|spawn| unrolling.events[spawn].thread == thread);
         (is_free_to_start && query.candidates.iter().all(is_apart))
             .then_some(Self::Serial(last, other))
     }
@@ -82,7 +85,7 @@ struct ReadOrder {
 }
 
 pub struct Encoder<'a> {
-    scene: &'a Scene,
+    unrolling: &'a Unrolling,
     terms: &'a mut Terms,
     joins: Vec<EventId>,
     boundaries: Vec<EventId>,
@@ -96,10 +99,10 @@ pub struct Encoder<'a> {
 }
 
 impl<'a> Encoder<'a> {
-    /// `terms` are the scene's own, taken out of it so that they can grow.
-    pub fn new(scene: &'a Scene, terms: &'a mut Terms) -> Self {
+    /// `terms` are the unrolling's own, taken out of it so that they can grow.
+    pub fn new(unrolling: &'a Unrolling, terms: &'a mut Terms) -> Self {
         let (mut joins, mut sections) = (Vec::new(), BTreeMap::<EventId, Vec<_>>::new());
-        for (id, event) in scene.events.iter() {
+        for (id, event) in unrolling.events.iter() {
             match &event.kind {
                 EventKind::Join(_) => joins.push(id),
                 EventKind::Lock { .. } if event.guard != Term::FALSE => {
@@ -116,14 +119,14 @@ impl<'a> Encoder<'a> {
         let is_boundary = |kind: &EventKind| {
             matches!(kind, EventKind::Lock { .. } | EventKind::Unlock { .. } | EventKind::Spawn(_))
         };
-        let boundaries = scene
+        let boundaries = unrolling
             .events
             .iter()
             .filter(|event| is_boundary(&event.1.kind))
             .map(|event| event.0)
             .collect();
         Self {
-            scene,
+            unrolling,
             terms,
             joins,
             boundaries,
@@ -142,8 +145,8 @@ impl<'a> Encoder<'a> {
             self.orders.clear();
         }
         for candidate in &query.candidates {
-            if let Some(meeting) = &candidate.meeting {
-                let fault = self.need(&meeting.need);
+            if let Some(pattern) = &candidate.pattern {
+                let fault = self.need(&pattern.need);
                 self.out.faults.push(fault);
                 continue;
             }
@@ -190,20 +193,20 @@ impl<'a> Encoder<'a> {
     /// Takes the event into the formula, with the spawns that lead to it.
     fn guard(&mut self, event: EventId) -> Term {
         if self.out.events.insert(event) {
-            self.scene.threads[self.scene.events[event].thread]
+            self.unrolling.threads[self.unrolling.events[event].thread]
                 .spawn
                 .into_iter()
                 .for_each(|spawn| _ = self.guard(spawn));
         }
-        self.scene.events[event].guard
+        self.unrolling.events[event].guard
     }
 
     /// In a serial schedule, the turn in which the event runs. The third never comes.
     fn turn(&self, event: EventId) -> Option<u8> {
         let Schedules::Serial(last, other) = self.schedules else { return None };
-        Some(match self.scene.events[event].thread {
+        Some(match self.unrolling.events[event].thread {
             thread if thread == other => 2,
-            thread if thread == self.scene.events[last].thread && event <= last => 1,
+            thread if thread == self.unrolling.events[last].thread && event <= last => 1,
             _ => 3,
         })
     }
@@ -219,11 +222,11 @@ impl<'a> Encoder<'a> {
     /// Of two events at one moment, the one with the higher number is the earlier. So one atom
     /// serves both orders.
     fn before(&mut self, first: EventId, second: EventId) -> Term {
-        if self.scene.leads_to(first, second)
-            || self.scene.leads_to(second, first)
+        if self.unrolling.leads_to(first, second)
+            || self.unrolling.leads_to(second, first)
             || first == second
         {
-            return self.scene.leads_to(first, second).into();
+            return self.unrolling.leads_to(first, second).into();
         }
         if self.turn(first) != self.turn(second) {
             return (self.turn(first) < self.turn(second)).into();
@@ -238,7 +241,7 @@ impl<'a> Encoder<'a> {
             self.terms.collect(root, &mut self.seen, &mut reached);
             reached.retain(|&term| matches!(self.terms.node(term), Node::Variable { .. }));
             for variable in reached {
-                match self.scene.meanings.get(&variable) {
+                match self.unrolling.meanings.get(&variable) {
                     Some(&Meaning::Read(read)) => self.add_read(read),
                     Some(&Meaning::Bound(bound)) => self.assert(bound),
                     Some(&Meaning::Doubt(doubt)) => self.out.doubts.push((variable, doubt)),
@@ -251,18 +254,18 @@ impl<'a> Encoder<'a> {
 
     /// The last event of the thread that the formula has.
     fn last_of(&self, event: EventId) -> Option<EventId> {
-        let thread = self.scene.events[event].thread;
+        let thread = self.unrolling.events[event].thread;
         self.out
             .events
             .range(event..)
-            .take_while(|&&later| self.scene.events[later].thread == thread)
+            .take_while(|&&later| self.unrolling.events[later].thread == thread)
             .last()
             .copied()
     }
 
     fn add_joins(&mut self, done: &mut FxHashSet<EventId>) {
         for join in self.joins.clone() {
-            let EventKind::Join(threads) = &self.scene.events[join].kind else { continue };
+            let EventKind::Join(threads) = &self.unrolling.events[join].kind else { continue };
             if self.last_of(join).is_none() || !done.insert(join) {
                 continue;
             }
@@ -271,7 +274,9 @@ impl<'a> Encoder<'a> {
                 let premise = [
                     self.happens(join),
                     when,
-                    self.scene.threads[thread].spawn.map_or(Term::TRUE, |spawn| self.guard(spawn)),
+                    self.unrolling.threads[thread]
+                        .spawn
+                        .map_or(Term::TRUE, |spawn| self.guard(spawn)),
                 ];
                 let premise = self.terms.all(premise);
                 let constraint = self.terms.implies(premise, waits);
@@ -281,7 +286,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn waits_for(&mut self, join: EventId, thread: ThreadId) -> Term {
-        let Some(end) = self.scene.threads[thread].end else { return Term::FALSE };
+        let Some(end) = self.unrolling.threads[thread].end else { return Term::FALSE };
         let (ends, is_earlier) = (self.guard(end), self.before(end, join));
         self.terms.and(ends, is_earlier)
     }
@@ -292,7 +297,7 @@ impl<'a> Encoder<'a> {
             for event in self.out.events.clone() {
                 match self
                     .turn(event)
-                    .filter(|&turn| turns.insert((turn, self.scene.events[event].thread)))
+                    .filter(|&turn| turns.insert((turn, self.unrolling.events[event].thread)))
                 {
                     Some(2) => {
                         self.out.assertions.push(self.terms.before(moment(last), moment(event)))
@@ -304,10 +309,10 @@ impl<'a> Encoder<'a> {
         }
         let mut previous: Option<EventId> = None;
         for &event in &self.out.events {
-            let thread = self.scene.events[event].thread;
+            let thread = self.unrolling.events[event].thread;
             let earlier = previous
-                .filter(|&p| self.scene.events[p].thread == thread)
-                .or(self.scene.threads[thread].spawn);
+                .filter(|&p| self.unrolling.events[p].thread == thread)
+                .or(self.unrolling.threads[thread].spawn);
             self.out
                 .assertions
                 .extend(earlier.map(|earlier| self.terms.before(moment(earlier), moment(event))));

@@ -1,10 +1,10 @@
-//! What a meeting needs of a schedule.
+//! What an event pattern needs of a schedule.
 
-use canary_slice::scene::{Address, EventId};
+use canary_slice::unrolling::{Address, EventId};
 use canary_solve::{Arith, Relation, Term};
 
 use super::{CUT, Encoder, moment};
-use crate::meeting::Need;
+use crate::pattern::Need;
 
 impl Encoder<'_> {
     pub(super) fn need(&mut self, need: &Need) -> Term {
@@ -36,7 +36,7 @@ impl Encoder<'_> {
 
     fn is_next(&mut self, event: EventId) -> Term {
         let (guard, has_come) = (self.guard(event), self.terms.before(moment(event), CUT));
-        let has_arrived = self.scene.previous(event).map_or(Term::TRUE, |previous| {
+        let has_arrived = self.unrolling.previous(event).map_or(Term::TRUE, |previous| {
             self.guard(previous);
             self.terms.before(moment(previous), CUT)
         });

@@ -1,6 +1,6 @@
 //! The load-store order: which store each shared load gets its value from.
 
-use canary_slice::scene::{EventId, ReadId, Store};
+use canary_slice::unrolling::{EventId, ReadId, Store};
 use canary_solve::{Moment, Term, Terms};
 
 use super::{Encoder, ReadOrder, Schedules, moment};
@@ -24,9 +24,9 @@ impl Encoder<'_> {
             return;
         }
         let order = self.orders.remove(&id).unwrap_or_else(|| self.load_store_order(id));
-        for event in order.flows.iter().map(|flow| flow.1).chain([self.scene.reads[id].event]) {
+        for event in order.flows.iter().map(|flow| flow.1).chain([self.unrolling.reads[id].event]) {
             self.guard(event);
-            if self.scene.exclusive_locks(event).next().is_some() {
+            if self.unrolling.exclusive_locks(event).next().is_some() {
                 self.guard(self.stretch_start(event));
             }
         }
@@ -37,20 +37,20 @@ impl Encoder<'_> {
 
     /// A read that happens gets the value of the latest store that happened, or the initial value.
     fn load_store_order(&mut self, id: ReadId) -> ReadOrder {
-        let (scene, read) = (self.scene, &self.scene.reads[id]);
+        let (unrolling, read) = (self.unrolling, &self.unrolling.reads[id]);
         let is_visible = |store: &&Store| {
-            let is_hidden = read.floor.is_some_and(|floor| scene.leads_to(store.event, floor));
+            let is_hidden = read.floor.is_some_and(|floor| unrolling.leads_to(store.event, floor));
             self.turn(store.event) <= self.turn(read.event)
                 && store.event != read.event
-                && !scene.leads_to(read.event, store.event)
+                && !unrolling.leads_to(read.event, store.event)
                 && !is_hidden
         };
         let stores: Vec<Store> =
-            scene.cells[read.cell].stores.iter().filter(is_visible).copied().collect();
+            unrolling.cells[read.cell].stores.iter().filter(is_visible).copied().collect();
         // That each store has happened by the time of the read.
         let has_happened = |store: &Store| {
             let parts = [
-                scene.events[store.event].guard,
+                unrolling.events[store.event].guard,
                 store.when,
                 self.access_before(store.event, read.event),
             ];
@@ -68,7 +68,7 @@ impl Encoder<'_> {
         let gives_initial = if read.floor.is_some() {
             Term::FALSE
         } else {
-            self.gives(id, scene.cells[read.cell].initial)
+            self.gives(id, unrolling.cells[read.cell].initial)
         };
         let (happens, terms) = (self.happens(read.event), &mut *self.terms);
         let any_earlier = terms.any(earlier);
@@ -108,7 +108,7 @@ impl Encoder<'_> {
 
     /// That the read's value is `value`, with the same mark if it has one.
     fn gives(&mut self, id: ReadId, value: Term) -> Term {
-        let read = &self.scene.reads[id];
+        let read = &self.unrolling.reads[id];
         let of_leaf = |terms: &mut Terms, leaf: Term| match (
             read.pointers.iter().find(|arm| arm.1 == leaf),
             read.other,
@@ -130,14 +130,15 @@ impl Encoder<'_> {
     /// Two accesses under one lock are in the order of their critical sections. Saying so leaves
     /// the solver far fewer orders to choose.
     fn access_before(&mut self, first: EventId, second: EventId) -> Term {
-        let is_common = |lock| self.scene.exclusive_locks(second).any(|other| other == lock);
+        let is_common = |lock| self.unrolling.exclusive_locks(second).any(|other| other == lock);
         if self.turn(first).is_some()
-            || self.scene.events[first].thread == self.scene.events[second].thread
-            || !self.scene.exclusive_locks(first).any(is_common)
+            || self.unrolling.events[first].thread == self.unrolling.events[second].thread
+            || !self.unrolling.exclusive_locks(first).any(is_common)
         {
             return self.before(first, second);
         }
-        let is_ordered = self.scene.leads_to(first, second) || self.scene.leads_to(second, first);
+        let is_ordered =
+            self.unrolling.leads_to(first, second) || self.unrolling.leads_to(second, first);
         let [first, second] =
             [first, second].map(|event| if is_ordered { event } else { self.stretch_start(event) });
         self.before(first, second)

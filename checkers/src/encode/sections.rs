@@ -1,6 +1,6 @@
 //! Critical sections of one lock do not overlap.
 
-use canary_slice::scene::{EventId, EventKind};
+use canary_slice::unrolling::{EventId, EventKind};
 use canary_solve::Term;
 
 use super::Encoder;
@@ -10,12 +10,13 @@ impl Encoder<'_> {
     pub(super) fn add_sections(&mut self, done: &mut Vec<EventId>) {
         let is_needed = |(&lock, ends): (&EventId, &Vec<(Term, EventId)>)| {
             let is_sure = ends.iter().any(|&(when, end)| {
-                when == Term::TRUE && self.scene.events[end].guard == self.scene.events[lock].guard
+                when == Term::TRUE
+                    && self.unrolling.events[end].guard == self.unrolling.events[lock].guard
             });
             let last =
                 ends.last().filter(|_| is_sure).map(|end| end.1).or_else(|| self.last_of(lock))?;
             let is_inside = |&&event: &&EventId| {
-                event > lock && !matches!(self.scene.events[event].kind, EventKind::End)
+                event > lock && !matches!(self.unrolling.events[event].kind, EventKind::End)
             };
             let holds_any = self
                 .out
@@ -44,14 +45,14 @@ impl Encoder<'_> {
     /// A section that holds nothing of the formula still keeps its thread waiting while another
     /// thread is in one that does.
     fn must_pass(&self, lock: EventId, sections: &[EventId]) -> bool {
-        let region = |lock: EventId| match self.scene.events[lock].kind {
+        let region = |lock: EventId| match self.unrolling.events[lock].kind {
             EventKind::Lock { address, .. } => {
-                self.scene.regions.address(self.terms, address).map(|at| (at.region, at.offset))
+                self.unrolling.regions.address(self.terms, address).map(|at| (at.region, at.offset))
             }
             _ => None,
         };
         let contends = |&other: &EventId| {
-            self.scene.events[other].thread != self.scene.events[lock].thread
+            self.unrolling.events[other].thread != self.unrolling.events[lock].thread
                 && region(other) == region(lock)
         };
         self.last_of(lock).is_some() && sections.iter().any(contends)
@@ -61,12 +62,12 @@ impl Encoder<'_> {
     fn may_hold(&self, lock: EventId, ends: &[(Term, EventId)], event: EventId) -> bool {
         event > lock
             && !ends.iter().any(|&(when, end)| {
-                end < event && when == Term::TRUE && self.scene.is_on_way(end, event)
+                end < event && when == Term::TRUE && self.unrolling.is_on_way(end, event)
             })
     }
 
     fn exclude(&mut self, one: EventId, other: EventId) {
-        let [first, second] = [one, other].map(|lock| &self.scene.events[lock]);
+        let [first, second] = [one, other].map(|lock| &self.unrolling.events[lock]);
         let (
             &EventKind::Lock { address: a, shared: a_shared, .. },
             &EventKind::Lock { address: b, shared: b_shared, .. },
@@ -75,7 +76,7 @@ impl Encoder<'_> {
             return;
         };
         let [x, y] = [a, b]
-            .map(|address| self.scene.regions.address(self.terms, address).map(|at| at.region));
+            .map(|address| self.unrolling.regions.address(self.terms, address).map(|at| at.region));
         let is_same = if x == y { self.terms.equal(a, b) } else { Term::FALSE };
         if first.thread == second.thread || (a_shared && b_shared) || is_same == Term::FALSE {
             return;

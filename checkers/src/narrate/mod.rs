@@ -1,20 +1,23 @@
 //! Puts a schedule into the words and the places of the user's source.
 
-mod meetings;
+mod patterns;
 pub mod wrappers;
 
 use canary_ir::{Describer, Language, Op, Operand, Type};
 use canary_models::Library;
-use canary_pointers::points_to::{ClassId, Site};
-use canary_slice::scene::{EventId, EventKind, Region, ThreadId};
+use canary_pointers::points_to::{AbstractThreadId, Site};
+use canary_slice::unrolling::{EventId, EventKind, Region, ThreadId};
 use canary_solve::Term;
 use rustc_hash::FxHashSet;
 
+use crate::candidate::Candidate;
+use crate::candidate::Subject;
 use crate::finding::{Confidence, Finding, Frame, Step};
 use crate::frames::{frame_at, frames, sites, within};
-use crate::rules::{Rule, Story, Subject};
+use crate::rules::Rule;
 use crate::schedule::Part;
-use crate::search::{Candidate, Setting};
+use crate::setting::Setting;
+use crate::story::Story;
 use crate::tasks::{name_of_task, own_calls};
 
 pub fn quoted(name: Option<String>, otherwise: &str) -> String {
@@ -36,8 +39,8 @@ pub fn finding(
     doubts: Vec<&'static str>,
 ) -> Finding {
     let mut threads: Vec<ThreadId> =
-        schedule.iter().map(|step| setting.scene.events[step.0].thread).collect();
-    threads.push(fault.source.thread(setting.scene));
+        schedule.iter().map(|step| setting.unrolling.events[step.0].thread).collect();
+    threads.push(fault.source.thread(setting.unrolling));
     threads.sort_unstable();
     threads.dedup();
     let narrator = Narrator { setting, rule, fault, threads };
@@ -69,27 +72,28 @@ impl Setting<'_> {
     fn describer(&self, site: Site) -> Describer<'_> {
         Describer {
             program: self.analysis.program(),
-            function: self.analysis.pointers.body(site.instance),
+            function: self.analysis.pointers.body(site.clone),
         }
     }
 }
 
 impl Narrator<'_> {
     fn thread_name(&self, thread: ThreadId) -> String {
-        let Setting { analysis, scene, .. } = self.setting;
+        let Setting { analysis, unrolling, .. } = self.setting;
         let (program, pointers) = (analysis.program(), &analysis.pointers);
         let entry = |thread: ThreadId| {
-            let task = pointers.task(scene.threads[thread].class);
-            let function = |instance| pointers.to.instances[instance].function;
+            let task = pointers.task(unrolling.threads[thread].abstract_thread);
+            let function = |clone| pointers.to.clones[clone].function;
             let ends = self.fault.source.event.into_iter().chain([self.fault.sink]);
             let own = ends.filter(|&event| {
-                scene.events[event].thread == thread && scene.threads[thread].spawn.is_some()
+                unrolling.events[event].thread == thread
+                    && unrolling.threads[thread].spawn.is_some()
             });
             let stacks = own
                 .map(|event| self.setting.stack(event))
-                .filter(|stack| stack.iter().any(|site| site.instance == task));
+                .filter(|stack| stack.iter().any(|site| site.clone == task));
             let stacks = stacks
-                .map(|stack| own_calls(program, stack.iter().map(|site| function(site.instance))));
+                .map(|stack| own_calls(program, stack.iter().map(|site| function(site.clone))));
             name_of_task(stacks.chain([own_calls(program, [function(task)].into_iter())]))
                 .unwrap_or_else(|| pointers.name(task).to_owned())
         };
@@ -103,19 +107,19 @@ impl Narrator<'_> {
 
     /// Whether the event is on memory that the standard library keeps for itself.
     fn is_internal(&self, event: EventId) -> bool {
-        let scene = self.setting.scene;
+        let unrolling = self.setting.unrolling;
         let is_trusted = |leaf: Term| {
-            scene
+            unrolling
                 .regions
-                .address(&scene.terms, leaf)
-                .is_some_and(|at| scene.trusted.get(&at.region) == Some(&true))
+                .address(&unrolling.terms, leaf)
+                .is_some_and(|at| unrolling.trusted.get(&at.region) == Some(&true))
         };
-        match &scene.events[event].kind {
+        match &unrolling.events[event].kind {
             EventKind::Access { arms, .. } => {
                 arms.iter().all(|arm| is_trusted(arm.1)) && self.library_call(event).is_some()
             }
             EventKind::Lock { address, .. } => {
-                is_trusted(*address) && self.own_site(event) != scene.events[event].site
+                is_trusted(*address) && self.own_site(event) != unrolling.events[event].site
             }
             EventKind::Unlock { locks, .. } => {
                 locks.first().is_some_and(|lock| self.is_internal(lock.1))
@@ -127,13 +131,13 @@ impl Narrator<'_> {
     /// One call of the standard library is one step, however much it loads and stores. A lock that a
     /// loop takes again and again is shown once.
     fn without_repeats(&self, schedule: &[(EventId, Part)]) -> Vec<(EventId, Part)> {
-        let (Setting { analysis, scene, .. }, mut seen) = (self.setting, FxHashSet::default());
+        let (Setting { analysis, unrolling, .. }, mut seen) = (self.setting, FxHashSet::default());
         let is_shown = |&(event, part): &(EventId, Part)| {
             let (thread, frame) = (
-                scene.events[event].thread,
+                unrolling.events[event].thread,
                 frames(analysis, &self.setting.stack(event), false).swap_remove(0),
             );
-            match scene.events[event].kind {
+            match unrolling.events[event].kind {
                 _ if part <= Part::Setup => true,
                 EventKind::Access { .. } if self.library_call(event).is_some() => {
                     seen.insert((thread, frame, false))
@@ -156,7 +160,7 @@ impl Narrator<'_> {
 
     /// The last instruction of the event's stack that is not in a function of the standard library.
     fn own_site(&self, event: EventId) -> Site {
-        let is_own = |site: &Site| !self.setting.analysis.pointers.body(site.instance).is_library;
+        let is_own = |site: &Site| !self.setting.analysis.pointers.body(site.clone).is_library;
         self.setting
             .stack(event)
             .into_iter()
@@ -167,7 +171,7 @@ impl Narrator<'_> {
     /// The function of the standard library that the user's code has called for the event.
     fn library_call(&self, event: EventId) -> Option<String> {
         let (analysis, site) = (self.setting.analysis, self.own_site(event));
-        let (program, body) = (analysis.program(), analysis.pointers.body(site.instance));
+        let (program, body) = (analysis.program(), analysis.pointers.body(site.clone));
         let chain =
             body.insts[site.value].location.into_iter().flat_map(|at| program.inlining_chain(at));
         let inlined = chain
@@ -188,14 +192,14 @@ impl Narrator<'_> {
 
     /// The pointer of an access in a wrapper of a lock, as the caller has it.
     fn outside_wrappers(&self, event: EventId) -> Option<(Describer<'_>, Operand)> {
-        let EventKind::Access { pointer, .. } = self.setting.scene.events[event].kind else {
+        let EventKind::Access { pointer, .. } = self.setting.unrolling.events[event].kind else {
             return None;
         };
         let (stack, pointer) =
             wrappers::shown(self.setting.analysis, self.setting.stack(event), pointer);
         let site = *stack.last()?;
         let is_moved = site != self.setting.site(event)
-            && !self.setting.analysis.pointers.body(site.instance).is_library;
+            && !self.setting.analysis.pointers.body(site.clone).is_library;
         is_moved.then(|| (self.setting.describer(site), pointer))
     }
 
@@ -204,7 +208,7 @@ impl Narrator<'_> {
         if let Some((describer, pointer)) = self.outside_wrappers(event) {
             return describer.pointer(pointer);
         }
-        let (site, event) = (self.own_site(event), &self.setting.scene.events[event]);
+        let (site, event) = (self.own_site(event), &self.setting.unrolling.events[event]);
         let (pointers, describer) = (&self.setting.analysis.pointers, self.setting.describer(site));
         match event.kind {
             _ if site != event.site => {
@@ -232,10 +236,10 @@ impl Narrator<'_> {
 
     /// The memory that the event reads, writes, makes or ends.
     fn place(&self, event: EventId) -> Option<String> {
-        let (scene, at) = (self.setting.scene, &self.setting.scene.events[event]);
+        let (unrolling, at) = (self.setting.unrolling, &self.setting.unrolling.events[event]);
         let (describer, inst) = (
             self.setting.describer(at.site),
-            &self.setting.analysis.pointers.body(at.site.instance).insts[at.site.value],
+            &self.setting.analysis.pointers.body(at.site.clone).insts[at.site.value],
         );
         match (&at.kind, &inst.op) {
             (EventKind::Access { .. }, _) if self.own_site(event) != self.setting.site(event) => {
@@ -250,11 +254,10 @@ impl Narrator<'_> {
             ) => describer.place(*pointer, u64::MAX),
             (EventKind::Access { pointer, .. }, _) => describer.place(*pointer, inst.ty.bytes()),
             (EventKind::Produce(_), _) => self.callee(event),
-            (EventKind::ScopeEnd(region), _) => self.place(*scene.allocations.get(region)?),
+            (EventKind::ScopeEnd(region), _) => self.place(*unrolling.allocations.get(region)?),
             (EventKind::Allocate(_), _) => {
                 let site = self.setting.site(event);
-                let name =
-                    self.setting.analysis.pointers.body(site.instance).name_of(site.value)?;
+                let name = self.setting.analysis.pointers.body(site.clone).name_of(site.value)?;
                 Some(self.setting.analysis.program().strings[name].clone())
             }
             _ => self.pointer(event),
@@ -274,7 +277,7 @@ impl Narrator<'_> {
     }
 
     fn step(&self, event: EventId, part: Part, number: &impl Fn(EventId) -> Option<usize>) -> Step {
-        let at = &self.setting.scene.events[event];
+        let at = &self.setting.unrolling.events[event];
         let mut action = self.action(event, part);
         if let Part::Loads(store) = part {
             action +=
@@ -285,10 +288,10 @@ impl Narrator<'_> {
         let stack = frames(analysis, &shown, is_end);
         let wrappers = within(frames(analysis, &self.setting.whole_stack(event), is_end), &stack);
         let is_stuck =
-            self.fault.meeting.as_ref().is_some_and(|meeting| meeting.stuck.contains(&event));
-        let (scene, fault) = (self.setting.scene, self.fault);
+            self.fault.pattern.as_ref().is_some_and(|pattern| pattern.stuck.contains(&event));
+        let (unrolling, fault) = (self.setting.unrolling, self.fault);
         let is_at_end = |thread| {
-            [fault.source.thread(scene), scene.events[fault.sink].thread].contains(&thread)
+            [fault.source.thread(unrolling), unrolling.events[fault.sink].thread].contains(&thread)
         };
         let sets_up = match at.kind {
             EventKind::Spawn(thread) => is_at_end(thread),
@@ -297,7 +300,8 @@ impl Narrator<'_> {
         };
         let is_essential = part < Part::Setup || sets_up || is_stuck;
         let sites = sites(self.setting.analysis, &self.setting.stack(event));
-        let is_in_main_thread = self.setting.scene.threads[at.thread].class == ClassId(0);
+        let is_in_main_thread =
+            self.setting.unrolling.threads[at.thread].abstract_thread == AbstractThreadId(0);
         Step {
             thread: self.thread_index(at.thread),
             action,
@@ -310,13 +314,13 @@ impl Narrator<'_> {
     }
 
     fn action(&self, event: EventId, part: Part) -> String {
-        if let Some(action) = self.action_in_meeting(event, part) {
+        if let Some(action) = self.action_in_pattern(event, part) {
             return action;
         }
         let (pointer, place) = (self.pointer(event), || self.place(event));
         let is_bad_pointer =
             part == Part::Source && matches!(self.fault.source.subject, Subject::Pointer(_));
-        match &self.setting.scene.events[event].kind {
+        match &self.setting.unrolling.events[event].kind {
             EventKind::Access { .. } | EventKind::Skipped if is_bad_pointer => {
                 format!("sets {} to null", quoted(place(), "a pointer"))
             }
@@ -346,11 +350,12 @@ impl Narrator<'_> {
             }
             EventKind::Free { .. } => format!("frees {}", quoted(pointer, "the object")),
             EventKind::Allocate(region) => {
-                let verb = if matches!(self.setting.scene.regions.get(*region), Region::Stack(..)) {
-                    "declares"
-                } else {
-                    "allocates"
-                };
+                let verb =
+                    if matches!(self.setting.unrolling.regions.get(*region), Region::Stack(..)) {
+                        "declares"
+                    } else {
+                        "allocates"
+                    };
                 format!(
                     "{verb} {}{}",
                     quoted(place(), "the object"),
@@ -400,25 +405,25 @@ impl Narrator<'_> {
         if let Some((describer, pointer)) = self.outside_wrappers(event) {
             return describer.value(pointer);
         }
-        let at = &self.setting.scene.events[event];
+        let at = &self.setting.unrolling.events[event];
         let EventKind::Access { pointer, .. } = at.kind else { return None };
         self.setting.describer(at.site).value(pointer).filter(|_| self.own_site(event) == at.site)
     }
 
     fn is_free(&self, event: EventId) -> bool {
-        matches!(self.setting.scene.events[event].kind, EventKind::Free { .. })
+        matches!(self.setting.unrolling.events[event].kind, EventKind::Free { .. })
     }
 
     /// A global that is null from the start has no event, and is shown at its declaration.
     fn initial_step(&self) -> Option<Step> {
-        let (Setting { analysis, scene, .. }, Subject::Pointer(label), None) =
+        let (Setting { analysis, unrolling, .. }, Subject::Pointer(label), None) =
             (self.setting, self.fault.source.subject, self.fault.source.event)
         else {
             return None;
         };
-        let address = scene.regions.labelled(label).address()?;
+        let address = unrolling.regions.labelled(label).address()?;
         let (Region::Symbol(symbol) | Region::ThreadLocal(_, symbol)) =
-            scene.regions.get(address.region)
+            unrolling.regions.get(address.region)
         else {
             return None;
         };
@@ -442,23 +447,23 @@ impl Narrator<'_> {
     }
 
     fn describe(&self) -> (String, String) {
-        let (scene, Candidate { source, sink, .. }) = (self.setting.scene, self.fault);
+        let (unrolling, Candidate { source, sink, .. }) = (self.setting.unrolling, self.fault);
         let name = |thread| format!("thread `{}`", self.thread_name(thread));
-        let meeting = self.fault.meeting.as_deref();
+        let pattern = self.fault.pattern.as_deref();
         let describe =
-            meeting.map(|meeting| meeting.describe).or(self.rule.flow().map(|flow| flow.describe));
-        let held = meeting
-            .and_then(|meeting| meeting.held)
-            .map(|lock| (quoted(self.subject(lock), "a lock"), name(scene.events[lock].thread)));
+            pattern.map(|pattern| pattern.describe).or(self.rule.flow().map(|flow| flow.describe));
+        let held = pattern.and_then(|pattern| pattern.held).map(|lock| {
+            (quoted(self.subject(lock), "a lock"), name(unrolling.events[lock].thread))
+        });
         let writes = |event: EventId| {
-            matches!(scene.events[event].kind, EventKind::Access { writes: true, .. })
+            matches!(unrolling.events[event].kind, EventKind::Access { writes: true, .. })
         };
         let [object, place] = [source.event, Some(*sink)].map(|event| {
             event.and_then(
-                |event| if meeting.is_some() { self.subject(event) } else { self.place(event) },
+                |event| if pattern.is_some() { self.subject(event) } else { self.place(event) },
             )
         });
-        describe.expect("a candidate is of a flow or a meeting")(&Story {
+        describe.expect("a candidate is of a flow or an event pattern")(&Story {
             pointer: &quoted(self.pointer(*sink), "a pointer"),
             place: &quoted(
                 place.or(object.clone().filter(|_| self.operation(*sink).is_none())),
@@ -472,12 +477,15 @@ impl Narrator<'_> {
                     "the object"
                 },
             ),
-            source_thread: &name(source.thread(scene)),
-            sink_thread: &name(scene.events[*sink].thread),
+            source_thread: &name(source.thread(unrolling)),
+            sink_thread: &name(unrolling.events[*sink].thread),
             held: held.as_ref().map(|(lock, holder)| (lock.as_str(), holder.as_str())),
             writes: [source.event.is_some_and(writes), writes(*sink)],
             is_stored: source.event.is_some_and(|event| {
-                !matches!(scene.events[event].kind, EventKind::Allocate(_) | EventKind::Spawn(_))
+                !matches!(
+                    unrolling.events[event].kind,
+                    EventKind::Allocate(_) | EventKind::Spawn(_)
+                )
             }),
         })
     }

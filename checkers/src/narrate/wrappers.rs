@@ -22,7 +22,7 @@ fn unwrapped(
     for _ in 0..most {
         let [.., call, inner] = stack[..] else { break };
         let (function, body) =
-            (pointers.to.instances[inner.instance].function, pointers.body(inner.instance));
+            (pointers.to.clones[inner.clone].function, pointers.body(inner.clone));
         let Some(usual) = analysis.lock_wrappers.passed_by((function, inner.value)) else { break };
         // A wait is on a condition and on a lock.
         let position = match body.definition(body.base_of(pointer)) {
@@ -50,7 +50,7 @@ pub fn name_of_lock(analysis: &Analysis<'_>, stack: Vec<Site>, pointer: Operand)
         return Some(name);
     }
     let (stack, pointer) = unwrapped(analysis, stack, pointer, usize::MAX);
-    let function = analysis.pointers.body(stack.last()?.instance);
+    let function = analysis.pointers.body(stack.last()?.clone);
     if function.is_library {
         return None;
     }

@@ -11,10 +11,10 @@ use std::collections::BTreeMap;
 use canary_ir::Program;
 pub use merge::merge;
 pub use outline::{Outline, Task};
-use serde::{Deserialize, Serialize};
 
 use crate::group::group;
 use crate::rules::Rule;
+pub use crate::saved::{Hold, Schedule};
 use crate::{Finding, Frame};
 
 /// A fault that a run has had, or that its trace can be reordered into. The numbers are those of
@@ -49,37 +49,6 @@ pub struct Spawn {
     pub parent: usize,
     pub stack: Vec<Frame>,
     pub entry: Option<Frame>,
-}
-
-/// All that it takes to run into a fault again. `docs/run.md` describes it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Schedule {
-    pub paths: Vec<String>,
-    /// The user's command. Without one, the name of the program and its arguments.
-    pub command: Vec<String>,
-    pub program: Option<String>,
-    pub arguments: Vec<String>,
-    pub fault: u32,
-    /// The function in which it has happened.
-    pub function: String,
-    pub first: u32,
-    pub holds: Vec<Hold>,
-}
-
-/// A point of the run's plan, by its place in the source.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Hold {
-    pub kind: u32,
-    /// The function, the line and the column of each frame, the innermost first.
-    pub frames: Vec<(String, u32, u32)>,
-    pub target: u32,
-    pub leads: bool,
-    pub from: u32,
-    pub most_holds: u32,
-    pub patience_micros: u32,
-    pub thread: u32,
-    /// Whether a thread of the fault was last held for its target.
-    pub is_involved: bool,
 }
 
 /// The rule of a fault, if the number is that of one.

@@ -49,38 +49,44 @@ impl<'a> Names<'a> {
     ) -> Self {
         let wanted = FxHashSet::from_iter(frames.map(|frame| (frame.line, frame.column)));
         let mut found = FxHashMap::<_, FxHashMap<_, Code<'a>>>::default();
-        for &unit in units.iter().filter(|_| !wanted.is_empty()) {
-            let is_wanted = |at: &&Location| wanted.contains(&(at.line, at.column));
-            let file = |at: &Location| unit.strings[at.file].as_str();
-            for at in unit.locations.values().iter().filter(is_wanted) {
-                let code =
-                    found.entry((at.line, at.column)).or_default().entry(file(at)).or_default();
-                code.functions.push(&unit.strings[at.function]);
-            }
-            for (symbol, body) in unit.functions() {
-                let own = body
-                    .insts
-                    .values()
-                    .iter()
-                    .filter_map(|inst| inst.location)
-                    .chain(body.location);
-                let outermost = own
-                    .filter(|_| !body.is_library)
-                    .filter_map(|at| unit.inlining_chain(at).last());
-                for at in outermost.filter(is_wanted) {
+        if !wanted.is_empty() {
+            for &unit in units.iter() {
+                let is_wanted = |at: &&Location| wanted.contains(&(at.line, at.column));
+                let file = |at: &Location| unit.strings[at.file].as_str();
+                for at in unit.locations.values().iter().filter(is_wanted) {
                     let code =
                         found.entry((at.line, at.column)).or_default().entry(file(at)).or_default();
-                    code.called = Some(Called { program: unit, name: unit.name(symbol), body });
+                    code.functions.push(&unit.strings[at.function]);
                 }
-                for inst in body.insts.values() {
-                    if let Some(at) = inst.location.map(|at| &unit.locations[at]).filter(is_wanted)
-                    {
+                for (symbol, body) in unit.functions() {
+                    let own = body
+                        .insts
+                        .values()
+                        .iter()
+                        .filter_map(|inst| inst.location)
+                        .chain(body.location);
+                    let outermost = own
+                        .filter(|_| !body.is_library)
+                        .filter_map(|at| unit.inlining_chain(at).last());
+                    for at in outermost.filter(is_wanted) {
                         let code = found
                             .entry((at.line, at.column))
                             .or_default()
                             .entry(file(at))
                             .or_default();
-                        code.instructions.push((unit, body, inst));
+                        code.called = Some(Called { program: unit, name: unit.name(symbol), body });
+                    }
+                    for inst in body.insts.values() {
+                        if let Some(at) =
+                            inst.location.map(|at| &unit.locations[at]).filter(is_wanted)
+                        {
+                            let code = found
+                                .entry((at.line, at.column))
+                                .or_default()
+                                .entry(file(at))
+                                .or_default();
+                            code.instructions.push((unit, body, inst));
+                        }
                     }
                 }
             }

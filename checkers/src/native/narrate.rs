@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use canary_explore::Kind;
+use canary_explore::FaultKind;
 use canary_runtime::format::*;
 use canary_slice::run::Misuse;
 use rustc_hash::FxBuildHasher;
@@ -11,7 +11,8 @@ use super::names::Names;
 use super::{Deed, Fault};
 use crate::group::{Cause, Found};
 use crate::narrate::quoted;
-use crate::rules::{self, Describe, Rule, Story};
+use crate::rules::{self, Rule};
+use crate::story::{Describe, Story};
 use crate::tasks::name_of_task;
 use crate::{Confidence, Finding, Frame, Step};
 
@@ -21,14 +22,14 @@ const NOT_PROVOKED: &str =
 
 pub fn words_for(fault: u32) -> Option<(&'static Rule, Describe)> {
     Some(rules::of_fault(match fault {
-        FAULT_USE_AFTER_FREE => Kind::UseAfterFree,
-        FAULT_DOUBLE_FREE => Kind::DoubleFree,
-        FAULT_NULL => Kind::NullDereference,
-        FAULT_UNINITIALIZED => Kind::UninitializedPointer,
-        FAULT_USE_AFTER_SCOPE => Kind::UseAfterScope,
-        FAULT_RACE => Kind::DataRace,
-        FAULT_DEADLOCK => Kind::Deadlock,
-        FAULT_USE_AFTER_DESTROY => Kind::Misuse(Misuse::UsedAfterDestroy),
+        FAULT_USE_AFTER_FREE => FaultKind::UseAfterFree,
+        FAULT_DOUBLE_FREE => FaultKind::DoubleFree,
+        FAULT_NULL => FaultKind::NullDereference,
+        FAULT_UNINITIALIZED => FaultKind::UninitializedPointer,
+        FAULT_USE_AFTER_SCOPE => FaultKind::UseAfterScope,
+        FAULT_RACE => FaultKind::DataRace,
+        FAULT_DEADLOCK => FaultKind::Deadlock,
+        FAULT_USE_AFTER_DESTROY => FaultKind::Misuse(Misuse::UsedAfterDestroy),
         _ => return None,
     }))
 }

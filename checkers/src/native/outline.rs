@@ -53,8 +53,8 @@ impl Outline {
             let line = program.locations[body.location.filter(|_| !body.is_library)?].line;
             Some((program.symbols[symbol].name.clone(), line, pointer))
         });
-        let tasks = pointers.to.classes.ids().skip(1).filter_map(|class| {
-            let function = pointers.to.instances[pointers.task(class)].function;
+        let tasks = pointers.to.abstract_threads.ids().skip(1).filter_map(|abstract_thread| {
+            let function = pointers.to.clones[pointers.task(abstract_thread)].function;
             task(program, program.name(function), program.function(function)?)
         });
         let lock_wrappers =

@@ -3,15 +3,15 @@
 use canary_explore::{Step as Deed, Verb};
 use canary_ir::{Op, SymbolId};
 use canary_pointers::code::argument;
-use canary_pointers::points_to::{ClassId, Site};
+use canary_pointers::points_to::{AbstractThreadId, Site};
 use canary_slice::run::{Doubt, Event, Fault, Misuse, Part, Searched, Topic, Witness};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Checker;
 use crate::frames::frames_of;
 use crate::group::{Cause, Found};
-use crate::meeting::Field;
 use crate::narrate::wrappers::{name_of_lock, shown};
+use crate::pattern::Field;
 use crate::rules::{self, Rule};
 use crate::run::narrate::{Account, Narrator};
 
@@ -131,12 +131,12 @@ impl Checker<'_> {
     }
 
     /// The first abstract thread that starts at the function.
-    fn thread_at(&self, entry: SymbolId) -> ClassId {
+    fn thread_at(&self, entry: SymbolId) -> AbstractThreadId {
         let to = &self.analysis.pointers.to;
-        to.classes
+        to.abstract_threads
             .ids()
-            .find(|&id| to.instances[to.classes[id].entry].function == entry)
-            .unwrap_or(ClassId(0))
+            .find(|&id| to.clones[to.abstract_threads[id].entry].function == entry)
+            .unwrap_or(AbstractThreadId(0))
     }
 
     /// What happens inside the program's own allocator is shown at the call of that, unless there is only one.
@@ -254,6 +254,6 @@ fn sites(event: &Event) -> Vec<Site> {
     event
         .stack
         .iter()
-        .filter_map(|place| Some(Site { instance: place.clone?, value: place.value }))
+        .filter_map(|place| Some(Site { clone: place.clone?, value: place.value }))
         .collect()
 }

@@ -20,7 +20,7 @@ const MOST_OBJECTS: usize = 64;
 /// By the name of each unknown function, one that it is given.
 pub fn handed_over(analysis: &Analysis<'_>) -> BTreeMap<String, String> {
     let (pointers, to, program) = (&analysis.pointers, &analysis.pointers.to, analysis.program());
-    let reached = FxHashSet::from_iter(to.instances.values().iter().map(|each| each.function));
+    let reached = FxHashSet::from_iter(to.clones.values().iter().map(|each| each.function));
     let mut all = BTreeMap::new();
     for site in to.call_sites() {
         let Op::Call { arguments, .. } = pointers.op(site) else { continue };
@@ -38,7 +38,7 @@ pub fn handed_over(analysis: &Analysis<'_>) -> BTreeMap<String, String> {
             if is_known || all.contains_key(program.name(callee)) {
                 continue;
             }
-            let cells = arguments.iter().flat_map(|argument| to.of(site.instance, argument.0));
+            let cells = arguments.iter().flat_map(|argument| to.of(site.clone, argument.0));
             if let Some(function) = function_in(analysis, cells.copied().collect(), &reached) {
                 all.insert(program.name(callee).to_owned(), program.name(function).to_owned());
             }

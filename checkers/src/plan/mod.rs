@@ -1,6 +1,6 @@
 //! Says what decides each rule on a program.
 //!
-//! Every static rule goes through the runs of [`slices`]. A program that fits one scene also goes to the
+//! Every static rule goes through the runs of [`slices`]. A program that fits one unrolling also goes to the
 //! solver, which looks at all its schedules.
 
 mod findings;
@@ -14,8 +14,8 @@ use canary_ir::{Inst, Language, Op, SymbolId, UpdateOp};
 use canary_models::{Models, Service};
 use canary_pointers::points_to::Site;
 use canary_slice::run::{Effort, Recipe, Share};
-use canary_slice::scene::{Detail, Extras, Scene};
-use canary_solve::Memory;
+use canary_slice::unrolling::{Detail, Extras, Unrolling};
+use canary_solve::AnswerCache;
 use canary_threads::{Analysis, dump};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,8 @@ use crate::native::Outline;
 use crate::portion::Portion;
 use crate::rules::Rule;
 use crate::run::{Runner, Running, confirm};
-use crate::search::{Setting, queries};
+use crate::search::queries;
+use crate::setting::Setting;
 use crate::{Confidence, Finding, Focus, Remark, Tally};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +40,7 @@ pub enum Trace {
 pub struct Options<'a> {
     pub rules: &'a [&'static Rule],
     pub budgets: Budgets,
-    pub memory: Option<&'a dyn Memory>,
+    pub memory: Option<&'a dyn AnswerCache>,
     pub trace: Option<Trace>,
     /// Keeps to the candidates at one line, and says what becomes of each.
     pub focus: Option<&'a Focus>,
@@ -52,7 +53,7 @@ pub struct Options<'a> {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Budgets {
-    /// The instructions that one round of a scene may unfold.
+    /// The instructions that one round of an unrolling may unroll.
     pub whole_steps: usize,
     /// The steps of all runs of the slices of a small program. A larger one gets more.
     pub slice_steps: u64,
@@ -149,7 +150,7 @@ struct Checker<'a> {
 
 pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watcher) -> Outcome {
     let checker = Checker { analysis, options, watcher, shared_wrappers: OnceLock::new() };
-    let has_threads = analysis.pointers.to.classes.len() > 1;
+    let has_threads = analysis.pointers.to.abstract_threads.len() > 1;
     let can_fail = |rule: &&Rule| {
         rule.is_universal()
             || (rule.is_static()
@@ -163,9 +164,9 @@ pub fn check(analysis: &Analysis<'_>, options: &Options<'_>, watcher: &dyn Watch
         return Outcome { remarks: vec![remark], ..Outcome::default() };
     }
     let (mut decided, open) = checker.whole(&rules);
-    let Tally { summarised_calls, omitted_threads, incomplete_scenes, unexamined, .. } =
+    let Tally { summarised_calls, omitted_threads, incomplete_unrollings, unexamined, .. } =
         decided.outcome.tally;
-    let is_whole = summarised_calls + omitted_threads + incomplete_scenes + unexamined == 0;
+    let is_whole = summarised_calls + omitted_threads + incomplete_unrollings + unexamined == 0;
     let solved =
         Vec::from_iter(rules.iter().copied().filter(|rule| is_whole && !open.contains(rule)));
     decided.outcome.tally += measure(analysis);
@@ -195,11 +196,11 @@ pub fn follow(
 /// Whether the program uses any lock or one of its kin.
 fn synchronises(analysis: &Analysis<'_>) -> bool {
     let to = &analysis.pointers.to;
-    let mut roots = to.constructors.iter().chain([&to.classes.values()[0].entry]);
+    let mut roots = to.constructors.iter().chain([&to.abstract_threads.values()[0].entry]);
     roots.any(|&root| !analysis.summaries.of(root).synchronises.is_empty())
 }
 
-/// Each wait of a task takes some laps of the loop that polls it, and a scene has only the first two.
+/// Each wait of a task takes some laps of the loop that polls it, and an unrolling has only the first two.
 fn polls_futures(analysis: &Analysis<'_>) -> bool {
     analysis.pointers.code.runs().any(|run| run.service == Some(Service::Suspend))
 }
@@ -213,13 +214,12 @@ fn extras(rules: &[&Rule]) -> Extras {
 
 fn measure(analysis: &Analysis<'_>) -> Tally {
     let (pointers, to) = (&analysis.pointers, &analysis.pointers.to);
-    let functions: FxHashSet<_> =
-        to.instances.values().iter().map(|instance| instance.function).collect();
+    let functions: FxHashSet<_> = to.clones.values().iter().map(|clone| clone.function).collect();
     let sites = to
-        .instances
+        .clones
         .ids()
-        .filter(|&instance| to.instances[instance].context.is_none())
-        .flat_map(|instance| pointers.sites(instance));
+        .filter(|&clone| to.clones[clone].context.is_none())
+        .flat_map(|clone| pointers.sites(clone));
     let is_unresolved =
         |&site: &Site| matches!(pointers.op(site), Op::Call { .. }) && to.targets(site).is_empty();
     Tally {
@@ -228,7 +228,7 @@ fn measure(analysis: &Analysis<'_>) -> Tally {
             .iter()
             .map(|&function| pointers.code.function(function).insts.len())
             .sum(),
-        spawns: to.classes.len() - 1,
+        spawns: to.abstract_threads.len() - 1,
         unresolved_calls: sites.filter(is_unresolved).count(),
         handed_over: handed::handed_over(analysis),
         ..Tally::default()
@@ -249,7 +249,7 @@ impl Checker<'_> {
             })
         };
         let rules = Vec::from_iter(self.options.rules.iter().copied().filter(is_quiet));
-        let main = pointers.to.instances[pointers.to.classes.values()[0].entry].function;
+        let main = pointers.to.clones[pointers.to.abstract_threads.values()[0].entry].function;
         let runner = Runner { code: &pointers.code, models, main, rules: &rules, budgets, running };
         if searches {
             self.watcher.begin("Exploring", 1);
@@ -269,75 +269,78 @@ impl Checker<'_> {
         outcome
     }
 
-    fn unfold_whole(&self, extras: Extras) -> Option<Scene> {
+    fn unroll_whole(&self, extras: Extras) -> Option<Unrolling> {
         self.watcher.begin("Unfolding", 1);
-        let unfold = |detail| {
-            let scene = Scene::new(self.analysis, detail, self.options.budgets.whole_steps, extras);
-            (!scene.cuts.exhausted).then_some(scene)
+        let unroll = |detail| {
+            let unrolling =
+                Unrolling::new(self.analysis, detail, self.options.budgets.whole_steps, extras);
+            (!unrolling.cuts.exhausted).then_some(unrolling)
         };
-        let main = self.analysis.pointers.to.classes.values()[0].entry;
+        let main = self.analysis.pointers.to.abstract_threads.values()[0].entry;
         match self.analysis.summaries.of(main).weight as usize > self.options.budgets.whole_steps
             && rayon::current_num_threads() > 1
         {
             // The first is unlikely to fit, so the second does not wait for it.
             true => {
-                let (full, brief) = rayon::join(|| unfold(Detail::Full), || unfold(Detail::Brief));
+                let (full, brief) = rayon::join(|| unroll(Detail::Full), || unroll(Detail::Brief));
                 full.or(brief)
             }
-            false => unfold(Detail::Full).or_else(|| unfold(Detail::Brief)),
+            false => unroll(Detail::Full).or_else(|| unroll(Detail::Brief)),
         }
     }
 
     /// Also gives the rules that it has left undecided.
     fn whole(&self, rules: &[&'static Rule]) -> (Decided, Vec<&'static Rule>) {
         let (mut all, mut open) = (Decided::default(), Vec::new());
-        let Some(mut scene) = (!rules.is_empty() && !polls_futures(self.analysis))
-            .then(|| self.unfold_whole(extras(rules)))
+        let Some(mut unrolling) = (!rules.is_empty() && !polls_futures(self.analysis))
+            .then(|| self.unroll_whole(extras(rules)))
             .flatten()
         else {
             return (all, rules.to_vec());
         };
         (all.outcome.tally.summarised_calls, all.outcome.tally.omitted_threads) =
-            (scene.cuts.calls, scene.cuts.threads);
+            (unrolling.cuts.calls, unrolling.cuts.threads);
         self.watcher.begin("Solving", 1);
-        all.absorb(self.record(&scene));
+        all.absorb(self.record(&unrolling));
         // The rules of flows share their hard formulas. No other rule is to suffer for those, nor they for it.
         for some in rules.chunk_by(|one, other| one.flow().and(other.flow()).is_some()) {
-            let decided = self.examine(&mut scene, some);
+            let decided = self.examine(&mut unrolling, some);
             open.extend(some.iter().filter(|_| decided.outcome.tally.undecided_queries > 0));
             all.absorb(decided);
         }
         if all.outcome.tally.candidates == 0 {
-            let setting = Setting { analysis: self.analysis, scene: &scene };
-            all.outcome.remarks.extend(self.options.focus.map(|focus| focus.on_scene(setting)));
+            let setting = Setting { analysis: self.analysis, unrolling: &unrolling };
+            all.outcome.remarks.extend(self.options.focus.map(|focus| focus.on_unrolling(setting)));
         }
         (all, open)
     }
 
-    /// What is to be said of the scene itself.
-    fn record(&self, scene: &Scene) -> Decided {
+    /// What is to be said of the unrolling itself.
+    fn record(&self, unrolling: &Unrolling) -> Decided {
         let mut all = Decided::default();
         let tally = &mut all.outcome.tally;
-        (tally.scenes, tally.steps) = (1, scene.steps);
-        tally.incomplete_scenes = usize::from(scene.cuts.exhausted || scene.cuts.unsettled);
-        for &unknown in &scene.cuts.unknown_callees {
+        (tally.unrollings, tally.steps) = (1, unrolling.steps);
+        tally.incomplete_unrollings =
+            usize::from(unrolling.cuts.exhausted || unrolling.cuts.unsettled);
+        for &unknown in &unrolling.cuts.unknown_callees {
             *tally
                 .unknown_functions
                 .entry(self.analysis.program().name(unknown).to_owned())
                 .or_default() += 1;
         }
         all.outcome.traces.extend(match self.options.trace {
-            Some(Trace::Graph) => Some(canary_slice::dump::scene(self.analysis, scene)),
+            Some(Trace::Graph) => Some(canary_slice::dump::unrolling(self.analysis, unrolling)),
             Some(Trace::Dot) => {
-                Some(dump::dot(&canary_slice::dump::scene_graph(self.analysis, scene)))
+                Some(dump::dot(&canary_slice::dump::unrolling_graph(self.analysis, unrolling)))
             }
             _ => None,
         });
         all
     }
 
-    fn examine(&self, scene: &mut Scene, rules: &[&'static Rule]) -> Decided {
-        let (setting, mut all) = (Setting { analysis: self.analysis, scene }, Decided::default());
+    fn examine(&self, unrolling: &mut Unrolling, rules: &[&'static Rule]) -> Decided {
+        let (setting, mut all) =
+            (Setting { analysis: self.analysis, unrolling }, Decided::default());
         let of_rule =
             |&rule: &&'static Rule| queries(setting, rule, self.options.focus, &mut all.outcome);
         let mut queries = Vec::from_iter(rules.iter().flat_map(of_rule));
@@ -348,7 +351,7 @@ impl Checker<'_> {
             let bodies = setting
                 .stack(event)
                 .into_iter()
-                .map(|site| self.analysis.pointers.body(site.instance));
+                .map(|site| self.analysis.pointers.body(site.clone));
             bodies
                 .filter(|body| body.language != Language::C || body.is_library)
                 .any(|body| body.insts.values().iter().any(updates))
@@ -356,7 +359,7 @@ impl Checker<'_> {
         queries.sort_by_cached_key(|(query, _)| {
             query.candidates[0].source.event.is_some_and(is_counted)
         });
-        all.absorb(decide(self.analysis, scene, queries, self.options));
+        all.absorb(decide(self.analysis, unrolling, queries, self.options));
         all
     }
 }

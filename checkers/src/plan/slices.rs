@@ -63,10 +63,12 @@ impl Checker<'_> {
         let fates = self.count_paths(flows.sources.iter().filter(is_wanted), &funnel, &mut portion);
         if open.hazards.is_any() {
             count_unreached(&subject, &searched, &mut portion);
-            let focus = focus.filter(|_| remarks.is_empty());
+            let focus = if remarks.is_empty() { focus } else { None };
             remarks.extend(focus.map(|focus| focus.on_hazards(&subject, &searched)));
         }
-        if let Some(focus) = focus.filter(|_| open.flows) {
+        if let Some(focus) = focus
+            && open.flows
+        {
             remarks.extend(focus.on_sources(self.analysis, &flows, &fates));
         }
         whole.outcome.remarks.extend(remarks);

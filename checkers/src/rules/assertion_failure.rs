@@ -1,4 +1,5 @@
-use super::{Search, Story};
+use super::Search;
+use crate::story::Story;
 
 rule! {
     /// An assertion fails under some schedule or some input.

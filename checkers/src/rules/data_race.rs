@@ -1,13 +1,16 @@
 use canary_ir::{Op, Operand, Order};
-use canary_slice::scene::{Address, EventId, EventKind, Region, RegionId, ThreadId};
+use canary_slice::unrolling::{Address, EventId, EventKind, Region, RegionId, ThreadId};
 use canary_solve::Term;
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::{Search, Story};
+use super::Search;
+use crate::candidate::Candidate;
 use crate::locks::Locks;
-use crate::meeting::{Field, Meeting, Need};
-use crate::search::{Candidate, Setting, is_trusted};
+use crate::pattern::{EventPattern, Field, Need};
+use crate::search::is_trusted;
+use crate::setting::Setting;
+use crate::story::Story;
 
 rule! {
     /// Two threads may access the same memory at once, and one of them writes it.
@@ -37,7 +40,7 @@ rule! {
         severity: 5.3,
         precision: "medium",
         is_default: false,
-        search: Search::Meeting { candidates, is_universal: false },
+        search: Search::EventPattern { candidates, is_universal: false },
     }
 }
 
@@ -70,17 +73,17 @@ struct Barriers {
 }
 
 fn accesses(locks: &Locks<'_>) -> IndexMap<RegionId, Vec<Access>, FxBuildHasher> {
-    let (Setting { scene, analysis, .. }, mut all) =
+    let (Setting { unrolling, analysis, .. }, mut all) =
         (locks.setting, IndexMap::<_, Vec<_>, _>::default());
     let mut vtables = FxHashMap::default();
-    for (event, at) in scene.events.iter() {
+    for (event, at) in unrolling.events.iter() {
         let EventKind::Access { pointer, ref arms, writes, .. } = at.kind else { continue };
-        let inst = &analysis.pointers.body(at.site.instance).insts[at.site.value];
+        let inst = &analysis.pointers.body(at.site.clone).insts[at.site.value];
         let size = match inst.op {
-            _ if analysis.pointers.is_stand_in(at.site.instance) => continue,
+            _ if analysis.pointers.is_stand_in(at.site.clone) => continue,
             // The stub of a library's function only guesses what that writes.
             Op::Fill { byte: Operand::Undefined, .. }
-                if analysis.pointers.body(at.site.instance).is_library =>
+                if analysis.pointers.body(at.site.clone).is_library =>
             {
                 continue;
             }
@@ -91,7 +94,7 @@ fn accesses(locks: &Locks<'_>) -> IndexMap<RegionId, Vec<Access>, FxBuildHasher>
             _ => inst.ty.bytes(),
         };
         for &(when, leaf) in arms {
-            let Some(address) = scene.regions.address(&scene.terms, leaf) else { continue };
+            let Some(address) = unrolling.regions.address(&unrolling.terms, leaf) else { continue };
             if let Op::Store { value: table @ Operand::Symbol(symbol, offset), .. } = inst.op
                 && analysis.pointers.code.is_vtable(symbol, offset.cast_unsigned())
                 && vtables.insert(leaf, table) == Some(table)
@@ -113,7 +116,7 @@ fn accesses(locks: &Locks<'_>) -> IndexMap<RegionId, Vec<Access>, FxBuildHasher>
         }
     }
     // What another library defines, such as `std::cout`, is that library's to guard.
-    all.retain(|&region, _| match scene.regions.get(region) {
+    all.retain(|&region, _| match unrolling.regions.get(region) {
         Region::Symbol(symbol) => analysis.program().global(symbol).is_some(),
         region => !matches!(region, Region::Handle(_)),
     });
@@ -129,26 +132,27 @@ impl Access {
             && (overlaps || self.address.index != other.address.index)
     }
 
-    /// Whether its index comes from iterations or calls that were not unfolded.
-    fn is_anywhere(&self, Setting { scene, .. }: Setting<'_>) -> bool {
+    /// Whether its index comes from iterations or calls that were not unrolled.
+    fn is_anywhere(&self, Setting { unrolling, .. }: Setting<'_>) -> bool {
         let mut terms = Vec::new();
-        self.address
-            .index
-            .into_iter()
-            .for_each(|index| scene.terms.collect(index, &mut FxHashSet::default(), &mut terms));
-        terms.iter().any(|term| scene.forgotten.contains(term) || scene.terms.is_abstracted(*term))
+        self.address.index.into_iter().for_each(|index| {
+            unrolling.terms.collect(index, &mut FxHashSet::default(), &mut terms)
+        });
+        terms
+            .iter()
+            .any(|term| unrolling.forgotten.contains(term) || unrolling.terms.is_abstracted(*term))
     }
 }
 
 impl Barriers {
-    fn new(Setting { scene, analysis, .. }: Setting<'_>) -> Self {
+    fn new(Setting { unrolling, analysis, .. }: Setting<'_>) -> Self {
         let mut all = Self::default();
-        for (id, event) in scene.events.iter() {
+        for (id, event) in unrolling.events.iter() {
             // The end of a thread is no instruction, and its function may have none.
             let is_end = matches!(event.kind, EventKind::End);
             let op = if is_end { &Op::Unknown } else { analysis.pointers.op(event.site) };
             let order = match event.kind {
-                _ if analysis.pointers.is_stand_in(event.site.instance) => Order::Both,
+                _ if analysis.pointers.is_stand_in(event.site.clone) => Order::Both,
                 EventKind::Lock { .. } | EventKind::Join(_) => Order::Acquire,
                 EventKind::Unlock { .. } | EventKind::Spawn(_) | EventKind::End => Order::Release,
                 EventKind::Signal | EventKind::Skipped if matches!(op, Op::Call { .. }) => {
@@ -158,7 +162,7 @@ impl Barriers {
                 _ => Order::Plain,
             };
             // An exchange that fails stores nothing, and is a load with its second ordering.
-            let succeeds = scene.exchanges.get(&id).copied().unwrap_or(Term::TRUE);
+            let succeeds = unrolling.exchanges.get(&id).copied().unwrap_or(Term::TRUE);
             let is_weaker_on_failure =
                 matches!(op, Op::CompareExchange { failure: Order::Relaxed, .. });
             all.relaxed.extend((order == Order::Relaxed || is_weaker_on_failure).then_some(id));
@@ -176,11 +180,11 @@ impl Barriers {
     /// other has come, or the other's acquires nothing since. `None` if no relaxed access is near either.
     fn leave_unordered(
         &self,
-        Setting { scene, .. }: Setting<'_>,
+        Setting { unrolling, .. }: Setting<'_>,
         first: EventId,
         second: EventId,
     ) -> Option<Need> {
-        let thread = |event: EventId| scene.events[event].thread;
+        let thread = |event: EventId| unrolling.events[event].thread;
         let is_of = |event: EventId, other: EventId| thread(event) == thread(other);
         let releases =
             self.releases[self.releases.partition_point(|each| each.0 <= first)..].iter();
@@ -213,7 +217,7 @@ impl Barriers {
             let unreleased = outside(&releases, &|release| Need::Before(second, release));
             let mut unacquired = outside(&acquires, &|acquire| Need::Before(acquire, first));
             unacquired.extend(
-                scene.threads[thread(second)].spawn.map(|spawn| Need::Before(spawn, first)),
+                unrolling.threads[thread(second)].spawn.map(|spawn| Need::Before(spawn, first)),
             );
             Need::Any(vec![Need::All(unreleased), Need::All(unacquired)])
         })
@@ -221,18 +225,18 @@ impl Barriers {
 }
 
 fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {
-    let (setting, scene) = (locks.setting, locks.setting.scene);
+    let (setting, unrolling) = (locks.setting, locks.setting.unrolling);
     let (barriers, mut all) = (Barriers::new(setting), Vec::new());
     let mut counts = FxHashMap::<[(ThreadId, _); 2], usize>::default();
     for accesses in accesses(locks).values() {
         for (index, one) in accesses.iter().enumerate() {
-            let thread = scene.events[one.event].thread;
+            let thread = unrolling.events[one.event].thread;
             let others = accesses[index..]
-                .partition_point(|other| scene.events[other.event].thread == thread);
+                .partition_point(|other| unrolling.events[other.event].thread == thread);
             for other in accesses[index + others..].iter().filter(|other| one.conflicts(other)) {
                 let count = counts
                     .entry([one, other].map(|access| {
-                        (scene.events[access.event].thread, scene.events[access.event].site)
+                        (unrolling.events[access.event].thread, unrolling.events[access.event].site)
                     }))
                     .or_default();
                 if *count >= MOST_EACH
@@ -244,7 +248,7 @@ fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {
                 *count += 1;
                 // Without relaxed accesses, two that nothing orders can also come one right after the other.
                 let next = Some(EventId(one.event.0 + 1))
-                    .filter(|&next| scene.events[next].thread == thread);
+                    .filter(|&next| unrolling.events[next].thread == thread);
                 let adjacent =
                     Need::All(Vec::from_iter(next.map(|next| Need::Before(other.event, next))));
                 let forwards = barriers.leave_unordered(setting, one.event, other.event);
@@ -270,7 +274,7 @@ fn candidate(locks: &Locks<'_>, first: &Access, second: &Access, unordered: Need
     let narrower = if first.size < second.size { first } else { second };
     let topic = Field::of(setting, narrower.event, narrower.pointer, narrower.address);
     let held = [first, second].into_iter().find_map(|access| {
-        let sure = setting.scene.holds[access.event].iter().rfind(|hold| hold.is_sure)?;
+        let sure = setting.unrolling.holds[access.event].iter().rfind(|hold| hold.is_sure)?;
         Some(sure.takers.first()?.1)
     });
     let is_doubtful = is_indexed && (first.is_anywhere(setting) || second.is_anywhere(setting));
@@ -278,7 +282,7 @@ fn candidate(locks: &Locks<'_>, first: &Access, second: &Access, unordered: Need
         let [one, other] = [first, second].map(|access| setting.own_location(access.event));
         [one.min(other), one.max(other)]
     });
-    Meeting { held, calls, is_doubtful, ..Meeting::new(need, topic, describe) }.between(
+    EventPattern { held, calls, is_doubtful, ..EventPattern::new(need, topic, describe) }.between(
         first.event,
         second.event,
         first.address,

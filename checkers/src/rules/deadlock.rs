@@ -1,12 +1,14 @@
 use canary_models::Effect;
 use canary_slice::run::Stall;
-use canary_slice::scene::{Address, EventId, EventKind, Operation, ThreadId, Verb};
+use canary_slice::unrolling::{Address, EventId, EventKind, Operation, ThreadId, Verb};
 use rustc_hash::FxHashMap;
 
-use super::{Describe, Search, Story};
+use super::Search;
+use crate::candidate::Candidate;
 use crate::locks::{Locks, may_be_same};
-use crate::meeting::{Field, Meeting, Need};
-use crate::search::{Candidate, Setting};
+use crate::pattern::{EventPattern, Field, Need};
+use crate::setting::Setting;
+use crate::story::{Describe, Story};
 
 rule! {
     /// A thread may wait for ever for a lock or a signal.
@@ -37,7 +39,7 @@ rule! {
         severity: 5.9,
         precision: "high",
         is_default: false,
-        search: Search::Meeting { candidates, is_universal: true },
+        search: Search::EventPattern { candidates, is_universal: true },
     }
 }
 
@@ -81,10 +83,10 @@ struct Edge {
 }
 
 fn waits(locks: &Locks<'_>) -> Vec<Wait> {
-    let Setting { scene, analysis, .. } = locks.setting;
+    let Setting { unrolling, analysis, .. } = locks.setting;
     let wait = |event, want, need| Wait {
         event,
-        thread: scene.events[event].thread,
+        thread: unrolling.events[event].thread,
         want,
         need: Need::All(need),
         held: locks.held(event).collect(),
@@ -92,7 +94,7 @@ fn waits(locks: &Locks<'_>) -> Vec<Wait> {
     let mut all = Vec::new();
     for &operation in &locks.operations {
         let (event, when) = (operation.event, Need::Holds(operation.when));
-        match (operation.verb, &scene.events[event].kind) {
+        match (operation.verb, &unrolling.events[event].kind) {
             (Verb::Lock { .. }, _) => {
                 all.push(wait(event, Want::Lock(operation), vec![Need::Next(event), when]))
             }
@@ -105,7 +107,7 @@ fn waits(locks: &Locks<'_>) -> Vec<Wait> {
                 let is_given_up = |address| {
                     locks.operations.iter().any(|other| {
                         other.verb == Verb::Wait
-                            && Some(other.event) == scene.previous(event)
+                            && Some(other.event) == unrolling.previous(event)
                             && other.address == address
                     })
                 };
@@ -115,14 +117,16 @@ fn waits(locks: &Locks<'_>) -> Vec<Wait> {
             _ => {}
         }
     }
-    for (id, event) in scene.events.iter() {
+    for (id, event) in unrolling.events.iter() {
         let EventKind::Join(threads) = &event.kind else { continue };
         let never_gives_up = analysis
             .pointers
             .models(event.site)
             .any(|model| matches!(model.does, Some(Effect::Join { .. })) && model.fails.is_none());
-        for &(when, thread) in threads.iter().filter(|_| never_gives_up) {
-            all.push(wait(id, Want::EndOf(thread), vec![Need::Next(id), Need::Holds(when)]));
+        if never_gives_up {
+            for &(when, thread) in threads.iter() {
+                all.push(wait(id, Want::EndOf(thread), vec![Need::Next(id), Need::Holds(when)]));
+            }
         }
     }
     let mut counts = FxHashMap::<_, usize>::default();
@@ -134,7 +138,7 @@ fn waits(locks: &Locks<'_>) -> Vec<Wait> {
         let count = counts
             .entry((
                 wait.thread,
-                scene.events[wait.event].site,
+                unrolling.events[wait.event].site,
                 wanted,
                 Vec::from_iter(wait.held.iter().map(|held| held.0)),
             ))
@@ -173,21 +177,21 @@ impl Cycles<'_> {
                 Vec::from_iter((thread == other.thread).then(|| edge(None, Need::All(Vec::new()))))
             }
             Want::Signal(sleep) => {
-                let (scene, setting) = (locks.setting.scene, locks.setting);
+                let (unrolling, setting) = (locks.setting.unrolling, locks.setting);
                 let wakes = || {
                     locks.operations.iter().filter(|wake| {
                         wake.verb == Verb::Wake
                             && may_be_same(wake.address, sleep.address)
-                            && scene.events[wake.event].thread != from.thread
+                            && unrolling.events[wake.event].thread != from.thread
                     })
                 };
-                let is_only_waker = wakes()
-                    .all(|wake| setting.class(wake.event) == setting.class(other.event))
-                    && wakes().any(|wake| {
-                        scene.events[wake.event].thread == other.thread && wake.event > other.event
-                    });
+                let is_only_waker = wakes().all(|wake| {
+                    setting.abstract_thread(wake.event) == setting.abstract_thread(other.event)
+                }) && wakes().any(|wake| {
+                    unrolling.events[wake.event].thread == other.thread && wake.event > other.event
+                });
                 let has_stopped = Vec::from_iter(
-                    scene.previous(other.event).map(|last| Need::Before(last, from.event)),
+                    unrolling.previous(other.event).map(|last| Need::Before(last, from.event)),
                 );
                 Vec::from_iter(
                     (is_only_waker && matches!(other.want, Want::Lock(_)))
@@ -246,22 +250,22 @@ impl Cycles<'_> {
             Want::EndOf(_) => join_with_lock,
             Want::Signal(_) => sleep_with_lock,
         };
-        let meeting = Meeting {
+        let pattern = EventPattern {
             topic,
 
             stuck: waits.iter().map(|wait| wait.event).collect(),
             shown: cycle.iter().filter_map(|edge| edge.taken).collect(),
-            ..Meeting::new(need.collect(), Field::Unknown, describe)
+            ..EventPattern::new(need.collect(), Field::Unknown, describe)
         };
-        self.found.push(meeting.between(source.event, sink.event, wanted.address));
+        self.found.push(pattern.between(source.event, sink.event, wanted.address));
     }
 }
 
 /// The lock is held by the thread itself, or by one that has ended.
 fn kept_locks(locks: &Locks<'_>, waits: &[Wait]) -> Vec<Candidate> {
-    let (Setting { scene, analysis, .. }, mut all) = (locks.setting, Vec::new());
+    let (Setting { unrolling, analysis, .. }, mut all) = (locks.setting, Vec::new());
     // The process ends with `main`.
-    let outlived = scene.threads.iter().filter(|(id, _)| id.0 > 0);
+    let outlived = unrolling.threads.iter().filter(|(id, _)| id.0 > 0);
     let ends = Vec::from_iter(
         outlived
             .filter_map(|(_, thread)| thread.end)
@@ -270,23 +274,23 @@ fn kept_locks(locks: &Locks<'_>, waits: &[Wait]) -> Vec<Candidate> {
     for wait in waits {
         let Want::Lock(wanted) = wait.want else { continue };
         let mut add = |lock, need: Vec<Need>, shown: Option<EventId>, describe| {
-            let meeting = Meeting {
+            let pattern = EventPattern {
                 stuck: vec![wait.event],
                 shown: Vec::from_iter(shown),
-                ..Meeting::new(
+                ..EventPattern::new(
                     [need, vec![wait.need.clone()]].concat(),
                     locks.field(&wanted),
                     describe,
                 )
             };
-            all.push(meeting.between(lock, wait.event, wanted.address));
+            all.push(pattern.between(lock, wait.event, wanted.address));
         };
         for (lock, need) in blockers(locks, wanted, &wait.held) {
             if !analysis.is_reentrant(&locks.setting.stack(wait.event), wanted.pointer) {
                 add(lock, vec![need], None, locked_again as Describe);
             }
         }
-        for (end, held) in ends.iter().filter(|end| scene.events[end.0].thread != wait.thread) {
+        for (end, held) in ends.iter().filter(|end| unrolling.events[end.0].thread != wait.thread) {
             for (lock, need) in blockers(locks, wanted, held) {
                 add(lock, vec![need, Need::Happens(*end)], Some(*end), left_locked);
             }

@@ -1,6 +1,7 @@
 use canary_slice::run::Fault;
 
-use super::{Flow, Search, Story, frees, objects_freed};
+use super::{Flow, Search, frees, objects_freed};
+use crate::story::Story;
 
 rule! {
     /// Two threads may both free the same memory.

@@ -1,13 +1,15 @@
 //! The rules. Each names its sources, its sinks, and what to tell the user.
 
-use canary_explore::Kind;
+use canary_explore::FaultKind;
 use canary_slice::run::{Fault, Wanted, Watched};
-use canary_slice::scene::{Address, EventId, EventKind, Mark, Region, RegionId, Scene, ThreadId};
+use canary_slice::unrolling::{Address, EventKind, Mark, Region, Unrolling};
 use canary_solve::{Arms, Term};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::candidate::Candidate;
+use crate::candidate::{Source, Subject};
 use crate::locks::Locks;
-use crate::search::Candidate;
+use crate::story::Describe;
 
 /// Declares a rule whose doc comment is also its documentation for users. The first paragraph is
 /// the summary, and the second says why it matters.
@@ -62,7 +64,7 @@ pub struct Rule {
 pub(crate) enum Search {
     Flow(Flow),
     /// For faults that lie in how events of threads meet.
-    Meeting {
+    EventPattern {
         candidates: fn(&Locks<'_>) -> Vec<Candidate>,
         /// Whether safe Rust, and a program of one thread, can have it.
         is_universal: bool,
@@ -75,48 +77,9 @@ pub(crate) enum Search {
 #[derive(Debug)]
 pub(crate) struct Flow {
     pub fault: Fault,
-    pub sources: fn(&Scene) -> Vec<Source>,
-    pub sinks: fn(&Scene, &EventKind) -> Vec<(Term, Subject)>,
+    pub sources: fn(&Unrolling) -> Vec<Source>,
+    pub sinks: fn(&Unrolling, &EventKind) -> Vec<(Term, Subject)>,
     pub describe: Describe,
-}
-
-/// Gives a finding's message, and the hint at its fix.
-pub(crate) type Describe = fn(&Story<'_>) -> (String, String);
-
-/// What flows from a source to a sink.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Subject {
-    Object(RegionId),
-    /// A null or undefined pointer, by its mark.
-    Pointer(u32),
-    /// Untrusted or secret data, by its mark.
-    Data(u32),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct Source {
-    pub subject: Subject,
-    /// `None` for what is there from the start of the program.
-    pub event: Option<EventId>,
-    pub when: Term,
-}
-
-/// The words that a message is made of. Names come with their quotes.
-pub(crate) struct Story<'a> {
-    /// The pointer at the sink, or else "a pointer".
-    pub pointer: &'a str,
-    /// What the source frees or writes, or else "it".
-    pub object: &'a str,
-    pub source_thread: &'a str,
-    pub sink_thread: &'a str,
-    /// Whether the source is a store, rather than how the memory started out.
-    pub is_stored: bool,
-    /// What the sink reads or writes, or the lock or its kin that it is on.
-    pub place: &'a str,
-    /// The lock that the fault is about besides, with the thread that holds it.
-    pub held: Option<(&'a str, &'a str)>,
-    /// Whether the source writes, and whether the sink does.
-    pub writes: [bool; 2],
 }
 
 impl PartialEq for Rule {
@@ -167,7 +130,7 @@ impl Rule {
     }
 
     pub(crate) fn is_universal(&self) -> bool {
-        matches!(self.search, Search::Meeting { is_universal: true, .. })
+        matches!(self.search, Search::EventPattern { is_universal: true, .. })
     }
 
     /// In Markdown.
@@ -189,31 +152,33 @@ impl Rule {
 }
 
 /// The rule of a fault that the executor has met, and the words for it.
-pub(crate) fn of_fault(kind: Kind) -> (&'static Rule, Describe) {
+pub(crate) fn of_fault(kind: FaultKind) -> (&'static Rule, Describe) {
     let rule = match kind {
-        Kind::DataRace => return (&data_race::DATA_RACE, data_race::describe),
-        Kind::Deadlock => return (&deadlock::DEADLOCK, deadlock::stuck),
-        Kind::Misuse(misuse) => return (&sync_misuse::SYNC_MISUSE, sync_misuse::words_for(misuse)),
-        Kind::UseAfterFree => &use_after_free::USE_AFTER_FREE,
-        Kind::DoubleFree => &double_free::DOUBLE_FREE,
-        Kind::NullDereference => &null_dereference::NULL_DEREFERENCE,
-        Kind::UninitializedPointer => &uninitialized_pointer::UNINITIALIZED_POINTER,
-        Kind::UseAfterScope => &use_after_scope::USE_AFTER_SCOPE,
-        Kind::OutOfBounds => &out_of_bounds::OUT_OF_BOUNDS,
-        Kind::AssertionFailure => &assertion_failure::ASSERTION_FAILURE,
+        FaultKind::DataRace => return (&data_race::DATA_RACE, data_race::describe),
+        FaultKind::Deadlock => return (&deadlock::DEADLOCK, deadlock::stuck),
+        FaultKind::Misuse(misuse) => {
+            return (&sync_misuse::SYNC_MISUSE, sync_misuse::words_for(misuse));
+        }
+        FaultKind::UseAfterFree => &use_after_free::USE_AFTER_FREE,
+        FaultKind::DoubleFree => &double_free::DOUBLE_FREE,
+        FaultKind::NullDereference => &null_dereference::NULL_DEREFERENCE,
+        FaultKind::UninitializedPointer => &uninitialized_pointer::UNINITIALIZED_POINTER,
+        FaultKind::UseAfterScope => &use_after_scope::USE_AFTER_SCOPE,
+        FaultKind::OutOfBounds => &out_of_bounds::OUT_OF_BOUNDS,
+        FaultKind::AssertionFailure => &assertion_failure::ASSERTION_FAILURE,
     };
     match rule.search {
         Search::Flow(Flow { describe, .. }) | Search::Run(describe) => (rule, describe),
-        Search::Meeting { .. } => unreachable!("those have their own words, above"),
+        Search::EventPattern { .. } => unreachable!("those have their own words, above"),
     }
 }
 
 /// The rule of a fault that the run of a slice has met, and the words for it.
 pub(crate) fn of_slice(fault: Fault) -> (&'static Rule, Describe) {
     match fault {
-        Fault::DataRace => of_fault(Kind::DataRace),
+        Fault::DataRace => of_fault(FaultKind::DataRace),
         Fault::Deadlock(stall) => (&deadlock::DEADLOCK, deadlock::words_for(stall)),
-        Fault::Misuse(misuse) => of_fault(Kind::Misuse(misuse)),
+        Fault::Misuse(misuse) => of_fault(FaultKind::Misuse(misuse)),
         _ => {
             let mut flows = ALL.into_iter().filter_map(|rule| Some((rule, rule.flow()?)));
             let (rule, flow) = flows.find(|each| each.1.fault == fault).expect("each has a rule");
@@ -232,30 +197,30 @@ pub(crate) fn wanted_by(rules: &[&Rule]) -> Wanted {
     Wanted { flows: rules.iter().any(|rule| rule.flow().is_some()), hazards }
 }
 
-fn objects(scene: &Scene, arms: &Arms) -> Vec<(Term, Subject)> {
+fn objects(unrolling: &Unrolling, arms: &Arms) -> Vec<(Term, Subject)> {
     let object = |&(when, leaf): &(Term, Term)| {
-        Some((when, Subject::Object(scene.regions.address(&scene.terms, leaf)?.region)))
+        Some((when, Subject::Object(unrolling.regions.address(&unrolling.terms, leaf)?.region)))
     };
     arms.iter().filter_map(object).collect()
 }
 
-fn objects_used(scene: &Scene, event: &EventKind) -> Vec<(Term, Subject)> {
-    if let EventKind::Access { arms, .. } = event { objects(scene, arms) } else { Vec::new() }
+fn objects_used(unrolling: &Unrolling, event: &EventKind) -> Vec<(Term, Subject)> {
+    if let EventKind::Access { arms, .. } = event { objects(unrolling, arms) } else { Vec::new() }
 }
 
-fn objects_freed(scene: &Scene, event: &EventKind) -> Vec<(Term, Subject)> {
+fn objects_freed(unrolling: &Unrolling, event: &EventKind) -> Vec<(Term, Subject)> {
     let EventKind::Free { arms, .. } = event else { return Vec::new() };
     let can_be_freed = |address: Address| {
-        matches!(scene.regions.get(address.region), Region::Heap(..) | Region::Unknown(_))
+        matches!(unrolling.regions.get(address.region), Region::Heap(..) | Region::Unknown(_))
     };
     let mut arms = arms.clone();
-    arms.retain(|arm| scene.regions.address(&scene.terms, arm.1).is_some_and(can_be_freed));
-    objects(scene, &arms)
+    arms.retain(|arm| unrolling.regions.address(&unrolling.terms, arm.1).is_some_and(can_be_freed));
+    objects(unrolling, &arms)
 }
 
-fn frees(scene: &Scene) -> Vec<Source> {
-    let sources = scene.events.iter().flat_map(|(id, event)| {
-        objects_freed(scene, &event.kind).into_iter().map(move |(when, subject)| Source {
+fn frees(unrolling: &Unrolling) -> Vec<Source> {
+    let sources = unrolling.events.iter().flat_map(|(id, event)| {
+        objects_freed(unrolling, &event.kind).into_iter().map(move |(when, subject)| Source {
             subject,
             event: Some(id),
             when,
@@ -264,29 +229,23 @@ fn frees(scene: &Scene) -> Vec<Source> {
     sources.collect()
 }
 
-fn marked(scene: &Scene, arms: &Arms) -> Vec<(Term, Subject)> {
+fn marked(unrolling: &Unrolling, arms: &Arms) -> Vec<(Term, Subject)> {
     arms.iter()
-        .filter_map(|&(when, leaf)| Some((when, Subject::Pointer(scene.terms.mark(leaf)?))))
+        .filter_map(|&(when, leaf)| Some((when, Subject::Pointer(unrolling.terms.mark(leaf)?))))
         .collect()
 }
 
 /// The pointers with those marks, each at the event that stored it or made its memory.
-fn bad_pointers(scene: &Scene, is_meant: fn(Mark) -> bool) -> Vec<Source> {
+fn bad_pointers(unrolling: &Unrolling, is_meant: fn(Mark) -> bool) -> Vec<Source> {
     let source = |(label, mark): (u32, Mark)| {
-        let event = match (mark, scene.regions.get(mark.address()?.region)) {
-            (Mark::Stored(..), _) => Some(*scene.births.get(&label)?),
+        let event = match (mark, unrolling.regions.get(mark.address()?.region)) {
+            (Mark::Stored(..), _) => Some(*unrolling.births.get(&label)?),
             (_, Region::Symbol(_) | Region::ThreadLocal(..)) => None,
-            _ => Some(*scene.allocations.get(&mark.address()?.region)?),
+            _ => Some(*unrolling.allocations.get(&mark.address()?.region)?),
         };
         Some(Source { subject: Subject::Pointer(label), event, when: Term::TRUE })
     };
-    scene.regions.marks().filter(|&(_, mark)| is_meant(mark)).filter_map(source).collect()
-}
-
-impl Source {
-    pub(crate) fn thread(&self, scene: &Scene) -> ThreadId {
-        self.event.map_or(ThreadId(0), |event| scene.events[event].thread)
-    }
+    unrolling.regions.marks().filter(|&(_, mark)| is_meant(mark)).filter_map(source).collect()
 }
 
 #[cfg(test)]

@@ -1,8 +1,10 @@
 use canary_slice::run::Fault;
-use canary_slice::scene::{EventKind, Mark, Scene};
+use canary_slice::unrolling::{EventKind, Mark, Unrolling};
 use canary_solve::Term;
 
-use super::{Flow, Search, Source, Story, Subject, bad_pointers, marked};
+use super::{Flow, Search, bad_pointers, marked};
+use crate::candidate::{Source, Subject};
+use crate::story::Story;
 
 rule! {
     /// A thread may go through a pointer that another thread has cleared, or has not yet set.
@@ -37,13 +39,13 @@ rule! {
     }
 }
 
-fn sources(scene: &Scene) -> Vec<Source> {
-    bad_pointers(scene, |mark| matches!(mark, Mark::Stored(..) | Mark::Zeroed(_)))
+fn sources(unrolling: &Unrolling) -> Vec<Source> {
+    bad_pointers(unrolling, |mark| matches!(mark, Mark::Stored(..) | Mark::Zeroed(_)))
 }
 
-fn sinks(scene: &Scene, event: &EventKind) -> Vec<(Term, Subject)> {
+fn sinks(unrolling: &Unrolling, event: &EventKind) -> Vec<(Term, Subject)> {
     if let EventKind::Access { arms, nullable: false, .. } = event {
-        marked(scene, arms)
+        marked(unrolling, arms)
     } else {
         Vec::new()
     }

@@ -1,4 +1,5 @@
-use super::{Search, Story};
+use super::Search;
+use crate::story::Story;
 
 rule! {
     /// A thread reads or writes outside the object that its pointer points into.

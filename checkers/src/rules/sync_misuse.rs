@@ -1,11 +1,13 @@
 use canary_explore::Misuse;
 use canary_ir::Language;
-use canary_slice::scene::{EventId, Operation, Region, Verb};
+use canary_slice::unrolling::{EventId, Operation, Region, Verb};
 
-use super::{Describe, Search, Story};
+use super::Search;
+use crate::candidate::Candidate;
 use crate::locks::{Locks, may_be_same};
-use crate::meeting::{Field, Meeting, Need};
-use crate::search::{Candidate, Setting};
+use crate::pattern::{EventPattern, Field, Need};
+use crate::setting::Setting;
+use crate::story::{Describe, Story};
 
 rule! {
     /// A lock, a condition variable or a thread's handle may be used against its rules.
@@ -31,19 +33,19 @@ rule! {
         severity: 5.3,
         precision: "high",
         is_default: false,
-        search: Search::Meeting { candidates, is_universal: true },
+        search: Search::EventPattern { candidates, is_universal: true },
     }
 }
 
 fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {
-    let Setting { scene, analysis, .. } = locks.setting;
+    let Setting { unrolling, analysis, .. } = locks.setting;
     // Rust's types rule all of this out, and the library's own objects are trusted.
     let is_judged = |operation: &&Operation| {
-        let site = scene.events[operation.event].site;
-        let body = analysis.pointers.body(site.instance);
+        let site = unrolling.events[operation.event].site;
+        let body = analysis.pointers.body(site.clone);
         let is_rusts = body.language == Language::Rust
             && analysis.program().is_in_library(body.insts[site.value].location);
-        !is_rusts && scene.trusted.get(&operation.address.region) != Some(&true)
+        !is_rusts && unrolling.trusted.get(&operation.address.region) != Some(&true)
     };
     let (operations, mut all) =
         (Vec::from_iter(locks.operations.iter().filter(is_judged)), Vec::new());
@@ -62,19 +64,22 @@ fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {
                 .filter(may_follow)
                 .filter_map(|second| sequence(locks, first, second)),
         );
-        let cells = analysis.pointers.to.of(scene.events[first.event].site.instance, first.pointer);
+        let cells =
+            analysis.pointers.to.of(unrolling.events[first.event].site.clone, first.pointer);
         if first.verb == Verb::Init && analysis.is_initialised_for_good(cells) {
             let need = vec![Need::Happens(first.event), Need::Holds(first.when)];
-            all.push(Meeting::new(need, locks.field(first), initialised_by_definition).between(
-                first.event,
-                first.event,
-                first.address,
-            ));
+            all.push(
+                EventPattern::new(need, locks.field(first), initialised_by_definition).between(
+                    first.event,
+                    first.event,
+                    first.address,
+                ),
+            );
         }
         if first.verb == Verb::Destroy {
             for (_, lock, need) in locks.held(first.event).filter(|held| held.0 == first.address) {
                 let need = vec![Need::Happens(first.event), Need::Holds(first.when), need];
-                all.push(Meeting::new(need, locks.field(first), destroyed_held).between(
+                all.push(EventPattern::new(need, locks.field(first), destroyed_held).between(
                     lock,
                     first.event,
                     first.address,
@@ -89,18 +94,18 @@ fn candidates(locks: &Locks<'_>) -> Vec<Candidate> {
 
 /// One operation makes another on the same object wrong, unless a third undoes it in between.
 fn sequence(locks: &Locks<'_>, first: &Operation, second: &Operation) -> Option<Candidate> {
-    let scene = locks.setting.scene;
+    let unrolling = locks.setting.unrolling;
     let (undoes, describe): (_, Describe) = match (first.verb, second.verb) {
         (Verb::Init, Verb::Init) => (Verb::Destroy, initialised_twice),
         (Verb::Join, Verb::Join)
-            if matches!(scene.regions.get(first.address.region), Region::Handle(_)) =>
+            if matches!(unrolling.regions.get(first.address.region), Region::Handle(_)) =>
         {
             (Verb::Init, joined_twice)
         }
         (Verb::Destroy, verb) if verb != Verb::Init => (Verb::Init, used_after_destroy),
         _ => return None,
     };
-    let is_local = scene.events[first.event].thread == scene.events[second.event].thread;
+    let is_local = unrolling.events[first.event].thread == unrolling.events[second.event].thread;
     let mut need =
         vec![Need::in_turn(first.event, second.event), Need::same(first.address, second.address)];
     need.extend([first.when, second.when].map(Need::Holds));
@@ -123,9 +128,13 @@ fn sequence(locks: &Locks<'_>, first: &Operation, second: &Operation) -> Option<
             && locks.skipped_between(first.event, second.event).next().is_some());
 
     // One early teardown destroys all the locks of an object.
-    let owner = scene.objects.get(&first.address.region).filter(|_| first.verb == Verb::Destroy);
+    let owner = if first.verb == Verb::Destroy {
+        unrolling.objects.get(&first.address.region)
+    } else {
+        None
+    };
     let topic = owner.map_or_else(|| locks.field(first), |owner| Field::Within(owner.0, 0));
-    Some(Meeting { is_doubtful, ..Meeting::new(need, topic, describe) }.between(
+    Some(EventPattern { is_doubtful, ..EventPattern::new(need, topic, describe) }.between(
         first.event,
         second.event,
         first.address,
@@ -134,13 +143,13 @@ fn sequence(locks: &Locks<'_>, first: &Operation, second: &Operation) -> Option<
 
 /// The thread may not hold the lock that it gives up. The source is where any thread last took it.
 fn stray(locks: &Locks<'_>, unlock: &Operation) -> Option<Candidate> {
-    let (scene, event) = (locks.setting.scene, unlock.event);
-    let is_own = |other: EventId| scene.events[other].thread == scene.events[event].thread;
+    let (unrolling, event) = (locks.setting.unrolling, unlock.event);
+    let is_own = |other: EventId| unrolling.events[other].thread == unrolling.events[event].thread;
     let is_lock = |other: &&Operation| matches!(other.verb, Verb::Lock { .. } | Verb::Try);
     // A loop that backs off and tries again, as `std::lock` does, forgets which locks it has.
     let is_retried = |lock: &Operation| {
         lock.verb == Verb::Try
-            && scene.places.iterations(scene.events[lock.event].place).next().is_some()
+            && unrolling.places.iterations(unrolling.events[lock.event].place).next().is_some()
     };
     let is_unclear = unlock.address.index.is_some()
         || locks.is_unknown(unlock.address)
@@ -155,17 +164,18 @@ fn stray(locks: &Locks<'_>, unlock: &Operation) -> Option<Candidate> {
     if is_unclear {
         return None;
     }
-    let holds = scene.holds[event].iter().filter(|hold| hold.address == unlock.address);
+    let holds = unrolling.holds[event].iter().filter(|hold| hold.address == unlock.address);
     let is_held = Need::Any(holds.map(|hold| Need::Holds(hold.when)).collect());
     let need = vec![Need::Happens(event), Need::Holds(unlock.when), is_held.negated()];
     let describe =
         if unlock.verb == Verb::Wait { waits_unlocked as Describe } else { unlocks_unheld };
-    let meeting = Meeting::new(need, locks.field(unlock), describe);
+    let pattern = EventPattern::new(need, locks.field(unlock), describe);
     let mut earlier =
         locks.operations.iter().filter(is_lock).filter(|lock| lock.address == unlock.address);
-    let source = earlier
-        .rfind(|lock| scene.leads_to(lock.event, event) && scene.is_on_way(lock.event, event));
-    Some(meeting.between(source.map_or(event, |lock| lock.event), event, unlock.address))
+    let source = earlier.rfind(|lock| {
+        unrolling.leads_to(lock.event, event) && unrolling.is_on_way(lock.event, event)
+    });
+    Some(pattern.between(source.map_or(event, |lock| lock.event), event, unlock.address))
 }
 
 pub(super) fn words_for(misuse: Misuse) -> Describe {

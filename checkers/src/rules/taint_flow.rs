@@ -1,8 +1,10 @@
 use canary_slice::run::Fault;
-use canary_slice::scene::{EventKind, Mark, Scene};
+use canary_slice::unrolling::{EventKind, Mark, Unrolling};
 use canary_solve::Term;
 
-use super::{Flow, Search, Source, Story, Subject};
+use super::{Flow, Search};
+use crate::candidate::{Source, Subject};
+use crate::story::Story;
 
 rule! {
     /// Untrusted or secret data may reach a dangerous call by way of another thread.
@@ -37,24 +39,23 @@ rule! {
     }
 }
 
-fn sources(scene: &Scene) -> Vec<Source> {
-    let tainted = scene.regions.marks().filter(|mark| matches!(mark.1, Mark::Tainted(..)));
+fn sources(unrolling: &Unrolling) -> Vec<Source> {
+    let tainted = unrolling.regions.marks().filter(|mark| matches!(mark.1, Mark::Tainted(..)));
     let source = |(label, _)| {
         Some(Source {
             subject: Subject::Data(label),
-            event: Some(*scene.births.get(&label)?),
+            event: Some(*unrolling.births.get(&label)?),
             when: Term::TRUE,
         })
     };
     tainted.filter_map(source).collect()
 }
 
-fn sinks(scene: &Scene, event: &EventKind) -> Vec<(Term, Subject)> {
+fn sinks(unrolling: &Unrolling, event: &EventKind) -> Vec<(Term, Subject)> {
     let EventKind::Consume { arms, taint, .. } = event else { return Vec::new() };
-    let is_refused =
-        |label| matches!(scene.regions.labelled(label), Mark::Tainted(.., kind) if kind == *taint);
+    let is_refused = |label| matches!(unrolling.regions.labelled(label), Mark::Tainted(.., kind) if kind == *taint);
     let refused = |&(when, leaf): &(Term, Term)| {
-        Some((when, Subject::Data(scene.terms.mark(leaf).filter(|&label| is_refused(label))?)))
+        Some((when, Subject::Data(unrolling.terms.mark(leaf).filter(|&label| is_refused(label))?)))
     };
     arms.iter().filter_map(refused).collect()
 }

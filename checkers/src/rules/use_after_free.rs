@@ -1,6 +1,7 @@
 use canary_slice::run::Fault;
 
-use super::{Flow, Search, Story, frees, objects_used};
+use super::{Flow, Search, frees, objects_used};
+use crate::story::Story;
 
 rule! {
     /// One thread may use memory after another has freed it.

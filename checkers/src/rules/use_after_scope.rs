@@ -1,8 +1,10 @@
 use canary_slice::run::Fault;
-use canary_slice::scene::{EventKind, Scene};
+use canary_slice::unrolling::{EventKind, Unrolling};
 use canary_solve::Term;
 
-use super::{Flow, Search, Source, Story, Subject, objects_used};
+use super::{Flow, Search, objects_used};
+use crate::candidate::{Source, Subject};
+use crate::story::Story;
 
 rule! {
     /// A thread may use another thread's local variable after that variable's scope has ended.
@@ -38,8 +40,8 @@ rule! {
     }
 }
 
-fn sources(scene: &Scene) -> Vec<Source> {
-    let ends = scene.events.iter().filter_map(|(id, event)| match event.kind {
+fn sources(unrolling: &Unrolling) -> Vec<Source> {
+    let ends = unrolling.events.iter().filter_map(|(id, event)| match event.kind {
         EventKind::ScopeEnd(region) => {
             Some(Source { subject: Subject::Object(region), event: Some(id), when: Term::TRUE })
         }

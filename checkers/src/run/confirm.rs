@@ -1,6 +1,6 @@
 //! Runs the program into the faults of static findings.
 
-use canary_explore::{Goal, Image, Kind, Plan, Site, Strategy, Waypoint, Witness};
+use canary_explore::{FaultKind, Goal, Image, Plan, Site, Strategy, Waypoint, Witness};
 use canary_ir::{Op, Program};
 use rayon::prelude::*;
 
@@ -36,20 +36,20 @@ fn writes(program: &Program, stack: &[Site]) -> bool {
 fn fits(
     program: &Program,
     finding: &Finding,
-    kind: Kind,
+    kind: FaultKind,
     source: Option<&[Site]>,
     sinks: &[Vec<Site>],
 ) -> bool {
     let has_sink = |step| sinks.iter().any(|sink| is_at(program, sink, step));
     let has_source = |step| source.is_some_and(|source| is_at(program, source, step));
     let is_exact = || match kind {
-        Kind::UseAfterFree => has_sink(finding.sink()) && has_source(finding.source()),
-        Kind::DataRace | Kind::DoubleFree => {
+        FaultKind::UseAfterFree => has_sink(finding.sink()) && has_source(finding.source()),
+        FaultKind::DataRace | FaultKind::DoubleFree => {
             (has_sink(finding.sink()) && has_source(finding.source()))
                 || (has_sink(finding.source()) && has_source(finding.sink()))
         }
         // A pointer that is null from the start has no line that makes it so.
-        Kind::NullDereference => {
+        FaultKind::NullDereference => {
             let is_stored = source.is_some_and(|source| writes(program, source))
                 || writes(program, &finding.source().sites);
             has_sink(finding.sink())
@@ -83,7 +83,7 @@ fn witnesses(
     let goals = Vec::from_iter(findings.iter().zip(&tests).map(|(finding, fits)| Goal {
         waypoints: waypoints(finding),
         source: finding.source,
-        is_race: finding.rule == rules::of_fault(Kind::DataRace).0,
+        is_race: finding.rule == rules::of_fault(FaultKind::DataRace).0,
         fits,
     }));
     let steer = |goal| canary_explore::steer(image, goal, runner.budgets.confirm_steps);

@@ -1,7 +1,7 @@
 //! Input-covering schedules, and the findings that checking them gives.
 
 use canary_explore::cover::{self, Plan, Set};
-use canary_explore::{Cut, Kind, Site};
+use canary_explore::{Cut, FaultKind, Site};
 use canary_pointers::pointers::Pointers;
 
 use super::Runner;
@@ -31,7 +31,7 @@ impl Runner<'_> {
     /// `threads` is the most that run at once, besides the main one.
     pub fn cover(&self, threads: usize) -> Covered {
         let (program, is_wanted) =
-            (self.code.program, |kind| kind == Kind::DataRace || self.wants(kind));
+            (self.code.program, |kind| kind == FaultKind::DataRace || self.wants(kind));
         let (pointers, plan) = (
             Pointers::new(program, self.models, self.main),
             Plan { threads, limits: self.limits(), is_wanted: &is_wanted },

@@ -5,7 +5,7 @@ mod cover;
 pub mod narrate;
 
 use canary_explore::{
-    Context, Image, Kind, Limits, Plan, Schedule, Start, Strategy, Verb, Witness,
+    Context, FaultKind, Image, Limits, Plan, Schedule, Start, Strategy, Verb, Witness,
 };
 use canary_ir::{Program, SymbolId};
 use canary_models::Models;
@@ -19,6 +19,7 @@ use self::narrate::{Account, Narrator};
 use crate::frames::frames_of;
 use crate::group::{Found, group};
 use crate::rules::{self, Rule};
+use crate::saved::{Entry, Saved};
 use crate::{Budgets, Confidence, Outcome, Step, Tally};
 
 /// What the user has said about how to run a program.
@@ -33,23 +34,6 @@ pub struct Running {
     pub from: Vec<String>,
     /// Those of `main`, after its name.
     pub arguments: Vec<String>,
-}
-
-/// A run into a fault, with all that it takes to start it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Saved {
-    pub program: Entry,
-    pub from: Vec<String>,
-    pub arguments: Vec<String>,
-    pub run: Schedule,
-}
-
-/// Tells a program from the others of its build, wherever that is checked out.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
-    pub function: String,
-    /// Without its folders.
-    pub file: Option<String>,
 }
 
 pub struct Runner<'a> {
@@ -111,7 +95,7 @@ impl Runner<'_> {
         Limits { runs: self.budgets.runs, steps: self.budgets.run_steps }
     }
 
-    fn wants(&self, kind: Kind) -> bool {
+    fn wants(&self, kind: FaultKind) -> bool {
         self.rules.contains(&rules::of_fault(kind).0)
     }
 
@@ -159,8 +143,10 @@ impl Runner<'_> {
     }
 
     pub fn replay(&self, schedule: &Schedule) -> Replayed {
-        let (finds_races, most_steps) =
-            (self.wants(Kind::DataRace), self.budgets.confirm_steps.max(self.budgets.run_steps));
+        let (finds_races, most_steps) = (
+            self.wants(FaultKind::DataRace),
+            self.budgets.confirm_steps.max(self.budgets.run_steps),
+        );
         let replay = self
             .with_image(|image| canary_explore::replay(image, schedule, finds_races, most_steps));
         let wanted = replay.witnesses.iter().filter(|witness| self.wants(witness.kind));
@@ -191,7 +177,8 @@ impl Runner<'_> {
             ref schedule,
         } = *witness;
         let (rule, describe) = rules::of_fault(kind);
-        let held = (kind == Kind::Deadlock && steps[source].verb == Verb::Locks).then_some(source);
+        let held =
+            (kind == FaultKind::Deadlock && steps[source].verb == Verb::Locks).then_some(source);
         let (narrator, account) =
             (Narrator::new(self.code), Account { rule, describe, threads, steps, source, held });
         let doubt = unknown_call.map(|callee| narrator.doubt_about(callee));

@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use canary_explore::{Kind, Needed, Site, Step as Deed, Verb};
+use canary_explore::{FaultKind, Needed, Site, Step as Deed, Verb};
 use canary_ir::{Describer, Op, Operand, SymbolId};
 use canary_pointers::code::Code;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -10,7 +10,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::frames::{frame_at, frames_of, receiver, within};
 use crate::group::Cause;
 use crate::narrate::quoted;
-use crate::rules::{Describe, Rule, Story};
+use crate::rules::Rule;
+use crate::story::{Describe, Story};
 use crate::tasks::{name_of_task, own_calls};
 use crate::{Confidence, Finding, Frame, Step};
 
@@ -305,17 +306,17 @@ impl<'a> Narrator<'a> {
     }
 
     /// As on the static side: what one function frees under one thread, or the races on one place.
-    pub fn cause(&self, kind: Kind, witness: Account<'_>, finding: &Finding) -> Cause {
+    pub fn cause(&self, kind: FaultKind, witness: Account<'_>, finding: &Finding) -> Cause {
         let (sink, hasher) = (&witness.steps[witness.steps.len() - 1], FxBuildHasher);
         let topic = match (kind, self.place(sink)) {
-            (Kind::UseAfterFree | Kind::UseAfterScope, _) => hasher.hash_one((
+            (FaultKind::UseAfterFree | FaultKind::UseAfterScope, _) => hasher.hash_one((
                 &finding.source().frame().function,
                 finding.threads[finding.sink().thread].split(" #").next(),
             )),
-            (Kind::DataRace, Some(place)) => {
+            (FaultKind::DataRace, Some(place)) => {
                 hasher.hash_one((place.rsplit(['.', '>']).next(), &finding.sink().frame().file))
             }
-            (Kind::OutOfBounds | Kind::AssertionFailure, _) => {
+            (FaultKind::OutOfBounds | FaultKind::AssertionFailure, _) => {
                 hasher.hash_one(finding.sink().frame())
             }
             _ => hasher.hash_one(finding.source().frame()),

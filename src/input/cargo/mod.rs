@@ -184,7 +184,9 @@ impl Built {
         let name =
             metadata.file_name().and_then(|name| name.strip_prefix("lib")?.strip_suffix(".rmeta"));
         let is_macro = artifact.target.is_kind(TargetKind::ProcMacro);
-        if let Some(name) = name.filter(|_| !is_macro) {
+        if let Some(name) = name
+            && !is_macro
+        {
             self.warnings.extend(stand_ins::warning(folder, name));
             let bitcode = format!("{name}.bc");
             self.crates.push((

@@ -215,7 +215,7 @@ impl Crate<'_> {
                 makers.extend(text.map(|text| Call::new(Role::Makes, name.clone(), text)));
             }
         }
-        let default = self.type_of(handle).filter(|_| makers.is_empty());
+        let default = if makers.is_empty() { self.type_of(handle) } else { None };
         makers
             .extend(default.map(|ty| {
                 Call::new(Role::Makes, "default".to_owned(), format!("{ty}::default()"))

@@ -12,8 +12,8 @@ use std::process::Command;
 use canary_runtime::LIBRARY_SUFFIX;
 
 use super::{Builder, Twins, archive, job, run_tool};
+use crate::capture::record::Artifact;
 use crate::capture::record::{Compilation, Link, Recipe, Record};
-use crate::capture::step::Kind;
 use crate::input::{Cause, Unit, database};
 use crate::paths;
 
@@ -153,7 +153,7 @@ impl<'a> Linker<'a> {
             .record
             .links
             .iter()
-            .find(|link| link.output == output && link.kind == Kind::Library)?;
+            .find(|link| link.output == output && link.kind == Artifact::Library)?;
         if !self.libraries.contains_key(output) {
             let mut twin =
                 self.builder.path("libraries", self.libraries.len(), output).into_os_string();
@@ -187,7 +187,7 @@ impl<'a> Linker<'a> {
             tool.into()
         });
         command.current_dir(&recipe.directory);
-        if link.kind == Kind::Executable {
+        if link.kind == Artifact::Executable {
             command.arg(self.builder.runtime()?);
         }
         command.args(objects(&link.objects)).args(&recipe.objects);
@@ -200,7 +200,7 @@ impl<'a> Linker<'a> {
         let is_driver = !tool.rsplit(['/', '-']).next().is_some_and(|name| name.starts_with("ld"));
         let own: &[&str] = match link.kind {
             // Its hooks are the executable's, and it is loaded by this very path.
-            Kind::Library => &["-z", "undefs", "-soname", &twin.to_string_lossy()],
+            Artifact::Library => &["-z", "undefs", "-soname", &twin.to_string_lossy()],
             _ => &["-lpthread", "-ldl", "-lgcc_s"],
         };
         for word in own {

@@ -48,7 +48,7 @@ pub fn lanes(report: &Report, finding: &Finding) -> Markup {
         |index: usize| finding.steps.len() > MOST_UNFOLDED && !finding.steps[index].is_essential;
     html! {
         @if (0..finding.steps.len()).any(is_minor) {
-            label.unfold { input type="checkbox"; " Show all " (finding.steps.len()) " steps" }
+            label.unroll { input type="checkbox"; " Show all " (finding.steps.len()) " steps" }
         }
         table.lanes {
             thead { tr { @for &thread in &threads {

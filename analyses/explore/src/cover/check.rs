@@ -14,7 +14,7 @@ use super::follow::{Ending, Followed, Follower};
 use super::set::Label;
 use super::sites::Sites;
 use super::tree::Node;
-use crate::fault::{Identity, Kind, Site, Witness};
+use crate::fault::{FaultKind, Identity, Site, Witness};
 use crate::image::{Image, Point};
 use crate::machine::{Decision, Inputs, Machine, Races, Setup, Tables};
 use crate::paths::{Paths, is_hard};
@@ -133,7 +133,8 @@ impl<'a, 'p> Checker<'a, 'p> {
                 faults.extend(self.identities.iter().position(|known| *known == identity));
             }
             let is_race = |fault: &crate::fault::Fault| {
-                fault.kind == Kind::DataRace || (races && fault.kind == Kind::UseAfterFree)
+                fault.kind == FaultKind::DataRace
+                    || (races && fault.kind == FaultKind::UseAfterFree)
             };
             let has_race = machine.state.faults.iter().any(is_race);
             // A run is a real one even if its inputs do not keep to such a decision.

@@ -244,11 +244,12 @@ impl<'p> Search<'_, '_, 'p> {
     fn prospect(&mut self, worlds: &[World<'p>], thread: Number) -> Prospect {
         let holds_lock = worlds.iter().any(|world| world.waits.locks_held(thread) > 0);
         let mut prospect = Prospect { holds_lock, is_slow: false, may_spawn: false };
-        for world in worlds.iter().filter(|_| !holds_lock) {
-            for path in self.sliced.run(world, thread, false) {
-                prospect.is_slow |= path.is_slow && !matches!(path.halt, Halt::Exit);
-                prospect.may_spawn |=
-                    matches!(path.halt, Halt::Event(event) if event.operation == Operation::Spawn);
+        if !holds_lock {
+            for world in worlds.iter() {
+                for path in self.sliced.run(world, thread, false) {
+                    prospect.is_slow |= path.is_slow && !matches!(path.halt, Halt::Exit);
+                    prospect.may_spawn |= matches!(path.halt, Halt::Event(event) if event.operation == Operation::Spawn);
+                }
             }
         }
         prospect

@@ -5,7 +5,7 @@ use canary_models::Operation;
 use super::set::{End, Label, Step};
 use super::sites::Sites;
 use super::tree::Node;
-use crate::fault::{Cut, Kind};
+use crate::fault::{Cut, FaultKind};
 use crate::machine::{Machine, Number, Outcome, Waits};
 
 const MOST_EVENTS: usize = 20_000;
@@ -96,7 +96,7 @@ impl Follower<'_, '_, '_> {
         machine
             .state
             .faults
-            .retain(|fault| fault.turns <= followed || fault.kind == Kind::DataRace);
+            .retain(|fault| fault.turns <= followed || fault.kind == FaultKind::DataRace);
     }
 
     fn step<'s>(

@@ -43,7 +43,7 @@ use sites::Sites;
 pub use tree::{Node, nodes};
 
 use crate::Limits;
-use crate::fault::{Cut, Kind, Site, Witness};
+use crate::fault::{Cut, FaultKind, Site, Witness};
 use crate::image::Image;
 use crate::machine::sliced::Sliced;
 use crate::machine::{Inputs, Machine, Setup, Tables};
@@ -62,7 +62,7 @@ pub struct Plan<'a> {
     pub threads: usize,
     /// Checking the schedules has these, and so has replacing one.
     pub limits: Limits,
-    pub is_wanted: &'a dyn Fn(Kind) -> bool,
+    pub is_wanted: &'a dyn Fn(FaultKind) -> bool,
 }
 
 impl Plan<'_> {

@@ -5,7 +5,7 @@ use canary_models::Contents;
 
 use super::inputs::{SOME_VALUES, truncated};
 use super::{Action, Flow, Machine, Span, Status, Stop, Value};
-use crate::fault::{Cut, Kind, Note, Verb};
+use crate::fault::{Cut, FaultKind, Verb};
 use crate::memory::{LARGEST_OBJECT, Object, POISON, Storage, offset_of, start_of, symbol_at};
 
 /// An address this near to null, or to what uninitialised memory holds, has come from that.
@@ -192,9 +192,9 @@ impl Machine<'_, '_> {
         let (is_inside, grows, storage) = (end <= object.size(), object.grows, object.storage);
         if let Some(death) = object.death_at(offset_of(address)) {
             let kind = if matches!(storage, Storage::Stack | Storage::Global) {
-                Kind::UseAfterScope
+                FaultKind::UseAfterScope
             } else {
-                Kind::UseAfterFree
+                FaultKind::UseAfterFree
             };
             self.meet_death(kind, death, verb, at.operand);
             if !is_inside && grows.is_none() {
@@ -226,7 +226,7 @@ impl Machine<'_, '_> {
     fn out_of_bounds(&mut self, address: Option<u64>, at: Pointer, verb: Verb) -> Stop {
         let (source, sink) =
             (address.and_then(|address| self.birth_note(address)), self.note(verb, at.operand));
-        self.fault(Kind::OutOfBounds, source, sink);
+        self.fault(FaultKind::OutOfBounds, source, sink);
         Stop::Ends(Status::Stopped)
     }
 
@@ -236,15 +236,12 @@ impl Machine<'_, '_> {
             address if address.wrapping_add(NEAR) < 2 * NEAR && at.value.is_symbolic() => {
                 return Stop::Ends(Status::Stopped);
             }
-            address if address.wrapping_add(NEAR) < 2 * NEAR => Kind::NullDereference,
-            address if address.abs_diff(POISON) < NEAR => Kind::UninitializedPointer,
+            address if address.wrapping_add(NEAR) < 2 * NEAR => FaultKind::NullDereference,
+            address if address.abs_diff(POISON) < NEAR => FaultKind::UninitializedPointer,
             _ => return Stop::Cut(Cut::Unsupported),
         };
-        let origin = (at.value.origin as usize)
-            .checked_sub(1)
-            .and_then(|index| self.state.origins.get_index(index));
-        let (source, sink) =
-            (origin.map(|(&note, &time)| Note { time, ..note }), self.note(verb, at.operand));
+        let source = self.state.origins.get(at.value.origin);
+        let sink = self.note(verb, at.operand);
         self.fault(kind, source, sink);
         Stop::Ends(Status::Stopped)
     }

@@ -44,7 +44,7 @@ impl<'p> Machine<'_, 'p> {
             && Library::get().is_approximate(name())
             && !self.is_trusted_call()
         {
-            self.state.unknown_call.get_or_insert(symbol);
+            self.state.made_up.lean_on_call(symbol);
         }
         self.enter(symbol, body, &arguments, false)?;
         Err(Stop::Moved)

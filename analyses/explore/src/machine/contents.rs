@@ -129,20 +129,15 @@ impl Machine<'_, '_> {
         self.setup.narrates && size == 8 && (number == 0 || number == POISON)
     }
 
-    fn origin(&mut self, note: Note) -> u32 {
-        self.state.origins.insert_full(Note { time: 0, ..note }, note.time).0 as u32 + 1
-    }
-
     pub(super) fn note_null(&mut self, address: u64, pointer: Operand, size: u64, value: Value) {
         if self.is_traced(value.bits, size) && value.bits == 0 {
             let note = self.note(Verb::SetsNull, pointer);
-            let origin = self.origin(note);
-            self.state.nulls.insert(address, origin);
+            self.state.origins.add_null(address, note);
         }
     }
 
     fn origin_of(&mut self, address: u64) -> u32 {
-        if let Some(&stored) = self.state.nulls.get(&address) {
+        if let Some(stored) = self.state.origins.of_null(address) {
             return stored;
         }
         let note = match symbol_at(address) {
@@ -155,6 +150,6 @@ impl Machine<'_, '_> {
             }
             None => self.birth_note(address),
         };
-        note.map_or(0, |note| self.origin(note))
+        note.map_or(0, |note| self.state.origins.add(note))
     }
 }

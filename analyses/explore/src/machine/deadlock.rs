@@ -1,7 +1,7 @@
 //! Finds the threads that will wait for ever, once a run can go no further.
 
 use super::{Machine, Need, Status};
-use crate::fault::{Fault, Kind, Note, ThreadId, Verb};
+use crate::fault::{Fault, FaultKind, Note, ThreadId, Verb};
 
 impl Machine<'_, '_> {
     fn is_waiting(&self, thread: ThreadId) -> bool {
@@ -15,7 +15,7 @@ impl Machine<'_, '_> {
         match own.pending.need {
             _ if own.status != Status::Running || self.is_enabled(thread) => None,
             Need::End(other) => Some(other),
-            Need::Gate(gate, _) => self.state.gates.get(&gate)?.holders.first().copied(),
+            Need::Gate(gate, _) => self.state.gates.get(gate)?.holders().first().copied(),
             Need::Nothing => None,
         }
     }
@@ -64,9 +64,9 @@ impl Machine<'_, '_> {
             Need::Gate(lock, _) if sink.verb == Verb::Locks => self.taken_by_any(lock),
             _ => None,
         };
-        let (unknown_call, turns) = (self.state.unknown_call, self.state.turn_count);
+        let (unknown_call, turns) = (self.state.made_up.unknown_call(), self.state.turn_count);
         self.state.faults.push(Fault {
-            kind: Kind::Deadlock,
+            kind: FaultKind::Deadlock,
             source,
             sink,
             waits,

@@ -141,7 +141,7 @@ impl Objects for Machine<'_, '_> {
     fn add_count(&mut self, _: Address) {}
 
     fn is_full(&mut self, barrier: Address, arrived: u64) -> bool {
-        self.state.gates.get(&barrier.value.bits).is_none_or(|gate| arrived >= gate.count)
+        self.state.gates.get(barrier.value.bits).is_none_or(|gate| arrived >= gate.count)
     }
 
     fn is_time_up(&mut self) -> bool {

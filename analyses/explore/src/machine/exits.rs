@@ -3,6 +3,8 @@
 //! `pthread_exit` first unwinds the stack, through the landing pads of C++ and the cleanup handlers of C, which
 //! glibc reaches by long jumps. Then come the destructors of the thread's variables and those of its keys.
 
+use std::collections::BTreeMap;
+
 use canary_ir::{Operand, SymbolId, Type};
 use canary_models::{Argument, Effect};
 
@@ -10,7 +12,7 @@ use super::access::Pointer;
 use super::library::Call;
 use super::objects::whole;
 use super::{Flow, Machine, Status, Stop, Value};
-use crate::fault::Verb;
+use crate::fault::{ThreadId, Verb};
 use crate::memory::{Storage, symbol_at};
 
 /// A destructor may set its value again, and POSIX lets the thread end all the same.
@@ -26,6 +28,37 @@ pub struct Exit {
     cleanups: Vec<(u64, usize)>,
     destructors: Vec<(SymbolId, Value)>,
     destructor_calls: u32,
+}
+
+/// What the whole process has asked to have run when it ends, or when any thread does.
+#[derive(Clone, Default)]
+pub struct Handlers {
+    /// By the keys of thread-specific values.
+    of_keys: BTreeMap<u64, SymbolId>,
+    /// Each with its argument. The last runs first.
+    at_exit: Vec<(SymbolId, Value)>,
+    /// The first thread that ends the process, which alone runs them.
+    exiting: Option<ThreadId>,
+}
+
+impl Handlers {
+    /// Starts with the destructors of globals.
+    pub fn new(destructors: &[SymbolId]) -> Self {
+        let at_exit = destructors.iter().map(|&each| (each, Value::default())).collect();
+        Self { at_exit, ..Self::default() }
+    }
+
+    pub fn add_key(&mut self, key: u64, destructor: SymbolId) {
+        self.of_keys.insert(key, destructor);
+    }
+
+    pub fn remove_key(&mut self, key: u64) {
+        self.of_keys.remove(&key);
+    }
+
+    pub fn at_exit(&self) -> impl Iterator<Item = SymbolId> {
+        self.at_exit.iter().map(|handler| handler.0)
+    }
 }
 
 impl Exit {
@@ -64,16 +97,16 @@ impl Machine<'_, '_> {
         let own = call.model.at_thread_exit.and_then(handler);
         let last = call.model.at_exit.then(|| handler([0, 1])).flatten();
         self.me.exit.destructors.extend(own);
-        self.state.exit_handlers.extend(last);
+        self.state.handlers.at_exit.extend(last);
     }
 
     /// Enters the next one, if any is left. The instruction that exits is run again after it.
     pub(super) fn run_exit_handler(&mut self) -> Flow {
-        if *self.state.exiting.get_or_insert(self.me.id) != self.me.id {
+        if *self.state.handlers.exiting.get_or_insert(self.me.id) != self.me.id {
             return Ok(());
         }
         while let Some((handler, argument)) =
-            self.me.exit.destructors.pop().or_else(|| self.state.exit_handlers.pop())
+            self.me.exit.destructors.pop().or_else(|| self.state.handlers.at_exit.pop())
         {
             if let Some(body) = self.image.code.body(handler) {
                 self.add_to_hash(crate::hash_of([handler.0.into(), argument.identity()]));
@@ -125,7 +158,8 @@ impl Machine<'_, '_> {
             let specific = |(&key, &destructor): (&u64, &SymbolId)| {
                 Some((key, destructor, *self.me.locals.get(&key).filter(|value| value.bits != 0)?))
             };
-            if let Some((key, destructor, value)) = self.state.destructors.iter().find_map(specific)
+            if let Some((key, destructor, value)) =
+                self.state.handlers.of_keys.iter().find_map(specific)
             {
                 self.call_destructor(destructor, value)?;
                 self.me.locals.remove(&key);
@@ -157,10 +191,12 @@ impl Machine<'_, '_> {
         let variable = |(&key, copy): (&u64, &Value)| {
             let symbol =
                 symbol_at(key).filter(|&symbol| self.image.program.global(symbol).is_some())?;
-            Some((Operand::Symbol(symbol, 0), copy.bits)).filter(|_| copy.bits != key)
+            (copy.bits != key).then(|| (Operand::Symbol(symbol, 0), copy.bits))
         };
         let variables = Vec::from_iter(self.me.locals.iter().filter_map(variable));
-        if let Some(&(first, _)) = variables.first().filter(|_| self.me.id != 0) {
+        if let Some(&(first, _)) = variables.first()
+            && self.me.id != 0
+        {
             let spans = Vec::from_iter(variables.iter().map(|variable| whole(variable.1)));
             self.announce_accesses(self.site(), Verb::LeavesScope, first, &spans)?;
             for (name, address) in variables {

@@ -2,7 +2,7 @@
 
 use canary_ir::{BinaryOp, CompareOp, Operand, SymbolId, Type};
 use canary_models::Contents;
-use canary_slice::scene::arith;
+use canary_slice::unrolling::arith;
 use canary_solve::{Bounds, Relation, Term, Terms, sign_extend};
 use rustc_hash::FxHashMap;
 
@@ -235,9 +235,11 @@ impl Machine<'_, '_> {
             .then(|| self.variable(number, bits, range));
         if is_free && term.is_none() {
             self.tables.cuts.insert(Cut::Inputs);
-            self.state.unknown_call = self.state.unknown_call.or(self.maker);
+            self.state.made_up.lean_on_call(self.maker);
         }
-        self.state.made_up.extend(term.zip(self.maker));
+        if let Some((variable, maker)) = term.zip(self.maker) {
+            self.state.made_up.add(variable, maker);
+        }
         let given = match self.inputs {
             Inputs::Fixed(given) => given.get(&(thread, number)),
             Inputs::Symbolic(given) => term.and_then(|term| given.get(&term)),
@@ -319,7 +321,7 @@ impl Machine<'_, '_> {
         let is_null =
             self.making(self.maker.filter(|_| of_absence.is_none()), |this| this.input(1, None, 0));
         if is_null.bits != 0 {
-            self.state.unknown_call = self.state.unknown_call.or(of_absence);
+            self.state.made_up.lean_on_call(of_absence);
         }
         self.select(is_null, 0.into(), address.into(), 64)
     }

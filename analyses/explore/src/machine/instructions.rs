@@ -130,7 +130,7 @@ impl<'p> Machine<'_, 'p> {
             }
             Op::Opaque(ref opaque) => return Ok(self.opaque(opaque, inst.ty)),
             Op::Unknown if self.is_used(at) => return self.unknown_here(inst.ty),
-            Op::Fence(order) => self.fence(order),
+            Op::Fence(order) => self.me.clocks.fence(order),
             Op::Copy { to, from, length, .. } => self.copy(to, from, length)?,
             Op::Fill { to, byte, length } => self.fill(to, byte, length)?,
             Op::ScopeStart(slot) => self.start_scope(slot)?,

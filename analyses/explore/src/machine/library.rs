@@ -7,7 +7,7 @@ use canary_pointers::code::{PointerUse, argument};
 use super::access::Pointer;
 use super::objects::whole;
 use super::{Action, Flow, Machine, Span, Stop, Value};
-use crate::fault::{Cut, Kind, Verb};
+use crate::fault::{Cut, FaultKind, Verb};
 use crate::memory::{LARGEST_OBJECT, POISON, Storage, UNKNOWN, offset_of, start_of};
 
 /// In bytes: the largest object that a function is taken to fill, if nothing says how much it writes.
@@ -244,11 +244,11 @@ impl Machine<'_, '_> {
             match object.storage {
                 Storage::Code(_) if at.value.bits != 0 => {
                     self.tables.cuts.insert(Cut::Unsupported);
-                    self.state.unknown_call.get_or_insert(symbol);
+                    self.state.made_up.lean_on_call(symbol);
                 }
                 Storage::Stack | Storage::Heap | Storage::Global => {
                     if self.is_shared(at.value.bits) {
-                        self.state.unknown_call.get_or_insert(symbol);
+                        self.state.made_up.lean_on_call(symbol);
                     }
                     let (start, size) =
                         (offset_of(at.value.bits) as usize, self.extent(at) as usize);
@@ -258,7 +258,7 @@ impl Machine<'_, '_> {
                     );
                     // What it leaves as it is, it may really have changed.
                     if blank.len() < size {
-                        self.state.unknown_call.get_or_insert(symbol);
+                        self.state.made_up.lean_on_call(symbol);
                     }
                     self.state.memory.get_mut(at.value.bits).maker = Some(symbol);
                     blank.into_iter().for_each(|index| {
@@ -327,7 +327,7 @@ impl Machine<'_, '_> {
 
     pub(super) fn fail_assertion(&mut self) {
         let sink = self.note(Verb::Fails, Operand::Undefined);
-        self.fault(Kind::AssertionFailure, None, sink);
+        self.fault(FaultKind::AssertionFailure, None, sink);
     }
 
     /// An answer that is kept takes the number of an input all the same, so that saved schedules keep theirs.

@@ -9,10 +9,45 @@
 //! one, no later fault of the run is confirmed.
 
 use canary_ir::SymbolId;
-use canary_solve::Term;
+use canary_solve::{Term, Terms};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::library::Call;
 use super::{Machine, Value};
+
+/// The values that a run has made up, and whether it has depended on any.
+#[derive(Clone, Default)]
+pub struct MadeUp {
+    /// The variables, each with the function whose result it stands for.
+    makers: FxHashMap<Term, SymbolId>,
+    /// The terms that are known to have none of them.
+    real_terms: FxHashSet<Term>,
+    unknown_call: Option<SymbolId>,
+}
+
+impl MadeUp {
+    pub fn add(&mut self, variable: Term, maker: SymbolId) {
+        self.makers.insert(variable, maker);
+    }
+
+    /// The first function whose real body might have taken the run elsewhere.
+    pub fn unknown_call(&self) -> Option<SymbolId> {
+        self.unknown_call
+    }
+
+    /// The run has depended on what the function does, if there is one.
+    pub fn lean_on_call(&mut self, function: impl Into<Option<SymbolId>>) {
+        self.unknown_call = self.unknown_call.or(function.into());
+    }
+
+    fn lean_on_term(&mut self, terms: &Terms, term: Term) {
+        if self.unknown_call.is_none() && !self.makers.is_empty() {
+            let mut parts = Vec::new();
+            terms.collect(term, &mut self.real_terms, &mut parts);
+            self.unknown_call = parts.iter().find_map(|part| self.makers.get(part)).copied();
+        }
+    }
+}
 
 impl Machine<'_, '_> {
     /// The inputs that `make` makes are made up by that function, or are real if there is none.
@@ -31,12 +66,7 @@ impl Machine<'_, '_> {
 
     /// The run goes on as only this value of the term lets it.
     pub(super) fn lean_on(&mut self, term: Term) {
-        if self.state.unknown_call.is_none() && !self.state.made_up.is_empty() {
-            let mut parts = Vec::new();
-            self.tables.symbols.terms.collect(term, &mut self.state.real_terms, &mut parts);
-            self.state.unknown_call =
-                parts.iter().find_map(|part| self.state.made_up.get(part)).copied();
-        }
+        self.state.made_up.lean_on_term(&self.tables.symbols.terms, term);
     }
 
     /// The same for a value that the run takes as it is, and does not decide on.

@@ -9,11 +9,13 @@ mod access;
 mod action;
 mod calls;
 mod characters;
+mod clocks;
 mod contents;
 mod deadlock;
 mod events;
 mod exits;
 mod formats;
+mod gates;
 mod inputs;
 mod instructions;
 mod jumps;
@@ -21,6 +23,7 @@ mod library;
 mod made_up;
 mod objects;
 mod order;
+mod origins;
 mod routines;
 mod services;
 pub mod sliced;
@@ -36,16 +39,19 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use action::{Action, Need, Span};
 use canary_ir::{BlockId, Function, Operand, SymbolId, ValueId};
 use canary_solve::Term;
+use clocks::Clocks;
 pub use events::{Address, Event};
-use exits::Exit;
+use exits::{Exit, Handlers};
+use gates::Gates;
 use indexmap::IndexSet;
 use inputs::Value;
 pub use inputs::{Decision, Input, Inputs, Symbols};
+use made_up::MadeUp;
+use origins::Origins;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-use sync::Gate;
 pub use waits::{Number, Outcome, Waits};
 
-use crate::fault::{Cut, Fault, Identity, Kind, Note, Site, StackId, Stacks, ThreadId, Verb};
+use crate::fault::{Cut, Fault, FaultKind, Identity, Note, Site, StackId, Stacks, ThreadId, Verb};
 use crate::hash_of;
 use crate::image::{Image, Point};
 use crate::memory::Memory;
@@ -187,12 +193,7 @@ struct Thread<'p> {
     last_turn: Option<usize>,
     /// The turn of another thread that has started it or woken it.
     cause: Option<usize>,
-    clock: Clock,
-    /// What spawns and joins alone order.
-    family: Clock,
-    /// What its relaxed stores release, and what its next fence acquires.
-    fenced: Clock,
-    unfenced: Clock,
+    clocks: Clocks,
     /// The sum of what it has added to the hash of the state.
     changes: u64,
     decided: FxHashSet<Term>,
@@ -203,21 +204,13 @@ struct Thread<'p> {
 pub struct State<'p> {
     memory: Memory,
     threads: Vec<Thread<'p>>,
-    gates: BTreeMap<u64, Gate>,
+    gates: Gates,
     /// What an acquiring load of each atomic comes after.
     released: FxHashMap<u64, Clock>,
     shadow: Shadow,
     has_threads: bool,
-    /// By the keys of thread-specific values.
-    destructors: BTreeMap<u64, SymbolId>,
-    /// Each with its argument. The last runs first, in the first thread that ends the process.
-    exit_handlers: Vec<(SymbolId, Value)>,
-    exiting: Option<ThreadId>,
-    /// The first function whose real body might have taken the run elsewhere.
-    unknown_call: Option<SymbolId>,
-    /// The variables that stand for what a function has made up, and the terms known to have none of them.
-    made_up: FxHashMap<Term, SymbolId>,
-    real_terms: FxHashSet<Term>,
+    handlers: Handlers,
+    made_up: MadeUp,
     /// What the functions that answer the same twice have answered, by their symbols and first arguments.
     answers: BTreeMap<(SymbolId, u64), Value>,
     environment: BTreeMap<Vec<u8>, Value>,
@@ -225,9 +218,7 @@ pub struct State<'p> {
     pub needs: Vec<Input>,
     /// The objects that stand for each object of the static analysis, in a run from a context.
     instances: Vec<(u32, u64)>,
-    /// The stores of null by their addresses, and all that a bad pointer may come from.
-    nulls: FxHashMap<u64, u32>,
-    origins: indexmap::IndexMap<Note, u64, FxBuildHasher>,
+    origins: Origins,
     decided: FxHashSet<Term>,
     pub symbolic_inputs: usize,
     pub steps: u64,
@@ -393,19 +384,24 @@ impl<'r, 'p> Machine<'r, 'p> {
         if own.status == Status::Finished {
             words.extend(own.results.iter().map(Value::identity));
         }
-        for frame in own.frames.iter().filter(|_| own.status != Status::Stopped) {
-            let live = self.image.liveness(frame.function).at(frame.body, frame.block, frame.next);
-            words.extend([frame.function.0, frame.block.0, frame.next].map(u64::from));
-            words.extend(
-                live.iter().map(|value| own.registers[frame.registers + value as usize].identity()),
-            );
+        if own.status != Status::Stopped {
+            for frame in own.frames.iter() {
+                let live =
+                    self.image.liveness(frame.function).at(frame.body, frame.block, frame.next);
+                words.extend([frame.function.0, frame.block.0, frame.next].map(u64::from));
+                words.extend(
+                    live.iter()
+                        .map(|value| own.registers[frame.registers + value as usize].identity()),
+                );
+            }
         }
         own.changes.wrapping_add(hash_of(words))
     }
 
     pub fn identity(&self, fault: &Fault) -> Identity {
         // Only a replay follows a bad pointer back.
-        let is_traced = !matches!(fault.kind, Kind::NullDereference | Kind::UninitializedPointer);
+        let is_traced =
+            !matches!(fault.kind, FaultKind::NullDereference | FaultKind::UninitializedPointer);
         let site = |note: Note| self.image.user_site(&self.tables.stacks, note.stack);
         (fault.kind, fault.source.filter(|_| is_traced).map(site), site(fault.sink))
     }
@@ -472,20 +468,20 @@ impl<'r, 'p> Machine<'r, 'p> {
     }
 
     /// A run that meets one fault again and again has it once.
-    fn fault(&mut self, kind: Kind, source: Option<Note>, sink: Note) {
+    fn fault(&mut self, kind: FaultKind, source: Option<Note>, sink: Note) {
         let stack = |note: Option<Note>| note.map(|note| note.stack);
         let is_same = |old: &Fault| {
             old.kind == kind && old.sink.stack == sink.stack && stack(old.source) == stack(source)
         };
         if !self.state.faults.iter().any(is_same) {
-            let State { unknown_call, turn_count: turns, .. } = self.state;
+            let unknown_call = self.state.made_up.unknown_call();
             self.state.faults.push(Fault {
                 kind,
                 source,
                 sink,
                 waits: Vec::new(),
                 unknown_call,
-                turns,
+                turns: self.state.turn_count,
             });
         }
     }

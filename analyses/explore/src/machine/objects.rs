@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::access::Pointer;
 use super::inputs::SOME_VALUES;
 use super::{Flow, Machine, Span, Status, Stop, Value};
-use crate::fault::{Cut, Kind, Note, Site, Verb};
+use crate::fault::{Cut, FaultKind, Note, Site, Verb};
 use crate::hash_of;
 use crate::memory::{
     Birth, LARGEST_OBJECT, Object, Storage, UNKNOWN, address_of, offset_of, owner_of, start_of,
@@ -88,7 +88,7 @@ impl Machine<'_, '_> {
         };
         match (object.storage, object.death.as_deref().copied()) {
             (Storage::Heap | Storage::Foreign, Some(death)) => {
-                self.meet_death(Kind::DoubleFree, death, Verb::Frees, at.operand);
+                self.meet_death(FaultKind::DoubleFree, death, Verb::Frees, at.operand);
                 Ok(false)
             }
             (Storage::Heap | Storage::Foreign, None) => Ok(true),
@@ -121,7 +121,7 @@ impl Machine<'_, '_> {
             at.operand,
             Order::Plain,
         );
-        let death = (self.note(Verb::Frees, at.operand), self.me.clock.of(self.me.id));
+        let death = (self.note(Verb::Frees, at.operand), self.me.clocks.epoch());
         self.add_to_hash(hash_of([address, length]));
         let object = self.state.memory.get_mut(address);
         object.death = Some(Box::new(death));
@@ -151,7 +151,7 @@ impl Machine<'_, '_> {
         if self.state.has_threads {
             self.find_races(site, Span::new(start, size, true), verb, pointer, Order::Plain);
         }
-        let death = (self.note_at(site, verb, pointer), self.me.clock.of(self.me.id));
+        let death = (self.note_at(site, verb, pointer), self.me.clocks.epoch());
         if verb == Verb::Frees && self.state.has_threads && !self.is_point(site) {
             self.trace(death.0);
         }
@@ -313,7 +313,9 @@ impl Machine<'_, '_> {
         if !bytes.is_empty() {
             self.write_bytes(to, &bytes, &tags);
         }
-        if let Some(maker) = self.state.memory.get(from).maker.filter(|_| tags.contains(&UNKNOWN)) {
+        if let Some(maker) = self.state.memory.get(from).maker
+            && tags.contains(&UNKNOWN)
+        {
             self.state.memory.get_mut(to).maker = Some(maker);
         }
     }

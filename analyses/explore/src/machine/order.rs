@@ -3,56 +3,37 @@
 use canary_ir::{Operand, Order};
 
 use super::{Conflict, Machine, Races, Span};
-use crate::fault::{Cut, Kind, Note, Site, Verb};
+use crate::fault::{Cut, FaultKind, Note, Site, Verb};
 use crate::memory::{Storage, symbol_at};
 use crate::races::Access;
 
 /// The words whose accesses one run remembers.
 const MOST_WORDS: usize = 8 << 20;
 
-fn acquires(order: Order) -> bool {
-    matches!(order, Order::Acquire | Order::Both)
-}
-
-fn releases(order: Order) -> bool {
-    matches!(order, Order::Release | Order::Both)
-}
-
 impl Machine<'_, '_> {
     pub(super) fn acquire_atomic(&mut self, address: u64, order: Order) {
-        if let Some(released) = self.state.released.get(&address).filter(|_| order != Order::Plain)
+        if order != Order::Plain
+            && let Some(released) = self.state.released.get(&address)
         {
-            if acquires(order) { &mut self.me.clock } else { &mut self.me.unfenced }.join(released);
+            self.me.clocks.load_atomic(released, order);
         }
     }
 
     pub(super) fn release_atomic(&mut self, address: u64, order: Order) {
         if self.state.has_threads {
-            let clock = if releases(order) { &self.me.clock } else { &self.me.fenced };
-            self.state.released.entry(address).or_default().join(clock);
-            self.me.clock.tick(self.me.id);
-        }
-    }
-
-    pub(super) fn fence(&mut self, order: Order) {
-        if acquires(order) {
-            self.me.clock.join(&self.me.unfenced);
-        }
-        if releases(order) {
-            self.me.fenced = self.me.clock.clone();
-            self.me.clock.tick(self.me.id);
+            self.me.clocks.store_atomic(self.state.released.entry(address).or_default(), order);
         }
     }
 
     pub(super) fn meet_death(
         &mut self,
-        kind: Kind,
+        kind: FaultKind,
         (source, epoch): (Note, u32),
         verb: Verb,
         pointer: Operand,
     ) {
         let sink = self.note(verb, pointer);
-        if epoch > self.me.clock.of(source.thread) {
+        if !self.me.clocks.is_after(source.thread, epoch) {
             self.found_race([source, sink].map(|note| self.tables.stacks.top(note.stack)));
         }
         self.fault(kind, Some(source), sink);
@@ -73,19 +54,23 @@ impl Machine<'_, '_> {
         }
         let section =
             self.me.held.first().map(|lock| self.image.point(self.tables.stacks.top(lock.1.stack)));
-        let (note, epoch) = (self.note_at(site, verb, pointer), self.me.clock.of(self.me.id));
+        let (note, epoch) = (self.note_at(site, verb, pointer), self.me.clocks.epoch());
         let is_atomic = order != Order::Plain;
         let new = Access { note, epoch, point: self.image.point(site), section, writes, is_atomic };
         let mut others = Vec::<Access>::new();
         self.state.shadow.conflicts(start, end - start, &new, |old| {
-            let clock =
-                if races == Races::AllAndConflicts { &self.me.family } else { &self.me.clock };
+            let is_ordered = match races {
+                Races::AllAndConflicts => {
+                    self.me.clocks.is_after_by_family(old.note.thread, old.epoch)
+                }
+                _ => self.me.clocks.is_after(old.note.thread, old.epoch),
+            };
             let is_known = |known: &Access| {
                 known.note.stack == old.note.stack
                     && known.epoch >= old.epoch
                     && known.note.thread == old.note.thread
             };
-            if old.epoch > clock.of(old.note.thread) && !others.iter().any(is_known) {
+            if !is_ordered && !others.iter().any(is_known) {
                 others.push(*old);
             }
         });
@@ -119,7 +104,7 @@ impl Machine<'_, '_> {
                 ends: [(sites[0], old.section), (sites[1], new.section)],
             });
         }
-        if old.epoch <= self.me.clock.of(old.note.thread) || (old.is_atomic && new.is_atomic) {
+        if self.me.clocks.is_after(old.note.thread, old.epoch) || (old.is_atomic && new.is_atomic) {
             return;
         }
         let is_judged = object.storage != Storage::Foreign
@@ -127,7 +112,7 @@ impl Machine<'_, '_> {
             && object.death.is_none();
         self.found_race(sites);
         if is_judged && !sites.iter().any(|site| self.image.code.function(site.0).is_stand_in()) {
-            self.fault(Kind::DataRace, Some(old.note), new.note);
+            self.fault(FaultKind::DataRace, Some(old.note), new.note);
         }
     }
 

@@ -57,7 +57,7 @@ impl Machine<'_, '_> {
             // The language lets it fail, and x86-64 never has it do so. So no fault after that is confirmed.
             Spurious => {
                 let fails = self.fails_spuriously();
-                self.state.unknown_call = self.state.unknown_call.or(fails.then_some(call.symbol));
+                self.state.made_up.lean_on_call(fails.then_some(call.symbol));
                 Some(u64::from(fails).into())
             }
             Fork => Some(self.fork(call)?),
@@ -118,7 +118,7 @@ impl Machine<'_, '_> {
             NextCleanup => return self.go_on_exiting(),
             AtomicBegin => self.begin_section()?,
             AtomicEnd => self.end_section(),
-            PthreadKeyDelete => _ = self.state.destructors.remove(&first.value.bits),
+            PthreadKeyDelete => self.state.handlers.remove_key(first.value.bits),
             ThrdJoin => {
                 let result = self.join(first.value, first.operand)?;
                 if second.value.bits != 0 {
@@ -130,7 +130,7 @@ impl Machine<'_, '_> {
                 self.put(
                     second,
                     4,
-                    self.state.gates.get(&gate).map_or(0, |gate| gate.count).into(),
+                    self.state.gates.get(gate).map_or(0, |gate| gate.count).into(),
                 )?;
             }
             Pipe => self.put(first, 8, (PIPE | (PIPE + 1) << 32).into())?,

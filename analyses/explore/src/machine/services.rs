@@ -43,7 +43,7 @@ impl Machine<'_, '_> {
     }
 
     fn doubt(&mut self, call: &Call<'_>) {
-        self.state.unknown_call.get_or_insert(call.symbol);
+        self.state.made_up.lean_on_call(call.symbol);
     }
 
     /// A variable that the program has not set may be there or not, and stays as it is.

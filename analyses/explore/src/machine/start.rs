@@ -4,6 +4,7 @@ use canary_ir::{CompareOp, Definition, Global, SymbolId, Type, ValueId};
 use canary_models::Contents;
 
 use super::calls::Arguments;
+use super::exits::Handlers;
 use super::{Flow, Machine, Status, Stop, Value};
 use crate::context::{Context, Target};
 use crate::fault::{Cut, Site};
@@ -56,7 +57,9 @@ impl Machine<'_, '_> {
         {
             object.set_number(offset, 8, address_of(target).wrapping_add_signed(bytes));
         }
-        if let Some(context) = self.image.context().filter(|_| !global.constant) {
+        if let Some(context) = self.image.context()
+            && !global.constant
+        {
             let tags = Vec::from_iter(
                 context
                     .changed_bytes(symbol, size)
@@ -74,9 +77,7 @@ impl Machine<'_, '_> {
             (0..body.parameters).any(|index| self.image.liveness(main).is_used(ValueId(index)));
         let arguments = if is_used { self.main_arguments(main)? } else { Arguments::new() };
         self.enter(main, body, &arguments, false)?;
-        self.state
-            .exit_handlers
-            .extend(self.image.program.destructors.iter().map(|&each| (each, Value::default())));
+        self.state.handlers = Handlers::new(&self.image.program.destructors);
         for &constructor in self.image.program.constructors.iter().rev() {
             if let Some(body) = self.image.code.body(constructor) {
                 self.enter(constructor, body, &[], true)?;

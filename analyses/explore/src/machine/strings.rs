@@ -172,7 +172,7 @@ impl Machine<'_, '_> {
         if longest.is_some_and(|longest| index >= longest || is_last)
             && object.tag(offset as usize) == UNKNOWN
         {
-            self.state.unknown_call = self.state.unknown_call.or(object.maker);
+            self.state.made_up.lean_on_call(object.maker);
             self.write(address, 1, 0.into());
         }
         self.state.steps += 1;

@@ -3,13 +3,12 @@
 use canary_ir::{Language, Operand, Order};
 use canary_models::{Argument, Effect, Library};
 
+use super::gates::Gate;
 use super::library::Call;
 use super::objects::whole;
 use super::{Action, Flow, Machine, Need, Span, Status, Stop, Value};
-use crate::fault::{Cut, Kind, Misuse, Note, ThreadId, Verb};
-use crate::hash_of;
+use crate::fault::{Cut, FaultKind, Misuse, Note, ThreadId, Verb};
 use crate::memory::{offset_of, symbol_at};
-use crate::races::Clock;
 
 /// As many bytes as the smallest mutex of POSIX has. All are zero in a plain one.
 const LOCK_BYTES: u64 = 24;
@@ -19,55 +18,10 @@ const CHECKED: u64 = 2;
 const EDEADLK: i64 = 35;
 const EPERM: i64 = 1;
 
-/// What a run knows of one such object. Its bytes are left as they are.
-#[derive(Clone, Default)]
-pub struct Gate {
-    /// A thread stands here once for each time that it has taken the lock.
-    pub holders: Vec<ThreadId>,
-    is_shared: bool,
-    is_recursive: bool,
-    /// Whether locking it again, or unlocking it without holding it, is an error that the caller is told.
-    is_checked: bool,
-    pub count: u64,
-    sleepers: Vec<ThreadId>,
-    /// The last time that it was initialised, destroyed or joined.
-    pub life: Option<Note>,
-    clock: Clock,
-    /// What its readers have released, which only a writer comes after.
-    readers_clock: Clock,
-}
-
-impl Gate {
-    fn hash(&self, address: u64) -> u64 {
-        let life = self.life.map_or(0, |note| 1 + u64::from(note.verb == Verb::Initialises));
-        let is_shared = self.is_shared && !self.holders.is_empty();
-        let state = [
-            self.count,
-            life,
-            self.holders.len() as u64,
-            is_shared.into(),
-            self.is_recursive.into(),
-        ];
-        let threads = self.holders.iter().chain(&self.sleepers).map(|&thread| thread as u64);
-        match state == [0; 5] && self.sleepers.is_empty() {
-            true => 0,
-            false => hash_of(state.into_iter().chain([address]).chain(threads)),
-        }
-    }
-}
-
 impl Machine<'_, '_> {
     /// The ways in which a thread can pass the gate now.
     pub fn opening(&self, address: u64) -> u8 {
-        let Some(gate) = self.state.gates.get(&address) else {
-            return Need::EXCLUSIVE | Need::SHARED;
-        };
-        let ways = [
-            (gate.holders.is_empty(), Need::EXCLUSIVE),
-            (gate.holders.is_empty() || gate.is_shared, Need::SHARED),
-            (gate.count > 0, Need::COUNT),
-        ];
-        ways.into_iter().filter(|way| way.0).map(|way| way.1).sum()
+        self.state.gates.opening(address)
     }
 
     pub(super) fn change_gate<T>(
@@ -75,18 +29,15 @@ impl Machine<'_, '_> {
         address: u64,
         change: impl FnOnce(&mut Gate) -> T,
     ) -> T {
-        let gate = self.state.gates.entry(address).or_default();
-        let (before, result) = (gate.hash(address), change(gate));
-        self.me.changes = self.me.changes.wrapping_add(gate.hash(address).wrapping_sub(before));
+        let (result, hash) = self.state.gates.change(address, change);
+        self.add_to_hash(hash);
         result
     }
 
     pub(super) fn forget_gates(&mut self, object: u64) {
         let Span { start, end, .. } = whole(object);
-        while let Some((&address, _)) = self.state.gates.range(start..end).next() {
-            self.change_gate(address, std::mem::take);
-            self.state.gates.remove(&address);
-        }
+        let hash = self.state.gates.forget(start..end);
+        self.add_to_hash(hash);
     }
 
     pub(super) fn has(&self, lock: u64) -> bool {
@@ -94,13 +45,13 @@ impl Machine<'_, '_> {
     }
 
     fn is_checked(&self, lock: u64) -> bool {
-        self.state.gates.get(&lock).is_some_and(|gate| gate.is_checked)
+        self.state.gates.get(lock).is_some_and(|gate| gate.is_checked)
     }
 
     /// Whether the thread holds the lock, and may take it again.
     fn may_take_again(&self, lock: u64) -> bool {
         let Some(gate) =
-            self.state.gates.get(&lock).filter(|gate| self.has(lock) && !gate.is_shared)
+            self.state.gates.get(lock).filter(|gate| self.has(lock) && !gate.is_shared())
         else {
             return false;
         };
@@ -162,7 +113,7 @@ impl Machine<'_, '_> {
                 action.spans.push(Span::new(self.resolve(call.pointer(lock), 1), 1, true))
             }
             Effect::Acquire { .. }
-                if self.state.gates.contains_key(&gate) || self.image.context().is_none() =>
+                if self.state.gates.get(gate).is_some() || self.image.context().is_none() =>
             {
                 action.need = Need::Gate(gate, Need::COUNT);
             }
@@ -186,7 +137,7 @@ impl Machine<'_, '_> {
         if !(is_library && self.image.is_in_library(self.site()))
             && (source.is_some() || self.image.context().is_none())
         {
-            self.fault(Kind::Misuse(misuse), source, sink);
+            self.fault(FaultKind::Misuse(misuse), source, sink);
         }
     }
 
@@ -194,7 +145,7 @@ impl Machine<'_, '_> {
     fn gate(&mut self, call: &Call<'_>, position: Argument, verb: Verb) -> Flow<(u64, Note)> {
         let at = call.pointer(position);
         let (address, note) = (self.check(at, 1, verb, Order::Plain)?, self.note(verb, at.operand));
-        let life = self.state.gates.get(&address).and_then(|gate| gate.life);
+        let life = self.state.gates.get(address).and_then(|gate| gate.life);
         match (life.map(|life| life.verb), verb) {
             (Some(Verb::Initialises), Verb::Initialises) => {
                 self.misuse(Misuse::InitialisedTwice, life, note)
@@ -215,23 +166,16 @@ impl Machine<'_, '_> {
     }
 
     fn take(&mut self, lock: u64, note: Note, is_shared: bool) {
-        let (id, mut clock) = (self.me.id, std::mem::take(&mut self.me.clock));
-        self.change_gate(lock, |gate| {
-            gate.holders.push(id);
-            gate.is_shared = is_shared;
-            clock.join(&gate.clock);
-            if !is_shared {
-                clock.join(&gate.readers_clock);
-            }
-        });
-        self.me.clock = clock;
+        let id = self.me.id;
+        self.change_gate(lock, |gate| gate.take(id, is_shared));
+        self.state.gates.acquire_lock(lock, &mut self.me.clocks);
         self.me.held.push((lock, note));
     }
 
     /// A plain mutex opens whoever unlocks it.
     fn give_back(&mut self, lock: u64, note: Note, misuse: Misuse) {
-        let holder = self.state.gates.get(&lock).and_then(|gate| gate.holders.last().copied());
-        let holder = Some(self.me.id).filter(|_| self.has(lock)).or(holder);
+        let holder = self.state.gates.get(lock).and_then(|gate| gate.holders().last().copied());
+        let holder = if self.has(lock) { Some(self.me.id) } else { holder };
         let held = match holder {
             Some(other) if other != self.me.id => &mut self.state.threads[other].held,
             _ => &mut self.me.held,
@@ -240,21 +184,18 @@ impl Machine<'_, '_> {
         if holder != Some(self.me.id) {
             self.misuse(misuse, taken, note);
         }
-        self.change_gate(lock, |gate| {
-            let index = gate.holders.iter().position(|&each| Some(each) == holder);
-            index.map(|index| gate.holders.remove(index))
-        });
+        if let Some(holder) = holder {
+            self.change_gate(lock, |gate| gate.give_back(holder));
+        }
         self.release(lock);
     }
 
     pub(super) fn release(&mut self, address: u64) {
-        let gate = self.state.gates.entry(address).or_default();
-        if gate.is_shared { &mut gate.readers_clock } else { &mut gate.clock }.join(&self.me.clock);
-        self.me.clock.tick(self.me.id);
+        self.state.gates.release(address, &mut self.me.clocks);
     }
 
     pub(super) fn acquire(&mut self, address: u64) {
-        self.me.clock.join(&self.state.gates.entry(address).or_default().clock);
+        self.state.gates.acquire(address, &mut self.me.clocks);
     }
 
     fn wake(&mut self, thread: ThreadId) {
@@ -330,7 +271,7 @@ impl Machine<'_, '_> {
         let (object, count, is_recursive) = match effect {
             Effect::Init { object, attributes, kind } => {
                 let attributes =
-                    attributes.and_then(|at| self.state.gates.get(&call.value(at).bits));
+                    attributes.and_then(|at| self.state.gates.get(call.value(at).bits));
                 let is_recursive = attributes.is_some_and(|gate| gate.is_recursive);
                 (
                     object,
@@ -395,7 +336,7 @@ impl Machine<'_, '_> {
     /// A signal wakes any one sleeper, and usually the one that has slept longest.
     fn notify(&mut self, call: &Call<'_>, condition: Argument) -> Flow {
         let (condition, _) = self.gate(call, condition, Verb::Signals)?;
-        let count = self.state.gates.get(&condition).map_or(0, |gate| gate.sleepers.len());
+        let count = self.state.gates.get(condition).map_or(0, |gate| gate.sleepers.len());
         let woken = match count {
             0 => return Ok(()),
             _ if call.run.wakes_one => {
@@ -420,14 +361,12 @@ impl Machine<'_, '_> {
         if !self.change_gate(barrier, is_last) {
             return Err(self.fall_asleep(Some((barrier, note))));
         }
-        let (sleepers, clock) = self.change_gate(barrier, |gate| {
-            (std::mem::take(&mut gate.sleepers), std::mem::take(&mut gate.clock))
-        });
+        let (sleepers, clock) = self.change_gate(barrier, Gate::open_barrier);
         for thread in sleepers {
             self.wake(thread);
-            self.state.threads[thread].clock.join(&clock);
+            self.state.threads[thread].clocks.acquire(&clock);
         }
-        self.me.clock.join(&clock);
+        self.me.clocks.acquire(&clock);
         Ok(Value::of(leader, call.ty))
     }
 

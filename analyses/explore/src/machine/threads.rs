@@ -88,7 +88,7 @@ impl Machine<'_, '_> {
                 self.put(call.pointer(key), 4, key_number.into())?;
                 if call.run.computes == Some(Routine::PthreadKeyCreate) && call.value(1).bits != 0 {
                     let destructor = self.function_at(call.pointer(1).operand)?;
-                    self.state.destructors.insert(key_number, destructor);
+                    self.state.handlers.add_key(key_number, destructor);
                 }
             }
             Effect::GetSpecific { key } => {
@@ -112,7 +112,7 @@ impl Machine<'_, '_> {
         }
         (self.me.id, self.me.entry, self.me.status) = (id, entry, Status::Running);
         self.me.weak_exchanges = Some(0);
-        self.me.clock.tick(id);
+        self.me.clocks.begin(id);
         self.add_object(Object::new(Storage::Foreign, 8, Contents::Zero)).map(drop)
     }
 
@@ -127,13 +127,11 @@ impl Machine<'_, '_> {
         let child = Thread {
             scope,
             times: self.me.times.clone(),
-            clock: self.me.clock.clone(),
-            family: self.family(),
+            clocks: self.me.clocks.spawn(),
             cause: self.me.last_turn,
             ..Thread::default()
         };
         self.me.children += 1;
-        self.me.clock.tick(self.me.id);
         let parent = std::mem::replace(&mut self.me, child);
         let begun = self
             .begin_thread(id, Some(entry))
@@ -180,13 +178,7 @@ impl Machine<'_, '_> {
     }
 
     fn follow(&mut self, ended: ThreadId) {
-        let thread = &self.state.threads[ended];
-        self.me.clock.join(&thread.clock);
-        self.me.family.join(&thread.family.with(ended, thread.clock.of(ended)));
-    }
-
-    fn family(&self) -> crate::races::Clock {
-        self.me.family.with(self.me.id, self.me.clock.of(self.me.id))
+        self.me.clocks.join(&self.state.threads[ended].clocks);
     }
 
     /// In a run from a context, a thread that was started before it is taken to have ended.

@@ -134,8 +134,11 @@ impl Layout {
             let has_events = |block| effects.of_block(footprints, function, block).has_events;
             let all = effects.of_loop(footprints, function, own);
             let writes_slice = all.writes.overlaps(&marker.read);
-            let inputs = inputs(footprints, function, own, marks)
-                .filter(|_| !writes_slice && !all.has_events);
+            let inputs = if !writes_slice && !all.has_events {
+                inputs(footprints, function, own, marks)
+            } else {
+                None
+            };
             LoopFacts {
                 effects: all,
                 ways_out: ways_out(body, own, has_events),

@@ -7,7 +7,7 @@ use canary_ir::{Op, Operand, SymbolId, Table, Type};
 use canary_models::{Argument, Effect};
 use canary_pointers::code::argument;
 use canary_pointers::pointers::Pointers;
-use canary_pointers::points_to::{self, Cell, CellId, InstanceId, ObjectId, Origin};
+use canary_pointers::points_to::{self, Cell, CellId, CloneId, ObjectId, Origin};
 use roaring::RoaringBitmap;
 use rustc_hash::FxHashMap;
 
@@ -54,7 +54,7 @@ impl Places {
 /// All clones of a function count as one.
 pub struct Footprints<'p> {
     pub pointers: &'p Pointers<'p>,
-    clones: Table<SymbolId, Vec<InstanceId>>,
+    clones: Table<SymbolId, Vec<CloneId>>,
     known: RefCell<FxHashMap<(SymbolId, Operand, u64), Rc<Places>>>,
 }
 
@@ -66,7 +66,7 @@ impl<'p> Footprints<'p> {
     pub fn new(pointers: &'p Pointers<'p>) -> Self {
         let mut clones: Table<SymbolId, Vec<_>> =
             pointers.code.program.symbols.ids().map(|_| Vec::new()).collect();
-        pointers.to.instances.iter().for_each(|(clone, own)| clones[own.function].push(clone));
+        pointers.to.clones.iter().for_each(|(clone, own)| clones[own.function].push(clone));
         Self { pointers, clones, known: RefCell::default() }
     }
 
@@ -120,8 +120,8 @@ impl<'p> Footprints<'p> {
 
     /// The object that the instruction makes, if it makes just one in the whole run.
     pub fn made_once(&self, (function, value): Site) -> Option<ObjectId> {
-        let &[instance] = &self.clones[function][..] else { return None };
-        let site = points_to::Site { instance, value };
+        let &[clone] = &self.clones[function][..] else { return None };
+        let site = points_to::Site { clone, value };
         let origins = [Origin::Heap(site), Origin::Stack(site)];
         origins
             .into_iter()

@@ -17,7 +17,7 @@ use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 use tree::{End, Orders};
 
-use crate::fault::{Cut, Identity, Kind, Site, Witness};
+use crate::fault::{Cut, FaultKind, Identity, Site, Witness};
 use crate::image::{Image, Point};
 use crate::machine::{Machine, Races, Setup, Tables};
 use crate::paths::Paths;
@@ -56,7 +56,7 @@ pub struct Plan<'a> {
     pub limits: Limits,
     /// The functions whose arguments matter to directed scheduling, besides assertions.
     pub targets: &'a [SymbolId],
-    pub is_wanted: &'a dyn Fn(Kind) -> bool,
+    pub is_wanted: &'a dyn Fn(FaultKind) -> bool,
     /// If there are any, only their faults are wanted, and the search ends once it has one for each.
     pub goals: &'a [&'a Goal<'a>],
 }
@@ -201,7 +201,7 @@ impl Search<'_, '_> {
     /// Replays each new fault of a run. A race is left to the run in which both its ends are points.
     fn collect(&mut self, machine: &Machine<'_, '_>, setup: &Setup, racing: &BTreeSet<Point>) {
         for fault in &machine.state.faults {
-            let is_early = fault.kind == Kind::DataRace && !racing.is_empty();
+            let is_early = fault.kind == FaultKind::DataRace && !racing.is_empty();
             if is_early
                 || !(self.plan.is_wanted)(fault.kind)
                 || self.found.witnesses.len() >= MOST_WITNESSES

@@ -186,7 +186,7 @@ impl<'p> Tree<'p> {
             let fingerprint = if is_first { 0 } else { machine.fingerprint(thread) };
             configuration.push(
                 extension,
-                Some(fingerprint).filter(|_| is_first || machine.thread_ids().len() > 1),
+                (is_first || machine.thread_ids().len() > 1).then_some(fingerprint),
                 &mut self.unfolding,
             );
             self.note_decisions(machine, &mut decided);
@@ -198,7 +198,9 @@ impl<'p> Tree<'p> {
         self.branches.truncate(decided);
         for thread in machine.thread_ids() {
             let is_stuck = !machine.is_enabled(thread) || configuration.is_cut_off(machine, thread);
-            if let Some(extension) = configuration.extension(machine, thread).filter(|_| is_stuck) {
+            if let Some(extension) = configuration.extension(machine, thread)
+                && is_stuck
+            {
                 self.plan(&configuration, &extension, orders);
             }
         }

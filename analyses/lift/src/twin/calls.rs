@@ -5,7 +5,7 @@ use canary_runtime::format::*;
 use canary_runtime::{Hook, REPLACED_WAITS};
 use rustc_hash::FxHashMap;
 
-use super::steps::Step;
+use super::operations::Step;
 use super::{Body, Own, base_of, go_after, intrinsic, is_pointer};
 use crate::debug::inlined_from;
 use crate::library::Roles;
@@ -66,7 +66,7 @@ impl<'a> Callees<'a> {
             let name = role.replacement.as_ref().unwrap_or(&symbol);
             let is_declared = function.is_declaration();
             let is_modelled = is_declared || role.is_library || models.overrides(name);
-            let model = models.get(name).filter(|_| is_modelled);
+            let model = if is_modelled { models.get(name) } else { None };
             let recycles = match model.and_then(|model| model.does) {
                 Some(Effect::Free { pointer }) if models.overrides(name) => Some(pointer),
                 // Another unit may have a function of the same name to itself.
@@ -75,13 +75,13 @@ impl<'a> Callees<'a> {
                     (*name == symbol && (is_declared || is_here())).then_some(pointer)
                 }),
             };
-            let called = model.filter(|_| !own.modelled.contains(&symbol));
+            let called = if !own.modelled.contains(&symbol) { model } else { None };
             let synchronises = called
                 .filter(|_| !REPLACED_WAITS.contains(&symbol.as_str()))
                 .and_then(synchronises);
             let step = called.and_then(|model| Step::of(model, models.run(name)));
             let is_opaque = is_declared && role.is_library && model.is_none();
-            let model = model.filter(|_| is_declared);
+            let model = if is_declared { model } else { None };
             (symbol, Callee { step, model, synchronises, recycles, is_opaque })
         };
         Self { all: module.functions().map(callee).collect(), models }

@@ -15,8 +15,9 @@
 
 mod accesses;
 mod calls;
+pub mod operations;
 mod scopes;
-pub mod steps;
+mod steps;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::successors;

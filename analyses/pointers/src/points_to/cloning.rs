@@ -1,4 +1,4 @@
-//! Chooses the functions that get an instance for each call.
+//! Chooses the functions that get a clone for each call.
 
 use canary_ir::{Function, Language, SymbolId, Table, Type};
 use canary_models::Effect;
@@ -114,7 +114,7 @@ impl Plan {
     }
 
     /// Whether there is room for a copy, for a call that has that many `rivals` as targets. What is near a spawn or a
-    /// join has twice as much, since one shared instance of it would mix up all threads.
+    /// join has twice as much, since one shared clone of it would mix up all threads.
     pub fn has_room(&self, function: SymbolId, copied: &Copies, rivals: usize) -> bool {
         let is_near = self.copies[function].is_some_and(|copy| copy.distance.is_some());
         let is_common = || {

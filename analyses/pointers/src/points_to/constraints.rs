@@ -1,45 +1,44 @@
-//! Reads the instructions of each instance into constraints, and binds its calls.
+//! Reads the instructions of each clone into constraints, and binds its calls.
 
 use canary_ir::{
     BinaryOp, Function, Language, LayoutId, Op, Operand, Shape, SymbolId, Terminator, Type, ValueId,
 };
 use canary_models::{Effect, Returns};
 
-use super::dispatch::{Dispatch, selects_member};
+use super::solver::dispatch::{Dispatch, selects_member};
 use super::solver::{Node, Solver, Use};
-use super::{CellId, Class, Instance, InstanceId, Origin, Site, Spawn, Target, Wrapper};
+use super::{AbstractThread, CellId, CloneId, FunctionClone, Origin, Site, Spawn, Target, Wrapper};
 use crate::code::argument;
 
 /// Where a `va_list` of x86-64 keeps its pointers.
 const VA_LIST_POINTERS: [i64; 2] = [8, 16];
 
-/// The objects that one allocation gives in all the instances of its function. Later ones share.
+/// The objects that one allocation gives in all the clones of its function. Later ones share.
 const MOST_HEAP_COPIES: usize = 8;
 
 const LARGEST_ELEMENT: u32 = 128;
 
 impl<'p> Solver<'_, 'p> {
-    fn body(&self, instance: InstanceId) -> &'p Function {
-        self.code.function(self.out.instances[instance].function)
+    fn body(&self, clone: CloneId) -> &'p Function {
+        self.code.function(self.out.clones[clone].function)
     }
 
     pub fn value_node(&self, site: Site) -> Node {
         self.out.node_of(site)
     }
 
-    fn return_node(&self, instance: InstanceId, leaf: usize) -> Option<Node> {
-        let Instance { function, first_node, .. } = self.out.instances[instance];
-        (leaf < self.body(instance).returns.len())
+    fn return_node(&self, clone: CloneId, leaf: usize) -> Option<Node> {
+        let FunctionClone { function, first_node, .. } = self.out.clones[clone];
+        (leaf < self.body(clone).returns.len())
             .then(|| first_node + (self.out.numbering.count(function) + leaf) as Node)
     }
 
-    /// The instance of `function` for the call at `context`.
-    pub fn instance(&mut self, function: SymbolId, context: Option<Site>) -> InstanceId {
+    /// The clone of `function` for the call at `context`.
+    pub fn clone_at(&mut self, function: SymbolId, context: Option<Site>) -> CloneId {
         let body = self.code.function(function);
         let mut callers =
-            std::iter::successors(context, |site| self.out.instances[site.instance].context);
-        let is_recursive =
-            callers.any(|site| self.out.instances[site.instance].function == function);
+            std::iter::successors(context, |site| self.out.clones[site.clone].context);
+        let is_recursive = callers.any(|site| self.out.clones[site.clone].function == function);
         let context = context.filter(|&call| {
             let rivals = self.out.targets(call).len();
             !is_recursive
@@ -49,7 +48,7 @@ impl<'p> Solver<'_, 'p> {
             return shared;
         }
         let first_node = self.nodes_for(function);
-        let id = self.out.instances.push(Instance {
+        let id = self.out.clones.push(FunctionClone {
             function,
             context,
             calls: Default::default(),
@@ -59,14 +58,14 @@ impl<'p> Solver<'_, 'p> {
             Some(_) => self.copied.add(function, body),
             None => _ = self.shared.insert(function, id),
         }
-        self.out.first_instances.entry(function).or_insert(id);
+        self.out.first_clones.entry(function).or_insert(id);
         self.unread.push(id);
         id
     }
 
-    fn node(&mut self, instance: InstanceId, operand: Operand) -> Option<Node> {
+    fn node(&mut self, clone: CloneId, operand: Operand) -> Option<Node> {
         match operand {
-            Operand::Value(value) => Some(self.value_node(Site { instance, value })),
+            Operand::Value(value) => Some(self.value_node(Site { clone, value })),
             Operand::Symbol(symbol, offset) => Some(self.constant(symbol, offset)),
             Operand::Int(_) | Operand::Undefined => None,
         }
@@ -117,20 +116,20 @@ impl<'p> Solver<'_, 'p> {
         node
     }
 
-    fn flow(&mut self, instance: InstanceId, from: Operand, to: Node) {
-        if let Some(from) = self.node(instance, from) {
+    fn flow(&mut self, clone: CloneId, from: Operand, to: Node) {
+        if let Some(from) = self.node(clone, from) {
             self.edge(from, to);
         }
     }
 
-    fn use_operand(&mut self, instance: InstanceId, operand: Operand, what: Use<'p>) {
-        let node = self.node(instance, operand);
+    fn use_operand(&mut self, clone: CloneId, operand: Operand, what: Use<'p>) {
+        let node = self.node(clone, operand);
         self.add_use(node, what);
     }
 
-    fn store(&mut self, instance: InstanceId, address: Operand, value: Operand) {
-        let address = self.node(instance, address);
-        if let Some(from) = self.node(instance, value) {
+    fn store(&mut self, clone: CloneId, address: Operand, value: Operand) {
+        let address = self.node(clone, address);
+        if let Some(from) = self.node(clone, value) {
             self.add_use(address, Use::StoreFrom(from));
         }
     }
@@ -142,81 +141,79 @@ impl<'p> Solver<'_, 'p> {
         node
     }
 
-    pub fn read(&mut self, instance: InstanceId) {
-        let body = self.body(instance);
+    pub fn read(&mut self, clone: CloneId) {
+        let body = self.body(clone);
         for (value, inst) in body.insts.iter() {
             // A constant address has a node whether or not a pointer flows through it.
-            inst.op.for_each_operand(|operand| _ = self.node(instance, operand));
-            self.instruction(Site { instance, value }, &inst.op, inst.ty);
+            inst.op.for_each_operand(|operand| _ = self.node(clone, operand));
+            self.instruction(Site { clone, value }, &inst.op, inst.ty);
         }
         for block in body.blocks.values() {
             let Terminator::Return(values) = &block.terminator else { continue };
             for (leaf, &value) in values.iter().enumerate() {
-                self.return_node(instance, leaf)
+                self.return_node(clone, leaf)
                     .into_iter()
-                    .for_each(|to| self.flow(instance, value, to));
+                    .for_each(|to| self.flow(clone, value, to));
             }
         }
     }
 
     fn instruction(&mut self, site: Site, op: &'p Op, ty: Type) {
-        let (instance, to) = (site.instance, self.value_node(site));
+        let (clone, to) = (site.clone, self.value_node(site));
         match *op {
             Op::Store { address, value, ty, .. } if ty.can_hold_address() => {
-                self.store(instance, address, value)
+                self.store(clone, address, value)
             }
             Op::Copy { to, from, length, is_aligned } => {
                 self.copy(site, to, from, length, is_aligned)
             }
             Op::Call { callee: Operand::Symbol(callee, _), .. } => self.call(site, callee, None),
             Op::Call { callee, ref arguments } => {
-                match Dispatch::of(self.body(instance), site, callee, arguments) {
+                match Dispatch::of(self.body(clone), site, callee, arguments) {
                     Some(dispatch) => self.use_operand(
-                        instance,
+                        clone,
                         arguments[dispatch.position as usize].0,
                         Use::Receiver(dispatch),
                     ),
-                    None => self.use_operand(instance, callee, Use::Call(site)),
+                    None => self.use_operand(clone, callee, Use::Call(site)),
                 }
             }
-            Op::VariadicStart(list) => self.start_variadic(instance, list),
+            Op::VariadicStart(list) => self.start_variadic(clone, list),
             _ if !ty.can_hold_address() => {}
             Op::Alloca { layout, .. } => {
                 let cell = self.object(Origin::Stack(site), Some(layout));
                 self.insert(to, &[cell]);
             }
-            Op::Load { address, .. } => self.use_operand(instance, address, Use::LoadInto(to)),
+            Op::Load { address, .. } => self.use_operand(clone, address, Use::LoadInto(to)),
             Op::Update { address, value, .. } | Op::CompareExchange { address, new: value, .. } => {
-                self.use_operand(instance, address, Use::LoadInto(to));
-                self.store(instance, address, value);
+                self.use_operand(clone, address, Use::LoadInto(to));
+                self.store(clone, address, value);
             }
-            Op::Offset(ref offset) if selects_member(self.body(instance), offset) => {
-                self.use_operand(instance, offset.base, Use::AnyEntry(to))
+            Op::Offset(ref offset) if selects_member(self.body(clone), offset) => {
+                self.use_operand(clone, offset.base, Use::AnyEntry(to))
             }
-            Op::Offset(ref offset) => {
-                self.use_operand(instance, offset.base, Use::Offset(offset, to))
-            }
+            Op::Offset(ref offset) => self.use_operand(clone, offset.base, Use::Offset(offset, to)),
             Op::Select { then, otherwise, .. } => {
-                [then, otherwise].into_iter().for_each(|v| self.flow(instance, v, to))
+                [then, otherwise].into_iter().for_each(|v| self.flow(clone, v, to))
             }
             Op::Phi(_) | Op::Cast { .. } => {
-                op.for_each_operand(|operand| self.flow(instance, operand, to))
+                op.for_each_operand(|operand| self.flow(clone, operand, to))
             }
             // Tagging and aligning keep a pointer within its object.
             Op::Binary { op: BinaryOp::Add | BinaryOp::And | BinaryOp::Or, left, .. }
-                if self.is_address(instance, left) =>
+                if self.is_address(clone, left) =>
             {
-                self.flow(instance, left, to);
+                self.flow(clone, left, to);
             }
             _ => {}
         }
     }
 
-    fn is_address(&self, instance: InstanceId, operand: Operand) -> bool {
-        match self.body(instance).definition(operand) {
+    fn is_address(&self, clone: CloneId, operand: Operand) -> bool {
+        match self.body(clone).definition(operand) {
             Some(&Op::Binary {
                 op: BinaryOp::Add | BinaryOp::And | BinaryOp::Or, left, ..
-            }) => self.is_address(instance, left),
+            }) => self.is_address(clone, left),
             other => matches!(other, Some(Op::Cast { from: Type::Pointer, .. })),
         }
     }
@@ -226,21 +223,21 @@ impl<'p> Solver<'_, 'p> {
             Operand::Int(..8) => return,
             Operand::Int(bytes) => bytes.try_into().unwrap_or(u32::MAX),
             // An array: one element stands for all.
-            _ if self.body(site.instance).language == Language::C => 8,
+            _ if self.body(site.clone).language == Language::C => 8,
             _ if is_aligned => LARGEST_ELEMENT,
             _ => return,
         };
         let transit = self.object(Origin::Transit(site), None);
-        self.use_operand(site.instance, from, Use::CopyOut { transit, length });
-        self.use_operand(site.instance, to, Use::CopyIn { transit, length });
+        self.use_operand(site.clone, from, Use::CopyOut { transit, length });
+        self.use_operand(site.clone, to, Use::CopyIn { transit, length });
     }
 
-    fn start_variadic(&mut self, instance: InstanceId, list: Operand) {
-        let Some(slot) = self.body(instance).base_of(list).value() else { return };
-        let Some(list) = self.out.object(Origin::Stack(Site { instance, value: slot })) else {
+    fn start_variadic(&mut self, clone: CloneId, list: Operand) {
+        let Some(slot) = self.body(clone).base_of(list).value() else { return };
+        let Some(list) = self.out.object(Origin::Stack(Site { clone, value: slot })) else {
             return;
         };
-        let extra = self.object(Origin::Variadic(instance), None);
+        let extra = self.object(Origin::Variadic(clone), None);
         for offset in VA_LIST_POINTERS {
             if let Some(cell) = self.cell(list, offset) {
                 self.insert(self.out.contents[cell], &[extra]);
@@ -249,7 +246,7 @@ impl<'p> Solver<'_, 'p> {
     }
 
     fn arguments(&self, site: Site) -> &'p [(Operand, Type)] {
-        match self.body(site.instance).op(site.value) {
+        match self.body(site.clone).op(site.value) {
             Op::Call { arguments, .. } => arguments,
             _ => &[],
         }
@@ -265,9 +262,9 @@ impl<'p> Solver<'_, 'p> {
     /// Whether a call through a pointer could be meant for this function.
     pub fn fits(&self, site: Site, callee: &Function) -> bool {
         let (arguments, result) =
-            (self.arguments(site), self.body(site.instance).insts[site.value].ty);
+            (self.arguments(site), self.body(site.clone).insts[site.value].ty);
         let parameters = &callee.insts.values()[..callee.parameters as usize];
-        let caller = &self.code.program.symbols[self.out.instances[site.instance].function];
+        let caller = &self.code.program.symbols[self.out.clones[site.clone].function];
         if caller.name.starts_with(canary_models::hooks::LOOSE_CALL) {
             return arguments.len() >= parameters.len();
         }
@@ -286,28 +283,28 @@ impl<'p> Solver<'_, 'p> {
         {
             return None;
         }
-        let context = Some(site).filter(|_| self.plan.is_some_and(|plan| plan.copies(callee)));
+        let context = (self.plan.is_some_and(|plan| plan.copies(callee))).then_some(site);
         let target = match self.code.body(callee) {
-            Some(_) => Target::Body(self.instance(callee, context)),
+            Some(_) => Target::Body(self.clone_at(callee, context)),
             None => Target::Library(callee),
         };
-        self.out.instances[site.instance].calls.entry(site.value).or_default().push(target);
+        self.out.clones[site.clone].calls.entry(site.value).or_default().push(target);
         Some(target)
     }
 
     /// The argument at the position of the `receiver` is not passed.
     pub fn call(&mut self, site: Site, callee: SymbolId, receiver: Option<u32>) {
         match self.target(site, callee) {
-            Some(Target::Body(instance)) => {
+            Some(Target::Body(clone)) => {
                 let wrapper = self.plan.and_then(|plan| plan.wrappers.get(&callee)).copied();
-                self.bind(site, instance, wrapper, receiver);
+                self.bind(site, clone, wrapper, receiver);
                 wrapper.into_iter().for_each(|wrapper| self.effect(site, wrapper.effect()));
             }
             Some(Target::Library(_)) => {
                 let Some(model) = self.code.model(callee) else { return };
                 if let Returns::Argument(position) | Returns::Inside(position) = model.returns {
                     self.flow(
-                        site.instance,
+                        site.clone,
                         argument(self.arguments(site), position),
                         self.value_node(site),
                     );
@@ -325,23 +322,23 @@ impl<'p> Solver<'_, 'p> {
     fn bind(
         &mut self,
         site: Site,
-        callee: InstanceId,
+        callee: CloneId,
         wrapper: Option<Wrapper>,
         receiver: Option<u32>,
     ) {
-        let (caller, body) = (self.body(site.instance), self.body(callee));
+        let (caller, body) = (self.body(site.clone), self.body(callee));
         let freed = wrapper.and_then(Wrapper::argument).map(u32::from);
         for (&(given, ty), position) in self.arguments(site).iter().zip(0..) {
             if !ty.can_hold_address() || freed == Some(position) || receiver == Some(position) {
             } else if position < body.parameters {
                 self.flow(
-                    site.instance,
+                    site.clone,
                     given,
-                    self.value_node(Site { instance: callee, value: ValueId(position) }),
+                    self.value_node(Site { clone: callee, value: ValueId(position) }),
                 );
             } else if body.variadic {
                 let extra = self.object(Origin::Variadic(callee), None);
-                self.flow(site.instance, given, self.out.contents[extra]);
+                self.flow(site.clone, given, self.out.contents[extra]);
             }
         }
         let is_leaf = |&leaf: &u32| {
@@ -351,25 +348,23 @@ impl<'p> Solver<'_, 'p> {
                     .get(ValueId(site.value.0 + leaf))
                     .is_some_and(|i| matches!(i.op, Op::Result { .. }))
         };
-        for leaf in (0..).take_while(is_leaf).filter(|_| !wrapper.is_some_and(Wrapper::returns_new))
-        {
-            if let Some(from) = self.return_node(callee, leaf as usize) {
-                self.edge(
-                    from,
-                    self.value_node(Site { value: ValueId(site.value.0 + leaf), ..site }),
-                );
+        if !wrapper.is_some_and(Wrapper::returns_new) {
+            for leaf in (0..).take_while(is_leaf) {
+                if let Some(from) = self.return_node(callee, leaf as usize) {
+                    self.edge(
+                        from,
+                        self.value_node(Site { value: ValueId(site.value.0 + leaf), ..site }),
+                    );
+                }
             }
         }
     }
 
     fn allocate(&mut self, site: Site) -> Option<Node> {
         self.plan?;
-        let layout = self.views.of_allocation(
-            self.code,
-            self.out.instances[site.instance].function,
-            site.value,
-        );
-        let (body, layouts) = (self.body(site.instance), &self.code.program.layouts);
+        let layout =
+            self.views.of_allocation(self.code, self.out.clones[site.clone].function, site.value);
+        let (body, layouts) = (self.body(site.clone), &self.code.program.layouts);
         // What `new` makes may first be seen as its base class, or as its first member.
         let is_whole = |&layout: &LayoutId| {
             self.arguments(site)
@@ -379,10 +374,8 @@ impl<'p> Solver<'_, 'p> {
         let layout = layout.filter(|layout| {
             body.language == Language::C || (body.language == Language::Cpp && is_whole(layout))
         });
-        let copies = self
-            .allocations
-            .entry((self.out.instances[site.instance].function, site.value))
-            .or_default();
+        let copies =
+            self.allocations.entry((self.out.clones[site.clone].function, site.value)).or_default();
         if (copies.len() < MOST_HEAP_COPIES || body.is_library) && !copies.contains(&site) {
             copies.push(site);
         }
@@ -394,13 +387,12 @@ impl<'p> Solver<'_, 'p> {
     }
 
     fn effect(&mut self, site: Site, effect: Effect) {
-        let (instance, arguments, result) =
-            (site.instance, self.arguments(site), self.value_node(site));
+        let (clone, arguments, result) = (site.clone, self.arguments(site), self.value_node(site));
         let given = |position| argument(arguments, position);
         match effect {
             Effect::Allocate { into, .. } => match (self.allocate(site), into) {
                 (Some(new), Some(into)) => {
-                    self.use_operand(instance, given(into), Use::StoreFrom(new))
+                    self.use_operand(clone, given(into), Use::StoreFrom(new))
                 }
                 (Some(new), None) => self.edge(new, result),
                 (None, _) => {}
@@ -408,29 +400,29 @@ impl<'p> Solver<'_, 'p> {
             Effect::Reallocate { pointer } => {
                 self.allocate(site).into_iter().for_each(|new| self.edge(new, result));
                 // The old object stands for what the new one inherits.
-                self.flow(instance, given(pointer), result);
+                self.flow(clone, given(pointer), result);
             }
             Effect::Copy { to, from, length } => {
                 self.copy(site, given(to), given(from), given(length), true)
             }
             Effect::Spawn { handle, entry, argument } => {
                 let spawn = Spawn { site, handle: given(handle), argument: given(argument) };
-                self.use_operand(instance, given(entry), Use::Spawn(spawn));
+                self.use_operand(clone, given(entry), Use::Spawn(spawn));
             }
             Effect::Join { handle, result: Some(into) } => {
                 let returned = self.nodes(1);
                 self.edge(self.exit_values, returned);
-                self.use_operand(instance, given(handle), Use::LoadInto(returned));
-                self.use_operand(instance, given(into), Use::StoreFrom(returned));
+                self.use_operand(clone, given(handle), Use::LoadInto(returned));
+                self.use_operand(clone, given(into), Use::StoreFrom(returned));
             }
             Effect::ExitThread { result: Some(value) } => {
-                self.flow(instance, given(value), self.exit_values)
+                self.flow(clone, given(value), self.exit_values)
             }
             Effect::Once { routine, .. } => {
-                self.use_operand(instance, given(routine), Use::Once(site))
+                self.use_operand(clone, given(routine), Use::Once(site))
             }
             Effect::GetSpecific { .. } => self.edge(self.specific, result),
-            Effect::SetSpecific { value, .. } => self.flow(instance, given(value), self.specific),
+            Effect::SetSpecific { value, .. } => self.flow(clone, given(value), self.specific),
             _ => {}
         }
     }
@@ -440,12 +432,12 @@ impl<'p> Solver<'_, 'p> {
         let arguments = self.arguments(registration);
         let Operand::Symbol(handler, 0) = argument(arguments, 0) else { return };
         let Some(body) = self.code.body(handler) else { return };
-        let instance = self.instance(handler, None);
+        let clone = self.clone_at(handler, None);
         if body.parameters > 0 {
             self.flow(
-                registration.instance,
+                registration.clone,
                 argument(arguments, 1),
-                self.value_node(Site { instance, value: ValueId(0) }),
+                self.value_node(Site { clone, value: ValueId(0) }),
             );
         }
     }
@@ -464,27 +456,28 @@ impl<'p> Solver<'_, 'p> {
         else {
             return;
         };
-        let is_known = |class: &Class| {
-            class.spawn.is_some_and(|known| known.site == spawn.site)
-                && self.out.instances[class.entry].function == function
+        let is_known = |abstract_thread: &AbstractThread| {
+            abstract_thread.spawn.is_some_and(|known| known.site == spawn.site)
+                && self.out.clones[abstract_thread.entry].function == function
         };
-        if self.out.classes.values().iter().any(is_known) {
+        if self.out.abstract_threads.values().iter().any(is_known) {
             return;
         }
-        let entry = self.instance(function, Some(spawn.site));
-        let class = self.out.classes.push(Class { spawn: Some(spawn), entry });
+        let entry = self.clone_at(function, Some(spawn.site));
+        let abstract_thread =
+            self.out.abstract_threads.push(AbstractThread { spawn: Some(spawn), entry });
         if self.body(entry).parameters == 1 {
             self.flow(
-                spawn.site.instance,
+                spawn.site.clone,
                 spawn.argument,
-                self.value_node(Site { instance: entry, value: ValueId(0) }),
+                self.value_node(Site { clone: entry, value: ValueId(0) }),
             );
         }
-        let handle = self.object(Origin::Handle(class), None);
+        let handle = self.object(Origin::Handle(abstract_thread), None);
         self.return_node(entry, 0)
             .into_iter()
             .for_each(|from| self.edge(from, self.out.contents[handle]));
         let handle = self.pointer_to(handle);
-        self.use_operand(spawn.site.instance, spawn.handle, Use::StoreFrom(handle));
+        self.use_operand(spawn.site.clone, spawn.handle, Use::StoreFrom(handle));
     }
 }

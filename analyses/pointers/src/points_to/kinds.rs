@@ -15,7 +15,7 @@ const ROUNDS: usize = 4;
 
 /// What a cell is, or the most that a pointer may be to.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+pub enum Pointee {
     Data,
     Vtable,
     #[default]
@@ -23,8 +23,8 @@ pub enum Kind {
 }
 
 pub struct Kinds {
-    values: Table<SymbolId, Table<ValueId, Kind>>,
-    slots: FxHashMap<Slot, Kind>,
+    values: Table<SymbolId, Table<ValueId, Pointee>>,
+    slots: FxHashMap<Slot, Pointee>,
 }
 
 impl Kinds {
@@ -32,8 +32,8 @@ impl Kinds {
         let unknown = |symbol| {
             let of = |body: &Function, inst: &Inst| match (body.language, inst.ty) {
                 // C++ and Rust pass small structs as numbers.
-                (Language::C, Type::Int(_)) => Kind::Data,
-                _ => Kind::Function,
+                (Language::C, Type::Int(_)) => Pointee::Data,
+                _ => Pointee::Function,
             };
             code.body(symbol)
                 .into_iter()
@@ -52,7 +52,7 @@ impl Kinds {
         kinds
     }
 
-    pub fn of(&self, function: SymbolId) -> &[Kind] {
+    pub fn of(&self, function: SymbolId) -> &[Pointee] {
         self.values[function].values()
     }
 
@@ -64,12 +64,12 @@ impl Kinds {
         let field = |address| slot(body, address).filter(|slot| slot.is_one_member(layouts));
         for value in (0..body.insts.len() as u32).rev().map(ValueId) {
             let (inst, own) = (&body.insts[value], kinds[value]);
-            let mut limit = |operand: Operand, kind: Kind| {
+            let mut limit = |operand: Operand, kind: Pointee| {
                 operand.value().into_iter().for_each(|value| kinds[value] = kinds[value].min(kind));
             };
             match inst.op {
                 Op::Store { address, value, .. } => {
-                    limit(address, Kind::Data);
+                    limit(address, Pointee::Data);
                     limit(
                         value,
                         field(address)
@@ -78,14 +78,16 @@ impl Kinds {
                     );
                 }
                 Op::Update { address, .. } | Op::CompareExchange { address, .. } => {
-                    limit(address, Kind::Data)
+                    limit(address, Pointee::Data)
                 }
-                Op::Copy { to, .. } | Op::Fill { to, .. } => limit(to, Kind::Data),
+                Op::Copy { to, .. } | Op::Fill { to, .. } => limit(to, Pointee::Data),
                 Op::Load { address, .. } => {
                     // A vtable holds only functions and numbers.
-                    let holds_more = inst.ty == Type::Pointer && own < Kind::Function;
-                    limit(address, if holds_more { Kind::Data } else { Kind::Vtable });
-                    if let Some(field) = field(address).filter(|_| inst.ty == Type::Pointer) {
+                    let holds_more = inst.ty == Type::Pointer && own < Pointee::Function;
+                    limit(address, if holds_more { Pointee::Data } else { Pointee::Vtable });
+                    if let Some(field) = field(address)
+                        && inst.ty == Type::Pointer
+                    {
                         let known = self.slots.entry(field).or_default();
                         *known = own.min(*known);
                         limit(Operand::Value(value), *known);
@@ -93,7 +95,7 @@ impl Kinds {
                 }
                 Op::Offset(ref offset) => {
                     let is_field = layouts[layouts.element(offset.view)].is_struct();
-                    let kind = if is_field { Kind::Data } else { own };
+                    let kind = if is_field { Pointee::Data } else { own };
                     limit(offset.base, kind);
                     limit(Operand::Value(value), kind);
                 }
@@ -109,9 +111,9 @@ impl Kinds {
                         .model(callee)
                         .map(|model| code.pointers_used(model, arguments))
                         .unwrap_or_default();
-                    used.iter().for_each(|used| limit(arguments[used.position].0, Kind::Data));
+                    used.iter().for_each(|used| limit(arguments[used.position].0, Pointee::Data));
                     if let Some(Effect::Free { pointer }) = code.effect(callee) {
-                        limit(argument(arguments, pointer), Kind::Data);
+                        limit(argument(arguments, pointer), Pointee::Data);
                     }
                 }
                 _ => {}

@@ -3,11 +3,10 @@
 //! The analysis is by inclusion, and tells fields apart but not array elements. It runs twice. The
 //! first run has no heap, and resolves just enough calls to recognise the program's own allocators.
 //! The second gives each call of an allocator its own object, and each call of a small function,
-//! or of one that spawns or joins, its own [`Instance`].
+//! or of one that spawns or joins, its own [`FunctionClone`].
 
 mod cloning;
 mod constraints;
-mod dispatch;
 mod flat;
 mod kinds;
 mod numbering;
@@ -19,9 +18,9 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use canary_ir::{LayoutId, Operand, SymbolId, Table, ValueId, id};
-pub use dispatch::is_virtual;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+pub use solver::dispatch::is_virtual;
 pub use views::Views;
 pub use wrappers::Wrapper;
 
@@ -29,7 +28,7 @@ use crate::code::Code;
 
 id!(
     /// A function in a calling context.
-    InstanceId, "f"
+    CloneId, "f"
 );
 id!(
     /// All the memory that one origin gives.
@@ -41,8 +40,8 @@ id!(
     CellId, "c"
 );
 id!(
-    /// All the threads that one spawn starts at one entry. Class 0 is the main thread.
-    ClassId, "T"
+    /// All the threads that one spawn starts at one entry. Number 0 is the main thread.
+    AbstractThreadId, "T"
 );
 
 id!(
@@ -50,10 +49,10 @@ id!(
     SetId, "s"
 );
 
-/// An instruction of an instance.
+/// An instruction of a clone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Site {
-    pub instance: InstanceId,
+    pub clone: CloneId,
     pub value: ValueId,
 }
 
@@ -64,9 +63,9 @@ pub enum Origin {
     Stack(Site),
     Heap(Site),
     /// What a thread's handle points at. It holds the thread's result.
-    Handle(ClassId),
+    Handle(AbstractThreadId),
     /// The extra arguments of a variadic function.
-    Variadic(InstanceId),
+    Variadic(CloneId),
     /// What a copy of memory is carrying.
     Transit(Site),
     /// An object of no known type, as the code that takes it for one struct sees it.
@@ -105,24 +104,24 @@ pub struct Cell {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
-    Body(InstanceId),
+    Body(CloneId),
     /// A function that has a model, or of which nothing is known.
     Library(SymbolId),
 }
 
-pub struct Instance {
+pub struct FunctionClone {
     pub function: SymbolId,
-    /// The call that it is a copy for. `None` in the instance that all other calls share.
+    /// The call that it is a copy for. `None` in the clone that all other calls share.
     pub context: Option<Site>,
     /// The routine of a once-call is among its targets, and the entry of a spawn is not.
     pub calls: FxHashMap<ValueId, SmallVec<[Target; 1]>>,
     first_node: u32,
 }
 
-pub struct Class {
+pub struct AbstractThread {
     /// `None` for the main thread.
     pub spawn: Option<Spawn>,
-    pub entry: InstanceId,
+    pub entry: CloneId,
 }
 
 #[derive(Clone, Copy)]
@@ -134,18 +133,18 @@ pub struct Spawn {
 
 #[derive(Default)]
 pub struct PointsTo {
-    pub instances: Table<InstanceId, Instance>,
+    pub clones: Table<CloneId, FunctionClone>,
     pub objects: Table<ObjectId, Object>,
     pub cells: Table<CellId, Cell>,
-    pub classes: Table<ClassId, Class>,
+    pub abstract_threads: Table<AbstractThreadId, AbstractThread>,
     /// What the main thread runs before its entry.
-    pub constructors: Vec<InstanceId>,
+    pub constructors: Vec<CloneId>,
     /// Whether each cell has gone into a set that has overflowed, so that [`CellId::ANYTHING`] may be it.
     pub lost: Table<CellId, bool>,
     wrappers: Table<SymbolId, Option<Wrapper>>,
     origins: FxHashMap<Origin, ObjectId>,
     cell_ids: FxHashMap<Cell, CellId>,
-    first_instances: FxHashMap<SymbolId, InstanceId>,
+    first_clones: FxHashMap<SymbolId, CloneId>,
     numbering: numbering::Numbering,
     /// Sorted. Each pointer, constant address and cell has a node, which indexes this.
     sets: Vec<Vec<CellId>>,
@@ -156,7 +155,7 @@ pub struct PointsTo {
     /// The node of all cells at which each struct is seen to start.
     structs: FxHashMap<LayoutId, u32>,
     /// Those of them that [`Self::narrowed`] keeps.
-    instances_of: FxHashMap<LayoutId, OnceLock<Vec<CellId>>>,
+    clones_of: FxHashMap<LayoutId, OnceLock<Vec<CellId>>>,
 }
 
 impl PointsTo {
@@ -175,15 +174,15 @@ impl PointsTo {
 
         let wrapper = |symbol| plan.wrappers.get(&symbol).copied();
         points_to.wrappers = code.program.symbols.ids().map(wrapper).collect();
-        points_to.instances_of =
+        points_to.clones_of =
             points_to.structs.keys().map(|&view| (view, OnceLock::new())).collect();
         (points_to, views)
     }
 
     /// The cells that `operand` may point at, in order.
     #[inline]
-    pub fn of(&self, instance: InstanceId, operand: Operand) -> &[CellId] {
-        self.set_id(instance, operand).map_or(&[], |set| self.set(set))
+    pub fn of(&self, clone: CloneId, operand: Operand) -> &[CellId] {
+        self.set_id(clone, operand).map_or(&[], |set| self.set(set))
     }
 
     #[inline]
@@ -192,9 +191,9 @@ impl PointsTo {
     }
 
     #[inline]
-    pub fn set_id(&self, instance: InstanceId, operand: Operand) -> Option<SetId> {
+    pub fn set_id(&self, clone: CloneId, operand: Operand) -> Option<SetId> {
         let node = match operand {
-            Operand::Value(value) => Some(self.node_of(Site { instance, value })),
+            Operand::Value(value) => Some(self.node_of(Site { clone, value })),
             Operand::Symbol(symbol, offset) => self.constants.get(&(symbol, offset)).copied(),
             Operand::Int(_) | Operand::Undefined => None,
         };
@@ -203,7 +202,7 @@ impl PointsTo {
 
     #[inline]
     fn node_of(&self, site: Site) -> u32 {
-        let Instance { function, first_node, .. } = self.instances[site.instance];
+        let FunctionClone { function, first_node, .. } = self.clones[site.clone];
         self.numbering
             .index(function, site.value)
             .map_or(solver::NO_POINTER, |index| first_node + index)
@@ -215,12 +214,12 @@ impl PointsTo {
         &self,
         code: &Code<'_>,
         views: &Views,
-        instance: InstanceId,
+        clone: CloneId,
         operand: Operand,
     ) -> Cow<'_, [CellId]> {
-        let cells = self.of(instance, operand);
+        let cells = self.of(clone, operand);
         let Some(view) =
-            operand.value().and_then(|value| views.of(self.instances[instance].function, value))
+            operand.value().and_then(|value| views.of(self.clones[clone].function, value))
         else {
             return cells.into();
         };
@@ -245,7 +244,7 @@ impl PointsTo {
             }
         };
         let fitting = |node: u32| self.sets[node as usize].iter().copied().filter(fits).collect();
-        match all.zip(self.instances_of.get(&view)) {
+        match all.zip(self.clones_of.get(&view)) {
             Some((&node, known)) => Cow::Borrowed(known.get_or_init(|| fitting(node))),
             None if cells.iter().all(fits) => cells.into(),
             None => cells.iter().copied().filter(fits).collect(),
@@ -259,18 +258,18 @@ impl PointsTo {
 
     #[inline]
     pub fn targets(&self, site: Site) -> &[Target] {
-        self.instances[site.instance].calls.get(&site.value).map_or(&[], SmallVec::as_slice)
+        self.clones[site.clone].calls.get(&site.value).map_or(&[], SmallVec::as_slice)
     }
 
     /// Every call that has a target, in no order.
     pub fn call_sites(&self) -> impl Iterator<Item = Site> {
-        self.instances.iter().flat_map(|(instance, known)| {
-            known.calls.keys().map(move |&value| Site { instance, value })
-        })
+        self.clones
+            .iter()
+            .flat_map(|(clone, known)| known.calls.keys().map(move |&value| Site { clone, value }))
     }
 
     #[inline]
-    pub fn callees(&self, site: Site) -> impl Iterator<Item = InstanceId> {
+    pub fn callees(&self, site: Site) -> impl Iterator<Item = CloneId> {
         self.targets(site).iter().filter_map(|target| match *target {
             Target::Body(callee) => Some(callee),
             Target::Library(_) => None,
@@ -278,25 +277,25 @@ impl PointsTo {
     }
 
     /// In order, each once.
-    pub fn all_callees(&self, instance: InstanceId) -> Vec<InstanceId> {
-        let calls = self.instances[instance].calls.keys();
+    pub fn all_callees(&self, clone: CloneId) -> Vec<CloneId> {
+        let calls = self.clones[clone].calls.keys();
         let mut callees: Vec<_> =
-            calls.flat_map(|&value| self.callees(Site { instance, value })).collect();
+            calls.flat_map(|&value| self.callees(Site { clone, value })).collect();
         callees.sort_unstable();
         callees.dedup();
         callees
     }
 
-    /// The instance of `function` that `site` calls, or else any that there is.
+    /// The clone of `function` that `site` calls, or else any that there is.
     #[inline]
-    pub fn instance_for(&self, site: Site, function: SymbolId) -> Option<InstanceId> {
-        let called = self.callees(site).find(|&callee| self.instances[callee].function == function);
-        called.or_else(|| self.first_instances.get(&function).copied())
+    pub fn clone_for(&self, site: Site, function: SymbolId) -> Option<CloneId> {
+        let called = self.callees(site).find(|&callee| self.clones[callee].function == function);
+        called.or_else(|| self.first_clones.get(&function).copied())
     }
 
     pub fn function_of(&self, target: Target) -> SymbolId {
         match target {
-            Target::Body(instance) => self.instances[instance].function,
+            Target::Body(clone) => self.clones[clone].function,
             Target::Library(symbol) => symbol,
         }
     }
@@ -350,7 +349,8 @@ impl PointsTo {
             .ok()
             .filter(|_| is_within_word)
             .and_then(|offset| self.cell_ids.get(&Cell { object, offset }));
-        let elements = self.objects[object].cells.first().filter(|_| is_raw && offset != 0);
+        let elements =
+            if is_raw && offset != 0 { self.objects[object].cells.first() } else { None };
         self.with_views(object)
             .take(if is_raw { usize::MAX } else { 1 })
             .filter_map(in_part)

@@ -111,8 +111,8 @@ impl Recogniser<'_> {
     fn callees(&self, caller: SymbolId, value: ValueId) -> Vec<SymbolId> {
         match self.code.function(caller).op(value) {
             Op::Call { callee: Operand::Symbol(callee, _), .. } => vec![*callee],
-            _ => self.outline.first_instances.get(&caller).map_or_else(Vec::new, |&instance| {
-                let targets = self.outline.targets(Site { instance, value });
+            _ => self.outline.first_clones.get(&caller).map_or_else(Vec::new, |&clone| {
+                let targets = self.outline.targets(Site { clone, value });
                 targets.iter().map(|&target| self.outline.function_of(target)).collect()
             }),
         }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use canary_flow::{Instruction, Path};
 use canary_ir::{BlockId, Function, SymbolId, Table, ValueId};
-use canary_pointers::points_to::{ClassId, Site};
+use canary_pointers::points_to::{AbstractThreadId, Site};
 use dashmap::DashMap;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -50,7 +50,7 @@ struct Goal {
     ends: [Instruction; 2],
     /// By [`Subject::stretch`].
     stretches: [usize; 2],
-    threads: [ClassId; 2],
+    threads: [AbstractThreadId; 2],
 }
 
 /// What is worth getting to, at one time of the search.
@@ -68,12 +68,12 @@ impl Calls {
     fn new(subject: &Subject<'_>) -> Self {
         let (to, symbols) = (&subject.analysis.pointers.to, &subject.program.symbols);
         let calls = to.call_sites().flat_map(|site| to.callees(site).map(move |to| (site, to)));
-        let spawns =
-            to.classes.values().iter().filter_map(|class| Some((class.spawn?.site, class.entry)));
+        let spawns = to.abstract_threads.values().iter().filter_map(|abstract_thread| {
+            Some((abstract_thread.spawn?.site, abstract_thread.entry))
+        });
         let mut callees: Table<SymbolId, Vec<_>> = symbols.ids().map(|_| Vec::new()).collect();
         for (site, callee) in calls.chain(spawns) {
-            callees[to.instances[site.instance].function]
-                .push((site.value, to.instances[callee].function));
+            callees[to.clones[site.clone].function].push((site.value, to.clones[callee].function));
         }
         callees.values_mut().par_iter_mut().for_each(|own| {
             own.sort_unstable();
@@ -94,7 +94,7 @@ impl Calls {
 impl Goals {
     pub fn new(subject: &Subject<'_>, paths: &[Path]) -> Self {
         let to = &subject.analysis.pointers.to;
-        let instruction = |site: Site| (to.instances[site.instance].function, site.value);
+        let instruction = |site: Site| (to.clones[site.clone].function, site.value);
         let goal = |path: &Path| {
             let ends = [path.source, path.sink].map(instruction);
             Goal {
@@ -130,7 +130,7 @@ impl Goals {
     }
 
     /// Only the paths that have an end in one of those threads.
-    pub fn of_threads(&self, threads: &[ClassId]) -> Self {
+    pub fn of_threads(&self, threads: &[AbstractThreadId]) -> Self {
         let is_theirs = |goal: &Goal| goal.threads.iter().any(|thread| threads.contains(thread));
         Self {
             paths: self.paths.iter().copied().filter(is_theirs).collect(),

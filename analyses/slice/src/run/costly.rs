@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::plan::{Part, Point};
+use super::point::{Part, Point};
 
 const STACKS_FOR_ALL: usize = 4;
 

@@ -12,7 +12,7 @@ use std::sync::{Arc, OnceLock};
 
 use canary_ir::{Block, Function, Id, Op, Operand, Order, SymbolId, Table, Terminator, Type};
 use canary_models::{Effect, Routine, Run, Service};
-use canary_pointers::points_to::{InstanceId, Site, Target};
+use canary_pointers::points_to::{CloneId, Site, Target};
 use canary_pointers::shape::LoopId;
 use canary_threads::Analysis;
 use dashmap::DashMap;
@@ -38,15 +38,15 @@ pub type Written = Arc<RoaringBitmap>;
 pub struct Effects<'a> {
     analysis: &'a Analysis<'a>,
 
-    reaches: Table<InstanceId, Reach>,
-    set_ups: Table<InstanceId, bool>,
-    signals: Table<InstanceId, bool>,
+    reaches: Table<CloneId, Reach>,
+    set_ups: Table<CloneId, bool>,
+    signals: Table<CloneId, bool>,
     returns: Table<SymbolId, bool>,
     /// How many calls lie between each clone and a spawn.
-    distances: Table<InstanceId, Option<u8>>,
-    loops: DashMap<(InstanceId, LoopId), Reach, FxBuildHasher>,
-    written: DashMap<(InstanceId, Option<LoopId>), Written, FxBuildHasher>,
-    written_blindly: DashMap<InstanceId, Written, FxBuildHasher>,
+    distances: Table<CloneId, Option<u8>>,
+    loops: DashMap<(CloneId, LoopId), Reach, FxBuildHasher>,
+    written: DashMap<(CloneId, Option<LoopId>), Written, FxBuildHasher>,
+    written_blindly: DashMap<CloneId, Written, FxBuildHasher>,
     lost: OnceLock<RoaringBitmap>,
 }
 
@@ -86,7 +86,7 @@ fn is_set_up(effect: Effect) -> bool {
 
 impl<'a> Effects<'a> {
     pub fn new(analysis: &'a Analysis<'a>) -> Self {
-        let clones = &analysis.pointers.to.instances;
+        let clones = &analysis.pointers.to.clones;
         let symbols = &analysis.program().symbols;
         let mut effects = Self {
             analysis,
@@ -104,7 +104,7 @@ impl<'a> Effects<'a> {
             written_blindly: DashMap::default(),
             lost: OnceLock::new(),
         };
-        for clone in analysis.summaries.fatal.iter().map(InstanceId) {
+        for clone in analysis.summaries.fatal.iter().map(CloneId) {
             effects.returns[clones[clone].function] = false;
         }
         for members in &analysis.summaries.components {
@@ -150,14 +150,14 @@ impl<'a> Effects<'a> {
         block.terminator.landing().is_none() && block.values().any(never_returns)
     }
 
-    pub fn of_clone(&self, clone: InstanceId) -> Reach {
+    pub fn of_clone(&self, clone: CloneId) -> Reach {
         self.reaches[clone]
     }
 
     /// Of the instruction, with all that it calls.
     pub fn at(&self, site: Site) -> Reach {
         let pointers = &self.analysis.pointers;
-        let body = pointers.body(site.instance);
+        let body = pointers.body(site.clone);
         let is_local =
             |address| matches!(body.definition(body.base_of(address)), Some(Op::Alloca { .. }));
         let of_target = |&target: &Target| match target {
@@ -194,18 +194,17 @@ impl<'a> Effects<'a> {
             .unwrap_or_default()
     }
 
-    pub fn of_loop(&self, instance: InstanceId, id: LoopId) -> Reach {
+    pub fn of_loop(&self, clone: CloneId, id: LoopId) -> Reach {
         let pointers = &self.analysis.pointers;
-        *self.loops.entry((instance, id)).or_insert_with(|| {
-            let (body, blocks) =
-                (pointers.body(instance), &pointers.shape(instance).loops[id].blocks);
+        *self.loops.entry((clone, id)).or_insert_with(|| {
+            let (body, blocks) = (pointers.body(clone), &pointers.shape(clone).loops[id].blocks);
             let values = blocks.iter().flat_map(|&block| body.blocks[block].values());
-            values.map(|value| self.at(Site { instance, value })).max().unwrap_or_default()
+            values.map(|value| self.at(Site { clone, value })).max().unwrap_or_default()
         })
     }
 
     /// Whether it may wait for another thread, or let one go on, other than by a lock, a spawn or a join.
-    pub fn signals(&self, clone: InstanceId) -> bool {
+    pub fn signals(&self, clone: CloneId) -> bool {
         self.signals[clone]
     }
 
@@ -238,11 +237,11 @@ impl<'a> Effects<'a> {
     }
 
     /// Whether it may start a thread, or change a count, a once-call or a key, for which no stub can stand.
-    pub fn sets_up(&self, clone: InstanceId) -> bool {
+    pub fn sets_up(&self, clone: CloneId) -> bool {
         self.set_ups[clone]
     }
 
-    pub fn may_lead_to_spawn(&self, clone: InstanceId) -> bool {
+    pub fn may_lead_to_spawn(&self, clone: CloneId) -> bool {
         self.distances[clone].is_some()
     }
 
@@ -257,7 +256,7 @@ impl<'a> Effects<'a> {
     }
 
     /// Also what the clone may write through pointers whose sets have overflowed, as a parser does through a table of options.
-    pub fn written_at_most(&self, clone: InstanceId) -> Written {
+    pub fn written_at_most(&self, clone: CloneId) -> Written {
         let written = self.written(clone, None);
         if !self.analysis.summaries.of(clone).writes_blindly {
             return written;
@@ -279,7 +278,7 @@ impl<'a> Effects<'a> {
     }
 
     /// What the clone may write, or else one of its loops.
-    pub fn written(&self, clone: InstanceId, within: Option<LoopId>) -> Written {
+    pub fn written(&self, clone: CloneId, within: Option<LoopId>) -> Written {
         let Analysis { pointers, summaries, .. } = self.analysis;
         let cells = || match within {
             Some(id) => summaries.wide.cells(&summaries.loop_writes(pointers, clone, id)),
@@ -289,16 +288,16 @@ impl<'a> Effects<'a> {
     }
 }
 
-fn distances(analysis: &Analysis<'_>) -> Table<InstanceId, Option<u8>> {
+fn distances(analysis: &Analysis<'_>) -> Table<CloneId, Option<u8>> {
     let to = &analysis.pointers.to;
-    let mut callers: Table<InstanceId, Vec<InstanceId>> =
-        to.instances.ids().map(|_| Vec::new()).collect();
-    for caller in to.instances.ids() {
+    let mut callers: Table<CloneId, Vec<CloneId>> = to.clones.ids().map(|_| Vec::new()).collect();
+    for caller in to.clones.ids() {
         to.all_callees(caller).into_iter().for_each(|callee| callers[callee].push(caller));
     }
-    let mut distances: Table<InstanceId, Option<u8>> = to.instances.ids().map(|_| None).collect();
-    let spawns = to.classes.values().iter().filter_map(|class| class.spawn);
-    let mut pending = VecDeque::from_iter(spawns.map(|spawn| (spawn.site.instance, 0u8)));
+    let mut distances: Table<CloneId, Option<u8>> = to.clones.ids().map(|_| None).collect();
+    let spawns =
+        to.abstract_threads.values().iter().filter_map(|abstract_thread| abstract_thread.spawn);
+    let mut pending = VecDeque::from_iter(spawns.map(|spawn| (spawn.site.clone, 0u8)));
     while let Some((clone, distance)) = pending.pop_front() {
         if distances[clone].is_none() {
             distances[clone] = Some(distance);

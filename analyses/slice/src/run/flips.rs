@@ -115,7 +115,7 @@ mod tests {
 
     use super::*;
     use crate::run::outcome::Choice;
-    use crate::run::plan::Point;
+    use crate::run::point::Point;
 
     fn flips() -> Flips {
         let mut flips = Flips::default();

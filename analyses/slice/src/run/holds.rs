@@ -10,7 +10,7 @@ use canary_flow::Instruction;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::plan::Point;
+use super::point::Point;
 use super::sharing::{Candidate, Prospect};
 
 const MOST_TRIES: usize = 4;

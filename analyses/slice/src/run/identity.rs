@@ -2,7 +2,7 @@
 
 use canary_flow::Instruction;
 
-use super::outcome::{Fault, Witness};
+use super::fault::Fault;
 use super::subject::Subject;
 use super::trace::Event;
 
@@ -45,9 +45,5 @@ impl Identity {
             ends.sort_unstable();
         }
         Self { fault, is_race, source: ends[0], sink: ends[1], suppression }
-    }
-
-    pub fn of(subject: &Subject<'_>, witness: &Witness) -> Self {
-        Self::new(subject, witness.fault, witness.is_race, [witness.source(), witness.sink()])
     }
 }

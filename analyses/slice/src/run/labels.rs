@@ -10,7 +10,7 @@ use std::mem::discriminant;
 use canary_ir::{Function, Id, Op, Operand, Program, SymbolId, Table};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::plan::Point;
+use super::point::Point;
 
 /// Gives each signature a label that no other has.
 #[derive(Default)]

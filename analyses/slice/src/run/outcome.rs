@@ -11,59 +11,19 @@ use rustc_hash::FxHashSet;
 
 use super::aims::Aims;
 use super::costly::Costly;
+use super::fault::{Fault, Stall};
 use super::hazards::Watched;
 use super::hazards::proposals::Proposal;
 use super::identity::Identity;
 use super::memory::Address;
-use super::plan::{Hold, Part, Plan, Point};
+use super::plan::{Hold, Plan};
+use super::point::{Part, Point};
 use super::replay::Replay;
 use super::routes::Progress;
 use super::sharing::Candidate;
 use super::subject::Edge;
+use super::subject::Subject;
 use super::trace::{Event, Place, ThreadId};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Fault {
-    UseAfterFree,
-    DoubleFree,
-    NullDereference,
-    UninitializedPointer,
-    UseAfterScope,
-    TaintFlow,
-    DataRace,
-    Deadlock(Stall),
-    Misuse(Misuse),
-}
-
-/// Why a thread waits for ever.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Stall {
-    /// The holder of its lock waits for another lock, for a thread's end, or for a signal or a count.
-    LockCycle,
-    JoinWithLock,
-    WaitWithLock,
-    /// Two threads have taken two locks in opposite orders, but not at once.
-    Inversion,
-    LockedAgain,
-    LeftLocked,
-    /// Its read lock is behind a writer, which waits for it.
-    BehindWriter,
-    /// No thread can go on, and the last signal of its condition came before its wait.
-    LostWakeUp,
-    /// No thread can go on.
-    Hang,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Misuse {
-    InitialisedTwice,
-    InitialisedByDefinition,
-    UsedAfterDestroy,
-    DestroyedHeld,
-    JoinedTwice,
-    UnlocksUnheld,
-    WaitsUnlocked,
-}
 
 /// The memory or the lock that a race, a deadlock or a misuse is about.
 #[derive(Clone, Copy, Debug)]
@@ -225,18 +185,6 @@ pub struct Outcome {
     pub progress: Progress,
 }
 
-impl Fault {
-    /// Whether it lies in how threads meet, and not in a value that flows between them.
-    pub fn is_hazard(self) -> bool {
-        matches!(self, Self::DataRace | Self::Deadlock(_) | Self::Misuse(_))
-    }
-
-    /// Whether it needs all threads to be stuck.
-    pub fn is_hang(self) -> bool {
-        matches!(self, Self::Deadlock(Stall::WaitWithLock | Stall::LostWakeUp | Stall::Hang))
-    }
-}
-
 impl Change {
     pub fn applied_to(self, plan: &Plan) -> Plan {
         let mut plan = plan.clone();
@@ -261,6 +209,10 @@ impl Known {
 }
 
 impl Witness {
+    pub(super) fn identity(&self, subject: &Subject<'_>) -> Identity {
+        Identity::new(subject, self.fault, self.is_race, [self.source(), self.sink()])
+    }
+
     /// It names at most three stubs.
     pub fn doubts(&self) -> impl Iterator<Item = Doubt> {
         let is_open = self.fault == Fault::Deadlock(Stall::Inversion);

@@ -2,35 +2,17 @@
 
 use std::sync::Arc;
 
-use canary_ir::{SymbolId, ValueId};
-use canary_pointers::shape::LoopId;
+use canary_ir::SymbolId;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::costly::Costly;
+use super::point::{Part, Point};
 use super::replay::Replay;
 
 /// The greatest [`Plan::depth`].
 pub const DEEP: u32 = 25;
 const MOST_REPLAYED_STEPS: u32 = 8_000_000;
-
-/// An instruction under one call stack. It is a hash of their labels, and so means the same in every run.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-pub struct Point(u64);
-
-/// A piece of code that a stub can stand for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Part {
-    /// What one instruction calls.
-    Call(SymbolId, ValueId),
-    Loop(SymbolId, LoopId),
-    /// The store of a counter that may jump ahead.
-    Store(SymbolId, ValueId),
-    /// An instruction whose result is a guess. There is no real code to run in its place.
-    Guess(SymbolId, ValueId),
-}
 
 /// A thread that gets to the point waits there, while any other can get on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,37 +95,10 @@ pub struct Plan {
     pub deadline: u32,
 }
 
-impl Point {
-    /// The finaliser of SplitMix64.
-    #[inline]
-    pub fn then(self, number: u32) -> Self {
-        let value = self.0.wrapping_add(u64::from(number)).wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let value = (value ^ value >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let value = (value ^ value >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        Self(value ^ value >> 31)
-    }
-
-    /// Stands for both, in this order.
-    pub fn and(self, other: Self) -> Self {
-        Self(self.then(0).0 ^ other.0)
-    }
-}
-
 impl Hold {
     /// For a run in which the other hold changes all later times.
     pub fn since(self, other: Self) -> Self {
         Self { from: self.from.min(other.from), ..self }
-    }
-}
-
-impl Part {
-    pub fn function(self) -> SymbolId {
-        match self {
-            Self::Call(function, _) | Self::Store(function, _) | Self::Guess(function, _) => {
-                function
-            }
-            Self::Loop(function, _) => function,
-        }
     }
 }
 

@@ -29,12 +29,13 @@ use canary_flow::Instruction;
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashSet;
 
+use super::fault::{Fault, Stall};
 use super::flips::Flips;
 use super::hazards::Watched;
-use super::identity::Identity;
 use super::machine::Machine;
-use super::outcome::{Fault, Flip, Known, Loads, Outcome, Stall, Witness};
-use super::plan::{Part, Plan, Point};
+use super::outcome::{Flip, Known, Loads, Outcome, Witness};
+use super::plan::Plan;
+use super::point::{Part, Point};
 use super::subject::Subject;
 
 const MOST_ROUNDS: usize = 24;
@@ -66,7 +67,7 @@ impl<'a> Trial<'a> {
         witness: &Witness,
         most_steps: u64,
     ) -> Self {
-        let only = witness.fault.is_hazard().then(|| Identity::of(subject, witness));
+        let only = witness.fault.is_hazard().then(|| witness.identity(subject));
         let known = Arc::new(Known { watched, only, ..Known::default() });
         Self { subject, known, runs: 0, steps: 0, most_steps }
     }
@@ -227,8 +228,7 @@ impl<'a> Trial<'a> {
     }
 
     fn same_fault(&self, outcome: Outcome, witness: &Witness) -> Option<Witness> {
-        let source =
-            |witness: &Witness| (witness.fault, Identity::of(self.subject, witness).source);
+        let source = |witness: &Witness| (witness.fault, witness.identity(self.subject).source);
         outcome.witnesses.into_iter().find(|other| source(other) == source(witness))
     }
 

@@ -7,9 +7,10 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 use rustc_hash::{FxBuildHasher, FxHashSet};
 
+use super::fault::{Fault, Stall};
 use super::hazards::Watched;
 use super::identity::Identity;
-use super::outcome::{Fault, Stall, Witness};
+use super::outcome::Witness;
 use super::plan::Plan;
 use super::refine::Trial;
 use super::subject::Subject;
@@ -43,7 +44,7 @@ impl<'a> Refiner<'a> {
         faults.sort_by_key(|fault| fault.1.leans_on.len());
         let mut seen = Vec::new();
         faults.retain(|(_, witness)| {
-            let identity = Identity::of(self.subject, witness);
+            let identity = witness.identity(self.subject);
             let known = self.faults.entry(identity).or_default();
             let loads: usize = witness.doubtful_loads.values().map(FxHashSet::len).sum();
             let doubts = loads + witness.leans_on.len();
@@ -73,8 +74,7 @@ impl<'a> Refiner<'a> {
         {
             (self.runs, self.steps) = (self.runs + runs, self.steps + steps);
             if let Some(witness) = witness {
-                let best =
-                    &mut self.faults.entry(Identity::of(self.subject, &witness)).or_default().best;
+                let best = &mut self.faults.entry(witness.identity(self.subject)).or_default().best;
                 if !best.as_ref().is_some_and(Witness::is_evidence) {
                     *best = Some(witness);
                 }

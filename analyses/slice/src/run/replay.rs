@@ -12,7 +12,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::Point;
+use super::point::Point;
 use super::trace::ThreadId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -16,11 +16,11 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use canary_ir::{SymbolId, Table};
-use canary_pointers::points_to::{ClassId, InstanceId, Site};
+use canary_pointers::points_to::{AbstractThreadId, CloneId, Site};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::plan::Part;
+use super::point::Part;
 use super::subject::Subject;
 
 /// What a call adds to the length of a route. One through a pointer is the less sure the more targets it has.
@@ -39,15 +39,15 @@ pub enum Progress {
 /// The abstract threads that run one function.
 pub struct Task {
     pub function: SymbolId,
-    pub threads: Vec<ClassId>,
+    pub threads: Vec<AbstractThreadId>,
 }
 
 /// Those of the user's own code.
 pub fn tasks(subject: &Subject<'_>) -> Vec<Task> {
     let pointers = &subject.analysis.pointers;
-    let mut all = IndexMap::<SymbolId, Vec<ClassId>, FxBuildHasher>::default();
-    for thread in pointers.to.classes.ids().skip(1) {
-        all.entry(pointers.to.instances[pointers.task(thread)].function).or_default().push(thread);
+    let mut all = IndexMap::<SymbolId, Vec<AbstractThreadId>, FxBuildHasher>::default();
+    for thread in pointers.to.abstract_threads.ids().skip(1) {
+        all.entry(pointers.to.clones[pointers.task(thread)].function).or_default().push(thread);
     }
     all.retain(|&function, _| {
         !subject.code.function(function).is_library && !subject.is_foreign(function)
@@ -72,30 +72,31 @@ pub fn other_route(
 /// The shortest route to a spawn of the task that has none of the `barred` calls. It goes from `main` down, and ends with the spawn.
 pub fn route(subject: &Subject<'_>, task: &Task, barred: &[Part]) -> Option<Vec<Part>> {
     let (analysis, to) = (subject.analysis, &subject.analysis.pointers.to);
-    let part = |site: Site| Part::Call(to.instances[site.instance].function, site.value);
+    let part = |site: Site| Part::Call(to.clones[site.clone].function, site.value);
     let is_open = |site: &Site| !barred.contains(&part(*site));
-    let spawns = task.threads.iter().filter_map(|&thread| Some(to.classes[thread].spawn?.site));
-    let spawns = FxHashMap::from_iter(spawns.filter(is_open).map(|site| (site.instance, site)));
+    let spawns =
+        task.threads.iter().filter_map(|&thread| Some(to.abstract_threads[thread].spawn?.site));
+    let spawns = FxHashMap::from_iter(spawns.filter(is_open).map(|site| (site.clone, site)));
     // For each clone that has been got to, the call that led there.
-    let mut ways: Table<InstanceId, Option<Option<Site>>> =
-        to.instances.ids().map(|_| None).collect();
-    let mut pending = BinaryHeap::from([Reverse((0, to.classes[ClassId(0)].entry, None))]);
+    let mut ways: Table<CloneId, Option<Option<Site>>> = to.clones.ids().map(|_| None).collect();
+    let mut pending =
+        BinaryHeap::from([Reverse((0, to.abstract_threads[AbstractThreadId(0)].entry, None))]);
     while let Some(Reverse((length, clone, call))) = pending.pop() {
         if ways[clone].is_some() {
             continue;
         }
         ways[clone] = Some(call);
         if let Some(&spawn) = spawns.get(&clone) {
-            let calls = std::iter::successors(Some(spawn), |site| ways[site.instance].flatten());
+            let calls = std::iter::successors(Some(spawn), |site| ways[site.clone].flatten());
             let mut route = Vec::from_iter(calls.map(part));
             route.reverse();
             return Some(route);
         }
-        let calls = to.instances[clone].calls.keys().map(|&value| Site { instance: clone, value });
+        let calls = to.clones[clone].calls.keys().map(|&value| Site { clone: clone, value });
         for site in calls.filter(is_open) {
             let step = CALL + to.targets(site).len().max(1).ilog2();
             let callees = analysis.summaries.callees(&analysis.pointers, site);
-            let leads = |&callee: &InstanceId| {
+            let leads = |&callee: &CloneId| {
                 ways[callee].is_none() && subject.effects.may_lead_to_spawn(callee)
             };
             pending.extend(

@@ -21,7 +21,8 @@ use super::hazards::Watched;
 use super::hazards::proposals::Proposals;
 use super::holds::{Holds, Novelty};
 use super::outcome::{Choice, Flip, Known, Outcome, Witness};
-use super::plan::{Hold, Part, Plan, Temper};
+use super::plan::{Hold, Plan, Temper};
+use super::point::Part;
 
 use super::routes::Progress;
 use super::searched::Searched;
@@ -29,15 +30,15 @@ use super::sharing::{Candidate, Prospect};
 use super::subject::Subject;
 
 /// Where the plans of one batch come from, while each has any.
-const BATCH: [Kind; 8] = [
-    Kind::Flip,
-    Kind::Hold,
-    Kind::Flip,
-    Kind::Random,
-    Kind::Hold,
-    Kind::Flip,
-    Kind::Hold,
-    Kind::Random,
+const BATCH: [Supply; 8] = [
+    Supply::Flip,
+    Supply::Hold,
+    Supply::Flip,
+    Supply::Random,
+    Supply::Hold,
+    Supply::Flip,
+    Supply::Hold,
+    Supply::Random,
 ];
 /// With nothing else to try, the search ends after this many random runs in a row that give nothing new.
 const MOST_BARREN_RUNS: usize = 160;
@@ -55,7 +56,7 @@ const TEMPERS: [Temper; 3] = [Temper::Plain, Temper::Trusting, Temper::Bold];
 const SAMPLE: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum Supply {
     Flip,
     Hold,
     Random,
@@ -238,11 +239,13 @@ impl<'a> Search<'a> {
         for kind in BATCH.into_iter().take(room) {
             let mut random = Rng::with_seed(self.seeds.u64(..));
             let plan = match kind {
-                Kind::Flip => self.next_flip().or_else(|| self.next_hold()),
-                Kind::Hold => self.next_hold().or_else(|| self.next_flip()),
-                Kind::Random if self.is_on_the_way() && !self.flips.is_empty() => self.next_flip(),
-                Kind::Random if !self.holds.has_had_any() && random.bool() => self.next_flip(),
-                Kind::Random => None,
+                Supply::Flip => self.next_flip().or_else(|| self.next_hold()),
+                Supply::Hold => self.next_hold().or_else(|| self.next_flip()),
+                Supply::Random if self.is_on_the_way() && !self.flips.is_empty() => {
+                    self.next_flip()
+                }
+                Supply::Random if !self.holds.has_had_any() && random.bool() => self.next_flip(),
+                Supply::Random => None,
             };
             plans.push(plan.unwrap_or_else(|| self.random_plan(&mut random)));
         }

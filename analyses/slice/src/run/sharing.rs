@@ -15,7 +15,8 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
 use super::memory::{Address, ObjectId};
-use super::plan::{Hold, Point};
+use super::plan::Hold;
+use super::point::Point;
 use super::trace::ThreadId;
 
 /// How many of a thread's last uses of an object are kept.

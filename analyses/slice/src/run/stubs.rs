@@ -13,13 +13,13 @@
 //!
 //! A fault after a load of the second kind is no evidence. Refinement runs that stub, and tries again.
 
-use canary_pointers::points_to::{CellId, InstanceId, SetId};
+use canary_pointers::points_to::{CellId, CloneId, SetId};
 use rustc_hash::FxHashMap;
 
 use super::effects::Written;
 use super::inputs::{Value, VariableId};
 use super::memory::{Address, Audience};
-use super::plan::{Part, Point};
+use super::point::{Part, Point};
 use super::trace::ThreadId;
 
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ pub struct Stub {
     /// The other threads that were running.
     pub others: Audience,
     /// The clone that it is of or in, if it may use a lock.
-    pub locker: Option<InstanceId>,
+    pub locker: Option<CloneId>,
     /// Whether it runs among threads, and is under a lock or may take one.
     pub is_guarded: bool,
     pub is_under_lock: bool,

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use canary_ir::{BlockId, Function, Op, Program, SymbolId, Table, Terminator, ValueId};
 
 use canary_pointers::code::Code;
-use canary_pointers::points_to::{InstanceId, Site};
+use canary_pointers::points_to::{CloneId, Site};
 use canary_threads::Analysis;
 use fixedbitset::FixedBitSet;
 
@@ -38,7 +38,7 @@ pub struct Subject<'a> {
     first_edges: Table<SymbolId, Edge>,
     pub instruction_count: usize,
     first_instructions: Table<SymbolId, u32>,
-    clones: Table<SymbolId, Vec<InstanceId>>,
+    clones: Table<SymbolId, Vec<CloneId>>,
     guides: Table<SymbolId, OnceLock<Guide>>,
     symbol_labels: Table<SymbolId, u32>,
     labels: Table<SymbolId, OnceLock<Box<[u32]>>>,
@@ -64,12 +64,7 @@ impl<'a> Subject<'a> {
         }
         let mut clones: Table<SymbolId, Vec<_>> =
             program.symbols.ids().map(|_| Vec::new()).collect();
-        analysis
-            .pointers
-            .to
-            .instances
-            .iter()
-            .for_each(|(id, clone)| clones[clone.function].push(id));
+        analysis.pointers.to.clones.iter().for_each(|(id, clone)| clones[clone.function].push(id));
         let own = code
             .bodies()
             .filter(|&(function, body)| is_own(program, body) && !clones[function].is_empty());
@@ -163,7 +158,7 @@ impl<'a> Subject<'a> {
             .get_or_init(|| labels::of_instructions(self.program, self.code.function(function)))
     }
 
-    pub fn any_clone(&self, function: SymbolId) -> Option<InstanceId> {
+    pub fn any_clone(&self, function: SymbolId) -> Option<CloneId> {
         self.clones[function].first().copied()
     }
 
@@ -202,8 +197,7 @@ impl<'a> Subject<'a> {
         let mut worth = Worth { weight: block.end - block.start, distance: None, is_last };
         for value in block.values().filter(|&value| matches!(body.op(value), Op::Call { .. })) {
             // The clones of a function nearly always call alike, and a helper may have thousands.
-            let sites =
-                || self.clones[function].iter().take(8).map(|&instance| Site { instance, value });
+            let sites = || self.clones[function].iter().take(8).map(|&clone| Site { clone, value });
             let distance = sites().filter_map(|site| self.effects.distance_to_spawn(site)).min();
             worth.distance = worth.distance.into_iter().chain(distance).min();
             worth.weight += match (distance, sites().map(|site| self.effects.at(site)).max()) {

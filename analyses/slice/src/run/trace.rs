@@ -1,7 +1,7 @@
 //! What the threads of a run have done, and the stack at which they did it.
 
 use canary_ir::{Operand, SymbolId, ValueId};
-use canary_pointers::points_to::InstanceId;
+use canary_pointers::points_to::CloneId;
 
 /// The main thread is 0. The others are numbered as they are started.
 pub type ThreadId = usize;
@@ -38,7 +38,7 @@ pub enum Verb {
 pub struct Place {
     pub function: SymbolId,
     pub value: ValueId,
-    pub clone: Option<InstanceId>,
+    pub clone: Option<CloneId>,
 }
 
 /// One call that the run has made. Zero is the entry of a thread.

@@ -80,9 +80,7 @@ fn waiting(party: &Party) -> impl PartialEq {
 }
 
 fn are_alike(old: &World<'_>, new: &World<'_>) -> bool {
-    let handlers = |world: &World<'_>| {
-        Vec::from_iter(world.state.exit_handlers.iter().map(|handler| handler.0))
-    };
+    let handlers = |world: &World<'_>| Vec::from_iter(world.state.handlers.at_exit());
     let mut parties = old.waits.parties.iter().flatten().zip(new.waits.parties.iter().flatten());
     handlers(old) == handlers(new)
         && parties.all(|(a, b)| {

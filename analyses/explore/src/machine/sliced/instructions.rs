@@ -251,7 +251,9 @@ impl<'p> Sliced<'_, 'p> {
         let (read, written) =
             (self.places(from, length_of(length)), self.places(to, length_of(length)));
         let (store, mut pieces) = (&self.world.store, Vec::new());
-        if let Some(source) = self.known(from).filter(|_| size <= LONGEST_COPY && !read.is_empty())
+        if let Some(source) = self.known(from)
+            && size <= LONGEST_COPY
+            && !read.is_empty()
         {
             let start = offset_of(source);
             let edges =

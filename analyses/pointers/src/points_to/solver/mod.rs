@@ -1,5 +1,6 @@
 //! Propagates the sets along the constraints, which grow as calls are resolved.
 
+pub mod dispatch;
 mod offsets;
 mod statics;
 
@@ -8,11 +9,13 @@ use std::collections::VecDeque;
 use canary_ir::{Language, LayoutId, Offset, Shape, SymbolId, Table, ValueId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::dispatch::Dispatch;
 use super::cloning::{Copies, Plan};
-use super::dispatch::Dispatch;
-use super::kinds::{Kind, Kinds};
+use super::kinds::{Kinds, Pointee};
 use super::numbering::Numbering;
-use super::{Cell, CellId, Class, InstanceId, Object, ObjectId, Origin, PointsTo, Site, Views};
+use super::{
+    AbstractThread, Cell, CellId, CloneId, Object, ObjectId, Origin, PointsTo, Site, Views,
+};
 use crate::code::Code;
 
 pub type Node = u32;
@@ -91,7 +94,7 @@ struct Links<'p> {
     /// Its set holds cells of one struct, and may be as large as it needs.
     is_typed: bool,
     /// The code that its set keeps once it has overflowed.
-    keeps: Kind,
+    keeps: Pointee,
     /// It is that field of every such struct, and one node does the work for all that are.
     field: Option<AnyField>,
 }
@@ -111,8 +114,8 @@ pub struct Solver<'a, 'p> {
     /// `None` in the first run, which has no heap and no copies.
     pub plan: Option<&'a Plan>,
     pub out: PointsTo,
-    pub shared: FxHashMap<SymbolId, InstanceId>,
-    pub unread: Vec<InstanceId>,
+    pub shared: FxHashMap<SymbolId, CloneId>,
+    pub unread: Vec<CloneId>,
     /// The targets of the calls that have more than one.
     pub called: FxHashSet<(Site, SymbolId)>,
     pub copied: Copies,
@@ -132,7 +135,7 @@ pub struct Solver<'a, 'p> {
     copies: Table<ObjectId, Vec<Use<'p>>>,
     unmirrored: Vec<(CellId, Mirror)>,
     admitted: FxHashMap<(CellId, LayoutId), bool>,
-    kind_of: Table<CellId, Kind>,
+    kind_of: Table<CellId, Pointee>,
     most_code: usize,
     /// Where the arrays in flat objects start, and their strides.
     pub arrays: FxHashMap<ObjectId, Vec<(u32, u32)>>,
@@ -166,7 +169,7 @@ pub fn solve(
         specific: 2,
         exit_values: 3,
         vtables: 4,
-        methods: super::dispatch::methods(code),
+        methods: self::dispatch::methods(code),
         links: Vec::with_capacity(nodes),
         later_successors: FxHashMap::default(),
         called: FxHashSet::default(),
@@ -191,19 +194,19 @@ pub fn solve(
     let anything = solver.object(Origin::Anything, None);
     solver.insert(solver.out.contents[anything], &[anything]);
     solver.cell(solver.out.cells[anything].object, 8);
-    solver.kind_of[ANY_CODE] = Kind::Function;
-    let entry = solver.instance(main, None);
-    solver.out.classes.push(Class { spawn: None, entry });
+    solver.kind_of[ANY_CODE] = Pointee::Function;
+    let entry = solver.clone_at(main, None);
+    solver.out.abstract_threads.push(AbstractThread { spawn: None, entry });
     for &constructor in
         code.program.constructors.iter().filter(|&&symbol| code.body(symbol).is_some())
     {
-        let instance = solver.instance(constructor, None);
-        solver.out.constructors.push(instance);
+        let clone = solver.clone_at(constructor, None);
+        solver.out.constructors.push(clone);
     }
     for &destructor in
         code.program.destructors.iter().filter(|&&symbol| code.body(symbol).is_some())
     {
-        solver.instance(destructor, None);
+        solver.clone_at(destructor, None);
     }
     solver.run();
     let widened = solver
@@ -259,8 +262,8 @@ fn merge(set: &mut Vec<CellId>, cells: impl Iterator<Item = CellId>, fresh: &mut
 impl<'p> Solver<'_, 'p> {
     fn run(&mut self) {
         loop {
-            if let Some(instance) = self.unread.pop() {
-                self.read(instance);
+            if let Some(clone) = self.unread.pop() {
+                self.read(clone);
             } else if let Some((cell, mirror)) = self.unmirrored.pop() {
                 self.reflect(cell, mirror);
             } else if let Some(node) = self.queue.pop_front() {
@@ -292,7 +295,7 @@ impl<'p> Solver<'_, 'p> {
         first as Node
     }
 
-    /// The first of the nodes for the values and the results of an instance.
+    /// The first of the nodes for the values and the results of a clone.
     pub fn nodes_for(&mut self, function: SymbolId) -> Node {
         let first = self
             .nodes(self.out.numbering.count(function) + self.code.function(function).returns.len());
@@ -326,7 +329,7 @@ impl<'p> Solver<'_, 'p> {
 
     fn spill(&mut self, cells: &[CellId]) {
         let is_function =
-            |cell: &CellId| *cell != ANY_CODE && self.kind_of[*cell] == Kind::Function;
+            |cell: &CellId| *cell != ANY_CODE && self.kind_of[*cell] == Pointee::Function;
         let functions = Vec::from_iter(cells.iter().copied().filter(is_function));
         self.add_cells(SPILLED, &functions);
     }
@@ -337,16 +340,16 @@ impl<'p> Solver<'_, 'p> {
             (&mut links[node as usize], &mut sets[node as usize]);
         let is_open = |set: &[CellId]| set.first() == Some(&CellId::ANYTHING) && !*is_typed;
         let is_full = |set: &[CellId]| {
-            let mut data = set.iter().filter(|&&cell| kind_of[cell] == Kind::Data);
+            let mut data = set.iter().filter(|&&cell| kind_of[cell] == Pointee::Data);
             set.len() > MOST_CELLS && !*is_typed && data.nth(MOST_CELLS).is_some()
         };
-        let is_kept = |cell: &CellId| Kind::Data < kind_of[*cell] && kind_of[*cell] <= *keeps;
+        let is_kept = |cell: &CellId| Pointee::Data < kind_of[*cell] && kind_of[*cell] <= *keeps;
         let (was_idle, was_open) = (fresh.is_empty(), is_open(set));
         let overflows = was_open || is_open(cells) || is_full(cells);
         if overflows {
             cells.iter().for_each(|&cell| lost[cell] = true);
         }
-        if was_open && (*keeps == Kind::Data || set.len() > *most_code) {
+        if was_open && (*keeps == Pointee::Data || set.len() > *most_code) {
             return;
         }
         match overflows {
@@ -485,9 +488,9 @@ impl<'p> Solver<'_, 'p> {
         self.out.contents.push(contents);
         self.out.lost.push(false);
         self.kind_of.push(match self.symbol_at(id) {
-            Some(_) => Kind::Function,
-            None if self.is_vtable(object) => Kind::Vtable,
-            None => Kind::Data,
+            Some(_) => Pointee::Function,
+            None if self.is_vtable(object) => Pointee::Vtable,
+            None => Pointee::Data,
         });
         self.out.cell_ids.insert(cell, id);
         self.out.objects[object].cells.push(id);

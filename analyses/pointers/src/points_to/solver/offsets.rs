@@ -2,7 +2,7 @@
 
 use canary_ir::{LayoutId, Offset, Shape, Type};
 
-use super::{ANY_CODE, AnyField, Kind, Links, Node, Solver, Use};
+use super::{ANY_CODE, AnyField, Links, Node, Pointee, Solver, Use};
 use crate::points_to::{Cell, CellId, Object, ObjectId, Origin};
 
 impl<'p> Solver<'_, 'p> {
@@ -94,7 +94,7 @@ impl<'p> Solver<'_, 'p> {
                 moved.push(self.tail(object));
             }
         }
-        let is_code = self.kind_of[from] != Kind::Data;
+        let is_code = self.kind_of[from] != Pointee::Data;
         let bytes = match (self.out.objects[object].origin, self.out.objects[object].layout) {
             (Origin::Handle(_), _) => return,
             (Origin::Symbol(symbol), None) => match program.global(symbol) {

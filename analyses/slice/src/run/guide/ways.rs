@@ -22,7 +22,7 @@ use smallvec::SmallVec;
 use super::Worth;
 use crate::run::inputs::{holds, resized, truncated};
 use crate::run::results::returned;
-use crate::scene::arith;
+use crate::unrolling::arith;
 
 /// How many blocks an edge is followed through.
 const LONGEST_WAY: usize = 8;

@@ -7,7 +7,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::run::memory::Address;
-use crate::run::plan::{Hold, Point};
+use crate::run::plan::Hold;
+use crate::run::point::Point;
 use crate::run::sharing::{Clock, Lockset, excludes};
 use crate::run::trace::{Note, ThreadId};
 

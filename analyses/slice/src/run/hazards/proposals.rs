@@ -8,7 +8,8 @@ use canary_flow::Instruction;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::run::plan::{Hold, Plan, Point};
+use crate::run::plan::{Hold, Plan};
+use crate::run::point::Point;
 
 /// A proposal waits for one more turn of the others for each so many steps of its run.
 const WORK_OF_A_TURN: u64 = 200_000;

@@ -16,8 +16,8 @@ use canary_ir::BinaryOp;
 use canary_solve::sign_extend;
 use smallvec::SmallVec;
 
-use super::{Inputs, Kind, Trust, Value, Variable, VariableId, truncated};
-use crate::run::plan::Point;
+use super::{Inputs, Operator, Trust, Value, Variable, VariableId, truncated};
+use crate::run::point::Point;
 
 /// A variable with more conditions keeps its value.
 const MOST_CONDITIONS: usize = 48;
@@ -126,9 +126,9 @@ impl Inputs {
         };
         match self.nodes[node as usize].kind {
             _ if tries.len() == MOST_TRIES => {}
-            Kind::Variable(own) if own == id => tries.push(target),
-            Kind::Variable(_) | Kind::Constant(_) => {}
-            Kind::Resize(a, _) => {
+            Operator::Variable(own) if own == id => tries.push(target),
+            Operator::Variable(_) | Operator::Constant(_) => {}
+            Operator::Resize(a, _) => {
                 self.invert(a, target, id, tries);
                 // The bits that are cut off may be another field of the same word.
                 let (now, bits) = (self.evaluate(a), self.nodes[node as usize].bits);
@@ -137,12 +137,12 @@ impl Inputs {
                     self.invert(a, others | truncated(target, bits), id, tries);
                 }
             }
-            Kind::Select(condition, then, otherwise) => {
+            Operator::Select(condition, then, otherwise) => {
                 self.invert(then, target, id, tries);
                 self.invert(otherwise, target, id, tries);
                 self.invert(condition, (self.evaluate(condition) == 0).into(), id, tries);
             }
-            Kind::Compare(_, a, b) => {
+            Operator::Compare(_, a, b) => {
                 for (own, other, _) in sides(a, b) {
                     let other = self.evaluate(other);
                     for near in [0, 1, -1, 2] {
@@ -150,7 +150,7 @@ impl Inputs {
                     }
                 }
             }
-            Kind::Binary(op, a, b) => {
+            Operator::Binary(op, a, b) => {
                 for (own, other, is_left) in sides(a, b) {
                     let (now, other) = (self.evaluate(own), self.evaluate(other));
                     for operand in operands_for(op, target, now, other, is_left) {

@@ -2,7 +2,7 @@
 
 use canary_ir::CompareOp;
 
-use super::{Inputs, Kind, Value, VariableId};
+use super::{Inputs, Operator, Value, VariableId};
 
 /// Which branches on a variable go against the guide, to test whether its value matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,12 +41,14 @@ impl Inputs {
     pub(super) fn is_equality(&self, node: u32) -> bool {
         let is_word = |node: u32| self.nodes[node as usize].bits == 64;
         match self.nodes[node as usize].kind {
-            Kind::Compare(op, a, _) if is_word(a) => matches!(op, CompareOp::Eq | CompareOp::Ne),
-            Kind::Compare(_, a, b) | Kind::Binary(_, a, b) => {
+            Operator::Compare(op, a, _) if is_word(a) => {
+                matches!(op, CompareOp::Eq | CompareOp::Ne)
+            }
+            Operator::Compare(_, a, b) | Operator::Binary(_, a, b) => {
                 self.is_equality(a) || self.is_equality(b)
             }
-            Kind::Resize(a, _) | Kind::Select(a, ..) => self.is_equality(a),
-            Kind::Variable(_) | Kind::Constant(_) => false,
+            Operator::Resize(a, _) | Operator::Select(a, ..) => self.is_equality(a),
+            Operator::Variable(_) | Operator::Constant(_) => false,
         }
     }
 

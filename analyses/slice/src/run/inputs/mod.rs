@@ -15,8 +15,8 @@ use canary_solve::sign_extend;
 use smallvec::SmallVec;
 
 pub use self::contrary::Contrary;
-use super::plan::Point;
-use crate::scene::arith;
+use super::point::Point;
+use crate::unrolling::arith;
 
 /// In nodes.
 const LARGEST_EXPRESSION: u16 = 24;
@@ -81,7 +81,7 @@ struct Variable {
 }
 
 #[derive(Clone, Copy)]
-enum Kind {
+enum Operator {
     Variable(VariableId),
     Constant(u64),
     Binary(BinaryOp, u32, u32),
@@ -93,7 +93,7 @@ enum Kind {
 
 #[derive(Clone, Copy)]
 struct Node {
-    kind: Kind,
+    kind: Operator,
     bits: u8,
     size: u16,
     mentions: Mentions,
@@ -175,7 +175,8 @@ pub fn resized(number: u64, from: u8, to: u8, is_signed: bool) -> u64 {
 
 impl Default for Inputs {
     fn default() -> Self {
-        let none = Node { kind: Kind::Constant(0), bits: 64, size: 1, mentions: Mentions::None };
+        let none =
+            Node { kind: Operator::Constant(0), bits: 64, size: 1, mentions: Mentions::None };
         Self { nodes: vec![none], variables: Vec::new(), keeps_ties: false, ties: Vec::new() }
     }
 }
@@ -204,7 +205,7 @@ impl Inputs {
             is_heir: false,
             birth: None,
         });
-        self.add(Kind::Variable(id), bits, 1)
+        self.add(Operator::Variable(id), bits, 1)
     }
 
     pub fn next_variable(&self) -> VariableId {
@@ -219,14 +220,14 @@ impl Inputs {
         &mut self.variables[id.0 as usize]
     }
 
-    fn add(&mut self, kind: Kind, bits: u8, size: u16) -> Value {
+    fn add(&mut self, kind: Operator, bits: u8, size: u16) -> Value {
         let of = |node: u32| self.nodes[node as usize].mentions;
         let mentions = match kind {
-            Kind::Variable(id) => Mentions::One(id),
-            Kind::Constant(_) => Mentions::None,
-            Kind::Resize(a, _) => of(a),
-            Kind::Binary(_, a, b) | Kind::Compare(_, a, b) => of(a).and(of(b)),
-            Kind::Select(a, b, c) => of(a).and(of(b)).and(of(c)),
+            Operator::Variable(id) => Mentions::One(id),
+            Operator::Constant(_) => Mentions::None,
+            Operator::Resize(a, _) => of(a),
+            Operator::Binary(_, a, b) | Operator::Compare(_, a, b) => of(a).and(of(b)),
+            Operator::Select(a, b, c) => of(a).and(of(b)).and(of(c)),
         };
         self.nodes.push(Node { kind, bits, size, mentions });
         Value { bits: 0, expression: self.nodes.len() as u32 - 1, origin: 0 }
@@ -234,16 +235,16 @@ impl Inputs {
 
     fn node(&mut self, value: Value, bits: u8) -> u32 {
         match value.expression {
-            0 => self.add(Kind::Constant(value.bits), bits, 1).expression,
+            0 => self.add(Operator::Constant(value.bits), bits, 1).expression,
             node if self.nodes[node as usize].bits == bits => node,
             node => {
                 let size = self.nodes[node as usize].size + 1;
-                self.add(Kind::Resize(node, false), bits, size).expression
+                self.add(Operator::Resize(node, false), bits, size).expression
             }
         }
     }
 
-    fn combine(&mut self, kind: Kind, bits: u8, operands: &[u32]) -> Value {
+    fn combine(&mut self, kind: Operator, bits: u8, operands: &[u32]) -> Value {
         let size = 1 + operands.iter().map(|&node| self.nodes[node as usize].size).sum::<u16>();
         let whole = self.add(kind, bits, size);
         if size <= LARGEST_EXPRESSION {
@@ -298,9 +299,9 @@ impl Inputs {
     /// Whether the expression has an exclusive or, as a hash does.
     fn mixes(&self, node: u32) -> bool {
         match self.nodes[node as usize].kind {
-            Kind::Binary(BinaryOp::Xor, ..) if self.nodes[node as usize].bits > 1 => true,
-            Kind::Binary(_, a, b) => self.mixes(a) || self.mixes(b),
-            Kind::Resize(a, _) => self.mixes(a),
+            Operator::Binary(BinaryOp::Xor, ..) if self.nodes[node as usize].bits > 1 => true,
+            Operator::Binary(_, a, b) => self.mixes(a) || self.mixes(b),
+            Operator::Resize(a, _) => self.mixes(a),
             _ => false,
         }
     }
@@ -325,8 +326,8 @@ impl Inputs {
                 return self.symbolic_binary(BinaryOp::Add, a, negated.into(), bits);
             }
             // A counter stays a small expression however often it is raised.
-            (BinaryOp::Add, Some(more), Kind::Binary(BinaryOp::Add, base, amount)) => {
-                if let Kind::Constant(amount) = self.nodes[amount as usize].kind {
+            (BinaryOp::Add, Some(more), Operator::Binary(BinaryOp::Add, base, amount)) => {
+                if let Operator::Constant(amount) = self.nodes[amount as usize].kind {
                     let (base, sum) = (Value { expression: base, ..a }, amount.wrapping_add(more));
                     return self.symbolic_binary(op, base, truncated(sum, bits).into(), bits);
                 }
@@ -334,7 +335,7 @@ impl Inputs {
             _ => {}
         }
         let (a, b) = (self.node(a, bits), self.node(b, bits));
-        self.combine(Kind::Binary(op, a, b), bits, &[a, b])
+        self.combine(Operator::Binary(op, a, b), bits, &[a, b])
     }
 
     #[inline]
@@ -343,7 +344,7 @@ impl Inputs {
             return u64::from(holds(op, a.bits, b.bits, bits)).into();
         }
         let (a, b) = (self.node(a, bits), self.node(b, bits));
-        self.combine(Kind::Compare(op, a, b), 1, &[a, b])
+        self.combine(Operator::Compare(op, a, b), 1, &[a, b])
     }
 
     #[inline]
@@ -355,7 +356,7 @@ impl Inputs {
             return value;
         }
         let node = self.node(value, from);
-        self.combine(Kind::Resize(node, is_signed), to, &[node]).with_origin(value.origin)
+        self.combine(Operator::Resize(node, is_signed), to, &[node]).with_origin(value.origin)
     }
 
     /// The lowest bits of a value of any width.
@@ -367,7 +368,7 @@ impl Inputs {
 
     pub fn select(&mut self, condition: Value, then: Value, otherwise: Value, bits: u8) -> Value {
         let nodes = [self.node(condition, 1), self.node(then, bits), self.node(otherwise, bits)];
-        self.combine(Kind::Select(nodes[0], nodes[1], nodes[2]), bits, &nodes)
+        self.combine(Operator::Select(nodes[0], nodes[1], nodes[2]), bits, &nodes)
     }
 
     /// What the value is, as long as no variable changes.
@@ -380,8 +381,8 @@ impl Inputs {
     #[inline(always)]
     fn evaluate(&self, node: u32) -> u64 {
         match self.nodes[node as usize].kind {
-            Kind::Variable(id) => self.variable(id).value,
-            Kind::Constant(number) => number,
+            Operator::Variable(id) => self.variable(id).value,
+            Operator::Constant(number) => number,
             _ => self.evaluate_inner(node),
         }
     }
@@ -390,15 +391,15 @@ impl Inputs {
         let (Node { kind, bits, .. }, width) =
             (self.nodes[node as usize], |node: u32| self.nodes[node as usize].bits);
         match kind {
-            Kind::Variable(_) | Kind::Constant(_) => self.evaluate(node),
-            Kind::Binary(op, a, b) => {
+            Operator::Variable(_) | Operator::Constant(_) => self.evaluate(node),
+            Operator::Binary(op, a, b) => {
                 truncated(arith(op).apply(self.evaluate(a), self.evaluate(b), bits), bits)
             }
-            Kind::Compare(op, a, b) => {
+            Operator::Compare(op, a, b) => {
                 holds(op, self.evaluate(a), self.evaluate(b), width(a)).into()
             }
-            Kind::Resize(a, is_signed) => resized(self.evaluate(a), width(a), bits, is_signed),
-            Kind::Select(condition, then, otherwise) => {
+            Operator::Resize(a, is_signed) => resized(self.evaluate(a), width(a), bits, is_signed),
+            Operator::Select(condition, then, otherwise) => {
                 self.evaluate(if self.evaluate(condition) != 0 { then } else { otherwise })
             }
         }
@@ -415,12 +416,12 @@ impl Inputs {
 
     fn visit_operands(&self, node: u32, visit: &mut impl FnMut(VariableId)) {
         match self.nodes[node as usize].kind {
-            Kind::Variable(_) | Kind::Constant(_) => {}
-            Kind::Resize(a, _) => self.visit(a, visit),
-            Kind::Binary(_, a, b) | Kind::Compare(_, a, b) => {
+            Operator::Variable(_) | Operator::Constant(_) => {}
+            Operator::Resize(a, _) => self.visit(a, visit),
+            Operator::Binary(_, a, b) | Operator::Compare(_, a, b) => {
                 [a, b].into_iter().for_each(|operand| self.visit(operand, visit));
             }
-            Kind::Select(a, b, c) => {
+            Operator::Select(a, b, c) => {
                 [a, b, c].into_iter().for_each(|operand| self.visit(operand, visit));
             }
         }
@@ -458,8 +459,8 @@ impl Inputs {
         let mut base = None;
         while let Some(node) = pending.pop() {
             match self.nodes[node as usize].kind {
-                Kind::Binary(BinaryOp::Add, left, right) => pending.extend([right, left]),
-                Kind::Constant(bits) => base = base.max(Some(bits.cast_signed())),
+                Operator::Binary(BinaryOp::Add, left, right) => pending.extend([right, left]),
+                Operator::Constant(bits) => base = base.max(Some(bits.cast_signed())),
                 _ => {}
             }
         }

@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 use super::Machine;
 use crate::run::guide::{Loss, Losses};
-use crate::run::plan::Point;
+use crate::run::point::Point;
 
 /// By the call stack of a frame.
 #[derive(Clone, Default)]

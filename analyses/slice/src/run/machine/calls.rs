@@ -7,7 +7,7 @@
 //! whatever atomics it uses. With a stub inside it, a parser of options would go on with tables that make no sense, and exit.
 
 use canary_ir::{BlockId, Operand, SymbolId, Terminator, Type, ValueId};
-use canary_pointers::points_to::{InstanceId, Site};
+use canary_pointers::points_to::{CloneId, Site};
 use canary_solve::sign_extend;
 use smallvec::SmallVec;
 
@@ -16,7 +16,8 @@ use crate::run::costly::Cost;
 use crate::run::effects::Reach;
 use crate::run::inputs::{Contrary, Input, Trust, Value, VariableId, truncated};
 use crate::run::memory::{Audience, Content, Extent, START, Storage};
-use crate::run::plan::{DEEP, Part, Point, Temper};
+use crate::run::plan::{DEEP, Temper};
+use crate::run::point::{Part, Point};
 
 use crate::run::scheduler::Status;
 use crate::run::stubs::{Answer, Stub};
@@ -170,15 +171,15 @@ impl<'a> Machine<'a> {
         self.plan.costly.get(part, stack).or_else(|| self.out.costly.get(part, stack))
     }
 
-    pub(super) fn clone_of(&self, callee: SymbolId) -> Option<InstanceId> {
-        let site = |instance| Site { instance, value: ValueId(self.frame().next) };
+    pub(super) fn clone_of(&self, callee: SymbolId) -> Option<CloneId> {
+        let site = |clone| Site { clone, value: ValueId(self.frame().next) };
         match self.frame().clone {
-            Some(caller) => self.subject.analysis.pointers.to.instance_for(site(caller), callee),
+            Some(caller) => self.subject.analysis.pointers.to.clone_for(site(caller), callee),
             None => self.subject.any_clone(callee),
         }
     }
 
-    fn reach_of(&self, clone: Option<InstanceId>) -> Reach {
+    fn reach_of(&self, clone: Option<CloneId>) -> Reach {
         clone.map_or(Reach::Threads, |clone| self.subject.effects.of_clone(clone))
     }
 
@@ -200,7 +201,7 @@ impl<'a> Machine<'a> {
     fn call_unknown_target(&mut self, pointer: Operand, ty: Type) -> Value {
         let value = self.get(pointer, Type::Pointer);
         let site =
-            self.frame().clone.map(|instance| Site { instance, value: ValueId(self.frame().next) });
+            self.frame().clone.map(|clone| Site { clone, value: ValueId(self.frame().next) });
         let stub = self.inputs.stub_of(value);
         if let Some(site) = site
             && stub > 0
@@ -220,7 +221,7 @@ impl<'a> Machine<'a> {
     pub(super) fn enter(
         &mut self,
         function: SymbolId,
-        clone: Option<InstanceId>,
+        clone: Option<CloneId>,
         arguments: &[Value],
         is_callback: bool,
     ) {
@@ -330,7 +331,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Whether no other thread can run during a call of the clone. Its locks and its atomics then order nothing.
-    fn runs_alone_in(&self, clone: Option<InstanceId>) -> bool {
+    fn runs_alone_in(&self, clone: Option<CloneId>) -> bool {
         self.unjoined == 0 && clone.is_some_and(|clone| !self.subject.effects.sets_up(clone))
     }
 
@@ -428,8 +429,8 @@ impl<'a> Machine<'a> {
         }
     }
 
-    fn finish_stub(&mut self, part: Part, callee: InstanceId, ty: Type) -> Flow<Value> {
-        let function = self.subject.analysis.pointers.to.instances[callee].function;
+    fn finish_stub(&mut self, part: Part, callee: CloneId, ty: Type) -> Flow<Value> {
+        let function = self.subject.analysis.pointers.to.clones[callee].function;
         if !self.subject.effects.returns(function) {
             return Err(STOPPED);
         }
@@ -465,7 +466,7 @@ impl<'a> Machine<'a> {
     }
 
     /// The clone is the callee, or else the one that holds the loop. Gives the stub's number.
-    pub(super) fn pass_stub(&mut self, part: Part, clone: InstanceId) -> u32 {
+    pub(super) fn pass_stub(&mut self, part: Part, clone: CloneId) -> u32 {
         let effects = &self.subject.effects;
         let (written, reach) = match part {
             Part::Loop(_, id) => (effects.written(clone, Some(id)), effects.of_loop(clone, id)),

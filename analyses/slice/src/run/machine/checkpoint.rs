@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::Machine;
 use crate::run::outcome::Known;
-use crate::run::plan::{Part, Plan};
+use crate::run::plan::Plan;
+use crate::run::point::Part;
 
 pub struct Checkpoint<'a>(Machine<'a>);
 

@@ -20,7 +20,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::Machine;
 use crate::run::inputs::{Input, Trust, Value, VariableId};
 use crate::run::memory::{Address, Content};
-use crate::run::plan::Part;
+use crate::run::point::Part;
 use crate::run::trace::ThreadId;
 
 /// How often a cell has to rise.
@@ -158,8 +158,9 @@ impl Machine<'_> {
                 && time >= since
                 && thread == self.me.id
                 && !self.sharing.is_written_by_another(at, thread);
-            if let Some(number) =
-                self.number_at(at, bits).filter(|_| is_own && !self.plan.opened.contains(&part))
+            if let Some(number) = self.number_at(at, bits)
+                && is_own
+                && !self.plan.opened.contains(&part)
             {
                 let value = self.jumping(number.cast_unsigned(), bits, part);
                 self.write(at, (bits / 8).into(), value);
@@ -180,8 +181,8 @@ impl Machine<'_> {
     /// run may have passed over the slots of a ring that are still taken.
     pub(super) fn check_index(&mut self, pointer: Value) {
         for variable in self.inputs.variables_of(pointer) {
-            if let Some(&(_, part)) =
-                self.counters.inputs.get(&variable).filter(|_| self.inputs.has_changed(variable))
+            if let Some(&(_, part)) = self.counters.inputs.get(&variable)
+                && self.inputs.has_changed(variable)
             {
                 self.note_shortened(part);
             }

@@ -8,11 +8,12 @@ use smallvec::{SmallVec, smallvec};
 
 use super::faults::Met;
 use super::{Machine, Stop};
+use crate::run::fault::{Fault, Stall};
 use crate::run::hazards::nesting::Nesting;
 use crate::run::hazards::proposals::Hazard;
 use crate::run::memory::Address;
-use crate::run::outcome::{Fault, Stall};
-use crate::run::plan::{Hold, Point};
+use crate::run::plan::Hold;
+use crate::run::point::Point;
 use crate::run::scheduler::Status;
 use crate::run::sharing::Held;
 use crate::run::trace::{Note, ThreadId, Verb};

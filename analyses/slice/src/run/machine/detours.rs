@@ -16,8 +16,8 @@
 
 use canary_flow::Instruction;
 use canary_ir::{Operand, SymbolId, Type};
-use canary_pointers::points_to::{CellId, InstanceId};
-use canary_threads::classes::Classes;
+use canary_pointers::points_to::{CellId, CloneId};
+use canary_threads::abstract_threads::AbstractThreads;
 use roaring::RoaringBitmap;
 
 use super::branches::SURVIVAL_GAIN;
@@ -25,7 +25,7 @@ use super::calls::Allowance;
 use super::{Flow, Frame, Machine, STOPPED};
 use crate::run::inputs::{Trust, Value};
 use crate::run::outcome::{Change, Flip};
-use crate::run::plan::{Part, Point};
+use crate::run::point::{Part, Point};
 
 /// How many of the last are blamed where a run leaves its route.
 const BLAMED: usize = 4;
@@ -33,7 +33,7 @@ const BLAMED: usize = 4;
 #[derive(Clone, Default)]
 pub struct Detours {
     /// The abstract threads that may stand for those which the run has started.
-    started: Classes,
+    started: AbstractThreads,
     /// The cells of the locks that other threads than the main one have taken.
     workers_locks: RoaringBitmap,
     /// Those that have been run on what inputs or stubs have made up, and may have failed for that.
@@ -56,7 +56,7 @@ impl Machine<'_> {
         self.me.frames.iter().enumerate().find_map(of_frame)
     }
 
-    pub(super) fn is_detour(&self, callee: SymbolId, clone: Option<InstanceId>) -> bool {
+    pub(super) fn is_detour(&self, callee: SymbolId, clone: Option<CloneId>) -> bool {
         let (subject, true, Some(clone)) = (self.subject, self.has_route(), clone) else {
             return false;
         };
@@ -84,9 +84,11 @@ impl Machine<'_> {
     pub(super) fn note_started(&mut self, entry: SymbolId) {
         if self.has_route() {
             let to = &self.subject.analysis.pointers.to;
-            let own =
-                to.classes.iter().filter(|(_, class)| to.instances[class.entry].function == entry);
-            self.detours.started |= own.map(|(id, _)| Classes::of(id)).collect();
+            let own = to
+                .abstract_threads
+                .iter()
+                .filter(|(_, abstract_thread)| to.clones[abstract_thread.entry].function == entry);
+            self.detours.started |= own.map(|(id, _)| AbstractThreads::of(id)).collect();
             self.keep_detours();
         }
     }
@@ -116,8 +118,8 @@ impl Machine<'_> {
 
     /// A function that never returns is about to be called. After so much has been left out, a fatal
     /// error in a detour or in a thread most likely comes from what stubs have made up.
-    pub(super) fn avoid_giving_up(&mut self, callee: Option<InstanceId>) -> Flow {
-        let is_fatal = |clone: InstanceId| self.subject.analysis.summaries.fatal.contains(clone.0);
+    pub(super) fn avoid_giving_up(&mut self, callee: Option<CloneId>) -> Flow {
+        let is_fatal = |clone: CloneId| self.subject.analysis.summaries.fatal.contains(clone.0);
         match self.detour() {
             Some((depth, allowance)) if self.may_abandon(allowance) => {
                 self.abandon(depth, allowance)
@@ -127,7 +129,7 @@ impl Machine<'_> {
         }
     }
 
-    pub(super) fn note_skipped_set_up(&mut self, part: Part, callee: InstanceId) {
+    pub(super) fn note_skipped_set_up(&mut self, part: Part, callee: CloneId) {
         if self.has_route() && self.subject.effects.sets_up(callee) {
             self.detours.skipped_set_ups.push(part);
         }

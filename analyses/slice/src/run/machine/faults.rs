@@ -5,10 +5,12 @@ use canary_models::Taint;
 use rustc_hash::FxHashMap;
 
 use super::{Flow, Machine, STOPPED, Stop};
+use crate::run::fault::Fault;
 use crate::run::inputs::Value;
 use crate::run::memory::{Address, NEAR, ObjectId, START, Storage, UNSET};
-use crate::run::outcome::{Fault, Known};
-use crate::run::plan::{Hold, Part};
+use crate::run::outcome::Known;
+use crate::run::plan::Hold;
+use crate::run::point::Part;
 use crate::run::trace::{Note, ThreadId, Verb};
 
 /// Where a bad pointer or tainted data came from.

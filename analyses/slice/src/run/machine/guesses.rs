@@ -22,7 +22,7 @@ use super::Machine;
 use super::library::Call;
 use crate::run::inputs::{Contrary, Input, Value, VariableId};
 use crate::run::memory::ObjectId;
-use crate::run::plan::{Part, Point};
+use crate::run::point::{Part, Point};
 use crate::run::trace::ThreadId;
 
 #[derive(Clone, Copy)]

@@ -14,7 +14,8 @@ use crate::run::hazards::shadow::Shadow;
 use crate::run::identity::Identity;
 use crate::run::memory::{Address, ObjectId};
 use crate::run::outcome::Gap;
-use crate::run::plan::{Hold, Point};
+use crate::run::plan::Hold;
+use crate::run::point::Point;
 use crate::run::sharing::Access;
 use crate::run::trace::{Note, ThreadId};
 

@@ -5,7 +5,7 @@ use canary_ir::{Order, Type, ValueId};
 use super::library::Call;
 use super::{Flow, Machine, STOPPED, Stop};
 use crate::run::inputs::Value;
-use crate::run::plan::Point;
+use crate::run::point::Point;
 
 /// A call of `setjmp`, and the frame that has made it.
 #[derive(Clone, Copy)]

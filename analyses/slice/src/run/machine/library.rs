@@ -96,7 +96,9 @@ impl Machine<'_> {
                 .iter()
                 .for_each(|&(pointer, at)| self.watch(pointer, (at, 1), Use::Read, Order::Plain));
         }
-        if let Some(format) = call.model.listed_format.filter(|_| self.has_threads()) {
+        if let Some(format) = call.model.listed_format
+            && self.has_threads()
+        {
             self.read_listed_strings(&call, format)?;
         }
         // What is worked out reaches a sink all the same.
@@ -129,7 +131,9 @@ impl Machine<'_> {
 
     pub(super) fn taint_result(&mut self, result: Value, ty: Type, origin: u32) {
         let target = self.memory.address(self.inputs.current(result));
-        if let Some(at) = target.filter(|_| ty == Type::Pointer) {
+        if let Some(at) = target
+            && ty == Type::Pointer
+        {
             let data = Extent::of(Content::Unknown, Value::default().with_origin(origin), self.now);
             self.memory[at.object].write(data.at(at.offset, u32::MAX));
         }
@@ -436,7 +440,7 @@ impl Machine<'_> {
         call: &Call<'_>,
         make: impl FnOnce(&mut Self) -> Value,
     ) -> Value {
-        let is_pure = call.run.computes.is_some_and(super::text::is_pure)
+        let is_pure = call.run.computes.is_some_and(only_reads)
             || call.run.stable
             || call.run.service == Some(Service::Environment);
         let version = |&value: &Value| {
@@ -454,7 +458,7 @@ impl Machine<'_> {
             .values
             .iter()
             .flat_map(version)
-            .fold(crate::run::plan::Point::default().then(call.symbol.0), |key, word| {
+            .fold(crate::run::point::Point::default().then(call.symbol.0), |key, word| {
                 key.then(word)
             });
         self.answers.get(&key).copied().unwrap_or_else(|| {
@@ -503,7 +507,7 @@ impl Machine<'_> {
             Some(Routine::Atoi | Routine::Strtol | Routine::Sscanf) => {
                 (first, trust) = (2, Trust::Guess)
             }
-            Some(routine) if super::text::is_pure(routine) => {}
+            Some(routine) if only_reads(routine) => {}
             _ => self.forget_errno(),
         }
         if let Some(most) =
@@ -545,4 +549,32 @@ impl Machine<'_> {
         self.note_birth(variable, call.ty);
         number
     }
+}
+
+/// Whether the routine only looks at its arguments.
+fn only_reads(routine: Routine) -> bool {
+    use Routine::*;
+    matches!(
+        routine,
+        Strlen
+            | Strnlen
+            | Strcmp
+            | Strncmp
+            | Memcmp
+            | Strcasecmp
+            | Strncasecmp
+            | Strchr
+            | Strrchr
+            | Strstr
+            | Memchr
+            | Strspn
+            | Strcspn
+            | Strpbrk
+            | Atoi
+            | Tolower
+            | Toupper
+            | Abs
+            | Ffs
+            | IsClass
+    )
 }

@@ -6,11 +6,12 @@ use smallvec::SmallVec;
 
 use super::library::Call;
 use super::{Flow, Machine, STOPPED, Stop};
+use crate::run::fault::Misuse;
 use crate::run::hazards::order::Medium;
 use crate::run::inputs::Value;
 use crate::run::memory::{Address, Content, Storage};
-use crate::run::outcome::Misuse;
-use crate::run::plan::{Hold, Point};
+use crate::run::plan::Hold;
+use crate::run::point::Point;
 use crate::run::scheduler::Status;
 use crate::run::sharing::{Access, Held};
 use crate::run::trace::{Note, ThreadId, Verb};
@@ -381,13 +382,13 @@ impl Machine<'_> {
             (gate.arrivals, *self.me.waiting.get_or_insert(gate.arrivals.next_multiple_of(size)));
         if is_arriving {
             self.watch_kept_locks();
-            self.release_to(Medium::Meeting(at, full));
+            self.release_to(Medium::EventPattern(at, full));
         }
         if arrivals < full {
             return Err(self.block(at, Verb::Waits, pointer));
         }
         self.me.waiting = None;
-        self.acquire_from(Medium::Meeting(at, full));
+        self.acquire_from(Medium::EventPattern(at, full));
         self.scheduler.wake(at);
         self.record(Verb::Waits, pointer);
         self.allow_switch();

@@ -15,7 +15,7 @@ use crate::run::costly::Cost;
 use crate::run::effects::Reach;
 use crate::run::inputs::{Input, Trust, Value, VariableId};
 use crate::run::memory::UNSET;
-use crate::run::plan::Part;
+use crate::run::point::Part;
 use crate::run::scheduler::Status;
 use crate::run::trace::CallId;
 

@@ -9,9 +9,9 @@ use smallvec::smallvec;
 
 use super::faults::Met;
 use super::{Flow, Machine};
+use crate::run::fault::{Fault, Misuse};
 use crate::run::hazards::proposals::Hazard;
 use crate::run::memory::{Address, Content, START, Storage};
-use crate::run::outcome::{Fault, Misuse};
 use crate::run::trace::{Note, Verb};
 
 /// As many bytes as the smallest mutex of POSIX has. All are zero in a plain one.

@@ -40,7 +40,7 @@ mod witness;
 use std::sync::Arc;
 
 use canary_ir::{BlockId, Function, Inst, Operand, SymbolId, ValueId};
-use canary_pointers::points_to::{ClassId, InstanceId};
+use canary_pointers::points_to::{AbstractThreadId, CloneId};
 use canary_pointers::shape::{LoopId, Shape};
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
@@ -64,7 +64,8 @@ use self::turns::LONGEST_TURN;
 use super::inputs::{Input, Inputs, Value};
 use super::memory::{Address, Memory, ObjectId};
 use super::outcome::{Known, Outcome};
-use super::plan::{Hold, Plan, Point, Temper};
+use super::plan::{Hold, Plan, Temper};
+use super::point::Point;
 use super::replay::Cue;
 use super::scheduler::{Scheduler, Status};
 use super::sharing::{Clock, Lockset, Sharing};
@@ -93,7 +94,7 @@ const STOPPED: Stop = Stop::Yields(Status::Stopped);
 #[derive(Clone, Copy)]
 struct Frame<'a> {
     function: SymbolId,
-    clone: Option<InstanceId>,
+    clone: Option<CloneId>,
     body: &'a Function,
     shape: &'a Shape,
     block: BlockId,
@@ -347,8 +348,8 @@ impl<'a> Machine<'a> {
 
     fn start_main(&mut self) {
         let to = &self.subject.analysis.pointers.to;
-        let main = to.classes[ClassId(0)].entry;
-        self.start_thread(to.instances[main].function, Some(main), &[], Thread::default());
+        let main = to.abstract_threads[AbstractThreadId(0)].entry;
+        self.start_thread(to.clones[main].function, Some(main), &[], Thread::default());
         self.me = std::mem::take(&mut self.threads[0]);
         self.focus();
         for index in 0..self.frame().body.parameters as usize {
@@ -359,7 +360,7 @@ impl<'a> Machine<'a> {
         }
         self.subject.program.destructors.iter().for_each(|&each| self.add_exit_handler(each, None));
         for &constructor in to.constructors.iter().rev() {
-            self.enter(to.instances[constructor].function, Some(constructor), &[], true);
+            self.enter(to.clones[constructor].function, Some(constructor), &[], true);
         }
         self.threads[0] = std::mem::take(&mut self.me);
     }

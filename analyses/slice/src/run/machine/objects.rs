@@ -159,7 +159,11 @@ impl Machine<'_> {
         let new =
             self.allocate(if is_stand_in { Contents::Zero } else { Contents::Uninitialized }, size);
         if let Some(old) = old {
-            let kept = self.memory[old.object].size.filter(|_| old.offset == START && !is_stand_in);
+            let kept = if old.offset == START && !is_stand_in {
+                self.memory[old.object].size
+            } else {
+                None
+            };
             self.move_bytes(new, old, kept.unwrap_or(u32::MAX / 2), pointer);
         }
         Ok(new)

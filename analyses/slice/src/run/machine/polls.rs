@@ -63,16 +63,18 @@ impl Machine<'_> {
     fn poll_sets(&mut self, call: &Call<'_>, has_timed_out: bool) -> Flow<u64> {
         let (count, mut words) = (self.number_in(call, 0).min(MOST_POLLED), Vec::new());
         for (position, event) in [(1, READABLE), (2, WRITABLE), (3, 0)] {
-            for first in (0..count).step_by(64).filter(|_| call.value(position).known() != Some(0))
-            {
-                let at = self.reach(call.pointer(position), Verb::Writes)?.plus(first as u32 / 8);
-                let asked = self.read(at, Type::Int(64), call.pointer(position));
-                let is_ready = |bit: &u64| self.events_of(first + bit, event) & event != 0;
-                words.push((
-                    at,
-                    self.inputs.current(asked)
-                        & (0..64).filter(is_ready).fold(0, |word, bit| word | 1 << bit),
-                ));
+            if call.value(position).known() != Some(0) {
+                for first in (0..count).step_by(64) {
+                    let at =
+                        self.reach(call.pointer(position), Verb::Writes)?.plus(first as u32 / 8);
+                    let asked = self.read(at, Type::Int(64), call.pointer(position));
+                    let is_ready = |bit: &u64| self.events_of(first + bit, event) & event != 0;
+                    words.push((
+                        at,
+                        self.inputs.current(asked)
+                            & (0..64).filter(is_ready).fold(0, |word, bit| word | 1 << bit),
+                    ));
+                }
             }
         }
         let ready = words.iter().map(|word| u64::from(word.1.count_ones())).sum();

@@ -16,11 +16,12 @@ use smallvec::{SmallVec, smallvec};
 
 use super::Machine;
 use super::faults::Met;
+use crate::run::fault::Fault;
 use crate::run::hazards::proposals::Hazard;
 use crate::run::hazards::shadow::{Mode, Record};
 use crate::run::inputs::Value;
 use crate::run::memory::{Address, START, Storage};
-use crate::run::outcome::{Fault, Gap};
+use crate::run::outcome::Gap;
 use crate::run::scheduler::Status;
 use crate::run::sharing::Access;
 use crate::run::trace::{Note, Verb};

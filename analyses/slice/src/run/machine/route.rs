@@ -13,7 +13,7 @@ use canary_ir::{BlockId, CompareOp, Function, Operand, SymbolId, Table, Type, Va
 use canary_pointers::shape::Shape;
 
 use super::{Flow, Frame, Machine, STOPPED};
-use crate::run::plan::Part;
+use crate::run::point::Part;
 use crate::run::routes::Progress;
 
 /// How a block leads to the call of the route in its function.

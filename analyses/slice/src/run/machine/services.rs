@@ -105,7 +105,9 @@ impl Machine<'_> {
         let value = self.answer(call, |machine| {
             let is_set = machine.inputs.fresh(1, Input { trust: Trust::Usual, ..Input::default() });
             let text = machine.foreign_object(0);
-            if let Some(taint) = call.model.source.filter(|_| machine.subject.follows_taint) {
+            if let Some(taint) = call.model.source
+                && machine.subject.follows_taint
+            {
                 let origin = machine.trace_taint(taint);
                 machine.taint_result(text.into(), Type::Pointer, origin);
             }

@@ -114,8 +114,8 @@ impl Machine<'_> {
     /// No signal that stands for a crash is ever sent to a handler.
     pub(super) fn set_handler(&mut self, service: Service, call: &Call<'_>) -> Flow<Option<Value>> {
         let (signal, mut handler) = (self.inputs.current(call.value(0)), call.value(1));
-        if let Some(action) =
-            self.memory.address(handler.bits).filter(|_| service == Service::Sigaction)
+        if let Some(action) = self.memory.address(handler.bits)
+            && service == Service::Sigaction
         {
             handler = self.read(action, Type::Pointer, call.pointer(1));
         }

@@ -2,14 +2,14 @@
 
 use canary_ir::{CompareOp, Operand, SymbolId, Type, ValueId};
 use canary_models::{Argument, Effect, Library, Routine};
-use canary_pointers::points_to::{InstanceId, Site};
+use canary_pointers::points_to::{CloneId, Site};
 
 use super::library::Call;
 use super::{Flow, Frame, Machine, STOPPED, Thread};
+use crate::run::fault::Misuse;
 use crate::run::hazards::order::Medium;
 use crate::run::inputs::Value;
 use crate::run::memory::{Address, Audience};
-use crate::run::outcome::Misuse;
 use crate::run::scheduler::Status;
 use crate::run::trace::{ThreadId, Verb};
 
@@ -108,18 +108,23 @@ impl<'a> Machine<'a> {
         }
         let to = &self.subject.analysis.pointers.to;
         let site =
-            self.frame().clone.map(|instance| Site { instance, value: ValueId(self.frame().next) });
-        let mut classes =
-            to.classes.values().iter().filter(|class| to.instances[class.entry].function == entry);
-        let class = classes
+            self.frame().clone.map(|clone| Site { clone, value: ValueId(self.frame().next) });
+        let mut abstract_threads = to
+            .abstract_threads
+            .values()
+            .iter()
+            .filter(|abstract_thread| to.clones[abstract_thread.entry].function == entry);
+        let abstract_thread = abstract_threads
             .clone()
-            .find(|class| class.spawn.map(|spawn| spawn.site) == site)
-            .or_else(|| classes.next());
+            .find(|abstract_thread| abstract_thread.spawn.map(|spawn| spawn.site) == site)
+            .or_else(|| abstract_threads.next());
         let mut child =
             Thread { scope: self.scope_of_child(), started: self.now, ..Thread::default() };
         child.clock.join(&self.me.clock, self.me.id, self.now);
         self.publish(call.value(argument), Audience::of(self.entries.len()));
-        let clone = class.map(|class| class.entry).or(self.subject.any_clone(entry));
+        let clone = abstract_thread
+            .map(|abstract_thread| abstract_thread.entry)
+            .or(self.subject.any_clone(entry));
         let given = match call.value(argument) {
             null if null.known() == Some(0) => self.trace_null_store(call.pointer(argument), false),
             given => given,
@@ -143,7 +148,7 @@ impl<'a> Machine<'a> {
     pub(super) fn start_thread(
         &mut self,
         entry: SymbolId,
-        clone: Option<InstanceId>,
+        clone: Option<CloneId>,
         arguments: &[Value],
         thread: Thread<'a>,
     ) -> ThreadId {
@@ -197,8 +202,8 @@ impl<'a> Machine<'a> {
     ) -> Flow<Option<Value>> {
         let bits = self.inputs.pin(call.value(handle));
         let id = self.memory.address(bits).and_then(|at| self.thread_with(at)).ok_or(STOPPED)?;
-        if let Some(failure) =
-            call.model.fails.filter(|_| self.scheduler.status(id) != Status::Finished)
+        if let Some(failure) = call.model.fails
+            && self.scheduler.status(id) != Status::Finished
         {
             self.yields = Some(Status::Resting(self.nap()));
             return Ok(Some(call.number(failure)));

@@ -11,39 +11,11 @@ use crate::characters;
 use crate::formats::{self, Conversion, Field, Precision};
 use crate::run::inputs::{Input, Trust, Value, truncated};
 use crate::run::memory::{Address, Content, Extent, GUESSED};
-use crate::run::plan::Point;
+use crate::run::point::Point;
 use crate::run::trace::Verb;
 
 /// A longer string is taken to be unknown.
 const LONGEST_TEXT: u64 = 4096;
-
-/// Whether the routine only looks at its arguments.
-pub fn is_pure(routine: Routine) -> bool {
-    use Routine::*;
-    matches!(
-        routine,
-        Strlen
-            | Strnlen
-            | Strcmp
-            | Strncmp
-            | Memcmp
-            | Strcasecmp
-            | Strncasecmp
-            | Strchr
-            | Strrchr
-            | Strstr
-            | Memchr
-            | Strspn
-            | Strcspn
-            | Strpbrk
-            | Atoi
-            | Tolower
-            | Toupper
-            | Abs
-            | Ffs
-            | IsClass
-    )
-}
 
 impl Machine<'_> {
     fn known_byte(&mut self, at: Address, pointer: Operand) -> Option<u8> {

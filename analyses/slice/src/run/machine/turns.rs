@@ -2,7 +2,7 @@
 
 use super::{Flow, Machine, Stop};
 use crate::run::memory::Address;
-use crate::run::plan::Point;
+use crate::run::point::Point;
 use crate::run::replay::{Cue, Turn, first_of};
 use crate::run::scheduler::Status;
 use crate::run::trace::ThreadId;

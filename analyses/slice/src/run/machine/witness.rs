@@ -12,9 +12,10 @@ use rustc_hash::FxHashSet;
 use super::Machine;
 use super::faults::Met;
 use super::guesses::Guess;
+use crate::run::fault::Fault;
 use crate::run::memory::{Address, START, Storage};
-use crate::run::outcome::{Choice, Fault, Loads, Topic, Witness};
-use crate::run::plan::{Part, Point};
+use crate::run::outcome::{Choice, Loads, Topic, Witness};
+use crate::run::point::{Part, Point};
 use crate::run::replay::Replay;
 use crate::run::stubs::{Answer, Lean, Stub, Taken};
 use crate::run::trace::{Event, Note, ThreadId, Verb};
@@ -254,7 +255,7 @@ impl Machine<'_> {
                 Storage::Heap => stack[inner.unwrap_or(stack.len() - 1)],
                 _ => object.birth.place,
             };
-            Some(Site { instance: made.clone?, value: made.value })
+            Some(Site { clone: made.clone?, value: made.value })
         };
         let origin = match object.storage {
             Storage::Global(symbol) => Some(Origin::Symbol(symbol)),

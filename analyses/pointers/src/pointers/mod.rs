@@ -1,4 +1,8 @@
-//! What each instruction of each instance may touch, call or start.
+//! What each instruction of each clone may touch, call or start.
+
+mod once;
+
+pub use once::is_in_loop;
 
 use std::borrow::Cow;
 
@@ -9,7 +13,7 @@ use rustc_hash::FxHashSet;
 
 use crate::code::{Code, argument};
 use crate::points_to::{
-    CellId, ClassId, InstanceId, ObjectId, Origin, PointsTo, Site, Target, Views, Wrapper,
+    AbstractThreadId, CellId, CloneId, ObjectId, Origin, PointsTo, Site, Target, Views, Wrapper,
 };
 use crate::shape::Shape;
 
@@ -17,8 +21,8 @@ pub struct Pointers<'p> {
     pub code: Code<'p>,
     pub views: Views,
     pub to: PointsTo,
-    runs_once: Table<InstanceId, bool>,
-    tasks: Table<ClassId, InstanceId>,
+    runs_once: Table<CloneId, bool>,
+    tasks: Table<AbstractThreadId, CloneId>,
     held: Table<ObjectId, Vec<ObjectId>>,
 }
 
@@ -53,25 +57,25 @@ impl<'p> Pointers<'p> {
             Self { code, views, to, held, runs_once: Table::default(), tasks: Table::default() };
         pointers.tasks = pointers
             .to
-            .classes
+            .abstract_threads
             .values()
             .iter()
-            .map(|class| pointers.first_outside_library(class.entry))
+            .map(|abstract_thread| pointers.first_outside_library(abstract_thread.entry))
             .collect();
-        pointers.runs_once = crate::once::runs_once(&pointers);
+        pointers.runs_once = once::runs_once(&pointers);
         pointers
     }
 
-    fn first_outside_library(&self, entry: InstanceId) -> InstanceId {
+    fn first_outside_library(&self, entry: CloneId) -> CloneId {
         let (mut pending, mut seen) = (vec![entry], FxHashSet::default());
-        while let Some(instance) = pending.pop() {
-            let (body, shape) = (self.body(instance), self.shape(instance));
+        while let Some(clone) = pending.pop() {
+            let (body, shape) = (self.body(clone), self.shape(clone));
             if !body.is_library {
-                return instance;
+                return clone;
             }
             let blocks = body.blocks.iter().filter(|block| !shape.is_unwinding[block.0]);
             let calls =
-                blocks.flat_map(|block| block.1.values()).map(|value| Site { instance, value });
+                blocks.flat_map(|block| block.1.values()).map(|value| Site { clone, value });
             let callees: Vec<_> = calls
                 .flat_map(|site| self.callees(site))
                 .filter(|&callee| seen.insert(callee))
@@ -81,16 +85,16 @@ impl<'p> Pointers<'p> {
         entry
     }
 
-    /// What the class is there to run: its entry, or the closure that the library's entry calls.
-    pub fn task(&self, class: ClassId) -> InstanceId {
-        self.tasks[class]
+    /// What the abstract thread is there to run: its entry, or the closure that the library's entry calls.
+    pub fn task(&self, abstract_thread: AbstractThreadId) -> CloneId {
+        self.tasks[abstract_thread]
     }
 
-    /// What a thread of the class is handed, as one set of cells for each pointer: its argument, and
+    /// What a thread of the abstract thread is handed, as one set of cells for each pointer: its argument, and
     /// if the library has packed a closure in that, what the closure holds.
-    pub fn handed(&self, class: ClassId) -> Vec<Vec<CellId>> {
-        let entry = self.to.classes[class].entry;
-        if class.0 == 0 || self.body(entry).parameters == 0 {
+    pub fn handed(&self, abstract_thread: AbstractThreadId) -> Vec<Vec<CellId>> {
+        let entry = self.to.abstract_threads[abstract_thread].entry;
+        if abstract_thread.0 == 0 || self.body(entry).parameters == 0 {
             return Vec::new();
         }
         let argument = self.narrowed(entry, Operand::Value(ValueId(0)));
@@ -106,30 +110,30 @@ impl<'p> Pointers<'p> {
         &self.held[object]
     }
 
-    pub fn runs_once(&self, instance: InstanceId) -> bool {
-        self.runs_once[instance]
+    pub fn runs_once(&self, clone: CloneId) -> bool {
+        self.runs_once[clone]
     }
 
     pub fn happens_once(&self, site: Site) -> bool {
-        self.runs_once[site.instance] && !crate::once::is_in_loop(self, site)
+        self.runs_once[site.clone] && !once::is_in_loop(self, site)
     }
 
     #[inline]
-    pub fn body(&self, instance: InstanceId) -> &'p Function {
-        self.code.function(self.to.instances[instance].function)
+    pub fn body(&self, clone: CloneId) -> &'p Function {
+        self.code.function(self.to.clones[clone].function)
     }
 
-    pub fn shape(&self, instance: InstanceId) -> &Shape {
-        self.code.shape(self.to.instances[instance].function)
+    pub fn shape(&self, clone: CloneId) -> &Shape {
+        self.code.shape(self.to.clones[clone].function)
     }
 
-    pub fn name(&self, instance: InstanceId) -> &'p str {
-        self.code.program.name(self.to.instances[instance].function)
+    pub fn name(&self, clone: CloneId) -> &'p str {
+        self.code.program.name(self.to.clones[clone].function)
     }
 
     #[inline]
     pub fn op(&self, site: Site) -> &'p Op {
-        self.body(site.instance).op(site.value)
+        self.body(site.clone).op(site.value)
     }
 
     #[inline]
@@ -144,12 +148,12 @@ impl<'p> Pointers<'p> {
         }
     }
 
-    pub fn sites(&self, instance: InstanceId) -> impl Iterator<Item = Site> + use<> {
-        self.body(instance).insts.ids().map(move |value| Site { instance, value })
+    pub fn sites(&self, clone: CloneId) -> impl Iterator<Item = Site> + use<> {
+        self.body(clone).insts.ids().map(move |value| Site { clone, value })
     }
 
-    pub fn narrowed(&self, instance: InstanceId, operand: Operand) -> Cow<'_, [CellId]> {
-        self.to.narrowed(&self.code, &self.views, instance, operand)
+    pub fn narrowed(&self, clone: CloneId, operand: Operand) -> Cow<'_, [CellId]> {
+        self.to.narrowed(&self.code, &self.views, clone, operand)
     }
 
     pub fn is_function(&self, cell: CellId) -> bool {
@@ -158,18 +162,18 @@ impl<'p> Pointers<'p> {
     }
 
     #[inline]
-    pub fn wrapper(&self, instance: InstanceId) -> Option<Wrapper> {
-        self.to.wrapper(self.to.instances[instance].function)
+    pub fn wrapper(&self, clone: CloneId) -> Option<Wrapper> {
+        self.to.wrapper(self.to.clones[clone].function)
     }
 
     /// Whether it is neither the standard library's nor a mere allocator.
-    pub fn is_own_code(&self, instance: InstanceId) -> bool {
-        self.wrapper(instance).is_none() && !self.body(instance).is_library
+    pub fn is_own_code(&self, clone: CloneId) -> bool {
+        self.wrapper(clone).is_none() && !self.body(clone).is_library
     }
 
     /// Whether it stands in for a function of a standard library, or is the stub of one.
-    pub fn is_stand_in(&self, instance: InstanceId) -> bool {
-        self.body(instance).is_stand_in()
+    pub fn is_stand_in(&self, clone: CloneId) -> bool {
+        self.body(clone).is_stand_in()
     }
 
     /// The models of the library functions that `site` may call.
@@ -189,8 +193,8 @@ impl<'p> Pointers<'p> {
         })
     }
 
-    /// The instances that `site` may call, other than wrappers.
-    pub fn callees(&self, site: Site) -> impl Iterator<Item = InstanceId> {
+    /// The clones that `site` may call, other than wrappers.
+    pub fn callees(&self, site: Site) -> impl Iterator<Item = CloneId> {
         self.to.callees(site).filter(|&callee| self.wrapper(callee).is_none())
     }
 

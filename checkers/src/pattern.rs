@@ -1,15 +1,13 @@
 //! A fault that lies in how some events meet, and not in a value that flows between them.
 
-use std::sync::Arc;
-
 use canary_ir::{LayoutId, LocationId, Op, Operand};
 use canary_pointers::points_to::{ObjectId, Origin};
-use canary_slice::scene::{Address, EventId};
+use canary_slice::unrolling::{Address, EventId};
 use canary_solve::Term;
 use canary_threads::Analysis;
 
-use crate::rules::{Describe, Source, Subject};
-use crate::search::{Candidate, Setting};
+use crate::setting::Setting;
+use crate::story::Describe;
 
 /// What a schedule has to be like.
 #[derive(Clone)]
@@ -38,9 +36,9 @@ pub enum Field {
     Unknown,
 }
 
-pub struct Meeting {
+pub struct EventPattern {
     pub need: Need,
-    /// Meetings with one topic are one finding.
+    /// Event patterns with one topic are one finding.
     pub topic: [Field; 2],
     /// The user's calls, if an end is inside a standard library. All that those do is one query.
     pub calls: Option<[Option<LocationId>; 2]>,
@@ -51,7 +49,7 @@ pub struct Meeting {
     pub stuck: Vec<EventId>,
     /// More events that the schedule is to show.
     pub shown: Vec<EventId>,
-    /// Whether something that the scene has left out may prevent it.
+    /// Whether something that the unrolling has left out may prevent it.
     pub is_doubtful: bool,
 }
 
@@ -73,10 +71,10 @@ impl Need {
 impl Field {
     /// The event goes through `pointer`, to that address.
     pub fn of(setting: Setting<'_>, event: EventId, pointer: Operand, address: Address) -> Self {
-        let Setting { analysis, scene } = setting;
-        let within = scene.objects.get(&address.region);
+        let Setting { analysis, unrolling } = setting;
+        let within = unrolling.objects.get(&address.region);
         let within = within.map(|&(object, start)| (object, address.offset + i64::from(start)));
-        let body = analysis.pointers.body(scene.events[event].site.instance);
+        let body = analysis.pointers.body(unrolling.events[event].site.clone);
         Self::new(analysis, body.definition(pointer), within)
     }
 
@@ -106,7 +104,7 @@ impl Field {
     }
 }
 
-impl Meeting {
+impl EventPattern {
     pub fn new(need: Vec<Need>, topic: Field, describe: Describe) -> Self {
         Self {
             need: Need::All(need),
@@ -118,11 +116,5 @@ impl Meeting {
             shown: Vec::new(),
             is_doubtful: false,
         }
-    }
-
-    pub fn between(self, source: EventId, sink: EventId, at: Address) -> Candidate {
-        let source =
-            Source { subject: Subject::Object(at.region), event: Some(source), when: Term::TRUE };
-        Candidate { source, sink, when: Term::TRUE, meeting: Some(Arc::new(self)) }
     }
 }

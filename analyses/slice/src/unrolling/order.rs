@@ -1,9 +1,9 @@
 //! The orders that hold in every schedule, which settle most candidates without a solver.
 
-use super::{Event, EventId, EventKind, Scene, ThreadId};
+use super::{Event, EventId, EventKind, ThreadId, Unrolling};
 use canary_solve::Term;
 
-impl Scene {
+impl Unrolling {
     /// The spawn that leads from `ancestor` to `thread`, if the one descends from the other.
     pub fn spawn_towards(&self, ancestor: ThreadId, mut thread: ThreadId) -> Option<EventId> {
         loop {
@@ -46,7 +46,7 @@ impl Scene {
         guard == self.paths.guard(path) && self.paths.implies(self.events[later].path, path)
     }
 
-    /// Whether `first` comes before `second` whenever both happen. `joins` are the scene's joins.
+    /// Whether `first` comes before `second` whenever both happen. `joins` are the unrolling's joins.
     pub fn happens_before(&self, joins: &[EventId], first: EventId, second: EventId) -> bool {
         let thread = self.events[first].thread;
         let waits = |&join: &EventId| match &self.events[join].kind {

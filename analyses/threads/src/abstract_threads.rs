@@ -5,28 +5,29 @@
 
 use std::ops::{BitAnd, BitOr, BitOrAssign, Sub};
 
-use canary_pointers::points_to::ClassId;
+use canary_pointers::points_to::AbstractThreadId;
 use internment::Intern;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Classes {
+pub struct AbstractThreads {
     first: u128,
     /// The last word is not zero.
     rest: Option<Intern<Vec<u128>>>,
 }
 
 /// An interned value hashes by its address, which would make the order of a map differ between runs.
-impl std::hash::Hash for Classes {
+impl std::hash::Hash for AbstractThreads {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         self.words().for_each(|word| word.hash(state));
     }
 }
 
-impl Classes {
+impl AbstractThreads {
     pub const NONE: Self = Self { first: 0, rest: None };
 
-    pub fn of(class: ClassId) -> Self {
-        let (index, bit) = ((class.0 / u128::BITS) as usize, 1 << (class.0 % u128::BITS));
+    pub fn of(abstract_thread: AbstractThreadId) -> Self {
+        let (index, bit) =
+            ((abstract_thread.0 / u128::BITS) as usize, 1 << (abstract_thread.0 % u128::BITS));
         match index {
             0 => Self { first: bit, rest: None },
             _ => Self::with(0, std::iter::repeat_n(0, index - 1).chain([bit]).collect()),
@@ -62,24 +63,25 @@ impl Classes {
         }
     }
 
-    pub fn contains(self, class: ClassId) -> bool {
-        self.word((class.0 / u128::BITS) as usize) >> (class.0 % u128::BITS) & 1 == 1
+    pub fn contains(self, abstract_thread: AbstractThreadId) -> bool {
+        self.word((abstract_thread.0 / u128::BITS) as usize) >> (abstract_thread.0 % u128::BITS) & 1
+            == 1
     }
 
     pub fn is_empty(self) -> bool {
         self == Self::NONE
     }
 
-    pub fn iter(self) -> impl Iterator<Item = ClassId> {
+    pub fn iter(self) -> impl Iterator<Item = AbstractThreadId> {
         self.words().zip(0..).flat_map(|(word, index)| {
             let rest = std::iter::successors(Some(word), |bits| Some(bits & bits.wrapping_sub(1)));
             rest.take_while(|&bits| bits != 0)
-                .map(move |bits| ClassId(index * u128::BITS + bits.trailing_zeros()))
+                .map(move |bits| AbstractThreadId(index * u128::BITS + bits.trailing_zeros()))
         })
     }
 }
 
-impl BitOr for Classes {
+impl BitOr for AbstractThreads {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
@@ -87,13 +89,13 @@ impl BitOr for Classes {
     }
 }
 
-impl BitOrAssign for Classes {
+impl BitOrAssign for AbstractThreads {
     fn bitor_assign(&mut self, other: Self) {
         *self = *self | other;
     }
 }
 
-impl BitAnd for Classes {
+impl BitAnd for AbstractThreads {
     type Output = Self;
 
     fn bitand(self, other: Self) -> Self {
@@ -101,7 +103,7 @@ impl BitAnd for Classes {
     }
 }
 
-impl Sub for Classes {
+impl Sub for AbstractThreads {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
@@ -109,7 +111,7 @@ impl Sub for Classes {
     }
 }
 
-impl FromIterator<Classes> for Classes {
+impl FromIterator<AbstractThreads> for AbstractThreads {
     fn from_iter<Sets: IntoIterator<Item = Self>>(sets: Sets) -> Self {
         sets.into_iter().fold(Self::NONE, Self::bitor)
     }
@@ -119,17 +121,22 @@ impl FromIterator<Classes> for Classes {
 mod tests {
     use super::*;
 
-    fn set(members: &[u32]) -> Classes {
-        members.iter().map(|&member| Classes::of(ClassId(member))).collect()
+    fn set(members: &[u32]) -> AbstractThreads {
+        members.iter().map(|&member| AbstractThreads::of(AbstractThreadId(member))).collect()
     }
 
     #[test]
     fn members_after_the_first_word_count_like_any_other() {
         let (one, other) = (set(&[3, 128, 700]), set(&[127, 700]));
-        assert_eq!(Vec::from_iter((one | other).iter().map(|class| class.0)), [3, 127, 128, 700]);
+        assert_eq!(
+            Vec::from_iter((one | other).iter().map(|abstract_thread| abstract_thread.0)),
+            [3, 127, 128, 700]
+        );
         assert_eq!((one & other, one - other), (set(&[700]), set(&[3, 128])));
         assert!(
-            one.contains(ClassId(128)) && !other.contains(ClassId(128)) && (one - one).is_empty()
+            one.contains(AbstractThreadId(128))
+                && !other.contains(AbstractThreadId(128))
+                && (one - one).is_empty()
         );
     }
 }

@@ -9,22 +9,17 @@ use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::tree::Tree;
-use super::unfold::Unfolder;
+use super::Slot;
+use super::Unroller;
 use super::unknown::{Hint, Key};
-use super::{Address, Doubt, EventId, EventKind, Mark, RegionId};
-use canary_pointers::points_to::{InstanceId, Site};
+use crate::unrolling::tree::Tree;
+use crate::unrolling::{Address, Doubt, EventId, EventKind, Mark, RegionId};
+use canary_pointers::points_to::{CloneId, Site};
 use canary_pointers::shape::LoopId;
+use canary_threads::writes::Writes;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct MemoryId(u32);
-
-/// What a load asks for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Slot {
-    pub address: Address,
-    pub ty: Type,
-}
 
 #[derive(Clone, Copy)]
 pub enum Data {
@@ -65,17 +60,17 @@ pub struct Write {
 pub enum Node {
     Start,
     Write(usize),
-    /// A call that was not unfolded may have written all that its summary says.
+    /// A call that was not unrolled may have written all that its summary says.
     Call(EventId),
-    /// On this condition, iterations that were not unfolded set the pointers that they can.
+    /// On this condition, iterations that were not unrolled set the pointers that they can.
     Loop(EventId, Term),
     Merge(SmallVec<[(Term, MemoryId); 2]>),
 }
 
 #[derive(Clone, Copy)]
 enum Writer {
-    Callee(InstanceId),
-    Loop(InstanceId, LoopId),
+    Callee(CloneId),
+    Loop(CloneId, LoopId),
 }
 
 /// The nodes that may touch one slot, as far as the writes and the calls have been looked through.
@@ -89,8 +84,10 @@ struct Relevant {
 
 pub struct Memory {
     tree: Tree,
-    pub nodes: Vec<Node>,
-    pub writes: Vec<Write>,
+    nodes: Vec<Node>,
+    writes: Vec<Write>,
+    /// Kept from round to round.
+    loop_writes: FxHashMap<(CloneId, LoopId), Writes>,
     by_region: FxHashMap<RegionId, Vec<usize>>,
     /// The calls and loops, with the cells that each may write.
     calls: Vec<(MemoryId, Writer)>,
@@ -105,6 +102,7 @@ impl Default for Memory {
             tree: Tree::default(),
             nodes: vec![Node::Start],
             writes: Vec::new(),
+            loop_writes: FxHashMap::default(),
             by_region: FxHashMap::default(),
             calls: Vec::new(),
             relevant: IndexMap::default(),
@@ -147,6 +145,14 @@ impl Memory {
         self.writes.len()
     }
 
+    pub fn writes_since(&self, first: usize) -> &[Write] {
+        &self.writes[first..]
+    }
+
+    pub fn for_next_round(self) -> Self {
+        Self { loop_writes: self.loop_writes, ..Self::default() }
+    }
+
     /// The event of a write or a call.
     pub fn event(&self, memory: MemoryId) -> Option<EventId> {
         match self.nodes[memory.0 as usize] {
@@ -166,8 +172,8 @@ pub enum Outcome {
     Overlaps(Term),
 }
 
-impl Unfolder<'_> {
-    pub fn write(&mut self, event: EventId, address: Address, when: Term, data: Data) {
+impl Unroller<'_> {
+    pub(super) fn write(&mut self, event: EventId, address: Address, when: Term, data: Data) {
         let Some(state) = &mut self.at.state else { return };
         let index = self.memory.writes.len();
         state.memory = self.memory.add(state.memory, Node::Write(index));
@@ -178,13 +184,13 @@ impl Unfolder<'_> {
         }
     }
 
-    pub fn store_at(&mut self, event: EventId, address: Address, when: Term, value: Term) {
+    pub(super) fn store_at(&mut self, event: EventId, address: Address, when: Term, value: Term) {
         self.write(event, address, when, Data::Scalar(value));
     }
 
-    pub fn forget_call(&mut self, event: EventId, callee: InstanceId) {
-        if let Some(state) =
-            self.at.state.as_mut().filter(|_| !self.analysis.summaries.of(callee).writes.is_empty())
+    pub(super) fn forget_call(&mut self, event: EventId, callee: CloneId) {
+        if let Some(state) = self.at.state.as_mut()
+            && !self.analysis.summaries.of(callee).writes.is_empty()
         {
             state.memory = self.memory.add(state.memory, Node::Call(event));
             self.memory.calls.push((state.memory, Writer::Callee(callee)));
@@ -192,20 +198,20 @@ impl Unfolder<'_> {
     }
 
     /// Without an arbitrary iteration, a pointer that a later one would set must not count as unset.
-    pub fn forget_unset(&mut self, instance: InstanceId, id: LoopId, skips: Term) {
+    pub(super) fn forget_unset(&mut self, clone: CloneId, id: LoopId, skips: Term) {
         let analysis = self.analysis;
-        self.carried
+        self.memory
             .loop_writes
-            .entry((instance, id))
-            .or_insert_with(|| analysis.summaries.loop_writes(&analysis.pointers, instance, id));
+            .entry((clone, id))
+            .or_insert_with(|| analysis.summaries.loop_writes(&analysis.pointers, clone, id));
         if let Some((event, state)) = self.event(EventKind::Skipped).zip(self.at.state.as_mut()) {
             state.memory = self.memory.add(state.memory, Node::Loop(event, skips));
-            self.memory.calls.push((state.memory, Writer::Loop(instance, id)));
+            self.memory.calls.push((state.memory, Writer::Loop(clone, id)));
         }
     }
 
     /// The writes and calls of all threads that may touch the slot, in order.
-    pub fn relevant(&mut self, slot: Slot) -> &[MemoryId] {
+    pub(super) fn relevant(&mut self, slot: Slot) -> &[MemoryId] {
         let index = self.relevant_index(slot);
         &self.memory.relevant[index].nodes
     }
@@ -235,12 +241,12 @@ impl Unfolder<'_> {
                 let written = match writer {
                     Writer::Callee(callee) => &self.analysis.summaries.of(callee).writes,
                     Writer::Loop(..) if slot.ty != Type::Pointer => return false,
-                    Writer::Loop(instance, id) => &self.carried.loop_writes[&(instance, id)],
+                    Writer::Loop(clone, id) => &self.memory.loop_writes[&(clone, id)],
                 };
                 cells.iter().any(|&cell| self.analysis.summaries.wide.has(written, cell))
                     && !born
                         .zip(self.memory.event(at))
-                        .is_some_and(|(born, call)| self.scene.leads_to(call, born))
+                        .is_some_and(|(born, call)| self.unrolling.leads_to(call, born))
             };
             relevant.nodes.extend(
                 self.memory.calls[relevant.calls_seen..].iter().filter(writes).map(|call| call.0),
@@ -252,12 +258,12 @@ impl Unfolder<'_> {
         index
     }
 
-    pub fn birth(&self, region: RegionId) -> Option<EventId> {
-        self.carried.births.get(&region).copied()
+    pub(super) fn birth(&self, region: RegionId) -> Option<EventId> {
+        self.unrolling.allocations.get(&region).copied()
     }
 
     fn may_touch(&self, write: &Write, slot: Slot) -> bool {
-        let terms = &self.scene.terms;
+        let terms = &self.unrolling.terms;
         let size = match write.data {
             Data::Scalar(value) => i128::from(terms.bits(value).div_ceil(8)),
             Data::Bytes { length, .. } | Data::Copy { length, .. } | Data::Words { length, .. } => {
@@ -280,7 +286,7 @@ impl Unfolder<'_> {
         gap + ours.0 - theirs.1 < size && gap + ours.1 - theirs.0 > -i128::from(slot.ty.bytes())
     }
 
-    pub fn read_local(&mut self, mut at: MemoryId, slot: Slot, like: Option<Site>) -> Term {
+    pub(super) fn read_local(&mut self, mut at: MemoryId, slot: Slot, like: Option<Site>) -> Term {
         let index = self.relevant_index(slot);
         let last = loop {
             let relevant = &self.memory.relevant[index].nodes;
@@ -308,14 +314,14 @@ impl Unfolder<'_> {
                 .into_iter()
                 .map(|(when, from)| (when, self.read_local(from, slot, like)))
                 .collect();
-            return self.scene.terms.choice(&arms);
+            return self.unrolling.terms.choice(&arms);
         }
         match self.outcome(node, slot, like) {
             Outcome::Stores(Term::TRUE, value) => value,
             Outcome::Untouched => self.read_local(self.memory.parent(node), slot, like),
             Outcome::Stores(when, value) => {
                 let older = self.read_local(self.memory.parent(node), slot, like);
-                self.scene.terms.select(when, value, older)
+                self.unrolling.terms.select(when, value, older)
             }
             Outcome::Overlaps(_)
                 if slot.ty != Type::Pointer && slot.ty.bytes().is_multiple_of(2) =>
@@ -334,25 +340,25 @@ impl Unfolder<'_> {
                 ty: Type::Int(half as u8 * 8),
             };
             let value = self.read_local(node, part, None);
-            self.scene.terms.resize(value, bits, false)
+            self.unrolling.terms.resize(value, bits, false)
         });
-        let terms = &mut self.scene.terms;
+        let terms = &mut self.unrolling.terms;
         let shift = terms.constant(bits, half * 8);
         let high = terms.arith(Arith::Shl, high, shift);
         terms.arith(Arith::Or, high, low)
     }
 
     /// The unknown value that a write or a call left in the slot.
-    pub fn left_by(&mut self, node: MemoryId, slot: Slot, like: Option<Site>) -> Term {
-        let event = &self.scene.events[self.memory.event(node).expect("the node writes")];
+    pub(super) fn left_by(&mut self, node: MemoryId, slot: Slot, like: Option<Site>) -> Term {
+        let event = &self.unrolling.events[self.memory.event(node).expect("the node writes")];
         let (key, is_guess) =
             (Key::Slot(event.place, event.site, slot, false), self.is_guessed_at(event.site));
         let value = self.guessing(is_guess, |this| this.unknown(key, Hint { ty: slot.ty, like }));
-        self.scene.forgotten.insert(value);
+        self.unrolling.forgotten.insert(value);
         value
     }
 
-    pub fn outcome(&mut self, node: MemoryId, slot: Slot, like: Option<Site>) -> Outcome {
+    pub(super) fn outcome(&mut self, node: MemoryId, slot: Slot, like: Option<Site>) -> Outcome {
         let write = match self.memory.nodes[node.0 as usize] {
             Node::Write(write) => self.memory.writes[write],
             Node::Call(event) if slot.ty == Type::Pointer => {
@@ -363,15 +369,15 @@ impl Unfolder<'_> {
                 if !self.is_worth_keeping(older) {
                     return Outcome::Stores(Term::TRUE, value);
                 }
-                let event = &self.scene.events[event];
+                let event = &self.unrolling.events[event];
                 let name = self.variable(Key::Slot(event.place, event.site, slot, false), 1);
                 let survives = self.doubt(Key::Part(name, u32::MAX), Doubt::ForgottenValue);
-                return Outcome::Stores(self.scene.terms.not(survives), value);
+                return Outcome::Stores(self.unrolling.terms.not(survives), value);
             }
             Node::Call(..) => return Outcome::Stores(Term::TRUE, self.left_by(node, slot, like)),
             Node::Loop(_, skips) => {
                 let older = self.read_local(self.memory.parent(node), slot, like);
-                let super::Scene { terms, regions, .. } = &mut self.scene;
+                let crate::unrolling::Unrolling { terms, regions, .. } = &mut self.unrolling;
                 let mut arms = terms.arms(older);
                 arms.retain(|arm| {
                     matches!(regions.mark(terms, arm.1), Some(Mark::Zeroed(_) | Mark::Undefined(_)))
@@ -389,7 +395,7 @@ impl Unfolder<'_> {
         let Some((covers, gap)) = self.covers(&write, slot) else {
             return Outcome::Overlaps(write.when);
         };
-        let when = self.scene.terms.and(write.when, covers);
+        let when = self.unrolling.terms.and(write.when, covers);
         if when == Term::FALSE {
             return Outcome::Untouched;
         }
@@ -398,7 +404,7 @@ impl Unfolder<'_> {
             | Data::Words { value, .. }
             | Data::Elements { value: Some(value), .. } => self.part_of(value, gap, slot.ty),
             Data::Bytes { byte: Some(byte), .. } => {
-                self.scene.terms.constant(slot.ty.bits(), u64::from_le_bytes([byte; 8]))
+                self.unrolling.terms.constant(slot.ty.bits(), u64::from_le_bytes([byte; 8]))
             }
             Data::Copy { from, .. }
                 if !self.is_over_budget() && self.is_followed(from, write.address, slot) =>
@@ -427,7 +433,7 @@ impl Unfolder<'_> {
     /// The condition that the write covers the slot, and for a scalar how far into it the slot lies.
     /// `None` if it writes a part of the slot.
     fn covers(&mut self, write: &Write, slot: Slot) -> Option<(Term, u64)> {
-        let (terms, size) = (&mut self.scene.terms, slot.ty.bytes());
+        let (terms, size) = (&mut self.unrolling.terms, slot.ty.bytes());
         let (ours, theirs) = (slot.address.distance(terms), write.address.distance(terms));
         let gap = terms.arith(Arith::Sub, ours, theirs);
         // Elements of arrays are a whole number of strides apart, and only like fields can meet.
@@ -491,14 +497,14 @@ impl Unfolder<'_> {
     }
 
     fn part_of(&mut self, value: Term, gap: u64, ty: Type) -> Term {
-        let terms = &mut self.scene.terms;
+        let terms = &mut self.unrolling.terms;
         let shift = terms.constant(terms.bits(value), gap * 8);
         let shifted = if gap == 0 { value } else { terms.arith(Arith::LShr, value, shift) };
         terms.resize(shifted, ty.bits(), false)
     }
 
     fn copied_from(&mut self, from: Address, to: Address, wanted: Address) -> Address {
-        let terms = &mut self.scene.terms;
+        let terms = &mut self.unrolling.terms;
         let (wanted, to, start) =
             (wanted.distance(terms), to.distance(terms), from.distance(terms));
         let gap = terms.arith(Arith::Sub, wanted, to);
@@ -507,8 +513,9 @@ impl Unfolder<'_> {
         Address { region: from.region, index, offset: offset.cast_signed() }
     }
 
-    pub fn mark_nulls(&mut self, value: Term, event: EventId, address: Address) -> Term {
-        let super::Scene { terms, regions, events, births, .. } = &mut self.scene;
+    pub(super) fn mark_nulls(&mut self, value: Term, event: EventId, address: Address) -> Term {
+        let crate::unrolling::Unrolling { terms, regions, events, births, .. } =
+            &mut self.unrolling;
         terms.map(value, |terms, leaf| {
             if !matches!(terms.node(leaf), TermNode::Constant { value: 0, .. }) {
                 return leaf;

@@ -1,28 +1,23 @@
 //! The fixed point that finds the loads with which other threads interfere (the paper's Algorithm 2).
 //!
-//! A round unfolds every thread, and then looks, for each slot that a thread loaded, at what other
+//! A round unrolls every thread, and then looks, for each slot that a thread loaded, at what other
 //! threads stored there. A pointer that newly flows that way makes more objects escape in the next
 //! round. Numbers are not followed: the solver finds them.
-
-use std::collections::VecDeque;
 
 use canary_solve::{Arms, Term};
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::memory::{Memory, MemoryId, Outcome, Slot};
-use super::unfold::{Cursor, State, Unfolder};
-use super::unknown::{Facts, Key};
-use super::{
-    Address, Detail, EventId, Extras, Meaning, Place, PlaceId, Read, ReadId, RegionId, Scene,
-    SharedCell, SharedCellId, Store, ThreadId,
+use super::Slot;
+use super::Unroller;
+use super::memory::{MemoryId, Outcome};
+use super::unknown::Key;
+use crate::unrolling::{
+    Address, EventId, Meaning, Place, PlaceId, Read, ReadId, SharedCell, SharedCellId, Store,
+    ThreadId, Unrolling,
 };
-use canary_pointers::points_to::{InstanceId, Site};
-use canary_pointers::shape::LoopId;
-use canary_threads::Analysis;
-use canary_threads::writes::Writes;
+use canary_pointers::points_to::Site;
 
-const MOST_ROUNDS: usize = 8;
 /// The pointers that one shared load tells apart, and how many of them may be into one region.
 const MOST_POINTERS: usize = 16;
 const MOST_PER_REGION: usize = 8;
@@ -42,24 +37,9 @@ struct Loaded {
     like: Option<Site>,
 }
 
-/// What is carried from one round to the next, and what a round gathers for that.
+/// What other threads do to each slot, which grows from round to round, and what one round gathers for that.
 #[derive(Default)]
-pub struct Carried {
-    pub variables: FxHashMap<(Key, u8), Term>,
-    /// Unknown pointers, by the variable that says whether each is null.
-    pub pointers: FxHashMap<Term, Term>,
-    pub facts: FxHashMap<RegionId, Facts>,
-    pub loop_writes: FxHashMap<(InstanceId, LoopId), Writes>,
-    /// The event that made each region, in this round.
-    pub births: FxHashMap<RegionId, EventId>,
-    /// The joins of this round. A thread that one waits for may not have been spawned yet.
-    pub joins: Vec<(EventId, Vec<(Term, PlaceId)>)>,
-    /// The joins at the ends of scopes, each with the place under which its threads were started.
-    pub scopes: Vec<(EventId, PlaceId)>,
-    /// The locks that each thread takes in this round, and whether it ever shares them.
-    pub locks: FxHashMap<ThreadId, IndexMap<Term, bool, FxBuildHasher>>,
-    /// The state of memory at each event, if the scene watches synchronisation.
-    pub memories: Vec<MemoryId>,
+pub struct Interference {
     foreign: FxHashMap<(PlaceId, Slot), Foreign>,
     contended: FxHashSet<(PlaceId, Address)>,
     loaded: IndexMap<(ThreadId, Slot), Loaded, FxBuildHasher>,
@@ -69,63 +49,19 @@ pub struct Carried {
     values: FxHashMap<(EventId, Slot), Term>,
 }
 
-impl Carried {
+impl Interference {
+    pub fn for_next_round(self) -> Self {
+        Self { foreign: self.foreign, contended: self.contended, ..Self::default() }
+    }
+
     pub fn is_contended(&self, thread: PlaceId, address: Address) -> bool {
         self.contended.contains(&(thread, address))
     }
 }
 
-pub fn settle(analysis: &Analysis<'_>, detail: Detail, budget: usize, extras: Extras) -> Scene {
-    let (mut scene, mut carried) = (Scene::default(), Carried::default());
-    loop {
-        let at = Cursor::new(ThreadId(0), PlaceId(0), InstanceId(0), State::default());
-        let mut unfolder = Unfolder {
-            analysis,
-            detail,
-            budget,
-            extras,
-            first_term: scene.terms.count(),
-            scene,
-            carried,
-            memory: Memory::default(),
-            at,
-            waiting: VecDeque::new(),
-        };
-        unfolder.run();
-        unfolder.scene.rounds += 1;
-        unfolder.scene.cuts.exhausted |= unfolder.is_over_budget();
-        if unfolder.scene.cuts.exhausted {
-            return unfolder.scene;
-        }
-        let has_grown = unfolder.find_interference();
-        if !has_grown || unfolder.is_over_budget() || unfolder.scene.rounds == MOST_ROUNDS {
-            unfolder.connect();
-            unfolder.scene.cuts.unsettled = has_grown;
-            unfolder.find_holds();
-            return unfolder.scene;
-        }
-        let Unfolder {
-            scene: Scene { terms, places, regions, forgotten, rounds, .. },
-            carried: old,
-            ..
-        } = unfolder;
-        scene = Scene { terms, places, regions, forgotten, rounds, ..Scene::default() };
-        let Carried { variables, pointers, facts, loop_writes, foreign, contended, .. } = old;
-        carried = Carried {
-            variables,
-            pointers,
-            facts,
-            loop_writes,
-            foreign,
-            contended,
-            ..Carried::default()
-        };
-    }
-}
-
-impl Unfolder<'_> {
+impl Unroller<'_> {
     /// What the event loads from the slot, in that state of memory, on the condition that it does.
-    pub fn read(
+    pub(super) fn read(
         &mut self,
         event: EventId,
         memory: MemoryId,
@@ -133,42 +69,42 @@ impl Unfolder<'_> {
         slot: Slot,
         like: Option<Site>,
     ) -> Term {
-        let thread = self.scene.events[event].thread;
-        let known = self.carried.loaded.len();
+        let thread = self.unrolling.events[event].thread;
+        let known = self.interference.loaded.len();
         let loaded =
-            self.carried.loaded.entry((thread, slot)).or_insert(Loaded { last: event, like });
+            self.interference.loaded.entry((thread, slot)).or_insert(Loaded { last: event, like });
         loaded.last = loaded.last.max(event);
         // What earlier threads of this round stored is known already, which saves a round for each
         // pointer in a chain.
-        if self.carried.loaded.len() > known && thread.0 > 0 && thread == self.at.thread {
+        if self.interference.loaded.len() > known && thread.0 > 0 && thread == self.at.thread {
             self.gather_foreign(thread, slot, event, like);
         }
         let local = self.read_local(memory, slot, like);
-        let foreign = self.carried.foreign.get(&(self.scene.threads[thread].place, slot));
+        let foreign = self.interference.foreign.get(&(self.unrolling.threads[thread].place, slot));
         let Some(foreign) = foreign
             .filter(|f| f.writers.iter().any(|&writer| self.may_have_started(writer, event)))
         else {
             return local;
         };
-        if let Some(&known) = self.carried.values.get(&(event, slot)) {
+        if let Some(&known) = self.interference.values.get(&(event, slot)) {
             return known;
         }
         let (mut pointers, mut has_other) = (foreign.pointers.clone(), foreign.has_other);
-        for (_, leaf) in self.scene.terms.arms(local) {
+        for (_, leaf) in self.unrolling.terms.arms(local) {
             has_other |= !self.add_pointer(&mut pointers, leaf);
         }
         let value = self.shared_read(event, when, slot, like, &pointers, has_other);
-        self.carried.states.push(memory);
-        self.carried.values.insert((event, slot), value);
+        self.interference.states.push(memory);
+        self.interference.values.insert((event, slot), value);
         value
     }
 
     /// False only if the writer descends from the event's thread by a spawn that is yet to come.
     fn may_have_started(&self, writer: PlaceId, event: EventId) -> bool {
-        let reader = self.scene.threads[self.scene.events[event].thread].place;
+        let reader = self.unrolling.threads[self.unrolling.events[event].thread].place;
         let (mut child, mut at) = (None, writer);
         while at != reader {
-            at = match self.scene.places.get(at) {
+            at = match self.unrolling.places.get(at) {
                 Place::Root => return true,
                 Place::Spawned(parent, ..) => {
                     child = Some(at);
@@ -177,7 +113,7 @@ impl Unfolder<'_> {
                 Place::Called(parent, ..) | Place::Iteration(parent, ..) => parent,
             };
         }
-        self.scene
+        self.unrolling
             .threads
             .values()
             .iter()
@@ -186,7 +122,7 @@ impl Unfolder<'_> {
 
     /// Whether the leaf is among the pointers afterwards.
     fn add_pointer(&self, pointers: &mut Vec<Term>, leaf: Term) -> bool {
-        let Scene { terms, regions, .. } = &self.scene;
+        let Unrolling { terms, regions, .. } = &self.unrolling;
         let region = |leaf| regions.address(terms, leaf).map(|address| address.region);
         let has_room = pointers.len() < MOST_POINTERS
             && match region(leaf) {
@@ -211,9 +147,9 @@ impl Unfolder<'_> {
         pointers: &[Term],
         has_other: bool,
     ) -> Term {
-        let (id, at) = (self.scene.reads.next_id(), &self.scene.events[event]);
+        let (id, at) = (self.unrolling.reads.next_id(), &self.unrolling.events[event]);
         let variable = self.variable(Key::Slot(at.place, at.site, slot, true), slot.ty.bits());
-        self.scene.meanings.insert(variable, Meaning::Read(id));
+        self.unrolling.meanings.insert(variable, Meaning::Read(id));
         let (mut arms, mut none_yet) = (Arms::new(), Term::TRUE);
         for (index, &leaf) in pointers.iter().enumerate() {
             let is_last = index + 1 == pointers.len() && !has_other;
@@ -223,19 +159,20 @@ impl Unfolder<'_> {
                 self.variable(Key::Part(variable, leaf.number()), 1)
             };
             if !is_last {
-                self.scene.meanings.insert(chosen, Meaning::Read(id));
+                self.unrolling.meanings.insert(chosen, Meaning::Read(id));
             }
-            let terms = &mut self.scene.terms;
+            let terms = &mut self.unrolling.terms;
             let passed = terms.not(chosen);
             arms.push((terms.and(none_yet, chosen), leaf));
             none_yet = terms.and(none_yet, passed);
         }
         let other = has_other.then_some((none_yet, variable));
-        let value = self.scene.terms.choice(&arms.iter().copied().chain(other).collect::<Arms>());
-        let entry = self.carried.cells.entry(slot);
+        let value =
+            self.unrolling.terms.choice(&arms.iter().copied().chain(other).collect::<Arms>());
+        let entry = self.interference.cells.entry(slot);
         let cell = SharedCellId(entry.index() as u32);
         entry.or_insert(like);
-        self.scene.reads.push(Read { event, cell, when, pointers: arms, other, floor: None });
+        self.unrolling.reads.push(Read { event, cell, when, pointers: arms, other, floor: None });
         value
     }
 
@@ -249,11 +186,11 @@ impl Unfolder<'_> {
     }
 
     /// Whether anything new flows between threads.
-    fn find_interference(&mut self) -> bool {
+    pub(super) fn find_interference(&mut self) -> bool {
         let (mut has_grown, mut next) = (false, 0);
         // Looking at a copy's value loads from its source, which adds to the list.
         while let Some((&(thread, slot), &Loaded { last, like })) =
-            self.carried.loaded.get_index(next)
+            self.interference.loaded.get_index(next)
         {
             next += 1;
             has_grown |= self.gather_foreign(thread, slot, last, like);
@@ -272,10 +209,10 @@ impl Unfolder<'_> {
         let mut has_grown = false;
         for node in self.relevant(slot).to_vec() {
             let Some(event) = self.memory.event(node) else { continue };
-            let writer = self.scene.events[event].thread;
+            let writer = self.unrolling.events[event].thread;
             if writer != thread
-                && !self.scene.leads_to(event, last)
-                && !self.scene.leads_to(last, event)
+                && !self.unrolling.leads_to(event, last)
+                && !self.unrolling.leads_to(last, event)
             {
                 let store = self.store_of(node, slot, like);
                 has_grown |= store.is_some_and(|store| self.add_foreign(thread, slot, store));
@@ -286,65 +223,46 @@ impl Unfolder<'_> {
 
     fn add_foreign(&mut self, reader: ThreadId, slot: Slot, store: Store) -> bool {
         let (reader, writer) = (
-            self.scene.threads[reader].place,
-            self.scene.threads[self.scene.events[store.event].thread].place,
+            self.unrolling.threads[reader].place,
+            self.unrolling.threads[self.unrolling.events[store.event].thread].place,
         );
-        let mut foreign = self.carried.foreign.remove(&(reader, slot)).unwrap_or_default();
+        let mut foreign = self.interference.foreign.remove(&(reader, slot)).unwrap_or_default();
         let before = (foreign.writers.len(), foreign.pointers.len(), foreign.has_other);
         if !foreign.writers.contains(&writer) {
             foreign.writers.push(writer);
         }
-        for (_, leaf) in self.scene.terms.arms(store.value) {
+        for (_, leaf) in self.unrolling.terms.arms(store.value) {
             foreign.has_other |=
                 !(slot.ty.can_hold_address() && self.add_pointer(&mut foreign.pointers, leaf));
         }
         let has_grown =
             before != (foreign.writers.len(), foreign.pointers.len(), foreign.has_other);
-        self.carried.foreign.insert((reader, slot), foreign);
-        self.carried.contended.insert((reader, slot.address));
+        self.interference.foreign.insert((reader, slot), foreign);
+        self.interference.contended.insert((reader, slot.address));
         has_grown
     }
 
     /// Gives each shared cell its stores, and each read the store that hides all earlier ones.
-    fn connect(&mut self) {
+    pub(super) fn connect(&mut self) {
         let mut nodes: Vec<Vec<MemoryId>> = Vec::new();
-        while let Some((&slot, &like)) = self.carried.cells.get_index(nodes.len()) {
+        while let Some((&slot, &like)) = self.interference.cells.get_index(nodes.len()) {
             let candidates = self.relevant(slot).to_vec();
             let (at, stores) = candidates
                 .into_iter()
                 .filter_map(|node| Some((node, self.store_of(node, slot, like)?)))
                 .unzip();
             let initial = self.initial(slot, like);
-            self.scene.cells.push(SharedCell { address: slot.address, initial, stores });
+            self.unrolling.cells.push(SharedCell { address: slot.address, initial, stores });
             nodes.push(at);
         }
-        for (id, &state) in (0..).map(ReadId).zip(&self.carried.states) {
-            let cell = self.scene.reads[id].cell;
+        for (id, &state) in (0..).map(ReadId).zip(&self.interference.states) {
+            let cell = self.unrolling.reads[id].cell;
             let mut stores =
-                self.scene.cells[cell].stores.iter().zip(&nodes[cell.0 as usize]).rev();
+                self.unrolling.cells[cell].stores.iter().zip(&nodes[cell.0 as usize]).rev();
             let floor = stores.find(|&(store, &node)| {
                 store.when == Term::TRUE && self.memory.dominates(node, state)
             });
-            self.scene.reads[id].floor = floor.map(|(store, _)| store.event);
-        }
-        self.scene.allocations = std::mem::take(&mut self.carried.births);
-        let trust = |(&region, facts): (&RegionId, &Facts)| {
-            Some((region, self.analysis.trust.covers(facts.within.iter().map(|within| within.0))?))
-        };
-        let object = |(&region, facts): (&RegionId, &Facts)| Some((region, *facts.within.first()?));
-        self.scene.objects = self.carried.facts.iter().filter_map(object).collect();
-        self.scene.trusted = self.carried.facts.iter().filter_map(trust).collect();
-        for (event, scope) in std::mem::take(&mut self.carried.scopes) {
-            let places = self.scene.threads.values().iter().map(|thread| thread.place);
-            let under = places.filter(|&place| self.scene.places.is_under(place, scope));
-            self.carried.joins.push((event, under.map(|place| (Term::TRUE, place)).collect()));
-        }
-        for (event, places) in std::mem::take(&mut self.carried.joins) {
-            let thread_at = |(when, place)| {
-                Some((when, self.scene.threads.iter().find(|(_, thread)| thread.place == place)?.0))
-            };
-            self.scene.events[event].kind =
-                super::EventKind::Join(places.into_iter().filter_map(thread_at).collect());
+            self.unrolling.reads[id].floor = floor.map(|(store, _)| store.event);
         }
     }
 }

@@ -1,38 +1,29 @@
 //! The guarded value-flow graph of a whole program, with its loops cut short.
 //!
-//! A scene is unfolded from the IR, thread by thread. Its events and its regions of memory are
+//! An unrolling is unrolled from the IR, thread by thread. Its events and its regions of memory are
 //! named by their thread, call path and iteration, so one region is one object instance. Within a
 //! thread, values flow as guarded terms. A load that another thread can interfere with becomes a
 //! [`Read`] of a [`SharedCell`], and the solver chooses its store. What such loads may give changes
-//! what is unfolded, so the threads are unfolded again until nothing new flows between them.
+//! what is unrolled, so the threads are unrolled again until nothing new flows between them.
 
-mod calls;
-mod instructions;
-mod interference;
-mod library;
-mod loops;
-mod memory;
 mod operations;
 mod order;
 mod paths;
+mod places;
 mod regions;
-mod skipped;
-mod sync;
-mod taint;
 mod tree;
-mod unfold;
-mod unknown;
+mod unroller;
 
 use canary_ir::{Operand, SymbolId, Table, id};
 use canary_models::Taint;
 use canary_solve::{Arms, Term, Terms};
-pub use instructions::arith;
 pub use operations::{Hold, Operation, Verb};
+pub use places::{Place, PlaceId, Places};
 pub use regions::{Address, Mark, Region, RegionId, Regions};
 use rustc_hash::{FxHashMap, FxHashSet};
-pub use unfold::{Place, PlaceId, Places};
+pub use unroller::arith;
 
-use canary_pointers::points_to::{ClassId, InstanceId, ObjectId, Site};
+use canary_pointers::points_to::{AbstractThreadId, CloneId, ObjectId, Site};
 use canary_threads::Analysis;
 
 id!(
@@ -43,11 +34,11 @@ id!(ThreadId, "t");
 id!(ReadId, "r");
 id!(SharedCellId, "m");
 
-/// What only some rules need of a scene.
+/// What only some rules need of an unrolling.
 #[derive(Clone, Copy, Default)]
 pub struct Extras {
     pub follows_taint: bool,
-    /// Whether it has [`Scene::operations`], and an event for each fence.
+    /// Whether it has [`Unrolling::operations`], and an event for each fence.
     pub watches_sync: bool,
 }
 
@@ -60,8 +51,8 @@ pub enum Detail {
 
 #[derive(Clone, Debug)]
 pub struct Thread {
-    pub class: ClassId,
-    pub entry: InstanceId,
+    pub abstract_thread: AbstractThreadId,
+    pub entry: CloneId,
     pub place: PlaceId,
     /// `None` for the main thread.
     pub spawn: Option<EventId>,
@@ -110,7 +101,7 @@ pub enum EventKind {
     },
     /// A fence, or a step of a semaphore, a barrier or a once-call.
     Signal,
-    /// Stands for the writes of a call or of iterations that were not unfolded.
+    /// Stands for the writes of a call or of iterations that were not unrolled.
     Skipped,
     /// A call gives data of that kind.
     Produce(Taint),
@@ -165,7 +156,7 @@ pub enum Meaning {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
-    /// It passes a call that synchronises with the other thread, and was not unfolded.
+    /// It passes a call that synchronises with the other thread, and was not unrolled.
     SkippedSynchronisation,
     /// It needs a pointer to survive a call that may overwrite it.
     ForgottenValue,
@@ -182,18 +173,18 @@ pub enum Doubt {
 /// What the budgets left out.
 #[derive(Clone, Debug, Default)]
 pub struct Cuts {
-    /// Calls that touch shared memory and were not unfolded.
+    /// Calls that touch shared memory and were not unrolled.
     pub calls: usize,
     pub threads: usize,
     /// Whether values still flowed between threads after the last round.
     pub unsettled: bool,
-    /// Whether it outgrew its budget. The scene is then of no use.
+    /// Whether it outgrew its budget. The unrolling is then of no use.
     pub exhausted: bool,
     pub unknown_callees: Vec<SymbolId>,
 }
 
 #[derive(Default)]
-pub struct Scene {
+pub struct Unrolling {
     pub terms: Terms,
     pub places: Places,
     pub regions: Regions,
@@ -204,13 +195,13 @@ pub struct Scene {
     pub meanings: FxHashMap<Term, Meaning>,
     /// The event at which each null or undefined pointer arose, by its mark.
     pub births: FxHashMap<u32, EventId>,
-    /// The event that made each region that the scene sees being made.
+    /// The event that made each region that the unrolling sees being made.
     pub allocations: FxHashMap<RegionId, EventId>,
     /// Whether each region is trusted, if its abstract objects are known.
     pub trusted: FxHashMap<RegionId, bool>,
     /// An abstract object that each region may be in, with its offset there.
     pub objects: FxHashMap<RegionId, (ObjectId, u32)>,
-    /// The variables that stand for numbers which calls or iterations that were not unfolded have set.
+    /// The variables that stand for numbers which calls or iterations that were not unrolled have set.
     pub forgotten: FxHashSet<Term>,
     /// The condition that each compare-exchange succeeds.
     pub exchanges: FxHashMap<EventId, Term>,
@@ -224,10 +215,10 @@ pub struct Scene {
     paths: paths::Paths,
 }
 
-impl Scene {
-    /// `budget` is the number of instructions that one round may unfold.
+impl Unrolling {
+    /// `budget` is the number of instructions that one round may unroll.
     pub fn new(analysis: &Analysis<'_>, detail: Detail, budget: usize, extras: Extras) -> Self {
-        interference::settle(analysis, detail, budget, extras)
+        unroller::unroll(analysis, detail, budget, extras)
     }
 
     /// The locks that its thread is sure to hold alone at the event.

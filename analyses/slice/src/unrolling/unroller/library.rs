@@ -4,20 +4,26 @@ use canary_ir::{Shape, SymbolId, Type};
 use canary_models::{Contents, Effect, Model, Returns, Run};
 use canary_solve::{Bounds, Term};
 
+use super::Slot;
 use super::calls::Call;
 use super::instructions::Pointer;
-use super::memory::{Data, Slot};
+use super::memory::Data;
 use super::taint::Touched;
-use super::unfold::{Unfolder, Values};
-use super::{Address, Doubt, EventKind, Mark, Region};
+use super::{Unroller, Values};
+use crate::unrolling::{Address, Doubt, EventKind, Mark, Region};
 use canary_pointers::code::PointerUse;
 use canary_pointers::points_to::{Origin, Site};
 
 /// How far into an object a pointer may be moved by a search in it.
 const FARTHEST_INSIDE: i64 = 1 << 24;
 
-impl<'a> Unfolder<'a> {
-    pub fn call_library(&mut self, model: &Model, run: Option<&Run>, call: &Call<'a>) -> Values {
+impl<'a> Unroller<'a> {
+    pub(super) fn call_library(
+        &mut self,
+        model: &Model,
+        run: Option<&Run>,
+        call: &Call<'a>,
+    ) -> Values {
         let (uses, mut touched) =
             (self.analysis.pointers.code.pointers_used(model, call.given), Touched::default());
         let access = |this: &mut Self, used: &PointerUse| {
@@ -25,7 +31,7 @@ impl<'a> Unfolder<'a> {
             let Some(length) = used.length.and_then(|at| call.value(at)) else {
                 return Some((*used, pointer.0, this.access(pointer, used.writes, used.nullable)?));
             };
-            let (length, mut access) = (this.scene.terms.resize(length, 64, false), None);
+            let (length, mut access) = (this.unrolling.terms.resize(length, 64, false), None);
             this.unless_empty(length, |this| {
                 access = this.access(pointer, used.writes, used.nullable)
             });
@@ -60,16 +66,21 @@ impl<'a> Unfolder<'a> {
             if !fails {
                 return this.succeed(model, run, call);
             }
-            let failure = this.scene.terms.constant(64, failure.cast_unsigned());
+            let failure = this.unrolling.terms.constant(64, failure.cast_unsigned());
             this.complete(Values::from_slice(&[failure]), call)
         })
     }
 
     /// Unknown data goes to the member that starts at the address, or else to all that follows it.
     /// Gives the length.
-    fn overwrite(&mut self, event: super::EventId, address: Address, when: Term) -> Term {
+    fn overwrite(
+        &mut self,
+        event: crate::unrolling::EventId,
+        address: Address,
+        when: Term,
+    ) -> Term {
         let (to, layouts) = (&self.analysis.pointers.to, &self.analysis.program().layouts);
-        let within = self.carried.facts.get(&address.region).and_then(|facts| facts.within.first());
+        let within = self.unknowns.within(address.region).first();
         let member = within.and_then(|&(object, start)| {
             let offset = u64::try_from(address.offset + i64::from(start)).ok()?;
             let members = std::iter::successors(Some((to.objects[object].layout?, offset)), |&(layout, at)| layouts.descend(layout, at));
@@ -77,7 +88,7 @@ impl<'a> Unfolder<'a> {
             let mut chosen = members.filter(|&(layout, at)| (at == 0 && offset > 0) || is_text(layout));
             chosen.next().map(|(layout, at)| layouts[layout].size.saturating_sub(at))
         });
-        let length = self.scene.terms.constant(64, member.unwrap_or(u32::MAX.into()));
+        let length = self.unrolling.terms.constant(64, member.unwrap_or(u32::MAX.into()));
         self.write(event, address, when, Data::Bytes { byte: None, length });
         length
     }
@@ -103,19 +114,19 @@ impl<'a> Unfolder<'a> {
     ) -> Values {
         let returned = match model.returns {
             Returns::OwnHandle => {
-                let handle = Region::Handle(self.scene.threads[self.at.thread].place);
+                let handle = Region::Handle(self.unrolling.threads[self.at.thread].place);
                 Some(
                     Address::start(self.region(handle, Contents::Zero, None))
-                        .term(&mut self.scene.terms),
+                        .term(&mut self.unrolling.terms),
                 )
             }
             Returns::Anything => results.first().copied().or_else(|| self.within_range(run?, call)),
-            Returns::Value(value) => Some(self.scene.terms.constant(64, value.cast_unsigned())),
+            Returns::Value(value) => Some(self.unrolling.terms.constant(64, value.cast_unsigned())),
             Returns::Either(values) => {
                 let is_first = self.variable(self.here(2), 1);
                 let [first, second] =
-                    values.map(|value| self.scene.terms.constant(64, value.cast_unsigned()));
-                Some(self.scene.terms.select(is_first, first, second))
+                    values.map(|value| self.unrolling.terms.constant(64, value.cast_unsigned()));
+                Some(self.unrolling.terms.select(is_first, first, second))
             }
             Returns::Argument(position) => call.value(position),
             Returns::Inside(position) => {
@@ -126,7 +137,7 @@ impl<'a> Unfolder<'a> {
         if let (true, [one, other, ..], [result]) =
             (model.compares, &call.values[..], &mut results[..])
         {
-            let terms = &mut self.scene.terms;
+            let terms = &mut self.unrolling.terms;
             if terms.bits(*one) == terms.bits(*other) {
                 let (is_same, zero) =
                     (terms.equal(*one, *other), terms.constant(terms.bits(*result), 0));
@@ -148,17 +159,17 @@ impl<'a> Unfolder<'a> {
         let distance =
             self.bounded_variable(self.here(2), 64, Bounds { low: 0, high: FARTHEST_INSIDE });
         let (found, is_null) = (self.displace(pointer, distance), self.variable(self.here(2), 1));
-        let null = self.scene.regions.marked(&mut self.scene.terms, Mark::Input);
+        let null = self.unrolling.regions.marked(&mut self.unrolling.terms, Mark::Input);
         // `strtok` goes on in its last string when it is given null.
-        let found = self.scene.terms.map(found, |terms, leaf| {
+        let found = self.unrolling.terms.map(found, |terms, leaf| {
             if terms.bounds(leaf).high <= FARTHEST_INSIDE { null } else { leaf }
         });
-        self.scene.terms.select(is_null, null, found)
+        self.unrolling.terms.select(is_null, null, found)
     }
 
     /// The function may write through its pointers. If another thread can reach one of them, it
     /// may also synchronise, so what follows is in doubt.
-    pub fn call_unknown(&mut self, symbol: Option<SymbolId>, call: &Call<'a>) -> Values {
+    pub(super) fn call_unknown(&mut self, symbol: Option<SymbolId>, call: &Call<'a>) -> Values {
         let Some(event) = self.event(EventKind::Skipped) else { return Values::new() };
         let mut is_given_shared = false;
         for (when, leaf) in
@@ -168,14 +179,13 @@ impl<'a> Unfolder<'a> {
             else {
                 continue;
             };
-            let within =
-                self.carried.facts.get(&address.region).map_or(&[][..], |facts| &facts.within);
+            let within = self.unknowns.within(address.region);
             is_given_shared |=
                 within.iter().any(|&(object, _)| self.analysis.escape.contains(object));
             self.overwrite(event, address, when);
         }
         if is_given_shared && let Some(symbol) = symbol {
-            self.scene.cuts.unknown_callees.push(symbol);
+            self.unrolling.cuts.unknown_callees.push(symbol);
             let passes = self.doubt(self.here(1), Doubt::UnknownCallee);
             self.assume(passes);
         }
@@ -183,7 +193,7 @@ impl<'a> Unfolder<'a> {
     }
 
     fn is_writable(&self, address: Address) -> bool {
-        match self.scene.regions.get(address.region) {
+        match self.unrolling.regions.get(address.region) {
             Region::Symbol(symbol) => {
                 self.analysis.program().global(symbol).is_some_and(|global| !global.constant)
             }
@@ -192,27 +202,27 @@ impl<'a> Unfolder<'a> {
     }
 
     /// The values that the effect returns. A call that lacks an argument has no effect.
-    pub fn effect(&mut self, effect: Effect, call: &Call<'a>) -> Values {
+    pub(super) fn effect(&mut self, effect: Effect, call: &Call<'a>) -> Values {
         self.try_effect(effect, call).into_iter().collect()
     }
 
     fn try_effect(&mut self, effect: Effect, call: &Call<'a>) -> Option<Term> {
         match effect {
             Effect::Allocate { contents, into: None } => {
-                return Some(self.allocate(contents)?.term(&mut self.scene.terms));
+                return Some(self.allocate(contents)?.term(&mut self.unrolling.terms));
             }
             Effect::Allocate { contents, into: Some(into) } => {
-                let new = self.allocate(contents)?.term(&mut self.scene.terms);
+                let new = self.allocate(contents)?.term(&mut self.unrolling.terms);
                 self.store_through(call.pointer(into)?, new, false);
             }
             Effect::Reallocate { pointer } => return self.reallocate(call.pointer(pointer)?),
             Effect::Free { pointer } => self.free(call.pointer(pointer)?),
             Effect::Copy { to, from, length } => {
-                let length = self.scene.terms.resize(call.value(length)?, 64, false);
+                let length = self.unrolling.terms.resize(call.value(length)?, 64, false);
                 self.copy(call.pointer(to)?, call.pointer(from)?, length);
             }
             Effect::Fill { to, byte, length } => {
-                let length = self.scene.terms.resize(call.value(length)?, 64, false);
+                let length = self.unrolling.terms.resize(call.value(length)?, 64, false);
                 self.fill(
                     call.pointer(to)?,
                     byte.map_or(Some(Term::FALSE), |byte| call.value(byte)),
@@ -223,9 +233,12 @@ impl<'a> Unfolder<'a> {
             Effect::Exit {} | Effect::Block {} | Effect::Throw {} => self.at.state = None,
             Effect::CreateKey { key } => {
                 // Any number that no other key has will do.
-                let number =
-                    self.scene.regions.intern(Region::Heap(self.at.place, self.at.site.value)).0;
-                let number = self.scene.terms.constant(32, number.into());
+                let number = self
+                    .unrolling
+                    .regions
+                    .intern(Region::Heap(self.at.place, self.at.site.value))
+                    .0;
+                let number = self.unrolling.terms.constant(32, number.into());
                 self.store_through(call.pointer(key)?, number, false);
             }
             Effect::GetSpecific { key } => {
@@ -246,20 +259,20 @@ impl<'a> Unfolder<'a> {
         let site = self.at.site;
         self.analysis
             .program()
-            .is_in_library(self.analysis.pointers.body(site.instance).insts[site.value].location)
+            .is_in_library(self.analysis.pointers.body(site.clone).insts[site.value].location)
     }
 
     /// A key that another thread made is read anew at each use, so all such keys are one.
     fn specific(&mut self, key: Term) -> Address {
-        let key = if self.scene.terms.as_constant(key).is_some() { key } else { Term::FALSE };
+        let key = if self.unrolling.terms.as_constant(key).is_some() { key } else { Term::FALSE };
         Address::start(self.region(
-            Region::Specific(self.scene.threads[self.at.thread].place, key),
+            Region::Specific(self.unrolling.threads[self.at.thread].place, key),
             Contents::Zero,
             None,
         ))
     }
 
-    pub fn store_through(&mut self, pointer: Pointer, value: Term, nullable: bool) {
+    pub(super) fn store_through(&mut self, pointer: Pointer, value: Term, nullable: bool) {
         if let Some(access) = self.access(pointer, true, nullable) {
             self.store(&access, Term::TRUE, Data::Scalar(value));
         }
@@ -267,9 +280,9 @@ impl<'a> Unfolder<'a> {
 
     /// The call of the outermost allocator, which is what the points-to analysis names the object by.
     fn allocation_site(&self) -> Site {
-        let in_wrapper = |site: &Site| self.analysis.pointers.wrapper(site.instance).is_some();
+        let in_wrapper = |site: &Site| self.analysis.pointers.wrapper(site.clone).is_some();
         std::iter::once(self.at.site)
-            .chain(self.scene.places.calls(self.at.place))
+            .chain(self.unrolling.places.calls(self.at.place))
             .find(|site| !in_wrapper(site))
             .unwrap_or(self.at.site)
     }
@@ -281,7 +294,7 @@ impl<'a> Unfolder<'a> {
             Some(Origin::Heap(self.allocation_site())),
         );
         let event = self.event(EventKind::Allocate(region))?;
-        self.carried.births.insert(region, event);
+        self.unrolling.allocations.insert(region, event);
         Some(Address::start(region))
     }
 
@@ -293,13 +306,13 @@ impl<'a> Unfolder<'a> {
     fn reallocate(&mut self, old: Pointer) -> Option<Term> {
         let new = self.allocate(Contents::Unknown)?;
         let (event, length) =
-            (self.birth(new.region)?, self.scene.terms.constant(64, u32::MAX.into()));
+            (self.birth(new.region)?, self.unrolling.terms.constant(64, u32::MAX.into()));
         for (when, leaf) in self.live_arms(old.1) {
             if let Some(from) = self.address(leaf) {
                 self.write(event, new, when, Data::Copy { from, length });
             }
         }
         self.free(old);
-        Some(new.term(&mut self.scene.terms))
+        Some(new.term(&mut self.unrolling.terms))
     }
 }

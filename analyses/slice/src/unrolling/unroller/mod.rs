@@ -1,159 +1,129 @@
-//! Unfolds threads, frames and blocks into events, in an order in which every edge leads forwards.
+//! Unrolls threads, frames and blocks into events, in an order in which every edge leads forwards.
+
+mod calls;
+mod instructions;
+mod interference;
+mod joins;
+mod library;
+mod loops;
+mod memory;
+mod operations;
+mod skipped;
+mod sync;
+mod taint;
+mod unknown;
 
 use std::collections::VecDeque;
 
-use canary_ir::{BlockId, Function, Id, Op, Operand, Table, Terminator, Type, ValueId, id};
+use canary_ir::{BlockId, Function, Op, Operand, Table, Terminator, Type, ValueId};
 use canary_solve::Term;
-use indexmap::IndexSet;
-use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::interference::Carried;
-use super::loops::ActiveLoop;
-use super::memory::{Memory, MemoryId};
-use super::paths::PathId;
-use super::{
-    Address, Detail, Event, EventId, EventKind, Extras, Region, RegionId, Scene, Thread, ThreadId,
+pub use self::instructions::arith;
+use self::interference::Interference;
+use self::joins::Joins;
+use self::loops::ActiveLoop;
+use self::memory::{Memory, MemoryId};
+use self::operations::LockLog;
+use self::unknown::Unknowns;
+use crate::unrolling::paths::PathId;
+use crate::unrolling::{
+    Address, Detail, Event, EventId, EventKind, Extras, Region, RegionId, Thread, ThreadId,
+    Unrolling,
 };
-use canary_pointers::points_to::{ClassId, InstanceId, Site};
+use crate::unrolling::{Place, PlaceId};
+use canary_pointers::points_to::{AbstractThreadId, CloneId, Site};
 use canary_pointers::shape::{LoopId, Shape};
 use canary_threads::Analysis;
 
-id!(PlaceId, "p");
-
+const MOST_ROUNDS: usize = 8;
 /// Making this many terms, or looking at this many writes, counts as one instruction.
 const TERMS_PER_STEP: usize = 8;
 
-/// A thread, a call path within it, and an iteration of each loop on the way.
+/// What a load asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Place {
-    /// The main thread.
-    Root,
-    Spawned(PlaceId, Site, ClassId),
-    Called(PlaceId, Site, InstanceId),
-    Iteration(PlaceId, LoopId, u32),
-}
-
-#[derive(Default)]
-pub struct Places(IndexSet<Place, FxBuildHasher>);
-
-impl Places {
-    pub(super) fn intern(&mut self, place: Place) -> PlaceId {
-        PlaceId::new(self.0.insert_full(place).0)
-    }
-
-    pub fn get(&self, id: PlaceId) -> Place {
-        self.0[id.index()]
-    }
-
-    pub(super) fn is_under(&self, id: PlaceId, outer: PlaceId) -> bool {
-        let parent = |&id: &PlaceId| match self.get(id) {
-            Place::Called(parent, ..)
-            | Place::Iteration(parent, ..)
-            | Place::Spawned(parent, ..) => Some(parent),
-            Place::Root => None,
-        };
-        std::iter::successors(Some(id), parent).any(|place| place == outer)
-    }
-
-    /// The place of each loop that the place is in, the innermost first.
-    pub fn iterations(&self, id: PlaceId) -> impl Iterator<Item = PlaceId> {
-        self.within_thread(id).filter_map(|id| match self.get(id) {
-            Place::Iteration(parent, ..) => Some(parent),
-            _ => None,
-        })
-    }
-
-    fn within_thread(&self, id: PlaceId) -> impl Iterator<Item = PlaceId> {
-        std::iter::successors(Some(id), |&id| match self.get(id) {
-            Place::Called(parent, ..) | Place::Iteration(parent, ..) => Some(parent),
-            Place::Root | Place::Spawned(..) => None,
-        })
-    }
-
-    /// The calls that lead to the place within its thread, the innermost first.
-    pub fn calls(&self, id: PlaceId) -> impl Iterator<Item = Site> {
-        self.within_thread(id).filter_map(|id| match self.get(id) {
-            Place::Called(_, site, _) => Some(site),
-            _ => None,
-        })
-    }
+struct Slot {
+    address: Address,
+    ty: Type,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct State {
-    pub path: PathId,
-    pub memory: MemoryId,
+struct State {
+    path: PathId,
+    memory: MemoryId,
 }
 
-pub type Values = SmallVec<[Term; 2]>;
+type Values = SmallVec<[Term; 2]>;
 
 /// One way of getting somewhere, with the values that it brings: those of phis, or of a result.
 #[derive(Clone)]
-pub struct Arrival {
-    pub state: State,
-    pub values: Values,
+struct Arrival {
+    state: State,
+    values: Values,
 }
 
-pub struct Frame<'a> {
-    pub instance: InstanceId,
-    pub body: &'a Function,
-    pub shape: &'a Shape,
-    pub values: Table<ValueId, Option<Term>>,
-    pub pending: Table<BlockId, Vec<Arrival>>,
-    pub loops: Vec<ActiveLoop>,
+struct Frame<'a> {
+    clone: CloneId,
+    body: &'a Function,
+    shape: &'a Shape,
+    values: Table<ValueId, Option<Term>>,
+    pending: Table<BlockId, Vec<Arrival>>,
+    loops: Vec<ActiveLoop>,
     returns: Vec<Arrival>,
 }
 
-/// A thread that waits to be unfolded.
-pub struct Start {
-    pub thread: ThreadId,
-    pub state: State,
-    pub arguments: Values,
+/// A thread that waits to be unrolled.
+struct Start {
+    thread: ThreadId,
+    state: State,
+    arguments: Values,
 }
 
-/// The thread being unfolded, and where it has got to.
-pub struct Cursor {
-    pub thread: ThreadId,
-    pub place: PlaceId,
-    pub site: Site,
+/// The thread being unrolled, and where it has got to.
+struct Cursor {
+    thread: ThreadId,
+    place: PlaceId,
+    site: Site,
     /// `None` where no run gets.
-    pub state: Option<State>,
-    pub stack: Vec<InstanceId>,
+    state: Option<State>,
+    stack: Vec<CloneId>,
     /// The stack slots whose life ends with their frame, with the depth of that frame.
-    pub slots: Vec<(usize, Site, RegionId)>,
-    /// How many loops of unknown length are being unfolded.
-    pub open_loops: usize,
-    /// Whether the iteration being unfolded stands for many.
-    pub is_arbitrary: bool,
+    slots: Vec<(usize, Site, RegionId)>,
+    /// How many loops of unknown length are being unrolled.
+    open_loops: usize,
+    /// Whether the iteration being unrolled stands for many.
+    is_arbitrary: bool,
     /// Whether the variables that are made now are guesses.
-    pub is_guessing: bool,
-    pub exits: Vec<Arrival>,
+    is_guessing: bool,
+    exits: Vec<Arrival>,
     /// The throws that have not yet come to a landing pad.
-    pub thrown: Vec<Arrival>,
-    pub steps: usize,
+    thrown: Vec<Arrival>,
+    steps: usize,
 }
 
-pub struct Unfolder<'a> {
-    pub analysis: &'a Analysis<'a>,
-    pub detail: Detail,
-    pub budget: usize,
-    pub extras: Extras,
+struct Unroller<'a> {
+    analysis: &'a Analysis<'a>,
+    detail: Detail,
+    budget: usize,
+    extras: Extras,
     /// How many terms there were before this round.
-    pub first_term: usize,
-    pub scene: Scene,
-    pub carried: Carried,
-    pub memory: Memory,
-    pub at: Cursor,
-    pub waiting: VecDeque<Start>,
+    first_term: usize,
+    unrolling: Unrolling,
+    unknowns: Unknowns,
+    interference: Interference,
+    joins: Joins,
+    lock_log: LockLog,
+    memory: Memory,
+    at: Cursor,
+    waiting: VecDeque<Start>,
 }
 
 impl Cursor {
-    pub fn new(thread: ThreadId, place: PlaceId, instance: InstanceId, state: State) -> Self {
+    fn new(thread: ThreadId, place: PlaceId, clone: CloneId, state: State) -> Self {
         Self {
             thread,
             place,
-            site: Site { instance, value: ValueId(0) },
+            site: Site { clone, value: ValueId(0) },
             state: Some(state),
             stack: Vec::new(),
             slots: Vec::new(),
@@ -167,17 +137,91 @@ impl Cursor {
     }
 }
 
-impl<'a> Unfolder<'a> {
-    pub fn is_over_budget(&self) -> bool {
-        let work = self.scene.terms.count() - self.first_term + self.memory.work();
-        self.scene.steps + work / TERMS_PER_STEP > self.budget
+/// Unrolls all threads, round after round, until nothing new flows between them.
+pub fn unroll(analysis: &Analysis<'_>, detail: Detail, budget: usize, extras: Extras) -> Unrolling {
+    let unrolling = Unrolling::default();
+    let mut unroller = Unroller {
+        analysis,
+        detail,
+        budget,
+        extras,
+        first_term: unrolling.terms.count(),
+        unrolling,
+        unknowns: Unknowns::default(),
+        interference: Interference::default(),
+        joins: Joins::default(),
+        lock_log: LockLog::default(),
+        memory: Memory::default(),
+        at: Cursor::new(ThreadId(0), PlaceId(0), CloneId(0), State::default()),
+        waiting: VecDeque::new(),
+    };
+    loop {
+        unroller.run();
+        unroller.unrolling.rounds += 1;
+        unroller.unrolling.cuts.exhausted |= unroller.is_over_budget();
+        if unroller.unrolling.cuts.exhausted {
+            return unroller.unrolling;
+        }
+        let has_grown = unroller.find_interference();
+        if !has_grown || unroller.is_over_budget() || unroller.unrolling.rounds == MOST_ROUNDS {
+            unroller.unrolling.cuts.unsettled = has_grown;
+            return unroller.finish();
+        }
+        unroller = unroller.for_next_round();
+    }
+}
+
+impl<'a> Unroller<'a> {
+    /// Terms, places and regions keep their numbers, so that the next round can use what this one has learnt.
+    fn for_next_round(self) -> Self {
+        let Unrolling { terms, places, regions, forgotten, rounds, .. } = self.unrolling;
+        Self {
+            first_term: terms.count(),
+            unrolling: Unrolling {
+                terms,
+                places,
+                regions,
+                forgotten,
+                rounds,
+                ..Unrolling::default()
+            },
+            interference: self.interference.for_next_round(),
+            joins: Joins::default(),
+            lock_log: LockLog::default(),
+            memory: self.memory.for_next_round(),
+            ..self
+        }
     }
 
-    pub fn run(&mut self) {
-        let (class, place) = (ClassId(0), self.scene.places.intern(Place::Root));
-        let entry = self.analysis.pointers.to.classes[class].entry;
-        let thread =
-            self.scene.threads.push(Thread { class, entry, place, spawn: None, end: None });
+    fn finish(mut self) -> Unrolling {
+        self.connect();
+        for region in self.unknowns.regions() {
+            let within = self.unknowns.within(region);
+            let is_trusted = self.analysis.trust.covers(within.iter().map(|each| each.0));
+            self.unrolling.objects.extend(within.first().map(|&object| (region, object)));
+            self.unrolling.trusted.extend(is_trusted.map(|is_trusted| (region, is_trusted)));
+        }
+        std::mem::take(&mut self.joins).connect(&mut self.unrolling);
+        self.find_holds();
+        self.unrolling
+    }
+
+    fn is_over_budget(&self) -> bool {
+        let work = self.unrolling.terms.count() - self.first_term + self.memory.work();
+        self.unrolling.steps + work / TERMS_PER_STEP > self.budget
+    }
+
+    fn run(&mut self) {
+        let (abstract_thread, place) =
+            (AbstractThreadId(0), self.unrolling.places.intern(Place::Root));
+        let entry = self.analysis.pointers.to.abstract_threads[abstract_thread].entry;
+        let thread = self.unrolling.threads.push(Thread {
+            abstract_thread,
+            entry,
+            place,
+            spawn: None,
+            end: None,
+        });
         self.thread(Start { thread, state: State::default(), arguments: Values::new() });
         while let Some(start) = self.waiting.pop_front() {
             self.thread(start);
@@ -185,11 +229,11 @@ impl<'a> Unfolder<'a> {
     }
 
     fn thread(&mut self, start: Start) {
-        let Thread { entry, place, .. } = self.scene.threads[start.thread];
+        let Thread { entry, place, .. } = self.unrolling.threads[start.thread];
         self.at = Cursor::new(start.thread, place, entry, start.state);
         if start.thread.0 == 0 {
             for &constructor in &self.analysis.pointers.to.constructors {
-                self.at.site = Site { instance: constructor, value: ValueId(0) };
+                self.at.site = Site { clone: constructor, value: ValueId(0) };
                 self.enter(constructor, &[]);
             }
         }
@@ -198,16 +242,16 @@ impl<'a> Unfolder<'a> {
         let exits = std::mem::take(&mut self.at.exits);
         let result = self.merge(exits);
         if let Some(end) = self.event(EventKind::End) {
-            self.scene.threads[start.thread].end = Some(end);
-            let handle = self.scene.regions.intern(Region::Handle(place));
+            self.unrolling.threads[start.thread].end = Some(end);
+            let handle = self.unrolling.regions.intern(Region::Handle(place));
             self.store_at(end, Address::start(handle), Term::TRUE, result[0]);
         }
     }
 
-    pub fn exit_thread(&mut self, result: Option<Term>) {
+    fn exit_thread(&mut self, result: Option<Term>) {
         let result = result
-            .filter(|&value| self.scene.terms.bits(value) == 64)
-            .unwrap_or_else(|| self.scene.terms.constant(64, 0));
+            .filter(|&value| self.unrolling.terms.bits(value) == 64)
+            .unwrap_or_else(|| self.unrolling.terms.constant(64, 0));
         self.at.exits.extend(
             self.at
                 .state
@@ -217,44 +261,44 @@ impl<'a> Unfolder<'a> {
     }
 
     /// `None` where no run gets.
-    pub fn event(&mut self, kind: EventKind) -> Option<EventId> {
+    fn event(&mut self, kind: EventKind) -> Option<EventId> {
         self.event_when(Term::TRUE, kind)
     }
 
-    pub fn event_when(&mut self, when: Term, kind: EventKind) -> Option<EventId> {
+    fn event_when(&mut self, when: Term, kind: EventKind) -> Option<EventId> {
         let Cursor { thread, place, site, .. } = self.at;
         let State { path, memory } = self.at.state?;
-        self.carried.memories.push(memory);
-        let guard = self.scene.terms.and(self.scene.paths.guard(path), when);
-        Some(self.scene.events.push(Event { thread, place, site, guard, kind, path }))
+        self.lock_log.note_event(memory);
+        let guard = self.unrolling.terms.and(self.unrolling.paths.guard(path), when);
+        Some(self.unrolling.events.push(Event { thread, place, site, guard, kind, path }))
     }
 
     /// Runs on only where the condition holds.
-    pub fn assume(&mut self, condition: Term) {
-        let Scene { paths, terms, .. } = &mut self.scene;
+    fn assume(&mut self, condition: Term) {
+        let Unrolling { paths, terms, .. } = &mut self.unrolling;
         self.at.state = self.at.state.and_then(|state| {
             Some(State { path: paths.assume(terms, state.path, condition)?, ..state })
         });
     }
 
     /// Goes on where the condition holds, and gives the state in which it does not.
-    pub fn branch(&mut self, condition: Term) -> Option<State> {
+    fn branch(&mut self, condition: Term) -> Option<State> {
         let state = self.at.state?;
-        let sides = self.scene.paths.branch(&mut self.scene.terms, state.path, condition);
+        let sides = self.unrolling.paths.branch(&mut self.unrolling.terms, state.path, condition);
         let [then, otherwise] = sides.map(|path| path.map(|path| State { path, ..state }));
         self.at.state = then;
         otherwise
     }
 
     /// Goes on from all the arrivals, and gives their values. With none, no run gets here.
-    pub fn merge(&mut self, mut arrivals: Vec<Arrival>) -> Values {
+    fn merge(&mut self, mut arrivals: Vec<Arrival>) -> Values {
         if arrivals.len() <= 1 {
             self.at.state = arrivals.first().map(|only| only.state);
             return arrivals.pop().map(|only| only.values).unwrap_or_default();
         }
         let paths: SmallVec<[PathId; 4]> =
             arrivals.iter().map(|arrival| arrival.state.path).collect();
-        let (path, conditions) = self.scene.paths.merge(&mut self.scene.terms, &paths);
+        let (path, conditions) = self.unrolling.paths.merge(&mut self.unrolling.terms, &paths);
         let memories =
             conditions.iter().zip(&arrivals).map(|(&when, arrival)| (when, arrival.state.memory));
         self.at.state = Some(State { path, memory: self.memory.merge(memories.collect()) });
@@ -263,26 +307,26 @@ impl<'a> Unfolder<'a> {
                 .iter()
                 .zip(&arrivals)
                 .map(|(&when, arrival)| (when, arrival.values[index]));
-            self.scene.terms.choice(&arms.collect::<SmallVec<[_; 4]>>())
+            self.unrolling.terms.choice(&arms.collect::<SmallVec<[_; 4]>>())
         };
         (0..arrivals[0].values.len()).map(value).collect()
     }
 
-    /// Unfolds a call from the current instruction.
-    pub fn enter(&mut self, callee: InstanceId, arguments: &[Term]) -> Values {
+    /// Unrolls a call from the current instruction.
+    fn enter(&mut self, callee: CloneId, arguments: &[Term]) -> Values {
         let (place, site) = (self.at.place, self.at.site);
-        self.at.place = self.scene.places.intern(Place::Called(place, site, callee));
+        self.at.place = self.unrolling.places.intern(Place::Called(place, site, callee));
         let results = self.frame(callee, arguments);
         (self.at.place, self.at.site) = (place, site);
         results
     }
 
-    fn frame(&mut self, instance: InstanceId, arguments: &[Term]) -> Values {
+    fn frame(&mut self, clone: CloneId, arguments: &[Term]) -> Values {
         let Some(state) = self.at.state else { return Values::new() };
         let (body, shape) =
-            (self.analysis.pointers.body(instance), self.analysis.pointers.shape(instance));
+            (self.analysis.pointers.body(clone), self.analysis.pointers.shape(clone));
         let mut frame = Frame {
-            instance,
+            clone,
             body,
             shape,
             values: vec![None; body.insts.len()].into(),
@@ -292,32 +336,32 @@ impl<'a> Unfolder<'a> {
         };
         for (value, &argument) in (0..body.parameters).map(ValueId).zip(arguments) {
             frame.values[value] =
-                Some(self.scene.terms.resize(argument, body.insts[value].ty.bits(), false));
+                Some(self.unrolling.terms.resize(argument, body.insts[value].ty.bits(), false));
         }
-        self.at.stack.push(instance);
+        self.at.stack.push(clone);
         frame.pending[BlockId(0)].push(Arrival { state, values: Values::new() });
         let earlier = self.at.thrown.len();
         self.blocks(&mut frame, body.blocks.ids(), None);
         if self.catch(earlier) {
-            self.leave(instance);
+            self.leave(clone);
             self.throw();
         }
         let results = self.merge(frame.returns);
-        self.leave(instance);
+        self.leave(clone);
         self.at.slots.retain(|slot| slot.0 < self.at.stack.len());
         self.at.stack.pop();
         results
     }
 
-    fn leave(&mut self, instance: InstanceId) {
+    fn leave(&mut self, clone: CloneId) {
         let pointers = &self.analysis.pointers;
-        if pointers.code.is_scope(pointers.to.instances[instance].function) {
+        if pointers.code.is_scope(pointers.to.clones[clone].function) {
             self.join_scope();
         }
         self.end_slots(self.at.stack.len());
     }
 
-    pub fn throw(&mut self) {
+    fn throw(&mut self) {
         self.at
             .thrown
             .extend(self.at.state.take().map(|state| Arrival { state, values: Values::new() }));
@@ -332,13 +376,15 @@ impl<'a> Unfolder<'a> {
 
     /// Ends the life of the stack slots of the frames from `depth` inwards. Those of `main` last
     /// as long as the process.
-    pub fn end_slots(&mut self, depth: usize) {
-        let (here, is_main) = (self.at.site, self.scene.threads[self.at.thread].class.0 == 0);
+    fn end_slots(&mut self, depth: usize) {
+        let (here, is_main) =
+            (self.at.site, self.unrolling.threads[self.at.thread].abstract_thread.0 == 0);
         for index in 0..self.at.slots.len() {
             let (frame, site, region) = self.at.slots[index];
             if frame >= depth
                 && !(is_main
-                    && site.instance == self.analysis.pointers.to.classes[ClassId(0)].entry)
+                    && site.clone
+                        == self.analysis.pointers.to.abstract_threads[AbstractThreadId(0)].entry)
             {
                 self.at.site = site;
                 self.event(EventKind::ScopeEnd(region));
@@ -347,8 +393,8 @@ impl<'a> Unfolder<'a> {
         self.at.site = here;
     }
 
-    /// Unfolds those of `blocks` that are directly in the loop, and each inner loop as a whole.
-    pub fn blocks(
+    /// Unrolls those of `blocks` that are directly in the loop, and each inner loop as a whole.
+    fn blocks(
         &mut self,
         frame: &mut Frame<'a>,
         blocks: impl Iterator<Item = BlockId>,
@@ -361,7 +407,7 @@ impl<'a> Unfolder<'a> {
             let outermost =
                 frame.shape.loops_around(block).take_while(|&id| Some(id) != within).last();
             match outermost {
-                Some(inner) => self.unfold_loop(frame, inner),
+                Some(inner) => self.unroll_loop(frame, inner),
                 None => self.block(frame, block),
             }
         }
@@ -371,20 +417,21 @@ impl<'a> Unfolder<'a> {
         let block = &frame.body.blocks[id];
         let phis = self.merge(std::mem::take(&mut frame.pending[id]));
         let steps = (block.end - block.start + 1) as usize;
-        (self.at.steps, self.scene.steps) = (self.at.steps + steps, self.scene.steps + steps);
+        (self.at.steps, self.unrolling.steps) =
+            (self.at.steps + steps, self.unrolling.steps + steps);
         if self.is_over_budget() {
-            self.scene.cuts.exhausted = true;
+            self.unrolling.cuts.exhausted = true;
             return;
         }
         for (value, &merged) in block.values().zip(&phis) {
-            self.at.site = Site { instance: frame.instance, value };
+            self.at.site = Site { clone: frame.clone, value };
             frame.values[value] = Some(self.bound_unknowns(merged));
         }
         for value in block.values().skip(phis.len()) {
             if self.at.state.is_none() {
                 return;
             }
-            self.at.site = Site { instance: frame.instance, value };
+            self.at.site = Site { clone: frame.clone, value };
             let earlier = self.at.thrown.len();
             self.instruction(frame, value);
             if let Terminator::Invoke { call, landing, .. } = block.terminator
@@ -416,8 +463,8 @@ impl<'a> Unfolder<'a> {
             Terminator::Switch { value, ty, ref cases, default } => {
                 let value = self.operand(frame, value, ty);
                 for &(label, to) in cases {
-                    let label = self.scene.terms.constant(ty.bits(), label);
-                    let matches = self.scene.terms.equal(value, label);
+                    let label = self.unrolling.terms.constant(ty.bits(), label);
+                    let matches = self.unrolling.terms.equal(value, label);
                     let other = self.branch(matches);
                     self.follow(frame, id, to);
                     self.at.state = other;
@@ -447,7 +494,7 @@ impl<'a> Unfolder<'a> {
                 .iter()
                 .find(|edge| edge.0 == from)
                 .map_or(Operand::Undefined, |edge| edge.1);
-            self.at.site = Site { instance: frame.instance, value };
+            self.at.site = Site { clone: frame.clone, value };
             values.push(self.operand(frame, operand, frame.body.insts[value].ty));
         }
         match frame.loops.iter_mut().find(|active| frame.shape.loops[active.id].header == to) {

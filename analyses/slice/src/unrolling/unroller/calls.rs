@@ -1,17 +1,17 @@
-//! Resolves a call, and chooses between unfolding its callee and applying the callee's summary.
+//! Resolves a call, and chooses between unrolling its callee and applying the callee's summary.
 
 use canary_ir::{Op, Operand, SymbolId, Type, ValueId};
 use canary_models::{Run, Service};
 use canary_solve::Term;
 
 use super::instructions::Pointer;
-use super::unfold::{Arrival, Frame, Unfolder, Values};
 use super::unknown::Hint;
-use super::{Doubt, EventKind, Region};
-use canary_pointers::points_to::{InstanceId, Site, Target};
-use canary_threads::classes::Classes;
+use super::{Arrival, Frame, Unroller, Values};
+use crate::unrolling::{Doubt, EventKind, Region};
+use canary_pointers::points_to::{CloneId, Site, Target};
+use canary_threads::abstract_threads::AbstractThreads;
 
-/// A callee of this weight is unfolded whatever it touches.
+/// A callee of this weight is unrolled whatever it touches.
 const LIGHT: u32 = 400;
 /// So is an allocator of the program, or one of a few targets of a call, of this weight.
 const VERY_LIGHT: u32 = 120;
@@ -42,8 +42,13 @@ impl Call<'_> {
     }
 }
 
-impl<'a> Unfolder<'a> {
-    pub fn call(&mut self, frame: &mut Frame<'a>, callee: Operand, given: &'a [(Operand, Type)]) {
+impl<'a> Unroller<'a> {
+    pub(super) fn call(
+        &mut self,
+        frame: &mut Frame<'a>,
+        callee: Operand,
+        given: &'a [(Operand, Type)],
+    ) {
         let site = self.at.site;
         let leaves = frame.body.insts.values()[site.value.0 as usize..].iter().enumerate();
         let leaves = leaves.take_while(|(index, inst)| {
@@ -68,7 +73,7 @@ impl<'a> Unfolder<'a> {
     }
 
     /// Runs `then` only where the condition holds, and goes on from both sides.
-    pub fn only_if(&mut self, condition: Term, then: impl FnOnce(&mut Self)) {
+    pub(super) fn only_if(&mut self, condition: Term, then: impl FnOnce(&mut Self)) {
         let other = self.branch(condition);
         if self.at.state.is_some() {
             then(self);
@@ -83,7 +88,7 @@ impl<'a> Unfolder<'a> {
     }
 
     /// Runs each case where its condition holds, and the last where no other's does.
-    pub fn cases<T>(
+    pub(super) fn cases<T>(
         &mut self,
         cases: Vec<(Term, T)>,
         mut run: impl FnMut(&mut Self, T) -> Values,
@@ -100,8 +105,8 @@ impl<'a> Unfolder<'a> {
         self.merge(arrivals)
     }
 
-    pub fn function_at(&self, leaf: Term) -> Option<SymbolId> {
-        match self.scene.regions.get(self.address(leaf)?.region) {
+    pub(super) fn function_at(&self, leaf: Term) -> Option<SymbolId> {
+        match self.unrolling.regions.get(self.address(leaf)?.region) {
             Region::Symbol(symbol) if self.analysis.program().symbols[symbol].is_code() => {
                 Some(symbol)
             }
@@ -112,7 +117,7 @@ impl<'a> Unfolder<'a> {
     fn call_through(&mut self, pointer: Pointer, call: &Call<'a>) -> Values {
         self.access(pointer, false, false);
         let is_callable =
-            |leaf| self.scene.terms.as_constant(leaf).is_none() || self.address(leaf).is_some();
+            |leaf| self.unrolling.terms.as_constant(leaf).is_none() || self.address(leaf).is_some();
         let arms = self.live_arms(pointer.1).into_iter().filter(|arm| is_callable(arm.1));
         let mut cases: Vec<_> = arms.map(|(when, leaf)| (when, self.function_at(leaf))).collect();
         // All unknown targets are one case, which comes last.
@@ -148,7 +153,7 @@ impl<'a> Unfolder<'a> {
         !matches!(target, Target::Body(callee) if self.analysis.summaries.of(callee).weight > VERY_LIGHT)
     }
 
-    pub fn call_symbol(&mut self, symbol: SymbolId, call: &Call<'a>) -> Values {
+    pub(super) fn call_symbol(&mut self, symbol: SymbolId, call: &Call<'a>) -> Values {
         let pointers = &self.analysis.pointers;
         let run = pointers.code.run(symbol);
         let receives =
@@ -160,7 +165,7 @@ impl<'a> Unfolder<'a> {
             return self.call_library(model, run, call);
         }
         let Some(callee) =
-            pointers.code.body(symbol).and_then(|_| pointers.to.instance_for(self.at.site, symbol))
+            pointers.code.body(symbol).and_then(|_| pointers.to.clone_for(self.at.site, symbol))
         else {
             return self.call_unknown(Some(symbol), call);
         };
@@ -168,14 +173,14 @@ impl<'a> Unfolder<'a> {
             Some(wrapper) if !self.is_light(Target::Body(callee)) => {
                 self.effect(wrapper.effect(), call)
             }
-            _ if self.is_worth_unfolding(callee) => self.enter(callee, &call.values),
+            _ if self.is_worth_unrolling(callee) => self.enter(callee, &call.values),
             _ => return self.summarise(&[callee], call),
         };
         self.complete(results, call)
     }
 
     /// A call with no arguments, as a once-call makes.
-    pub fn call_plain(&mut self, routine: Term) {
+    pub(super) fn call_plain(&mut self, routine: Term) {
         let call = Call { given: &[], values: Vec::new(), results: Vec::new() };
         let cases = self
             .live_arms(routine)
@@ -192,9 +197,9 @@ impl<'a> Unfolder<'a> {
     }
 
     /// One value of the right width for each leaf of the call's result.
-    pub fn complete(&mut self, results: Values, call: &Call<'a>) -> Values {
+    pub(super) fn complete(&mut self, results: Values, call: &Call<'a>) -> Values {
         let leaf = |(index, &ty): (usize, &Type)| match results.get(index) {
-            Some(&value) => self.scene.terms.resize(value, ty.bits(), false),
+            Some(&value) => self.unrolling.terms.resize(value, ty.bits(), false),
             None => {
                 let like =
                     Site { value: ValueId(self.at.site.value.0 + index as u32), ..self.at.site };
@@ -204,9 +209,9 @@ impl<'a> Unfolder<'a> {
         call.results.iter().enumerate().map(leaf).collect()
     }
 
-    fn is_worth_unfolding(&self, callee: InstanceId) -> bool {
-        let (summary, function) = (self.analysis.summaries.of(callee), |instance| {
-            self.analysis.pointers.to.instances[instance].function
+    fn is_worth_unrolling(&self, callee: CloneId) -> bool {
+        let (summary, function) = (self.analysis.summaries.of(callee), |clone| {
+            self.analysis.pointers.to.clones[clone].function
         });
         let active =
             self.at.stack.iter().filter(|&&caller| function(caller) == function(callee)).count();
@@ -215,28 +220,28 @@ impl<'a> Unfolder<'a> {
             && (summary.shares || summary.weight <= LIGHT)
     }
 
-    fn summarise(&mut self, callees: &[InstanceId], call: &Call<'a>) -> Values {
+    fn summarise(&mut self, callees: &[CloneId], call: &Call<'a>) -> Values {
         let analysis = self.analysis;
-        let returns = |&callee: &InstanceId| {
-            !analysis.pointers.shape(callee).is_doomed[canary_ir::BlockId(0)]
-        };
+        let returns =
+            |&callee: &CloneId| !analysis.pointers.shape(callee).is_doomed[canary_ir::BlockId(0)];
         if !callees.is_empty() && !callees.iter().any(returns) {
             self.at.state = None;
         }
         let Some(event) = self.event(EventKind::Skipped) else { return Values::new() };
         callees.iter().for_each(|&callee| self.forget_call(event, callee));
-        self.scene.cuts.calls +=
+        self.unrolling.cuts.calls +=
             usize::from(callees.iter().any(|&callee| analysis.summaries.of(callee).shares));
         if callees.iter().any(|&callee| analysis.summaries.of(callee).waits) {
             let passes = self.doubt(self.here(1), Doubt::SkippedSynchronisation);
             self.assume(passes);
         }
-        let changes = callees.iter().map(|&callee| analysis.lifetimes.of(callee));
-        let (starts, ends) = changes.fold((Classes::NONE, Classes::NONE), |all, change| {
-            (all.0 | change.starts, all.1 | change.ends)
-        });
+        let changes = callees.iter().map(|&callee| analysis.running_threads.of(callee));
+        let (starts, ends) = changes
+            .fold((AbstractThreads::NONE, AbstractThreads::NONE), |all, change| {
+                (all.0 | change.starts, all.1 | change.ends)
+            });
         self.presume_joined(ends);
-        self.scene.cuts.threads += starts.iter().count();
+        self.unrolling.cuts.threads += starts.iter().count();
         self.complete(Values::new(), call)
     }
 }

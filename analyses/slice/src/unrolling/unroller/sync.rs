@@ -8,13 +8,13 @@ use canary_ir::{CompareOp, Terminator, Type};
 use canary_models::{Contents, Effect};
 use canary_solve::Term;
 
+use super::Slot;
 use super::calls::Call;
 use super::instructions::Pointer;
-use super::memory::Slot;
-use super::unfold::{Start, Unfolder, Values};
-use super::{Address, EventId, EventKind, Place, Region, Thread, ThreadId, Verb};
-use canary_pointers::points_to::{ClassId, InstanceId, Site};
-use canary_threads::classes::Classes;
+use super::{Start, Unroller, Values};
+use crate::unrolling::{Address, EventId, EventKind, Place, Region, Thread, ThreadId, Verb};
+use canary_pointers::points_to::{AbstractThreadId, CloneId, Site};
+use canary_threads::abstract_threads::AbstractThreads;
 
 const MOST_THREADS: usize = 24;
 
@@ -28,8 +28,8 @@ const GENERATION: i64 = 8;
 
 pub const WORD: Type = Type::Int(32);
 
-impl<'a> Unfolder<'a> {
-    pub fn synchronise(&mut self, effect: Effect, call: &Call<'a>) -> Option<Term> {
+impl<'a> Unroller<'a> {
+    pub(super) fn synchronise(&mut self, effect: Effect, call: &Call<'a>) -> Option<Term> {
         match effect {
             Effect::Spawn { handle, entry, argument } => {
                 self.spawn(call.pointer(handle)?, call.value(entry)?, call.value(argument)?)
@@ -40,7 +40,7 @@ impl<'a> Unfolder<'a> {
             Effect::SetKind { kind, plain, .. } => {
                 // A mutex that checks for errors returns them.
                 let known = [0, 1, plain.unwrap_or(0).into()].map(Some);
-                if !known.contains(&self.scene.terms.as_constant(call.value(kind)?)) {
+                if !known.contains(&self.unrolling.terms.as_constant(call.value(kind)?)) {
                     self.leave_to_runs();
                 }
             }
@@ -69,7 +69,7 @@ impl<'a> Unfolder<'a> {
             }
             Effect::SetCount { object, count } => {
                 let (count, zero) =
-                    (self.scene.terms.resize(call.value(count)?, 32, false), self.word(0));
+                    (self.unrolling.terms.resize(call.value(count)?, 32, false), self.word(0));
                 self.with_state(call.pointer(object)?, |this, event, state| {
                     this.store_at(event, state.plus(COUNT), Term::TRUE, count);
                     this.store_at(event, state.plus(ARRIVED), Term::TRUE, zero);
@@ -94,7 +94,7 @@ impl<'a> Unfolder<'a> {
     /// The calls that lead to the instruction, the outermost first, and then itself.
     fn call_stack(&self) -> Vec<Site> {
         let mut stack = Vec::from_iter(
-            [self.at.site].into_iter().chain(self.scene.places.calls(self.at.place)),
+            [self.at.site].into_iter().chain(self.unrolling.places.calls(self.at.place)),
         );
         stack.reverse();
         stack
@@ -102,8 +102,8 @@ impl<'a> Unfolder<'a> {
 
     /// Whether unwinding from here would run any code.
     fn has_landing_pad(&self) -> bool {
-        self.call_stack().into_iter().any(|Site { instance, value }| {
-let body = self.analysis.pointers.body(instance);
+        self.call_stack().into_iter().any(|Site { clone, value }| {
+let body = self.analysis.pointers.body(clone);
 let block = body.blocks.get(body.block_of(value));
 block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, .. } if call == value))
 })
@@ -118,78 +118,91 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
     fn assume_unheld(&mut self, lock: Pointer) {
         for (when, _, held) in self.held(lock) {
             let (depth, zero) = (self.own_word(held.plus(DEPTH)), self.word(0));
-            let is_free = self.scene.terms.equal(depth, zero);
-            let holds = self.scene.terms.implies(when, is_free);
+            let is_free = self.unrolling.terms.equal(depth, zero);
+            let holds = self.unrolling.terms.implies(when, is_free);
             self.assume(holds);
         }
     }
 
     fn word(&mut self, value: u64) -> Term {
-        self.scene.terms.constant(32, value)
+        self.unrolling.terms.constant(32, value)
     }
 
     fn spawn(&mut self, handle: Pointer, entry: Term, argument: Term) {
         let (to, site) = (&self.analysis.pointers.to, self.at.site);
         let here = || {
-            to.classes
-                .iter()
-                .filter(|(_, class)| class.spawn.is_some_and(|spawn| spawn.site == site))
+            to.abstract_threads.iter().filter(|(_, abstract_thread)| {
+                abstract_thread.spawn.is_some_and(|spawn| spawn.site == site)
+            })
         };
         let mut cases = Vec::new();
         for (when, leaf) in self.live_arms(entry) {
             let function = self.function_at(leaf);
-            let fits = |entry: InstanceId| {
-                function.is_none_or(|function| to.instances[entry].function == function)
+            let fits = |entry: CloneId| {
+                function.is_none_or(|function| to.clones[entry].function == function)
             };
-            for (id, class) in here()
-                .chain(to.classes.iter().filter(|_| function.is_some()))
-                .filter(|(_, class)| fits(class.entry))
+            for (id, abstract_thread) in here()
+                .chain(to.abstract_threads.iter().filter(|_| function.is_some()))
+                .filter(|(_, abstract_thread)| fits(abstract_thread.entry))
             {
                 let is_it = if function.is_some() {
                     Term::TRUE
                 } else {
                     self.variable(self.here(id.0 + 2), 1)
                 };
-                cases.push((self.scene.terms.and(when, is_it), (id, class.entry)));
+                cases.push((self.unrolling.terms.and(when, is_it), (id, abstract_thread.entry)));
                 if function.is_some() {
                     break;
                 }
             }
         }
         if cases.is_empty() {
-            self.scene.cuts.threads += 1;
+            self.unrolling.cuts.threads += 1;
             return;
         }
-        self.cases(cases, |this, (class, entry)| {
-            let place = this.scene.places.intern(Place::Spawned(this.at.place, site, class));
+        self.cases(cases, |this, (abstract_thread, entry)| {
+            let place =
+                this.unrolling.places.intern(Place::Spawned(this.at.place, site, abstract_thread));
             let value = Address::start(this.region(Region::Handle(place), Contents::Zero, None))
-                .term(&mut this.scene.terms);
+                .term(&mut this.unrolling.terms);
             // glibc stores the handle before the thread starts, and programs rely on that.
             this.store_through(handle, value, false);
-            this.start(class, entry, Values::from_slice(&[argument]));
+            this.start(abstract_thread, entry, Values::from_slice(&[argument]));
             Values::new()
         });
     }
 
-    fn start(&mut self, class: ClassId, entry: InstanceId, arguments: Values) {
+    fn start(&mut self, abstract_thread: AbstractThreadId, entry: CloneId, arguments: Values) {
         let lineage = std::iter::successors(Some(self.at.thread), |&t| {
-            Some(self.scene.events[self.scene.threads[t].spawn?].thread)
+            Some(self.unrolling.events[self.unrolling.threads[t].spawn?].thread)
         });
-        let is_recursive =
-            lineage.filter(|&thread| self.scene.threads[thread].class == class).count() >= 2;
-        if self.scene.threads.len() >= MOST_THREADS || is_recursive {
-            self.scene.cuts.threads += 1;
+        let is_recursive = lineage
+            .filter(|&thread| self.unrolling.threads[thread].abstract_thread == abstract_thread)
+            .count()
+            >= 2;
+        if self.unrolling.threads.len() >= MOST_THREADS || is_recursive {
+            self.unrolling.cuts.threads += 1;
             return;
         }
         let (thread, place) = (
-            self.scene.threads.next_id(),
-            self.scene.places.intern(Place::Spawned(self.at.place, self.at.site, class)),
+            self.unrolling.threads.next_id(),
+            self.unrolling.places.intern(Place::Spawned(
+                self.at.place,
+                self.at.site,
+                abstract_thread,
+            )),
         );
         let Some((spawn, state)) = self.event(EventKind::Spawn(thread)).zip(self.at.state) else {
             return;
         };
-        self.scene.threads.push(Thread { class, entry, place, spawn: Some(spawn), end: None });
-        let handle = Address::start(self.scene.regions.intern(Region::Handle(place)));
+        self.unrolling.threads.push(Thread {
+            abstract_thread,
+            entry,
+            place,
+            spawn: Some(spawn),
+            end: None,
+        });
+        let handle = Address::start(self.unrolling.regions.intern(Region::Handle(place)));
         let is_pointer = self
             .analysis
             .pointers
@@ -205,19 +218,20 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
         self.waiting.push_back(Start { thread, state, arguments });
     }
 
-    fn threads_of(&self, classes: Classes) -> impl Iterator<Item = ThreadId> {
+    fn threads_of(&self, abstract_threads: AbstractThreads) -> impl Iterator<Item = ThreadId> {
         let is_meant = move |&(id, thread): &(ThreadId, &Thread)| {
-            let is_earlier =
-                thread.spawn.is_none_or(|spawn| self.scene.events[spawn].thread == self.at.thread);
-            classes.contains(thread.class) && id != self.at.thread && is_earlier
+            let is_earlier = thread
+                .spawn
+                .is_none_or(|spawn| self.unrolling.events[spawn].thread == self.at.thread);
+            abstract_threads.contains(thread.abstract_thread) && id != self.at.thread && is_earlier
         };
-        self.scene.threads.iter().filter(is_meant).map(|(id, _)| id)
+        self.unrolling.threads.iter().filter(is_meant).map(|(id, _)| id)
     }
 
-    pub fn presume_joined(&mut self, classes: Classes) {
-        if !classes.is_empty() {
+    pub fn presume_joined(&mut self, abstract_threads: AbstractThreads) {
+        if !abstract_threads.is_empty() {
             let threads: Vec<_> =
-                self.threads_of(classes).map(|thread| (Term::TRUE, thread)).collect();
+                self.threads_of(abstract_threads).map(|thread| (Term::TRUE, thread)).collect();
             if !threads.is_empty() {
                 self.event(EventKind::Join(threads));
             }
@@ -226,29 +240,30 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
 
     /// Waits for every thread that was started under the current frame, by this thread or by those.
     pub fn join_scope(&mut self) {
-        let join = self.event(EventKind::Join(Vec::new()));
-        self.carried.scopes.extend(join.map(|join| (join, self.at.place)));
+        if let Some(join) = self.event(EventKind::Join(Vec::new())) {
+            self.joins.add_scope(join, self.at.place);
+        }
     }
 
     fn join(&mut self, handle: Term, result: Option<Pointer>) {
-        let classes = self.analysis.summaries.handles.joined_at(self.at.site);
+        let abstract_threads = self.analysis.summaries.handles.joined_at(self.at.site);
         let (mut threads, mut results) = (Vec::new(), Vec::new());
         for (when, leaf) in self.live_arms(handle) {
             // An iteration that stands for many joins every thread that it could.
             let waits = if self.at.is_arbitrary { Term::TRUE } else { when };
             match self
                 .address(leaf)
-                .map(|address| (address, self.scene.regions.get(address.region)))
+                .map(|address| (address, self.unrolling.regions.get(address.region)))
             {
                 Some((address, Region::Handle(place))) => {
                     threads.push((waits, place));
                     results.push((when, Some(address)));
                 }
                 _ => {
-                    if self.scene.terms.as_constant(leaf).is_none() {
+                    if self.unrolling.terms.as_constant(leaf).is_none() {
                         threads.extend(
-                            self.threads_of(classes)
-                                .map(|thread| (when, self.scene.threads[thread].place)),
+                            self.threads_of(abstract_threads)
+                                .map(|thread| (when, self.unrolling.threads[thread].place)),
                         );
                     }
                     results.push((when, None));
@@ -256,9 +271,9 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
             }
         }
         let Some(event) = self.event(EventKind::Join(Vec::new())) else { return };
-        self.carried.joins.push((event, threads));
+        self.joins.add(event, threads);
         if let Some(result) = result.filter(|result| {
-            self.scene.terms.as_constant(result.1) != Some(0) && !results.is_empty()
+            self.unrolling.terms.as_constant(result.1) != Some(0) && !results.is_empty()
         }) {
             self.join_result(event, results, result);
         }
@@ -273,18 +288,18 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
             None => (when, self.unknown(self.here(2), super::unknown::Hint::plain(Type::Pointer))),
         };
         let arms: Vec<_> = results.into_iter().map(value).collect();
-        let value = self.scene.terms.choice(&arms);
+        let value = self.unrolling.terms.choice(&arms);
         self.store_through(into, value, true);
     }
 
     /// The `Held` region of each lock that the pointer may be, with that lock's address.
     fn held(&mut self, lock: Pointer) -> Vec<(Term, Term, Address)> {
         let (thread, targets) = (
-            self.scene.threads[self.at.thread].place,
+            self.unrolling.threads[self.at.thread].place,
             self.access(lock, false, false).map(|access| access.targets),
         );
         let held = |(when, address): (Term, Address)| {
-            let address = address.term(&mut self.scene.terms);
+            let address = address.term(&mut self.unrolling.terms);
             (
                 when,
                 address,
@@ -301,18 +316,17 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
     /// Every lock is taken to be recursive: locking any other twice never returns.
     fn lock(&mut self, lock: Pointer, shared: bool) {
         for (when, address, held) in self.held(lock) {
-            *self.carried.locks.entry(self.at.thread).or_default().entry(address).or_default() |=
-                shared;
+            self.lock_log.note_lock(self.at.thread, address, shared);
             let (depth, zero) = (self.own_word(held.plus(DEPTH)), self.word(0));
-            let is_free = self.scene.terms.equal(depth, zero);
-            let takes = self.scene.terms.and(when, is_free);
+            let is_free = self.unrolling.terms.equal(depth, zero);
+            let takes = self.unrolling.terms.and(when, is_free);
             let Some(event) =
                 self.event_when(takes, EventKind::Lock { pointer: lock.0, address, shared })
             else {
                 return;
             };
             let (taker, deeper) =
-                (self.word(u64::from(event.0) + 1), self.scene.terms.add(depth, 1));
+                (self.word(u64::from(event.0) + 1), self.unrolling.terms.add(depth, 1));
             self.store_at(event, held.plus(TAKER), takes, taker);
             self.store_at(event, held.plus(DEPTH), when, deeper);
         }
@@ -327,19 +341,22 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
                 self.word(1),
             );
             let (is_held, is_last) =
-                (self.compare(CompareOp::Ne, depth, zero), self.scene.terms.equal(depth, one));
+                (self.compare(CompareOp::Ne, depth, zero), self.unrolling.terms.equal(depth, one));
             let taken_by = |(when, leaf)| {
-                Some((when, EventId(self.scene.terms.as_constant(leaf)?.checked_sub(1)? as u32)))
+                Some((
+                    when,
+                    EventId(self.unrolling.terms.as_constant(leaf)?.checked_sub(1)? as u32),
+                ))
             };
             let locks = self.live_arms(taker).into_iter().filter_map(taken_by).collect();
             let (releases, lowers) =
-                (self.scene.terms.and(when, is_last), self.scene.terms.and(when, is_held));
+                (self.unrolling.terms.and(when, is_last), self.unrolling.terms.and(when, is_held));
             let Some(event) =
                 self.event_when(releases, EventKind::Unlock { pointer: lock.0, locks })
             else {
                 return;
             };
-            let shallower = self.scene.terms.add(depth, -1);
+            let shallower = self.unrolling.terms.add(depth, -1);
             self.store_at(event, held.plus(DEPTH), lowers, shallower);
         }
     }
@@ -352,8 +369,8 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
     ) -> Option<Term> {
         let targets = self.access(object, false, false)?.targets;
         let run = |this: &mut Self, address: Address| {
-            let is_new = !matches!(this.scene.regions.get(address.region), Region::Unknown(_));
-            let address = address.term(&mut this.scene.terms);
+            let is_new = !matches!(this.unrolling.regions.get(address.region), Region::Unknown(_));
+            let address = address.term(&mut this.unrolling.terms);
             let state = this.region(
                 Region::State(address),
                 if is_new { Contents::Zero } else { Contents::Unknown },
@@ -380,7 +397,7 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
     fn count(&mut self, semaphore: Pointer, change: i64) {
         self.with_state(semaphore, |this, event, state| {
             let (count, zero) = (this.shared_word(event, state.plus(COUNT)), this.word(0));
-            let new = this.scene.terms.add(count, change);
+            let new = this.unrolling.terms.add(count, change);
             if change < 0 {
                 let is_open = this.compare(CompareOp::SLt, zero, count);
                 this.note_empty(event, semaphore, is_open);
@@ -397,7 +414,7 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
         let [size, arrived, generation] =
             [COUNT, ARRIVED, GENERATION].map(|word| self.shared_word(event, state.plus(word)));
         let (zero, leader) = (self.word(0), self.word(leader.cast_unsigned()));
-        let terms = &mut self.scene.terms;
+        let terms = &mut self.unrolling.terms;
         let (arrived, next) = (terms.add(arrived, 1), terms.add(generation, 1));
         let is_last = terms.equal(arrived, size);
         let arrived = terms.select(is_last, zero, arrived);
@@ -405,7 +422,7 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
         self.store_at(event, state.plus(GENERATION), is_last, next);
         // The second read needs a place of its own, to be another variable than the first.
         let place = self.at.place;
-        self.at.place = self.scene.places.intern(Place::Iteration(
+        self.at.place = self.unrolling.places.intern(Place::Iteration(
             place,
             canary_pointers::shape::LoopId(u32::MAX),
             self.at.site.value.0,
@@ -415,14 +432,14 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
         let now = self.shared_word(leaves?, state.plus(GENERATION));
         let has_passed = self.compare(CompareOp::Ne, now, generation);
         self.assume(has_passed);
-        Some(self.scene.terms.select(is_last, leader, zero))
+        Some(self.unrolling.terms.select(is_last, leader, zero))
     }
 
     fn once(&mut self, control: Pointer, routine: Term) {
         self.lock(control, false);
         self.with_state(control, |this, event, state| {
             let (has_run, zero, one) = (this.shared_word(event, state), this.word(0), this.word(1));
-            let is_first = this.scene.terms.equal(has_run, zero);
+            let is_first = this.unrolling.terms.equal(has_run, zero);
             this.store_at(event, state, Term::TRUE, one);
             this.only_if(is_first, |this| this.call_plain(routine));
             None

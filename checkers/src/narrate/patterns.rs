@@ -1,6 +1,6 @@
 //! The words for the steps of races, deadlocks and misuse.
 
-use canary_slice::scene::{EventId, EventKind, Operation, Verb};
+use canary_slice::unrolling::{EventId, EventKind, Operation, Verb};
 
 use super::wrappers::name_of_lock;
 use super::{Narrator, quoted};
@@ -8,16 +8,16 @@ use crate::schedule::Part;
 
 impl Narrator<'_> {
     pub(super) fn operation(&self, event: EventId) -> Option<&Operation> {
-        self.setting.scene.operations.iter().find(|operation| operation.event == event)
+        self.setting.unrolling.operations.iter().find(|operation| operation.event == event)
     }
 
     /// The lock or its kin that the event is on, or else the memory.
     pub(super) fn subject(&self, event: EventId) -> Option<String> {
-        let scene = self.setting.scene;
-        let (address, pointer) = match (self.operation(event), &scene.events[event].kind) {
+        let unrolling = self.setting.unrolling;
+        let (address, pointer) = match (self.operation(event), &unrolling.events[event].kind) {
             (Some(operation), _) => (Some(operation.address), operation.pointer),
             (_, &EventKind::Lock { address, pointer, .. }) => {
-                (scene.regions.address(&scene.terms, address), pointer)
+                (unrolling.regions.address(&unrolling.terms, address), pointer)
             }
             (_, &EventKind::Unlock { pointer, .. }) => (None, pointer),
             _ => return self.place(event),
@@ -26,17 +26,17 @@ impl Narrator<'_> {
         let name = |(event, pointer)| {
             name_of_lock(self.setting.analysis, self.setting.stack(event), pointer)
         };
-        let alike = scene.operations.iter().filter(|other| Some(other.address) == address);
+        let alike = unrolling.operations.iter().filter(|other| Some(other.address) == address);
         std::iter::once((event, pointer))
             .chain(alike.map(|other| (other.event, other.pointer)))
             .find_map(name)
             .or_else(|| self.pointer(event))
     }
 
-    pub(super) fn action_in_meeting(&self, event: EventId, part: Part) -> Option<String> {
-        let (meeting, kind) =
-            (self.fault.meeting.as_ref()?, &self.setting.scene.events[event].kind);
-        let (is_stuck, is_end) = (meeting.stuck.contains(&event), part <= Part::Source);
+    pub(super) fn action_in_pattern(&self, event: EventId, part: Part) -> Option<String> {
+        let (pattern, kind) =
+            (self.fault.pattern.as_ref()?, &self.setting.unrolling.events[event].kind);
+        let (is_stuck, is_end) = (pattern.stuck.contains(&event), part <= Part::Source);
         let named = |verb: &str, otherwise| {
             Some(format!("{verb} {}", quoted(self.subject(event), otherwise)))
         };

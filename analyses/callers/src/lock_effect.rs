@@ -11,7 +11,7 @@ use canary_pointers::code::Code;
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy)]
-pub struct Holding {
+pub struct LockEffect {
     /// Whether, on every way, the first thing that it does with a lock is to give it up.
     pub needs_lock: bool,
     /// Whether, on some way to a return, the last thing that it does with a lock is to take it.
@@ -28,32 +28,32 @@ struct Way {
 
 /// `None` stands for a function that uses no lock, or that is being looked at.
 #[derive(Default)]
-pub struct Holdings(FxHashMap<SymbolId, Option<Holding>>);
+pub struct LockEffects(FxHashMap<SymbolId, Option<LockEffect>>);
 
-impl Holdings {
-    pub fn of(&mut self, code: &Code<'_>, function: SymbolId) -> Option<Holding> {
+impl LockEffects {
+    pub fn of(&mut self, code: &Code<'_>, function: SymbolId) -> Option<LockEffect> {
         if let Some(&known) = self.0.get(&function) {
             return known;
         }
         self.0.insert(function, None);
-        let holding = match (code.body(function), code.effect(function)) {
+        let lock_effect = match (code.body(function), code.effect(function)) {
             (Some(body), _) => self.of_body(code, body),
             (_, Some(Effect::Lock { .. })) => {
-                Some(Holding { needs_lock: false, may_keep_lock: true })
+                Some(LockEffect { needs_lock: false, may_keep_lock: true })
             }
             (_, Some(Effect::Unlock { .. })) => {
-                Some(Holding { needs_lock: true, may_keep_lock: false })
+                Some(LockEffect { needs_lock: true, may_keep_lock: false })
             }
             (_, Some(Effect::Wait { .. })) => {
-                Some(Holding { needs_lock: true, may_keep_lock: true })
+                Some(LockEffect { needs_lock: true, may_keep_lock: true })
             }
             _ => None,
         };
-        self.0.insert(function, holding);
-        holding
+        self.0.insert(function, lock_effect);
+        lock_effect
     }
 
-    fn of_body(&mut self, code: &Code<'_>, body: &Function) -> Option<Holding> {
+    fn of_body(&mut self, code: &Code<'_>, body: &Function) -> Option<LockEffect> {
         let mut entries: Table<BlockId, Way> =
             body.blocks.ids().map(|id| Way { is_untouched: id.0 == 0, may_hold: false }).collect();
         let (mut needs_lock, mut may_keep_lock) = (None, false);
@@ -75,6 +75,6 @@ impl Holdings {
                 entries[next].may_hold |= way.may_hold;
             }
         }
-        Some(Holding { needs_lock: needs_lock?, may_keep_lock })
+        Some(LockEffect { needs_lock: needs_lock?, may_keep_lock })
     }
 }

@@ -9,11 +9,12 @@ use canary_models::{Contents, Model, Taint};
 use canary_pointers::code::PointerUse;
 use canary_solve::{Arith, Arms, Term};
 
+use super::Slot;
+use super::Unroller;
 use super::calls::Call;
 use super::instructions::Access;
-use super::memory::{Data, Slot};
-use super::unfold::Unfolder;
-use super::{Address, EventId, EventKind, Mark, Region};
+use super::memory::Data;
+use crate::unrolling::{Address, EventId, EventKind, Mark, Region};
 
 const WORD: u64 = 8;
 
@@ -24,24 +25,30 @@ pub struct Touched {
     pub written: Vec<(EventId, Term, Address, Term)>,
 }
 
-impl Unfolder<'_> {
+impl Unroller<'_> {
     fn scaled(&mut self, bytes: Term) -> Term {
-        let word = self.scene.terms.constant(64, WORD);
-        self.scene.terms.arith(Arith::Mul, bytes, word)
+        let word = self.unrolling.terms.constant(64, WORD);
+        self.unrolling.terms.arith(Arith::Mul, bytes, word)
     }
 
     fn shadow(&mut self, address: Address) -> Address {
         let region = self.region(Region::Shadow(address.region), Contents::Zero, None);
-        let distance = address.distance(&mut self.scene.terms);
+        let distance = address.distance(&mut self.unrolling.terms);
         let scaled = self.scaled(distance);
-        let (index, offset) = self.scene.terms.split_sum(scaled);
+        let (index, offset) = self.unrolling.terms.split_sum(scaled);
         Address { region, index, offset: offset.cast_signed() }
     }
 
     /// Does to the shadow what a write does to the bytes.
-    pub fn write_shadow(&mut self, event: EventId, address: Address, when: Term, data: Data) {
+    pub(super) fn write_shadow(
+        &mut self,
+        event: EventId,
+        address: Address,
+        when: Term,
+        data: Data,
+    ) {
         let is_visible = matches!(
-            self.scene.regions.get(address.region),
+            self.unrolling.regions.get(address.region),
             Region::Symbol(_)
                 | Region::ThreadLocal(..)
                 | Region::Stack(..)
@@ -50,7 +57,7 @@ impl Unfolder<'_> {
         );
         let data = match data {
             _ if !is_visible => return,
-            Data::Scalar(value) if self.scene.terms.bits(value) == 8 => {
+            Data::Scalar(value) if self.unrolling.terms.bits(value) == 8 => {
                 Data::Scalar(self.label_of(value))
             }
             Data::Bytes { length, .. } => {
@@ -66,8 +73,8 @@ impl Unfolder<'_> {
     }
 
     fn label_of(&mut self, byte: Term) -> Term {
-        let zero = self.scene.terms.constant(64, 0);
-        self.scene.terms.map(byte, |terms, leaf| {
+        let zero = self.unrolling.terms.constant(64, 0);
+        self.unrolling.terms.map(byte, |terms, leaf| {
             terms.mark(leaf).map_or(zero, |label| terms.marked(zero, label))
         })
     }
@@ -78,24 +85,24 @@ impl Unfolder<'_> {
             let slot = Slot { address: self.shadow(address), ty: Type::Int(64) };
             arms.push((when, self.read(access.event, memory, when, slot, None)));
         }
-        let terms = &mut self.scene.terms;
+        let terms = &mut self.unrolling.terms;
         let somewhere = terms.any(arms.iter().map(|arm| arm.0));
         arms.push((terms.not(somewhere), terms.constant(64, 0)));
         terms.choice(&arms)
     }
 
     /// A loaded byte keeps its mark for as long as it is only moved, as a loop that copies does.
-    pub fn label_byte(&mut self, access: &Access, byte: Term) -> Term {
+    pub(super) fn label_byte(&mut self, access: &Access, byte: Term) -> Term {
         let label = self.label_at(access);
-        self.scene.terms.map(label, |terms, leaf| {
+        self.unrolling.terms.map(label, |terms, leaf| {
             terms.mark(leaf).map_or(byte, |label| terms.marked(byte, label))
         })
     }
 
     /// Applies what the model says of taint, once the call has read, and before it writes. Gives the
     /// label of what the call produces.
-    pub fn taint_reads(&mut self, model: &Model, touched: &Touched) -> Option<Term> {
-        let mut carried = self.scene.terms.constant(64, 0);
+    pub(super) fn taint_reads(&mut self, model: &Model, touched: &Touched) -> Option<Term> {
+        let mut carried = self.unrolling.terms.constant(64, 0);
         for (used, pointer, access) in &touched.read {
             let sinks = [Taint::Untrusted, Taint::Secret].into_iter();
             let sinks = Vec::from_iter(sinks.filter(|&taint| model.is_sink(used.position, taint)));
@@ -111,28 +118,30 @@ impl Unfolder<'_> {
                 });
             }
             carried = self
-                .scene
+                .unrolling
                 .terms
                 .map(label, |terms, leaf| if terms.mark(leaf).is_some() { leaf } else { carried });
         }
-        for (.., access) in touched.read.iter().filter(|_| model.sanitizes) {
-            let length = self.scene.terms.constant(64, 1);
-            access.targets.iter().for_each(|&(when, at)| {
-                self.write_shadow(access.event, at, when, Data::Bytes { byte: None, length })
-            });
+        if model.sanitizes {
+            for (.., access) in touched.read.iter() {
+                let length = self.unrolling.terms.constant(64, 1);
+                access.targets.iter().for_each(|&(when, at)| {
+                    self.write_shadow(access.event, at, when, Data::Bytes { byte: None, length })
+                });
+            }
         }
         let Some(taint) = model.source else { return model.carries.then_some(carried) };
         let event = self.event(EventKind::Produce(taint))?;
-        let label = self
-            .scene
-            .regions
-            .marked(&mut self.scene.terms, Mark::Tainted(self.at.place, self.at.site.value, taint));
-        self.scene.births.extend(self.scene.terms.mark(label).map(|label| (label, event)));
+        let label = self.unrolling.regions.marked(
+            &mut self.unrolling.terms,
+            Mark::Tainted(self.at.place, self.at.site.value, taint),
+        );
+        self.unrolling.births.extend(self.unrolling.terms.mark(label).map(|label| (label, event)));
         Some(label)
     }
 
     /// Gives the label to what the call wrote, or else to what it returns.
-    pub fn taint_writes(
+    pub(super) fn taint_writes(
         &mut self,
         label: Term,
         touched: &Touched,
@@ -140,12 +149,14 @@ impl Unfolder<'_> {
         call: &Call<'_>,
     ) {
         let mut targets = touched.written.clone();
-        if let Some(&result) =
-            results.first().filter(|_| targets.is_empty() && call.results[0] == Type::Pointer)
+        if let Some(&result) = results.first()
+            && targets.is_empty()
+            && call.results[0] == Type::Pointer
         {
-            let (Some(event), length) =
-                (self.event(EventKind::Skipped), self.scene.terms.constant(64, u32::MAX.into()))
-            else {
+            let (Some(event), length) = (
+                self.event(EventKind::Skipped),
+                self.unrolling.terms.constant(64, u32::MAX.into()),
+            ) else {
                 return;
             };
             targets.extend(

@@ -1,64 +1,41 @@
-//! What threads do to locks and their kin, and which locks they hold, for the rules about those.
+//! Notes each call on a lock or its kin, and works out the locks that are held at each event.
 
-use canary_ir::Operand;
 use canary_models::{Effect, Model};
 use canary_solve::Term;
 use smallvec::SmallVec;
 
+use super::Slot;
+use super::Unroller;
 use super::calls::Call;
 use super::instructions::Pointer;
-use super::memory::{MemoryId, Slot};
+use super::memory::MemoryId;
 use super::sync::{DEPTH, TAKER, WORD};
-use super::unfold::Unfolder;
-use super::{Address, Event, EventId, EventKind, Region};
+use crate::unrolling::{Address, Event, EventId, EventKind, Region};
+use crate::unrolling::{Hold, Operation, ThreadId, Verb};
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Verb {
-    Init,
-    Destroy,
-    /// Waits for the lock for as long as it takes.
-    Lock {
-        shared: bool,
-    },
-    /// Tries the lock, or waits for it for a time.
-    Try,
-    Unlock,
-    /// Gives the lock up to wait for a condition.
-    Wait,
-    /// Sleeps until the condition variable is signalled, or the empty semaphore is posted.
-    Sleep,
-    Wake,
-    /// The object is the thread's handle.
-    Join,
-    /// Any other use of a semaphore or a barrier.
-    Pass,
+/// What a round gathers, to tell in the end which locks are held where.
+#[derive(Default)]
+pub struct LockLog {
+    /// The locks that each thread takes, and whether it ever shares them.
+    locks: FxHashMap<ThreadId, IndexMap<Term, bool, FxBuildHasher>>,
+    /// The state of memory at each event.
+    memories: Vec<MemoryId>,
 }
 
-/// A call on one object, at an event just before its effect.
-#[derive(Clone, Copy)]
-pub struct Operation {
-    pub event: EventId,
-    pub verb: Verb,
-    pub pointer: Operand,
-    pub address: Address,
-    /// That it is on this object.
-    pub when: Term,
+impl LockLog {
+    pub fn note_lock(&mut self, thread: ThreadId, address: Term, is_shared: bool) {
+        *self.locks.entry(thread).or_default().entry(address).or_default() |= is_shared;
+    }
+
+    pub fn note_event(&mut self, memory: MemoryId) {
+        self.memories.push(memory);
+    }
 }
 
-#[derive(Clone)]
-pub struct Hold {
-    pub address: Address,
-    pub is_sure: bool,
-    /// Whether the thread never takes it as a reader.
-    pub is_exclusive: bool,
-    /// That the thread holds it.
-    pub when: Term,
-    /// That it has since each `Lock`. Of very many, some are left out.
-    pub takers: SmallVec<[(Term, EventId); 1]>,
-}
-
-impl<'a> Unfolder<'a> {
-    pub fn note_call(&mut self, model: &Model, call: &Call<'a>) {
+impl<'a> Unroller<'a> {
+    pub(super) fn note_call(&mut self, model: &Model, call: &Call<'a>) {
         let Some(effect) = model.does else { return };
         let (object, verb) = match effect {
             Effect::Init { object, .. } | Effect::SetCount { object, .. } => (object, Verb::Init),
@@ -79,7 +56,7 @@ impl<'a> Unfolder<'a> {
         call.pointer(object).into_iter().for_each(|object| self.note(object, verb));
     }
 
-    pub fn note(&mut self, object: Pointer, verb: Verb) {
+    pub(super) fn note(&mut self, object: Pointer, verb: Verb) {
         if !self.extras.watches_sync {
             return;
         }
@@ -91,10 +68,10 @@ impl<'a> Unfolder<'a> {
     }
 
     /// The event has read the count of the semaphore.
-    pub fn note_empty(&mut self, event: EventId, semaphore: Pointer, is_open: Term) {
+    pub(super) fn note_empty(&mut self, event: EventId, semaphore: Pointer, is_open: Term) {
         let mut models = self.analysis.pointers.models(self.at.site);
         if self.extras.watches_sync && models.all(|model| model.fails.is_none()) {
-            let is_empty = self.scene.terms.not(is_open);
+            let is_empty = self.unrolling.terms.not(is_open);
             self.note_at(event, semaphore, Verb::Sleep, is_empty);
         }
     }
@@ -102,29 +79,29 @@ impl<'a> Unfolder<'a> {
     fn note_at(&mut self, event: EventId, Pointer(pointer, value): Pointer, verb: Verb, on: Term) {
         for (when, leaf) in self.live_arms(value) {
             let Some(address) = self.address(leaf) else { continue };
-            let when = self.scene.terms.and(when, on);
-            self.scene.operations.push(Operation { event, verb, pointer, address, when });
+            let when = self.unrolling.terms.and(when, on);
+            self.unrolling.operations.push(Operation { event, verb, pointer, address, when });
         }
     }
 
-    pub fn find_holds(&mut self) {
-        let memories = std::mem::take(&mut self.carried.memories);
+    pub(super) fn find_holds(&mut self) {
+        let memories = std::mem::take(&mut self.lock_log.memories);
         for (event, memory) in (0..memories.len() as u32).map(EventId).zip(memories) {
-            let Event { thread, path, .. } = self.scene.events[event];
+            let Event { thread, path, .. } = self.unrolling.events[event];
             let is_unchanged = |&before: &EventId| {
-                let before = &self.scene.events[before];
+                let before = &self.unrolling.events[before];
                 (before.thread, before.path) == (thread, path)
                     && !matches!(before.kind, EventKind::Lock { .. } | EventKind::Unlock { .. })
             };
             let holds = match event.0.checked_sub(1).map(EventId).filter(is_unchanged) {
-                Some(before) => self.scene.holds[before].clone(),
+                Some(before) => self.unrolling.holds[before].clone(),
                 None => {
-                    let taken = self.carried.locks.get(&thread).into_iter().flatten();
+                    let taken = self.lock_log.locks.get(&thread).into_iter().flatten();
                     let locks = Vec::from_iter(taken.map(|(&lock, &is_shared)| (lock, is_shared)));
                     locks.into_iter().filter_map(|lock| self.hold(event, memory, lock)).collect()
                 }
             };
-            self.scene.holds.push(holds);
+            self.unrolling.holds.push(holds);
         }
     }
 
@@ -134,13 +111,13 @@ impl<'a> Unfolder<'a> {
         memory: MemoryId,
         (lock, is_shared): (Term, bool),
     ) -> Option<Hold> {
-        let thread = self.scene.threads[self.scene.events[event].thread].place;
-        let held = Address::start(self.scene.regions.intern(Region::Held(thread, lock)));
+        let thread = self.unrolling.threads[self.unrolling.events[event].thread].place;
+        let held = Address::start(self.unrolling.regions.intern(Region::Held(thread, lock)));
         let mut word =
             |offset| self.read_local(memory, Slot { address: held.plus(offset), ty: WORD }, None);
         let (depth, taker) = (word(DEPTH), word(TAKER));
-        let (address, path) = (self.address(lock)?, self.scene.events[event].path);
-        let super::Scene { terms, paths, .. } = &mut self.scene;
+        let (address, path) = (self.address(lock)?, self.unrolling.events[event].path);
+        let crate::unrolling::Unrolling { terms, paths, .. } = &mut self.unrolling;
         let zero = terms.constant(32, 0);
         let is_free = terms.equal(depth, zero);
         let (is_held, known) = (terms.not(is_free), paths.decides(terms, path, is_free));

@@ -1,4 +1,4 @@
-//! Unfolds a loop to a few iterations, such that the code after it stays reachable.
+//! Unrolls a loop to a few iterations, such that the code after it stays reachable.
 //!
 //! A loop whose test is on constants, and which ends soon, is unrolled fully. Any other keeps its
 //! first iterations, then an arbitrary one, and then the way out of its last one. Before each of
@@ -8,11 +8,11 @@ use canary_ir::{BinaryOp, BlockId, Language, Op, Operand, Type, ValueId};
 use canary_solve::{Arith, Bounds, Term};
 use smallvec::SmallVec;
 
-use super::paths::PathId;
 use super::skipped::Skip;
-use super::unfold::{Arrival, Frame, Unfolder, Values};
 use super::unknown::{Hint, Key};
-use super::{Detail, Doubt, Meaning, Place};
+use super::{Arrival, Frame, Unroller, Values};
+use crate::unrolling::paths::PathId;
+use crate::unrolling::{Detail, Doubt, Meaning, Place};
 use canary_pointers::points_to::Site;
 use canary_pointers::shape::{Loop, LoopId};
 
@@ -37,7 +37,7 @@ pub struct ActiveLoop {
     exits: Vec<(PathId, SmallVec<[Option<Term>; 4]>)>,
 }
 
-impl<'a> Unfolder<'a> {
+impl<'a> Unroller<'a> {
     /// How many first iterations are kept, and whether an arbitrary one follows them.
     fn iterations(&self) -> (u32, bool) {
         match (self.detail, self.at.open_loops) {
@@ -47,7 +47,7 @@ impl<'a> Unfolder<'a> {
         }
     }
 
-    pub fn unfold_loop(&mut self, frame: &mut Frame<'a>, id: LoopId) {
+    pub(super) fn unroll_loop(&mut self, frame: &mut Frame<'a>, id: LoopId) {
         let (shape, (kept, has_arbitrary)) = (&frame.shape.loops[id], self.iterations());
         let (first_write, first_step) = (self.memory.next_write(), self.at.steps);
         let entering = std::mem::take(&mut frame.pending[shape.header]);
@@ -75,8 +75,10 @@ impl<'a> Unfolder<'a> {
         }
         if has_arbitrary && !is_stateless {
             let skips = self.skip_iterations(frame, ARBITRARY, first_write, true);
-            let (is_exact, outer) =
-                (self.scene.terms.not(skips), std::mem::replace(&mut self.at.is_arbitrary, true));
+            let (is_exact, outer) = (
+                self.unrolling.terms.not(skips),
+                std::mem::replace(&mut self.at.is_arbitrary, true),
+            );
             self.iteration(frame, ARBITRARY, &shape.blocks, is_exact);
             self.at.is_arbitrary = outer;
         }
@@ -100,7 +102,7 @@ impl<'a> Unfolder<'a> {
             && cost * trips as usize <= MOST_UNROLLED_STEPS
     }
 
-    /// Unfolds one iteration, and says whether it may go round again.
+    /// Unrolls one iteration, and says whether it may go round again.
     fn iteration(
         &mut self,
         frame: &mut Frame<'a>,
@@ -113,7 +115,7 @@ impl<'a> Unfolder<'a> {
         (active.distance, active.may_leave, active.is_open) = (None, may_leave, true);
         let arrivals = std::mem::take(&mut active.again);
         frame.pending[frame.shape.loops[id].header] = arrivals;
-        self.at.place = self.scene.places.intern(Place::Iteration(outer, id, number));
+        self.at.place = self.unrolling.places.intern(Place::Iteration(outer, id, number));
         self.at.open_loops += 1;
         self.blocks(frame, blocks.iter().copied(), Some(id));
         self.at.open_loops -= usize::from(top(frame).is_open);
@@ -122,7 +124,7 @@ impl<'a> Unfolder<'a> {
     }
 
     /// Notes a branch that keeps the innermost loop going because of constants.
-    pub fn note_exit_test(
+    pub(super) fn note_exit_test(
         &mut self,
         frame: &mut Frame<'a>,
         block: BlockId,
@@ -136,7 +138,7 @@ impl<'a> Unfolder<'a> {
         let is_variant = |operand: Operand| {
             operand.value().is_some_and(|value| shape.contains(frame.body.block_of(value)))
         };
-        if self.scene.terms.as_constant(holds).is_none()
+        if self.unrolling.terms.as_constant(holds).is_none()
             || !frame.body.blocks[block].terminator.successors().any(leaves)
         {
             return;
@@ -148,11 +150,15 @@ impl<'a> Unfolder<'a> {
             Some(&Op::Compare { left, right, ty, .. }) => {
                 let [left, right] = [left, right].map(|operand| self.operand(frame, operand, ty));
                 let [from, to] = [left, right].map(|side| {
-                    self.scene.regions.address(&self.scene.terms, side).map(|at| at.region)
+                    self.unrolling.regions.address(&self.unrolling.terms, side).map(|at| at.region)
                 });
                 // The end of a list is at no distance that can be told.
                 if from == to {
-                    self.scene.terms.bounds(left).low.abs_diff(self.scene.terms.bounds(right).low)
+                    self.unrolling
+                        .terms
+                        .bounds(left)
+                        .low
+                        .abs_diff(self.unrolling.terms.bounds(right).low)
                 } else {
                     1
                 }
@@ -167,7 +173,7 @@ impl<'a> Unfolder<'a> {
         }
     }
 
-    pub fn leave_loops(&mut self, frame: &mut Frame<'a>, from: BlockId, to: BlockId) {
+    pub(super) fn leave_loops(&mut self, frame: &mut Frame<'a>, from: BlockId, to: BlockId) {
         let left = frame
             .loops
             .iter()
@@ -197,14 +203,14 @@ impl<'a> Unfolder<'a> {
             return;
         }
         let paths: Vec<PathId> = exits.iter().map(|exit| exit.0).collect();
-        let (_, conditions) = self.scene.paths.distinguish(&mut self.scene.terms, &paths);
+        let (_, conditions) = self.unrolling.paths.distinguish(&mut self.unrolling.terms, &paths);
         for (index, &value) in shape.live_out.iter().enumerate() {
             let arms: Vec<_> = conditions
                 .iter()
                 .zip(exits)
                 .filter_map(|(&when, exit)| Some((when, exit.1[index]?)))
                 .collect();
-            frame.values[value] = (!arms.is_empty()).then(|| self.scene.terms.choice(&arms));
+            frame.values[value] = (!arms.is_empty()).then(|| self.unrolling.terms.choice(&arms));
         }
     }
 
@@ -222,21 +228,21 @@ impl<'a> Unfolder<'a> {
         if self.at.state.is_none() {
             return Term::FALSE;
         }
-        self.at.place = self.scene.places.intern(Place::Iteration(outer, id, number));
+        self.at.place = self.unrolling.places.intern(Place::Iteration(outer, id, number));
         let skips = self.variable(Key::Skips(self.at.place), 1);
         let (mut values, mut trips) = (Values::new(), None);
         for (phi, now) in frame.body.blocks[shape.header].values().zip(current) {
-            self.at.site = Site { instance: frame.instance, value: phi };
+            self.at.site = Site { clone: frame.clone, value: phi };
             let (value, count) = self.advance(frame, shape, phi, now, skips);
             values.push(value);
             trips = trips.or(count);
         }
-        let last = self.scene.places.intern(Place::Iteration(outer, id, LAST));
+        let last = self.unrolling.places.intern(Place::Iteration(outer, id, LAST));
         let skips_later = self.variable(Key::Skips(last), 1);
-        let skips_any = self.scene.terms.or(skips, skips_later);
+        let skips_any = self.unrolling.terms.or(skips, skips_later);
         self.forget_writes(first_write, Skip { skips, trips, fills: fills.then_some(skips_any) });
         if fills && number == LAST {
-            self.forget_unset(frame.instance, id, skips);
+            self.forget_unset(frame.clone, id, skips);
         }
         self.at.place = outer;
         top(frame).again.extend(self.at.state.map(|state| Arrival { state, values }));
@@ -256,20 +262,22 @@ impl<'a> Unfolder<'a> {
         let Op::Phi(incoming) = frame.body.op(phi) else { return (now, None) };
         let carried: Vec<Operand> =
             incoming.iter().filter(|edge| shape.contains(edge.0)).map(|edge| edge.1).collect();
-        if let Some(step) = step_of(frame, phi, &carried).filter(|_| ty.bits() >= 32) {
+        if let Some(step) = step_of(frame, phi, &carried)
+            && ty.bits() >= 32
+        {
             let high = (1 << if ty.bits() == 64 { 40 } else { 29 }) / step.saturating_abs();
             let count = self.bounded_variable(self.here(1), ty.bits(), Bounds { low: 0, high });
-            let terms = &mut self.scene.terms;
+            let terms = &mut self.unrolling.terms;
             let (zero, step) =
                 (terms.constant(ty.bits(), 0), terms.constant(ty.bits(), step.cast_unsigned()));
             let (is_none, moved) = (terms.equal(count, zero), terms.arith(Arith::Mul, count, step));
-            self.scene
+            self.unrolling
                 .meanings
                 .insert(count, Meaning::Bound(terms.arith(Arith::Xor, is_none, skips)));
             let value = if ty == Type::Pointer {
                 self.displace(now, moved)
             } else {
-                self.scene.terms.arith(Arith::Add, now, moved)
+                self.unrolling.terms.arith(Arith::Add, now, moved)
             };
             return (value, Some(count));
         }
@@ -277,16 +285,16 @@ impl<'a> Unfolder<'a> {
             return (now, None);
         }
         let unknown = self.unknown(self.here(1), Hint::of(self.at.site, ty));
-        self.scene.forgotten.insert(unknown);
+        self.unrolling.forgotten.insert(unknown);
         // The other phis and the memory may not fit with just any value.
         let is_lost = self.doubt(self.here(2), Doubt::ForgottenCounter);
-        let changes = self.scene.terms.and(skips, is_lost);
-        (self.scene.terms.select(changes, unknown, now), None)
+        let changes = self.unrolling.terms.and(skips, is_lost);
+        (self.unrolling.terms.select(changes, unknown, now), None)
     }
 }
 
 fn top<'f>(frame: &'f mut Frame<'_>) -> &'f mut ActiveLoop {
-    frame.loops.last_mut().expect("a loop is being unfolded")
+    frame.loops.last_mut().expect("a loop is being unrolled")
 }
 
 /// The constant that every iteration adds to the phi.

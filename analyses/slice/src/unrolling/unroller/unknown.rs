@@ -1,14 +1,15 @@
-//! Values that the scene does not know, and what memory holds before anything is stored in it.
+//! Values that the unrolling does not know, and what memory holds before anything is stored in it.
 
 use canary_ir::{Operand, Type};
 use canary_models::{Contents, Run};
 use canary_solve::{Bounds, Term};
 use smallvec::SmallVec;
 
-use super::memory::Slot;
-use super::unfold::Unfolder;
-use super::{Address, Doubt, Mark, Meaning, PlaceId, Region, RegionId};
+use super::Slot;
+use super::Unroller;
+use crate::unrolling::{Address, Doubt, Mark, Meaning, PlaceId, Region, RegionId};
 use canary_pointers::points_to::{CellId, ObjectId, Origin, Site};
+use rustc_hash::FxHashMap;
 
 /// The unknown targets that one pointer tells apart.
 const MOST_UNKNOWNS: usize = 3;
@@ -50,32 +51,53 @@ impl Hint {
 
 /// What is known of a region.
 #[derive(Clone, Default)]
-pub struct Facts {
-    pub contents: Contents,
+struct Facts {
+    contents: Contents,
     /// The abstract objects that it may be in, with its offset in each.
-    pub within: SmallVec<[(ObjectId, u32); 1]>,
+    within: SmallVec<[(ObjectId, u32); 1]>,
 }
 
-impl Unfolder<'_> {
-    pub fn here(&self, number: u32) -> Key {
+/// The unknown values and regions. Each is the same in every round.
+#[derive(Default)]
+pub struct Unknowns {
+    variables: FxHashMap<(Key, u8), Term>,
+    /// Unknown pointers, by the variable that says whether each is null.
+    pointers: FxHashMap<Term, Term>,
+    facts: FxHashMap<RegionId, Facts>,
+}
+
+impl Unknowns {
+    /// The abstract objects that the region may be in, with its offset in each.
+    pub fn within(&self, region: RegionId) -> &[(ObjectId, u32)] {
+        self.facts.get(&region).map_or(&[], |facts| &facts.within)
+    }
+
+    pub fn regions(&self) -> impl Iterator<Item = RegionId> {
+        self.facts.keys().copied()
+    }
+}
+
+impl Unroller<'_> {
+    pub(super) fn here(&self, number: u32) -> Key {
         Key::At(self.at.place, self.at.site, number)
     }
 
-    pub fn variable(&mut self, key: Key, bits: u8) -> Term {
+    pub(super) fn variable(&mut self, key: Key, bits: u8) -> Term {
         self.bounded_variable(key, bits, Bounds::full(bits))
     }
 
-    pub fn bounded_variable(&mut self, key: Key, bits: u8, bounds: Bounds) -> Term {
-        let entry = self.carried.variables.entry((key, bits));
-        let variable = *entry.or_insert_with(|| self.scene.terms.bounded_variable(bits, bounds));
+    pub(super) fn bounded_variable(&mut self, key: Key, bits: u8, bounds: Bounds) -> Term {
+        let entry = self.unknowns.variables.entry((key, bits));
+        let variable =
+            *entry.or_insert_with(|| self.unrolling.terms.bounded_variable(bits, bounds));
         if self.at.is_guessing {
-            self.scene.meanings.entry(variable).or_insert(Meaning::Guess);
+            self.unrolling.meanings.entry(variable).or_insert(Meaning::Guess);
         }
         variable
     }
 
     /// The variables that `make` makes are guesses, if `is_guess`.
-    pub fn guessing<T>(&mut self, is_guess: bool, make: impl FnOnce(&mut Self) -> T) -> T {
+    pub(super) fn guessing<T>(&mut self, is_guess: bool, make: impl FnOnce(&mut Self) -> T) -> T {
         let outer = std::mem::replace(&mut self.at.is_guessing, is_guess);
         let made = make(self);
         self.at.is_guessing = outer;
@@ -83,7 +105,7 @@ impl Unfolder<'_> {
     }
 
     /// Whether the instruction calls a function whose results a run works out.
-    pub fn is_guessed_at(&self, site: Site) -> bool {
+    pub(super) fn is_guessed_at(&self, site: Site) -> bool {
         let pointers = &self.analysis.pointers;
         let is_worked_out = |&target| {
             pointers.code.run(pointers.to.function_of(target)).is_some_and(Run::is_worked_out)
@@ -93,86 +115,88 @@ impl Unfolder<'_> {
 
     /// Whether such a function has made the region, or has returned the pointer to it.
     fn is_guessed(&self, region: RegionId) -> bool {
-        match self.scene.regions.get(region) {
-            Region::Unknown(name) => matches!(self.scene.meanings.get(&name), Some(Meaning::Guess)),
+        match self.unrolling.regions.get(region) {
+            Region::Unknown(name) => {
+                matches!(self.unrolling.meanings.get(&name), Some(Meaning::Guess))
+            }
             Region::Heap(..) => self
                 .birth(region)
-                .is_some_and(|born| self.is_guessed_at(self.scene.events[born].site)),
+                .is_some_and(|born| self.is_guessed_at(self.unrolling.events[born].site)),
             _ => false,
         }
     }
 
     /// The rest of the thread is in doubt.
-    pub fn leave_to_runs(&mut self) {
+    pub(super) fn leave_to_runs(&mut self) {
         let passes = self.doubt(self.here(u32::MAX - 2), Doubt::OnlyRuns);
         self.assume(passes);
     }
 
-    pub fn doubt(&mut self, key: Key, doubt: Doubt) -> Term {
+    pub(super) fn doubt(&mut self, key: Key, doubt: Doubt) -> Term {
         let variable = self.variable(key, 1);
-        self.scene.meanings.insert(variable, Meaning::Doubt(doubt));
+        self.unrolling.meanings.insert(variable, Meaning::Doubt(doubt));
         variable
     }
 
-    pub fn region(
+    pub(super) fn region(
         &mut self,
         region: Region,
         contents: Contents,
         origin: Option<Origin>,
     ) -> RegionId {
-        let id = self.scene.regions.intern(region);
-        self.carried.facts.entry(id).or_insert_with(|| {
+        let id = self.unrolling.regions.intern(region);
+        self.unknowns.facts.entry(id).or_insert_with(|| {
             let object = origin.and_then(|origin| self.analysis.pointers.to.object(origin));
             Facts { contents, within: object.map(|object| (object, 0)).into_iter().collect() }
         });
         id
     }
 
-    pub fn symbol_address(&mut self, symbol: canary_ir::SymbolId, offset: i64) -> Term {
+    pub(super) fn symbol_address(&mut self, symbol: canary_ir::SymbolId, offset: i64) -> Term {
         let is_local =
             self.analysis.program().global(symbol).is_some_and(|global| global.thread_local);
         let region = if is_local {
-            Region::ThreadLocal(self.scene.threads[self.at.thread].place, symbol)
+            Region::ThreadLocal(self.unrolling.threads[self.at.thread].place, symbol)
         } else {
             Region::Symbol(symbol)
         };
         let region = self.region(region, Contents::Unknown, Some(Origin::Symbol(symbol)));
-        Address::start(region).plus(offset).term(&mut self.scene.terms)
+        Address::start(region).plus(offset).term(&mut self.unrolling.terms)
     }
 
     /// Any number, or a pointer that is null or points at an object of its own.
-    pub fn unknown(&mut self, key: Key, hint: Hint) -> Term {
+    pub(super) fn unknown(&mut self, key: Key, hint: Hint) -> Term {
         if hint.ty != Type::Pointer {
             return self.variable(key, hint.ty.bits().max(1));
         }
         let is_null = self.variable(key, 1);
-        if let Some(&known) = self.carried.pointers.get(&is_null) {
+        if let Some(&known) = self.unknowns.pointers.get(&is_null) {
             return known;
         }
         let cells = hint
             .like
-            .map(|like| self.analysis.pointers.narrowed(like.instance, Operand::Value(like.value)));
+            .map(|like| self.analysis.pointers.narrowed(like.clone, Operand::Value(like.value)));
         let cells = cells.unwrap_or_default();
         let is_callback =
             !cells.is_empty() && cells.iter().all(|&cell| self.analysis.pointers.is_function(cell));
         let target = self.unknown_target(is_null, &cells);
-        let null = self.scene.regions.marked(&mut self.scene.terms, Mark::Input);
+        let null = self.unrolling.regions.marked(&mut self.unrolling.terms, Mark::Input);
         // A callback is taken to be set, as the object that is stored beside it is.
         let pointer =
-            if is_callback { target } else { self.scene.terms.select(is_null, null, target) };
-        self.carried.pointers.insert(is_null, pointer);
+            if is_callback { target } else { self.unrolling.terms.select(is_null, null, target) };
+        self.unknowns.pointers.insert(is_null, pointer);
         pointer
     }
 
     /// Each load through a pointer with several unknown targets would multiply them. The oldest are
     /// kept, since those are what other threads can have too, and one stands for the rest.
-    pub fn bound_unknowns(&mut self, value: Term) -> Term {
+    pub(super) fn bound_unknowns(&mut self, value: Term) -> Term {
         let is_unknown =
-            |region: &RegionId| matches!(self.scene.regions.get(*region), Region::Unknown(_));
+            |region: &RegionId| matches!(self.unrolling.regions.get(*region), Region::Unknown(_));
         let region = |arm: &(Term, Term)| {
             self.address(arm.1).map(|address| address.region).filter(is_unknown)
         };
-        let arms = self.scene.terms.arms(value);
+        let arms = self.unrolling.terms.arms(value);
         let mut regions: SmallVec<[RegionId; 8]> =
             arms.iter().filter(|_| arms.len() > MOST_UNKNOWNS).filter_map(region).collect();
         regions.sort_unstable();
@@ -188,22 +212,22 @@ impl Unfolder<'_> {
         let (name, site) = (self.variable(self.here(u32::MAX - 1), 1), self.at.site);
         let other = self.unknown_target(
             name,
-            &self.analysis.pointers.narrowed(site.instance, Operand::Value(site.value)),
+            &self.analysis.pointers.narrowed(site.clone, Operand::Value(site.value)),
         );
         let arms: SmallVec<[_; 8]> = arms
             .iter()
             .zip(dropped)
             .map(|(arm, dropped)| (arm.0, if dropped { other } else { arm.1 }))
             .collect();
-        self.scene.terms.choice(&arms)
+        self.unrolling.terms.choice(&arms)
     }
 
-    /// Whether the value is one of a few pointers, some of which the scene knows the target of.
-    pub fn is_worth_keeping(&self, value: Term) -> bool {
+    /// Whether the value is one of a few pointers, some of which the unrolling knows the target of.
+    pub(super) fn is_worth_keeping(&self, value: Term) -> bool {
         let is_known = |address: Address| {
-            !matches!(self.scene.regions.get(address.region), Region::Unknown(_))
+            !matches!(self.unrolling.regions.get(address.region), Region::Unknown(_))
         };
-        let arms = self.scene.terms.arms(value);
+        let arms = self.unrolling.terms.arms(value);
         arms.len() <= MOST_UNKNOWNS
             && arms.iter().any(|arm| self.address(arm.1).is_some_and(is_known))
     }
@@ -224,23 +248,23 @@ impl Unfolder<'_> {
         let cells: SmallVec<[CellId; 4]> =
             cells.iter().copied().filter(|cell| symbol(cell).is_none()).collect();
         let within = cells.iter().filter(|_| cells.len() <= MOST_OBJECTS).map(place).collect();
-        let region = self.scene.regions.intern(Region::Unknown(name));
-        self.carried.facts.entry(region).or_insert(Facts { contents: Contents::Unknown, within });
-        Address::start(region).term(&mut self.scene.terms)
+        let region = self.unrolling.regions.intern(Region::Unknown(name));
+        self.unknowns.facts.entry(region).or_insert(Facts { contents: Contents::Unknown, within });
+        Address::start(region).term(&mut self.unrolling.terms)
     }
 
     /// The abstract cells that the address may be in.
-    pub fn cells_at(&self, address: Address) -> SmallVec<[CellId; 2]> {
+    pub(super) fn cells_at(&self, address: Address) -> SmallVec<[CellId; 2]> {
         let pointers = &self.analysis.pointers;
-        let within = self.carried.facts.get(&address.region).map_or(&[][..], |facts| &facts.within);
+        let within = self.unknowns.within(address.region);
         let cells = |&(object, start): &(ObjectId, u32)| {
             pointers.to.cells_at(&pointers.code, object, address.offset + i64::from(start))
         };
         within.iter().flat_map(cells).collect()
     }
 
-    pub fn initial(&mut self, slot: Slot, like: Option<Site>) -> Term {
-        let contents = match self.scene.regions.get(slot.address.region) {
+    pub(super) fn initial(&mut self, slot: Slot, like: Option<Site>) -> Term {
+        let contents = match self.unrolling.regions.get(slot.address.region) {
             Region::Symbol(symbol) | Region::ThreadLocal(_, symbol) => {
                 match self.initial_global(symbol, slot) {
                     Some(value) => return value,
@@ -248,19 +272,19 @@ impl Unfolder<'_> {
                 }
             }
             _ => self
-                .carried
+                .unknowns
                 .facts
                 .get(&slot.address.region)
                 .map_or(Contents::Unknown, |facts| facts.contents),
         };
-        let Self { scene, .. } = self;
+        let Self { unrolling, .. } = self;
         match (contents, slot.ty) {
             (Contents::Zero, Type::Pointer) => {
-                scene.regions.marked(&mut scene.terms, Mark::Zeroed(slot.address))
+                unrolling.regions.marked(&mut unrolling.terms, Mark::Zeroed(slot.address))
             }
-            (Contents::Zero, ty) => scene.terms.constant(ty.bits(), 0),
+            (Contents::Zero, ty) => unrolling.terms.constant(ty.bits(), 0),
             (Contents::Uninitialized, Type::Pointer) => {
-                scene.regions.marked(&mut scene.terms, Mark::Undefined(slot.address))
+                unrolling.regions.marked(&mut unrolling.terms, Mark::Undefined(slot.address))
             }
             (_, ty) => self.guessing(self.is_guessed(slot.address.region), |this| {
                 this.unknown(Key::Initial(slot), Hint { ty, like })
@@ -279,9 +303,9 @@ impl Unfolder<'_> {
                 self.symbol_address(target, bytes)
             }
             (_, 0) if slot.ty == Type::Pointer => {
-                self.scene.regions.marked(&mut self.scene.terms, Mark::Zeroed(slot.address))
+                self.unrolling.regions.marked(&mut self.unrolling.terms, Mark::Zeroed(slot.address))
             }
-            (_, number) => self.scene.terms.constant(slot.ty.bits(), number),
+            (_, number) => self.unrolling.terms.constant(slot.ty.bits(), number),
         })
     }
 }

@@ -3,9 +3,9 @@
 use canary_ir::{BinaryOp, Function, Language, Offset, Op, Operand, SymbolId, Type, ValueId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::solver::{Node, Solver, Use};
-use super::{Cell, CellId, Origin, Site};
+use super::{Node, Solver, Use};
 use crate::code::Code;
+use crate::points_to::{Cell, CellId, Origin, Site};
 
 const MOST_GUESSES: usize = 24;
 
@@ -137,10 +137,10 @@ impl Solver<'_, '_> {
             let called = self
                 .out
                 .callees(dispatch.site)
-                .find(|&callee| self.out.instances[callee].function == method);
-            if let Some(instance) = called {
+                .find(|&callee| self.out.clones[callee].function == method);
+            if let Some(clone) = called {
                 self.insert(
-                    self.value_node(Site { instance, value: ValueId(dispatch.position) }),
+                    self.value_node(Site { clone, value: ValueId(dispatch.position) }),
                     &[receiver],
                 );
             }
