@@ -23,6 +23,48 @@ void error_at_line(size_t status, int number, const char *file, unsigned line, c
     error(status, number, format);
 }
 
+// Text and paths, in terms of the functions that runs work out.
+char *strrchr(const char *, int);
+char *strchr(const char *, int);
+char *strncpy(char *, const char *, size_t);
+size_t strnlen(const char *, size_t);
+
+char *strchrnul(const char *text, int byte) {
+    char *found = strchr(text, byte);
+    return found ? found : (char *)text + strlen(text);
+}
+
+char *stpncpy(char *to, const char *from, size_t most) { return strncpy(to, from, most) + strnlen(from, most); }
+
+// The one of `<string.h>`.
+char *basename(const char *path) {
+    char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : (char *)path;
+}
+
+// The last slash of the path, once those at its end are gone. A path of slashes alone keeps one.
+static char *last_inner_slash(char *path) {
+    char *slash = strrchr(path, '/');
+    if (!slash || slash[1] || slash == path) return slash;
+    while (slash > path && *slash == '/') *slash-- = 0;
+    return strrchr(path, '/');
+}
+
+// The one of `<libgen.h>`.
+char *__xpg_basename(char *path) {
+    if (!path || !*path) return ".";
+    char *slash = last_inner_slash(path);
+    return slash && slash[1] ? slash + 1 : path;
+}
+
+char *dirname(char *path) {
+    char *end = path ? last_inner_slash(path) : NULL;
+    if (!end) return ".";
+    while (end > path && end[-1] == '/') end--;
+    end[end == path] = 0;
+    return path;
+}
+
 #define O_CREAT 0100
 
 void *sem_open(const char *name, int flags, unsigned mode, unsigned count) {

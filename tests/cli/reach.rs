@@ -369,3 +369,17 @@ fn a_handler_is_given_what_the_system_says_of_its_signal() {
             pthread_join(t, 0); free(job); }";
     is_quiet_until(source, NO_JOIN, "use-after-free a.c:6");
 }
+
+#[test]
+fn the_parts_of_a_known_path_are_worked_out() {
+    let source = "#define _GNU_SOURCE\n#include <string.h>\n#include <libgen.h>\n".to_owned()
+        + JOB
+        + r#"static int is(char *(*part)(char *), const char *path, const char *wanted) { return !strcmp(part(strdup(path)), wanted); }
+        static int splits(const char *path, const char *folder, const char *name) { return is(dirname, path, folder) && is(basename, path, name); }
+        int main(void) {
+            int all = splits("/usr/lib", "/usr", "lib") && splits("/usr//", "/", "usr") && splits("usr", ".", "usr")
+                && splits("/", "/", "/") && splits("", ".", ".") && splits("a//b/", "a", "b");
+            return all ? work() : 1;
+        }"#;
+    is_quiet_until(&source, NO_JOIN, "use-after-free a.c:7");
+}
