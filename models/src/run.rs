@@ -259,6 +259,7 @@ impl Service {
                 | EpollWait
                 | Sigwait
                 | Sigwaitinfo
+                | Sigsuspend
         )
     }
 }
@@ -334,6 +335,8 @@ pub enum Service {
     Sigaction,
     Sigwait,
     Sigwaitinfo,
+    /// Waits until the handler of a signal has run.
+    Sigsuspend,
     /// `pthread_kill`, which only a thread in `sigwait` notices.
     SignalThread,
     /// `raise` and `kill`.

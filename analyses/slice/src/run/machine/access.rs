@@ -445,6 +445,7 @@ impl Machine<'_> {
             self.note_birth(variable, ty);
         }
         if passed.is_some() {
+            self.me.last_lean = Some(self.now);
             let load = self.point();
             self.stubs.leans.push(Lean {
                 stub,

@@ -379,6 +379,7 @@ impl Machine<'_> {
     pub(super) fn blame_stop(&mut self) {
         if !self.me.frames.is_empty() && !self.faults.has_any() {
             self.blame_set_up();
+            self.blame_stubs();
             let edge = self.subject.stop_edge(self.frame().function, self.frame().block);
             self.blame(self.last_choices(), edge, SURVIVAL_GAIN);
             self.blame_parser(edge, SURVIVAL_GAIN);

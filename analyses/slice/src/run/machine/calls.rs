@@ -34,6 +34,8 @@ pub type Arguments = SmallVec<[Value; 8]>;
 #[derive(Clone, Copy)]
 pub struct Allowance {
     part: Part,
+    /// When the call began, and the cost of its thread then.
+    time: u32,
     from: u32,
     until: u32,
     /// How many locks the thread held at the call.
@@ -123,11 +125,11 @@ impl<'a> Machine<'a> {
         }
         self.enter(symbol, clone, &arguments, false);
         if may_be_stub {
-            let (from, locks) = (self.me.cost, self.me.locks.len());
+            let (time, from, locks) = (self.now, self.me.cost, self.me.locks.len());
             let fuel = self.fuel(if is_set_up { Reach::Pointers } else { reach });
             let (until, frame) = (from.saturating_add(fuel), self.frame_mut());
             (frame.allowance, frame.deadline) = (
-                Some(Allowance { part, from, until, locks, is_set_up }),
+                Some(Allowance { part, time, from, until, locks, is_set_up }),
                 until.min(frame.deadline),
             );
         }
@@ -150,6 +152,24 @@ impl<'a> Machine<'a> {
             self.me.frames.windows(2).find_map(set_up)
             && (self.has_route() || self.me.cost.saturating_sub(from) > self.fuel(Reach::Numbers))
         {
+            self.out.costly.insert(part, stack, Cost::Long);
+        }
+    }
+
+    /// The thread has crashed, or has failed an assertion. If the call that it is in has gone by what a stub
+    /// made up, that is the likeliest cause, and later runs make a stub of the whole call:
+    ///
+    /// ```c
+    /// void encode(struct block *b) { sort(b); assert(b->first < b->size); }   // `sort` is a stub, and both fields are guesses
+    /// ```
+    pub(super) fn blame_stubs(&mut self) {
+        let Some(time) = self.me.last_lean else { return };
+        let has_leant = |pair: &[Frame<'_>]| {
+            let own = pair[1].allowance?;
+            let is_meant = own.time <= time && self.subject.effects.returns(pair[1].function);
+            is_meant.then_some((own.part, pair[0].point))
+        };
+        if let Some((part, stack)) = self.me.frames.windows(2).rev().find_map(has_leant) {
             self.out.costly.insert(part, stack, Cost::Long);
         }
     }
@@ -477,6 +497,7 @@ impl<'a> Machine<'a> {
         };
         self.now += 2;
         self.me.stores += 1;
+        self.me.last_lean = Some(self.now);
         let is_other =
             |&id: &usize| id != self.me.id && self.scheduler.status(id) != Status::Finished;
         let others = (0..self.entries.len()).filter(is_other).map(Audience::of);

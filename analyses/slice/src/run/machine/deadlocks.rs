@@ -214,20 +214,35 @@ impl Machine<'_> {
         }
     }
 
+    /// A thread that gives up under a lock may have the process ended, and then nothing waits for ever:
+    ///
+    /// ```c
+    /// lock(m); if (is_damaged) { kill(getpid(), SIGUSR1); pthread_exit(0); }   // `main` then calls `_exit`
+    /// ```
     fn left_locked(&self, (sink, at): Wait) -> Option<Met> {
         let mut holders = self.gates.get(&at).filter(|_| sink.verb == Verb::Locks)?.holders.iter();
         let &taken = holders.find(|each| self.scheduler.status(each.thread) == Status::Finished)?;
+        let has_given_up =
+            self.threads[taken.thread].last_signal.is_some_and(|time| time > taken.time);
+        if has_given_up && !self.hangs_whole() {
+            return None;
+        }
         let met = Met::new(Fault::Deadlock(Stall::LeftLocked), taken, sink);
         Some(Met { stuck: vec![sink], topics: vec![(sink, at)], ..met })
     }
 
     /// A handler that is yet to run could end a wait too.
     fn hangs(&self) -> bool {
+        let awaits_signal = self.system.handler.is_some() && !self.system.is_interrupted;
+        !self.hazards.has_unseen_ends && !awaits_signal && self.hangs_whole()
+    }
+
+    /// Whether each thread has ended, or waits for another.
+    fn hangs_whole(&self) -> bool {
         let is_still = |thread| {
             self.scheduler.status(thread) == Status::Finished || self.wait_of(thread).is_some()
         };
-        let awaits_signal = self.system.handler.is_some() && !self.system.is_interrupted;
-        !self.hazards.has_unseen_ends && !awaits_signal && (0..self.threads.len()).all(is_still)
+        (0..self.threads.len()).all(is_still)
     }
 
     /// Of all the waits, those that explain the first: the holder of its lock, and so on.

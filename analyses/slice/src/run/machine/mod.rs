@@ -138,6 +138,8 @@ struct Thread<'a> {
     landings: Vec<Landing>,
     /// The stub that the last call was, or else zero.
     last_stub: u32,
+    /// When it has last passed a stub, or loaded what one may have written.
+    last_lean: Option<u32>,
     thread_locals: FxHashMap<SymbolId, Address>,
     specifics: FxHashMap<u64, Value>,
     locks: Lockset,
@@ -192,6 +194,8 @@ struct Thread<'a> {
     has_had_signal: bool,
     /// How many frames it had when it raised the signal whose handler it is in.
     raised_at: Option<usize>,
+    /// When it has last sent a signal to another thread or to the process.
+    last_signal: Option<u32>,
     /// How many atomic sections it is in.
     sections: u32,
     exit: Exit,

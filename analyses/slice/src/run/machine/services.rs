@@ -70,6 +70,7 @@ impl Machine<'_> {
             Poll | Select | EpollWait => self.poll(service, call).map(Some),
             Signal | Sigaction => self.set_handler(service, call),
             Sigwait | Sigwaitinfo => self.wait_for_signal(service, call).map(Some),
+            Sigsuspend => self.wait_for_handler(call).map(Some),
             SignalThread | SignalSelf | SignalProcess => self.send_own_signal(service, call),
             Environment => self.get_variable(call).map(Some),
             SetEnvironment | UnsetEnvironment => self.set_variable(service, call).map(|()| None),

@@ -16,6 +16,7 @@ use crate::run::trace::Verb;
 
 const SIGINT: u64 = 2;
 const SIGTERM: u64 = 15;
+const EINTR: u32 = 4;
 /// `SIGHUP`, `SIGUSR1`, `SIGUSR2` and `SIGALRM`, which ask a process to reload or to report.
 const REQUESTS: [u64; 4] = [1, 10, 12, 14];
 /// As a set, `SIGUSR1`, `SIGUSR2` and the real-time signals. A program that sends signals keeps these to itself.
@@ -59,6 +60,41 @@ impl Machine<'_> {
         Ok(0.into())
     }
 
+    /// `sigsuspend` runs the handler of a signal that the process has sent itself, or outlasts that of one from outside.
+    pub(super) fn wait_for_handler(&mut self, call: &Call<'_>) -> Flow<Value> {
+        if self.has_run_handler() {
+            return Ok(self.fail_with(call, EINTR));
+        }
+        let is_due = |&(thread, signal): &(Option<usize>, u64)| {
+            thread.is_none_or(|thread| thread == self.me.id)
+                && self.system.handlers.contains_key(&signal)
+        };
+        if let Some(index) = self.system.signals.iter().position(is_due) {
+            let (_, signal) = self.system.signals.remove(index);
+            self.me.receipts += 1;
+            return Err(self.enter_handler(self.system.handlers[&signal], signal));
+        }
+        let is_handled = self.system.is_interrupted && self.system.handler.is_some();
+        match is_handled && !std::mem::replace(&mut self.me.has_had_signal, true) {
+            true => Ok(self.fail_with(call, EINTR)),
+            false => Err(self.wait_for_system(None)),
+        }
+    }
+
+    /// In the running thread, whose instruction is run again afterwards.
+    fn enter_handler(&mut self, handler: SymbolId, signal: u64) -> Stop {
+        self.forbid_stubs();
+        self.me.raised_at = Some(self.me.frames.len());
+        self.enter(handler, self.subject.any_clone(handler), &[signal.into()], true);
+        Stop::Moved
+    }
+
+    /// Whether the running instruction has come back from [`Self::enter_handler`].
+    fn has_run_handler(&mut self) -> bool {
+        let depth = self.me.frames.len();
+        self.me.raised_at.take_if(|at| *at == depth).is_some()
+    }
+
     fn any_signal_of(&mut self, set: u64) -> Value {
         let first = if set >> (SIGTERM - 1) & 1 == 1 {
             SIGTERM
@@ -90,21 +126,18 @@ impl Machine<'_> {
             }
             _ => None,
         };
-        let depth = self.me.frames.len();
-        if signal == 0 || self.me.raised_at.take_if(|at| *at == depth).is_some() {
+        if signal == 0 || self.has_run_handler() {
             return Ok(None);
         }
         match self.system.handlers.get(&signal) {
             Some(&handler) if thread == Some(self.me.id) => {
-                self.forbid_stubs();
-                self.me.raised_at = Some(depth);
-                self.enter(handler, self.subject.any_clone(handler), &[signal.into()], true);
-                Err(Stop::Moved)
+                Err(self.enter_handler(handler, signal))
             }
             handler => {
                 // The handler could end a wait, and a run does not interrupt another thread with it.
                 self.hazards.has_unseen_ends |= handler.is_some();
                 self.system.signals.push((thread, signal));
+                self.me.last_signal = Some(self.now);
                 self.wake_system();
                 Ok(None)
             }
