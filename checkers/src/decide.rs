@@ -155,13 +155,13 @@ fn encode(
                 .collect(),
             ..query
         });
-        let serial = Schedules::serial(unrolling, head.as_ref().unwrap_or(&query))
-            .or(head
-                .as_ref()
-                .filter(|head| head.candidates.len() < query.candidates.len())
-                .map(|_| Schedules::All))
-            .filter(|_| is_large || only_serial)
-            .map(|schedules| attempt(head.as_ref().unwrap_or(&query), schedules));
+        let first = head.as_ref().unwrap_or(&query);
+        let is_part = first.candidates.len() < query.candidates.len();
+        let serial = match Schedules::serial(unrolling, first).or(is_part.then_some(Schedules::All))
+        {
+            Some(schedules) if is_large || only_serial => Some(attempt(first, schedules)),
+            _ => None,
+        };
         Problem { query, is_doubtful, all, outline, serial }
     };
     let problems = queries.map(problem).collect();

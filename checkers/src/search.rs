@@ -129,8 +129,11 @@ pub fn queries(
             let asked = focus.map(|_| (origin(), setting.site(sink)));
             let flag = pattern.as_ref().is_some_and(|pattern| pattern.is_doubtful);
             // A comment on one way to a fault must not hide another way.
-            let ends = source.event.into_iter().chain([sink]).filter(|_| has_suppressions);
-            let calls = ends.flat_map(|end| sites(setting.analysis, &setting.whole_stack(end)));
+            let ends = if has_suppressions { [source.event, Some(sink)] } else { [None; 2] };
+            let calls = ends
+                .into_iter()
+                .flatten()
+                .flat_map(|end| sites(setting.analysis, &setting.whole_stack(end)));
             let suppression = calls.filter(|&call| program.is_suppressed(call)).min();
             groups.entry((topic, (asked, suppression), flag)).or_default().push(candidate);
         };

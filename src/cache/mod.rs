@@ -123,7 +123,10 @@ impl Cache {
 
 fn trim(folder: &Path, limit: u64) -> io::Result<()> {
     let describe = |entry: fs::DirEntry| {
-        let metadata = entry.metadata().ok().filter(|_| entry.file_name() != ".gitignore")?;
+        if entry.file_name() == ".gitignore" {
+            return None;
+        }
+        let metadata = entry.metadata().ok()?;
         Some((metadata.modified().ok()?, metadata.len(), entry.path()))
     };
     let mut entries: Vec<_> = fs::read_dir(folder)?.flatten().filter_map(describe).collect();

@@ -132,7 +132,8 @@ fn replay(
     if output.output.is_some() || output.format.is_none_or(|format| format == Format::Human) {
         super::print(&printable(&listing(&replayed)))?;
     }
-    match replayed.misfit.filter(|_| replayed.outcome.findings.is_empty()) {
+    match replayed.misfit {
+        _ if !replayed.outcome.findings.is_empty() => {}
         Some(_) if replayed.is_out_of_steps => {
             return Err(misfit(
                 "the run takes more steps than the budget `confirm-steps`".to_owned(),

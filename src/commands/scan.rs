@@ -74,7 +74,9 @@ pub fn run(
         _ => vec![scanner.part(&projects, Shard::ALL)],
     };
     let results = shards::join(parts)?;
-    results.all_errors().filter(|_| flags.slurm.is_some()).for_each(error::show);
+    if flags.slurm.is_some() {
+        results.all_errors().for_each(error::show);
+    }
     let recheck = |base: &Base<'_>| {
         shards::join(vec![Scanner { base: Some(base), ..scanner }.part(&projects, Shard::ALL)])
     };

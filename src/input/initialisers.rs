@@ -16,9 +16,10 @@ pub fn mark(unit: &mut Program) {
         let name = symbol.display_name().rsplit("::").next().unwrap_or_default().to_owned();
         let Definition::Global(global) = &mut symbol.definition else { continue };
         let is_union = matches!(layouts[global.layout].shape, Shape::Struct { union: true, .. });
-        let Some(at) = global.location.map(|at| locations[at]).filter(|_| is_union) else {
+        if !is_union {
             continue;
-        };
+        }
+        let Some(at) = global.location.map(|at| locations[at]) else { continue };
         let path = Path::new(&strings[at.file]);
         let text = files.entry(at.file).or_insert_with(|| {
             crate::files::read_named(path).map(|bytes| crate::text::decode(&bytes))

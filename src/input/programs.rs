@@ -49,9 +49,9 @@ impl<'a> Start<'a> {
         others: &[usize],
         executable: Option<&'a Executable<usize>>,
     ) -> Vec<Self> {
-        let Some(main) = unit.find_function("main").filter(|_| canary_ir::defines(unit, "main"))
-        else {
-            return Vec::new();
+        let main = match unit.find_function("main") {
+            Some(main) if canary_ir::defines(unit, "main") => main,
+            _ => return Vec::new(),
         };
         let main = passed_to(unit, main, &Library::get().runs_main).unwrap_or(main);
         let pointees = |table| {
@@ -168,8 +168,10 @@ impl Loaded {
     /// The units of a recorded build that are in no program.
     pub fn unlinked(&self) -> Vec<&Path> {
         let loose: Vec<_> = self.loose().map(|unit| &self.units[unit]).collect();
-        let is_guessed = loose.iter().any(|unit| unit.has_main);
-        loose.into_iter().filter(|_| !is_guessed).map(|unit| unit.path.as_path()).collect()
+        if loose.iter().any(|unit| unit.has_main) {
+            return Vec::new();
+        }
+        loose.into_iter().map(|unit| unit.path.as_path()).collect()
     }
 
     /// What says that the program is meant to have threads: a flag of its build, or a call that starts one.

@@ -34,7 +34,8 @@ pub fn flags(given: &[OsString], scratch: &Path) -> Vec<OsString> {
         .map_or(!is_optimised, |value| !["n", "no", "off", "false"].contains(&value));
     let mut incremental = OsString::from("-Cincremental=");
     incremental.push(scratch);
-    let own = FLAGS.split_whitespace().chain(DEBUG_CFG.split(' ').filter(|_| asserts));
+    let debug = if asserts { DEBUG_CFG } else { "" };
+    let own = FLAGS.split_whitespace().chain(debug.split_whitespace());
     own.map(OsString::from).chain([incremental]).collect()
 }
 

@@ -49,9 +49,12 @@ impl Evidence {
             .flat_map(|round| &round.targets)
             .flat_map(|&index| &self.targets[index].holds);
         let held: HashMap<u64, Spot> = held.map(|spot| (spot.key, *spot)).collect();
-        let sites = process.trace.sites.iter().zip(0..).filter(|_| held.len() <= LARGEST_CONTEXT);
+        let sites = if held.len() <= LARGEST_CONTEXT { &process.trace.sites[..] } else { &[] };
         let mut context = Vec::from_iter(
-            sites.filter_map(|(each, site)| Some(Spot { site, ..*held.get(&each.key)? })),
+            sites
+                .iter()
+                .zip(0..)
+                .filter_map(|(each, site)| Some(Spot { site, ..*held.get(&each.key)? })),
         );
         context.sort_by_key(|spot| spot.key);
         context.dedup_by_key(|spot| spot.key);

@@ -122,8 +122,10 @@ fn told(finding: &Finding, step: &Step) -> String {
 /// The last two parts of a name such as `server::net::Pool::run`, for where there is little room.
 fn short_name(name: &str) -> &str {
     // The parts of a generic name may be within brackets.
-    let start = name.rmatch_indices("::").nth(1).filter(|_| !name.contains(['<', '/', '(']));
-    start.map_or(name, |(at, _)| &name[at + 2..])
+    if name.contains(['<', '/', '(']) {
+        return name;
+    }
+    name.rmatch_indices("::").nth(1).map_or(name, |(at, _)| &name[at + 2..])
 }
 
 /// The same for each name between backticks.

@@ -211,7 +211,8 @@ impl Suspect<'_> {
             let points = facts.iter().filter(|fact| fact.0).map(|fact| fact.1).sum::<usize>()
                 + at.map_or(0, |at| at.1)
                 + shared;
-            let function = function.filter(|_| !is_definition).cloned().unwrap_or_default();
+            let function =
+                if is_definition { String::new() } else { function.cloned().unwrap_or_default() };
             let frame = Frame {
                 file: Some(self.file.to_string_lossy().into_owned()),
                 line,

@@ -144,7 +144,10 @@ impl<'a> Triage<'a> {
     pub fn functions_of(&self, program: &Program) -> Vec<(String, String)> {
         let named: BTreeSet<&str> =
             self.baseline.iter().chain(&self.replaced).flat_map(Baseline::functions).collect();
-        let places = program.locations.values().iter().filter(|_| !named.is_empty());
+        if named.is_empty() {
+            return Vec::new();
+        }
+        let places = program.locations.values().iter();
         let places: BTreeSet<_> = places.map(|at| (at.file, at.function)).collect();
         let places = places
             .into_iter()

@@ -51,12 +51,10 @@ fn said_in(file: &Path, start: &str) -> Vec<String> {
 fn judge(file: &Path, flags: &[&str]) -> Vec<String> {
     let (source, name) = (fs::read_to_string(file).unwrap(), file.file_name().unwrap().display());
     let (rules, own) = (rules_for(file), said_in(file, "// flags:"));
-    let own = Vec::from_iter(
-        ["--"]
-            .into_iter()
-            .filter(|_| !own.is_empty() && !flags.contains(&"--"))
-            .chain(own.iter().map(String::as_str)),
-    );
+    let mut own = Vec::from_iter(own.iter().map(String::as_str));
+    if !own.is_empty() && !flags.contains(&"--") {
+        own.insert(0, "--");
+    }
     let run = Project::new().canary_with(
         [&["check", file.to_str().unwrap(), "--rules", &rules, "--format=json"], flags, &own]
             .concat(),

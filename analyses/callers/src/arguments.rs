@@ -116,8 +116,9 @@ impl<'a> Arguments<'a> {
         let record = exports.records.get(name).copied();
         let takers = exports.functions.iter().filter_map(|export| {
             let mut positions = export.needs().filter(|need| need.1 == name);
-            let position =
-                positions.next().map(|need| need.0).filter(|_| positions.next().is_none())?;
+            let (Some((position, ..)), None) = (positions.next(), positions.next()) else {
+                return None;
+            };
             let is_written = matches!(
                 export.signature.parameters[position],
                 Declared::Struct { is_const: false, .. }
@@ -172,9 +173,11 @@ impl<'a> Arguments<'a> {
             .into_iter()
             .for_each(|call| self.call_to_succeed(out, call, made, depth));
         source.setters.iter().for_each(|&call| _ = self.call(out, call, made, depth));
-        let fields =
-            source.record.filter(|_| source.is_open).into_iter().flat_map(|record| &record.fields);
-        fields.for_each(|field| set_field(out, made, field));
+        if source.is_open
+            && let Some(record) = source.record
+        {
+            record.fields.iter().for_each(|field| set_field(out, made, field));
+        }
         made
     }
 

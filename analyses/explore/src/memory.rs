@@ -145,7 +145,7 @@ impl Object {
     pub fn death_at(&self, offset: u64) -> Option<(Note, u32)> {
         let is_dead =
             self.dead_parts.is_empty() || self.dead_parts.iter().any(|part| part.contains(&offset));
-        self.death.as_deref().copied().filter(|_| is_dead)
+        if is_dead { self.death.as_deref().copied() } else { None }
     }
 
     pub fn tag(&self, offset: usize) -> u32 {
@@ -194,7 +194,7 @@ impl Memory {
 
     /// Unlike [`Self::find`], it gives nothing in the range of the null pointer.
     pub fn object(&self, address: u64) -> Option<&Object> {
-        self.find(address).filter(|_| address >> OFFSET_BITS != 0)
+        if address >> OFFSET_BITS == 0 { None } else { self.find(address) }
     }
 
     /// `address` names an object.

@@ -105,7 +105,7 @@ impl Channels {
                 {
                     let accesses = by_set.entry(set).or_default();
                     accesses.loaded_by = accesses.loaded_by.and(threads);
-                    accesses.loads.push(Site { clone: clone, value });
+                    accesses.loads.push(Site { clone, value });
                 }
             }
         }

@@ -155,7 +155,7 @@ impl<'a> Graph<'a> {
     }
 
     fn nodes_of(&self, clone: CloneId, callers: &[Site]) -> Vec<Node> {
-        let site = |value| Site { clone: clone, value };
+        let site = |value| Site { clone, value };
         let node = |(root, steps): &(ValueId, Vec<Step>)| {
             let mut node = Node {
                 root: Some(site(*root)),
@@ -213,7 +213,7 @@ impl<'a> Graph<'a> {
         }
         let parameter = |clone, position| {
             let is_named = position < pointers.body(clone).parameters;
-            self.node_at(Site { clone, value: ValueId(position) }).filter(|_| is_named)
+            if is_named { self.node_at(Site { clone, value: ValueId(position) }) } else { None }
         };
         node.edges.extend(
             pointers

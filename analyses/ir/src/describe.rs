@@ -37,8 +37,11 @@ impl Describer<'_> {
             }
             _ => None,
         };
-        let (name, insts) = (self.value(address)?, self.function.insts.values().iter());
-        let first = insts.filter(|_| self.function.language == Language::Cpp).find_map(view);
+        let name = self.value(address)?;
+        let first = match self.function.language {
+            Language::Cpp => self.function.insts.values().iter().find_map(view),
+            _ => None,
+        };
         Some(match (name.strip_prefix('&'), first.map(|first| &self.program.strings[first])) {
             (Some(place), None) => place.to_owned(),
             (Some(place), Some(first)) => format!("{place}.{first}"),

@@ -46,10 +46,10 @@ impl Throwers {
         while std::mem::take(&mut changed) {
             // The linker numbers a callee after its caller.
             for symbol in program.symbols.ids().rev() {
-                let Some(function) = program.function(symbol).filter(|_| !found.functions[symbol])
-                else {
+                if found.functions[symbol] {
                     continue;
-                };
+                }
+                let Some(function) = program.function(symbol) else { continue };
                 if function.insts.values().iter().any(|inst| found.may_throw(program, inst, throws))
                 {
                     (found.functions[symbol], changed) = (true, true);

@@ -221,8 +221,11 @@ impl<'u, 'm> Body<'u, 'm> {
             }
             (opcode, &[default, ref rest @ ..]) => {
                 let on = source.operand(0);
-                let known =
-                    self.unit.scalar(on.ty()).filter(|_| opcode == Some(Opcode::LLVMSwitch));
+                let known = if opcode == Some(Opcode::LLVMSwitch) {
+                    self.unit.scalar(on.ty())
+                } else {
+                    None
+                };
                 let label = |index| known.and_then(|_| source.case_value(index).integer());
                 let cases = rest.iter().zip(1..).map(|(&to, i)| (label(i).unwrap_or(i.into()), to));
                 let cases = cases.collect();

@@ -171,9 +171,10 @@ impl<'m> FieldNames<'m> {
         }
         let mut pending = Vec::from_iter(module.child(variable, operand::VARIABLE_TYPE));
         while let Some(node) = pending.pop() {
-            let Some((tag, ..)) = node.extent().filter(|_| self.seen.insert(node)) else {
+            let Some((tag, ..)) = node.extent() else { continue };
+            if !self.seen.insert(node) {
                 continue;
-            };
+            }
             let base = module.child(node, operand::TYPE_BASE);
             // An unnamed struct takes the name of its typedef.
             let named = if tag == tag::TYPEDEF { base } else { Some(node) };

@@ -87,9 +87,8 @@ impl<'m> Unit<'m> {
         }
         // A static method takes no `this`.
         let this = parameters.iter().find(|each| !each.is_result()).and_then(Declared::struct_name);
-        let member = self
-            .member(subprogram)
-            .filter(|_| this.is_some() && this == self.struct_name(&class).as_deref());
+        let takes_own_class = this.is_some() && this == self.struct_name(&class).as_deref();
+        let member = if takes_own_class { self.member(subprogram) } else { None };
         let result = self.declared(result);
         (parameters.len() == lifted.len()).then_some(Signature {
             function,
@@ -178,7 +177,10 @@ impl<'m> Unit<'m> {
         let arguments = self.module.child(pointer.node?, operand::TYPE_ARGUMENTS)?;
         let target =
             self.plain(self.module.child(self.module.child(arguments, 0)?, operand::ARGUMENT_TYPE));
-        let name = self.struct_name(&target).filter(|_| target.is_struct())?;
+        if !target.is_struct() {
+            return None;
+        }
+        let name = self.struct_name(&target)?;
         self.add_record(&name, &target, 0);
         Some(name)
     }
@@ -211,7 +213,10 @@ impl<'m> Unit<'m> {
     }
 
     fn add_record(&mut self, name: &str, ty: &Plain<'m>, depth: usize) {
-        let Some(node) = ty.node.filter(|_| depth < DEEPEST_TYPE) else { return };
+        if depth >= DEEPEST_TYPE {
+            return;
+        }
+        let Some(node) = ty.node else { return };
         let is_library = file_path(node).is_some_and(|path| Library::get().has_file(&path));
         // A class that another unit defines has a size here too, but no members.
         let is_defined = !elements(self.module, node).is_empty();

@@ -79,7 +79,8 @@ fn role(
         Some(file) if has_cpp && !file.ends_with(".c") && !file.ends_with(".h") => Language::Cpp,
         _ => Language::C,
     };
-    let declared = subprogram.filter(|_| !is_rust).and_then(|node| function_name(module, node));
+    let declared =
+        if is_rust { None } else { subprogram.and_then(|node| function_name(module, node)) };
     let full = declared.or_else(|| names::demangle(&symbol));
     let plain = full.as_deref().map(names::plain);
     let is_library = match &file {

@@ -49,14 +49,19 @@ impl<'p> Code<'p> {
             let is_modelled = is_external(symbol)
                 || symbol.linkage == Linkage::Borrowed
                 || (symbol.is_code() && models.overrides(&symbol.name));
-            let pure = || models.get(PURE).filter(|_| symbol.is_pure && is_external(symbol));
-            models.get(&symbol.name).filter(|_| is_modelled).or_else(pure)
+            match models.get(&symbol.name) {
+                Some(model) if is_modelled => Some(model),
+                _ if symbol.is_pure && is_external(symbol) => models.get(PURE),
+                _ => None,
+            }
         };
         let run = |symbol: &Symbol| {
+            if !is_external(symbol) && model(symbol).is_none() {
+                return None;
+            }
             let is_pure = symbol.is_pure && models.get(&symbol.name).is_none();
             let own = models.run(&symbol.name).or_else(|| models.run(symbol.display_name()));
-            let run = own.or_else(|| models.run(PURE).filter(|_| is_pure));
-            run.filter(|_| is_external(symbol) || model(symbol).is_some())
+            if own.is_none() && is_pure { models.run(PURE) } else { own }
         };
         let runs: Table<_, _> = program.symbols.values().iter().map(run).collect();
         Self {
@@ -90,7 +95,7 @@ impl<'p> Code<'p> {
     /// The body, unless a model stands for it.
     #[inline]
     pub fn body(&self, symbol: SymbolId) -> Option<&'p Function> {
-        self.program.function(symbol).filter(|_| self.models[symbol].is_none())
+        if self.models[symbol].is_some() { None } else { self.program.function(symbol) }
     }
 
     pub fn bodies(&self) -> impl Iterator<Item = (SymbolId, &'p Function)> {

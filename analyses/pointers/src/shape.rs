@@ -106,7 +106,9 @@ impl Shape {
                     && member_of[block].replace(header) != Some(header)
                 {
                     blocks.push(block);
-                    pending.extend(self.predecessors[block].iter().filter(|_| block != header));
+                    if block != header {
+                        pending.extend(self.predecessors[block].iter());
+                    }
                 }
             }
             if blocks.contains(&header) {
@@ -131,7 +133,9 @@ impl Shape {
         while let Some(block) = pending.pop() {
             if let Some(index) = position(&block).filter(|&index| !leaves[index]) {
                 leaves[index] = true;
-                pending.extend(self.predecessors[block].iter().filter(|_| index > 0));
+                if index > 0 {
+                    pending.extend(self.predecessors[block].iter());
+                }
             }
         }
         blocks.iter().zip(leaves).filter_map(|(&block, leaves)| leaves.then_some(block)).collect()

@@ -54,7 +54,9 @@ fn reached_from(pointers: &Pointers<'_>, code: &[CloneId]) -> RoaringBitmap {
     for site in code.iter().flat_map(|&clone| pointers.sites(clone)) {
         pending.extend(to.of(site.clone, Operand::Value(site.value)));
         pointers.op(site).for_each_operand(|operand| {
-            pending.extend(to.of(site.clone, operand).iter().filter(|_| operand.value().is_none()));
+            if operand.value().is_none() {
+                pending.extend(to.of(site.clone, operand));
+            }
         });
         while let Some(&cell) = pending.pop() {
             if reached.insert(to.object_of(cell).0) {

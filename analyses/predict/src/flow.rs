@@ -45,7 +45,7 @@ impl<'a> Flow<'a> {
             let nearest =
                 own.range(event.address.saturating_sub(reach)..=event.address).next_back();
             let has_address = event.touches() || event.op() == OP_FREE;
-            flow.address_from.push(nearest.filter(|_| has_address).map(|entry| *entry.1));
+            flow.address_from.push(if has_address { nearest.map(|entry| *entry.1) } else { None });
             match event.pointer() {
                 Some(pointer) if event.op() == OP_READ => {
                     // Of loads that see one store, the first is the one that could see an earlier store.

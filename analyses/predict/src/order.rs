@@ -118,7 +118,8 @@ impl<'a> Order<'a> {
 
     fn add_edges(&mut self, id: EventId, event: &Event, reading: &mut Reading) {
         let thread = event.thread;
-        let joined = self.by_thread.get(event.value as usize).filter(|_| event.op() == OP_JOIN);
+        let joined =
+            if event.op() == OP_JOIN { self.by_thread.get(event.value as usize) } else { None };
         let joined = joined.and_then(|events| events.last().copied());
         let awaited = SmallVec::from_iter(reading.spawns.remove(&thread).into_iter().chain(joined));
         let write =

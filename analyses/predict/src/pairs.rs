@@ -110,7 +110,7 @@ impl Finder<'_, '_> {
         if !event.reads() && !event.writes() {
             return;
         }
-        let reads = history.reads.iter().filter(|_| event.writes());
+        let reads = if event.writes() { &history.reads[..] } else { &[] };
         for &other in history.write.iter().chain(reads) {
             if self.thread(other) != event.thread {
                 self.pointers(other, id);

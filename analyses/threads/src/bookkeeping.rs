@@ -116,7 +116,10 @@ impl<'a> Bookkeeping<'a> {
     }
 
     fn is_record(&self, clone: CloneId, operand: Operand, seen: &mut FxHashSet<Operand>) -> bool {
-        let Some(value) = operand.value().filter(|_| seen.insert(operand)) else { return true };
+        let Some(value) = operand.value() else { return true };
+        if !seen.insert(operand) {
+            return true;
+        }
         let (site, to) = (Site { clone, value }, &self.pointers.to);
         match *self.pointers.op(site) {
             Op::Compare {

@@ -140,8 +140,8 @@ fn at_entry(
 ) -> FxHashMap<CloneId, AbstractThreads> {
     let (to, mut known) = (&analysis.pointers.to, FxHashMap::default());
     let mut running = AbstractThreads::NONE;
-    let constructors = to.constructors.iter().filter(|_| thread.0 == 0);
-    for &root in constructors.chain([&to.abstract_threads[thread].entry]) {
+    let constructors = if thread.0 == 0 { &to.constructors[..] } else { &[] };
+    for &root in constructors.iter().chain([&to.abstract_threads[thread].entry]) {
         known.insert(root, running);
         running = analysis.running_threads.of(root).apply(running);
     }

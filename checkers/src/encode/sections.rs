@@ -13,8 +13,10 @@ impl Encoder<'_> {
                 when == Term::TRUE
                     && self.unrolling.events[end].guard == self.unrolling.events[lock].guard
             });
-            let last =
-                ends.last().filter(|_| is_sure).map(|end| end.1).or_else(|| self.last_of(lock))?;
+            let last = match ends.last() {
+                Some(end) if is_sure => end.1,
+                _ => self.last_of(lock)?,
+            };
             let is_inside = |&&event: &&EventId| {
                 event > lock && !matches!(self.unrolling.events[event].kind, EventKind::End)
             };

@@ -407,7 +407,10 @@ impl Narrator<'_> {
         }
         let at = &self.setting.unrolling.events[event];
         let EventKind::Access { pointer, .. } = at.kind else { return None };
-        self.setting.describer(at.site).value(pointer).filter(|_| self.own_site(event) == at.site)
+        if self.own_site(event) != at.site {
+            return None;
+        }
+        self.setting.describer(at.site).value(pointer)
     }
 
     fn is_free(&self, event: EventId) -> bool {
@@ -466,7 +469,7 @@ impl Narrator<'_> {
         describe.expect("a candidate is of a flow or an event pattern")(&Story {
             pointer: &quoted(self.pointer(*sink), "a pointer"),
             place: &quoted(
-                place.or(object.clone().filter(|_| self.operation(*sink).is_none())),
+                if self.operation(*sink).is_some() { place } else { place.or(object.clone()) },
                 if self.operation(*sink).is_some() { "a lock" } else { "shared memory" },
             ),
             object: &quoted(

@@ -22,7 +22,10 @@ pub fn under_their_races(all: Vec<(&Fault, Found)>) -> Vec<Found> {
         fault.kind == FAULT_RACE && fault.is_foreseen && fault.schedule.is_some()
     };
     let root_of = |(fault, _): &(&Fault, Found)| {
-        let mut roots = all.iter().filter(is_root).filter(|_| !fault.is_foreseen);
+        if fault.is_foreseen {
+            return None;
+        }
+        let mut roots = all.iter().filter(is_root);
         let (_, root) = roots.find(|(race, found)| {
             fault.race == race.family || was_held_at(fault, &found.finding)
         })?;

@@ -58,16 +58,14 @@ impl<'a> Names<'a> {
                         found.entry((at.line, at.column)).or_default().entry(file(at)).or_default();
                     code.functions.push(&unit.strings[at.function]);
                 }
-                for (symbol, body) in unit.functions() {
+                for (symbol, body) in unit.functions().filter(|(_, body)| !body.is_library) {
                     let own = body
                         .insts
                         .values()
                         .iter()
                         .filter_map(|inst| inst.location)
                         .chain(body.location);
-                    let outermost = own
-                        .filter(|_| !body.is_library)
-                        .filter_map(|at| unit.inlining_chain(at).last());
+                    let outermost = own.filter_map(|at| unit.inlining_chain(at).last());
                     for at in outermost.filter(is_wanted) {
                         let code = found
                             .entry((at.line, at.column))
@@ -132,7 +130,7 @@ impl<'a> Names<'a> {
     }
 
     pub fn called(&self, frame: &Frame) -> Option<Called<'a>> {
-        self.code(frame).filter(|_| is_own(frame))?.called
+        if is_own(frame) { self.code(frame)?.called } else { None }
     }
 
     pub fn own_function(&self, frame: &Frame) -> Option<String> {

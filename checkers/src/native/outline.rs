@@ -27,7 +27,10 @@ pub struct Task {
 }
 
 fn task(program: &Program, name: &str, body: &Function) -> Option<Task> {
-    let start = &program.locations[body.location.filter(|_| !body.is_library)?];
+    if body.is_library {
+        return None;
+    }
+    let start = &program.locations[body.location?];
     let is_own = |at: &&Location| at.file == start.file && at.inlined_at.is_none();
     let places =
         body.insts.values().iter().filter_map(|inst| program.inlining_chain(inst.location?).last());
@@ -48,11 +51,13 @@ impl Outline {
 
     pub(crate) fn of(analysis: &Analysis<'_>) -> Self {
         let (program, pointers) = (analysis.program(), &analysis.pointers);
-        let deallocators = program.functions().filter_map(|(symbol, body)| {
-            let Wrapper::Free(pointer) = pointers.to.wrapper(symbol)? else { return None };
-            let line = program.locations[body.location.filter(|_| !body.is_library)?].line;
-            Some((program.symbols[symbol].name.clone(), line, pointer))
-        });
+        let deallocators = program.functions().filter(|(_, body)| !body.is_library).filter_map(
+            |(symbol, body)| {
+                let Wrapper::Free(pointer) = pointers.to.wrapper(symbol)? else { return None };
+                let line = program.locations[body.location?].line;
+                Some((program.symbols[symbol].name.clone(), line, pointer))
+            },
+        );
         let tasks = pointers.to.abstract_threads.ids().skip(1).filter_map(|abstract_thread| {
             let function = pointers.to.clones[pointers.task(abstract_thread)].function;
             task(program, program.name(function), program.function(function)?)

@@ -270,7 +270,7 @@ impl Checker<'_> {
     }
 
     fn unroll_whole(&self, extras: Extras) -> Option<Unrolling> {
-        self.watcher.begin("Unfolding", 1);
+        self.watcher.begin("Unrolling", 1);
         let unroll = |detail| {
             let unrolling =
                 Unrolling::new(self.analysis, detail, self.options.budgets.whole_steps, extras);
@@ -305,7 +305,9 @@ impl Checker<'_> {
         // The rules of flows share their hard formulas. No other rule is to suffer for those, nor they for it.
         for some in rules.chunk_by(|one, other| one.flow().and(other.flow()).is_some()) {
             let decided = self.examine(&mut unrolling, some);
-            open.extend(some.iter().filter(|_| decided.outcome.tally.undecided_queries > 0));
+            if decided.outcome.tally.undecided_queries > 0 {
+                open.extend(some);
+            }
             all.absorb(decided);
         }
         if all.outcome.tally.candidates == 0 {

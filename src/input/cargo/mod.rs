@@ -64,13 +64,17 @@ pub fn build(
             !input.is_native && (is_library || (selection.all_targets && !built.has_program));
         let folder = folder(selection, &metadata).join("callers");
         built.libraries.sort_by(|one, other| one.root.cmp(&other.root));
-        let libraries = std::mem::take(&mut built.libraries).into_iter().filter(|_| has_callers);
-        let callers = Vec::from_iter(libraries.filter_map(|mut library| {
-            library
-                .flags
-                .extend(selection.target.iter().map(|target| format!("--target={target}").into()));
-            rust_callers::of_crate(&library, &folder, loaded)
-        }));
+        if !has_callers {
+            built.libraries.clear();
+        }
+        let callers = Vec::from_iter(std::mem::take(&mut built.libraries).into_iter().filter_map(
+            |mut library| {
+                library.flags.extend(
+                    selection.target.iter().map(|target| format!("--target={target}").into()),
+                );
+                rust_callers::of_crate(&library, &folder, loaded)
+            },
+        ));
         let roots = Vec::from_iter(built.crates.iter().map(|each| each.0.as_path()));
         loaded.warnings.extend(skipped::warnings(&metadata, &roots, selection));
         Ok([built.units(loaded), callers].concat())

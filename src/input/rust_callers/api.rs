@@ -111,11 +111,10 @@ impl Api {
             Item::Mod(inner) if module.depth < DEEPEST_MODULE => {
                 let name = inner.ident.to_string();
                 let folder = &module.folder.join(&name);
-                let path = module
-                    .path
-                    .as_ref()
-                    .filter(|_| is_public(&inner.vis))
-                    .map(|outer| format!("{outer}::{name}"));
+                let path = match &module.path {
+                    Some(outer) if is_public(&inner.vis) => Some(format!("{outer}::{name}")),
+                    _ => None,
+                };
                 let own = Module { path, folder, depth: module.depth + 1, ..*module };
                 match inner.content {
                     Some((_, items)) => {

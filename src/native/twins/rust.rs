@@ -135,7 +135,8 @@ fn linker(words: &[OsString], scratch: &Path) -> Result<Command, Cause> {
     let models = Models::built_in();
     let replace = |(number, word): (usize, &String)| {
         let (path, own) = (Path::new(word), scratch.join(number.to_string()));
-        match path.extension().and_then(|extension| extension.to_str()).filter(|_| path.is_file()) {
+        match path.extension().and_then(|extension| extension.to_str()) {
+            _ if !path.is_file() => Ok(word.into()),
             Some("o") => {
                 Ok(object(&fs::read(path)?, &models, own.with_extension("o"))?.into_os_string())
             }

@@ -40,11 +40,10 @@ impl<'a, 'r, 'p> Writer<'a, 'r, 'p> {
             .chain(prefixes.iter().map(|each| (&each[..], false)));
         let term = self.union(paths.collect()).unwrap_or(Term::TRUE);
         let text = self.expression(term);
-        text.strip_prefix('(')
-            .and_then(|rest| rest.strip_suffix(')'))
-            .filter(|_| self.is_bracketed(term))
-            .unwrap_or(&text)
-            .to_owned()
+        match text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
+            Some(inner) if self.is_bracketed(term) => inner.to_owned(),
+            _ => text,
+        }
     }
 
     fn is_bracketed(&self, term: Term) -> bool {

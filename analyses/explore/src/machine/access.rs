@@ -169,7 +169,8 @@ impl Machine<'_, '_> {
             return address;
         }
         self.lean_on_value(at.value);
-        let tries = match self.state.memory.find(address).filter(|_| address >= NEAR) {
+        let object = if address >= NEAR { self.state.memory.find(address) } else { None };
+        let tries = match object {
             Some(object) if object.grows.is_some() => 1,
             Some(object) => {
                 let room = (object.size() + 1).saturating_sub(size);
@@ -203,12 +204,12 @@ impl Machine<'_, '_> {
         }
         if !is_inside {
             let grows = grows.or(self.frame().body.is_stand_in().then_some(Contents::Zero));
-            match grows.filter(|_| end <= LARGEST_OBJECT) {
-                Some(contents) => self.grow(address, end, contents)?,
-                None if grows.is_some() || matches!(storage, Storage::Code(_)) => {
+            match grows {
+                Some(contents) if end <= LARGEST_OBJECT => self.grow(address, end, contents)?,
+                _ if grows.is_some() || matches!(storage, Storage::Code(_)) => {
                     return Err(Stop::Cut(Cut::Unsupported));
                 }
-                None => return Err(self.out_of_bounds(Some(address), at, verb)),
+                _ => return Err(self.out_of_bounds(Some(address), at, verb)),
             }
         }
         if self.is_shared(address) && size > 0 {

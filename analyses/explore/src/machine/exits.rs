@@ -191,7 +191,7 @@ impl Machine<'_, '_> {
         let variable = |(&key, copy): (&u64, &Value)| {
             let symbol =
                 symbol_at(key).filter(|&symbol| self.image.program.global(symbol).is_some())?;
-            (copy.bits != key).then(|| (Operand::Symbol(symbol, 0), copy.bits))
+            (copy.bits != key).then_some((Operand::Symbol(symbol, 0), copy.bits))
         };
         let variables = Vec::from_iter(self.me.locals.iter().filter_map(variable));
         if let Some(&(first, _)) = variables.first()

@@ -101,8 +101,12 @@ impl Gates {
 
     /// Gives what that adds to the hash of the state.
     pub fn forget(&mut self, addresses: Range<u64>) -> u64 {
-        let forgotten = self.0.extract_if(addresses, |_, _| true);
-        forgotten.fold(0, |sum, (address, gate)| sum.wrapping_sub(gate.hash(address)))
+        let mut change = 0u64;
+        while let Some((&address, gate)) = self.0.range(addresses.clone()).next() {
+            change = change.wrapping_sub(gate.hash(address));
+            self.0.remove(&address);
+        }
+        change
     }
 
     pub fn release(&mut self, address: u64, clocks: &mut Clocks) {

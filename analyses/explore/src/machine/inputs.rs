@@ -273,9 +273,10 @@ impl Machine<'_, '_> {
 
     /// It happens at most once in a thread. These inputs are numbered from the top, apart from the others.
     pub(super) fn fails_spuriously(&mut self) -> bool {
-        let Some(count) = self.me.weak_exchanges.filter(|_| !self.setup.is_enforced) else {
+        if self.setup.is_enforced {
             return false;
-        };
+        }
+        let Some(count) = self.me.weak_exchanges else { return false };
         let (choice, changes) =
             (self.numbered_input(u32::MAX - count, 1, None, 0), self.me.changes);
         let fails = self.holds(choice);
@@ -318,8 +319,8 @@ impl Machine<'_, '_> {
                 .map_or(!code.program.symbols[*maker].is_code(), |body| body.is_library)
         };
         let of_absence = self.maker.filter(is_there);
-        let is_null =
-            self.making(self.maker.filter(|_| of_absence.is_none()), |this| this.input(1, None, 0));
+        let maker = if of_absence.is_none() { self.maker } else { None };
+        let is_null = self.making(maker, |this| this.input(1, None, 0));
         if is_null.bits != 0 {
             self.state.made_up.lean_on_call(of_absence);
         }

@@ -57,7 +57,7 @@ impl Machine<'_, '_> {
         make: impl FnOnce(&mut Self) -> T,
     ) -> T {
         // A run from a context makes up all that came before it, and confirms nothing in any case.
-        let maker = maker.filter(|_| self.image.context().is_none());
+        let maker = if self.image.context().is_none() { maker } else { None };
         let outer = std::mem::replace(&mut self.maker, maker);
         let made = make(self);
         self.maker = outer;

@@ -403,7 +403,8 @@ impl<'r, 'p> Machine<'r, 'p> {
         let is_traced =
             !matches!(fault.kind, FaultKind::NullDereference | FaultKind::UninitializedPointer);
         let site = |note: Note| self.image.user_site(&self.tables.stacks, note.stack);
-        (fault.kind, fault.source.filter(|_| is_traced).map(site), site(fault.sink))
+        let source = if is_traced { fault.source.map(site) } else { None };
+        (fault.kind, source, site(fault.sink))
     }
 
     fn is_hashing(&self) -> bool {

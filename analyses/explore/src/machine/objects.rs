@@ -36,7 +36,7 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn allocate(&mut self, size: Option<u64>, contents: Contents) -> Flow<u64> {
-        let size = size.filter(|_| !self.frame().body.is_stand_in());
+        let size = if self.frame().body.is_stand_in() { None } else { size };
         self.state.memory.reserve(size.unwrap_or(0)).ok_or(TOO_MUCH)?;
         self.state.steps += size.unwrap_or(0) / 256;
         let mut object = match size {

@@ -148,8 +148,8 @@ impl Machine<'_, '_> {
     fn scope_of_child(&self) -> Option<(ThreadId, usize)> {
         let open =
             self.me.frames.iter().rposition(|frame| self.image.code.is_scope(frame.function));
-        let scope = open.map(|frame| (self.me.id, frame + 1)).or(self.me.scope);
-        scope.filter(|_| self.is_under(|name| Library::get().is_scoped_spawn(name)))
+        let scope = open.map(|frame| (self.me.id, frame + 1)).or(self.me.scope)?;
+        self.is_under(|name| Library::get().is_scoped_spawn(name)).then_some(scope)
     }
 
     /// Waits for each thread of the scope that the running function is.

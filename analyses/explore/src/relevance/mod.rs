@@ -211,9 +211,9 @@ fn inputs(
     let code = &footprints.pointers.code;
     let (body, mut operands, mut read) = (code.function(function), Vec::new(), Places::default());
     for &block in &own.blocks {
-        operands.extend(
-            body.blocks[block].terminator.condition().filter(|_| marks.branches.contains(block.0)),
-        );
+        if marks.branches.contains(block.0) {
+            operands.extend(body.blocks[block].terminator.condition());
+        }
         for inst in body.blocks[block]
             .values()
             .filter(|value| marks.run.contains(value.0))

@@ -123,10 +123,8 @@ impl<'p> Footprints<'p> {
         let &[clone] = &self.clones[function][..] else { return None };
         let site = points_to::Site { clone, value };
         let origins = [Origin::Heap(site), Origin::Stack(site)];
-        origins
-            .into_iter()
-            .find_map(|origin| self.pointers.to.object(origin))
-            .filter(|_| self.pointers.happens_once(site))
+        let object = origins.into_iter().find_map(|origin| self.pointers.to.object(origin))?;
+        self.pointers.happens_once(site).then_some(object)
     }
 
     /// The functions that an operand of the function may be.

@@ -306,5 +306,5 @@ impl<'p> Tree<'p> {
 fn sample(seed: u64, turn: usize, ready: &[ThreadId]) -> Option<ThreadId> {
     let number = hash_of([seed, turn as u64]);
     let switches = number.is_multiple_of(1 << (2 * (seed % 4)));
-    ready.get((number >> 32) as usize % ready.len().max(1)).copied().filter(|_| switches)
+    (switches && !ready.is_empty()).then(|| ready[(number >> 32) as usize % ready.len()])
 }

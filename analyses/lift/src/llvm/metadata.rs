@@ -154,7 +154,7 @@ impl Module {
                         self.is_empty_expression(LLVMDbgVariableRecordGetExpression(record));
                     variables.push(Variable {
                         declaration: Metadata::from_raw(LLVMDbgVariableRecordGetVariable(record)),
-                        value: value.filter(|_| plain),
+                        value: if plain { value } else { None },
                         is_address: matches!(kind, LLVMDbgRecordKind::LLVMDbgRecordDeclare),
                     });
                 }

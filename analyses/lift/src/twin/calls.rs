@@ -76,9 +76,8 @@ impl<'a> Callees<'a> {
                 }),
             };
             let called = if !own.modelled.contains(&symbol) { model } else { None };
-            let synchronises = called
-                .filter(|_| !REPLACED_WAITS.contains(&symbol.as_str()))
-                .and_then(synchronises);
+            let is_replaced = REPLACED_WAITS.contains(&symbol.as_str());
+            let synchronises = if is_replaced { None } else { called.and_then(synchronises) };
             let step = called.and_then(|model| Step::of(model, models.run(name)));
             let is_opaque = is_declared && role.is_library && model.is_none();
             let model = if is_declared { model } else { None };

@@ -98,8 +98,9 @@ impl<'p> Pointers<'p> {
             return Vec::new();
         }
         let argument = self.narrowed(entry, Operand::Value(ValueId(0)));
-        let packs = argument.iter().filter(|_| self.body(entry).is_library);
+        let packs = if self.body(entry).is_library { &argument[..] } else { &[] };
         let held = packs
+            .iter()
             .flat_map(|&pack| self.to.cells_of(self.to.object_of(pack)))
             .map(|cell| self.to.held_in(cell).into());
         std::iter::once(argument.to_vec()).chain(held).collect()

@@ -73,7 +73,10 @@ impl Plan {
     }
 
     fn judge(&self, code: &Code<'_>, symbol: SymbolId) -> Option<Copied> {
-        let body = code.body(symbol).filter(|_| !self.wrappers.contains_key(&symbol))?;
+        if self.wrappers.contains_key(&symbol) {
+            return None;
+        }
+        let body = code.body(symbol)?;
         let mut copied = Copied { size: body.insts.len(), distance: None };
         for (_, callee) in body.direct_calls() {
             let distance = match (code.effect(callee), self.copies[callee]) {

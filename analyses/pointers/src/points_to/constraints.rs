@@ -97,9 +97,11 @@ impl<'p> Solver<'_, 'p> {
         let is_new = self.out.object(Origin::Symbol(symbol)).is_none();
         let first = self.object(Origin::Symbol(symbol), layout);
         let object = self.out.object_of(first);
-        for &(at, target, bytes) in
-            global.filter(|_| is_new).map_or(&[][..], |global| &global.pointers)
-        {
+        let pointers = match global {
+            Some(global) if is_new => &global.pointers[..],
+            _ => &[],
+        };
+        for &(at, target, bytes) in pointers {
             if let Some(layout) = layout {
                 self.note_static(object, layout, at);
             }

@@ -223,7 +223,8 @@ impl PointsTo {
         else {
             return cells.into();
         };
-        let all = self.structs.get(&view).filter(|_| cells.first() == Some(&CellId::ANYTHING));
+        let has_overflowed = cells.first() == Some(&CellId::ANYTHING);
+        let all = if has_overflowed { self.structs.get(&view) } else { None };
         let fits = |&cell: &CellId| {
             let Cell { object, offset } = self.cells[cell];
             match self.objects[object] {
@@ -345,10 +346,10 @@ impl PointsTo {
             self.cell_ids.get(&Cell { object, offset: self.fold(code, object, offset)? })
         };
         let is_within_word = self.objects[object].is_flat && offset % 8 != 0;
-        let word = u32::try_from(offset & !7)
-            .ok()
-            .filter(|_| is_within_word)
-            .and_then(|offset| self.cell_ids.get(&Cell { object, offset }));
+        let word = match u32::try_from(offset & !7) {
+            Ok(offset) if is_within_word => self.cell_ids.get(&Cell { object, offset }),
+            _ => None,
+        };
         let elements =
             if is_raw && offset != 0 { self.objects[object].cells.first() } else { None };
         self.with_views(object)

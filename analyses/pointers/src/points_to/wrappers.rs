@@ -202,8 +202,10 @@ impl Recogniser<'_> {
             }
             _ => None,
         });
-        let (address, stored) =
-            stores.next().filter(|_| stores.next().is_none() && body.returns.is_empty())?;
+        let (address, stored) = stores.next()?;
+        if stores.next().is_some() || !body.returns.is_empty() {
+            return None;
+        }
         let Op::Param(into) = *body.definition(address)? else { return None };
         let sources = ancestry(body, [Operand::Value(stored)]);
         let is_new =
@@ -281,7 +283,7 @@ impl Recogniser<'_> {
 
     fn deallocator(&self, symbol: SymbolId, body: &Function) -> Option<Wrapper> {
         let freed: FxHashSet<_> = self.frees(symbol, body).map(|(_, freed)| freed).collect();
-        let pointer = freed.iter().next().copied().flatten().filter(|_| freed.len() == 1)?;
+        let [Some(pointer)] = Vec::from_iter(freed)[..] else { return None };
         let is_plain = !body.returns.contains(&Type::Pointer)
             && !self.looks_into(symbol, pointer, DEEPEST_LOOK, false)
             && !self.orders(symbol, DEEPEST_LOOK);
@@ -297,11 +299,9 @@ impl Recogniser<'_> {
         depth: usize,
         keeping: bool,
     ) -> bool {
-        let Some(body) = self
-            .code
-            .body(symbol)
-            .filter(|_| !self.found.contains_key(&symbol) || depth == DEEPEST_LOOK)
-        else {
+        let is_wrapper = self.found.contains_key(&symbol) && depth != DEEPEST_LOOK;
+        let body = if is_wrapper { None } else { self.code.body(symbol) };
+        let Some(body) = body else {
             return matches!(
                 self.code.effect(symbol),
                 Some(Effect::Spawn { .. } | Effect::Lock { .. })

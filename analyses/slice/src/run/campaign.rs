@@ -180,8 +180,9 @@ fn for_task(
     let (wanted, mut searched) = (campaign.wanted, Searched::default());
     let goals = goals.of_threads(&task.threads);
     let (mut barred, mut next) = (Vec::new(), route(subject, task, &[]));
-    while let Some(route) =
-        next.filter(|_| barred.len() < MOST_ROUTES && searched.steps < campaign.steps)
+    while let Some(route) = next
+        && barred.len() < MOST_ROUTES
+        && searched.steps < campaign.steps
     {
         let first = Plan { seed, route: route.clone(), ..Plan::default() };
         let mut search = Search::new(subject, first, wanted.hazards, searched);

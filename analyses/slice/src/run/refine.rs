@@ -191,8 +191,11 @@ impl<'a> Trial<'a> {
 
     /// A finding lies at its sink. So a race is shown with the access that lacks the lock last, if a run can do that.
     fn reversed(&mut self, plan: &Plan, witness: &Witness) -> Option<Witness> {
+        if self.steps >= self.most_steps {
+            return None;
+        }
         let mut plan = Plan { holds_briefly: true, ..plan.as_long_as(&witness.replay) };
-        plan.holds.push(witness.reversal.filter(|_| self.steps < self.most_steps)?);
+        plan.holds.push(witness.reversal?);
         let again = self.repeat(&plan, witness).0?;
         (again.reversal.is_none() && again.is_evidence()).then_some(again)
     }
@@ -221,7 +224,10 @@ impl<'a> Trial<'a> {
                 *plan = next;
                 return Some(again);
             }
-            let (flip, earlier) = flips.next(&coverage).filter(|_| self.steps < most_steps)?;
+            if self.steps >= most_steps {
+                break;
+            }
+            let (flip, earlier) = flips.next(&coverage)?;
             next = flip.change.applied_to(&plans[earlier]);
         }
         None

@@ -92,7 +92,7 @@ pub fn route(subject: &Subject<'_>, task: &Task, barred: &[Part]) -> Option<Vec<
             route.reverse();
             return Some(route);
         }
-        let calls = to.clones[clone].calls.keys().map(|&value| Site { clone: clone, value });
+        let calls = to.clones[clone].calls.keys().map(|&value| Site { clone, value });
         for site in calls.filter(is_open) {
             let step = CALL + to.targets(site).len().max(1).ilog2();
             let callees = analysis.summaries.callees(&analysis.pointers, site);

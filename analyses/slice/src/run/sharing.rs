@@ -170,7 +170,8 @@ impl Sharing {
         let is_full = || uses.iter().filter(|old| is_own(old)).count() >= USES_EACH;
         // The first use stays, since it is the one that follows the hand-off.
         let oldest = || uses.iter().enumerate().filter(|old| is_own(old.1)).nth(1).map(|old| old.0);
-        if let Some(index) = same.or_else(|| oldest().filter(|_| is_full())) {
+        let replaced = if same.is_none() && is_full() { oldest() } else { same };
+        if let Some(index) = replaced {
             uses.remove(index);
         }
         uses.push(access);

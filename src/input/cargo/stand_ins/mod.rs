@@ -52,8 +52,10 @@ pub struct Call<'a> {
 impl<'a> Call<'a> {
     /// cargo caps the lints of all that is no path dependency.
     pub fn recognise(folder: &'a Path, words: &'a [OsString]) -> Option<Self> {
-        let name =
-            env::var("CARGO_CRATE_NAME").ok().filter(|_| words.contains(&"--cap-lints".into()))?;
+        if !words.contains(&"--cap-lints".into()) {
+            return None;
+        }
+        let name = env::var("CARGO_CRATE_NAME").ok()?;
         let (recipe, files) = recipes::find(&name)?;
         let suffix =
             words.iter().find_map(|word| word.to_str()?.strip_prefix("extra-filename="))?;

@@ -53,7 +53,7 @@ fn parameter_list(header: &[TokenTree]) -> Option<&Group> {
     header.windows(2).find_map(|pair| {
         let closes = is_mark(&pair[1], '>') && !is_mark(&pair[0], '-');
         depth += i32::from(is_mark(&pair[1], '<')) - i32::from(closes);
-        group(&pair[1], Delimiter::Parenthesis).filter(|_| depth == 0)
+        if depth == 0 { group(&pair[1], Delimiter::Parenthesis) } else { None }
     })
 }
 

@@ -238,7 +238,7 @@ impl<'p> Sliced<'_, 'p> {
             return Ok(());
         };
         let model = self.machine.image.code.model(symbol).expect("the call is an event");
-        let mut result = model.fails.filter(|_| has_failed);
+        let mut result = if has_failed { model.fails } else { None };
         match model.does {
             Some(Effect::Arrive { leader, .. }) => result = Some(leader),
             Some(Effect::Join { .. }) => {

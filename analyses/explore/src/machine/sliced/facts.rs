@@ -135,7 +135,10 @@ fn headroom(terms: &mut Terms, classes: &[Class], side: usize) -> Vec<Decision> 
     let has_room = |class: &Class| {
         let (bits, (base, added)) =
             (terms.bits(class.variable), terms.split_sum(class.sides[side]));
-        let base = base.filter(|_| bits >= 32 && (1..=LARGEST_STEP).contains(&added))?;
+        if bits < 32 || !(1..=LARGEST_STEP).contains(&added) {
+            return None;
+        }
+        let base = base?;
         let limit = terms.constant(bits, (1 << (bits - 1)) - 1 - LARGEST_STEP);
         Some(Decision {
             term: terms.compare(Relation::SignedLess, base, limit),

@@ -185,12 +185,9 @@ impl<'a, 'r, 'p> Join<'a, 'r, 'p> {
             return known == b;
         }
         let kind = |side: usize, address| {
-            let object = self.sides[side]
-                .state
-                .memory
-                .object(address)
-                .filter(|_| owner_of(address).is_some());
-            object.map(|object| (object.storage, object.grows))
+            owner_of(address)?;
+            let object = self.sides[side].state.memory.object(address)?;
+            Some((object.storage, object.grows))
         };
         let fits = kind(0, a).is_some() && kind(0, a) == kind(1, b) && self.taken.insert(b);
         if fits {

@@ -148,10 +148,10 @@ impl<'p> Sliced<'_, 'p> {
     /// one object, and that has no room for two such. So threads that are told apart by no more than their
     /// arguments still agree on what `argument->queue` is.
     pub(super) fn find_object(&mut self, pointer: Operand, size: u64) {
-        let Some(value) = pointer.value().filter(|_| self.machine.get(pointer).is_symbolic())
-        else {
+        let Some(value) = pointer.value() else { return };
+        if !self.machine.get(pointer).is_symbolic() {
             return;
-        };
+        }
         let found = match self
             .relevance
             .footprints
@@ -170,15 +170,18 @@ impl<'p> Sliced<'_, 'p> {
     /// Memory outside the program may change at any time, and so is not known.
     fn known(&self, address: Address) -> Option<u64> {
         let bits = address.value.bits;
-        let object =
-            self.machine.state.memory.object(bits).filter(|_| !address.value.is_symbolic())?;
+        if address.value.is_symbolic() {
+            return None;
+        }
+        let object = self.machine.state.memory.object(bits)?;
         (object.storage != Storage::Foreign && offset_of(bits) < LARGEST_OBJECT).then_some(bits)
     }
 
     pub(super) fn load(&mut self, address: Address, ty: Type) -> Value {
         let (size, places) = (ty.bytes(), self.places(address, ty.bytes()));
-        let Some(at) = self.known(address).filter(|_| !places.is_empty()) else {
-            return self.result_here(ty);
+        let at = match self.known(address) {
+            Some(at) if !places.is_empty() => at,
+            _ => return self.result_here(ty),
         };
         let value = self
             .world

@@ -239,8 +239,9 @@ impl<'p> Sliced<'_, 'p> {
         }
         self.progress.is_slow |= !has_events;
         let (choices, is_long) = (self.choices_made(), self.is_long());
-        match self.progress.visits.get_mut(&(depth, id)).filter(|_| shape.loops[id].contains(from))
-        {
+        let goes_round = shape.loops[id].contains(from);
+        let visit = if goes_round { self.progress.visits.get_mut(&(depth, id)) } else { None };
+        match visit {
             Some(visit) if visit.laps >= MOST_LAPS || visit.choices < choices || is_long => {
                 self.abstract_loop(id)?
             }

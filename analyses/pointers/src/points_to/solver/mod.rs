@@ -444,7 +444,7 @@ impl<'p> Solver<'_, 'p> {
     pub fn object(&mut self, origin: Origin, layout: Option<LayoutId>) -> CellId {
         let is_flat =
             layout.is_some_and(|layout| self.code.program.layouts[layout].shape == Shape::Opaque);
-        self.object_with(origin, layout.filter(|_| !is_flat), is_flat)
+        self.object_with(origin, if is_flat { None } else { layout }, is_flat)
     }
 
     pub fn object_with(

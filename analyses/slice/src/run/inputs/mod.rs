@@ -271,7 +271,8 @@ impl Inputs {
         let parts: Variables = symbolic.flat_map(|&value| self.free_variables(value)).collect();
         let is_outside = parts.iter().all(|&part| self.variable(part).input.stub == 0);
         let trust = parts.iter().map(|&part| self.variable(part).input.trust).min();
-        let Some(trust) = trust.filter(|_| !(is_hash && is_outside)) else {
+        let trust = if is_hash && is_outside { None } else { trust };
+        let Some(trust) = trust else {
             if !values.iter().any(|&value| self.is_made_up(value)) {
                 return first.into();
             }

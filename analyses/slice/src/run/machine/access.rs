@@ -310,8 +310,10 @@ impl Machine<'_> {
             return piece.stub;
         }
         let (object, to) = (&self.memory[at.object], &self.subject.analysis.pointers.to);
-        let set = self.frame().clone.and_then(|clone| to.set_id(clone, pointer));
-        let Some(set) = set.filter(|_| !matches!(object.storage, Storage::Constant(_))) else {
+        if matches!(object.storage, Storage::Constant(_)) {
+            return 0;
+        }
+        let Some(set) = self.frame().clone.and_then(|clone| to.set_id(clone, pointer)) else {
             return 0;
         };
         let is_guard = || matches!(object.storage, Storage::Global(symbol) if self.subject.program.symbols[symbol].name.starts_with(&Library::get().guards));
@@ -400,8 +402,10 @@ impl Machine<'_> {
         let old = (!matches!(piece.content, Content::Unset | Content::Unknown))
             .then(|| self.assemble(at, ty));
         let first = old.map(|old| self.inputs.current(old)).filter(|&first| first != UNSET);
-        let target =
-            first.and_then(|first| self.memory.address(first)).filter(|_| ty.can_hold_address());
+        let target = match first {
+            Some(first) if ty.can_hold_address() => self.memory.address(first),
+            _ => None,
+        };
         let passed = (stub != UNKNOWN_CALLEE).then(|| self.stubs.get(stub));
         let crosses_threads =
             passed.is_some_and(|stub| stub.thread != self.me.id && stub.time > self.me.started);

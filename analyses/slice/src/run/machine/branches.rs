@@ -157,7 +157,8 @@ impl Machine<'_> {
         if self.is_on_route() {
             ranked.sort_by_key(|&to| self.lead_of(to));
         }
-        let always = || self.plan.choices.get(&(point, None)).filter(|_| occurrence < MOST_FORCED);
+        let always =
+            || if occurrence < MOST_FORCED { self.plan.choices.get(&(point, None)) } else { None };
         let planned = self.plan.choices.get(&(point, Some(occurrence))).or_else(always);
         let planned = planned.and_then(|&way| terminator.successors().nth(way as usize));
         // A run that gets nowhere may be in a loop whose end is decided elsewhere.
@@ -176,7 +177,8 @@ impl Machine<'_> {
         if is_contrary || (is_stuck && self.branches.random.u8(..4) == 0) {
             ranked.rotate_left(1);
         }
-        let mut ways = planned.filter(|_| !is_contrary).into_iter().chain(ranked.iter().copied());
+        let first = if is_contrary { None } else { planned };
+        let mut ways = first.into_iter().chain(ranked.iter().copied());
         let to = ways.find(|&to| self.steer(terminator, value, ty, to)).unwrap_or(current);
         if let Some((id, _)) = around {
             self.note_loop_exit(id, to, value);

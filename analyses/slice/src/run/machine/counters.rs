@@ -113,8 +113,8 @@ impl Machine<'_> {
         let piece = self.memory[at.object].piece(at.offset, at.offset + u32::from(bits / 8));
         let is_whole =
             piece.content == Content::Scalar(0) && piece.end - piece.start == u32::from(bits / 8);
-        let number = sign_extend(piece.value.known().filter(|_| is_whole)?, bits);
-        (0..LONGEST_JUMP).contains(&number).then_some(number)
+        let number = sign_extend(piece.value.known()?, bits);
+        (is_whole && (0..LONGEST_JUMP).contains(&number)).then_some(number)
     }
 
     /// The running instruction is about to store the value.

@@ -99,9 +99,10 @@ impl Machine<'_> {
         is_shared: bool,
         is_callers: bool,
     ) {
-        let Some(gate) = self.gates.get(&at).filter(|_| self.known.watched.deadlocks) else {
+        if !self.known.watched.deadlocks {
             return;
-        };
+        }
+        let Some(gate) = self.gates.get(&at) else { return };
         let Some(taken) = gate.taken_by(self.me.id) else { return };
         if is_shared && gate.is_shared {
             self.propose_writer_between(at);
@@ -176,7 +177,10 @@ impl Machine<'_> {
             if next == chain[0].0.thread {
                 return true;
             }
-            let Some(wait) = self.wait_of(next).filter(|_| !seen.contains(&next)) else { continue };
+            if seen.contains(&next) {
+                continue;
+            }
+            let Some(wait) = self.wait_of(next) else { continue };
             seen.push(next);
             chain.push(wait);
             if self.close_cycle(chain, seen) {
@@ -220,7 +224,10 @@ impl Machine<'_> {
     /// lock(m); if (is_damaged) { kill(getpid(), SIGUSR1); pthread_exit(0); }   // `main` then calls `_exit`
     /// ```
     fn left_locked(&self, (sink, at): Wait) -> Option<Met> {
-        let mut holders = self.gates.get(&at).filter(|_| sink.verb == Verb::Locks)?.holders.iter();
+        if sink.verb != Verb::Locks {
+            return None;
+        }
+        let mut holders = self.gates.get(&at)?.holders.iter();
         let &taken = holders.find(|each| self.scheduler.status(each.thread) == Status::Finished)?;
         let has_given_up =
             self.threads[taken.thread].last_signal.is_some_and(|time| time > taken.time);

@@ -247,8 +247,10 @@ impl Machine<'_> {
         };
         let set = cell.filter(is_set_by_now);
         let is_race = is_cleared || set.is_some();
-        let late_store =
-            set.filter(|_| !is_cleared).and_then(|cell| self.faults.last_set.get(&cell)).copied();
+        let late_store = match set {
+            Some(cell) if !is_cleared => self.faults.last_set.get(&cell).copied(),
+            _ => None,
+        };
         self.faults.add(Met {
             object: cell.map(|cell| cell.object),
             is_race,

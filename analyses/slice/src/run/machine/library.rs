@@ -213,10 +213,8 @@ impl Machine<'_> {
 
     fn known_size(&self, call: &Call<'_>) -> Option<u64> {
         let is_stand_in = self.frame().body.is_stand_in();
-        self.size(call).filter(|_| {
-            !is_stand_in
-                && call.run.size.iter().all(|&position| !call.value(position).is_symbolic())
-        })
+        let is_input = call.run.size.iter().any(|&position| call.value(position).is_symbolic());
+        if is_stand_in || is_input { None } else { self.size(call) }
     }
 
     /// How many bytes the caller means by a pointer: a member of a struct, or all of a variable.

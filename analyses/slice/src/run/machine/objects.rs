@@ -94,7 +94,8 @@ impl Machine<'_> {
 
     pub(super) fn initial_value(&mut self, symbol: SymbolId, offset: u64, ty: Type) -> Value {
         let Some(global) = self.subject.program.global(symbol) else { return Value::default() };
-        match global.pointer_at(offset).filter(|_| ty.can_hold_address()) {
+        let pointer = if ty.can_hold_address() { global.pointer_at(offset) } else { None };
+        match pointer {
             Some((target, bytes)) => self.symbol_address(target).wrapping_add_signed(bytes).into(),
             None => crate::run::inputs::truncated(global.integer_at(offset, ty.bytes()), ty.bits())
                 .into(),
@@ -373,7 +374,7 @@ impl Machine<'_> {
         let (object, end) =
             (&self.memory[at.object], at.offset.saturating_add(size.min(LARGEST_STRUCT)));
         let piece = |start: u32| (start < end).then(|| object.piece(start, end));
-        let first = piece(at.offset).filter(|_| self.is_shared(at));
+        let first = if self.is_shared(at) { piece(at.offset) } else { None };
         let pieces = std::iter::successors(first, |last| piece(last.end));
         let pointers = pieces.filter(|piece| self.memory.address(piece.value.bits).is_some());
         pointers.map(|piece| (at.plus(piece.start - at.offset), piece.end - piece.start)).collect()

@@ -83,7 +83,7 @@ impl Machine<'_> {
     fn next_of_route(&self) -> Option<SymbolId> {
         let depth = self.me.frames.len() - 1;
         let is_due = self.is_on_route() && self.is_at_call_of_route(depth);
-        Some(self.plan.route.get(depth + 1).filter(|_| is_due)?.function())
+        if is_due { Some(self.plan.route.get(depth + 1)?.function()) } else { None }
     }
 
     /// A function has been entered. It is the next of the route if the last call of that has led to it.

@@ -303,10 +303,10 @@ impl Machine<'_> {
             (Service::Open, Some(name), _)
                 if flags & O_CREAT != 0 && (known.is_some() || flags & O_TRUNC != 0) =>
             {
-                let buffer = known
-                    .flatten()
-                    .filter(|_| flags & O_TRUNC == 0)
-                    .unwrap_or_else(|| self.new_buffer());
+                let buffer = match known.flatten() {
+                    Some(buffer) if flags & O_TRUNC == 0 => buffer,
+                    _ => self.new_buffer(),
+                };
                 self.system.files.insert(name, Some(buffer));
                 self.open_file(buffer, flags)
             }

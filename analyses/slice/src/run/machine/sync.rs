@@ -246,7 +246,8 @@ impl<'a> Machine<'a> {
                 .flat_map(|inst| program.functions_at(inst))
                 .any(|name| Library::get().is_scoped_spawn(name))
         };
-        open.map(|frame| (self.me.id, frame + 1)).or(self.me.scope).filter(|_| is_scoped())
+        let scope = open.map(|frame| (self.me.id, frame + 1)).or(self.me.scope)?;
+        is_scoped().then_some(scope)
     }
 
     /// Waits for each thread of the scope that the running function is.

@@ -311,11 +311,11 @@ impl Machine<'_> {
             [1, 3, 4, 5].map(|position| self.inputs.current(call.value(position)));
         let is_known = [1, 3, 4].into_iter().all(|position| !call.value(position).is_symbolic());
         let text = self.bytes(call, 0, length, false).zip(self.bytes(call, 2, count, false));
-        match text.filter(|_| is_known) {
-            Some((text, wanted)) => {
+        match text {
+            Some((text, wanted)) if is_known => {
                 call.number(formats::search(&text, &wanted, from, how).map_or(-1, |at| at as i64))
             }
-            None => {
+            _ => {
                 let range = Some([-1, (length.min(LONGEST_TEXT) as i64 - 1).max(-1)]);
                 self.inputs
                     .fresh(64, Input { first: u64::MAX, range, trust: Trust::Leaning, stub: 0 })

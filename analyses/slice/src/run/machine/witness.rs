@@ -183,10 +183,10 @@ impl Machine<'_> {
             ..self.trace.event(note)
         };
         let end = met.late_store.map_or(met.end, |store| store.time.max(sink.time));
-        let slot = met
-            .object
-            .filter(|_| fault == Fault::UseAfterScope)
-            .map(|slot| self.memory[slot].birth.place.instruction());
+        let slot = match (fault, met.object) {
+            (Fault::UseAfterScope, Some(slot)) => Some(self.memory[slot].birth.place.instruction()),
+            _ => None,
+        };
         let gaps = self.hazards.gaps.iter().filter(|(_, gap)| gap.time < met.end);
         Witness {
             fault,
@@ -218,8 +218,10 @@ impl Machine<'_> {
 
     /// A race on a pointer may give two threads one object, and then they race on all of its fields.
     fn racing_loads_before(&self, met: &Met) -> Vec<canary_flow::Instruction> {
-        let objects =
-            met.topics.iter().filter(|_| met.fault == Fault::DataRace).map(|topic| topic.1.object);
+        if met.fault != Fault::DataRace {
+            return Vec::new();
+        }
+        let objects = met.topics.iter().map(|topic| topic.1.object);
         let keys = objects
             .flat_map(|object| [met.source.thread, met.sink.thread].map(|thread| (thread, object)));
         let loads = keys.filter_map(|key| self.hazards.found_by_races.get(&key));

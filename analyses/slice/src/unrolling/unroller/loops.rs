@@ -188,7 +188,7 @@ impl<'a> Unroller<'a> {
             let values = frame.shape.loops[active.id]
                 .live_out
                 .iter()
-                .map(|&v| frame.values[v].filter(|_| is_defined(v)));
+                .map(|&v| if is_defined(v) { frame.values[v] } else { None });
             active.exits.push((state.path, values.collect()));
         }
     }

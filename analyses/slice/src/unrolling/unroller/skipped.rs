@@ -56,9 +56,7 @@ impl Unroller<'_> {
                 .and_modify(|(last, earlier)| *earlier = Some(std::mem::replace(last, write)))
                 .or_insert((write, None));
         }
-        let Some(event) = self.event(EventKind::Skipped).filter(|_| !latest.is_empty()) else {
-            return;
-        };
+        let Some(event) = self.event(EventKind::Skipped) else { return };
         for ((site, _), (write, earlier)) in latest {
             let size = match write.data {
                 Data::Scalar(value) => u64::from(self.unrolling.terms.bits(value).div_ceil(8)),
@@ -68,15 +66,14 @@ impl Unroller<'_> {
                 }
                 _ => continue,
             };
-            let moved = earlier
-                .filter(|e| e.address.index == write.address.index)
-                .map(|e| write.address.offset - e.address.offset);
-            match (
-                moved
-                    .filter(|&stride| stride != 0)
-                    .or_else(|| self.stride_of(site).filter(|_| earlier.is_none())),
-                fills,
-            ) {
+            let stride = match earlier {
+                None => self.stride_of(site),
+                Some(earlier) => {
+                    let moved = write.address.offset - earlier.address.offset;
+                    (earlier.address.index == write.address.index && moved != 0).then_some(moved)
+                }
+            };
+            match (stride, fills) {
                 (Some(stride), Some(when)) => {
                     let value = self.stored_constant(site, write.data);
                     self.write(event, write.address, when, Data::Elements { stride, size, value });

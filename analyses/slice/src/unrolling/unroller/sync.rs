@@ -141,8 +141,9 @@ block.is_some_and(|block| matches!(block.terminator, Terminator::Invoke { call, 
             let fits = |entry: CloneId| {
                 function.is_none_or(|function| to.clones[entry].function == function)
             };
+            let elsewhere = function.is_some().then(|| to.abstract_threads.iter());
             for (id, abstract_thread) in here()
-                .chain(to.abstract_threads.iter().filter(|_| function.is_some()))
+                .chain(elsewhere.into_iter().flatten())
                 .filter(|(_, abstract_thread)| fits(abstract_thread.entry))
             {
                 let is_it = if function.is_some() {

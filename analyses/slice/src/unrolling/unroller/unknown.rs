@@ -197,14 +197,15 @@ impl Unroller<'_> {
             self.address(arm.1).map(|address| address.region).filter(is_unknown)
         };
         let arms = self.unrolling.terms.arms(value);
-        let mut regions: SmallVec<[RegionId; 8]> =
-            arms.iter().filter(|_| arms.len() > MOST_UNKNOWNS).filter_map(region).collect();
-        regions.sort_unstable();
-        let Some(&first_dropped) =
-            regions.get(MOST_UNKNOWNS - 1).filter(|_| regions.len() > MOST_UNKNOWNS)
-        else {
+        if arms.len() <= MOST_UNKNOWNS {
             return value;
-        };
+        }
+        let mut regions: SmallVec<[RegionId; 8]> = arms.iter().filter_map(region).collect();
+        if regions.len() <= MOST_UNKNOWNS {
+            return value;
+        }
+        regions.sort_unstable();
+        let first_dropped = regions[MOST_UNKNOWNS - 1];
         let dropped: SmallVec<[bool; 8]> = arms
             .iter()
             .map(|arm| region(arm).is_some_and(|region| region >= first_dropped))
@@ -247,7 +248,11 @@ impl Unroller<'_> {
         let place = |&cell: &CellId| (to.object_of(cell), to.cells[cell].offset);
         let cells: SmallVec<[CellId; 4]> =
             cells.iter().copied().filter(|cell| symbol(cell).is_none()).collect();
-        let within = cells.iter().filter(|_| cells.len() <= MOST_OBJECTS).map(place).collect();
+        let within = if cells.len() <= MOST_OBJECTS {
+            cells.iter().map(place).collect()
+        } else {
+            Default::default()
+        };
         let region = self.unrolling.regions.intern(Region::Unknown(name));
         self.unknowns.facts.entry(region).or_insert(Facts { contents: Contents::Unknown, within });
         Address::start(region).term(&mut self.unrolling.terms)
@@ -295,9 +300,10 @@ impl Unroller<'_> {
     fn initial_global(&mut self, symbol: canary_ir::SymbolId, slot: Slot) -> Option<Term> {
         let global = self.analysis.program().global(symbol)?;
         let is_blank = global.bytes.is_empty() && global.pointers.is_empty();
-        let offset = u64::try_from(slot.address.offset)
-            .ok()
-            .filter(|_| slot.address.index.is_none() || is_blank)?;
+        if slot.address.index.is_some() && !is_blank {
+            return None;
+        }
+        let offset = u64::try_from(slot.address.offset).ok()?;
         Some(match (global.pointer_at(offset), global.integer_at(offset, slot.ty.bytes())) {
             (Some((target, bytes)), _) if slot.ty.can_hold_address() => {
                 self.symbol_address(target, bytes)
