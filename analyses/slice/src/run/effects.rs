@@ -19,6 +19,8 @@ use dashmap::DashMap;
 use roaring::RoaringBitmap;
 use rustc_hash::FxBuildHasher;
 
+use super::balance::Balance;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
     #[default]
@@ -37,7 +39,7 @@ pub type Written = Arc<RoaringBitmap>;
 
 pub struct Effects<'a> {
     analysis: &'a Analysis<'a>,
-
+    pub balance: Balance,
     reaches: Table<CloneId, Reach>,
     set_ups: Table<CloneId, bool>,
     signals: Table<CloneId, bool>,
@@ -90,7 +92,7 @@ impl<'a> Effects<'a> {
         let symbols = &analysis.program().symbols;
         let mut effects = Self {
             analysis,
-
+            balance: Balance::new(analysis),
             reaches: clones.ids().map(|_| Reach::Numbers).collect(),
             set_ups: clones.ids().map(|_| false).collect(),
             signals: clones.ids().map(|_| false).collect(),

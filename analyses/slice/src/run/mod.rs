@@ -21,6 +21,7 @@
 //! `docs/value-flow.md` lists what a run presumes.
 
 mod aims;
+mod balance;
 mod campaign;
 mod checkpoints;
 mod costly;

@@ -18,7 +18,7 @@ pub enum Medium {
     /// Only a writer comes after the readers of a lock.
     Readers(Address),
     /// One meeting at a barrier, by the number of arrivals that completes it.
-    EventPattern(Address, u64),
+    Barrier(Address, u64),
     /// All pipes, sockets and signals, taken together.
     System,
     /// All atomic sections.

@@ -97,7 +97,8 @@ impl<'a> Machine<'a> {
         }
         let is_exact = self.plan.opened.contains(&part)
             || self.now < self.me.is_exact_until
-            || self.continues_route(symbol);
+            || self.continues_route(symbol)
+            || (reach >= Reach::Locks && self.has_threads() && self.keeps_or_drops_lock(clone));
         let is_set_up = !is_exact
             && (self.is_detour(symbol, clone)
                 || (self.enters_dependency(symbol) && self.runs_alone_in(clone)));
@@ -134,6 +135,10 @@ impl<'a> Machine<'a> {
             );
         }
         Err(Stop::Moved)
+    }
+
+    fn keeps_or_drops_lock(&self, clone: Option<CloneId>) -> bool {
+        clone.is_some_and(|clone| !self.subject.effects.balance.may_be_even(clone))
     }
 
     fn enters_dependency(&self, callee: SymbolId) -> bool {

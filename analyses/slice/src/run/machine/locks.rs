@@ -382,13 +382,13 @@ impl Machine<'_> {
             (gate.arrivals, *self.me.waiting.get_or_insert(gate.arrivals.next_multiple_of(size)));
         if is_arriving {
             self.watch_kept_locks();
-            self.release_to(Medium::EventPattern(at, full));
+            self.release_to(Medium::Barrier(at, full));
         }
         if arrivals < full {
             return Err(self.block(at, Verb::Waits, pointer));
         }
         self.me.waiting = None;
-        self.acquire_from(Medium::EventPattern(at, full));
+        self.acquire_from(Medium::Barrier(at, full));
         self.scheduler.wake(at);
         self.record(Verb::Waits, pointer);
         self.allow_switch();
