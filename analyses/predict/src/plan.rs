@@ -40,12 +40,25 @@ pub struct Planner {
 
 struct Batch {
     targets: Vec<usize>,
-    /// Whether it holds at many visits, and not only at those near the recorded one.
-    is_wide: bool,
+    manner: Manner,
 }
 
-fn batches(targets: &[usize], size: usize, is_wide: bool) -> impl Iterator<Item = Batch> {
-    targets.chunks(size).map(move |chunk| Batch { targets: chunk.to_vec(), is_wide })
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Manner {
+    /// At each site of a target, near the recorded visit.
+    AsRecorded,
+    /// At each site, at many visits.
+    Wide,
+    /// At many visits of the main site alone. The other holds lead up to the recorded order, and may rule out an easier one:
+    ///
+    /// ```text
+    /// reader:  [held] lock(q); q->ends = 1; unlock(q); [held] broadcast(q);   during the first hold, the one that would free `q` falls asleep
+    /// ```
+    Alone,
+}
+
+fn batches(targets: &[usize], size: usize, manner: Manner) -> impl Iterator<Item = Batch> {
+    targets.chunks(size).map(move |chunk| Batch { targets: chunk.to_vec(), manner })
 }
 
 /// What one run tries. The points of `targets[n]` have the target `n + 1`.
@@ -74,21 +87,49 @@ impl Planner {
         self.untried.extend(first..targets.len());
         if self.pass > 0 {
             for (index, target) in targets.iter().enumerate().skip(first) {
-                let alone = Batch { targets: vec![index], is_wide: false };
+                let own = Batch { targets: vec![index], manner: Manner::AsRecorded };
                 if target.rank == Rank::Feasible {
-                    let is_alike = |batch: &&mut Batch| {
-                        batch.targets.iter().all(|&each| targets[each].role == target.role)
+                    let is_alike = |batch: &Batch| {
+                        batch.manner != Manner::Alone
+                            && batch.targets.iter().all(|&each| targets[each].role == target.role)
                     };
-                    match self.queue.iter_mut().find(is_alike) {
-                        Some(batch) => batch.targets.insert(0, index),
-                        None => self.queue.push_front(alone),
+                    let next = match self
+                        .queue
+                        .iter_mut()
+                        .enumerate()
+                        .find(|(_, batch)| is_alike(batch))
+                    {
+                        Some((at, batch)) => {
+                            batch.targets.insert(0, index);
+                            at + 1
+                        }
+                        None => {
+                            self.queue.push_front(own);
+                            1
+                        }
+                    };
+                    if target.holds.len() > 1 {
+                        self.add_alone(targets, index, next);
                     }
                 } else if target.rank != Rank::Repeat {
                     match self.queue.back_mut().filter(|last| last.targets.len() < self.size) {
                         Some(last) => last.targets.push(index),
-                        None => self.queue.push_back(alone),
+                        None => self.queue.push_back(own),
                     }
                 }
+            }
+        }
+    }
+
+    /// Gives the target a try at its main hold alone, no earlier than at that place in the queue.
+    fn add_alone(&mut self, targets: &[Target], index: usize, earliest: usize) {
+        let fits = |batch: &&mut Batch| {
+            batch.manner == Manner::Alone && targets[batch.targets[0]].role == targets[index].role
+        };
+        match self.queue.iter_mut().skip(earliest).find(fits) {
+            Some(batch) => batch.targets.push(index),
+            None => {
+                self.queue.insert(earliest, Batch { targets: vec![index], manner: Manner::Alone })
             }
         }
     }
@@ -117,7 +158,7 @@ impl Planner {
             |index: &usize| targets[*index].rank <= Rank::Race && self.open.contains(index);
         let due = Vec::from_iter(others.filter(is_due));
         if !due.is_empty() {
-            self.queue.push_front(Batch { targets: due, is_wide: false });
+            self.queue.push_front(Batch { targets: due, manner: Manner::AsRecorded });
         }
     }
 
@@ -137,7 +178,7 @@ impl Planner {
                 (!self.untried.contains(&index), targets[index].rank >= Rank::Swap)
             });
         }
-        self.queue.extend(batches(&all, self.size, false));
+        self.queue.extend(batches(&all, self.size, Manner::AsRecorded));
         self.pass += 1;
     }
 
@@ -152,11 +193,18 @@ impl Planner {
             taken
         };
         let [predicted, races, others] = [Rank::Feasible, Rank::Race, Rank::Ordered].map(&mut take);
-        for (group, is_wide) in
-            [(&predicted, false), (&races, false), (&others, false), (&predicted, true)]
-        {
+        let has_several_holds = |index: &usize| targets[*index].holds.len() > 1;
+        let staged =
+            Vec::from_iter(predicted.iter().chain(&races).copied().filter(has_several_holds));
+        for (group, manner) in [
+            (&predicted, Manner::AsRecorded),
+            (&races, Manner::AsRecorded),
+            (&staged, Manner::Alone),
+            (&others, Manner::AsRecorded),
+            (&predicted, Manner::Wide),
+        ] {
             for role in group.chunk_by(|&one, &other| targets[one].role == targets[other].role) {
-                self.queue.extend(batches(role, self.size, is_wide));
+                self.queue.extend(batches(role, self.size, manner));
             }
         }
     }
@@ -166,7 +214,7 @@ impl Planner {
         if self.queue.is_empty() && self.pass < PASSES {
             self.begin_pass(targets, runs_left);
         }
-        let Batch { targets: tried, is_wide } = self.queue.pop_front()?;
+        let Batch { targets: tried, manner } = self.queue.pop_front()?;
         let mut round = Round { targets: tried, points: Vec::new(), sites: Vec::new(), first: 0 };
         // A target may lie on a path that is taken only if one thread is ahead of another.
         let own = targets[round.targets[0]].first;
@@ -181,8 +229,13 @@ impl Planner {
         for leads in [false, true] {
             for (&index, number) in round.targets.iter().zip(1..) {
                 let target = &targets[index];
-                for spot in if leads { target.leader.as_slice() } else { &target.holds } {
-                    let point = self.point(target, spot, is_wide);
+                let spots = match manner {
+                    _ if leads => target.leader.as_slice(),
+                    Manner::Alone => std::slice::from_ref(target.main_hold()),
+                    _ => &target.holds,
+                };
+                for spot in spots {
+                    let point = self.point(target, spot, manner != Manner::AsRecorded);
                     round.points.push(Point { target: number, leads: leads.into(), ..point });
                     round.sites.push(spot.site);
                 }
@@ -288,6 +341,16 @@ mod tests {
         assert_eq!(planner.next(&targets, 1).unwrap().targets, [0, 1]);
         planner.retry(&targets, [1, 2].into_iter());
         assert_eq!(planner.next(&targets, 1).unwrap().targets, [1]);
+    }
+
+    #[test]
+    fn a_prediction_with_several_holds_is_also_tried_at_its_last_alone() {
+        let mut staged = target(1, Rank::Feasible);
+        staged.holds.extend(target(2, Rank::Feasible).holds);
+        let (targets, mut planner) = ([staged], Planner::default());
+        planner.add(&targets, 0);
+        let keys = |round: Round| Vec::from_iter(round.points.iter().map(|point| point.key));
+        assert_eq!([0; 2].map(|_| keys(planner.next(&targets, 9).unwrap())), [vec![1, 2], vec![2]]);
     }
 
     #[test]

@@ -82,6 +82,17 @@ pub struct Target {
 }
 
 impl Target {
+    /// That at the fault. One hold can close a cycle of locks too, and the site with the fewest visits is the hardest to meet by chance.
+    pub fn main_hold(&self) -> &Spot {
+        let is_cycle = self.prediction.is_some_and(|each| each.fault == FAULT_DEADLOCK);
+        let main = if is_cycle {
+            self.holds.iter().min_by_key(|spot| spot.visits)
+        } else {
+            self.holds.last()
+        };
+        main.expect("some site is held")
+    }
+
     /// The same for targets that hold the same threads in the same way.
     pub fn identity(&self) -> u64 {
         let keys = Vec::from_iter(self.holds.iter().map(|spot| spot.key));
