@@ -37,13 +37,7 @@ impl Machine<'_> {
         let is_awaited = |&(thread, signal): &(Option<usize>, u64)| {
             thread.is_none_or(|thread| thread == self.me.id) && set >> ((signal - 1) % 64) & 1 == 1
         };
-        let sends = self.subject.code.runs().any(|run| {
-            matches!(
-                run.service,
-                Some(Service::SignalThread | Service::SignalSelf | Service::SignalProcess)
-            )
-        });
-        let outer = if sends { set & !PRIVATE } else { set };
+        let outer = self.outer_signals(set);
         let signal = if let Some(index) = self.system.signals.iter().position(is_awaited) {
             self.me.receipts += 1;
             self.system.signals.remove(index).1.into()
@@ -58,6 +52,17 @@ impl Machine<'_> {
         let Some(into) = into else { return self.fill_results(call).map(|()| signal) };
         self.write(into, 4, signal);
         Ok(0.into())
+    }
+
+    /// Those of the set that the world outside may send.
+    fn outer_signals(&self, set: u64) -> u64 {
+        let sends = self.subject.code.runs().any(|run| {
+            matches!(
+                run.service,
+                Some(Service::SignalThread | Service::SignalSelf | Service::SignalProcess)
+            )
+        });
+        if sends { set & !PRIVATE } else { set }
     }
 
     /// `sigsuspend` runs the handler of a signal that the process has sent itself, or outlasts that of one from outside.
@@ -160,7 +165,10 @@ impl Machine<'_> {
             self.system.handler = handler;
         } else if self.plan.signal == Some(signal) {
             self.system.planned_handler = handler;
-        } else if REQUESTS.contains(&signal) && handler.is_some() {
+        } else if REQUESTS.contains(&signal)
+            && handler.is_some()
+            && self.outer_signals(1 << (signal - 1)) != 0
+        {
             let (change, edge) = (Change::Signal(signal), self.subject.signal_edge(signal));
             self.system.requests.push(Flip {
                 change,

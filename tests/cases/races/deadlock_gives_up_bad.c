@@ -1,0 +1,28 @@
+// A worker leaves with the lock. Nothing then ends the other one's wait.
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void *worker(void *arg)
+{
+    pthread_mutex_lock(&lock); // expect: deadlock
+    if (getchar() == '!') {
+        pthread_exit(0);
+    }
+    pthread_mutex_unlock(&lock);
+    return arg;
+}
+int main(void)
+{
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGUSR1);
+    pthread_sigmask(SIG_BLOCK, &wanted, 0);
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++)
+        pthread_create(&threads[i], 0, worker, 0);
+    for (int i = 0; i < 2; i++)
+        pthread_join(threads[i], 0);
+    _exit(1);
+}
