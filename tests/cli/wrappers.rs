@@ -68,3 +68,23 @@ fn a_comment_or_an_entry_inside_the_wrapper_still_covers_the_finding() {
     assert_eq!(run.findings(), NONE);
     assert!(!run.notes().contains("unused"));
 }
+
+#[test]
+fn a_lock_that_a_method_takes_for_another_is_named_as_that_member() {
+    let source = "\
+#include <pthread.h>
+struct Pool {
+    virtual ~Pool() {}
+    void acquire() { pthread_mutex_lock(&lock); }
+    void release() { pthread_mutex_unlock(&lock); }
+    int total() { acquire(); int sum = errors; release(); return sum; }
+    int errors = 0;
+    pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+};
+static void *work(void *pool) { static_cast<Pool *>(pool)->errors++; return pool; }
+int main() { Pool pool; pthread_t t; pthread_create(&t, 0, work, &pool); pool.total(); pthread_join(t, 0); }
+";
+    let run = Project::with("a.cpp", source).canary("check a.cpp --rules data-race --format json");
+    let message = &run.json()["findings"][0]["message"];
+    assert!(message.as_str().unwrap().contains("`this->lock`"), "{message}");
+}

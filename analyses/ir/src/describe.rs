@@ -50,6 +50,11 @@ impl Describer<'_> {
         })
     }
 
+    /// Whether the address lies past the start of the object that it is taken from.
+    pub fn is_later_member(&self, address: Operand) -> bool {
+        matches!(self.function.definition(address), Some(Op::Offset(offset)) if offset.bytes > 0)
+    }
+
     fn variable(&self, operand: Operand) -> Option<String> {
         let name = self.function.name_of(operand.value()?)?;
         Some(self.program.strings[name].clone())

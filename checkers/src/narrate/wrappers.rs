@@ -49,10 +49,20 @@ pub fn name_of_lock(analysis: &Analysis<'_>, stack: Vec<Site>, pointer: Operand)
     if let Some(name) = receiver(analysis.program(), &sites(analysis, &stack)) {
         return Some(name);
     }
-    let (stack, pointer) = unwrapped(analysis, stack, pointer, usize::MAX);
-    let function = analysis.pointers.body(stack.last()?.clone);
-    if function.is_library {
-        return None;
+    let describer = |stack: &[Site]| {
+        let function = analysis.pointers.body(stack.last()?.clone);
+        (!function.is_library).then(|| Describer { program: analysis.program(), function })
+    };
+    let (mut stack, mut pointer) = (stack, pointer);
+    loop {
+        let (outer, given) = unwrapped(analysis, stack.clone(), pointer, 1);
+        // `void acquire() { lock(&mutex); }` says which member it is, and its caller only passes `this`.
+        let is_this =
+            describer(&outer).and_then(|own| own.value(given)).is_some_and(|name| name == "this");
+        let is_member = describer(&stack).is_some_and(|own| own.is_later_member(pointer));
+        if outer.len() == stack.len() || (is_this && is_member) {
+            return describer(&stack)?.object(pointer);
+        }
+        (stack, pointer) = (outer, given);
     }
-    Describer { program: analysis.program(), function }.object(pointer)
 }
