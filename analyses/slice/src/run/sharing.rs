@@ -26,8 +26,17 @@ const USES_EACH: usize = 3;
 #[derive(Clone, Default)]
 pub struct Clock(Vec<u32>);
 
+/// How many of a thread's locks are kept with an access or a nesting.
+const MOST_LOCKS: usize = 16;
+
 /// The locks that a thread holds, the oldest first.
 pub type Lockset = SmallVec<[Held; 2]>;
+
+/// The oldest and the newest few. A thread may hold thousands, as where each free page of a pool is kept locked.
+pub fn telling_locks(locks: &[Held]) -> impl Iterator<Item = &Held> {
+    let (oldest, rest) = locks.split_at(locks.len().min(MOST_LOCKS / 2));
+    oldest.iter().chain(&rest[rest.len().saturating_sub(MOST_LOCKS / 2)..])
+}
 
 #[derive(Clone, Copy)]
 pub struct Held {
@@ -144,7 +153,7 @@ impl Sharing {
         if lockset.is_empty() {
             return 0;
         }
-        self.locksets.push(lockset.clone());
+        self.locksets.push(telling_locks(lockset).copied().collect());
         self.locksets.len() as u32
     }
 

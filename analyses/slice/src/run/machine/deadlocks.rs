@@ -15,7 +15,7 @@ use crate::run::memory::Address;
 use crate::run::plan::Hold;
 use crate::run::point::Point;
 use crate::run::scheduler::Status;
-use crate::run::sharing::Held;
+use crate::run::sharing::{Held, telling_locks};
 use crate::run::trace::{Note, ThreadId, Verb};
 
 /// How many of the semaphores that a thread has lowered, and not raised again, count as held.
@@ -36,7 +36,12 @@ impl Machine<'_> {
         if !self.known.watched.deadlocks || !self.has_threads() {
             return;
         }
-        let others = self.me.tokens.iter().chain(&self.me.locks).filter(|held| held.lock != wanted);
+        let others = self
+            .me
+            .tokens
+            .iter()
+            .chain(telling_locks(&self.me.locks))
+            .filter(|held| held.lock != wanted);
         let at = Hold { point, from: self.now };
         let mut new = Nesting { call, held: others.copied().collect(), wanted, at };
         new.held.sort_by_key(|held| held.taken_at.from);
