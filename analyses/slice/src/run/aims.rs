@@ -139,6 +139,11 @@ impl Goals {
         }
     }
 
+    /// Those of the two ends of each path.
+    pub fn stretches(&self) -> impl Iterator<Item = [usize; 2]> {
+        self.paths.iter().map(|goal| goal.stretches)
+    }
+
     /// Whether some path ends in the user's code, where the compiler has not proved that safe.
     pub fn are_in_unsafe_code(&self, subject: &Subject<'_>) -> bool {
         let is_unsafe = |&(function, value): &Instruction| {

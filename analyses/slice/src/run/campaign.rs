@@ -158,7 +158,7 @@ fn from_main(
     for depth in DEPTHS {
         let patience = Plan::default().patience * depth.isqrt();
         let first = Plan { seed: effort.seed, depth, patience, ..Plan::default() };
-        let mut search = Search::new(subject, first, wanted.hazards, searched);
+        let mut search = Search::new(subject, goals, first, wanted.hazards, searched);
         campaign.run(&mut search, goals, |search| is_enough(search) || is_lost(search));
         let goes_deeper = search.has_stubs() && !is_enough(&search);
         is_complete = search.is_exhausted() && !search.has_stubs();
@@ -185,7 +185,7 @@ fn for_task(
         && searched.steps < campaign.steps
     {
         let first = Plan { seed, route: route.clone(), ..Plan::default() };
-        let mut search = Search::new(subject, first, wanted.hazards, searched);
+        let mut search = Search::new(subject, &goals, first, wanted.hazards, searched);
         let is_stuck = |search: &Search<'_>| {
             let (progress, runs) = search.progress;
             progress < Progress::Arrived && search.out.runs >= runs + MOST_STUCK_RUNS

@@ -25,6 +25,7 @@ mod balance;
 mod campaign;
 mod checkpoints;
 mod costly;
+mod crossings;
 mod effects;
 mod fault;
 mod flips;

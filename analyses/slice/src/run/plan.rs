@@ -156,6 +156,19 @@ impl Plan {
         self.seed == other.seed && settings(self) == settings(other)
     }
 
+    /// With what the other has chosen too, where this one has not.
+    pub fn crossed_with(mut self, other: &Self) -> Self {
+        self.choices = other.choices.clone().into_iter().chain(self.choices).collect();
+        self.presets = other.presets.clone().into_iter().chain(self.presets).collect();
+        self.conventions = other.conventions.clone().into_iter().chain(self.conventions).collect();
+        self.opened.extend(&other.opened);
+        self.skipped.extend(&other.skipped);
+        self.signal = self.signal.or(other.signal);
+        self.laps = self.laps.max(other.laps);
+        self.patience = self.patience.max(other.patience);
+        self
+    }
+
     /// With holds that apply from the start, for a run whose times will differ.
     pub fn untimed(mut self) -> Self {
         self.holds.iter_mut().for_each(|hold| hold.from = 0);

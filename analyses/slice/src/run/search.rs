@@ -16,6 +16,7 @@ use rustc_hash::FxHashSet;
 use super::aims::Goals;
 use super::checkpoints::{Checkpoints, Variant};
 use super::costly::Costly;
+use super::crossings::Crossings;
 use super::flips::Flips;
 use super::hazards::Watched;
 use super::hazards::proposals::Proposals;
@@ -38,7 +39,7 @@ const BATCH: [Supply; 8] = [
     Supply::Hold,
     Supply::Flip,
     Supply::Hold,
-    Supply::Random,
+    Supply::Crossing,
 ];
 /// With nothing else to try, the search ends after this many random runs in a row that give nothing new.
 const MOST_BARREN_RUNS: usize = 160;
@@ -59,6 +60,7 @@ const SAMPLE: usize = 256;
 enum Supply {
     Flip,
     Hold,
+    Crossing,
     Random,
 }
 
@@ -101,6 +103,7 @@ pub struct Search<'a> {
     ancestors: Vec<Ancestor>,
     flips: Flips,
     holds: Holds,
+    crossings: Crossings,
     proposals: Proposals,
     known_loops: FxHashSet<Part>,
     known_jumps: FxHashSet<usize>,
@@ -118,7 +121,13 @@ pub struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(subject: &'a Subject<'a>, first: Plan, watched: Watched, so_far: Searched) -> Self {
+    pub fn new(
+        subject: &'a Subject<'a>,
+        goals: &Goals,
+        first: Plan,
+        watched: Watched,
+        so_far: Searched,
+    ) -> Self {
         Self {
             seeds: Rng::with_seed(first.seed),
             subject,
@@ -130,6 +139,7 @@ impl<'a> Search<'a> {
             ancestors: Vec::new(),
             flips: Flips::default(),
             holds: Holds::default(),
+            crossings: Crossings::new(goals.stretches()),
             proposals: Proposals::default(),
             known_loops: FxHashSet::default(),
             known_jumps: FxHashSet::default(),
@@ -241,11 +251,8 @@ impl<'a> Search<'a> {
             let plan = match kind {
                 Supply::Flip => self.next_flip().or_else(|| self.next_hold()),
                 Supply::Hold => self.next_hold().or_else(|| self.next_flip()),
-                Supply::Random if self.is_on_the_way() && !self.flips.is_empty() => {
-                    self.next_flip()
-                }
-                Supply::Random if !self.holds.has_had_any() && random.bool() => self.next_flip(),
-                Supply::Random => None,
+                Supply::Crossing => self.next_crossing().or_else(|| self.needed_flip(&mut random)),
+                Supply::Random => self.needed_flip(&mut random),
             };
             plans.push(plan.unwrap_or_else(|| self.random_plan(&mut random)));
         }
@@ -257,6 +264,19 @@ impl<'a> Search<'a> {
         let (flip, ancestor) = self.flips.next(&self.known.coverage)?;
         let plan = flip.change.applied_to(&self.ancestors[ancestor].plan);
         Some((plan, Motive::Flip(flip, ancestor)))
+    }
+
+    /// Random changes gain little until runs have got to threads that share something.
+    fn needed_flip(&mut self, random: &mut Rng) -> Option<Task> {
+        let is_needed = (self.is_on_the_way() && !self.flips.is_empty())
+            || (!self.holds.has_had_any() && random.bool());
+        if is_needed { self.next_flip() } else { None }
+    }
+
+    fn next_crossing(&mut self) -> Option<Task> {
+        let [earlier, later] = self.crossings.next()?;
+        let plan = self.ancestors[later].plan.clone().crossed_with(&self.ancestors[earlier].plan);
+        Some((plan.untimed(), Motive::Random(later)))
     }
 
     /// For a run that need not go as an earlier one did.
@@ -399,7 +419,11 @@ impl<'a> Search<'a> {
         let novelty = offers.fold(Novelty::Nothing, Ord::max);
         is_new |= novelty == Novelty::OtherPoint;
         self.barren_runs = if is_new { 0 } else { self.barren_runs + 1 };
-        if is_new || is_needed || novelty == Novelty::OtherRun {
+        let is_kept = is_new || is_needed || novelty == Novelty::OtherRun;
+        let has_run =
+            |stretch| outcome.stretches.contains(self.subject.instruction_count + stretch);
+        self.crossings.note_run(has_run, is_kept.then_some(ancestor));
+        if is_kept {
             let mut random = Rng::with_seed(plan.seed);
             let alternatives = random.choose_multiple(outcome.alternatives, SAMPLE);
             let holds = random.choose_multiple(outcome.candidates, SAMPLE);
