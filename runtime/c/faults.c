@@ -38,15 +38,15 @@ static void report(u32 kind, u32 count, const struct deed *deeds) {
     if (kind == plan.stop_at) stop_for_debugger();
 }
 
-static bool is_load_or_store(u32 kind) { return OP(kind) == OP_READ || writes(kind); }
+static bool may_race(u32 kind) { return (OP(kind) == OP_READ || writes(kind)) && !(kind & IS_ASSEMBLY); }
 
 static void report_races(struct thread *t, const struct access *access) {
-    if (!is_load_or_store(access->kind)) return;
+    if (!may_race(access->kind)) return;
     struct deed source = {0};
     spin_lock(&holds_lock);
     EACH_THREAD(other) {
         const struct hold *held = &other->hold;
-        if (other == t || !held->is_on || held->fault || !is_load_or_store(held->kind)) continue;
+        if (other == t || !held->is_on || held->fault || !may_race(held->kind)) continue;
         bool conflicts = (writes(held->kind) || writes(access->kind)) && !(held->kind & access->kind & IS_ATOMIC);
         if (conflicts && overlap(held->address, held->size, access->address, access->size))
             source = deed_of(other, PART_SOURCE, held->site);

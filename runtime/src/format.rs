@@ -62,6 +62,8 @@ constants! {
     IS_POLLED = 1 << 10;
     /// The function that synchronises has a body in the twin, whose own hooks are to do nothing.
     HAS_HOOKS = 1 << 11;
+    /// Inline assembly makes it. Such code keeps to the rules of its processor and not of C, so it races with nothing.
+    IS_ASSEMBLY = 1 << 12;
     SIZE_SHIFT = 16;
 
     /// What a pointer's place held before a write.

@@ -179,3 +179,33 @@ fn a_replay_stops_at_the_fault_under_gdb() {
         run.err
     );
 }
+
+#[test]
+fn a_run_holds_a_thread_at_an_atomic_of_inline_assembly_which_races_with_nothing() {
+    let apart = r#"asm volatile("lock decl %0" : "+m"(users) : : "memory"); asm volatile("movl %1, %0" : "=r"(left) : "m"(users) : "memory");"#;
+    let at_once =
+        r#"asm volatile("lock xaddl %0, %1" : "+r"(left), "+m"(users) : : "memory"); left--;"#;
+    for (drop, found) in [(apart, &["double-free a.c:8"][..]), (at_once, &[])] {
+        let source = format!(
+            "#include <pthread.h>
+#include <stdlib.h>
+static int users = 2;
+static void *worker(void *buffer) {{
+    int left = -1;
+    {drop}
+    if (left == 0)
+        free(buffer);
+    return 0;
+}}
+int main(void) {{
+    pthread_t threads[2]; void *buffer = malloc(8);
+    for (int i = 0; i < 2; i++) pthread_create(&threads[i], 0, worker, buffer);
+    while (*(volatile int *)&users > 0) {{}}
+    for (int i = 0; i < 2; i++) pthread_join(threads[i], 0);
+}}
+"
+        );
+        let run = Project::with("a.c", &source).canary("run a.c --rules static --format json");
+        assert_eq!(run.findings(), found);
+    }
+}

@@ -49,6 +49,14 @@ impl Constraints {
     }
 }
 
+/// The index of each argument that the assembly takes as memory, and whether it writes that.
+pub fn memory_operands(call: Value<'_>) -> Vec<(u32, bool)> {
+    let arguments = Constraints::parse(&call.callee().assembly().1).arguments;
+    let own = (0..call.argument_count()).zip(arguments);
+    let in_memory = own.filter(|each| matches!(each.1, Argument::Written | Argument::Read));
+    in_memory.map(|(index, how)| (index, how == Argument::Written)).collect()
+}
+
 impl<'m> Body<'_, 'm> {
     /// `None` if it only gives unknown values.
     pub fn assembly(&mut self, call: Value<'m>) -> Option<Vec<Operand>> {

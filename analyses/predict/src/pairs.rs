@@ -145,7 +145,9 @@ impl Finder<'_, '_> {
             return;
         }
         let is_ordered = order.is_observed(earlier, later);
-        let are_atomic = [earlier, later].iter().all(|&each| order.events[each].has(IS_ATOMIC));
+        let ends = [earlier, later].map(|each| &order.events[each]);
+        let are_atomic = ends.iter().all(|end| end.has(IS_ATOMIC))
+            || ends.iter().any(|end| end.has(IS_ASSEMBLY));
         // Every hand-over has accesses that only its reads order. Those are worth a try only where
         // one of the two is under a lock, as if the other had lost its own.
         let is_half_locked = order.held_at(earlier).is_empty() != order.held_at(later).is_empty();

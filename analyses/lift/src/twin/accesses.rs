@@ -4,6 +4,7 @@ use canary_runtime::Hook;
 use canary_runtime::format::*;
 
 use super::{Body, is_pointer};
+use crate::assembly::memory_operands;
 use crate::llvm::{Opcode, Ordering, TypeKind, UpdateOp, Value};
 
 /// A kind has 16 bits for the size.
@@ -61,6 +62,23 @@ impl<'m> Body<'_, 'm> {
                 kind,
                 None,
             );
+        }
+    }
+
+    /// Each operand in memory is taken for an atomic, which assembly mostly has it for.
+    pub(super) fn assembly(&self, call: Value<'m>) {
+        let operands = memory_operands(call);
+        let writes = operands.iter().any(|operand| operand.1);
+        // What it both reads and writes is given twice.
+        for (index, _) in operands.into_iter().filter(|operand| operand.1 == writes) {
+            let address = call.operand(index);
+            let size = call.argument_element(index).map_or(0, |ty| self.module.size_of(ty));
+            if size > 0 && self.may_be_shared(address) {
+                let op = if writes { OP_UPDATE } else { OP_READ };
+                let size = size.min(LARGEST_ACCESS) as u32;
+                let kind = op | IS_ATOMIC | IS_POLLED | IS_ASSEMBLY | size << SIZE_SHIFT;
+                self.hook(Hook::Move, address, kind, Some(self.editor.number(UNKNOWN)));
+            }
         }
     }
 

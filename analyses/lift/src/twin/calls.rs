@@ -122,6 +122,9 @@ impl<'m> Body<'_, 'm> {
             }
             return;
         }
+        if function.kind() == ValueKind::LLVMInlineAsmValueKind {
+            return self.assembly(call);
+        }
         if function.kind() != ValueKind::LLVMFunctionValueKind {
             if self.may_be_shared(function) {
                 self.hook(Hook::Jump, function, 0, None);

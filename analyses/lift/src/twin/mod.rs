@@ -11,7 +11,7 @@
 //! ```
 //!
 //! Constants get no hooks, and nor do variables whose address never leaves their function. Calls of
-//! libraries get the hooks that their models ask for. Assembly gets none.
+//! libraries get the hooks that their models ask for. Inline assembly gets those of its operands in memory.
 
 mod accesses;
 mod calls;
