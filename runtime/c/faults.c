@@ -4,7 +4,8 @@ static void report_freed(struct thread *t, u64 start, u32 fault, u32 site);
 
 static bool faults_lock, is_stopping;
 
-// The faulting thread waits until a debugger has attached, and then stops under it.
+// The faulting thread waits until a debugger has attached to that very thread, and then stops under it.
+// Any sooner, the trap would end the process.
 static void stop_for_debugger(void) {
     if (__atomic_test_and_set(&is_stopping, __ATOMIC_SEQ_CST)) return;
     system_call(SYS_prctl, PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0);

@@ -100,9 +100,9 @@ static bool is_asleep(struct thread *t) {
     return state == 'S' || state == 'Z';
 }
 
-// A number of /proc/self/status, such as "Threads:".
+// A number of the calling thread's status in /proc, such as "Threads:".
 static u64 process_status(const char *field, int base) {
     char text[4096];
-    const char *found = read_file("/proc/self/status", text, sizeof text) > 0 ? strstr(text, field) : NULL;
+    const char *found = read_file("/proc/thread-self/status", text, sizeof text) > 0 ? strstr(text, field) : NULL;
     return found ? strtoull(found + strlen(field), NULL, base) : 0;
 }
