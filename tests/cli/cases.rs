@@ -40,7 +40,7 @@ fn rules_for(file: &Path) -> String {
 }
 
 /// The words of the comment that starts like this.
-fn said_in(file: &Path, start: &str) -> Vec<String> {
+pub fn said_in(file: &Path, start: &str) -> Vec<String> {
     let source = fs::read_to_string(file).unwrap();
     let words =
         source.lines().filter_map(|line| line.strip_prefix(start)).flat_map(str::split_whitespace);

@@ -15,6 +15,7 @@ mod diff;
 mod dumps;
 mod explore;
 mod faults;
+mod faulty_edits;
 mod flags;
 mod hazards;
 mod html;
