@@ -10,7 +10,7 @@ mod slices;
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
-use canary_ir::{Inst, Language, Op, SymbolId, UpdateOp};
+use canary_ir::{Inst, Op, SymbolId, UpdateOp};
 use canary_models::{Models, Service};
 use canary_pointers::points_to::Site;
 use canary_slice::run::{Effort, Recipe, Share};
@@ -350,13 +350,10 @@ impl Checker<'_> {
         let is_counted = |event| {
             let updates =
                 |inst: &Inst| matches!(inst.op, Op::Update { op: UpdateOp::Binary(_), .. });
-            let bodies = setting
-                .stack(event)
-                .into_iter()
-                .map(|site| self.analysis.pointers.body(site.clone));
-            bodies
-                .filter(|body| body.language != Language::C || body.is_library)
-                .any(|body| body.insts.values().iter().any(updates))
+            let counts = |site: Site| {
+                self.analysis.pointers.body(site.clone).insts.values().iter().any(updates)
+            };
+            setting.stack(event).into_iter().any(counts)
         };
         queries.sort_by_cached_key(|(query, _)| {
             query.candidates[0].source.event.is_some_and(is_counted)
