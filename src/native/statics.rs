@@ -16,8 +16,10 @@ const MOST_PAIRS: usize = 3;
 const MOST_SITES_PER_LINE: usize = 3;
 /// How many return addresses below a line its site may be, as in the wrapper of a lock.
 const DEEPEST: usize = 3;
-/// In microseconds. The trace does not tell how long the other thread sleeps on its way.
-const PATIENCE: u64 = 2000;
+/// In microseconds. The trace does not tell how long the other thread sleeps on its way. So a hold
+/// for a likely finding outlasts the longest sleep of the run, within these bounds.
+const LEAST_PATIENCE: u64 = 2000;
+const MOST_PATIENCE: u64 = 200_000;
 
 pub struct Statics<'a> {
     findings: &'a [&'a Finding],
@@ -121,18 +123,21 @@ impl<'a> Statics<'a> {
                     ([earlier, sink.clone()].concat(), None),
                     (source.clone(), sink.last()),
                 ];
+                let (rank, patience) = match each.confidence {
+                    Confidence::Possible => (Rank::Possible, LEAST_PATIENCE),
+                    _ => (
+                        Rank::Likely,
+                        process.trace.longest_sleep.clamp(LEAST_PATIENCE, MOST_PATIENCE),
+                    ),
+                };
                 targets.extend(ways.into_iter().filter(|way| !way.0.is_empty()).map(
                     |(holds, leader)| Target {
-                        rank: if each.confidence == Confidence::Possible {
-                            Rank::Possible
-                        } else {
-                            Rank::Likely
-                        },
+                        rank,
                         role: holds[0].key,
                         first: FIRST_EITHER,
                         holds,
                         leader: leader.copied(),
-                        patience: PATIENCE,
+                        patience,
                         ends: None,
                         prediction: None,
                     },

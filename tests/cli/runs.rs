@@ -199,6 +199,22 @@ int main(void) { pthread_t thread; pthread_create(&thread, 0, worker, 0); usleep
 }
 
 #[test]
+fn a_hold_for_a_static_finding_outlasts_the_sleep_of_the_other_thread() {
+    let source = "\
+static pthread_mutex_t report = PTHREAD_MUTEX_INITIALIZER;
+static void *worker(void *none) { pthread_mutex_lock(&report); pthread_mutex_unlock(&report); return none; }
+int main(void) {
+    pthread_t thread; pthread_create(&thread, 0, worker, 0); usleep(60000);
+    pthread_mutex_lock(&report); pthread_join(thread, 0); pthread_mutex_unlock(&report);
+}";
+    let mend = [
+        "pthread_mutex_lock(&report); pthread_join(thread, 0);",
+        "pthread_join(thread, 0); pthread_mutex_lock(&report);",
+    ];
+    assert_pair(source, "deadlock", &[2, 5], mend);
+}
+
+#[test]
 fn a_semaphore_may_be_freed_by_the_thread_that_it_wakes() {
     let source = "\
 static void *worker(void *done) { sem_post(done); sem_post(done); return 0; }

@@ -20,6 +20,8 @@ pub struct Trace {
     pub sites: Vec<Site>,
     /// By the number of the thread that each has started.
     pub spawns: Vec<Spawn>,
+    /// In microseconds, of any thread.
+    pub longest_sleep: u64,
     pub(crate) events: Vec<Event>,
 }
 
@@ -83,7 +85,10 @@ impl Trace {
             value: each.value,
             was: each.was.into(),
         });
-        Self { events: events.collect(), sites, spawns }
+        let events = Vec::from_iter(events);
+        let sleeps = events.iter().filter(|event| event.op() == OP_SLEEP);
+        let longest_sleep = sleeps.map(|sleep| sleep.value).max().unwrap_or(0);
+        Self { sites, spawns, longest_sleep, events }
     }
 
     pub fn event_count(&self) -> usize {
