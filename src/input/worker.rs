@@ -1,4 +1,4 @@
-//! Lifts units in child processes, since LLVM can crash on damaged bitcode.
+//! Lifts units in child processes, since LLVM can crash or loop for ever on damaged bitcode.
 //!
 //! A child is this program, run with a hidden subcommand. It lifts one unit after another, which
 //! saves loading LLVM for each. Each message is a length and then that many bytes. A request
@@ -14,6 +14,7 @@ use canary_ir::Program;
 use canary_lift::Origin;
 use canary_lift::pieces::{self, Cut, Piece};
 use rayon::prelude::*;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -22,6 +23,10 @@ use crate::children;
 use crate::cli::LIFT_WORKER;
 
 type Reply<T> = Result<T, String>;
+
+/// The seconds of processor time that a file gets, and the bytes for which it gets one more.
+const LEAST_SECONDS: u64 = 10;
+const BYTES_PER_SECOND: u64 = 20_000;
 
 pub fn send(to: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
     to.write_all(&(bytes.len() as u64).to_le_bytes())?;
@@ -41,12 +46,23 @@ fn reply<T: Serialize>(to: &mut impl Write, reply: Reply<T>) -> io::Result<()> {
     send(to, &postcard::to_stdvec(&reply).map_err(io::Error::other)?)
 }
 
+/// The system kills this process once it has used that much. A child lifts only one file, and that last.
+fn limit_time(bytes: usize) -> io::Result<()> {
+    let used = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).tv_sec;
+    let seconds = used.unsigned_abs() + LEAST_SECONDS + bytes as u64 / BYTES_PER_SECOND;
+    let limit = Some(seconds.min(getrlimit(Resource::Cpu).current.unwrap_or(u64::MAX)));
+    Ok(setrlimit(Resource::Cpu, Rlimit { current: limit, maximum: limit })?)
+}
+
 /// The child's side. It ends when its input does.
 pub fn serve() -> io::Result<()> {
     let (mut input, mut output) = (io::stdin().lock(), io::stdout().lock());
     while let Ok(request) = receive(&mut input) {
         let (origin, known, cut) = postcard::from_bytes(&request).map_err(io::Error::other)?;
         let bytes = receive(&mut input)?;
+        if origin == Origin::File {
+            limit_time(bytes.len())?;
+        }
         let sent = match cut {
             Some(cut) => pieces::lift_then(&bytes, origin, &known, cut, |piece| {
                 reply(&mut output, Ok(piece))
@@ -128,7 +144,7 @@ impl Workers {
         let mut worker = started
             .map_err(|error| Cause::Lift(format!("no process to read it starts: {error}")))?;
         let crashed = || {
-            Err("the bitcode is corrupt, or nested too deeply: LLVM crashed while reading it"
+            Err("the bitcode is corrupt, or nested too deeply: LLVM crashed while reading it, or did not finish"
                 .to_owned())
         };
         let reply = worker.ask(&(origin, &self.known, cut), bytes).unwrap_or_else(crashed);

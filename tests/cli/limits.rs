@@ -37,3 +37,15 @@ fn response_files_that_multiply_are_refused() {
     project.write("8", "-g ".repeat(1000));
     project.check("").fails_with(&["limit of 1000000 words"]);
 }
+
+#[test]
+fn a_type_that_is_its_own_base_is_an_error_and_no_hang() {
+    let source =
+        "typedef long count; count twice(count given) { count own = given; return own + own; }";
+    let project = Project::with("a.c", source);
+    project.clang("-g -O1 -Xclang -disable-llvm-passes -S -emit-llvm a.c -o a.ll");
+    project.shell(
+        r"sed -Ei 's/^(![0-9]+) = (.*DW_TAG_typedef.*baseType: )![0-9]+/\1 = distinct \2\1/' a.ll",
+    );
+    project.check("a.ll").fails_with(&["a.ll", "did not finish"]);
+}
