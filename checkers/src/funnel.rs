@@ -77,9 +77,10 @@ impl Fate {
             Self::Unsatisfiable => {
                 ("solver", "refuted: no schedule of the whole program gets to the fault")
             }
-            Self::Withstood => {
-                ("slice", "refuted: runs got to both ends, and no hold of a thread made them fault")
-            }
+            Self::Withstood => (
+                "slice",
+                "refuted: runs got to both ends, and no hold of a thread gave a fault that stood up to refinement",
+            ),
             Self::Unfollowed => {
                 ("flow", "cut: the budget ran out before all objects were followed")
             }

@@ -244,6 +244,15 @@ impl Routine {
 }
 
 impl Service {
+    /// The argument that is the number of the signal, if it sends one.
+    pub fn sent_signal(self) -> Option<Argument> {
+        match self {
+            Self::SignalSelf => Some(0),
+            Self::SignalThread | Self::SignalProcess => Some(1),
+            _ => None,
+        }
+    }
+
     /// Whether it takes in data or a signal, and may wait for that.
     pub fn receives(self) -> bool {
         use Service::*;

@@ -18,8 +18,8 @@ const MOST_SITES_PER_LINE: usize = 3;
 const DEEPEST: usize = 3;
 /// In microseconds. The trace does not tell how long the other thread sleeps on its way. So a hold
 /// for a likely finding outlasts the longest sleep of the run, within these bounds.
-const LEAST_PATIENCE: u64 = 2000;
-const MOST_PATIENCE: u64 = 200_000;
+const SHORTEST_HOLD: u64 = 2000;
+const LONGEST_HOLD: u64 = 200_000;
 
 pub struct Statics<'a> {
     findings: &'a [&'a Finding],
@@ -124,10 +124,10 @@ impl<'a> Statics<'a> {
                     (source.clone(), sink.last()),
                 ];
                 let (rank, patience) = match each.confidence {
-                    Confidence::Possible => (Rank::Possible, LEAST_PATIENCE),
+                    Confidence::Possible => (Rank::Possible, SHORTEST_HOLD),
                     _ => (
                         Rank::Likely,
-                        process.trace.longest_sleep.clamp(LEAST_PATIENCE, MOST_PATIENCE),
+                        process.trace.longest_sleep.clamp(SHORTEST_HOLD, LONGEST_HOLD),
                     ),
                 };
                 targets.extend(ways.into_iter().filter(|way| !way.0.is_empty()).map(

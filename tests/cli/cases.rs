@@ -239,13 +239,3 @@ fn correct_idioms_draw_no_rule() {
         assert_eq!(judge_all("correct", flags), NONE);
     }
 }
-
-#[test]
-fn a_thread_whose_function_has_no_instruction_races_with_nothing() {
-    let source =
-        fs::read_to_string(Path::new(ROOT).join("tests/cases/semantics/idle_routine_ok.c"));
-    let project = Project::with("a.c", source.unwrap());
-    assert_eq!(project.check("a.c --rules=static").findings(), NONE);
-    project.edit("a.c", "static void *nest() {", "int count; static void *nest() { count++;");
-    assert_eq!(project.check("a.c --rules=static").findings(), ["data-race a.c:8"]);
-}

@@ -49,12 +49,21 @@ impl Constraints {
     }
 }
 
-/// The index of each argument that the assembly takes as memory, and whether it writes that.
-pub fn memory_operands(call: Value<'_>) -> Vec<(u32, bool)> {
-    let arguments = Constraints::parse(&call.callee().assembly().1).arguments;
-    let own = (0..call.argument_count()).zip(arguments);
-    let in_memory = own.filter(|each| matches!(each.1, Argument::Written | Argument::Read));
-    in_memory.map(|(index, how)| (index, how == Argument::Written)).collect()
+/// The arguments that the assembly takes as memory, by their indices.
+pub struct MemoryOperands {
+    pub read: Vec<u32>,
+    pub written: Vec<u32>,
+}
+
+impl MemoryOperands {
+    pub fn of(call: Value<'_>) -> Self {
+        let arguments = Constraints::parse(&call.callee().assembly().1).arguments;
+        let all = |how: Argument| {
+            let own = (0..call.argument_count()).zip(&arguments);
+            own.filter(|each| *each.1 == how).map(|each| each.0).collect()
+        };
+        Self { read: all(Argument::Read), written: all(Argument::Written) }
+    }
 }
 
 impl<'m> Body<'_, 'm> {
@@ -76,12 +85,13 @@ impl<'m> Body<'_, 'm> {
         if pointers.is_empty() {
             return None;
         }
-        for &(index, _) in arguments.iter().filter(|each| each.1 == Argument::Read) {
+        let MemoryOperands { read, written } = MemoryOperands::of(call);
+        for index in read {
             self.call_hook(hooks::USE, &[self.operand(call.operand(index))], Type::Void);
         }
         let callee = Operand::Symbol(self.unit.external(hooks::ASSEMBLY), 0);
         let results = self.emit_call(callee, pointers, call);
-        for &(index, _) in arguments.iter().filter(|each| each.1 == Argument::Written) {
+        for index in written {
             let leaves = call.argument_element(index).map(|ty| self.unit.leaves(ty));
             for (bytes, ty) in leaves.unwrap_or_default() {
                 let address = self.leaf_address(self.operand(call.operand(index)), bytes);

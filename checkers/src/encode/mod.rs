@@ -245,8 +245,8 @@ impl<'a> Encoder<'a> {
                     Some(&Meaning::Read(read)) => self.add_read(read),
                     Some(&Meaning::Bound(bound)) => self.assert(bound),
                     Some(&Meaning::Doubt(doubt)) => self.out.doubts.push((variable, doubt)),
-                    Some(Meaning::Guess) => self.out.doubts.push((Term::TRUE, Doubt::Guess)),
-                    None => {}
+                    None if !self.terms.is_abstracted(variable) => {}
+                    Some(Meaning::Guess) | None => self.out.doubts.push((Term::TRUE, Doubt::Guess)),
                 }
             }
         }

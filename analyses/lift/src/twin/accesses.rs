@@ -4,7 +4,7 @@ use canary_runtime::Hook;
 use canary_runtime::format::*;
 
 use super::{Body, is_pointer};
-use crate::assembly::memory_operands;
+use crate::assembly::MemoryOperands;
 use crate::llvm::{Opcode, Ordering, TypeKind, UpdateOp, Value};
 
 /// A kind has 16 bits for the size.
@@ -67,14 +67,16 @@ impl<'m> Body<'_, 'm> {
 
     /// Each operand in memory is taken for an atomic, which assembly mostly has it for.
     pub(super) fn assembly(&self, call: Value<'m>) {
-        let operands = memory_operands(call);
-        let writes = operands.iter().any(|operand| operand.1);
+        let MemoryOperands { mut read, written } = MemoryOperands::of(call);
         // What it both reads and writes is given twice.
-        for (index, _) in operands.into_iter().filter(|operand| operand.1 == writes) {
+        read.retain(|&index| {
+            written.iter().all(|&other| call.operand(other) != call.operand(index))
+        });
+        let reads = read.into_iter().map(|index| (index, OP_READ));
+        for (index, op) in reads.chain(written.into_iter().map(|index| (index, OP_UPDATE))) {
             let address = call.operand(index);
             let size = call.argument_element(index).map_or(0, |ty| self.module.size_of(ty));
             if size > 0 && self.may_be_shared(address) {
-                let op = if writes { OP_UPDATE } else { OP_READ };
                 let size = size.min(LARGEST_ACCESS) as u32;
                 let kind = op | IS_ATOMIC | IS_POLLED | IS_ASSEMBLY | size << SIZE_SHIFT;
                 self.hook(Hook::Move, address, kind, Some(self.editor.number(UNKNOWN)));

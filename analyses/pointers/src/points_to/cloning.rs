@@ -1,6 +1,6 @@
 //! Chooses the functions that get a clone for each call.
 
-use canary_ir::{Function, Language, SymbolId, Table, Type};
+use canary_ir::{Function, SymbolId, Table, Type};
 use canary_models::Effect;
 use rustc_hash::FxHashMap;
 
@@ -54,11 +54,9 @@ const FARTHEST_SPAWNER: u8 = 3;
 
 impl Plan {
     pub fn new(code: &Code<'_>, wrappers: FxHashMap<SymbolId, Wrapper>) -> Self {
-        let library = code
-            .bodies()
-            .filter(|(_, body)| body.language != Language::C)
-            .map(|(_, body)| body.insts.len());
-        let budget = 20_000 + 2 * code.program.instruction_count() + 4 * library.sum::<usize>();
+        let library =
+            code.bodies().filter(|(_, body)| body.is_library).map(|(_, body)| body.insts.len());
+        let budget = 20_000 + 2 * code.program.instruction_count() + 6 * library.sum::<usize>();
         let mut plan =
             Self { wrappers, budget, copies: code.program.symbols.ids().map(|_| None).collect() };
         let edges = code.bodies().flat_map(|(caller, body)| {

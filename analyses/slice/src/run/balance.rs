@@ -4,7 +4,8 @@
 //! void resume(struct task *t) { lock(scheduler); account(t); }   // as a stub, its caller would go on without the lock
 //! ```
 //!
-//! It counts locks and does not tell them apart. Where the count depends on the path, the function is taken to be balanced.
+//! It counts locks and does not tell them apart. Where the count depends on the path, a stub may stand for the function.
+//! If that may have kept a lock, a race of its thread is reported only once the real code has run.
 
 use canary_ir::{Id, Table, Terminator};
 use canary_models::Effect;
@@ -48,6 +49,11 @@ impl Balance {
 
     pub fn may_be_even(&self, clone: CloneId) -> bool {
         (self.0[clone].least..=self.0[clone].most).contains(&0)
+    }
+
+    /// Whether it returns with a lock on some paths, and gives up one of its caller's on none.
+    pub fn may_only_gain(&self, clone: CloneId) -> bool {
+        self.0[clone].least >= 0 && self.0[clone].most > 0
     }
 
     /// A loop counts once.

@@ -182,6 +182,8 @@ pub struct Outcome {
     pub vain_jumps: Option<usize>,
     /// Whether it ended while some thread could still run.
     pub is_cut: bool,
+    /// Whether it was to keep all ties to its inputs, and has had to pin some of those instead.
+    pub has_outgrown_ties: bool,
     pub progress: Progress,
 }
 

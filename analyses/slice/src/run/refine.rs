@@ -162,14 +162,17 @@ impl<'a> Trial<'a> {
     }
 
     /// False only if whole runs in which no value drifts from its inputs do not have the fault.
+    /// A run that has had to pin an input could not choose the value that the fault needs, and so shows nothing.
     fn may_come_with_ties(&mut self, plan: &Plan, witness: &Witness) -> bool {
         if !witness.is_untied || self.steps >= self.most_steps {
             return true;
         }
         let mut tied = Plan { keeps_ties: true, ..plan.as_long_as(&witness.replay) };
-        let (again, is_cut) = self.replay(&tied, witness);
-        again.is_some()
-            || is_cut
+        let outcome = self.run(&tied.following(&witness.replay));
+        outcome.has_outgrown_ties
+            || outcome.is_cut
+            || self.same_fault(outcome, witness).is_some()
+            || self.repeat(&tied.clone().untimed(), witness).0.is_some()
             || self.with_other_inputs(&mut tied, witness).is_some()
             || self.steps >= self.most_steps
     }

@@ -2,9 +2,9 @@
 //!
 //! The first runs follow the guide. Each run then offers more: a *flip*, which may lead to an edge that no
 //! run has taken, and a *hold*, which would reverse two accesses of different threads. Those are tried by
-//! their promise, each with the plan of the run that offered it. Between them come random
-//! changes to the plans that have got to new code. Runs go in batches whose results are taken in order, so
-//! the search is the same at any number of threads.
+//! their promise, each with the plan of the run that offered it. Between them come random changes to the plans
+//! that have got to new code, and [crossings](super::crossings) of two plans that have each got to one end of a path.
+//! Runs go in batches whose results are taken in order, so the search is the same at any number of threads.
 
 use std::sync::Arc;
 
@@ -420,8 +420,7 @@ impl<'a> Search<'a> {
         is_new |= novelty == Novelty::OtherPoint;
         self.barren_runs = if is_new { 0 } else { self.barren_runs + 1 };
         let is_kept = is_new || is_needed || novelty == Novelty::OtherRun;
-        let has_run =
-            |stretch| outcome.stretches.contains(self.subject.instruction_count + stretch);
+        let has_run = |stretch| outcome.stretches.contains(self.subject.among_threads(stretch));
         self.crossings.note_run(has_run, is_kept.then_some(ancestor));
         if is_kept {
             let mut random = Rng::with_seed(plan.seed);

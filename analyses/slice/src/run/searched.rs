@@ -52,7 +52,7 @@ impl Searched {
     }
 
     pub(super) fn has_run_among_threads(&self, subject: &Subject<'_>, stretch: usize) -> bool {
-        self.stretches.contains(subject.instruction_count + stretch)
+        self.stretches.contains(subject.among_threads(stretch))
     }
 
     pub(super) fn has_had_threads(&self, subject: &Subject<'_>) -> bool {

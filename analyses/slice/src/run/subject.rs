@@ -2,10 +2,10 @@
 
 use std::sync::OnceLock;
 
-use canary_ir::{BlockId, Function, Op, Program, SymbolId, Table, Terminator, ValueId};
+use canary_ir::{BlockId, Function, Op, Operand, Program, SymbolId, Table, Terminator, ValueId};
 
-use canary_pointers::code::Code;
-use canary_pointers::points_to::{CloneId, Site};
+use canary_pointers::code::{Code, argument};
+use canary_pointers::points_to::{CloneId, Site, Target};
 use canary_threads::Analysis;
 use fixedbitset::FixedBitSet;
 
@@ -43,6 +43,7 @@ pub struct Subject<'a> {
     symbol_labels: Table<SymbolId, u32>,
     labels: Table<SymbolId, OnceLock<Box<[u32]>>>,
     results: Table<SymbolId, OnceLock<Option<[i64; 2]>>>,
+    sent_signals: OnceLock<u64>,
 }
 
 fn is_own(program: &Program, body: &Function) -> bool {
@@ -85,6 +86,7 @@ impl<'a> Subject<'a> {
             labels: program.symbols.ids().map(|_| OnceLock::new()).collect(),
             guides: program.symbols.ids().map(|_| OnceLock::new()).collect(),
             results: program.symbols.ids().map(|_| OnceLock::new()).collect(),
+            sent_signals: OnceLock::new(),
         }
     }
 
@@ -142,6 +144,11 @@ impl<'a> Subject<'a> {
         (self.first_instructions[function] + start) as usize
     }
 
+    /// The number under which the stretch counts while some thread has been started and not joined.
+    pub fn among_threads(&self, stretch: usize) -> usize {
+        self.instruction_count + stretch
+    }
+
     pub fn first_stretch(&self, function: SymbolId) -> usize {
         (self.first_instructions[function] + self.code.function(function).parameters) as usize
     }
@@ -180,6 +187,25 @@ impl<'a> Subject<'a> {
 
     pub fn range_of_result(&self, function: SymbolId) -> Option<[i64; 2]> {
         *self.results[function].get_or_init(|| range_of_result(self.code, function))
+    }
+
+    /// The signals that some call in the call graph may send, as in a `sigset_t`.
+    pub fn sent_signals(&self) -> u64 {
+        let pointers = &self.analysis.pointers;
+        let sent = |site: Site, target: Target| {
+            let Target::Library(symbol) = target else { return None };
+            let position = self.code.run(symbol)?.service?.sent_signal()?;
+            match argument(pointers.arguments(site), position) {
+                Operand::Int(signal @ 1..=64) => Some(1 << (signal - 1)),
+                Operand::Int(_) => None,
+                _ => Some(u64::MAX),
+            }
+        };
+        let at =
+            |site| pointers.to.targets(site).iter().filter_map(move |&target| sent(site, target));
+        *self
+            .sent_signals
+            .get_or_init(|| pointers.to.call_sites().flat_map(at).fold(0, |all, own| all | own))
     }
 
     pub fn guide(&self, function: SymbolId) -> &Guide {

@@ -95,6 +95,14 @@ pub struct Stream {
     pub is_own: bool,
 }
 
+/// A thread has exited, has aborted or has returned from `main`.
+#[derive(Clone, Copy)]
+pub struct Ending {
+    pub thread: ThreadId,
+    /// Whether a signal from outside had asked the process to end.
+    pub is_asked_for: bool,
+}
+
 #[derive(Clone, Default)]
 pub struct System {
     /// From the first after the standard streams.
@@ -124,6 +132,8 @@ pub struct System {
     pub environment: FxHashMap<Vec<u8>, Value>,
     /// The first thread that has begun to end the process.
     pub exiting: Option<ThreadId>,
+    /// The threads that have ended it. A run lets the others go on, since they could have come first.
+    pub endings: Vec<Ending>,
     /// Each with its argument. The last runs first.
     pub exit_handlers: Vec<(SymbolId, Option<Value>)>,
     /// Whether one of them may wait for a thread.

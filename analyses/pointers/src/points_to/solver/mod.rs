@@ -6,7 +6,7 @@ mod statics;
 
 use std::collections::VecDeque;
 
-use canary_ir::{Language, LayoutId, Offset, Shape, SymbolId, Table, ValueId};
+use canary_ir::{Function, Language, LayoutId, Offset, Shape, SymbolId, Table, ValueId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::dispatch::Dispatch;
@@ -28,13 +28,13 @@ const MOST_UNTYPED_COPY: u32 = 8;
 /// A set with more cells of data than this becomes [`CellId::ANYTHING`].
 const MOST_CELLS: usize = 32;
 
-/// Beside it, a set takes no more functions and vtables than this. The library's containers have no
-/// struct types to keep them apart, so every set that has overflowed would come to hold all of them.
-fn most_code(language: Language) -> usize {
-    match language {
-        Language::C => usize::MAX,
-        Language::Cpp => 32,
-        Language::Rust => 16,
+/// Beside it, a set takes no more functions and vtables than this, in a program that has this body. The containers of a standard
+/// library would else pass all of them to every set that has overflowed. They mix most where no struct types keep them apart.
+fn most_code(body: &Function) -> usize {
+    match (body.is_library, body.typed) {
+        (false, _) => usize::MAX,
+        (true, true) => 32,
+        (true, false) => 16,
     }
 }
 
@@ -179,12 +179,7 @@ pub fn solve(
         unmirrored: Vec::new(),
         admitted: FxHashMap::default(),
         kind_of: Table::default(),
-        most_code: code
-            .bodies()
-            .filter(|(_, body)| !body.is_library)
-            .map(|(_, body)| most_code(body.language))
-            .min()
-            .unwrap_or(usize::MAX),
+        most_code: code.bodies().map(|(_, body)| most_code(body)).min().unwrap_or(usize::MAX),
         arrays: FxHashMap::default(),
         fields: FxHashMap::default(),
         statics: statics::Statics::default(),

@@ -119,13 +119,42 @@ impl Inputs {
         is_found
     }
 
+    /// By how much the node grows when the variable grows by one. `None` unless it is a sum of multiples of that.
+    fn slope(&self, node: u32, id: VariableId) -> Option<i64> {
+        let Operator::Binary(op, a, b) = self.nodes[node as usize].kind else {
+            return match self.nodes[node as usize].kind {
+                _ if !self.mentions(node, id) => Some(0),
+                Operator::Variable(_) => Some(1),
+                Operator::Resize(a, _) => self.slope(a, id),
+                _ => None,
+            };
+        };
+        let value = |node: u32| sign_extend(self.evaluate(node), self.nodes[node as usize].bits);
+        match (op, self.slope(a, id)?, self.slope(b, id)?) {
+            (_, 0, 0) => Some(0),
+            (BinaryOp::Add, left, right) => left.checked_add(right),
+            (BinaryOp::Sub, left, right) => left.checked_sub(right),
+            (BinaryOp::Mul, left, 0) => left.checked_mul(value(b)),
+            (BinaryOp::Mul, 0, right) => right.checked_mul(value(a)),
+            _ => None,
+        }
+    }
+
+    /// For a node such as `n * 3 - n`, where neither operand can be inverted while the other stays as it is.
+    fn solve_linear(&self, node: u32, target: u64, id: VariableId) -> Option<u64> {
+        let missing = target.wrapping_sub(self.evaluate(node));
+        let steps = sign_extend(missing, self.nodes[node as usize].bits)
+            .checked_div(self.slope(node, id)?)?;
+        Some(self.variable(id).value.wrapping_add_signed(steps))
+    }
+
     /// Adds the values of the variable that are likely to make the node `target`.
     fn invert(&self, node: u32, target: u64, id: VariableId, tries: &mut Tries) {
         let sides = |a, b| {
             [(a, b, true), (b, a, false)].into_iter().filter(|side| self.mentions(side.0, id))
         };
         match self.nodes[node as usize].kind {
-            _ if tries.len() == MOST_TRIES => {}
+            _ if tries.len() >= MOST_TRIES => {}
             Operator::Variable(own) if own == id => tries.push(target),
             Operator::Variable(_) | Operator::Constant(_) => {}
             Operator::Resize(a, _) => {
@@ -151,6 +180,9 @@ impl Inputs {
                 }
             }
             Operator::Binary(op, a, b) => {
+                if self.mentions(a, id) && self.mentions(b, id) {
+                    tries.extend(self.solve_linear(node, target, id));
+                }
                 for (own, other, is_left) in sides(a, b) {
                     let (now, other) = (self.evaluate(own), self.evaluate(other));
                     for operand in operands_for(op, target, now, other, is_left) {
@@ -206,6 +238,18 @@ mod tests {
         assert!(inputs.require(is_none, false) && inputs.require(is_many, true));
         assert_eq!(inputs.current(n), 2);
         assert!(!inputs.require(is_negative, true));
+    }
+
+    #[test]
+    fn a_variable_is_found_in_both_operands() {
+        let mut inputs = Inputs::default();
+        let n = inputs.fresh(32, Input::default());
+        let triple = inputs.binary(BinaryOp::Mul, n, 3.into(), 32);
+        let double = inputs.binary(BinaryOp::Sub, triple, n, 32);
+        let [is_odd, is_even] =
+            [101, 100].map(|sum| inputs.compare(CompareOp::Eq, double, sum.into(), 32));
+        assert!(!inputs.allows(is_odd, true) && inputs.require(is_even, true));
+        assert_eq!(inputs.current(n), 50);
     }
 
     #[test]

@@ -124,6 +124,8 @@ pub struct Inputs {
     keeps_ties: bool,
     /// Each heir of inputs from outside, with the expression that it stands for.
     ties: Vec<[Value; 2]>,
+    /// Whether inputs have been pinned only because an expression over them has grown too large to keep.
+    pub has_outgrown_ties: bool,
 }
 
 type Variables = SmallVec<[VariableId; 4]>;
@@ -177,7 +179,13 @@ impl Default for Inputs {
     fn default() -> Self {
         let none =
             Node { kind: Operator::Constant(0), bits: 64, size: 1, mentions: Mentions::None };
-        Self { nodes: vec![none], variables: Vec::new(), keeps_ties: false, ties: Vec::new() }
+        Self {
+            nodes: vec![none],
+            variables: Vec::new(),
+            keeps_ties: false,
+            ties: Vec::new(),
+            has_outgrown_ties: false,
+        }
     }
 }
 
@@ -253,7 +261,11 @@ impl Inputs {
         let is_hash = self.mixes(whole.expression);
         let is_outside = self.stub_of(whole) == 0;
         if self.keeps_ties && is_outside && !is_hash {
-            return if size <= LARGEST_TIED_EXPRESSION { whole } else { self.pin(whole).into() };
+            if size <= LARGEST_TIED_EXPRESSION {
+                return whole;
+            }
+            self.has_outgrown_ties |= self.trust(whole).is_some();
+            return self.pin(whole).into();
         }
         let heir = self.replace(&[whole], self.current(whole), bits, is_hash);
         self.ties.extend((is_outside && !is_hash && heir.is_symbolic()).then_some([heir, whole]));

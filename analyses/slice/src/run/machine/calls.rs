@@ -319,7 +319,7 @@ impl<'a> Machine<'a> {
     pub(super) fn leave(&mut self, values: &[Operand]) -> Flow {
         if self.me.id == 0 && self.me.frames.len() == 1 {
             self.run_exit_handler()?;
-            return Err(STOPPED);
+            return Err(self.end_process());
         }
         let Frame { body, is_callback, function, .. } = *self.frame();
         if body.is_library && self.has_threads() && self.subject.code.is_scope(function) {

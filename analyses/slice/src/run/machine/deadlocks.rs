@@ -16,6 +16,7 @@ use crate::run::plan::Hold;
 use crate::run::point::Point;
 use crate::run::scheduler::Status;
 use crate::run::sharing::{Held, telling_locks};
+use crate::run::system::Ending;
 use crate::run::trace::{Note, ThreadId, Verb};
 
 /// How many of the semaphores that a thread has lowered, and not raised again, count as held.
@@ -223,38 +224,43 @@ impl Machine<'_> {
         }
     }
 
-    /// A thread that gives up under a lock may have the process ended, and then nothing waits for ever:
-    ///
-    /// ```c
-    /// lock(m); if (is_damaged) { kill(getpid(), SIGUSR1); pthread_exit(0); }   // `main` then calls `_exit`
-    /// ```
     fn left_locked(&self, (sink, at): Wait) -> Option<Met> {
         if sink.verb != Verb::Locks {
             return None;
         }
         let mut holders = self.gates.get(&at)?.holders.iter();
         let &taken = holders.find(|each| self.scheduler.status(each.thread) == Status::Finished)?;
-        let has_given_up =
-            self.threads[taken.thread].last_signal.is_some_and(|time| time > taken.time);
-        if has_given_up && !self.hangs_whole() {
+        if self.may_end_process_after(taken) {
             return None;
         }
         let met = Met::new(Fault::Deadlock(Stall::LeftLocked), taken, sink);
         Some(Met { stuck: vec![sink], topics: vec![(sink, at)], ..met })
     }
 
+    /// A thread that gives up under a lock may have the process ended, and then nothing waits for ever:
+    ///
+    /// ```c
+    /// lock(m); if (is_damaged) { kill(getpid(), SIGUSR1); pthread_exit(0); }   // `main` then calls `_exit`
+    /// ```
+    ///
+    /// A held thread may be on its way to that. An end that has nothing to do with the holder does not count:
+    /// a run leaves the loop of a server far sooner than a real one does.
+    fn may_end_process_after(&self, taken: Note) -> bool {
+        let follows = |ending: &Ending| {
+            ending.is_asked_for
+                || self.hazards.order.follows(ending.thread, taken.thread, taken.time)
+        };
+        self.scheduler.has_held() || self.system.endings.iter().any(follows)
+    }
+
     /// A handler that is yet to run could end a wait too.
     fn hangs(&self) -> bool {
         let awaits_signal = self.system.handler.is_some() && !self.system.is_interrupted;
-        !self.hazards.has_unseen_ends && !awaits_signal && self.hangs_whole()
-    }
 
-    /// Whether each thread has ended, or waits for another.
-    fn hangs_whole(&self) -> bool {
         let is_still = |thread| {
             self.scheduler.status(thread) == Status::Finished || self.wait_of(thread).is_some()
         };
-        (0..self.threads.len()).all(is_still)
+        !self.hazards.has_unseen_ends && !awaits_signal && (0..self.threads.len()).all(is_still)
     }
 
     /// Of all the waits, those that explain the first: the holder of its lock, and so on.

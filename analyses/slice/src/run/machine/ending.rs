@@ -7,9 +7,10 @@ use canary_ir::SymbolId;
 use canary_models::Argument;
 
 use super::library::Call;
-use super::{Flow, Machine, Stop};
+use super::{Flow, Machine, STOPPED, Stop};
 use crate::run::inputs::Value;
 use crate::run::memory::Storage;
+use crate::run::system::Ending;
 
 impl Machine<'_> {
     /// The function that the argument points at.
@@ -40,6 +41,13 @@ impl Machine<'_> {
             self.system.exit_handlers.retain(|handler| handler.1.is_none());
         }
         self.run_exit_handler()
+    }
+
+    pub(super) fn end_process(&mut self) -> Stop {
+        self.system
+            .endings
+            .push(Ending { thread: self.me.id, is_asked_for: self.system.is_interrupted });
+        STOPPED
     }
 
     /// Enters the next one, if any is to run. The instruction that exits is run again after it.

@@ -313,7 +313,7 @@ impl Machine<'_> {
                     call.value(length),
                 )?;
             }
-            Effect::Exit {} => return Err(STOPPED),
+            Effect::Exit {} => return Err(self.end_process()),
             Effect::Block {} => self.look_again()?,
             Effect::Throw {}
                 if self

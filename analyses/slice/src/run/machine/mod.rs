@@ -194,8 +194,6 @@ struct Thread<'a> {
     has_had_signal: bool,
     /// How many frames it had when it raised the signal whose handler it is in.
     raised_at: Option<usize>,
-    /// When it has last sent a signal to another thread or to the process.
-    last_signal: Option<u32>,
     /// How many atomic sections it is in.
     sections: u32,
     exit: Exit,
@@ -347,7 +345,15 @@ impl<'a> Machine<'a> {
         let witnesses = self.witnesses();
         let candidates = self.sharing.candidates.to_vec();
         let proposals = self.hazards.take_proposals();
-        Outcome { work: self.work(), witnesses, candidates, proposals, ..self.out }
+        let has_outgrown_ties = self.inputs.has_outgrown_ties;
+        Outcome {
+            work: self.work(),
+            has_outgrown_ties,
+            witnesses,
+            candidates,
+            proposals,
+            ..self.out
+        }
     }
 
     fn start_main(&mut self) {

@@ -19,7 +19,7 @@ const SIGTERM: u64 = 15;
 const EINTR: u32 = 4;
 /// `SIGHUP`, `SIGUSR1`, `SIGUSR2` and `SIGALRM`, which ask a process to reload or to report.
 const REQUESTS: [u64; 4] = [1, 10, 12, 14];
-/// As a set, `SIGUSR1`, `SIGUSR2` and the real-time signals. A program that sends signals keeps these to itself.
+/// As a set, `SIGUSR1`, `SIGUSR2` and the real-time signals. A program that may send one of these keeps it to itself.
 const PRIVATE: u64 = 1 << 9 | 1 << 11 | u64::MAX << 31;
 /// In the guide's measure.
 const WORTH_OF_A_HANDLER: u32 = 8000;
@@ -56,13 +56,7 @@ impl Machine<'_> {
 
     /// Those of the set that the world outside may send.
     fn outer_signals(&self, set: u64) -> u64 {
-        let sends = self.subject.code.runs().any(|run| {
-            matches!(
-                run.service,
-                Some(Service::SignalThread | Service::SignalSelf | Service::SignalProcess)
-            )
-        });
-        if sends { set & !PRIVATE } else { set }
+        set & !(PRIVATE & self.subject.sent_signals())
     }
 
     /// `sigsuspend` runs the handler of a signal that the process has sent itself, or outlasts that of one from outside.
@@ -123,7 +117,7 @@ impl Machine<'_> {
         service: Service,
         call: &Call<'_>,
     ) -> Flow<Option<Value>> {
-        let signal = self.number_in(call, u8::from(service != Service::SignalSelf));
+        let signal = self.number_in(call, service.sent_signal().unwrap_or_default());
         let thread = match service {
             Service::SignalSelf => Some(self.me.id),
             Service::SignalThread => {
@@ -142,7 +136,6 @@ impl Machine<'_> {
                 // The handler could end a wait, and a run does not interrupt another thread with it.
                 self.hazards.has_unseen_ends |= handler.is_some();
                 self.system.signals.push((thread, signal));
-                self.me.last_signal = Some(self.now);
                 self.wake_system();
                 Ok(None)
             }

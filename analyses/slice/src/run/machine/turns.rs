@@ -80,6 +80,10 @@ impl Machine<'_> {
             } else if self.system.awaits_clients && idle >= CLIENTS_AFTER {
                 self.admit_clients();
             } else if is_running && idle >= self.plan.interrupts_after && self.has_threads() {
+                // Each thread has had its turn since the last new code. A wait that is left would have lasted.
+                if idle >= 2 * LONGEST_TURN {
+                    self.find_deadlocks();
+                }
                 self.interrupt();
             } else if idle > self.plan.patience * 2 / 3 && self.scheduler.release_oldest() {
                 self.progress = self.now;

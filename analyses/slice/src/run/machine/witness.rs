@@ -90,8 +90,13 @@ impl Machine<'_> {
             cells.is_empty() || cells.iter().any(|cell| used.contains(cell.0))
         };
         let start = met.shown.iter().fold(met.source.time, |start, note| start.min(note.time));
+        let may_keep_lock = || {
+            met.involves(stub.thread)
+                && matches!(stub.part, Part::Call(..))
+                && self.subject.effects.balance.may_only_gain(clone)
+        };
         let is_relevant = match met.fault {
-            Fault::DataRace => stub.time > start,
+            Fault::DataRace => stub.time > start || may_keep_lock(),
             _ if met.source.thread == met.sink.thread => met.topics.iter().any(may_use),
             _ => stub.time > start && met.topics.iter().any(may_use),
         };

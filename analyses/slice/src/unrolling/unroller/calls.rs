@@ -8,6 +8,7 @@ use super::instructions::Pointer;
 use super::unknown::Hint;
 use super::{Arrival, Frame, Unroller, Values};
 use crate::unrolling::{Doubt, EventKind, Region};
+use canary_pointers::code::argument;
 use canary_pointers::points_to::{CloneId, Site, Target};
 use canary_threads::abstract_threads::AbstractThreads;
 
@@ -158,7 +159,10 @@ impl<'a> Unroller<'a> {
         let run = pointers.code.run(symbol);
         let receives =
             |run: &Run| pointers.code.has_channels && run.service.is_some_and(Service::receives);
-        if run.is_some_and(|run| run.only_runs || receives(run)) {
+        // Signal zero only asks whether the other is there.
+        let signal = run.and_then(|run| run.service?.sent_signal());
+        let sends = signal.is_some_and(|at| argument(call.given, at) != Operand::Int(0));
+        if sends || run.is_some_and(|run| run.only_runs || receives(run)) {
             self.leave_to_runs();
         }
         if let Some(model) = pointers.code.model(symbol) {

@@ -1,0 +1,22 @@
+// `copy` is `size`, as an expression too long for a run or the solver to keep.
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+static void *worker(void *arg)
+{
+    return *(int *)arg ? arg : 0;
+}
+int main(void)
+{
+    int size = getchar(), copy = size;
+    for (int i = 0; i < 10; i++)
+        copy = copy * 2 - size;
+    pthread_t thread;
+    int *job = calloc(1, sizeof *job);
+    pthread_create(&thread, 0, worker, job);
+    if (size < 5 && copy >= 5)
+        pthread_detach(thread);
+    else
+        pthread_join(thread, 0);
+    free(job);
+}
