@@ -97,6 +97,26 @@ fn a_baseline_of_version_1_opens_in_another_checkout() {
 }
 
 #[test]
+fn every_key_and_a_suppression_of_the_first_release_still_work() {
+    let library = "\
+#include <stdlib.h>
+void recycle(int *);
+static int *entry;
+void cache_new(void) { entry = calloc(1, 4); }
+int cache_get(void) { return *entry; }
+// canary-ignore use-after-free, double-free: callers take turns
+void cache_put(void) { recycle(entry); }
+";
+    let project = Project::with("cache.c", library);
+    project.write("canary.toml", include_str!("stored/config-63649ec.toml"));
+    project.write("canary-baseline.json", include_str!("stored/baseline-1.json"));
+    project.write("tools/models.toml", "[functions]\nrecycle = { does.free = { pointer = 0 } }");
+    assert_eq!(project.check("cache.c").findings(), NONE);
+    project.edit("cache.c", "canary-ignore", "once");
+    assert!(project.check("cache.c").findings().contains(&"use-after-free cache.c:5".to_owned()));
+}
+
+#[test]
 fn a_new_bug_does_not_hide_under_an_old_one() {
     let project = repository();
     project.write("copy.c", OLD);
