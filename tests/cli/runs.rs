@@ -43,6 +43,13 @@ pub fn assert_pair(source: &str, rule: &str, lines: &[u32], [old, new]: [&str; 2
 }
 
 #[test]
+fn assembly_that_writes_one_operand_still_reads_another() {
+    let copy = r#"int copy; asm volatile("movl %1, %%eax; movl %%eax, %0" : "=m"(copy) : "m"(*(int *)block) : "eax");"#;
+    let source = LATE_FREE.replace("*(int *)block = 1;", copy);
+    assert_pair(&source, "use-after-free", &[2], ["free(block);", ""]);
+}
+
+#[test]
 fn a_use_is_held_until_the_free() {
     let joined = [
         "usleep(20000);\n    free(block);\n    return pthread_join(thread, 0);",
