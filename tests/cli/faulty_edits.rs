@@ -19,7 +19,7 @@ const EDITS: &[[&str; 4]] = &[
     ["correct/setup_before_first_job_ok.c", "ring_get(go);", "", "null-dereference"],
     ["correct/virtual_call_ok.cpp", "void execute() { search(); }", "void execute() { walk(); }", "data-race"],
     ["executed/dynamic_cast_ok.cpp", "dynamic_cast<", "static_cast<", "out-of-bounds"],
-    ["executed/fgets_strcspn_ok.c", "line[strcspn(line, \"\\n\")]", "line[sizeof line]", "out-of-bounds"],
+    ["executed/fgets_strcspn_ok.c", "sizeof line, stdin", "2 * sizeof line, stdin", "out-of-bounds"],
     ["executed/getopt_optind_ok.c", "argc < 1 ||", "options[argc].val ||", "out-of-bounds"],
     ["executed/random_ok.c", "lrand48() % 8", "lrand48() % 9", "out-of-bounds"],
     ["executed/strftime_length_ok.c", "char line[256];", "char line[256]; line[argc + 255] = 0;", "out-of-bounds"],

@@ -58,10 +58,11 @@ pub struct MemoryOperands {
 impl MemoryOperands {
     pub fn of(call: Value<'_>) -> Self {
         let arguments = Constraints::parse(&call.callee().assembly().1).arguments;
-        let all = |how: Argument| {
-            let own = (0..call.argument_count()).zip(&arguments);
-            own.filter(|each| *each.1 == how).map(|each| each.0).collect()
-        };
+        Self::among(&Vec::from_iter((0..call.argument_count()).zip(arguments)))
+    }
+
+    fn among(arguments: &[(u32, Argument)]) -> Self {
+        let all = |how| arguments.iter().filter(|each| each.1 == how).map(|each| each.0).collect();
         Self { read: all(Argument::Read), written: all(Argument::Written) }
     }
 }
@@ -85,7 +86,7 @@ impl<'m> Body<'_, 'm> {
         if pointers.is_empty() {
             return None;
         }
-        let MemoryOperands { read, written } = MemoryOperands::of(call);
+        let MemoryOperands { read, written } = MemoryOperands::among(&arguments);
         for index in read {
             self.call_hook(hooks::USE, &[self.operand(call.operand(index))], Type::Void);
         }

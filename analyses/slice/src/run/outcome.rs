@@ -15,6 +15,7 @@ use super::fault::{Fault, Stall};
 use super::hazards::Watched;
 use super::hazards::proposals::Proposal;
 use super::identity::Identity;
+use super::inputs::Births;
 use super::memory::Address;
 use super::plan::{Hold, Plan};
 use super::point::{Part, Point};
@@ -77,8 +78,8 @@ pub struct Witness {
     pub culprit: Option<(SymbolId, ValueId)>,
     /// The stubs that the run has leant on for what threads share.
     pub leans_on: Vec<Part>,
-    /// Whether the run has [broken a tie](super::inputs::Inputs::has_broken_a_tie) between its inputs.
-    pub(super) is_untied: bool,
+    /// The inputs from which values of the run have [drifted](super::inputs::Inputs::drifted).
+    pub(super) drifted: Births,
     pub(super) doubtful_loads: Loads,
     /// Those of them at which it has chosen another value than the cell had before.
     pub(super) changed_loads: Loads,
@@ -182,8 +183,8 @@ pub struct Outcome {
     pub vain_jumps: Option<usize>,
     /// Whether it ended while some thread could still run.
     pub is_cut: bool,
-    /// Whether it was to keep all ties to its inputs, and has had to pin some of those instead.
-    pub has_outgrown_ties: bool,
+    /// The inputs that it was to keep its ties to, and has had to pin instead.
+    pub outgrown: Births,
     pub progress: Progress,
 }
 

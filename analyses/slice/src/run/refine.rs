@@ -162,14 +162,14 @@ impl<'a> Trial<'a> {
     }
 
     /// False only if whole runs in which no value drifts from its inputs do not have the fault.
-    /// A run that has had to pin an input could not choose the value that the fault needs, and so shows nothing.
+    /// A run that has had to pin one of those inputs could not choose the value that the fault needs, and so shows nothing.
     fn may_come_with_ties(&mut self, plan: &Plan, witness: &Witness) -> bool {
-        if !witness.is_untied || self.steps >= self.most_steps {
+        if witness.drifted.is_empty() || self.steps >= self.most_steps {
             return true;
         }
         let mut tied = Plan { keeps_ties: true, ..plan.as_long_as(&witness.replay) };
         let outcome = self.run(&tied.following(&witness.replay));
-        outcome.has_outgrown_ties
+        !outcome.outgrown.is_disjoint(&witness.drifted)
             || outcome.is_cut
             || self.same_fault(outcome, witness).is_some()
             || self.repeat(&tied.clone().untimed(), witness).0.is_some()

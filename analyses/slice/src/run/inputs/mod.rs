@@ -12,6 +12,7 @@ mod contrary;
 
 use canary_ir::{BinaryOp, CompareOp};
 use canary_solve::sign_extend;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 pub use self::contrary::Contrary;
@@ -124,9 +125,12 @@ pub struct Inputs {
     keeps_ties: bool,
     /// Each heir of inputs from outside, with the expression that it stands for.
     ties: Vec<[Value; 2]>,
-    /// Whether inputs have been pinned only because an expression over them has grown too large to keep.
-    pub has_outgrown_ties: bool,
+    /// The inputs that were pinned only because an expression over them had grown too large to keep.
+    outgrown: Births,
 }
+
+/// Inputs by where they were made, which is the same in another run. `None` stands for any that has no such point.
+pub type Births = FxHashSet<Option<Point>>;
 
 type Variables = SmallVec<[VariableId; 4]>;
 
@@ -184,7 +188,7 @@ impl Default for Inputs {
             variables: Vec::new(),
             keeps_ties: false,
             ties: Vec::new(),
-            has_outgrown_ties: false,
+            outgrown: Births::default(),
         }
     }
 }
@@ -194,9 +198,22 @@ impl Inputs {
         Self { keeps_ties, ..Self::default() }
     }
 
-    /// Whether an heir differs from what it stands for, so that no one input has led the run where it is.
-    pub fn has_broken_a_tie(&self) -> bool {
-        self.ties.iter().any(|&[heir, whole]| self.current(heir) != self.current(whole))
+    /// The inputs behind each heir that differs from what it stands for. If there are any, no one
+    /// value of those has led the run where it is.
+    pub fn drifted(&self) -> Births {
+        let mut parts = FxHashSet::default();
+        // An heir is newer than its parts, which may be heirs themselves.
+        for &[heir, whole] in self.ties.iter().rev() {
+            let is_part = self.newest_variable(heir).is_some_and(|id| parts.remove(&id));
+            if is_part || self.current(heir) != self.current(whole) {
+                parts.extend(self.variables_of(whole));
+            }
+        }
+        parts.into_iter().map(|id| self.variable(id).birth).collect()
+    }
+
+    pub fn into_outgrown(self) -> Births {
+        self.outgrown
     }
 
     pub fn fresh(&mut self, bits: u8, input: Input) -> Value {
@@ -264,7 +281,9 @@ impl Inputs {
             if size <= LARGEST_TIED_EXPRESSION {
                 return whole;
             }
-            self.has_outgrown_ties |= self.trust(whole).is_some();
+            for id in self.free_variables(whole) {
+                self.outgrown.insert(self.variable(id).birth);
+            }
             return self.pin(whole).into();
         }
         let heir = self.replace(&[whole], self.current(whole), bits, is_hash);

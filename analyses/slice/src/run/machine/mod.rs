@@ -345,10 +345,9 @@ impl<'a> Machine<'a> {
         let witnesses = self.witnesses();
         let candidates = self.sharing.candidates.to_vec();
         let proposals = self.hazards.take_proposals();
-        let has_outgrown_ties = self.inputs.has_outgrown_ties;
         Outcome {
             work: self.work(),
-            has_outgrown_ties,
+            outgrown: self.inputs.into_outgrown(),
             witnesses,
             candidates,
             proposals,
@@ -408,8 +407,9 @@ impl<'a> Machine<'a> {
 
     #[inline]
     fn enter_stretch(&mut self, start: u32) {
-        let first = if self.unjoined > 0 { self.subject.instruction_count } else { 0 };
-        if !self.out.stretches.put(first + start as usize) {
+        let start = start as usize;
+        let stretch = if self.unjoined > 0 { self.subject.among_threads(start) } else { start };
+        if !self.out.stretches.put(stretch) {
             self.progress = self.now;
         }
     }

@@ -201,7 +201,7 @@ impl Machine<'_> {
             source: index_of(source).unwrap_or(0),
             events: notes.iter().map(event).collect(),
             leans_on,
-            is_untied: self.inputs.has_broken_a_tie(),
+            drifted: self.inputs.drifted(),
             doubtful_loads,
             changed_loads,
             bystanders,
