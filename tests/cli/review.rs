@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::project::{BUGGY, NONE, Project};
+use crate::project::{BUGGY, NONE, Project, ROOT};
 
 pub const COMMIT: &str =
     "git add -A; git -c user.name=test -c user.email=test@example.invalid commit -qm change";
@@ -94,6 +94,20 @@ fn a_baseline_of_version_1_opens_in_another_checkout() {
         project.check("src/a.c").json()["summary"]["baseline"],
         json!({ "known": 1, "fixed": [], "unchecked": 0 })
     );
+}
+
+/// The null is stored before its object is shared. Runs and the solver must agree that this store is the source.
+#[test]
+fn a_baseline_of_the_first_release_still_covers_a_null_from_a_constructor() {
+    for (case, baseline) in [
+        ("cpp/condvar_handoff_bad.cpp", include_str!("stored/baseline-null-in-cpp-1.json")),
+        ("rust/once_lazy_table_bad.rs", include_str!("stored/baseline-null-in-rust-1.json")),
+    ] {
+        let project = Project::with(case, fs::read(format!("{ROOT}/tests/cases/{case}")).unwrap());
+        project.write("known.json", baseline);
+        assert_eq!(project.check(case).findings().len(), 1);
+        assert_eq!(project.check(&format!("{case} --baseline known.json")).findings(), NONE);
+    }
 }
 
 #[test]

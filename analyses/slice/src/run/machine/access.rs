@@ -178,6 +178,10 @@ impl Machine<'_> {
         let value = if is_stale { self.let_jump(at, value, ty) } else { value };
         match self.memory[at.object].is_published {
             true => self.store_published(at, pointer, value, ty, order),
+            false if ty.can_hold_address() && value == Value::default() => {
+                let null = self.trace_private_null_store(pointer);
+                self.write(at, ty.bytes() as u32, null);
+            }
             false => self.write(at, ty.bytes() as u32, value),
         }
         Ok(())

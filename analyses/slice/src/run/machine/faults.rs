@@ -24,6 +24,14 @@ struct Origin {
     is_guessed: bool,
     /// Whether the null has replaced a pointer, and is not just what its cell starts with.
     clears: bool,
+    /// Whether the null has so far been only in memory that no other thread can get to.
+    is_private: bool,
+}
+
+impl Origin {
+    fn new(note: Note) -> Self {
+        Self { note, cell: None, taint: None, is_guessed: false, clears: false, is_private: false }
+    }
 }
 
 #[derive(Clone)]
@@ -155,13 +163,15 @@ impl Machine<'_> {
 
     /// A null that remembers this store.
     pub(super) fn trace_null_store(&mut self, pointer: Operand, clears: bool) -> Value {
-        let origin = Origin {
-            note: self.note(Verb::SetsNull, pointer),
-            cell: None,
-            taint: None,
-            is_guessed: false,
-            clears,
-        };
+        let origin = Origin { clears, ..Origin::new(self.note(Verb::SetsNull, pointer)) };
+        Value::default().with_origin(self.faults.add_origin(origin))
+    }
+
+    /// The same before the object is shared, as in a constructor. The solver names that store too,
+    /// and one bug must not get a second source at the object's allocation.
+    #[inline(never)]
+    pub(super) fn trace_private_null_store(&mut self, pointer: Operand) -> Value {
+        let origin = Origin { is_private: true, ..Origin::new(self.note(Verb::SetsNull, pointer)) };
         Value::default().with_origin(self.faults.add_origin(origin))
     }
 
@@ -178,24 +188,17 @@ impl Machine<'_> {
         }
         let note = self.faults.origin(value).map_or(birth, |origin| origin.note);
         value.with_origin(self.faults.add_origin(Origin {
-            note,
             cell: Some(cell),
-            taint: None,
             is_guessed,
             clears: self.faults.has_cleared(value),
+            ..Origin::new(note)
         }))
     }
 
     /// The origin of data that this call gives.
     pub(super) fn trace_taint(&mut self, taint: Taint) -> u32 {
         let note = self.note(Verb::Calls, Operand::Undefined);
-        self.faults.add_origin(Origin {
-            note,
-            cell: None,
-            taint: Some(taint),
-            is_guessed: false,
-            clears: false,
-        })
+        self.faults.add_origin(Origin { taint: Some(taint), ..Origin::new(note) })
     }
 
     pub(super) fn taint_at(&self, at: Address) -> Option<(u32, Taint)> {
@@ -232,7 +235,8 @@ impl Machine<'_> {
             bits if bits.abs_diff(UNSET) < NEAR => Fault::UninitializedPointer,
             _ => return STOPPED,
         };
-        let Some(Origin { note: source, cell, is_guessed, clears, .. }) = self.faults.origin(value)
+        let Some(Origin { note: source, cell, is_guessed, clears, is_private: false, .. }) =
+            self.faults.origin(value)
         else {
             return STOPPED;
         };
