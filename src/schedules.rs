@@ -33,6 +33,16 @@ pub struct Native {
     pub native: Schedule,
 }
 
+impl Native {
+    fn of(finding: &Finding, schedule: &Schedule) -> Self {
+        let others = finding.others.iter().filter_map(|other| other.provoked.as_deref());
+        let others = others
+            .filter(|other| other.fault == schedule.fault && other.function != schedule.function);
+        let other_functions = others.map(|other| other.function.clone()).collect();
+        Self { native: Schedule { other_functions, ..schedule.clone() } }
+    }
+}
+
 fn open_as<T: DeserializeOwned>(path: &Path, is_native: bool) -> Result<File<T>, Failure> {
     let text = text::read(path).map_err(|error| Cause::from(error).at(path))?;
     files::parse_versioned(&text, VERSION).map_err(|why| {
@@ -77,7 +87,7 @@ pub fn save(folder: &Path, findings: &[Finding], sources: &Sources) -> Result<()
     let mut names = Vec::new();
     for finding in findings {
         let text = match (&finding.provoked, &finding.saved) {
-            (Some(schedule), _) => text_of(finding, Native { native: (**schedule).clone() }),
+            (Some(schedule), _) => text_of(finding, Native::of(finding, schedule)),
             (_, Some(saved)) => text_of(finding, saved),
             _ => continue,
         };

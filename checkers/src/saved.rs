@@ -1,5 +1,7 @@
 //! What it takes to run into a fault again, in the executor or natively.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 /// A run into a fault, with all that it takes to start it.
@@ -30,8 +32,14 @@ pub struct Schedule {
     pub fault: u32,
     /// The function in which it has happened.
     pub function: String,
+    /// Those of the finding's other faults of that kind. Which of them comes first is up to chance.
+    #[serde(default)]
+    pub other_functions: BTreeSet<String>,
     pub first: u32,
     pub holds: Vec<Hold>,
+    /// Holds at the fault's own operations. They bring back a fault that came by chance.
+    #[serde(default)]
+    pub fault_holds: Vec<Hold>,
 }
 
 /// A point of the run's plan, by its place in the source.

@@ -9,6 +9,7 @@ use canary_predict::{Rank, Spot, Target};
 use canary_runtime::format::{self, KEY_FRAMES, Point};
 
 use super::faults::{self, Faults};
+use super::holds;
 use super::symbols::Symbols;
 use super::traces::Process;
 use super::wake::Foreseen;
@@ -91,23 +92,14 @@ impl Evidence {
             let involved = Vec::from_iter(faults::deeds_of(fault).iter().map(|deed| deed.target));
             let hold = |symbols: &mut Symbols, point: &Point, site: u32| {
                 let origin = &self.processes[self.origins[tried[point.target as usize - 1]]];
-                let stack = symbols.stack(origin, site, KEY_FRAMES as usize);
-                Hold {
-                    kind: origin.trace.sites[site as usize].kind,
-                    frames: stack.into_iter().map(|at| (at.function, at.line, at.column)).collect(),
-                    target: point.target,
-                    leads: point.leads == 1,
-                    from: point.from,
-                    most_holds: point.most_holds,
-                    patience_micros: point.patience_micros,
-                    thread: point.thread,
-                    is_involved: involved.contains(&point.target),
-                }
+                let is_involved = involved.contains(&point.target);
+                Hold { is_involved, ..holds::of_point(symbols, origin, site, point) }
             };
             let schedule = |symbols: &mut Symbols| {
                 let points = round.iter().flat_map(|round| round.points.iter().zip(&round.sites));
                 Schedule {
                     holds: points.map(|(point, &site)| hold(symbols, point, site)).collect(),
+                    fault_holds: holds::at_fault(symbols, process, fault),
                     ..template.clone()
                 }
             };

@@ -7,6 +7,7 @@ mod campaign;
 mod enforce;
 mod evidence;
 mod faults;
+mod holds;
 mod launch;
 mod replay;
 mod stall;

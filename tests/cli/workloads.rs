@@ -158,6 +158,41 @@ fn a_saved_fault_happens_again_until_it_is_fixed() {
     assert!(fixed.notes().contains("has not happened again in 6 runs"), "{}", fixed.notes());
 }
 
+/// The file `slow` stands in for bad luck. It is gone when the fault is replayed.
+fn saved_by_chance(source: &str) -> Project {
+    let project = built(source);
+    project.shell("touch slow && canary run --rules=static --runs=1 --keep-going --exit-zero --save-schedules out -- ./program && mv out/*.json run.json && rm slow");
+    project
+}
+
+#[test]
+fn a_fault_that_came_by_chance_happens_again() {
+    let late_use = "static int *block; static _Atomic int has_begun;
+static void *worker(void *unused) { int is_slow = !access(\"slow\", F_OK); has_begun = 1; if (is_slow) usleep(500000); *block = 1; return 0; }
+int main(void) { pthread_t thread; block = malloc(4); pthread_create(&thread, 0, worker, 0); while (!has_begun) {} usleep(10000); free(block); return pthread_join(thread, 0); }";
+    let inversion = "static pthread_mutex_t a = PTHREAD_MUTEX_INITIALIZER, b = PTHREAD_MUTEX_INITIALIZER; static _Atomic int has_begun;
+static void *worker(void *unused) { int is_slow = !access(\"slow\", F_OK); pthread_mutex_lock(&a); has_begun = 1; if (is_slow) usleep(500000); pthread_mutex_lock(&b); pthread_mutex_unlock(&b); pthread_mutex_unlock(&a); return 0; }
+int main(void) { pthread_t thread; pthread_create(&thread, 0, worker, 0); while (!has_begun) {} usleep(10000); pthread_mutex_lock(&b); pthread_mutex_lock(&a); pthread_mutex_unlock(&a); pthread_mutex_unlock(&b); return pthread_join(thread, 0); }";
+    for (source, rule) in [(late_use, "use-after-free"), (inversion, "deadlock")] {
+        let project = saved_by_chance(source);
+        let again = project.canary("run --replay run.json --format=json").findings();
+        assert!(matches!(&again[..], [one] if one.starts_with(rule)), "{again:?}");
+    }
+}
+
+#[test]
+fn a_replay_takes_any_fault_of_the_saved_finding_and_no_other() {
+    let project = saved_by_chance("static int *block; static _Atomic int is_freed;
+__attribute__((noinline)) static void always(void) { block[0] = 1; }
+__attribute__((noinline)) static void seldom(void) { block[1] = 1; }
+static void *worker(void *unused) { while (!is_freed) {} if (!access(\"slow\", F_OK)) seldom(); always(); return 0; }
+int main(void) { pthread_t thread; block = malloc(8); pthread_create(&thread, 0, worker, 0); free(block); is_freed = 1; return pthread_join(thread, 0); }");
+    let replayed = || project.canary("run --replay run.json --runs=3 --format=json").findings();
+    assert_eq!(replayed(), FOUND);
+    project.edit("run.json", r#""other_functions":["always"]"#, r#""other_functions":[]"#);
+    assert_eq!(replayed(), NONE);
+}
+
 #[test]
 fn a_schedule_of_version_1_is_replayed() {
     let (project, stored) = (built(LATE_FREE), include_str!("stored/native-schedule-1.json"));

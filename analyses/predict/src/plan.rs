@@ -71,6 +71,16 @@ pub struct Round {
     pub first: u32,
 }
 
+/// A point that holds any thread at the last of a site's visits, and outlasts short sleeps.
+pub fn at_last_visits(visits: u32) -> Point {
+    Point {
+        from: visits.saturating_sub(2 * WIDE_SLACK),
+        most_holds: 4 * WIDE_SLACK,
+        patience_micros: LATE_PATIENCE as u32,
+        ..Point::default()
+    }
+}
+
 impl Planner {
     /// Whether no earlier target of its rank or a better one holds in the same way, as far as this has been asked.
     pub fn is_new(&mut self, target: &Target) -> bool {
