@@ -173,7 +173,12 @@ int main(void) { pthread_t thread; block = malloc(4); pthread_create(&thread, 0,
     let inversion = "static pthread_mutex_t a = PTHREAD_MUTEX_INITIALIZER, b = PTHREAD_MUTEX_INITIALIZER; static _Atomic int has_begun;
 static void *worker(void *unused) { int is_slow = !access(\"slow\", F_OK); pthread_mutex_lock(&a); has_begun = 1; if (is_slow) usleep(500000); pthread_mutex_lock(&b); pthread_mutex_unlock(&b); pthread_mutex_unlock(&a); return 0; }
 int main(void) { pthread_t thread; pthread_create(&thread, 0, worker, 0); while (!has_begun) {} usleep(10000); pthread_mutex_lock(&b); pthread_mutex_lock(&a); pthread_mutex_unlock(&a); pthread_mutex_unlock(&b); return pthread_join(thread, 0); }";
-    for (source, rule) in [(late_use, "use-after-free"), (inversion, "deadlock")] {
+    let late_store = "static int *block; static _Atomic int has_begun, has_read;
+static void *worker(void *unused) { while (!has_begun) {} usleep(10000); int *seen = block; has_read = 1; *seen = 1; return 0; }
+int main(void) { pthread_t thread; int *made = malloc(4), is_slow = !access(\"slow\", F_OK); pthread_create(&thread, 0, worker, 0); has_begun = 1; if (is_slow) { while (!has_read) {} usleep(10000); } block = made; return pthread_join(thread, 0); }";
+    for (source, rule) in
+        [(late_use, "use-after-free"), (late_store, "null-dereference"), (inversion, "deadlock")]
+    {
         let project = saved_by_chance(source);
         let again = project.canary("run --replay run.json --format=json").findings();
         assert!(matches!(&again[..], [one] if one.starts_with(rule)), "{again:?}");
